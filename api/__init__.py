@@ -1,0 +1,42 @@
+"""lowerline: an MLIR-style neural-network compiler in pure Python."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lowerline.support.errors import Error, InputError, ModelError, RunError, UnsupportedOpError
+
+if TYPE_CHECKING:
+    from lowerline.importers import import_model
+    from lowerline.lowering.pipeline import lower
+    from lowerline.lowering.registry import is_op_supported, register_op
+    from lowerline.session import InferenceSession
+
+__all__ = [
+    "Error",
+    "InferenceSession",
+    "InputError",
+    "ModelError",
+    "RunError",
+    "UnsupportedOpError",
+    "import_model",
+    "is_op_supported",
+    "lower",
+    "register_op",
+]
+
+# Imported on first use, so that a start from the compile cache loads neither xDSL nor onnx.
+_HOMES = {
+    "InferenceSession": "session",
+    "import_model": "importers",
+    "is_op_supported": "lowering.registry",
+    "lower": "lowering.pipeline",
+    "register_op": "lowering.registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "backend":
+        return import_module("lowerline.backend")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lowerline' has no attribute '{name}'")
+    return getattr(import_module(f"lowerline.{_HOMES[name]}"), name)

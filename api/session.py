@@ -1,0 +1,150 @@
+"""`InferenceSession`: a loaded model, with ONNX Runtime's interface."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lowerline import values
+from lowerline.compiler import Compiler
+from lowerline.importers import import_model, source_name
+from lowerline.lowering.select import with_shape
+from lowerline.support.errors import InputError, in_file
+from lowerline.support.ports import Port
+from lowerline.variants import Variant, Variants
+
+BACKENDS = ("native", "interp", "interp-loops")
+_CPU = "CPUExecutionProvider"
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str = ""
+    graph_name: str = ""
+    graph_description: str = ""
+    domain: str = ""
+    description: str = ""
+    version: int = 0
+    custom_metadata_map: dict[str, str] = field(default_factory=dict)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class InferenceSession:
+    """Loads a model, and compiles it at `prepare` or at the first `run`.
+
+    Args:
+        model: A path in any supported format, bytes, an `onnx.ModelProto` or an xDSL `ModuleOp`.
+        backend: "native", "interp" or "interp-loops".
+        threads: For the native backend; by default, the cores that this process may use.
+        outputs: The tensors to return, intermediate ones too; by default, the model's outputs.
+        signature: Which signature or function, if the model has several.
+        optimize: If false, only the passes that are needed to run.
+        providers: As in ONNX Runtime. Only the CPU is supported.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        backend: str = "native",
+        threads: int | None = None,
+        outputs: Sequence[str] | None = None,
+        signature: str | None = None,
+        optimize: bool = True,
+        providers: Sequence[str | tuple[str, Any]] | None = None,
+    ) -> None:
+        if backend not in BACKENDS:
+            raise InputError(f'there is no backend "{backend}"; choose from {", ".join(BACKENDS)}')
+        if threads is not None and threads < 0:
+            raise InputError(f"threads cannot be {threads}")
+        if providers and _CPU not in [p if isinstance(p, str) else p[0] for p in providers]:
+            raise InputError(f"the only provider is {_CPU}")
+        self._source = source_name(model)
+        compiler = Compiler(import_model(model), backend, threads or available_cores(), optimize)
+        with in_file(self._source):
+            self._interface = compiler.interface(signature, outputs)
+        self._inputs, self._outputs = self._interface.inputs, self._interface.outputs
+        self._variants = Variants(compiler)
+
+    def get_inputs(self) -> list[Port]:
+        return list(self._inputs)
+
+    def get_outputs(self) -> list[Port]:
+        """As declared; after `prepare` or a run, as computed."""
+        return list(self._outputs)
+
+    def get_overridable_initializers(self) -> list[Port]:
+        return list(self._interface.defaults)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(**self._interface.metadata)
+
+    def get_providers(self) -> list[str]:
+        return [_CPU]
+
+    def set_input_shape(self, name: str, shape: Sequence[int | str | None]) -> None:
+        """Replace an input's shape, rank included. None, -1 or a name makes a size dynamic."""
+        with in_file(self._source):
+            self._inputs = with_shape(self._inputs, name, shape)
+        self._outputs = self._interface.outputs
+
+    def prepare(self) -> None:
+        """Compile now: this finds shape errors, and the outputs' shapes become known.
+
+        What depends on an input's unknown rank, or on its values, has to wait for a run.
+        """
+        if all(port.dtype is not None and port.shape is not None for port in self._inputs):
+            with in_file(self._source):
+                executable = self._variants[Variant(self._inputs)]
+            self._outputs = self._outputs if executable.probe else executable.outputs
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: None = None,
+        *,
+        out: Sequence[Any] | None = None,
+    ) -> list[Any]:
+        """The outputs of these names, or all, as arrays that the caller owns.
+
+        With `out`, one buffer (or None) for each, the results are views of those buffers.
+        """
+        with in_file(self._source):
+            names = [port.name for port in self._outputs]
+            if unknown := [name for name in output_names or () if name not in names]:
+                raise InputError(
+                    f'there is no output "{unknown[0]}"; the outputs are: {", ".join(names)}'
+                )
+            ports, feeds = checked_feeds(self._inputs, self._interface.defaults, input_feed)
+            self._outputs, results = self._variants.run(ports, feeds)
+            if output_names:
+                names, results = output_names, [results[names.index(x)] for x in output_names]
+            return results if out is None else _delivered(names, results, out)
+
+
+def checked_feeds(
+    inputs: Sequence[Port], defaults: Sequence[Port], feeds: Mapping[str, Any]
+) -> tuple[list[Port], list[Any]]:
+    """The ports that this call feeds, and their values."""
+    ports = [*inputs, *(port for port in defaults if port.name in feeds)]
+    names = [port.name for port in ports]
+    if unknown := [name for name in feeds if name not in names]:
+        raise InputError(f'there is no input "{unknown[0]}"; the inputs are: {", ".join(names)}')
+    for port in ports:
+        if port.name not in feeds and port.containers[:1] != ("optional",):
+            raise InputError(f'the input "{port.name}" is missing')
+    return ports, [values.checked(port, feeds.get(port.name)) for port in ports]
+
+
+def _delivered(names: Sequence[str], results: Sequence[Any], buffers: Sequence[Any]) -> list[Any]:
+    """No buffer is written to unless all fit."""
+    if len(buffers) != len(results):
+        raise InputError(f"out must have {len(results)} buffers, not {len(buffers)}")
+    views = [values.buffer_view(*each) for each in zip(names, results, buffers)]
+    for view, result in zip(views, results):
+        if view is not result:
+            view[...] = result
+    return views

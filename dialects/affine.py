@@ -1,0 +1,61 @@
+"""Reading the indexing maps of `linalg.generic`."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+)
+
+from lowerline.support.errors import ModelError
+
+_Size = TypeVar("_Size")
+_Binary = Callable[[Any, Any], Any]
+
+
+def evaluate_affine(
+    expr: AffineExpr,
+    indices: Sequence[Any],
+    add: _Binary = operator.add,
+    multiply: _Binary = operator.mul,
+    dividend: Callable[[Any], Any] = lambda index: index,
+) -> Any:
+    if isinstance(expr, AffineDimExpr):
+        return indices[expr.position]
+    if isinstance(expr, AffineConstantExpr):
+        return expr.value
+    if not isinstance(expr, AffineBinaryOpExpr):
+        raise ModelError("indexing maps cannot have symbols")
+    a, b = (
+        evaluate_affine(side, indices, add, multiply, dividend) for side in (expr.lhs, expr.rhs)
+    )
+    match expr.kind:
+        case AffineBinaryOpKind.Add:
+            return add(a, b)
+        case AffineBinaryOpKind.Mul:
+            return multiply(a, b)
+        case AffineBinaryOpKind.Mod:
+            return dividend(a) % b
+        case AffineBinaryOpKind.FloorDiv:
+            return dividend(a) // b
+        case AffineBinaryOpKind.CeilDiv:
+            return (dividend(a) + b - 1) // b
+
+
+def loop_sizes(op: GenericOp, shapes: Sequence[Sequence[_Size]]) -> list[_Size]:
+    """The size of each loop: that of the last operand axis which the loop alone indexes."""
+    sizes = {
+        expr.position: size
+        for map, shape in zip(op.indexing_maps, shapes)
+        for expr, size in zip(map.data.results, shape)
+        if isinstance(expr, AffineDimExpr)
+    }
+    if len(sizes) < len(op.iterator_types):
+        raise ModelError("the operands of a linalg.generic must give each loop a size")
+    return [sizes[loop] for loop in range(len(sizes))]

@@ -1,0 +1,27 @@
+"""An xDSL context that knows our dialects."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.ir import Dialect
+
+import lowerline.support.xdsl_fixes  # noqa: F401
+
+
+def _load(name: str) -> Dialect:
+    return getattr(import_module(f"lowerline.dialects.{name}"), name.upper())
+
+
+DIALECTS: dict[str, Callable[[], Dialect]] = {
+    name: partial(_load, name) for name in ("ll", "onnx", "ov", "tf", "tfl")
+}
+
+
+def new_context() -> Context:
+    context = Context()
+    for name, load in (get_all_dialects() | DIALECTS).items():
+        context.register_dialect(name, load)
+    return context

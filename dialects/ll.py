@@ -1,0 +1,274 @@
+"""The `ll` dialect: what upstream MLIR lacks."""
+
+from typing import Any, ClassVar, Self
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IndexType,
+    MemRefType,
+    NoneType,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    VectorType,
+    i1,
+)
+from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import (
+    AnyAttr,
+    IRDLOperation,
+    VarConstraint,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
+
+import lowerline.support.xdsl_fixes  # noqa: F401
+from lowerline.support.arrays import ArrayData, parse_array, print_array
+from lowerline.support.attributes import from_attribute
+from lowerline.support.locations import describe, origin
+from lowerline.support.types import StringType, shape_of
+
+
+@irdl_attr_definition
+class UnknownType(ParametrizedAttribute, TypeAttribute):
+    """The type of a value that the `infer-types` pass has not reached yet."""
+
+    name = "ll.unknown"
+
+
+@irdl_attr_definition
+class SequenceType(ParametrizedAttribute, TypeAttribute):
+    name = "ll.sequence"
+    element: Attribute
+
+
+@irdl_attr_definition
+class OptionalType(ParametrizedAttribute, TypeAttribute):
+    name = "ll.optional"
+    element: Attribute
+
+
+@irdl_attr_definition
+class MapType(ParametrizedAttribute, TypeAttribute):
+    name = "ll.map"
+    key: Attribute
+    element: Attribute
+
+
+UNKNOWN = UnknownType()
+NONE = NoneType()
+
+
+@irdl_op_definition
+class ConstantOp(IRDLOperation):
+    """Weights, as a tensor or a read-only memref: `%w = ll.constant tensor<2xf32> = [1.0, 2.0]`"""
+
+    name = "ll.constant"
+    value = prop_def(ArrayData)
+    result = result_def()
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        attributes = parser.parse_optional_attr_dict()
+        type = parser.parse_type()
+        properties = {"value": ArrayData(parse_array(parser, type))}
+        return cls.create(result_types=[type], properties=properties, attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" {self.result.type}")
+        print_array(printer, self.value.data)
+
+
+@irdl_op_definition
+class NoneOp(IRDLOperation):
+    """Stands for an absent optional input of a source op."""
+
+    name = "ll.none"
+    result = result_def(NONE)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class YieldOp(IRDLOperation):
+    """Ends a subgraph of a source op."""
+
+    name = "ll.yield"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator())
+    assembly_format = "attr-dict ($values^ `:` type($values))?"
+
+
+@irdl_op_definition
+class CheckOp(IRDLOperation):
+    """Stops the run unless `condition` holds; `values` fill each `{}` of the message.
+
+    With `assumption`, the input is not at fault: the general variant of the model takes over.
+    """
+
+    name = "ll.check"
+    condition = operand_def(i1)
+    values = var_operand_def()
+    message = prop_def(StringAttr)
+    assumption = opt_prop_def(UnitAttr)
+    assembly_format = (
+        "(`assumption` $assumption^)? $condition `,` $message "
+        "(`(` $values^ `:` type($values) `)`)? attr-dict"
+    )
+
+
+@irdl_op_definition
+class RemfOp(IRDLOperation):
+    """C's `fmod`, which xDSL's arith dialect lacks."""
+
+    name = "ll.remf"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    result = result_def(T)
+    traits = traits_def(Pure())
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($result)"
+
+
+class StructuredOp(IRDLOperation):
+    """Writes into its last operand as linalg ops do: in place on memrefs, by value on tensors."""
+
+    arguments = var_operand_def()
+    outputs = var_result_def()
+
+    def verify_ranks(self, *ranks: int) -> None:
+        if tuple(len(shape_of(type)) for type in self.operand_types) != ranks:
+            raise VerifyException(f"expected operands of ranks {', '.join(map(str, ranks))}")
+
+
+_STRUCTURED = "`(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
+
+
+@irdl_op_definition
+class SortOp(StructuredOp):
+    """`(keys, order)`: the positions that sort each row of signed integers, stably."""
+
+    name = "ll.sort"
+    assembly_format = _STRUCTURED
+
+    def verify_(self) -> None:
+        self.verify_ranks(2, 2)
+
+
+@irdl_op_definition
+class ScanOp(StructuredOp):
+    """`(source, result)`: the running add, mul, max, min or logaddexp along axis 1 of 3."""
+
+    name = "ll.scan"
+    kind = prop_def(StringAttr)
+    assembly_format = f"$kind {_STRUCTURED}"
+
+    def verify_(self) -> None:
+        self.verify_ranks(3, 3)
+
+
+@irdl_op_definition
+class ScatterOp(StructuredOp):
+    """`(rows, updates, target)`: combines `updates[i]` into `target[rows[i]]`, in order.
+
+    The kind is replace, add, mul, max or min. Rows outside the target are skipped.
+    """
+
+    name = "ll.scatter"
+    kind = prop_def(StringAttr)
+    assembly_format = f"$kind {_STRUCTURED}"
+
+    def verify_(self) -> None:
+        self.verify_ranks(1, 2, 2)
+
+
+@irdl_op_definition
+class HostOp(IRDLOperation):
+    """Calls a registered Python function, for values that are not numbers.
+
+    `takes` and `gives` name the exact element types of the operands and results.
+    """
+
+    name = "ll.host"
+    arguments = var_operand_def()
+    outputs = var_result_def()
+    function = prop_def(StringAttr)
+    keywords = prop_def(DictionaryAttr)
+    takes = prop_def(ArrayAttr)
+    gives = prop_def(ArrayAttr)
+    assembly_format = f"$function $takes `to` $gives $keywords {_STRUCTURED}"
+
+    def call(self) -> dict[str, Any]:
+        """All that is needed to make the call, as plain values."""
+        call = {key: from_attribute(value) for key, value in self.properties.items()}
+        shapes = [shape_of(type) for type in self.result_types]
+        return call | {"shapes": shapes, "node": describe(*origin(self))}
+
+
+@irdl_op_definition
+class ViewOp(IRDLOperation):
+    """The elements of a contiguous memref from `offset` on, in another shape."""
+
+    name = "ll.view"
+    source = operand_def(MemRefType)
+    offset = operand_def(IndexType)
+    sizes = var_operand_def(IndexType)
+    result = result_def(MemRefType)
+    traits = traits_def(Pure())
+    assembly_format = (
+        "$source `[` $offset `]` `(` $sizes `)` attr-dict `:` type($source) `to` type($result)"
+    )
+
+
+@irdl_op_definition
+class GatherOp(IRDLOperation):
+    """Loads one element of a flat memref for each lane whose mask is set; the others are 0."""
+
+    name = "ll.gather"
+    source = operand_def(MemRefType)
+    positions = operand_def(VectorType)
+    mask = operand_def(VectorType)
+    result = result_def(VectorType)
+    assembly_format = "`(` operands `)` attr-dict `:` functional-type(operands, results)"
+
+
+@irdl_op_definition
+class LaunchOp(IRDLOperation):
+    """Runs `kernel(begin, end, arguments...)` on ranges that cover `[0, tasks)`.
+
+    `cost`, in rough cycles for all tasks, tells whether other threads are worth waking.
+    """
+
+    name = "ll.launch"
+    kernel = prop_def(SymbolRefAttr)
+    tasks = operand_def(IndexType)
+    cost = operand_def(IndexType)
+    arguments = var_operand_def()
+    assembly_format = (
+        "$kernel `(` $arguments `)` `tasks` $tasks `cost` $cost attr-dict `:` "
+        "`(` type($arguments) `)`"
+    )
+
+
+LL = Dialect(
+    "ll",
+    [
+        *(ConstantOp, NoneOp, YieldOp, CheckOp, SortOp, ScanOp, ScatterOp, HostOp),
+        *(RemfOp, ViewOp, GatherOp, LaunchOp),
+    ],
+    [ArrayData, StringType, UnknownType, SequenceType, OptionalType, MapType],
+)

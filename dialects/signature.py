@@ -1,0 +1,117 @@
+"""A model's inputs, outputs and opsets, as attributes that last through every stage."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xdsl.dialects.builtin import (
+    MemRefType,
+    ModuleOp,
+    TensorType,
+    UnrankedTensorType,
+)
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, SSAValue
+
+from lowerline.dialects import ll
+from lowerline.support import dtypes
+from lowerline.support.attributes import from_attribute, to_attribute
+from lowerline.support.errors import InputError, ModelError
+from lowerline.support.ports import Port
+from lowerline.support.types import dtype_of, element_type, shape_of, tensor_type
+
+INPUTS, OUTPUTS = "ll.inputs", "ll.outputs"
+OPSETS = "ll.opsets"
+"""On the module: the version of each domain. A domain that is not listed has the newest."""
+METADATA = "ll.metadata"
+"""On the module: the fields of `InferenceSession.get_modelmeta`."""
+DEFAULT_OF = "ll.default_of"
+"""On an `ll.constant`: the name of the input that may replace it."""
+
+
+def port_type(port: Port) -> Attribute:
+    """The type of a port in the source dialects."""
+    if port.dtype is None:
+        return ll.UNKNOWN
+    element = element_type(port.dtype)
+    type = UnrankedTensorType(element) if port.shape is None else tensor_type(element, port.shape)
+    for container in reversed(port.containers):
+        if container.startswith("map:"):
+            type = ll.MapType(element_type(dtypes.BY_NAME[container[4:]]), type)
+        else:
+            type = ll.SequenceType(type) if container == "seq" else ll.OptionalType(type)
+    return type
+
+
+def port_of(name: str, type: Attribute) -> Port:
+    match type:
+        case ll.MapType():
+            container = f"map:{dtypes.NAMES[dtype_of(type.key)]}"
+        case ll.SequenceType() | ll.OptionalType():
+            container = "seq" if isinstance(type, ll.SequenceType) else "optional"
+        case ll.UnknownType():
+            return Port(name, None, None)
+        case UnrankedTensorType():
+            return Port(name, dtype_of(type), None)
+        case TensorType() | MemRefType():
+            return Port(name, dtype_of(type), list(shape_of(type)))
+        case _:
+            raise ModelError(f'"{name}" has the type {type}; inputs and outputs must be tensors')
+    inner = port_of(name, type.element)
+    return replace(inner, containers=(container, *inner.containers))
+
+
+def set_ports(function: FuncOp, key: str, ports: Sequence[Port]) -> None:
+    """Record the inputs or outputs. Names of dynamic sizes are kept in `dims`."""
+    entries = []
+    for port in ports:
+        entries.append({"name": port.name, "type": port_type(port)})
+        if any(isinstance(size, str) for size in port.shape or ()):
+            entries[-1]["dims"] = [s if isinstance(s, str) else "" for s in port.shape or ()]
+    function.attributes[key] = to_attribute(entries)
+
+
+def _ports(function: FuncOp, key: str, values: Sequence[SSAValue], stem: str) -> list[Port]:
+    if key not in function.attributes:  # hand-written IR
+        return [port_of(v.name_hint or f"{stem}{i}", v.type) for i, v in enumerate(values)]
+    ports = []
+    for entry in from_attribute(function.attributes[key]):
+        port = port_of(entry["name"], entry["type"])
+        if "dims" in entry:
+            sizes = [name or size for name, size in zip(entry["dims"], port.shape or ())]
+            port = replace(port, shape=sizes)
+        ports.append(port)
+    return ports
+
+
+def inputs_of(function: FuncOp) -> list[Port]:
+    return _ports(function, INPUTS, function.body.block.args, "input")
+
+
+def outputs_of(function: FuncOp) -> list[Port]:
+    return _ports(function, OUTPUTS, returned(function), "output")
+
+
+def returned(function: FuncOp) -> Sequence[SSAValue]:
+    terminator = function.body.block.last_op
+    assert terminator is not None
+    return list(terminator.operands)
+
+
+def opsets_of(module: ModuleOp) -> dict[str, int]:
+    return from_attribute(module.attributes[OPSETS]) if OPSETS in module.attributes else {}
+
+
+def public_functions(module: ModuleOp) -> list[FuncOp]:
+    functions = [op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks]
+    return [f for f in functions if not f.sym_visibility or f.sym_visibility.data == "public"]
+
+
+def entry_point(module: ModuleOp, name: str | None = None) -> FuncOp:
+    """The function called `name`; by default the only one, or `main`."""
+    functions = {function.sym_name.data: function for function in public_functions(module)}
+    if name is None and len(functions) == 1:
+        return next(iter(functions.values()))
+    if (name or "main") not in functions:
+        problem = f'there is no signature "{name}"' if name else "choose a signature"
+        raise InputError(f"{problem}; the model has: {', '.join(functions) or 'none'}")
+    return functions[name or "main"]

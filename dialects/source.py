@@ -1,0 +1,177 @@
+"""What the ops of all source formats have in common: syntax, arity and attribute kinds."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IntegerAttr,
+    StringAttr,
+    TensorType,
+    UnrankedTensorType,
+)
+from xdsl.ir import Attribute, Region, TypeAttribute
+from xdsl.irdl import (
+    AnyAttr,
+    AttrConstraint,
+    IRDLOperation,
+    base,
+    opt_prop_def,
+    var_operand_def,
+    var_region_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from lowerline.dialects import ll
+from lowerline.support.arrays import ArrayData
+from lowerline.support.attributes import from_attribute
+
+INT = base(IntegerAttr)
+FLOAT = base(FloatAttr)
+STRING = base(StringAttr) | base(BytesAttr)
+TENSOR = base(ArrayData) | base(DenseIntOrFPElementsAttr)
+TYPE = base(TypeAttribute)
+INTS = ArrayAttr.constr(INT) | base(DenseArrayBase)
+FLOATS = ArrayAttr.constr(FLOAT) | base(DenseArrayBase)
+STRINGS = ArrayAttr.constr(STRING)
+ANY = AnyAttr()
+
+NAMES = "ll.names"
+"""The attribute with the exact tensor names of an op's results."""
+
+_VALUE_TYPES = (
+    *(TensorType, UnrankedTensorType, type(ll.NONE)),
+    *(ll.UnknownType, ll.SequenceType, ll.OptionalType, ll.MapType),
+)
+
+
+def attribute(name: str, kind: AttrConstraint) -> Any:
+    """Declare an attribute. Defaults belong to the rules, since they change between versions."""
+    return opt_prop_def(kind, prop_name=name)
+
+
+class SourceOp(IRDLOperation):
+    """One node of a model: `%y = onnx.Elu(%x) {alpha = 2.0 : f32} : (tensor<2xf32>) -> ...`
+
+    An absent input is an `ll.none` and an absent output has the type `none`; trailing ones may be
+    left out. Subgraphs follow the attributes, each after its name.
+    """
+
+    inputs = var_operand_def()
+    outputs = var_result_def()
+    graphs = var_region_def("single_block")
+
+    DOMAIN: ClassVar[str]
+    INPUTS: ClassVar[str] = "*"
+    """Names, each followed by `?` if it is optional or by `*` if there may be any number."""
+    OUTPUTS: ClassVar[str] = "*"
+    GRAPHS: ClassVar[str] = ""
+    """The names of the subgraphs; a last one with `*` takes the rest as a list."""
+
+    @property
+    def domain(self) -> str:
+        return self.DOMAIN
+
+    @property
+    def op_type(self) -> str:
+        return self.name.partition(".")[2]
+
+    def graph_names(self) -> list[str]:
+        if "op_graphs" in self.properties:  # the op's subgraphs are optional, or not declared
+            return from_attribute(self.properties["op_graphs"])
+        names = self.GRAPHS.split()
+        return (names + names[-1:] * len(self.regions))[: len(self.regions)]
+
+    def keywords(self) -> dict[str, Any]:
+        """The attributes as the op's rule takes them."""
+        own = {key: value for key, value in self.properties.items() if key != "op_graphs"}
+        return {key: from_attribute(value) for key, value in own.items()}
+
+    def result_names(self) -> list[str]:
+        if NAMES in self.attributes:
+            return from_attribute(self.attributes[NAMES])
+        return [result.name_hint or "" for result in self.results]
+
+    def verify_(self) -> None:
+        _verify_values("input", self.INPUTS, self.operand_types)
+        _verify_values("output", self.OUTPUTS, self.result_types)
+        if "*" not in self.GRAPHS and len(self.regions) != len(self.GRAPHS.split()):
+            raise VerifyException(f"expected the subgraphs ({', '.join(self.GRAPHS.split())})")
+
+    @classmethod
+    def split_attributes(cls, named: dict[str, Attribute]) -> dict[str, dict[str, Attribute]]:
+        """Names without a dialect prefix are the op's own, so a misspelt one does not verify."""
+        own = cls.get_irdl_definition().properties
+        if issubclass(cls, CustomOp):
+            properties = {key: value for key, value in named.items() if key in own}
+        else:
+            properties = {key: value for key, value in named.items() if "." not in key}
+        rest = {key: value for key, value in named.items() if key not in properties}
+        return {"properties": properties, "attributes": rest}
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position = parser.pos
+        operands = parser.parse_op_args_list()
+        named = cls.split_attributes(parser.parse_optional_attr_dict())
+        regions: list[Region] = []
+        while parser.parse_optional_identifier():
+            regions.append(parser.parse_region())
+        parser.parse_punctuation(":")
+        type = parser.parse_function_type()
+        return cls.create(
+            operands=parser.resolve_operands(operands, type.inputs.data, position),
+            result_types=type.outputs.data,
+            regions=regions,
+            properties=named["properties"],
+            attributes=named["attributes"],
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_operands(self.operands)
+        printer.print_op_attributes(self.properties | self.attributes)
+        for name, region in zip(self.graph_names(), self.regions):
+            printer.print_string(f" {name.rstrip('*?')} ")
+            printer.print_region(region)
+        printer.print_string(" : ")
+        printer.print_function_type(self.operand_types, self.result_types)
+
+
+class CustomOp(SourceOp):
+    """A node whose op has no class of its own. Its attributes can have any names."""
+
+    custom_type = opt_prop_def(StringAttr, prop_name="op_type")
+    custom_domain = opt_prop_def(StringAttr, prop_name="op_domain")
+    custom_graphs = opt_prop_def(STRINGS, prop_name="op_graphs")
+    GRAPHS: ClassVar[str] = "graph*"
+
+    @property
+    def domain(self) -> str:
+        return self.custom_domain.data if self.custom_domain else self.DOMAIN
+
+    @property
+    def op_type(self) -> str:
+        return self.custom_type.data if self.custom_type else ""
+
+    def keywords(self) -> dict[str, Any]:
+        own = {key: value for key, value in self.attributes.items() if not key.startswith("ll.")}
+        return {key: from_attribute(value) for key, value in own.items()}
+
+
+def _verify_values(what: str, signature: str, types: Sequence[Attribute]) -> None:
+    names = signature.split()
+    if len(types) > len(names) and "*" not in signature:
+        raise VerifyException(f"expected at most {len(names)} {what}s, got {len(types)}")
+    for position, name in enumerate(names):
+        if name[-1] not in "?*" and (position >= len(types) or types[position] == ll.NONE):
+            raise VerifyException(f"the {what} {name} is missing")
+    for type in types:
+        if not isinstance(type, _VALUE_TYPES):
+            raise VerifyException(f"an {what} must be a tensor, not {type}")

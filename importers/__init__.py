@@ -1,0 +1,69 @@
+"""Files to IR, node for node."""
+
+from collections.abc import Callable
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from lowerline.support.errors import Error, ModelError, in_file
+
+READERS = {
+    ".circle": "tflite",
+    ".mlir": "mlir",
+    ".onnx": "onnx",
+    ".onnxtxt": "onnx",
+    ".pb": "tensorflow",
+    ".pbtxt": "tensorflow",
+    ".prototxt": "onnx",
+    ".tflite": "tflite",
+    ".xml": "openvino",
+}
+"""The module of this package whose `read(path)` takes each kind of file."""
+
+
+def _importer(name: str) -> Any:
+    return import_module(f"{__name__}.{name}")
+
+
+def source_name(model: object) -> str | None:
+    """What errors call the model."""
+    return str(model) if isinstance(model, str | PathLike) else None
+
+
+def import_model(model: object) -> ModuleOp:
+    """Read a model from a path, from bytes or from an `onnx.ModelProto`; copy an xDSL module."""
+    with in_file(source_name(model)):
+        return checked(lambda: _read(model))
+
+
+def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
+    """Read and verify a module. Whatever goes wrong is the file's fault, and is told as such."""
+    try:
+        module = read()
+        module.verify()
+    except Error:
+        raise
+    except OSError as error:
+        raise ModelError(error.strerror or str(error)) from error
+    except Exception as error:
+        raise ModelError(str(error).strip() or repr(error)) from error
+    return module
+
+
+def _read(model: object) -> ModuleOp:
+    if isinstance(model, ModuleOp):
+        return model.clone()
+    if isinstance(model, str | PathLike):
+        path = Path(model)
+        path.stat()
+        if path.suffix.lower() not in READERS:
+            raise ModelError(f"unknown kind of file; expected one of {', '.join(READERS)}")
+        return _importer(READERS[path.suffix.lower()]).read(path)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _importer("onnx").read_bytes(bytes(model))
+    if type(model).__name__ == "ModelProto":
+        return _importer("onnx").convert(model)
+    raise ModelError(f"expected a path, bytes, a ModelProto or a ModuleOp, not {type(model)}")

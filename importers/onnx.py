@@ -1,0 +1,187 @@
+"""ONNX models: binary, protobuf text, and ONNX's own text syntax."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.parser
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Region
+
+from lowerline.dialects import signature
+from lowerline.dialects.onnx import OPS, Custom
+from lowerline.importers import onnx_tensors
+from lowerline.importers.graph import Graph
+from lowerline.support.attributes import to_attribute
+from lowerline.support.errors import ModelError
+
+_Attributes = Mapping[str, onnx.AttributeProto]
+
+
+def read(path: Path) -> ModuleOp:
+    if path.suffix.lower() == ".onnx":
+        return read_bytes(path.read_bytes(), path.parent)
+    text = path.read_text("utf-8-sig")
+    if path.suffix.lower() == ".onnxtxt":
+        try:
+            return convert(onnx.parser.parse_model(text), path.parent)
+        except onnx.parser.ParseError as error:
+            (message,) = error.args
+            raise ModelError(message.decode() if isinstance(message, bytes) else message) from error
+    return convert(text_format.Parse(text, onnx.ModelProto()), path.parent)
+
+
+def read_bytes(data: bytes, folder: Path | None = None) -> ModuleOp:
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except DecodeError as error:
+        raise ModelError("not an ONNX model, or a damaged one") from error
+    return convert(model, folder)
+
+
+def convert(model: onnx.ModelProto, folder: Path | None = None) -> ModuleOp:
+    if not model.HasField("graph"):
+        raise ModelError("not an ONNX model: it has no graph")
+    importer = _Importer(model, folder)
+    graph = importer.graph(model.graph, None, {})
+    outputs = [onnx_tensors.port(output.name, output.type) for output in model.graph.output]
+    metadata = {
+        "producer_name": model.producer_name,
+        "graph_name": model.graph.name,
+        "graph_description": model.graph.doc_string,
+        "domain": model.domain,
+        "description": model.doc_string,
+        "version": model.model_version,
+        "custom_metadata_map": {entry.key: entry.value for entry in model.metadata_props},
+    }
+    imports = [*(i for f in model.functions for i in f.opset_import), *model.opset_import]
+    attributes = {
+        signature.OPSETS: to_attribute({_domain(i.domain): i.version for i in imports}),
+        signature.METADATA: to_attribute({key: value for key, value in metadata.items() if value}),
+    }
+    return ModuleOp([graph.function("main", outputs)], attributes)
+
+
+def _domain(name: str) -> str:
+    return name or "ai.onnx"
+
+
+def _text(data: bytes) -> str | bytes:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data  # custom ops keep blobs in string attributes
+
+
+def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterable[onnx.NodeProto]:
+    """The nodes with producers first, which not every writer sees to."""
+    producers = {name: i for i, node in enumerate(nodes) for name in node.output if name}
+    done: set[int] = set()
+    for first in range(len(nodes)):
+        path = {first: None}
+        while path and first not in done:
+            position = next(reversed(path))
+            needed = (producers.get(name, first) for name in _reads(nodes[position], producers))
+            waiting = next((i for i in needed if i not in done), None)
+            if waiting in path:
+                raise ModelError(f'node "{nodes[position].name}" depends on its own result')
+            if waiting is None:
+                done.add(path.popitem()[0])
+                yield nodes[position]
+            else:
+                path[waiting] = None
+
+
+def _reads(node: onnx.NodeProto, among: Mapping[str, int]) -> Iterable[str]:
+    """The names in `among` that a node or its subgraphs read."""
+    yield from (name for name in node.input if name in among)
+    for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own.update(name for inner in graph.node for name in inner.output)
+        used = [name for inner in graph.node for name in _reads(inner, among)]
+        used += [output.name for output in graph.output if output.name in among]
+        yield from (name for name in used if name not in own)
+
+
+class _Importer:
+    def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
+        self.folder = folder
+        self.has_defaults = model.ir_version >= 4
+        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self.calling: list[onnx.FunctionProto] = []
+
+    def graph(self, proto: onnx.GraphProto, outer: Graph | None, bound: _Attributes) -> Graph:
+        declared = {value.name: onnx_tensors.port(value.name, value.type) for value in proto.input}
+        weights = {
+            tensor.name: onnx_tensors.array(tensor, self.folder, declared.get(tensor.name))
+            for tensor in proto.initializer
+        }
+        for sparse in proto.sparse_initializer:
+            weights[sparse.values.name] = onnx_tensors.sparse_array(sparse, self.folder)
+        graph = Graph([port for name, port in declared.items() if name not in weights], outer)
+        for name, array in weights.items():
+            op = graph.constant(name, array)
+            if name in declared and self.has_defaults and outer is None:
+                op.attributes[signature.DEFAULT_OF] = to_attribute(name)
+        for node in _in_order(proto.node):
+            self.node(node, graph, bound)
+        return graph
+
+    def node(self, node: onnx.NodeProto, graph: Graph, bound: _Attributes) -> None:
+        """`bound` has the attributes of the function call that this node is part of."""
+        given = {
+            a.name: bound.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute
+        }
+        attributes = {name: value for name, value in given.items() if value is not None}
+        domain = _domain(node.domain)
+        if function := self.functions.get((domain, node.op_type, node.overload)):
+            return self.inline(function, node, graph, attributes)
+        op_class = OPS.get((domain, node.op_type), Custom)
+        subgraphs = {name: a.g for name, a in attributes.items() if a.HasField("g")}
+        values = {n: self.value(a) for n, a in attributes.items() if n not in subgraphs}
+        if op_class is Custom:
+            values |= {"op_type": node.op_type, "op_domain": domain}
+        else:  # a leading underscore marks an exporter's private note
+            values = {n: v for n, v in values.items() if n[:1] != "_" and n != "consumed_inputs"}
+        names = sorted(subgraphs, reverse=True)
+        if names and "*" in op_class.GRAPHS:
+            values["op_graphs"] = names
+        regions = [self.subgraph(subgraphs[name], graph, bound) for name in names]
+        graph.node(op_class, node.name, node.input, node.output, values, regions)
+
+    def subgraph(self, proto: onnx.GraphProto, outer: Graph, bound: _Attributes) -> Region:
+        return self.graph(proto, outer, bound).subgraph([output.name for output in proto.output])
+
+    def inline(
+        self, function: onnx.FunctionProto, call: onnx.NodeProto, graph: Graph, given: _Attributes
+    ) -> None:
+        if any(function is other for other in self.calling):
+            raise ModelError(f'the function "{function.name}" calls itself')
+        arguments = [graph[name] for name in (*call.input, *[""] * len(function.input))]
+        outer, graph.values = graph.values, type(graph.values)(dict(zip(function.input, arguments)))
+        self.calling.append(function)
+        for node in _in_order(function.node):
+            self.node(node, graph, {a.name: a for a in function.attribute_proto} | dict(given))
+        self.calling.pop()
+        results = {name: graph[inner] for name, inner in zip(call.output, function.output) if name}
+        graph.values = outer
+        graph.values.update(results)
+
+    def value(self, attribute: onnx.AttributeProto) -> Any:
+        if attribute.HasField("t"):
+            return onnx_tensors.array(attribute.t, self.folder)
+        if attribute.HasField("sparse_tensor"):
+            return onnx_tensors.sparse_array(attribute.sparse_tensor, self.folder)
+        if attribute.HasField("tp"):
+            return signature.port_type(onnx_tensors.port("", attribute.tp))
+        if attribute.HasField("s") or attribute.type == attribute.STRING:
+            return _text(attribute.s)
+        if attribute.HasField("f") or attribute.type == attribute.FLOAT:
+            return attribute.f
+        if attribute.HasField("i") or attribute.type == attribute.INT:
+            return attribute.i
+        tensors = [onnx_tensors.array(tensor, self.folder) for tensor in attribute.tensors]
+        return [*attribute.ints, *attribute.floats, *map(_text, attribute.strings), *tensors]

@@ -1,0 +1,1 @@
+"""The xDSL interpreter on numpy buffers."""

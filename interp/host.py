@@ -1,0 +1,45 @@
+"""Python functions behind `ll.host`, for values that are not numbers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lowerline.support import dtypes
+from lowerline.support.errors import Error, RunError
+from lowerline.support.objects import Objects
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+def host_function(function: _Function) -> _Function:
+    """Let `Builder.host` call a function from numpy arrays to one array or a tuple of them."""
+    FUNCTIONS[function.__name__] = function
+    return function
+
+
+@host_function
+def strings(*, value: np.ndarray) -> np.ndarray:
+    """A constant. Its handles exist only once a run has begun."""
+    return value
+
+
+def call_host(
+    call: dict[str, Any], objects: Objects, arguments: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Run what `ll.HostOp.call` describes, on arrays in their storage types."""
+    if call["function"] not in FUNCTIONS:
+        raise RunError(f"{call['node']}: there is no host function {call['function']}")
+    arrays = [objects.from_storage(x, dtypes.BY_NAME[t]) for x, t in zip(arguments, call["takes"])]
+    try:
+        results = FUNCTIONS[call["function"]](*arrays, **call["keywords"])
+        results = results if isinstance(results, tuple) else (results,)
+        arrays = [np.asarray(x, dtypes.BY_NAME[t]) for x, t in zip(results, call["gives"])]
+    except Exception as error:
+        cause = error if isinstance(error, Error) else repr(error)
+        raise RunError(f"{call['node']}: {cause}") from error
+    for array, shape in zip(arrays, call["shapes"], strict=True):
+        if len(shape) != array.ndim or any(n not in (None, m) for n, m in zip(shape, array.shape)):
+            raise RunError(f"{call['node']}: {call['function']} gave {array.shape}, not {shape}")
+    return [objects.to_storage(array) for array in arrays]

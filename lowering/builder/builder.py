@@ -1,0 +1,164 @@
+"""The object that every rule gets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block
+
+from lowerline.lowering import registry
+from lowerline.lowering.builder import integers, scalars
+from lowerline.lowering.builder.expr import Dim, Expr
+from lowerline.lowering.builder.tensor import Tensor
+from lowerline.lowering.builder.tensors import Tensors
+from lowerline.support import dtypes
+from lowerline.support.errors import ModelError
+
+
+class NotConstant(ModelError):
+    """A rule needs a value at compile time that only a branch or a loop computes."""
+
+
+class ValueNeeded(BaseException):
+    """Ends the sweep: the model must run up to `tensor` before the rest can be compiled."""
+
+    def __init__(self, key: str, tensor: Tensor, subject: str) -> None:
+        self.key, self.tensor, self.subject = key, tensor, subject
+
+
+@dataclass
+class Node:
+    """The op whose rule is running."""
+
+    opset: int = registry.NEWEST
+    outputs: Sequence[bool] = (True,)
+    """For each output that the node lists, whether it is present."""
+    key: str = ""
+    """Tells this node from the others in the model, from one compile to the next."""
+    requests: list[Any] = field(default_factory=list)
+
+
+class Builder(Tensors):
+    """`b.Add(x, y)` composes an ONNX op; `b.map`, `b.compute` and the rest emit structured IR."""
+
+    select = staticmethod(scalars.select)
+    maximum = staticmethod(scalars.maximum)
+    minimum = staticmethod(scalars.minimum)
+    clamp = staticmethod(scalars.clamp)
+    literal = staticmethod(scalars.literal)
+    product = staticmethod(integers.product)
+    linearize = staticmethod(integers.linearize)
+    delinearize = staticmethod(integers.delinearize)
+
+    def __init__(self, block: Block, *, buffers: bool = False, nested: bool = False) -> None:
+        super().__init__(block, buffers=buffers, nested=nested)
+        self.node = Node()
+        self.answers: Mapping[str, np.ndarray] = {}
+        """What earlier runs found for the calls of `value`."""
+        self._answered: dict[object, np.ndarray] = {}
+
+    @staticmethod
+    def cast(x: Any, dtype: np.dtype) -> Any:
+        """`x.cast(dtype)`, for sizes that may be plain ints too."""
+        return scalars.elementwise(lambda v: scalars.cast(v, np.dtype(dtype)), x)
+
+    @property
+    def opset(self) -> int:
+        return self.node.opset
+
+    def wants(self, output: int) -> bool:
+        """Whether the node has this optional output."""
+        return output < len(self.node.outputs) and self.node.outputs[output]
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if not name[0].isupper():
+            raise AttributeError(f"the builder has no {name}")
+        return partial(self.op, name)
+
+    def op(
+        self,
+        name: str,
+        *inputs: Any,
+        domain: str = registry.ONNX,
+        opset: int = registry.NEWEST,
+        outputs: int = 1,
+        **attributes: Any,
+    ) -> Any:
+        """Compose an op: one result, or a list of `outputs` results.
+
+        Numbers, lists and sizes become constants; floats take the type of the first float tensor.
+        """
+        if (rule := registry.find(domain, name, opset, built_in_first=True)) is None:
+            raise ModelError(f"there is no rule for {name}")
+        floats = [x.dtype for x in inputs if isinstance(x, Tensor) and dtypes.is_float(x.dtype)]
+
+        def operand(x: Any) -> Any:
+            if isinstance(x, float) or (isinstance(x, list) and x and isinstance(x[0], float)):
+                return self.constant(x, floats[0] if floats else None)
+            plain = int | list | tuple | np.ndarray | np.generic | Expr
+            return self.constant(x) if isinstance(x, plain) else x
+
+        node = Node(opset, [True] * outputs, self.node.key, self.node.requests)
+        results = self.call(rule, node, [operand(x) for x in inputs], attributes)
+        return results[0] if outputs == 1 else results
+
+    def call(
+        self, rule: registry.Rule, node: Node, inputs: Sequence[Any], attributes: Mapping[str, Any]
+    ) -> list[Any]:
+        """Run a rule, and give one value or None for each of the node's outputs."""
+        outer, self.node = self.node, node
+        try:
+            results = rule(self, inputs, attributes)
+        finally:
+            self.node = outer
+        results = list(results) if isinstance(results, tuple | list) else [results]
+        results += [None] * len(node.outputs)
+        for position, (wanted, result) in enumerate(zip(node.outputs, results)):
+            if wanted and result is None:
+                raise ModelError(f"the op has no output {position}")
+        return results[: len(node.outputs)]
+
+    def value(self, x: Any) -> Any:
+        """A tensor's contents as a numpy array, or a scalar as a Python number, at compile time.
+
+        If it is no constant, the model is compiled anew for each value that it takes. So ask only
+        for what decides a rank or an axis, and take sizes from `Tensor.items`.
+        """
+        if not isinstance(x, Tensor):
+            x = scalars.literal(self.scalar(scalars.literal(x)))
+            number = self._answer(x, self.constant(x)).item()
+            self.check(x == number, "the model was compiled for {}, not {}", number, x)
+            return number
+        return self._answer(x, x)
+
+    def _answer(self, question: object, x: Tensor) -> np.ndarray:
+        if x.elements is not None and self.facts:
+            x = self.constant(x.elements.tolist(), x.dtype)
+        if x.array is not None:
+            return x.array
+        self.node.requests.append(question)
+        if question not in self._answered:
+            key = (
+                f"{'general' if self.general else 'fast'}.{self.node.key}.{len(self.node.requests)}"
+            )
+            if x.scope.depth:
+                raise NotConstant(
+                    "this op needs a value that cannot change inside a loop or branch"
+                )
+            if key not in self.answers:
+                raise ValueNeeded(key, x, self.subject)
+            self._answered[question] = self.answers[key]
+        return self._answered[question]
+
+    def ints(self, x: Tensor | Sequence[int] | None) -> Any:
+        """A list of axes or the like, from an attribute or an input; None stays None."""
+        return [int(n) for n in self.value(x).flat] if isinstance(x, Tensor) else x
+
+    def items(self, x: Tensor) -> list[Any]:
+        return super().items(self.view(x, [self.value(size) for size in x.shape]))
+
+    def dims(self, x: Tensor | Sequence[Dim] | None) -> Any:
+        """Sizes or offsets, from an attribute or an input, as ints or int64 scalars."""
+        return x.cast(dtypes.I64).items() if isinstance(x, Tensor) else x

@@ -1,0 +1,139 @@
+"""Branches and loops. They carry tensors, whose sizes may change, and scalars."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.dialects import scf
+from xdsl.ir import Attribute, SSAValue
+
+from lowerline.lowering.builder import scalars
+from lowerline.lowering.builder.core import Core
+from lowerline.lowering.builder.expr import Dim, Expr, as_index
+from lowerline.lowering.builder.tensor import Tensor
+from lowerline.support.dtypes import NAMES
+from lowerline.support.errors import ModelError
+from lowerline.support.types import storage_type
+
+Carried = Tensor | Expr
+_Shape = tuple[Dim | None, ...] | None
+"""The sizes that all paths agree on; None for a scalar."""
+
+
+class Mismatch(ModelError):
+    """Paths that meet differ in the number, types or ranks of their values."""
+
+
+class Control(Core):
+    def cond(
+        self,
+        condition: Any,
+        then: Callable[[], Sequence[Any]],
+        otherwise: Callable[[], Sequence[Any]],
+    ) -> list[Any]:
+        """The values of `then()` if the scalar `condition` holds, and else those of `otherwise()`."""
+        condition = self.scalar(scalars.literal(condition))
+        if condition.op == "const":
+            return list(then() if condition else otherwise())
+        scopes, arms = [self.new_scope(guarded=True) for _ in range(2)], []
+        try:
+            for scope, arm in zip(scopes, (then, otherwise)):
+                with self.inside(scope):
+                    arms.append(self._carried(arm()))
+            _match(*arms, "the branches")
+        except BaseException:
+            scopes[0].block.drop_all_references()
+            raise
+        shapes = [self._common(_shape(a), _shape(b)) for a, b in zip(*arms)]
+        for scope, values in zip(scopes, arms):
+            with self.inside(scope):
+                self.create(scf.YieldOp, self._values(values, shapes))
+        blocks = [scope.block for scope in scopes]
+        op = self.create(scf.IfOp, [self.emit(condition)], self._types(arms[0], shapes), {}, blocks)
+        return self._received(op.results, arms[0], shapes)
+
+    def loop(
+        self,
+        condition: Callable[..., Any],
+        body: Callable[..., Sequence[Any]],
+        state: Sequence[Any],
+    ) -> list[Any]:
+        """`while condition(*state): state = body(*state)`, giving the last state.
+
+        The body is built again if sizes turn out to change, so it must have no other effect.
+        """
+        state = self._carried(state)
+        shapes = [_shape(x) for x in state]
+        while True:
+            types = self._types(state, shapes)
+            with self.inside(self.new_scope(types, guarded=True)) as after:
+                results = self._carried(body(*self._received(after.block.args, state, shapes)))
+                _match(state, results, "the iterations")
+            common = [self._common(shape, _shape(x)) for shape, x in zip(shapes, results)]
+            if all(a is b or a == b for a, b in zip(common, shapes)):
+                break
+            after.block.drop_all_references()
+            shapes = common
+        with self.inside(after):
+            self.create(scf.YieldOp, self._values(results, shapes))
+        with self.inside(self.new_scope(types, guarded=True)) as before:
+            again = condition(*self._received(before.block.args, state, shapes))
+            again = self.emit(self.scalar(scalars.literal(again)))
+            self.create(scf.ConditionOp, [again, *before.block.args])
+        initial = self._values(state, shapes)
+        op = self.create(scf.WhileOp, initial, types, {}, [before.block, after.block])
+        return self._received(op.results, state, shapes)
+
+    def repeat(
+        self, count: Dim, body: Callable[..., Sequence[Any]], state: Sequence[Any]
+    ) -> list[Any]:
+        """`for i in range(count): state = body(i, *state)`, giving the last state."""
+        return self.loop(
+            lambda i, *_: i < count, lambda i, *rest: [i + 1, *body(i, *rest)], [0, *state]
+        )[1:]
+
+    def _carried(self, values: Sequence[Any]) -> list[Carried]:
+        return [
+            x if isinstance(x, Tensor) else scalars.literal(self.scalar(scalars.literal(x)))
+            for x in values
+        ]
+
+    def _common(self, first: _Shape, second: _Shape) -> _Shape:
+        if first is None or second is None:
+            return None
+        return tuple(
+            a if a is not None and a == b and self.depth(as_index(a)) < len(self.scopes) else None
+            for a, b in zip(first, second)
+        )
+
+    def _types(self, values: Sequence[Carried], shapes: Sequence[_Shape]) -> list[Attribute]:
+        return [
+            storage_type(x.dtype) if shape is None else self.type_for(x.dtype, shape)
+            for x, shape in zip(values, shapes)
+        ]
+
+    def _values(self, values: Sequence[Carried], shapes: Sequence[_Shape]) -> list[SSAValue]:
+        return [
+            self.shaped(x, shape or ()) if isinstance(x, Tensor) else self.element(x)
+            for x, shape in zip(values, shapes)
+        ]
+
+    def _received(
+        self, values: Sequence[SSAValue], like: Sequence[Carried], shapes: Sequence[_Shape]
+    ) -> list[Any]:
+        return [
+            self.pinned(value, x.dtype) if shape is None else self.wrap(value, x.dtype, shape)
+            for value, x, shape in zip(values, like, shapes)
+        ]
+
+
+def _shape(x: Carried) -> _Shape:
+    return x.shape if isinstance(x, Tensor) else None
+
+
+def _match(first: Sequence[Carried], second: Sequence[Carried], paths: str) -> None:
+    def describe(values: Sequence[Carried]) -> str:
+        ranks = [f" of rank {x.rank}" if isinstance(x, Tensor) else "" for x in values]
+        return ", ".join(NAMES[x.dtype] + rank for x, rank in zip(values, ranks))
+
+    if describe(first) != describe(second):
+        raise Mismatch(f"{paths} give different values: ({describe(first)}), ({describe(second)})")

@@ -1,0 +1,370 @@
+"""The builder's primitives: everything that the later stages have to know how to run."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import memref, tensor
+from xdsl.dialects.builtin import DenseArrayBase, MemRefType, StringAttr, UnitAttr, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from lowerline.dialects import ll
+from lowerline.interp.functions import evaluate
+from lowerline.interp.host import strings
+from lowerline.lowering.builder import scalars
+from lowerline.lowering.builder.emitter import Emitter, segments
+from lowerline.lowering.builder.expr import (
+    FALSE,
+    TRUE,
+    Dim,
+    Expr,
+    as_dim,
+    as_index,
+    find,
+    walk,
+)
+from lowerline.lowering.builder.generic import emit_generic
+from lowerline.lowering.builder.tensor import Tensor
+from lowerline.support import dtypes
+from lowerline.support.arrays import ArrayData
+from lowerline.support.attributes import to_attribute
+from lowerline.support.dtypes import I64, NAMES, STRING, storage
+from lowerline.support.errors import ModelError
+from lowerline.support.types import (
+    INDEX,
+    dtype_of,
+    memref_type,
+    shape_of,
+    static_sizes,
+    storage_type,
+    tensor_type,
+)
+
+SMALL = 32
+"""Tensors up to this size can be held as arrays of scalars."""
+_FOLDED_FREELY = 1 << 16  # larger constants are made only from constants of about their size
+
+
+class Core(Emitter):
+    def __init__(self, block: Block, *, buffers: bool = False, nested: bool = False) -> None:
+        super().__init__(block)
+        self.buffers = buffers
+        """Whether tensors are memrefs."""
+        self.nested = nested
+        """Whether reductions stay inside the body of the generic that uses them."""
+        self.facts: dict[Expr, Expr] = {}
+        """Sizes that checks have shown to equal simpler ones."""
+        self.subject = ""
+        """What messages start with: the node that is being lowered."""
+
+    def resolve(self, x: Any) -> Any:
+        """The scalar in terms of what is known now; sizes as ints where possible."""
+        while isinstance(x, Expr) and not x.leaves.isdisjoint(self.facts):
+            x = scalars.substitute(x, self.facts)
+        return as_dim(x) if not isinstance(x, Expr) or x.dtype == I64 else x
+
+    def type_for(self, dtype: np.dtype, shape: Sequence[object]) -> Attribute:
+        return (memref_type if self.buffers else tensor_type)(storage_type(dtype), shape)
+
+    def wrap(
+        self, value: SSAValue, dtype: np.dtype | None = None, shape: Sequence[Dim | None] = ()
+    ) -> Tensor:
+        """A tensor for an SSA value. Sizes that `shape` does not give are read from the value."""
+        sizes = list(shape or shape_of(value.type))
+        op_class = memref.DimOp if isinstance(value.type, MemRefType) else tensor.DimOp
+        for axis in (axis for axis, size in enumerate(sizes) if size is None):
+            size = self.create(op_class, [value, self.index(axis)], [INDEX]).results[0]
+            sizes[axis] = self.pinned(size, is_size=True)
+        return Tensor(self, dtype or dtype_of(value.type), sizes, value)  # pyright: ignore
+
+    def shaped(self, x: Tensor, shape: Sequence[object]) -> SSAValue:
+        """The tensor's value, in the type that has this shape."""
+        if x.value.type == (type := self.type_for(x.dtype, shape)):
+            return x.value
+        op_class = memref.CastOp if self.buffers else tensor.CastOp
+        return self.create(op_class, [x.value], [type]).results[0]
+
+    def dynamic_sizes(self, shape: Sequence[Dim]) -> list[SSAValue]:
+        return [self.index(size) for size in shape if not isinstance(size, int)]
+
+    # Tensors from nothing
+
+    def constant(self, data: Any, dtype: np.dtype | None = None) -> Tensor:
+        """A tensor from a numpy array, or from nested lists of numbers, sizes or other scalars."""
+        if not isinstance(data, np.ndarray):
+            items = np.array(data, object)
+            if any(isinstance(item, Expr) for item in items.flat):
+                return self._from_scalars(items, dtype)
+            default = {"f": dtypes.F32, "U": STRING}.get(np.array(data).dtype.kind)
+            keeps = isinstance(data, np.generic) and default is not STRING
+            data = np.array(data, dtype or (None if keeps else default if items.size else I64))
+        array = data if dtype is None else data.astype(dtype, copy=False)
+
+        def emit() -> SSAValue:
+            if array.dtype == STRING:
+                return self.host(strings, [], [(STRING, array.shape)], value=array)[0].value
+            properties = {"value": ArrayData(array.view(storage(array.dtype)))}
+            type = self.type_for(array.dtype, array.shape)
+            return self.create(ll.ConstantOp, (), [type], properties).results[0]
+
+        made = Tensor(self, array.dtype, array.shape, emit, self.scopes[0])
+        made.array = array
+        return made
+
+    def _from_scalars(self, items: np.ndarray, dtype: np.dtype | None) -> Tensor:
+        dtype = dtype or next(item.dtype for item in items.flat if isinstance(item, Expr))
+        flat = [self.scalar(scalars.cast(scalars.literal(x, dtype), dtype)) for x in items.flat]
+        flat = [scalars.rounded(scalars.literal(item, dtype)) for item in flat]
+        if all(item.op == "const" for item in flat):
+            return self.constant(np.array([x.payload for x in flat], dtype).reshape(items.shape))
+
+        def emit() -> SSAValue:
+            type = self.type_for(dtype, items.shape)
+            return self.create(tensor.FromElementsOp, [*map(self.element, flat)], [type]).results[0]
+
+        made = Tensor(self, dtype, items.shape, emit, self.scopes[max(map(self.depth, flat))])
+        made.elements = np.fromiter(flat, object, len(flat)).reshape(items.shape)
+        return made
+
+    def empty(self, shape: Sequence[Dim], dtype: np.dtype) -> Tensor:
+        """A tensor of arbitrary contents, to `update` piece by piece."""
+
+        def emit() -> SSAValue:
+            sizes, type = self.dynamic_sizes(shape), self.type_for(dtype, shape)
+            if self.buffers:
+                return self.create(memref.AllocOp, sizes, [type], segments(len(sizes), 0)).results[
+                    0
+                ]
+            return self.create(tensor.EmptyOp, sizes, [type]).results[0]
+
+        shape = [as_dim(size) for size in shape]
+        return Tensor(self, dtype, shape, emit)
+
+    # Scalars from tensors
+
+    def scalar(self, x: Expr) -> Any:
+        """Evaluate an expression outside any loop, so that it can serve as a size or a condition."""
+        x = self._outline_reductions(x, ())
+        pins = {}
+        for load in find(x, "load"):
+            known = next((s.emitted for s in self.scopes if ("pin", load) in s.emitted), None)
+            if known is None:
+                known = self.scopes[-1].emitted
+                known["pin", load] = self.pin(load)
+            pins[load] = known["pin", load]
+        return self.resolve(scalars.replace(x, pins))
+
+    def items(self, x: Tensor) -> list[Any]:
+        if not isinstance(x.size, int):
+            raise ModelError("the number of elements must be known at compile time")
+        return [self.scalar(x[index]) for index in np.ndindex(*map(int, x.shape))]
+
+    # Checks
+
+    def knows(self, condition: Any) -> bool:
+        """Whether the condition is certain here."""
+        condition = scalars.literal(self.resolve(scalars.literal(condition)))
+        return condition is TRUE or any(("holds", condition) in s.emitted for s in self.scopes)
+
+    def check(self, condition: Any, message: str, *values: Any, assumption: bool = False) -> None:
+        """Fail unless `condition` holds: now if that is certain, or else when the model runs.
+
+        Each `{}` of the message shows one of `values`: a number, a scalar or a shape.
+        """
+        condition = self.scalar(scalars.literal(condition))
+        if self.knows(condition):
+            return
+        unknown: list[Expr] = []
+
+        def show(item: Any) -> str:
+            if isinstance(item, tuple | list):
+                return "x".join(map(show, item)) or "a scalar"
+            item = self.scalar(item) if isinstance(item, Expr) else item
+            if isinstance(item, Expr) and item.op != "const":
+                unknown.append(scalars.cast(item, I64))
+                return "?" if condition is FALSE else "{}"
+            return str(item).replace("{}", "{ }")
+
+        message = message.format(*map(show, values))
+        if condition is FALSE:
+            raise ModelError(message)
+        self.emit_check(condition, f"{self.subject}{message}", unknown, assumption)
+
+    def emit_check(
+        self, condition: Expr, message: str, values: Sequence[Expr], assumption: bool
+    ) -> None:
+        properties: dict[str, Attribute] = {"message": StringAttr(message)}
+        if assumption:
+            properties["assumption"] = UnitAttr()
+        self.create(ll.CheckOp, [self.emit(x) for x in (condition, *values)], (), properties)
+        self.scopes[-1].emitted["holds", condition] = True
+        if condition.op == "eq" and len(self.scopes) == 1 and not condition.is_data:
+            for size, other in (condition.args[::-1], condition.args):
+                if size.op == "value" and all(x.serial < size.serial for x in other.leaves):
+                    self.facts[size] = other
+                    break
+
+    # Tensors from formulas
+
+    def define(self, axes: Sequence[Expr], body: Expr) -> Tensor:
+        """The tensor whose element at the vars `axes` is `body`. Constants are folded at once."""
+        shape, dtype = [axis.extent for axis in axes], body.dtype
+        size = math.prod(shape) if all(isinstance(n, int) for n in shape) else None
+        if size == 0:
+            return self.constant(np.empty(shape, dtype))
+        parts = list(walk([body]))
+        sources = [part.payload for part in parts if part.op == "load"]
+        if isinstance(size, int) and size <= SMALL and _are_known(sources):
+            if (small := self._elementwise(axes, body, parts, size)) is not None:
+                return small
+        if body.op == "const" and size is not None:
+            return self.constant(np.broadcast_to(np.asarray(body.payload, dtype), shape))
+        if body.op == "load" and _is_copy(axes, body):
+            return body.payload
+        if not self.nested and (outlined := self._outline_reductions(body, axes, True)) is not body:
+            return self.define(axes, outlined)
+        result = Tensor(self, dtype, shape, emit_generic(self, axes, body, self.nested))
+        if isinstance(size, int) and body.leaves <= set(axes):
+            stored = sum(x.array.size for x in set(sources) if x.array is not None)
+            return self._folded(result, sources) if size <= _FOLDED_FREELY + 4 * stored else result
+        return result
+
+    def _elementwise(
+        self, axes: Sequence[Expr], body: Expr, parts: Sequence[Expr], size: int
+    ) -> Tensor | None:
+        """Evaluate each element as a scalar: this is how shape computations leave no tensors."""
+        loops = [loop for part in parts if part.op == "reduce" for loop in part.payload[1]]
+        work = math.prod(loop.extent for loop in loops)
+        if not isinstance(work, int) or work * size * len(parts) > 32 * SMALL:
+            return None
+        if body.dtype == STRING:
+            return None
+        body = scalars.transform(body, unrolled) if loops else body
+        shape = [int(axis.extent) for axis in axes]
+        items = [scalars.substitute(body, dict(zip(axes, index))) for index in np.ndindex(*shape)]
+        if any(item.loads for item in items):
+            return None
+        return self._from_scalars(np.fromiter(items, object, size).reshape(shape), body.dtype)
+
+    def _folded(self, result: Tensor, sources: Sequence[Tensor]) -> Tensor:
+        if any(x.array is None for x in sources) or any(
+            x.dtype == STRING for x in (result, *sources)
+        ):
+            return result
+        return self.constant(evaluate(result.value).view(result.dtype))
+
+    def _outline_reductions(self, body: Expr, axes: Sequence[Expr], but_root: bool = False) -> Expr:
+        """Give each reduction a tensor of its own, over just the vars that it depends on."""
+        if but_root and body.op == "reduce":
+            if all(axis in body.leaves or axis.extent == 1 for axis in axes):
+                term = self._outline_reductions(body.args[0], (*axes, *body.payload[1]))
+                return scalars.rebuild(body, [term])
+        loads: dict[Expr, Expr] = {}
+        inner = set(walk(part.args[0] for part in find(body, "reduce")))
+        for part in find(body, "reduce"):
+            if part not in inner:
+                own = [axis for axis in axes if axis in part.leaves]
+                loads[part] = scalars.load(self.define(own, part), own)
+        body = scalars.replace(body, loads)
+        return self._outline_reductions(body, axes) if inner and find(body, "reduce") else body
+
+    # Other tensor ops
+
+    def view(self, x: Tensor, shape: Sequence[Dim]) -> Tensor:
+        """Reshape, where the sizes are known to agree."""
+        shape = tuple(self.resolve(size) for size in shape)
+        if shape == x.shape:
+            return x
+        if all(isinstance(size, int) for size in shape):
+            if x.array is not None:
+                return self.constant(x.array.reshape(shape))  # pyright: ignore
+            if x.elements is not None:
+                return self._from_scalars(x.elements.reshape(shape), x.dtype)  # pyright: ignore
+
+        def emit() -> SSAValue:
+            source, type = x.value, self.type_for(x.dtype, shape)
+            if self.buffers:
+                operands = [source, self.index(0), *self.dynamic_sizes(shape)]
+                return self.create(ll.ViewOp, operands, [type]).results[0]
+            sizes = self.constant([as_index(size) for size in shape], I64).value
+            return self.create(tensor.ReshapeOp, [source, sizes], [type]).results[0]
+
+        return Tensor(self, x.dtype, shape, emit)
+
+    def insert(self, target: Tensor, piece: Tensor, offsets: Sequence[Dim]) -> Tensor:
+        """`Builder.update`, where the piece is known to fit."""
+        offsets, sizes = [as_dim(offset) for offset in offsets], piece.shape
+        if any(size == 0 for size in sizes):
+            return target
+        dynamic = [self.dynamic_sizes(offsets), self.dynamic_sizes(sizes)]
+        operands = [self.shaped(piece, sizes), target.value, *dynamic[0], *dynamic[1]]
+        properties = {
+            "static_offsets": DenseArrayBase.from_list(i64, static_sizes(offsets)),
+            "static_sizes": DenseArrayBase.from_list(i64, static_sizes(sizes)),
+            "static_strides": DenseArrayBase.from_list(i64, [1] * len(sizes)),
+            **segments(1, 1, len(dynamic[0]), len(dynamic[1]), 0),
+        }
+        op = self.create(tensor.InsertSliceOp, operands, [target.value.type], properties)
+        return Tensor(self, target.dtype, target.shape, op.results[0])
+
+    def structured(
+        self, op_class: type[Operation], operands: Sequence[Tensor], properties: Mapping[str, Any]
+    ) -> Tensor:
+        """An `ll.StructuredOp`, whose result is like its last operand."""
+        values, target = [x.value for x in operands], operands[-1]
+        attributes = {key: to_attribute(item) for key, item in properties.items()}
+        op = self.create(op_class, values, [] if self.buffers else [values[-1].type], attributes)
+        if self.buffers:
+            return target
+        result = Tensor(self, target.dtype, target.shape, op.results[0])
+        return self._folded(result, operands if op_class is ll.ScatterOp else operands[:-1])
+
+    def host(
+        self,
+        function: Callable[..., Any],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[tuple[np.dtype, Sequence[Dim | None]]],
+        **keywords: Any,
+    ) -> list[Tensor]:
+        """Call a `host_function` when the model runs. A size of None is the function's to decide."""
+        properties = {
+            "function": to_attribute(function.__name__),
+            "keywords": to_attribute(keywords),
+            "takes": to_attribute([NAMES[x.dtype] for x in inputs]),
+            "gives": to_attribute([NAMES[dtype] for dtype, _ in outputs]),
+        }
+        types = [self.type_for(dtype, shape) for dtype, shape in outputs]
+        op = self.create(ll.HostOp, [x.value for x in inputs], types, properties)
+        results = [self.wrap(value, dtype) for value, (dtype, _) in zip(op.results, outputs)]
+        for result, (_, shape) in zip(results, outputs):
+            for size, promised in zip(result.shape, shape):
+                if promised is not None:
+                    self.check(size == promised, "the host function gave {}", result.shape)
+        return results
+
+
+def _are_known(sources: Sequence[Tensor]) -> bool:
+    return all(x.array is not None or x.elements is not None for x in sources)
+
+
+def _is_copy(axes: Sequence[Expr], load: Expr) -> bool:
+    source, indices = load.payload, load.args[1:]
+    return (
+        load.args[0] is TRUE
+        and len(indices) == len(axes)
+        and all(axis.extent == size for axis, size in zip(axes, source.shape))
+        and all(index is axis or axis.extent == 1 for index, axis in zip(indices, axes))
+    )
+
+
+def unrolled(x: Expr) -> Expr:
+    """A reduction of static length, written out term by term. Anything else, as it is."""
+    if x.op != "reduce":
+        return x
+    combiner, loops = x.payload
+    indices = np.ndindex(*(loop.extent for loop in loops))
+    total, *terms = (scalars.substitute(x.args[0], dict(zip(loops, index))) for index in indices)
+    for term in terms:
+        total = scalars.apply(combiner, total, term)
+    return total

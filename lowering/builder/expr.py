@@ -1,0 +1,153 @@
+"""Scalar expressions: sizes, indices and the bodies of kernels.
+
+Expressions are immutable and interned, so equal ones are one object. `scalars` and `integers` build
+them in a normal form; nothing else should call `node`.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from lowerline.lowering.builder.operators import Arithmetic
+from lowerline.support.dtypes import BOOL, I64
+
+MAX_SIZE = 1 << 40
+"""No dimension is larger."""
+INT64_RANGE = (-(1 << 63), (1 << 63) - 1)
+
+_serials = count()
+_interned: WeakValueDictionary[object, "Expr"] = WeakValueDictionary()
+_NOTHING: frozenset["Expr"] = frozenset()
+
+
+class Expr(Arithmetic):
+    """One scalar. What `payload` holds depends on `op`:
+
+    - `const`: the number.
+    - `var`: a loop index; its extent.
+    - `value`: a scalar that only the running program knows; nothing.
+    - `load`: the tensor. The arguments are a mask and the indices; it gives 0 if the mask is off.
+    - `reduce`: the kind, and the vars that its one argument is combined over.
+    - `poly`: an int64 sum of products of its arguments, as (factors, coefficient) pairs.
+
+    In an `if`, `a == b` means "known to be equal" and `a != b` the opposite; any other condition
+    must be a constant.
+    """
+
+    __slots__ = (
+        *("op", "args", "dtype", "payload", "serial"),
+        *("low", "high", "leaves", "loads", "is_data", "__weakref__"),
+    )
+
+    def __init__(self, op: str, args: tuple["Expr", ...], dtype: np.dtype, payload: Any) -> None:
+        self.op, self.args, self.dtype, self.payload = op, args, dtype, payload
+        self.serial = next(_serials)
+        self.low, self.high = INT64_RANGE
+        """Bounds, for int64 only."""
+        self.leaves = _NOTHING.union(*[arg.leaves for arg in args])
+        """The vars and values that it depends on."""
+        self.loads: bool = op == "load" or any([arg.loads for arg in args])
+        self.is_data: bool = op in ("load", "reduce") or any([arg.is_data for arg in args])
+        """Whether it comes from tensors' elements, and so may overflow. Sizes never do."""
+
+    def __bool__(self) -> bool:
+        if self.op == "const":
+            return bool(self.payload)
+        if self.op in ("eq", "ne"):
+            return self.op == "ne"
+        raise TypeError("this condition is known only at run time: use select, check or cond")
+
+    def __index__(self) -> int:
+        if self.op != "const":
+            raise TypeError("this number is known only at run time")
+        return int(self.payload)
+
+    def __repr__(self) -> str:
+        if self.op == "const":
+            return str(self.payload)
+        if self.op == "poly":
+            return " + ".join("*".join(map(repr, (c, *m))) for m, c in self.payload)
+        return f"{self.op}{self.args}" if self.args else f"{self.op}{self.serial}"
+
+    @property
+    def extent(self) -> "Dim":
+        """How many values a var takes."""
+        return self.payload
+
+
+Dim = int | Expr
+"""A size or an index."""
+
+
+def node(
+    op: str, args: tuple[Expr, ...], dtype: np.dtype, payload: Any = None, key: object = None
+) -> tuple[Expr, bool]:
+    """The interned node, and whether it is new. `key` stands for a payload that is no plain value."""
+    identity = (op, dtype, payload if key is None else key, *[arg.serial for arg in args])
+    if (found := _interned.get(identity)) is not None:
+        return found, False
+    _interned[identity] = made = Expr(op, args, dtype, payload)
+    return made, True
+
+
+def const(number: Any, dtype: np.dtype) -> Expr:
+    if dtype == I64:
+        number = (int(number) - INT64_RANGE[0]) % (1 << 64) + INT64_RANGE[0]
+        made, _ = node("const", (), I64, number)
+        made.low = made.high = number
+        return made
+    with np.errstate(all="ignore"):
+        scalar = np.asarray(number).astype(dtype)[()]
+    return node("const", (), dtype, scalar, scalar.tobytes())[0]
+
+
+TRUE, FALSE = const(True, BOOL), const(False, BOOL)
+
+
+def var(extent: Dim) -> Expr:
+    """A new loop index."""
+    made = Expr("var", (), I64, extent := as_dim(extent))
+    made.low, made.high = 0, max(0, (extent if isinstance(extent, int) else extent.high) - 1)
+    made.leaves = frozenset([made])
+    return made
+
+
+def index_for(loop: Expr) -> Expr:
+    """What a body should use for a loop's index: 0 if there is only one iteration."""
+    return loop if loop.high else const(0, I64)
+
+
+def value(dtype: np.dtype, *, is_size: bool = False) -> Expr:
+    """A new run-time scalar."""
+    made = Expr("value", (), dtype, None)
+    made.leaves, made.is_data = frozenset([made]), not is_size
+    if is_size:
+        made.low, made.high = 0, MAX_SIZE
+    return made
+
+
+def as_dim(size: Any) -> Dim:
+    """An int wherever the number is known."""
+    return size if isinstance(size, Expr) and size.op != "const" else int(size)
+
+
+def as_index(size: Any) -> Expr:
+    return size if isinstance(size, Expr) else const(size, I64)
+
+
+def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
+    """Each node once, parents first."""
+    seen: set[Expr] = set()
+    pending = list(roots)[::-1]
+    while pending:
+        if (current := pending.pop()) not in seen:
+            seen.add(current)
+            yield current
+            pending += reversed(current.args)
+
+
+def find(root: Expr, op: str) -> list[Expr]:
+    return [expr for expr in walk([root]) if expr.op == op]

@@ -1,0 +1,118 @@
+"""Writes a formula as a `linalg.generic`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from xdsl.dialects import linalg
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineExpr, AffineMap
+
+from lowerline.lowering.builder import integers, scalars
+from lowerline.lowering.builder.emitter import segments
+from lowerline.lowering.builder.expr import TRUE, Expr, find, walk
+from lowerline.lowering.builder.opcodes import OPCODES, kind
+from lowerline.support.types import storage_type
+
+if TYPE_CHECKING:
+    from lowerline.lowering.builder.core import Core
+
+_Map = tuple[tuple[tuple[int, int], ...], ...]
+"""For each axis, (loop, factor) pairs; the loop -1 stands for the constant."""
+
+
+@cache
+def _map_attribute(loops: int, map: _Map) -> Attribute:
+    results = []
+    for pairs in map:
+        result = AffineExpr.constant(0)
+        for position, (loop, factor) in enumerate(pairs):
+            term = AffineExpr.constant(factor) if loop < 0 else AffineExpr.dimension(loop)
+            term = term * factor if loop >= 0 and factor != 1 else term
+            result = result + term if position else term
+        results.append(result)
+    return AffineMapAttr(AffineMap(loops, 0, tuple(results)))
+
+
+@cache
+def _iterators(parallel: int, reduced: int) -> Attribute:
+    kinds = [IteratorTypeAttr.parallel()] * parallel + [IteratorTypeAttr.reduction()] * reduced
+    return ArrayAttr(kinds)
+
+
+def _plain(positions: Sequence[int]) -> _Map:
+    return tuple(((loop, 1),) for loop in positions)
+
+
+def _affine_map(load: Expr, loops: dict[Expr, int]) -> _Map | None:
+    """The load as an operand's map. An axis that one loop indexes alone gives it its size."""
+    if load.args[0] is not TRUE:
+        return None
+    map = []
+    for index, size in zip(load.args[1:], load.payload.shape):
+        if index in loops and index.extent != size:
+            return None
+        pairs = []
+        for factors, factor in integers.terms(index).items():
+            if factor < 0 or len(factors) > 1 or (factors and factors[0] not in loops):
+                return None
+            pairs.append((loops[factors[0]] if factors else -1, factor))
+        map.append(tuple(sorted(pairs, key=lambda pair: (pair[0] < 0, pair))))
+    return tuple(map)
+
+
+def emit_generic(b: Core, axes: Sequence[Expr], body: Expr, nested: bool) -> SSAValue:
+    """A reduction at the root becomes reduction loops, unless it is to stay `nested` in the body."""
+    result = b.empty([axis.extent for axis in axes], body.dtype).value
+    combiner, reduced = body.payload if body.op == "reduce" and not nested else (None, ())
+    if combiner:
+        start = b.element(scalars.identity(combiner, body.dtype))
+        result, body = b.add(linalg.ops.FillOp([start], [result])).results[0], body.args[0]
+    loops = {loop: position for position, loop in enumerate((*axes, *reduced))}
+    in_reductions = set(walk(x.args[0] for x in find(body, "reduce")))
+    loads, operands, maps = [], [], []
+    for load in find(body, "load"):
+        source = load.payload.value
+        if load not in in_reductions and (map := _affine_map(load, loops)) is not None:
+            loads.append(load), operands.append(source), maps.append(map)
+    sized = {pairs[0][0] for map in maps for pairs in map if len(pairs) == 1 and pairs[0][1] == 1}
+    if unsized := [loop for loop in reduced if loops[loop] not in sized]:
+        operands.append(b.empty([loop.extent for loop in unsized], body.dtype).value)
+        maps.append(_plain([loops[loop] for loop in unsized]))
+    element = storage_type(body.dtype)
+    types = [storage_type(load.dtype) for load in loads] + [element] * (1 + bool(unsized))
+    with b.inside(b.new_scope(types, guarded=True)) as scope:
+        scope.emitted.update(zip(loads, scope.block.args))
+        used = _used_directly(body, set(loads))
+        for loop, position in loops.items():
+            index = b.add(linalg.ops.IndexOp(position)).results[0] if loop in used else None
+            b.bind(loop, index)  # pyright: ignore[reportArgumentType]
+        term = b.element(body)
+        if combiner:
+            mnemonic = OPCODES[combiner, kind(body.dtype)]
+            term = b.scalar_op(mnemonic, [scope.block.args[-1], term], element)
+        b.create(linalg.ops.YieldOp, [term])
+    maps.append(_plain(range(len(axes))))
+    properties = {
+        "indexing_maps": ArrayAttr([_map_attribute(len(loops), map) for map in maps]),
+        "iterator_types": _iterators(len(axes), len(reduced)),
+        **segments(len(operands), 1),
+    }
+    op = b.create(
+        linalg.ops.GenericOp, [*operands, result], [result.type], properties, [scope.block]
+    )
+    return op.results[0]
+
+
+def _used_directly(body: Expr, operands: set[Expr]) -> set[Expr]:
+    """The parts of the body that need ops: all but those that only index an operand."""
+    seen, pending = set(operands), [body]
+    while pending:
+        if (part := pending.pop()) not in seen:
+            seen.add(part)
+            pending += part.args
+    return seen

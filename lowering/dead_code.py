@@ -1,0 +1,22 @@
+"""Removes the ops whose results nothing uses."""
+
+from xdsl.ir import Block, Operation
+
+
+def _has_effect(op: Operation) -> bool:
+    """Loops count, since they may not end; so does whatever writes to a memref."""
+    if op.name == "scf.if":
+        inner = (x for region in op.regions for x in region.ops if x.name != "scf.yield")
+        return any(map(_has_effect, inner))
+    return not op.results or op.name in ("scf.while", "scf.for")
+
+
+def remove_dead_code(block: Block) -> None:
+    for op in list(reversed(block.ops)):
+        if not any(result.first_use for result in op.results) and not _has_effect(op):
+            block.detach_op(op)
+            op.drop_all_references()
+        elif op.name in ("scf.if", "scf.while", "scf.for"):
+            for region in op.regions:
+                for inner in region.blocks:
+                    remove_dead_code(inner)

@@ -1,0 +1,1 @@
+"""The passes that `lowering.pipeline` puts in order."""

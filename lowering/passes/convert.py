@@ -1,0 +1,200 @@
+"""Source dialects to linalg: one forward sweep that runs each op's rule, and so types it too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Operation, Region
+from xdsl.passes import ModulePass
+
+from lowerline.dialects import ll, signature
+from lowerline.dialects.source import SourceOp
+from lowerline.lowering import registry
+from lowerline.lowering.builder import Dim, Tensor
+from lowerline.lowering.builder.builder import Node, ValueNeeded
+from lowerline.lowering.rebuild import Rebuilder
+from lowerline.support.attributes import from_attribute, to_attribute
+from lowerline.support.errors import Error, ModelError, UnsupportedOpError
+from lowerline.support.locations import describe, origin
+from lowerline.support.ports import Port
+from lowerline.support.xdsl_fixes import hint
+
+LOWERED = "ll.lowered"
+"""Marks a function whose arguments and results have their storage types."""
+ANSWERS = "ll.answers"
+"""On a function that is about to run: the results of its probes so far, by key."""
+GENERAL = "ll.general"
+"""On a function that is about to run: assume nothing about its sizes."""
+PROBE = "ll.probe"
+"""On a function that only computes a value which a rule needs at compile time: its key."""
+
+
+def check_supported(function: func.FuncOp, opsets: dict[str, int]) -> None:
+    """Raise one error for all the ops that have no rule."""
+    missing: dict[str, list[str]] = {}
+    for op in function.walk():
+        if isinstance(op, SourceOp):
+            if not registry.find(op.domain, op.op_type, opsets.get(op.domain, registry.NEWEST)):
+                name = op.op_type if op.domain == registry.ONNX else f"{op.domain}.{op.op_type}"
+                missing.setdefault(name, []).append(origin(op)[0])
+    if missing:
+        listed = ", ".join(
+            f'{name} (node "{nodes[0]}"{f" and {len(nodes) - 1} more" if nodes[1:] else ""})'
+            for name, nodes in missing.items()
+        )
+        raise UnsupportedOpError(
+            f"{len(missing)} unsupported op{'s' if len(missing) > 1 else ''}: {listed}\n"
+            "  note: add ops with lowerline.register_op; see docs/extending.md"
+        )
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A graph attribute, as a rule gets it. Calling it lowers it in the current scope."""
+
+    converter: "Converter"
+    region: Region
+
+    @property
+    def inputs(self) -> list[Port]:
+        """As declared."""
+        return [signature.port_of(x.name_hint or "", x.type) for x in self.region.block.args]
+
+    @property
+    def output_count(self) -> int:
+        return len(list(self.region.ops)[-1].operands)
+
+    def __call__(self, *values: Any) -> list[Any]:
+        if len(values) != len(self.inputs):
+            raise ModelError(f"a subgraph takes {len(self.inputs)} inputs, not {len(values)}")
+        b = self.converter.b
+        location = b.location
+        try:
+            return self.converter.block(self.region.block, values)
+        finally:
+            b.location = location
+
+
+class Converter(Rebuilder):
+    def __init__(self, function: func.FuncOp, opsets: dict[str, int], general: bool) -> None:
+        super().__init__(function)
+        self.opsets = opsets
+        self.b.general = general
+        if ANSWERS in function.attributes:
+            self.b.answers = from_attribute(function.attributes[ANSWERS])
+        self.positions = {op: position for position, op in enumerate(function.walk())}
+        self.named_sizes: dict[str, Dim] = {}
+
+    def sweep(self) -> list[Any]:
+        arguments = [self.input(port) for port in signature.inputs_of(self.function)]
+        return self.block(self.function.body.block, arguments)
+
+    def run(self) -> None:
+        function = self.function
+        inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
+        try:
+            results = self.sweep()
+        except ValueNeeded as needed:
+            if ANSWERS not in function.attributes:
+                raise ModelError(
+                    f"{needed.subject}its code depends on a value that only a run can tell; "
+                    "make that value a constant, fix the inputs' shapes, or run the model"
+                ) from None
+            results, outputs = [needed.tensor], [Port("probe", None, None)]
+            function.attributes[PROBE] = to_attribute(needed.key)
+        outputs = [self.output(port, x) for port, x in zip(outputs, results)]
+        self.finish(results)
+        signature.set_ports(function, signature.INPUTS, inputs)
+        signature.set_ports(function, signature.OUTPUTS, outputs)
+        function.attributes.pop(ANSWERS, None)
+        function.attributes.pop(GENERAL, None)
+        function.attributes[LOWERED] = UnitAttr()
+
+    def input(self, port: Port) -> Any:
+        """Add the argument of a port. Sizes of one name are assumed to be equal."""
+        if port.dtype is None or port.shape is None:
+            raise ModelError(f'the input "{port.name}" has no type or shape; give it a shape')
+        b, block = self.b, self.b.scopes[0].block
+        argument = block.insert_arg(b.type_for(port.dtype, port.shape), len(block.args))
+        hint(argument, port.name)
+        x = b.wrap(argument, port.dtype)
+        for name, size in zip(port.shape, x.shape):
+            if isinstance(name, str):
+                first = self.named_sizes.setdefault(name, size)
+                b.assume(size == first, "the sizes named {} are equal", name)
+        return x
+
+    def output(self, declared: Port, x: Any) -> Port:
+        """The port as computed, with the names of sizes where they are known."""
+        names = {self.b.resolve(size): name for name, size in self.named_sizes.items()}
+        fits = declared.shape is not None and len(declared.shape) == x.rank
+        given = declared.shape if declared.shape and fits else [None] * x.rank
+        shape = [
+            size
+            if isinstance(size, int)
+            else names.get(size, name if isinstance(name, str) else None)
+            for size, name in zip(x.shape, given)
+        ]
+        return replace(declared, dtype=x.dtype, shape=shape)
+
+    def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
+        if isinstance(op, ll.NoneOp):
+            return [None]
+        if not isinstance(op, SourceOp):
+            return super().op(op, operands)
+        opset = self.opsets.get(op.domain, registry.NEWEST)
+        rule = registry.find(op.domain, op.op_type, opset)
+        assert rule is not None
+        attributes = op.keywords()
+        for name, region in zip(op.graph_names(), op.regions):
+            if name.endswith("*"):
+                attributes.setdefault(name[:-1], []).append(Subgraph(self, region))
+            else:
+                attributes[name] = Subgraph(self, region)
+        node = Node(opset, [type != ll.NONE for type in op.result_types], str(self.positions[op]))
+        outer = self.b.subject
+        self.b.subject = subject = f"{describe(*origin(op))}: ".replace("{}", "{ }")
+        try:
+            results = self.b.call(rule, node, operands, attributes)
+        except Error as error:
+            error.args = (f"{subject}{error}",)
+            raise
+        except Exception as error:  # rules index and unpack freely: a malformed node ends here
+            raise ModelError(f"{subject}invalid inputs or attributes ({error!r})") from error
+        finally:
+            self.b.subject = outer
+        for old, new in zip(op.results, results):
+            if isinstance(new, Tensor) and new.is_emitted and not new.value.name_hint:
+                new.value.name_hint = old.name_hint
+        return results
+
+
+@dataclass(frozen=True)
+class ConvertToLinalg(ModulePass):
+    """Replace every source op by what its rule builds. Constants and shape arithmetic fold away.
+
+        %y = onnx.Relu(%x)   ->   %y = linalg.generic ins(%x) outs(%empty) { arith.maximumf }
+
+    Dynamic sizes that meet are assumed to be equal, behind a guard; with `general`, they broadcast.
+    """
+
+    name = "convert-onnx-to-linalg"
+    general: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        opsets = signature.opsets_of(op)
+        for function in signature.public_functions(op):
+            if LOWERED not in function.attributes:
+                check_supported(function, opsets)
+                converter = Converter(
+                    function, opsets, self.general or GENERAL in function.attributes
+                )
+                try:
+                    converter.run()
+                except ModelError:
+                    if not converter.b.has_assumed:
+                        raise
+                    Converter(function, opsets, general=True).run()

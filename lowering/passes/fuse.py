@@ -1,0 +1,195 @@
+"""Fuses producers into their consumers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation, SSAValue
+
+from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
+from lowerline.lowering.builder.expr import TRUE, find, index_for, var, walk
+from lowerline.lowering.contraction import factors_of
+from lowerline.lowering.rebuild import NESTED, Rebuilder, RebuildPass
+
+_LARGEST_BODY = 400  # expressions; a longer chain is cut, which keeps compile time linear
+_SHORTEST_RUN = 16  # padding is read in place only between runs of this many products
+
+
+@dataclass(frozen=True)
+class _Producer:
+    axes: Sequence[Expr]
+    body: Expr
+    is_view: bool
+    """Whether it only moves elements, so that it costs nothing to repeat."""
+    readers: int
+
+
+class _Fuser(Rebuilder):
+    def __init__(self, function: func.FuncOp, reductions: bool) -> None:
+        if reductions:
+            function.attributes[NESTED] = UnitAttr()
+        super().__init__(function)
+        self.producers: dict[Tensor, _Producer] = {}
+
+    def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
+        body = self._absorbed(axes, body)
+        readers = _readers(old)
+        if _is_view(body) or readers == 1:
+            return self._deferred(_Producer(axes, body, _is_view(body), readers))
+        return self.b.define(axes, body)
+
+    def reshape(self, old: SSAValue, x: Tensor, shape: Sequence[Dim]) -> Tensor:
+        """A reshape that only splits axes is a view like any other. Whole, it is still no copy."""
+        result = self.b.view(x, shape)
+        axes = [var(size) for size in shape]
+        position = integers.linearize(map(index_for, axes), shape)
+        indices = integers.delinearize(position, x.shape)
+        if result is not x and result.array is None and all(_is_linear(i, axes) for i in indices):
+            body = scalars.load(x, indices)
+            self.producers[result] = _Producer(axes, body, True, _readers(old))
+        return result
+
+    def _deferred(self, producer: _Producer) -> Tensor:
+        if not producer.body.loads or all(
+            x.payload.array is not None for x in find(producer.body, "load")
+        ):
+            if (made := self.b.define(producer.axes, producer.body)).array is not None:
+                return made
+        made = self.lazy(producer.axes, producer.body)
+        made.formula = None
+        self.producers[made] = producer
+        return made
+
+    def _absorbed(self, axes: Sequence[Expr], body: Expr) -> Expr:
+        """The body with every producer put in that costs no more there than in a kernel of its own."""
+        shared: set[Tensor] = set()
+        while True:
+            loads = find(body, "load")
+            counts = Counter(load.payload for load in loads)
+            for load in loads:
+                producer = self.producers.get(load.payload)
+                if producer is None or (load.payload.is_emitted and not producer.is_view):
+                    continue
+                once = (
+                    producer.readers == 1
+                    and counts[load.payload] == 1
+                    and load.payload not in shared
+                )
+                mask, *indices = load.args
+                inlined = scalars.substitute(producer.body, dict(zip(producer.axes, indices)))
+                inlined = scalars.select(
+                    mask, scalars.masked(inlined, mask), scalars.zero(load.dtype)
+                )
+                if self._pays(axes, body, load, inlined, producer.is_view, once):
+                    if not once:
+                        shared.update(x.payload for x in find(inlined, "load"))
+                    body = scalars.replace(body, {load: inlined})
+                    break
+            else:
+                if _is_view(body):  # its readers may still take the producer in
+                    return body
+                for load in loads:
+                    _ = load.payload.value
+                return body
+
+    def _pays(
+        self, axes: Sequence[Expr], body: Expr, load: Expr, inlined: Expr, is_view: bool, once: bool
+    ) -> bool:
+        reductions = find(body, "reduce")
+        around = next((x for x in reductions if load in set(walk(x.args))), None)
+        loops = [*axes, *(around.payload[1] if around is not None else ())]
+        if is_view:
+            return around is None or self._reads_well(around, inlined, loops)
+        if not once or sum(1 for _ in walk([body, inlined])) > _LARGEST_BODY:
+            return False
+        if find(inlined, "reduce"):
+            plain = load.args[0] is TRUE and all(i.op in ("var", "const") for i in load.args[1:])
+            whole = integers.product(load.payload.shape) == integers.product(a.extent for a in axes)
+            return self.b.nested and not reductions and plain and whole and not _is_view(body)
+        return _reads_each_once(load, loops) and (around is None or not factors_of(around))
+
+    def _reads_well(self, reduction: Expr, view: Expr, loops: Sequence[Expr]) -> bool:
+        """A reduction reads its operands many times over, so their addresses must stay simple."""
+        loads = find(view, "load")
+        if not all(_is_linear(index, loops) for load in loads for index in load.args[1:]):
+            return False
+        masks = [load.args[0] for load in loads if load.args[0] is not TRUE]
+        if not masks or not self.b.nested:
+            return not masks
+        if not (factors := factors_of(reduction)):
+            return True
+        run = integers.product(k.extent for k in reduction.payload[1] if k not in masks[0].leaves)
+        first, second = (factor.leaves.intersection(loops) for factor in factors)
+        is_depthwise = first <= second or second <= first
+        return is_depthwise or (view.op == "load" and isinstance(run, int) and run >= _SHORTEST_RUN)
+
+
+def _readers(value: SSAValue) -> int:
+    """How many ops read the tensor; many, if one of them is in a loop or branch of its own."""
+    owner = value.owner
+    assert isinstance(owner, Operation)
+    readers = set()
+    for use in value.uses:
+        reader = use.operation
+        while (parent := reader.parent_op()) and reader.parent is not owner.parent:
+            if parent.name != "linalg.generic" and not _in_generic(parent):
+                return 2
+            reader = parent
+        if reader.name != "tensor.dim":
+            readers.add(reader)
+    return len(readers)
+
+
+def _in_generic(op: Operation | None) -> bool:
+    return op is not None and (op.name == "linalg.generic" or _in_generic(op.parent_op()))
+
+
+def _is_view(body: Expr) -> bool:
+    """A constant, an index, or one load, with a constant where it is masked off."""
+    if body.op == "select" and body.args[1].op == "load" and body.args[2].op == "const":
+        return not body.args[0].loads and _is_view(body.args[1])
+    if body.op == "load":
+        return not any(index.loads for index in body.args)
+    return body.op in ("const", "var", "value")
+
+
+def _is_linear(index: Expr, loops: Sequence[Expr]) -> bool:
+    return all(integers.stride(index, loop) is not None for loop in loops if loop in index.leaves)
+
+
+def _reads_each_once(load: Expr, loops: Sequence[Expr]) -> bool:
+    """No broadcast, no gather and no overlapping windows."""
+    indices = load.args[1:]
+    if any(index.loads or not _is_linear(index, loops) for index in indices):
+        return False
+    for index in indices:
+        steps = [
+            (integers.stride(index, loop), loop.extent) for loop in loops if loop in index.leaves
+        ]
+        if len(steps) > 1:
+            if not all(isinstance(step, int) for step, _ in steps):
+                return False
+            steps.sort(key=lambda pair: abs(pair[0]))  # type: ignore
+            if any(step * extent != above for (step, extent), (above, _) in zip(steps, steps[1:])):  # type: ignore
+                return False
+    return all(loop in load.leaves for loop in loops if loop.extent != 1)
+
+
+@dataclass(frozen=True)
+class Fuse(RebuildPass):
+    """Put elementwise producers and views into the generics that read them.
+
+        %a = linalg.generic { addf }
+        %b = linalg.generic ins(%a) { maximumf }   ->   %b = linalg.generic { addf; maximumf }
+
+    Nothing but a view goes into the operands of a contraction. With `reductions`, a reduction also
+    moves into its consumer, which becomes its epilogue, and padding is read in place.
+    """
+
+    name = "fuse"
+    reductions: bool = False
+
+    def rebuilder(self, function: func.FuncOp) -> Rebuilder:
+        return _Fuser(function, self.reductions)

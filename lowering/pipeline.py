@@ -1,0 +1,76 @@
+"""The stages, and the passes that lead from each to the next."""
+
+import gc
+import sys
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.passes import ModulePass
+
+from lowerline.dialects.signature import public_functions
+from lowerline.lowering.passes.convert import LOWERED, ConvertToLinalg
+from lowerline.lowering.passes.fuse import Fuse
+from lowerline.lowering.passes.infer_types import InferTypes
+from lowerline.support.errors import InputError
+from lowerline.support.progress import Progress
+
+STAGES = ("onnx", "linalg", "loops", "vector")
+PASSES: list[type[ModulePass]] = [InferTypes, ConvertToLinalg, Fuse]
+
+_lock = threading.RLock()  # expressions are interned in one table
+
+
+def stage_of(module: ModuleOp) -> str:
+    for function in public_functions(module)[:1]:
+        types = (*function.function_type.inputs, *function.function_type.outputs)
+        if any(isinstance(type, MemRefType) for type in types):
+            return "loops"
+        if LOWERED in function.attributes:
+            return "linalg"
+    return "onnx"
+
+
+def passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
+    """What takes a module from one stage to another."""
+    if to not in STAGES:
+        raise InputError(f'there is no stage "{to}"; the stages are: {", ".join(STAGES)}')
+    if STAGES.index(to) < STAGES.index(start):
+        raise InputError(f"the IR is at the {start} stage already, which comes after {to}")
+    if to == "onnx":
+        return [InferTypes()]
+    steps: list[ModulePass] = [ConvertToLinalg()] if start == "onnx" else []
+    if optimize and start == "onnx":
+        steps += [Fuse()]
+    return steps
+
+
+@contextmanager
+def compiling() -> Generator[None]:
+    """One compile at a time, with room for deep expressions and no collector in the way."""
+    with _lock:
+        collects, limit = gc.isenabled(), sys.getrecursionlimit()
+        gc.disable()
+        sys.setrecursionlimit(max(limit, 20_000))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+            if collects:
+                gc.enable()
+
+
+def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
+    with compiling(), Progress() as progress:
+        for step in steps:
+            progress.step(step.name)
+            step.apply(Context(), module)
+
+
+def lower(module: ModuleOp, to: str = "loops", *, optimize: bool = True) -> ModuleOp:
+    """A copy of the module at a later stage: onnx, linalg, loops or vector."""
+    lowered = module.clone()
+    run_passes(lowered, passes(stage_of(module), to, optimize))
+    return lowered

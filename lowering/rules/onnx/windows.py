@@ -1,0 +1,86 @@
+"""The geometry of sliding windows, for convolutions and pooling. Spatial axes follow N and C."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.support.errors import ModelError
+
+
+def per_axis(values: Sequence[int] | None, count: int, default: int, name: str) -> list[int]:
+    if values and len(values) != count:
+        raise ModelError(f"{name} must have {count} values, not {len(values)}")
+    if values and default and min(values) < 1:
+        raise ModelError(f"{name} must be positive")
+    return list(values or [default] * count)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Along one axis."""
+
+    size: Dim
+    """Of the input."""
+    kernel: Dim
+    stride: int
+    dilation: int
+    before: Dim
+    after: Dim
+    count: Dim
+    """How many positions the window takes."""
+
+    def padded_index(self, position: Expr, tap: Expr) -> Expr:
+        return position * self.stride + tap * self.dilation
+
+    def index(self, position: Expr, tap: Expr) -> Expr:
+        """In the input; out of range in the padding."""
+        return self.padded_index(position, tap) - self.before
+
+
+def windows(
+    b: Builder,
+    x: Tensor,
+    kernel: Sequence[Dim],
+    *,
+    auto_pad: str = "NOTSET",
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    ceil_mode: int = 0,
+) -> list[Window]:
+    rank = len(kernel)
+    if x.rank != rank + 2:
+        b.check(False, "a window of {} does not fit an input of {}", kernel, x.shape)
+    if auto_pad not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ModelError(f"unknown auto_pad {auto_pad}")
+    ends = per_axis(None if auto_pad == "VALID" else pads, 2 * rank, 0, "pads")
+    steps, gaps = per_axis(strides, rank, 1, "strides"), per_axis(dilations, rank, 1, "dilations")
+    result = []
+    for axis, (size, taps, stride, gap) in enumerate(zip(x.shape[2:], kernel, steps, gaps)):
+        span, before, after = (taps - 1) * gap + 1, ends[axis], ends[rank + axis]
+        if auto_pad.startswith("SAME"):
+            count = (size + stride - 1) // stride
+            total = b.maximum((count - 1) * stride + span - size, 0)
+            before = (total + (auto_pad == "SAME_LOWER")) // 2
+            after = total - before
+        else:
+            room = size + before + after - span
+            count = (room + (stride - 1 if ceil_mode else 0)) // stride + 1
+            if ceil_mode:  # a last window that starts in the padding is dropped
+                count = b.minimum(count, (size + before + stride - 1) // stride)
+            b.check(count >= 0, "a window of {} does not fit an input of {}", kernel, x.shape)
+        result.append(Window(size, taps, stride, gap, b.resolve(before), b.resolve(after), count))
+    return result
+
+
+def padded(b: Builder, x: Tensor, geometry: Sequence[Window], value: Any = None) -> Tensor:
+    """The input with room for every window."""
+    after = [
+        b.maximum(
+            w.padded_index(b.literal(w.count - 1), b.literal(w.kernel - 1)) + 1 - w.before - w.size,
+            0,
+        )
+        for w in geometry
+    ]
+    return b.pad(x, [0, 0, *(w.before for w in geometry)], [0, 0, *after], value)

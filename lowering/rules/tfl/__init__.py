@@ -1,0 +1,1 @@
+"""The rules of TFLite's and Circle's ops."""

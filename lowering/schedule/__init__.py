@@ -1,0 +1,1 @@
+"""Schedules: from loop nests to tiled, vectorized, parallel kernels."""

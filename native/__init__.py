@@ -1,0 +1,1 @@
+"""Vector-stage IR to machine code, and the threads that run it."""

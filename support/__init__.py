@@ -1,0 +1,1 @@
+"""Errors, element types, the array attribute and workarounds for xDSL."""

@@ -1,0 +1,110 @@
+"""The attribute that holds weights: a numpy array, never copied, and hashed by identity."""
+
+import base64
+import math
+from collections.abc import Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.ir import Attribute, Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from lowerline.support import dtypes
+from lowerline.support.types import dtype_of, element_type, shape_of, tensor_type
+
+_SPELLED_OUT = 32  # arrays up to this size print as numbers
+_abbreviate = ContextVar("abbreviate", default=False)
+
+
+@contextmanager
+def abbreviated_weights() -> Generator[None]:
+    """Print large arrays as `elided`, for people to read."""
+    token = _abbreviate.set(True)
+    try:
+        yield
+    finally:
+        _abbreviate.reset(token)
+
+
+@irdl_attr_definition
+class ArrayData(Data[np.ndarray]):
+    """`#ll.array<tensor<2xf32> = [1.0, inf]>`, with the bytes in base64 for large arrays."""
+
+    name = "ll.array"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ArrayData) and other.data is self.data
+
+    def __hash__(self) -> int:
+        return id(self.data)
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> np.ndarray:
+        with parser.in_angle_brackets():
+            return parse_array(parser, parser.parse_type())
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_attribute(tensor_type(element_type(self.data.dtype), self.data.shape))
+            print_array(printer, self.data)
+
+
+def to_array(attribute: Attribute) -> np.ndarray:
+    """The contents of one of our arrays or of a builtin `dense<...>`."""
+    if isinstance(attribute, ArrayData):
+        return attribute.data
+    assert isinstance(attribute, DenseIntOrFPElementsAttr)
+    array = np.array(attribute.get_values()).astype(dtype_of(attribute.type))
+    return array.reshape(attribute.type.get_shape())
+
+
+def print_array(printer: Printer, array: np.ndarray) -> None:
+    """Print ` = ` and the elements, in row-major order."""
+    printer.print_string(" = ")
+    if array.size > _SPELLED_OUT and _abbreviate.get():
+        printer.print_string("elided")
+    elif array.dtype == dtypes.STRING:
+        with printer.in_square_brackets():
+            printer.print_list(array.flat, printer.print_string_literal)
+    elif array.size > _SPELLED_OUT:
+        printer.print_string(f'base64 "{base64.b64encode(array.tobytes()).decode()}"')
+    else:
+        wide = array.astype(dtypes.widened(array.dtype))
+        printer.print_string(f"[{', '.join(map(_spell, wide.flat))}]")
+
+
+def _spell(number: np.generic) -> str:
+    text = str(number).lower()
+    return text.replace("e", ".0e") if text[-1].isdigit() and "." not in text else text
+
+
+def parse_array(parser: AttrParser, type: Attribute) -> np.ndarray:
+    dtype, shape = dtype_of(type), [size or 0 for size in shape_of(type)]
+    parser.parse_punctuation("=")
+    if parser.parse_optional_keyword("elided"):
+        parser.raise_error("the weights were left out of this IR; save it with -o to keep them")
+    if parser.parse_optional_keyword("base64"):
+        array = np.frombuffer(base64.b64decode(parser.parse_str_literal()), dtype)
+    else:
+        items = parser.parse_comma_separated_list(
+            parser.Delimiter.SQUARE, lambda: _parse_element(parser, dtype)
+        )
+        array = np.array(items, dtypes.widened(dtype)).astype(dtype)
+    if array.size != math.prod(shape):
+        parser.raise_error(f"{type} needs {math.prod(shape)} elements, not {array.size}")
+    return array.reshape(shape)
+
+
+def _parse_element(parser: AttrParser, dtype: np.dtype) -> object:
+    if dtype == dtypes.STRING:
+        return parser.parse_str_literal()
+    if dtype == dtypes.BOOL:
+        return parser.parse_boolean()
+    negative = parser.parse_optional_punctuation("-")
+    word = parser.parse_optional_keyword("inf") or parser.parse_optional_keyword("nan")
+    number = float(word) if word else parser.parse_number()
+    return -number if negative else number

@@ -1,0 +1,80 @@
+"""Between Python values and attributes."""
+
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    DictionaryAttr,
+    FloatAttr,
+    IntegerAttr,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    f32,
+    f64,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute
+
+from lowerline.support.arrays import ArrayData, to_array
+from lowerline.support.types import element_type
+
+_LONG = 64  # longer lists of numbers are kept as arrays
+
+
+def to_attribute(value: Any) -> Attribute:
+    match value:
+        case Attribute():
+            return value
+        case None:
+            return UnitAttr()
+        case bool() | np.bool_():
+            return IntegerAttr(int(value), i1)
+        case int() | np.integer():
+            return IntegerAttr(int(value), i64)
+        case float() | np.floating():
+            with np.errstate(over="ignore"):
+                single = float(np.float32(value)) == float(value) or value != value
+            return FloatAttr(float(value), f32 if single else f64)
+        case str():
+            return StringAttr(value)
+        case bytes():
+            return BytesAttr(value)
+        case np.ndarray():
+            return ArrayData(value)
+        case np.dtype():
+            return element_type(value)
+        case dict():
+            return DictionaryAttr({key: to_attribute(item) for key, item in value.items()})
+    if len(value) > _LONG and all(type(item) is int for item in value):
+        return DenseArrayBase.from_list(i64, list(value))
+    return ArrayAttr([to_attribute(item) for item in value])
+
+
+def from_attribute(attribute: Attribute) -> Any:
+    """Numbers, strings, lists, dicts and arrays. Types stay as they are."""
+    match attribute:
+        case IntegerAttr():
+            return bool(attribute.value.data) if attribute.type == i1 else attribute.value.data
+        case FloatAttr():
+            return attribute.value.data
+        case StringAttr() | BytesAttr():
+            return attribute.data
+        case SymbolRefAttr():
+            return attribute.root_reference.data
+        case ArrayAttr():
+            return [from_attribute(item) for item in attribute.data]
+        case DenseArrayBase():
+            return list(attribute.iter_values())
+        case DictionaryAttr():
+            return {key: from_attribute(item) for key, item in attribute.data.items()}
+        case ArrayData() | DenseIntOrFPElementsAttr():
+            return to_array(attribute)
+        case UnitAttr():
+            return None
+    return attribute

@@ -1,0 +1,46 @@
+"""Everything that a model, an input or a file can cause."""
+
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+
+
+class Error(Exception):
+    """The base of every error that lowerline raises."""
+
+
+class ModelError(Error):
+    """A model or IR file cannot be read, or means nothing."""
+
+
+class UnsupportedOpError(Error):
+    """A model uses ops that have no rule."""
+
+
+class InputError(Error):
+    """A feed, an output buffer or an option does not fit the model."""
+
+
+class RunError(Error):
+    """A check in the compiled model failed."""
+
+
+class AssumptionFailed(RunError):
+    """The sizes break what the fast variant of a model assumed; the general variant copes."""
+
+
+@contextmanager
+def in_file(source: str | None) -> Generator[None]:
+    """Put the name of the model's file in front of errors."""
+    try:
+        yield
+    except Error as error:
+        if source and not str(error).startswith(source):
+            error.args = (f"{source}: {error}",)
+        raise
+
+
+def failed_check(message: str, values: Iterable[object], assumption: bool) -> RunError:
+    """The error of an `ll.check`."""
+    pieces = message.split("{}")
+    text = "".join(f"{piece}{value}" for piece, value in zip(pieces[:-1], values)) + pieces[-1]
+    return (AssumptionFailed if assumption else RunError)(text)

@@ -1,0 +1,37 @@
+"""What a model takes and gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowerline.support.dtypes import NAMES
+
+Shape = list[int | str | None]
+"""A size is a number, the name of a dynamic dimension, or None for one without a name."""
+
+
+@dataclass(frozen=True)
+class Port:
+    """One input or output, with the fields of ONNX Runtime's NodeArg."""
+
+    name: str
+    dtype: np.dtype | None
+    shape: Shape | None
+    """None where not even the rank is known."""
+    containers: tuple[str, ...] = ()
+    """What holds the tensors, outermost first: "optional", "seq", or "map:" and a key type."""
+
+    @property
+    def type(self) -> str:
+        text = f"tensor({'undefined' if self.dtype is None else NAMES[self.dtype]})"
+        for container in reversed(self.containers):
+            kind, _, key = container.partition(":")
+            text = f"{kind}({key},{text})" if key else f"{kind}({text})"
+        return text
+
+
+def format_shape(shape: object) -> str:
+    """Sizes as in messages: `2x?x3`."""
+    assert isinstance(shape, list | tuple)
+    sizes = [str(size) if isinstance(size, int | str | np.integer) else "?" for size in shape]
+    return "x".join(sizes) or "a scalar"

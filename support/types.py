@@ -1,0 +1,101 @@
+"""Between numpy dtypes and xDSL types."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    Signedness,
+    TensorType,
+    VectorType,
+)
+from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+
+from lowerline.support import dtypes
+from lowerline.support.errors import ModelError
+
+INDEX = IndexType()
+
+
+@irdl_attr_definition
+class StringType(ParametrizedAttribute, TypeAttribute):
+    name = "ll.string"
+
+
+def _integer(dtype: np.dtype) -> IntegerType:
+    low, high = dtypes.integer_range(dtype)
+    signedness = Signedness.UNSIGNED if dtypes.is_unsigned(dtype) else Signedness.SIGNLESS
+    return IntegerType((high - low).bit_length(), signedness)
+
+
+_ELEMENTS: dict[np.dtype, Attribute] = {
+    dtypes.BOOL: builtin.i1,
+    dtypes.STRING: StringType(),
+    dtypes.F16: builtin.f16,
+    dtypes.F32: builtin.f32,
+    dtypes.F64: builtin.f64,
+    dtypes.BF16: builtin.bf16,
+    dtypes.BY_NAME["float8e4m3fn"]: builtin.f8E4M3FN,
+    dtypes.BY_NAME["float8e4m3fnuz"]: builtin.f8E4M3FNUZ,
+    dtypes.BY_NAME["float8e5m2"]: builtin.f8E5M2,
+    dtypes.BY_NAME["float8e5m2fnuz"]: builtin.f8E5M2FNUZ,
+    dtypes.BY_NAME["float8e8m0"]: builtin.f8E8M0FNU,
+    dtypes.BY_NAME["float6e2m3"]: builtin.f6E2M3FN,
+    dtypes.BY_NAME["float6e3m2"]: builtin.f6E3M2FN,
+    dtypes.BY_NAME["float4e2m1"]: builtin.f4E2M1FN,
+    **{dtype: _integer(dtype) for dtype in dtypes.NAMES if dtypes.is_integer(dtype)},
+}
+_DTYPES = {element: dtype for dtype, element in _ELEMENTS.items()} | {INDEX: dtypes.I64}
+
+
+def element_type(dtype: np.dtype) -> Attribute:
+    """The exact type, as the source dialects have it."""
+    return _ELEMENTS[dtype]
+
+
+@cache
+def storage_type(dtype: np.dtype) -> Attribute:
+    return _ELEMENTS[dtypes.storage(dtype)]
+
+
+def dtype_of(type: Attribute) -> np.dtype:
+    """The dtype of a scalar type, or of a container's elements."""
+    if isinstance(type, TensorType | MemRefType | VectorType | builtin.UnrankedTensorType):
+        type = type.element_type
+    if (dtype := _DTYPES.get(type)) is None:
+        raise ModelError(f"element type {type} is not supported")
+    return dtype
+
+
+def shape_of(type: Attribute) -> tuple[int | None, ...]:
+    """The sizes of a ranked type, with None for the dynamic ones."""
+    assert isinstance(type, TensorType | MemRefType | VectorType)
+    return tuple(None if size.data == DYNAMIC_INDEX else size.data for size in type.shape.data)
+
+
+def static_sizes(shape: Sequence[object]) -> tuple[int, ...]:
+    """The shape as xDSL spells it: whatever is not an int is dynamic."""
+    return tuple(size if isinstance(size, int) else DYNAMIC_INDEX for size in shape)
+
+
+@cache
+def _shaped(kind: type, element: Attribute, sizes: tuple[int, ...]) -> Attribute:
+    return kind(element, sizes)
+
+
+def tensor_type(element: Attribute, shape: Sequence[object]) -> Attribute:
+    return _shaped(TensorType, element, static_sizes(shape))
+
+
+def memref_type(element: Attribute, shape: Sequence[object]) -> Attribute:
+    return _shaped(MemRefType, element, static_sizes(shape))
+
+
+def vector_type(element: Attribute, lanes: int) -> Attribute:
+    return _shaped(VectorType, element, (lanes,))

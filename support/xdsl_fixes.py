@@ -1,0 +1,89 @@
+"""Every workaround for xDSL 0.75. Importing this module applies them."""
+
+import re
+from typing import Any, NoReturn
+
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import VectorType, i1
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from lowerline.support.locations import describe, origin
+
+
+def hint(value: SSAValue, name: str) -> None:
+    """Name a value after a tensor, as far as xDSL allows: it refuses `/a/b` and drops `_0`."""
+    text = re.sub(r"_(\d+)$", r".\1", re.sub(r"[^A-Za-z0-9_.]+", "_", name).strip("_"))
+    value.name_hint = text if re.match(r"[A-Za-z]", text) else f"v{text}"
+
+
+def _emit_error(self: Operation, message: str, underlying_error: Exception) -> NoReturn:
+    """Name the op, where xDSL prints the whole module."""
+    raise VerifyException(f"{describe(*origin(self))}: {underlying_error}") from underlying_error
+
+
+def _mask_type(type: Attribute) -> Attribute:
+    return VectorType(i1, type.get_shape()) if isinstance(type, VectorType) else i1
+
+
+def _allow_vectors(op_class: Any) -> None:
+    """xDSL verifies casts, comparisons and selects on scalars only."""
+    on_scalars = op_class.verify_
+
+    def verify(self: Operation) -> None:
+        types = (*self.operand_types, *self.result_types)
+        if not isinstance(types[0], VectorType):
+            return on_scalars(self)
+        if len({_mask_type(type) for type in types}) > 1:
+            raise VerifyException("operands and result must have the same number of lanes")
+
+    op_class.verify_ = verify
+
+
+def _parse_comparisons(op_class: Any) -> None:
+    """A comparison of vectors gives a vector."""
+    on_scalars = op_class.parse
+
+    def parse(parser: Parser) -> Operation:
+        op = on_scalars(parser)
+        op.results[0]._type = _mask_type(op.operands[0].type)
+        return op
+
+    op_class.parse = staticmethod(parse)
+
+
+def _print_select(self: arith.SelectOp, printer: Printer) -> None:
+    printer.print_string(" ")
+    printer.print_list(self.operands, printer.print_operand)
+    printer.print_string(" : ")
+    if self.cond.type != i1:
+        printer.print_string(f"{self.cond.type}, ")
+    printer.print_attribute(self.result.type)
+
+
+def _parse_select(parser: Parser) -> arith.SelectOp:
+    operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+    parser.parse_punctuation(":")
+    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+    return arith.SelectOp.create(operands=operands, result_types=types[-1:])
+
+
+def _verify_reshape(self: tensor.ReshapeOp) -> None:
+    """xDSL's own check refuses valid dynamic shapes."""
+    self.get_irdl_definition().verify(self)
+
+
+Operation.emit_error = _emit_error
+arith.SelectOp.print = _print_select
+arith.SelectOp.parse = staticmethod(_parse_select)  # pyright: ignore[reportAttributeAccessIssue]
+tensor.ReshapeOp.verify_ = _verify_reshape
+for _comparison in (arith.CmpfOp, arith.CmpiOp):
+    _parse_comparisons(_comparison)
+for _op in (
+    *(arith.CmpfOp, arith.CmpiOp, arith.SelectOp, arith.IndexCastOp),
+    *(arith.FPToSIOp, arith.FPToUIOp, arith.SIToFPOp, arith.UIToFPOp),
+    *(arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp),
+):
+    _allow_vectors(_op)

@@ -1,0 +1,216 @@
+"""`opt-tool`: xdsl-opt, with models as input, lowering by stage, and running."""
+
+import argparse
+import dataclasses
+import os
+import sys
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import PassPipeline
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from lowerline.compiler import Compiler
+from lowerline.dialects import signature
+from lowerline.dialects.context import DIALECTS
+from lowerline.importers import checked, import_model, mlir
+from lowerline.lowering import pipeline, registry, select
+from lowerline.session import available_cores, checked_feeds
+from lowerline.support.arrays import abbreviated_weights
+from lowerline.support.errors import Error, InputError, ModelError, in_file
+from lowerline.support.files import replacing
+from lowerline.support.progress import Progress
+from lowerline.tools import feeds
+from lowerline.variants import Variants
+
+
+class OptTool(xDSLOptMain):
+    def register_all_dialects(self) -> None:
+        super().register_all_dialects()
+        for name, load in DIALECTS.items():
+            self.ctx.register_dialect(name, load)
+
+    def register_all_passes(self) -> None:
+        super().register_all_passes()
+        for pass_class in pipeline.PASSES:
+            self.register_pass(pass_class.name, lambda known=pass_class: known)
+
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        for action in arg_parser._actions:
+            if action.dest == "passes":
+                action.help = "passes to run, separated by commas; see --list-passes"
+
+        def group(title: str) -> Any:
+            return arg_parser.add_argument_group(title).add_argument
+
+        add = group("lowering")
+        add("--lower", dest="stage", action="store_const", const="loops", help="lower to loops")
+        add("--lower-to", dest="stage", choices=[*pipeline.STAGES, "llvm"], help="lower to a stage")
+        add(
+            "--shape",
+            action="append",
+            default=[],
+            metavar="NAME=1x3x8",
+            help="set an input's shape",
+        )
+        add("--signature", metavar="NAME", help="pick a signature or function")
+        add(
+            "--fetch", action="append", metavar="NAME", help="return this tensor, even an inner one"
+        )
+        add("--no-optimize", action="store_true", help="only the passes that are needed to run")
+        add = group("running")
+        add("--run", action="store_true", help="run the IR as the passes left it")
+        add("--backend", choices=["interp", "interp-loops", "native"], default="interp")
+        add("--threads", type=int, default=0, help="for the native backend")
+        add("--input", action="append", default=[], metavar="NAME=VALUE", help=".npy, .pb or JSON")
+        add("--inputs", metavar="FILE.npz", help="take inputs from an archive")
+        add("--random-inputs", action="store_true", help="make up the inputs that are not given")
+        add("--save", metavar="FILE.npz", help="save the results")
+        add = group("listing")
+        add("--list-ops", action="store_true", help="list the ops that have rules")
+        add("--list-passes", action="store_true", help="list the passes")
+
+    def setup_pipeline(self) -> None:
+        try:
+            super().setup_pipeline()
+        except ValueError as error:
+            raise InputError(f"{error}; see --list-passes") from error
+
+    def run(self) -> None:
+        if self.args.list_ops:
+            return _list_ops()
+        if self.args.list_passes:
+            return self._list_passes()
+        printed = []
+        with in_file(self.args.input_file):
+            for first_line, text in self._chunks():
+                try:
+                    printed.append(self._process(self._read(text, first_line)))
+                except (Error, DiagnosticException) as error:
+                    if not (self.args.verify_diagnostics or self.args.parsing_diagnostics):
+                        raise ModelError(str(error)) from error
+                    printed.append(f"error: {error}\n")
+        target = self.args.output_file
+        with replacing(target, "w") if target else nullcontext(sys.stdout) as stream:
+            stream.write("// -----\n".join(printed))
+
+    def _list_passes(self) -> None:
+        for pass_class in pipeline.PASSES:
+            print(f"{pass_class.name:28}{(pass_class.__doc__ or '').splitlines()[0]}")
+        ours = {pass_class.name for pass_class in pipeline.PASSES}
+        print("\nFrom xDSL and plug-ins:", *sorted(self.available_passes.keys() - ours), sep="\n")
+
+    def _chunks(self) -> Iterator[tuple[int, bytes | None]]:
+        """The pieces of an IR file with their first lines, or None for a model."""
+        path = self.args.input_file
+        if path not in (None, "-") and Path(path).suffix.lower() != ".mlir":
+            yield 1, None
+            return
+        text, line = sys.stdin.buffer.read() if path in (None, "-") else Path(path).read_bytes(), 1
+        for chunk in text.split(b"// -----") if self.args.split_input_file else [text]:
+            yield line, chunk
+            line += chunk.count(b"\n")
+
+    def _read(self, text: bytes | None, first_line: int) -> ModuleOp:
+        with pipeline.compiling():
+            if text is None:
+                return import_model(self.args.input_file)
+            return checked(lambda: mlir.parse(text, self.ctx, first_line))
+
+    def _process(self, module: ModuleOp) -> str:
+        args = self.args
+        if args.signature or args.fetch or args.shape or args.run:
+            function = select.select_function(module, args.signature)
+            if args.fetch:
+                select.select_outputs(function, args.fetch)
+            if args.shape and pipeline.stage_of(module) != "onnx":
+                raise InputError("the inputs of IR that is lowered already cannot change")
+            for name, shape in (feeds.assignment(text, "--shape") for text in args.shape):
+                ports = signature.inputs_of(function)
+                select.set_inputs(
+                    function, select.with_shape(ports, name, feeds.parse_shape(shape))
+                )
+        if args.run:
+            return self._execute(module)
+        self._transform(module)
+        if args.stage == "llvm":
+            from lowerline.native.llvm import translate
+
+            return translate(module).text
+        args.print_debuginfo |= bool(args.output_file)  # saved IR keeps its nodes' names
+        with nullcontext() if args.output_file else abbreviated_weights(), pipeline.compiling():
+            return self.output_resulting_program(module)
+
+    def _transform(self, module: ModuleOp) -> None:
+        """Run the passes of -p, then those that lead to the stage."""
+        with pipeline.compiling(), abbreviated_weights(), Progress() as progress:
+            self._apply(module, self.pipeline, progress)
+            if stage := self.args.stage:
+                for function in signature.public_functions(module):
+                    select.prune(function)
+                start, end = pipeline.stage_of(module), "vector" if stage == "llvm" else stage
+                steps = tuple(pipeline.passes(start, end, not self.args.no_optimize))
+                self._apply(module, dataclasses.replace(self.pipeline, passes=steps), progress)
+
+    def _apply(self, module: ModuleOp, passes: PassPipeline, progress: Progress) -> None:
+        def between(previous: Any, module: ModuleOp, following: Any) -> None:
+            if passes.callback:
+                passes.callback(previous, module, following)
+            progress.step(following.name if following else "printing")
+
+        if passes.passes:
+            dataclasses.replace(passes, callback=between).apply(self.ctx, module)
+
+    def _execute(self, module: ModuleOp) -> str:
+        args = self.args
+        threads = args.threads or available_cores()
+        compiler = Compiler(module, args.backend, threads, not args.no_optimize, self._transform)
+        interface = compiler.interface(None, None)
+        given = feeds.read_archive(args.inputs) if args.inputs else {}
+        for name, text in (feeds.assignment(text, "--input") for text in args.input):
+            given[name] = feeds.read_input(text)
+        if args.random_inputs:
+            given |= feeds.random_inputs([x for x in interface.inputs if x.name not in given])
+        ports, values = checked_feeds(interface.inputs, interface.defaults, given)
+        outputs, results = Variants(compiler).run(ports, values)
+        names = [port.name for port in outputs]
+        if args.save:
+            _save(args.save, names, results)
+        return "".join(f"{feeds.format_result(*pair)}\n" for pair in zip(names, results))
+
+
+def _save(path: str, names: Sequence[str], results: Sequence[Any]) -> None:
+    """As `np.savez` does, which cannot take every name."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, result in dict(zip(names, results)).items():
+            if not isinstance(result, np.ndarray):
+                raise InputError(f'--save takes tensors, and the output "{name}" is none')
+            plain = result.astype(str if result.dtype == object else result.dtype)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, plain, allow_pickle=False)
+
+
+def _list_ops() -> None:
+    for domain, name, rules in registry.registered():
+        print(f"{domain:26}{name}{'  (host)' if any(rule.host for rule in rules) else ''}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        OptTool("Import, lower and run neural networks.", arguments).run()
+        sys.stdout.flush()
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}")
+    except (Error, ArgSpecParseError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
