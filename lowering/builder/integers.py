@@ -22,7 +22,7 @@ from lowerline.lowering.builder.expr import (
 from lowerline.support.dtypes import BOOL, I64
 
 Terms = dict[tuple[Expr, ...], int]
-_MOST_TERMS = 64  # larger products are not multiplied out
+_MOST_TERMS, _HIGHEST_DEGREE = 256, 16  # larger products are not multiplied out
 
 
 def terms(x: Expr) -> Terms:
@@ -78,7 +78,8 @@ def subtract(a: Expr, b: Expr) -> Expr:
 
 def multiply(a: Expr, b: Expr) -> Expr:
     left, right = terms(a), terms(b)
-    if min(len(left), len(right)) > 1 and len(left) * len(right) > _MOST_TERMS:
+    degrees = [max(map(len, parts), default=0) for parts in (left, right)]
+    if all(degrees) and (len(left) * len(right) > _MOST_TERMS or sum(degrees) > _HIGHEST_DEGREE):
         return atom("mul", (a, b), *INT64_RANGE)
     total: Terms = {}
     for m, c in left.items():
