@@ -5,8 +5,11 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.operands import check_choice
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, I64, U64
 
@@ -50,8 +53,12 @@ def _integer_power(b: Builder, base: Expr, exponent: Expr) -> Expr:
 def _power(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     if dtypes.is_integer(x.dtype) and dtypes.is_integer(y.dtype):
         return b.map(lambda u, v: _integer_power(b, u, v), x, y)
-    exact = dtypes.is_float(x.dtype) and y.dtype.itemsize <= x.dtype.itemsize
-    dtype = dtypes.widened(x.dtype) if exact or y.array is not None and x.dtype.kind == "f" else F64
+    dtype = dtypes.widened(x.dtype)
+    # An exponent that gets rounded may lose its parity, and the result its sign.
+    fits = np.can_cast(dtypes.widened(y.dtype), dtype) or (
+        y.array is not None and np.array_equal(y.array.astype(dtype), y.array)
+    )
+    dtype = dtype if fits and dtypes.is_float(dtype) else F64
     return b.map(lambda u, v: (u.cast(dtype) ** v.cast(dtype)).cast(x.dtype), x, y)
 
 
@@ -79,8 +86,26 @@ _binary("Pow", _power)
 
 @rule("Mod")
 def mod(b: Builder, x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
+    check_choice("fmod", fmod, 0, 1)
     check_divisor(b, y)
-    return x.fmod(y) if fmod else x % y
+    if fmod:
+        return x.fmod(y)
+    return b.map(lambda u, v: (u % v).copysign(v), x, y) if dtypes.is_float(x.dtype) else x % y
+
+
+@rule("BitShift")
+def bit_shift(b: Builder, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
+    check_choice("direction", direction, "LEFT", "RIGHT")
+    last = 8 * x.dtype.itemsize - 1
+
+    def element(v: Expr, amount: Expr) -> Expr:
+        inside = (amount >= 0) & (amount <= last)
+        amount = b.select(inside, amount, last)  # a CPU would take it modulo the width
+        if direction == "RIGHT" and not dtypes.is_unsigned(x.dtype):
+            return v >> amount
+        return b.select(inside, v << amount if direction == "LEFT" else v >> amount, 0)
+
+    return b.map(element, x, y)
 
 
 @rule("Sum")

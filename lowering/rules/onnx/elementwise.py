@@ -1,7 +1,8 @@
 """Functions of one element."""
 
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
@@ -37,10 +38,35 @@ _exact("BitwiseNot", operator.invert)
 _exact("Reciprocal", lambda x: 1 / x)
 
 
+@rule("Sign")
+def sign(b: Builder, x: Tensor) -> Tensor:
+    return b.map(lambda v: b.select(v > 0, 1, b.select(v < 0, -1, v)), x)
+
+
+@rule("IsInf")
+def is_inf(b: Builder, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    negative, positive = bool(detect_negative), bool(detect_positive)
+    return b.map(lambda v: (v == -math.inf) & negative | (v == math.inf) & positive, x)
+
+
+@rule("ImageScaler")
+def image_scaler(
+    b: Builder, x: Tensor, *, scale: float = 1.0, bias: Sequence[float] | None = None
+) -> Tensor:
+    if not bias:
+        return x * scale
+    b.check(x.shape[1] == len(bias), "{} biases do not fit {} channels", len(bias), x.shape[1])
+    shift = b.reshape(b.constant(list(bias), x.dtype), [len(bias), *[1] * (x.rank - 2)])
+    return b.map(lambda v, c: v * scale + c, x, shift)
+
+
 @rule("Clip")
 def clip_by_attributes(
     b: Builder, x: Tensor, *, min: float | None = None, max: float | None = None
 ) -> Tensor:
+    if dtypes.is_integer(x.dtype):  # the bounds are floats, and may lie outside the type
+        low, high = dtypes.integer_range(x.dtype)
+        min, max = (n if n is None else int(sorted([low, n, high])[1]) for n in (min, max))
     return b.map(lambda v: _clipped(b, v, min, max), x)
 
 

@@ -5,20 +5,6 @@ from lowerline.lowering.registry import rule
 from lowerline.support import dtypes
 
 
-def softmax_axes(b: Builder, x: Tensor, axis: int | None) -> list[int]:
-    """Before opset 13, all axes from `axis` on count as one."""
-    if b.opset >= 13:
-        return [x.axis(-1 if axis is None else axis)]
-    return list(range(x.axis(min(1, x.rank - 1) if axis is None else axis), x.rank))
-
-
-@rule("Softmax")
-def softmax(b: Builder, x: Tensor, *, axis: int | None = None) -> Tensor:
-    axes, wide = softmax_axes(b, x, axis), x.cast(dtypes.widened(x.dtype))
-    e = b.map(lambda v, top: (v - top).exp(), wide, b.max(wide, axes, keepdims=True))
-    return b.map(lambda v, s: (v * s).cast(x.dtype), e, 1 / b.sum(e, axes, keepdims=True))
-
-
 @rule("LayerNormalization")
 def layer_normalization(
     b: Builder,
