@@ -1,0 +1,213 @@
+"""OpenVINO IR: versions 10 and 11, and the Input, Gather and Concat layers of version 2."""
+
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Region
+
+from lowerline.dialects import signature, source
+from lowerline.dialects.ov import OPS, Custom
+from lowerline.importers import openvino_tensors as tensors
+from lowerline.importers.graph import Graph
+from lowerline.importers.openvino_xml import Layer, in_order, layers_of, names_in, parse, required
+from lowerline.support.attributes import to_attribute
+from lowerline.support.errors import ModelError
+from lowerline.support.ports import Port
+
+_CLASSES = {name.lower(): op_class for (_, name), op_class in OPS.items()}
+_VERSION_2 = {"Gather": _CLASSES["legacygather"], "Concat": _CLASSES["concat"]}
+
+
+def read(path: Path) -> ModuleOp:
+    net = parse(path)
+    if net.tag.lower() != "net":
+        raise ModelError(f"not OpenVINO IR: the root element is <{net.tag}>, not <net>")
+    if (version := required(net, "version")) not in ("2", "10", "11"):
+        raise ModelError(f"IR version {version} is not supported; versions 2, 10 and 11 are")
+    function = _Network(net, tensors.Weights(path), is_legacy=version == "2").function()
+    metadata = {"graph_name": net.get("name") or net.get("Name", "")}
+    return ModuleOp([function], {signature.METADATA: to_attribute(metadata)})
+
+
+@contextmanager
+def _about(layer: Layer) -> Generator[None]:
+    try:
+        yield
+    except (ModelError, ValueError) as error:
+        raise ModelError(f'layer "{layer.name}" ({layer.type}): {error}') from error
+
+
+def _integer(text: str) -> int:
+    return text.lower() == "true" if text.lower() in ("true", "false") else int(text)
+
+
+def _list_of(item: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    return lambda text: [item(part.strip()) for part in text.split(",") if part.strip()]
+
+
+_PARSERS: list[tuple[object, Callable[[str], Any]]] = [
+    (source.INT, _integer),
+    (source.FLOAT, float),
+    (source.STRING, str),
+    (source.TYPE, tensors.element_type),
+    (source.INTS, _list_of(_integer)),
+    (source.FLOATS, _list_of(float)),
+    (source.STRINGS, _list_of(str)),
+]
+
+
+def _guess(text: str) -> Any:
+    """An attribute of an op that has no declaration: a number, a list of numbers, or text."""
+    for parser in (_integer, float, _list_of(_integer), _list_of(float)):
+        with suppress(ValueError):
+            return parser(text)
+    return text
+
+
+def _attributes(layer: Layer, op_class: type[source.SourceOp]) -> dict[str, Any]:
+    given = {key.rpartition(".")[2].replace("-", "_"): x for key, x in layer.data.attrib.items()}
+    if op_class is Custom:
+        return {key: _guess(text) for key, text in given.items()} | {"op_type": layer.type}
+    declared = op_class.get_irdl_definition().properties
+    if "version" in declared:  # each layer has its own, so the module cannot hold it
+        given["version"] = required(layer.element, "version").removeprefix("opset")
+    if unknown := [key for key in given if key not in declared]:
+        raise ModelError(f'unknown attribute "{unknown[0]}"')
+    return {
+        key: next(parser for kind, parser in _PARSERS if kind == declared[key].constr)(text)
+        for key, text in given.items()
+    }
+
+
+def _name(layer: Layer, port: str) -> str:
+    """One of a tensor's names; the layer's name is preferred, and stands in if there is none."""
+    if names := names_in(layer.outputs[port].get("names", "")):
+        return layer.name if layer.name in names else names[0]
+    position = list(layer.outputs).index(port)
+    return layer.name if len(layer.outputs) == 1 else f"{layer.name}.{position}"
+
+
+class _Network:
+    """The whole model, or the body of a loop or branch."""
+
+    def __init__(self, net: Element, weights: tensors.Weights, is_legacy: bool = False) -> None:
+        self.weights, self.is_legacy = weights, is_legacy
+        self.layers = layers_of(net)
+        self.precision = net.get("precision", "FP32")
+        kind = "Input" if is_legacy else "Parameter"
+        self.parameters = [layer for layer in self.layers if layer.type == kind]
+        self.results = [layer for layer in self.layers if layer.type == "Result"]
+        self.names: dict[tuple[Layer, str], str] = {}
+        taken = {""}
+        for layer in dict.fromkeys(self.parameters + self.layers):
+            for port in layer.outputs:
+                name = _name(layer, port)
+                while name in taken:
+                    name += f"#{layer.id}"
+                taken.add(self.names.setdefault((layer, port), name))
+        self.graph = Graph([self.input(layer) for layer in self.parameters])
+        ends = {*self.parameters, *self.results}
+        for layer in in_order(self.layers):
+            if layer not in ends:
+                with _about(layer):
+                    self.add(layer)
+
+    def input(self, layer: Layer) -> Port:
+        with _about(layer):
+            ((id, port),) = layer.outputs.items()
+            precision = port.get("precision") or layer.element.get("precision", self.precision)
+            type = layer.data.get("element_type", precision)
+            dtype = None if type in ("dynamic", "undefined") else tensors.element_type(type)
+            shape = tensors.shape(layer.data.get("shape", _dims(port)))
+        return Port(self.names[layer, id], dtype, shape)
+
+    def add(self, layer: Layer) -> None:
+        outputs = [self.names[layer, port] for port in layer.outputs]
+        if layer.type == "Const" and not self.is_legacy:
+            type, shape = (required(layer.data, key) for key in ("element_type", "shape"))
+            offset, size = (int(required(layer.data, key)) for key in ("offset", "size"))
+            (name,) = outputs
+            self.graph.constant(name, self.weights.array(type, shape, offset, size))
+            return
+        known = _VERSION_2.get(layer.type) if self.is_legacy else _CLASSES.get(layer.type.lower())
+        op_class = known or Custom
+        attributes, regions = _attributes(layer, op_class), []
+        if self.is_legacy and not known:  # today's op of that name takes other inputs
+            attributes["op_domain"] = "ov.v2"
+        for name in known.GRAPHS.split() if known else ():
+            region, wiring = self.body(layer, name)
+            attributes |= wiring
+            regions.append(region)
+        inputs = [self.names[layer.sources[port]] for port in layer.inputs]
+        self.graph.node(op_class, layer.name, inputs, outputs, attributes, regions).verify(False)
+
+    def body(self, layer: Layer, name: str) -> tuple[Region, dict[str, Any]]:
+        """A subgraph, and its port map as lists: see the rules of If and Loop."""
+        prefix = name.removesuffix("body")
+        net, port_map = layer.element.find(name), layer.element.find(f"{prefix}port_map")
+        if net is None or port_map is None:
+            raise ModelError(f"<{name}> or <{prefix}port_map> is missing")
+        body = _Network(net, self.weights)
+        parameters, results = ([x.id for x in xs] for xs in (body.parameters, body.results))
+        feeds = {required(x, "internal_layer_id"): x for x in port_map.iterfind("input")}
+        takes = {int(required(x, "external_port_id")): x for x in port_map.iterfind("output")}
+        if loose := [x.name for x in body.parameters if x.id not in feeds]:
+            raise ModelError(f'the port map leaves out the parameter "{loose[0]}"')
+        inputs, ports = [feeds[id] for id in parameters], ["-1", *layer.inputs]
+        outputs = [takes[port] for port in sorted(takes) if port >= 0]
+        wiring: dict[str, Any] = {
+            f"{prefix}inputs": [ports.index(required(x, "external_port_id")) - 1 for x in inputs],
+            f"{prefix}outputs": [results.index(required(x, "internal_layer_id")) for x in outputs],
+        }
+        if not prefix:
+            edges = layer.element.iterfind("back_edges/edge")
+            back = {required(x, "to-layer"): results.index(required(x, "from-layer")) for x in edges}
+            wiring["back_edges"] = [back.get(id, -1) for id in parameters]
+            wiring["slices"], wiring["concatenations"] = _parts(inputs), _parts(outputs)
+            if -1 in takes:
+                wiring["condition"] = results.index(required(takes[-1], "internal_layer_id"))
+        return body.graph.subgraph([body.names[_fed(x)] for x in body.results]), wiring
+
+    def function(self) -> func.FuncOp:
+        if self.is_legacy:  # the outputs are what nothing reads
+            used = {end for layer in self.layers for end in layer.sources.values()}
+            ends = [("", end) for end in self.names if end not in used]
+        else:
+            ends = [(x.element.get("output_names", ""), _fed(x)) for x in self.results]
+        if not ends:
+            raise ModelError("the model has no outputs")
+        ports = []
+        for names, (layer, id) in ends:
+            port, dtype = layer.outputs[id], None
+            with suppress(ModelError):  # only a declaration: the computed type wins
+                dtype = tensors.element_type(port.get("precision", ""))
+            name = next(iter(names_in(names)), self.names[layer, id])
+            # A scalar and a tensor of unknown rank are written alike.
+            ports.append(Port(name, dtype, tensors.shape(_dims(port)) or None))
+        return self.graph.function("main", ports, [self.names[end] for _, end in ends])
+
+
+def _dims(port: Element) -> str:
+    return ",".join(dim.text or "?" for dim in port.iterfind("dim"))
+
+
+def _fed(result: Layer) -> tuple[Layer, str]:
+    with _about(result):
+        (end,) = result.sources.values()
+    return end
+
+
+def _parts(entries: list[Element]) -> list[int]:
+    """Five numbers for each port that is cut along an axis: which, axis, start, stride, size."""
+    defaults = {"axis": 0, "start": 0, "stride": 1, "part_size": 1}
+    return [
+        number
+        for position, entry in enumerate(entries)
+        if "axis" in entry.attrib
+        for number in (position, *(int(entry.get(key, x)) for key, x in defaults.items()))
+    ]

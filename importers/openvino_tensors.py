@@ -1,0 +1,79 @@
+"""OpenVINO's element types, shapes and weights, as numpy's."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from lowerline.support import dtypes
+from lowerline.support.errors import ModelError
+from lowerline.support.ports import Shape, format_shape
+
+_TYPES = {
+    **{f"{kind[0]}{n}": f"{kind}{n}" for kind in ("int", "uint") for n in (2, 4, 8, 16, 32, 64)},
+    **dict.fromkeys(("f16", "fp16"), "float16"),
+    **dict.fromkeys(("f32", "fp32"), "float"),
+    **dict.fromkeys(("f64", "fp64"), "double"),
+    **dict.fromkeys(("boolean", "bool"), "bool"),
+    "bf16": "bfloat16",
+    "f4e2m1": "float4e2m1",
+    "f8e4m3": "float8e4m3fn",
+    "f8e5m2": "float8e5m2",
+    "f8e8m0": "float8e8m0",
+}
+_PACKED_BITS = {"i4": 4, "u4": 4, "f4e2m1": 4, "u2": 2}
+
+
+def element_type(name: str) -> np.dtype:
+    """From an `element_type` or a `precision`."""
+    if name.lower() not in _TYPES:
+        raise ModelError(f'the element type "{name}" is not supported')
+    return dtypes.BY_NAME[_TYPES[name.lower()]]
+
+
+def shape(text: str) -> Shape | None:
+    """`?`, `-1` and a range such as `1..8` are dynamic sizes; `...` is an unknown rank."""
+    if text.strip() == "...":
+        return None
+    sizes = [size.strip() for size in text.split(",")] if text.strip() else []
+    return [None if size in ("?", "-1") or ".." in size else _size(size) for size in sizes]
+
+
+def _size(text: str) -> int:
+    if not text.isdecimal():
+        raise ModelError(f'"{text}" is not a size')
+    return int(text)
+
+
+class Weights:
+    """The .bin file beside a model, mapped when the first constant needs it."""
+
+    def __init__(self, model: Path) -> None:
+        self.path = model.with_suffix(".bin")
+
+    @cached_property
+    def _bytes(self) -> np.ndarray:
+        path = self.path.resolve()
+        if not path.is_relative_to(self.path.parent.resolve()):
+            raise ModelError(f"the weights in {self.path.name} lie outside the model's folder")
+        if not path.is_file():
+            raise ModelError(f"the weights file {self.path.name} is missing")
+        return np.asarray(np.memmap(path, "u1", "r")) if path.stat().st_size else np.empty(0, "u1")
+
+    def array(self, type: str, dims: str, offset: int, size: int) -> np.ndarray:
+        dtype = element_type(type)
+        sizes = [_size(size.strip()) for size in dims.split(",") if dims.strip()]
+        count, bits = math.prod(sizes), _PACKED_BITS.get(type.lower(), 8 * dtype.itemsize)
+        if not count:
+            return np.empty(sizes, dtype)
+        if size < (needed := (count * bits + 7) // 8):
+            raise ModelError(f"{size} bytes are too few for {format_shape(sizes)} of {type}")
+        if not 0 <= offset <= len(self._bytes) - needed:
+            raise ModelError(f"{needed} bytes at offset {offset} lie outside {self.path.name}")
+        data = self._bytes[offset : offset + needed]
+        if bits < 8:  # the first element is in the lowest bits
+            data = (data[:, None] >> np.arange(0, 8, bits, dtype="u1")) & (2**bits - 1)
+            data = data.ravel()[:count]
+        data = data != 0 if dtype == dtypes.BOOL else data.view(dtype)
+        return np.require(data.reshape(sizes), requirements="A")
