@@ -1,0 +1,172 @@
+"""TFLite and Circle models. Circle's schema extends TFLite's, so it reads both."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from circle_schema import circle
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Region
+
+from lowerline.dialects import signature
+from lowerline.dialects.tfl import OPS, Custom
+from lowerline.importers import tflite_tensors as tensors
+from lowerline.importers.graph import Graph
+from lowerline.importers.tflite_options import builtin_options, custom_options, enum_names
+from lowerline.importers.tflite_tensors import integers
+from lowerline.support.attributes import to_attribute
+from lowerline.support.errors import ModelError
+from lowerline.support.ports import Port
+
+_BUILTINS = enum_names("BuiltinOperator")
+_Item = TypeVar("_Item")
+
+
+def read(path: Path) -> ModuleOp:
+    return read_bytes(path.read_bytes())
+
+
+def read_bytes(data: bytes) -> ModuleOp:
+    """One public function for each signature; `main` if there are none."""
+    try:
+        model = circle.Model.ModelT.InitFromPackedBuf(data)
+    except (struct.error, TypeError, ValueError, IndexError) as error:
+        raise ModelError("not a TFLite or Circle model, or a damaged one") from error
+    if not model.subgraphs:
+        raise ModelError("not a TFLite or Circle model: it has no subgraph")
+    file = _File(model, data)
+    definitions = model.signatureDefs or [circle.SignatureDef.SignatureDefT()]
+    metadata = {"description": _text(model.description), "version": model.version}
+    functions = [file.function(definition) for definition in definitions]
+    return ModuleOp(functions, {signature.METADATA: to_attribute(metadata)})
+
+
+def _text(data: Any) -> str:
+    return (data or b"").decode(errors="replace")
+
+
+def _at(items: Sequence[_Item] | None, index: int, what: str) -> _Item:
+    if not items or not 0 <= index < len(items):
+        raise ModelError(f"the file refers to {what} {index}, but has {len(items or ())}")
+    return items[index]
+
+
+class _File:
+    def __init__(self, model: Any, data: bytes) -> None:
+        self.model, self.data = model, np.frombuffer(data, np.uint8)
+        self.calling: list[int] = []
+
+    def function(self, definition: Any) -> FuncOp:
+        """A signature renames a subgraph's inputs and outputs, which keep their order."""
+        aliases = {entry.tensorIndex: _text(entry.name) for entry in definition.inputs or ()}
+        subgraph = _Subgraph(self, definition.subgraphIndex, aliases)
+        for index in subgraph.inputs:
+            tensors.known_dtype(*subgraph.tensor(index))
+        graph = subgraph.graph([tensors.port(*subgraph.tensor(i)) for i in subgraph.inputs])
+        listed = [(entry.tensorIndex, _text(entry.name)) for entry in definition.outputs or ()]
+        positions = {index: position for position, index in enumerate(subgraph.outputs)}
+        listed.sort(key=lambda entry: positions.get(entry[0], len(positions)))
+        listed = listed or [(index, subgraph.tensor(index)[0]) for index in subgraph.outputs]
+        ports = [tensors.port(name, subgraph.tensor(index)[1]) for index, name in listed]
+        results = [subgraph.operand(graph, index) for index, _ in listed]
+        return graph.function(_text(definition.signatureKey) or "main", ports, results)
+
+    def region(self, index: int) -> Region:
+        """A subgraph that an op calls. Its stored shapes may be stale, so they are left out."""
+        if index in self.calling:
+            raise ModelError(f"subgraph {index} calls itself")
+        self.calling.append(index)
+        subgraph = _Subgraph(self, index, {})
+        inputs = map(subgraph.tensor, subgraph.inputs)
+        graph = subgraph.graph([Port(name, tensors.dtype(tensor), None) for name, tensor in inputs])
+        self.calling.pop()
+        return graph.subgraph([subgraph.operand(graph, index) for index in subgraph.outputs])
+
+    def stored(self, inline: Any, offset: int, size: int) -> np.ndarray:
+        """Some bytes. Large files keep them after the FlatBuffer, whose offsets have 32 bits."""
+        if offset > 1:
+            return self.data[offset : offset + size]
+        return self.data[:0] if inline is None else inline
+
+
+class _Subgraph:
+    def __init__(self, file: _File, index: int, aliases: Mapping[int, str]) -> None:
+        self.file, self.table = file, _at(file.model.subgraphs, index, "subgraph")
+        self.inputs, self.outputs = integers(self.table.inputs), integers(self.table.outputs)
+        self.tensors: list[tuple[str, Any]] = []
+        taken = set(aliases.values())
+        for position, tensor in enumerate(self.table.tensors or ()):
+            name = _text(tensor.name) or f"tensor{position}"
+            while name in taken:
+                name += f"_{position}"
+            self.tensors.append((aliases.get(position) or name, tensor))
+            taken.add(name)
+
+    def tensor(self, index: int) -> tuple[str, Any]:
+        """A name that no other tensor has, and the tensor."""
+        return _at(self.tensors, index, "tensor")
+
+    def graph(self, inputs: Sequence[Port]) -> Graph:
+        graph = Graph(inputs)
+        for operator in self.table.operators or ():
+            self.node(graph, operator)
+        return graph
+
+    def operand(self, graph: Graph, index: int) -> str:
+        """The name of a tensor that is about to be read. A constant is added at its first use."""
+        if index == -1:
+            return ""
+        name, tensor = self.tensor(index)
+        if name not in graph.values and (array := self.contents(name, tensor)) is not None:
+            graph.constant(name, array)
+        return name
+
+    def contents(self, name: str, tensor: Any) -> np.ndarray | None:
+        if tensor.compressionType:  # in TFLite, this slot names an external buffer
+            raise ModelError(f'the tensor "{name}" is compressed or external: not supported')
+        buffers, shape = self.file.model.buffers, integers(tensor.shape)
+        buffer = _at(buffers or [circle.Buffer.BufferT()], tensor.buffer, "buffer")
+        data = self.file.stored(buffer.data, buffer.offset, buffer.size)
+        if len(data) or 0 in shape or tensor.sparsity:
+            return tensors.array(name, tensor, data)
+        return np.zeros(shape, tensors.known_dtype(name, tensor)) if tensor.isVariable else None
+
+    def node(self, graph: Graph, operator: Any) -> None:
+        code = _at(self.file.model.operatorCodes, operator.opcodeIndex, "operator code")
+        number = code.builtinCode or code.deprecatedBuiltinCode
+        op_type = _BUILTINS.get(number, f"BUILTIN_{number}")
+        op_class = OPS.get(("tfl", op_type), Custom)
+        inputs, outputs = integers(operator.inputs), integers(operator.outputs)
+        attributes = builtin_options(operator)
+        graphs = [f"{name.removesuffix('_branch')}_subgraph_index" for name in op_class.GRAPHS.split()]
+        regions = []
+        if op_class is not Custom:
+            regions = [self.file.region(attributes.get(key, 0)) for key in graphs]
+            declared = op_class.get_irdl_definition().properties
+            attributes = {key: value for key, value in attributes.items() if key in declared}
+            if "out_type" in declared and outputs:
+                attributes["out_type"] = tensors.known_dtype(*self.tensor(outputs[-1]))
+        elif op_type == "CUSTOM":
+            large = operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize
+            attributes = custom_options(self.file.stored(operator.customOptions, *large).tobytes())
+            attributes["op_type"] = _text(code.customCode)
+        else:
+            attributes["op_type"] = op_type
+        attributes |= self.quantization(inputs, outputs)
+        operands = [self.operand(graph, index) for index in inputs]
+        results = [self.tensor(index)[0] for index in outputs]
+        graph.node(op_class, "", operands, results, attributes, regions)
+
+    def quantization(self, inputs: Sequence[int], outputs: Sequence[int]) -> dict[str, Any]:
+        """The attributes that say what the integers of an op's inputs and outputs stand for."""
+        taken = [tensors.quantization(*self.tensor(i)) if i != -1 else {} for i in inputs]
+        given = [
+            entry | {"type": tensors.dtype(tensor)} if entry else {}
+            for name, tensor in map(self.tensor, outputs)
+            for entry in [tensors.quantization(name, tensor)]
+        ]
+        both = {"input_quantization": taken, "output_quantization": given}
+        return {key: entries for key, entries in both.items() if any(entries)}
