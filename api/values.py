@@ -1,18 +1,41 @@
 """Between the caller's values and the plain arrays that lowered code takes and gives."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from lowerline.support.dtypes import NAMES, STRING
+from lowerline.support.dtypes import BY_NAME, I64, NAMES, STRING
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port, format_shape
 
 
+def _element(port: Port) -> Port:
+    return replace(port, containers=port.containers[1:])
+
+
 def checked(port: Port, value: Any) -> Any:
+    """The feed as its port wants it: an array, a list, a dict, or None if it is optional."""
+    if not port.containers:
+        return _checked_array(port, value)
+    container, _, key = port.containers[0].partition(":")
+    if container == "optional":
+        return None if value is None else checked(_element(port), value)
+    if container == "seq" and isinstance(value, list | tuple):
+        return [checked(_element(port), item) for item in value]
+    if container == "map" and isinstance(value, Mapping):
+        keys = _checked_array(Port(port.name, BY_NAME[key], [None]), list(value))
+        items = _checked_array(Port(port.name, port.dtype, [None]), list(value.values()))
+        return dict(zip(keys.tolist(), items.tolist()))
+    wanted = "list" if container == "seq" else "dict"
+    raise InputError(f'the input "{port.name}" is a {port.type}, so it must be a {wanted}')
+
+
+def _checked_array(port: Port, value: Any) -> np.ndarray:
     """The feed as an array of the port's type and shape. Python numbers and lists are converted."""
     try:
         array = np.asarray(value)
@@ -42,7 +65,7 @@ def checked(port: Port, value: Any) -> Any:
 
 
 def _from_python(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if dtype == STRING or array.dtype.kind in "US":
+    if array.size and (dtype == STRING or array.dtype.kind in "US"):
         return array
     converted = array.astype(dtype)
     if dtype.kind in "iub" and not np.array_equal(converted, array):
@@ -60,18 +83,54 @@ def completed(port: Port, value: Any) -> Port:
     """The port with what the model leaves open and code depends on: its element type and rank."""
     if port.dtype is not None and port.shape is not None:
         return port
+    if port.containers:  # where the ranks differ, or there is no item, the code finds them out
+        items = [] if value is None else value if isinstance(value, list) else [value]
+        ranks = {np.ndim(x) for x in items} if "seq" in port.containers or items else {0}
+        dtype = port.dtype or next((getattr(x, "dtype", None) for x in items), None)
+        shape = [None] * ranks.pop() if port.shape is None and len(ranks) == 1 else port.shape
+        return replace(port, dtype=dtype, shape=shape)
     return replace(port, dtype=value.dtype, shape=port.shape or [None] * value.ndim)
 
 
 def flatten(port: Port, value: Any, objects: Objects) -> list[np.ndarray]:
-    """The arguments that stand for a checked feed."""
-    return [objects.to_storage(value)]
+    """The arguments that stand for a checked feed, as `lowering/boundary.py` lays them out."""
+    if not port.containers:
+        return [objects.to_storage(value)]
+    if port.containers[0] == "optional":
+        inner = _element(port)
+        given = _blank(inner) if value is None else value
+        return [np.array(value is not None), *flatten(inner, given, objects)]
+    if port.containers[-1].startswith("map:"):
+        return [objects.to_storage(np.array(value, STRING))]
+    rank = max((x.ndim for x in value), default=len(port.shape or ()))
+    offsets = accumulate((x.size for x in value), initial=0)
+    table = [[at, x.ndim, *x.shape, *[1] * (rank - x.ndim)] for at, x in zip(offsets, value)]
+    data = np.concatenate([np.empty(0, port.dtype), *(x.ravel() for x in value)])
+    return [objects.to_storage(data), np.array(table, I64).reshape(len(value), 2 + rank)]
+
+
+def _blank(port: Port) -> Any:
+    if port.containers:
+        return [] if port.containers[0] == "seq" else {}
+    shape = [size if isinstance(size, int) else 0 for size in port.shape or ()]
+    return np.full(shape, "" if port.dtype == STRING else 0, port.dtype)
 
 
 def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> Any:
     """Take an output's value from the results."""
     assert port.dtype is not None
-    return objects.from_storage(next(results), port.dtype)
+    if not port.containers:
+        return objects.from_storage(next(results), port.dtype)
+    if port.containers[0] == "optional":
+        present, value = next(results), unflatten(_element(port), results, objects)
+        return value if present else None
+    if port.containers[-1].startswith("map:"):
+        return objects.from_storage(next(results), STRING).tolist()
+    data, items = objects.from_storage(next(results), port.dtype), []
+    for offset, rank, *sizes in next(results).tolist():
+        shape = sizes[:rank] if rank >= 0 else [0]  # an item that was never set
+        items.append(data[offset : offset + math.prod(shape)].reshape(shape))
+    return items
 
 
 def buffer_view(name: str, result: Any, buffer: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Branches and loops. They carry tensors, whose sizes may change, and scalars."""
+"""Branches and loops. They carry tensors, whose sizes may change, and scalars.
+
+`lowering/flow.py` builds on them for subgraphs, sequences and optionals.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +18,7 @@ from lowerline.support.errors import ModelError
 from lowerline.support.types import storage_type
 
 Carried = Tensor | Expr
-_Shape = tuple[Dim | None, ...] | None
+Shape = tuple[Dim | None, ...] | None
 """The sizes that all paths agree on; None for a scalar."""
 
 
@@ -29,19 +32,27 @@ class Control(Core):
         condition: Any,
         then: Callable[[], Sequence[Any]],
         otherwise: Callable[[], Sequence[Any]],
+        flatten: Callable[[Sequence[Any]], Sequence[Any]] = list,
     ) -> list[Any]:
-        """The values of `then()` if the scalar `condition` holds, and else those of `otherwise()`."""
+        """The values of `then()` if the scalar `condition` holds, and else those of `otherwise()`.
+
+        Once both are built, `flatten` turns the values of each into tensors and scalars.
+        """
         condition = self.scalar(scalars.literal(condition))
         if condition.op == "const":
-            return list(then() if condition else otherwise())
+            return list(flatten(then() if condition else otherwise()))
         scopes, arms = [self.new_scope(guarded=True) for _ in range(2)], []
         try:
             for scope, arm in zip(scopes, (then, otherwise)):
                 with self.inside(scope):
-                    arms.append(self._carried(arm()))
+                    arms.append(arm())
+            for position, scope in enumerate(scopes):
+                with self.inside(scope):
+                    arms[position] = self._carried(flatten(arms[position]))
             _match(*arms, "the branches")
         except BaseException:
-            scopes[0].block.drop_all_references()
+            for scope in scopes:
+                scope.block.drop_all_references()
             raise
         shapes = [self._common(_shape(a), _shape(b)) for a, b in zip(*arms)]
         for scope, values in zip(scopes, arms):
@@ -56,13 +67,15 @@ class Control(Core):
         condition: Callable[..., Any],
         body: Callable[..., Sequence[Any]],
         state: Sequence[Any],
+        shapes: Sequence[Shape] | None = None,
     ) -> list[Any]:
         """`while condition(*state): state = body(*state)`, giving the last state.
 
         The body is built again if sizes turn out to change, so it must have no other effect.
+        `shapes` saves that where the caller knows which will.
         """
         state = self._carried(state)
-        shapes = [_shape(x) for x in state]
+        shapes = shapes or [_shape(x) for x in state]
         while True:
             types = self._types(state, shapes)
             with self.inside(self.new_scope(types, guarded=True)) as after:
@@ -97,7 +110,7 @@ class Control(Core):
             for x in values
         ]
 
-    def _common(self, first: _Shape, second: _Shape) -> _Shape:
+    def _common(self, first: Shape, second: Shape) -> Shape:
         if first is None or second is None:
             return None
         return tuple(
@@ -105,20 +118,20 @@ class Control(Core):
             for a, b in zip(first, second)
         )
 
-    def _types(self, values: Sequence[Carried], shapes: Sequence[_Shape]) -> list[Attribute]:
+    def _types(self, values: Sequence[Carried], shapes: Sequence[Shape]) -> list[Attribute]:
         return [
             storage_type(x.dtype) if shape is None else self.type_for(x.dtype, shape)
             for x, shape in zip(values, shapes)
         ]
 
-    def _values(self, values: Sequence[Carried], shapes: Sequence[_Shape]) -> list[SSAValue]:
+    def _values(self, values: Sequence[Carried], shapes: Sequence[Shape]) -> list[SSAValue]:
         return [
             self.shaped(x, shape or ()) if isinstance(x, Tensor) else self.element(x)
             for x, shape in zip(values, shapes)
         ]
 
     def _received(
-        self, values: Sequence[SSAValue], like: Sequence[Carried], shapes: Sequence[_Shape]
+        self, values: Sequence[SSAValue], like: Sequence[Carried], shapes: Sequence[Shape]
     ) -> list[Any]:
         return [
             self.pinned(value, x.dtype) if shape is None else self.wrap(value, x.dtype, shape)
@@ -126,7 +139,7 @@ class Control(Core):
         ]
 
 
-def _shape(x: Carried) -> _Shape:
+def _shape(x: Carried) -> Shape:
     return x.shape if isinstance(x, Tensor) else None
 
 

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
-from lowerline.lowering import registry
+from lowerline.lowering import boundary, registry
 from lowerline.lowering.builder import Dim, Tensor
 from lowerline.lowering.builder.builder import Node, ValueNeeded
 from lowerline.lowering.rebuild import Rebuilder
@@ -67,6 +67,13 @@ class Subgraph:
     def output_count(self) -> int:
         return len(list(self.region.ops)[-1].operands)
 
+    def passes_on(self, input: int, output: int) -> bool:
+        """Whether that output is just that input."""
+        value = list(self.region.ops)[-1].operands[output]
+        while isinstance(value.owner, SourceOp) and value.owner.op_type == "Identity":
+            value = value.owner.operands[0]
+        return value is self.region.block.args[input]
+
     def __call__(self, *values: Any) -> list[Any]:
         if len(values) != len(self.inputs):
             raise ModelError(f"a subgraph takes {len(self.inputs)} inputs, not {len(values)}")
@@ -89,8 +96,10 @@ class Converter(Rebuilder):
         self.named_sizes: dict[str, Dim] = {}
 
     def sweep(self) -> list[Any]:
-        arguments = [self.input(port) for port in signature.inputs_of(self.function)]
-        return self.block(self.function.body.block, arguments)
+        ports = signature.inputs_of(self.function)
+        arguments = [self.input(port) for port in ports]  # all of them, before any probe
+        values = [boundary.assemble(self.b, *pair) for pair in zip(ports, map(iter, arguments))]
+        return self.block(self.function.body.block, values)
 
     def run(self) -> None:
         function = self.function
@@ -106,15 +115,19 @@ class Converter(Rebuilder):
             results, outputs = [needed.tensor], [Port("probe", None, None)]
             function.attributes[PROBE] = to_attribute(needed.key)
         outputs = [self.output(port, x) for port, x in zip(outputs, results)]
-        self.finish(results)
+        self.finish([part for x in results for part in boundary.flatten(self.b, x)])
         signature.set_ports(function, signature.INPUTS, inputs)
         signature.set_ports(function, signature.OUTPUTS, outputs)
         function.attributes.pop(ANSWERS, None)
         function.attributes.pop(GENERAL, None)
         function.attributes[LOWERED] = UnitAttr()
 
-    def input(self, port: Port) -> Any:
-        """Add the argument of a port. Sizes of one name are assumed to be equal."""
+    def input(self, port: Port) -> list[Tensor]:
+        """Add the arguments of a port."""
+        return [self._argument(part) for part in boundary.parts_of(port)]
+
+    def _argument(self, port: Port) -> Tensor:
+        """Sizes of one name are assumed to be equal."""
         if port.dtype is None or port.shape is None:
             raise ModelError(f'the input "{port.name}" has no type or shape; give it a shape')
         b, block = self.b, self.b.scopes[0].block
@@ -129,6 +142,8 @@ class Converter(Rebuilder):
 
     def output(self, declared: Port, x: Any) -> Port:
         """The port as computed, with the names of sizes where they are known."""
+        if not isinstance(x, Tensor):
+            return boundary.port_of(declared.name, x)
         names = {self.b.resolve(size): name for name, size in self.named_sizes.items()}
         fits = declared.shape is not None and len(declared.shape) == x.rank
         given = declared.shape if declared.shape and fits else [None] * x.rank
@@ -138,7 +153,7 @@ class Converter(Rebuilder):
             else names.get(size, name if isinstance(name, str) else None)
             for size, name in zip(x.shape, given)
         ]
-        return replace(declared, dtype=x.dtype, shape=shape)
+        return replace(declared, dtype=x.dtype, shape=shape, containers=())
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
         if isinstance(op, ll.NoneOp):

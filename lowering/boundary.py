@@ -1,0 +1,87 @@
+"""How sequences, optionals and maps enter and leave a lowered function, as plain tensors.
+
+An optional is a flag and then its value. A sequence is the `data` and `table` of a packed list,
+with no spare room. Maps are handles. `api/values.py` is the caller's side of this.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.builder.containers import Maps, Maybe, Value
+from lowerline.lowering.builder.lists import RANK, Packed, TensorList, merged, table_width
+from lowerline.support.dtypes import BOOL, BY_NAME, I64, NAMES, STRING
+from lowerline.support.errors import ModelError
+from lowerline.support.ports import Port
+
+_MOST_AXES = 64  # numpy's limit
+
+
+def _element(port: Port) -> Port:
+    return replace(port, containers=port.containers[1:])
+
+
+def parts_of(port: Port) -> list[Port]:
+    """The tensors that stand for an input."""
+    match port.containers:
+        case ():
+            return [port]
+        case ("optional", *_):  # a blank's sizes say nothing about others of the same name
+            unnamed = port.shape and list(merged([port.shape])[0])
+            return [Port(port.name, BOOL, []), *parts_of(replace(_element(port), shape=unnamed))]
+        case ("seq",):
+            width = None if port.shape is None else table_width(merged([port.shape]))
+            return [Port(port.name, port.dtype, [None]), Port(port.name, I64, [None, width])]
+        case (last,) | ("seq", last) if last.startswith("map:"):
+            return [Port(port.name, STRING, [None for _ in port.containers[1:]])]
+    raise ModelError(f'the input "{port.name}" is a {port.type}, which no op takes')
+
+
+def assemble(b: Builder, port: Port, parts: Iterator[Tensor]) -> Value:
+    """An input's value, from the tensors of `parts_of`."""
+    if not port.containers:
+        return next(parts)
+    if port.containers[0] == "optional":
+        return Maybe(next(parts).item(), assemble(b, _element(port), parts))
+    if port.containers[-1].startswith("map:"):
+        return Maps(next(parts), BY_NAME[port.containers[-1][4:]], port.dtype or STRING)
+    data, table = parts
+    count = table.shape[0]
+    if port.shape is not None:
+        shapes = merged([port.shape])
+    else:
+        occurs = b.compute(
+            [_MOST_AXES + 1], lambda rank: b.fold("max", [count], lambda k: table[k, RANK] == rank)
+        )
+        shapes = merged([None] * rank for rank in np.flatnonzero(b.value(occurs)))
+        table = b.reshape(table, [count, table_width(shapes)])
+    return TensorList(b, data.dtype, Packed(data, table, count, data.size), shapes)
+
+
+def flatten(b: Builder, x: Value) -> list[Tensor]:
+    """The tensors that stand for an output."""
+    match x:
+        case Tensor():
+            return [x]
+        case Maybe():
+            return [b.constant(x.present), *flatten(b, x.value)]
+        case Maps():
+            return [x.handles]
+        case TensorList():
+            packed = x.packed
+            return [b.slice(packed.data, 0, 0, packed.used), b.slice(packed.table, 0, 0, x.length)]
+
+
+def port_of(name: str, x: Value) -> Port:
+    match x:
+        case Tensor():
+            return Port(name, x.dtype, list(merged([x.shape])[0]))
+        case Maybe():
+            inner = port_of(name, x.value)
+            return replace(inner, containers=("optional", *inner.containers))
+        case Maps():
+            return Port(name, x.dtype, [], (*["seq"] * x.handles.rank, f"map:{NAMES[x.key]}"))
+        case TensorList():
+            return Port(name, x.dtype, list(x.shapes[0]) if len(x.shapes) == 1 else None, ("seq",))
