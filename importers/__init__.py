@@ -53,6 +53,11 @@ def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
     return module
 
 
+def _is_flatbuffer(data: bytes) -> bool:
+    """Without an identifier, the small offset of the root tells: no protobuf starts like that."""
+    return data[4:8] in (b"TFL3", b"CIR0") or (data[1:4] == bytes(3) and data[0] % 4 == 0)
+
+
 def _read(model: object) -> ModuleOp:
     if isinstance(model, ModuleOp):
         return model.clone()
@@ -63,7 +68,8 @@ def _read(model: object) -> ModuleOp:
             raise ModelError(f"unknown kind of file; expected one of {', '.join(READERS)}")
         return _importer(READERS[path.suffix.lower()]).read(path)
     if isinstance(model, bytes | bytearray | memoryview):
-        return _importer("onnx").read_bytes(bytes(model))
+        data = bytes(model)
+        return _importer("tflite" if _is_flatbuffer(data) else "onnx").read_bytes(data)
     if type(model).__name__ == "ModelProto":
         return _importer("onnx").convert(model)
     raise ModelError(f"expected a path, bytes, a ModelProto or a ModuleOp, not {type(model)}")

@@ -141,7 +141,9 @@ class _Subgraph:
         op_class = OPS.get(("tfl", op_type), Custom)
         inputs, outputs = integers(operator.inputs), integers(operator.outputs)
         attributes = builtin_options(operator)
-        graphs = [f"{name.removesuffix('_branch')}_subgraph_index" for name in op_class.GRAPHS.split()]
+        graphs = [
+            f"{name.removesuffix('_branch')}_subgraph_index" for name in op_class.GRAPHS.split()
+        ]
         regions = []
         if op_class is not Custom:
             regions = [self.file.region(attributes.get(key, 0)) for key in graphs]

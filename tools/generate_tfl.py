@@ -95,7 +95,11 @@ _SIGNATURES = {
     "condition xs* -> ys*": "IF",
     "xs* -> ys*": "STABLEHLO_COMPOSITE WHILE",
 }
-_GRAPHS = {"IF": "then_branch else_branch", "STABLEHLO_COMPOSITE": "decomposition", "WHILE": "cond body"}
+_GRAPHS = {
+    "IF": "then_branch else_branch",
+    "STABLEHLO_COMPOSITE": "decomposition",
+    "WHILE": "cond body",
+}
 _TYPED = "ARG_MAX ARG_MIN BITCAST CAST SHAPE TOPK_V2 UNIQUE".split()
 """Ops that the type of their last output tells what to do."""
 _REDUNDANT = "depth_multiplier pot_scale_int16 quantized_bias_type values_count".split()
