@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.indexing import from_front
+from lowerline.lowering.rules.onnx.interpolation import to_index
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I64, STRING
 from lowerline.support.errors import ModelError
@@ -36,13 +39,36 @@ def size(b: Builder, x: Tensor) -> Tensor:
 
 
 @rule("Range")
-def range_(b: Builder, *bounds: Tensor, stash_type: int = 1) -> Tensor:
-    dtype = bounds[0].dtype
+def range_(b: Builder, first: Tensor, end: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    dtype = first.dtype
     wide = I64 if dtypes.is_integer(dtype) else dtypes.widened(dtype)
-    start, limit, step = (b.cast(x.item(), wide) for x in bounds)
+    if wide == F32 != dtype and dtypes.from_onnx(stash_type) == F64:
+        wide = F64
+    start, limit, step = (b.cast(x.item(), wide) for x in (first, end, delta))
     b.check(step != 0, "the step cannot be 0")
     if wide == I64:
         count = -((start - limit) // step)
     else:
-        count = ((limit.cast(F64) - start.cast(F64)) / step.cast(F64)).ceil().cast(I64)
+        count = to_index(b, ((limit.cast(F64) - start.cast(F64)) / step.cast(F64)).ceil())
     return b.compute([b.maximum(count, 0)], lambda i: start + i.cast(wide) * step, dtype)
+
+
+@rule("EyeLike")
+def eye_like(b: Builder, x: Tensor, *, k: int = 0, dtype: int | None = None) -> Tensor:
+    sizes = shaped(b, x, [None, None], "the input")
+    return b.compute(sizes, lambda i, j: j - i == k, dtypes.from_onnx(dtype) if dtype else x.dtype)
+
+
+@rule("OneHot")
+def one_hot(b: Builder, x: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
+    axis, classes = x.axis(axis, 1), b.size(depth.item())
+    b.check(values.size == 2, "expected an off and an on value, not {}", values.shape)
+    pair = b.view(values, [2])
+
+    def element(*i: Expr) -> Expr:
+        index = x[*i[:axis], *i[axis + 1 :]].cast(I64)
+        if b.opset >= 11 and not dtypes.is_unsigned(x.dtype):
+            index = from_front(b, index, classes)
+        return b.select(index == i[axis], pair[1], pair[0])
+
+    return b.compute([*x.shape[:axis], classes, *x.shape[axis:]], element)

@@ -1,11 +1,16 @@
 """Ops that pick elements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import by_axis, shaped
 from lowerline.support.dtypes import I64
+from lowerline.support.errors import ModelError
+
+Reader = Callable[[Sequence[Expr]], list[Expr]]
+"""From a place among the indices to the place in the data that they name."""
 
 
 def from_front(b: Builder, index: Expr, size: Dim) -> Expr:
@@ -25,6 +30,44 @@ def gather(b: Builder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     )
 
 
+def element_reader(b: Builder, x: Tensor, indices: Tensor, axis: int) -> Reader:
+    """Check indices that each stand in for one coordinate of their own place."""
+    axis, sizes = x.axis(axis), shaped(b, indices, [None] * x.rank, "the indices")
+    for k in (k for k in range(x.rank) if k != axis):
+        b.check(sizes[k] <= x.shape[k], "indices of {} do not fit data of {}", sizes, x.shape)
+    b.check_range(indices, -x.shape[axis], x.shape[axis])
+    return lambda i: [*i[:axis], from_front(b, indices[i], x.shape[axis]), *i[axis + 1 :]]
+
+
+def tuple_reader(b: Builder, indices: Tensor, sizes: Sequence[Dim]) -> Reader:
+    """Check indices whose last axis holds a coordinate for each of `sizes`."""
+    for k, size in enumerate(sizes):
+        b.check_range(b.slice(indices, -1, k, 1), -size, size)
+    return lambda i: [from_front(b, indices[*i, k], size) for k, size in enumerate(sizes)]
+
+
+@rule("GatherElements")
+def gather_elements(b: Builder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    place = element_reader(b, x, indices, axis)
+    return b.compute(indices.shape, lambda *i: x[place(i)])
+
+
+@rule("GatherND", specializes="the last size of the indices")
+def gather_nd(b: Builder, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    if not 0 <= batch_dims < min(x.rank, indices.rank):
+        raise ModelError(f"batch_dims {batch_dims} does not fit {x} and {indices}")
+    end, outer = batch_dims + b.value(indices.shape[-1]), indices.rank - 1
+    message = "indices of {} do not fit data of {}"
+    b.check(end <= x.rank, message, indices.shape, x.shape)
+    for size, other in zip(x.shape[:batch_dims], indices.shape):
+        b.same(size, other, message, indices.shape, x.shape)
+    place = tuple_reader(b, indices, x.shape[batch_dims:end])
+    return b.compute(
+        [*indices.shape[:-1], *x.shape[end:]],
+        lambda *i: x[*i[:batch_dims], *place(i[:outer]), *i[outer:]],
+    )
+
+
 def slice_range(b: Builder, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, Dim, Dim]:
     """The first index, the count and the step of ONNX's slice of one axis."""
     b.check(step != 0, "a step cannot be 0")
@@ -40,13 +83,48 @@ def slice_range(b: Builder, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple
 @rule("Slice", specializes="the axes, and how many there are")
 def slice_(b: Builder, x: Tensor, *inputs: Tensor | None, **attributes: Sequence[int]) -> Tensor:
     given = dict(zip(("starts", "ends", "axes", "steps"), inputs)) | attributes
-    starts, ends = b.dims(given["starts"]), b.dims(given["ends"])
-    axes = b.axes(x, b.ints(given.get("axes")) or range(len(starts)))
-    steps = b.dims(given.get("steps")) or [1] * len(starts)
-    ranges: list[tuple[Dim, Dim, Dim]] = [(0, size, 1) for size in x.shape]
-    for axis, *bounds in zip(axes, starts, ends, steps, strict=True):
-        ranges[axis] = slice_range(b, x.shape[axis], *bounds)
+    starts = b.dims(given.get("starts", ()))
+    axes = b.ints(given.get("axes")) or range(len(starts))
+    ends, steps = b.dims(given.get("ends", ())), b.dims(given.get("steps")) or [1] * len(starts)
+    named = {"starts": starts, "ends": ends, "steps": steps}
+    bounds = [by_axis(b, x, axes, values, name) for name, values in named.items()]
+    ranges = [
+        slice_range(b, size, *(each[axis] for each in bounds))
+        if axis in bounds[0]
+        else (0, size, 1)
+        for axis, size in enumerate(x.shape)
+    ]
     return b.compute(
         [count for _, count, _ in ranges],
         lambda *i: x[[start + k * step for k, (start, _, step) in zip(i, ranges)]],
     )
+
+
+@rule("Trilu")
+def trilu(b: Builder, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    if x.rank < 2:
+        raise ModelError(f"{x} holds no matrices")
+    diagonal = 0 if k is None else k.cast(I64).item()
+
+    def element(*i: Expr) -> Expr:
+        kept = i[-1] - i[-2] >= diagonal if upper else i[-1] - i[-2] <= diagonal
+        return b.select(kept, x[i], scalars.zero(x.dtype))
+
+    return b.compute(x.shape, element)
+
+
+@rule("ReverseSequence")
+def reverse_sequence(
+    b: Builder, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+) -> Tensor:
+    batch, time = x.axis(batch_axis), x.axis(time_axis)
+    if batch == time:
+        raise ModelError("batch_axis and time_axis must differ")
+    shaped(b, lengths, [x.shape[batch]], "the lengths")
+    b.check_range(lengths, 0, x.shape[time] + 1, "length")
+
+    def element(*i: Expr) -> Expr:
+        mirrored = lengths[i[batch]].cast(I64) - 1 - i[time]
+        return x[*i[:time], b.select(mirrored >= 0, mirrored, i[time]), *i[time + 1 :]]
+
+    return b.compute(x.shape, element)

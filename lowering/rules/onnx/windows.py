@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder import Builder, Dim, Tensor
+from lowerline.lowering.rules.onnx.arguments import one_of
 from lowerline.support.errors import ModelError
 
 
@@ -14,6 +15,11 @@ def per_axis(values: Sequence[int] | None, count: int, default: int, name: str) 
     if values and default and min(values) < 1:
         raise ModelError(f"{name} must be positive")
     return list(values or [default] * count)
+
+
+def explicit_pads(auto_pad: str, pads: Sequence[int] | None, rank: int) -> list[int]:
+    one_of("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    return per_axis(None if auto_pad == "VALID" else pads, 2 * rank, 0, "pads")
 
 
 @dataclass(frozen=True)
@@ -30,10 +36,10 @@ class Window:
     count: Dim
     """How many positions the window takes."""
 
-    def padded_index(self, position: Expr, tap: Expr) -> Expr:
+    def padded_index(self, position: Dim, tap: Dim) -> Any:
         return position * self.stride + tap * self.dilation
 
-    def index(self, position: Expr, tap: Expr) -> Expr:
+    def index(self, position: Dim, tap: Dim) -> Any:
         """In the input; out of range in the padding."""
         return self.padded_index(position, tap) - self.before
 
@@ -52,9 +58,9 @@ def windows(
     rank = len(kernel)
     if x.rank != rank + 2:
         b.check(False, "a window of {} does not fit an input of {}", kernel, x.shape)
-    if auto_pad not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise ModelError(f"unknown auto_pad {auto_pad}")
-    ends = per_axis(None if auto_pad == "VALID" else pads, 2 * rank, 0, "pads")
+    for taps in kernel:
+        b.check(taps > 0, "a window of {} is empty", kernel)
+    ends = explicit_pads(auto_pad, pads, rank)
     steps, gaps = per_axis(strides, rank, 1, "strides"), per_axis(dilations, rank, 1, "dilations")
     result = []
     for axis, (size, taps, stride, gap) in enumerate(zip(x.shape[2:], kernel, steps, gaps)):
@@ -76,11 +82,5 @@ def windows(
 
 def padded(b: Builder, x: Tensor, geometry: Sequence[Window], value: Any = None) -> Tensor:
     """The input with room for every window."""
-    after = [
-        b.maximum(
-            w.padded_index(b.literal(w.count - 1), b.literal(w.kernel - 1)) + 1 - w.before - w.size,
-            0,
-        )
-        for w in geometry
-    ]
+    after = [b.maximum(w.index(w.count - 1, w.kernel - 1) + 1 - w.size, 0) for w in geometry]
     return b.pad(x, [0, 0, *(w.before for w in geometry)], [0, 0, *after], value)

@@ -1,0 +1,36 @@
+"""Checks of the attributes and shapes that ops of several families take."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Dim, Tensor
+from lowerline.support.errors import ModelError
+
+
+def one_of(name: str, value: str, *choices: str) -> str:
+    if value not in choices:
+        raise ModelError(
+            f'{name} must be {", ".join(choices[:-1])} or {choices[-1]}, not "{value}"'
+        )
+    return value
+
+
+def by_axis(
+    b: Builder, x: Tensor, axes: Sequence[int] | None, values: Sequence[Any], name: str
+) -> dict[int, Any]:
+    """Pair `values` with `axes`, by default all, which are then counted from the front."""
+    axes = b.axes(x, axes)
+    if len(values) != len(axes):
+        raise ModelError(f"{name} must have {len(axes)} values, not {len(values)}")
+    if len(set(axes)) < len(axes):
+        raise ModelError(f"the axes {axes} are not all different")
+    return dict(zip(axes, values))
+
+
+def shaped(b: Builder, x: Tensor, shape: Sequence[Dim | None], name: str) -> tuple[Dim, ...]:
+    """Check the shape of an input, and give it. None stands for any size."""
+    if x.rank != len(shape):
+        raise ModelError(f"{name} must have rank {len(shape)}, not {x.rank}")
+    wanted = [size if other is None else other for size, other in zip(x.shape, shape)]
+    message = f"{name} must be {{}}, not {{}}"
+    return tuple(b.same(*pair, message, wanted, x.shape) for pair in zip(x.shape, wanted))

@@ -1,0 +1,118 @@
+"""Ops that extend a tensor, or move its blocks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder.expr import MAX_SIZE
+from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import by_axis, one_of
+from lowerline.support.errors import ModelError
+
+
+def confined(b: Builder, mode: str, index: Expr, size: Dim) -> Expr:
+    """Where an index outside an axis reads: edge, wrap, reflect, or symmetric (edges repeat)."""
+    if mode == "edge":
+        return b.clamp(index, 0, size - 1)
+    if mode == "wrap":
+        return index % size
+    last = 2 * size - (2 if mode == "reflect" else 1)
+    folded = index % b.maximum(last + (mode == "symmetric"), 1)
+    return b.minimum(folded, last - folded)
+
+
+@rule("Pad", specializes="the axes")
+def pad(
+    b: Builder,
+    x: Tensor,
+    amounts: Tensor | None = None,
+    fill: Tensor | None = None,
+    axes: Tensor | None = None,
+    *,
+    mode: str = "constant",
+    pads: Sequence[int] = (),
+    paddings: Sequence[int] = (),
+    value: Any = None,
+) -> Tensor:
+    one_of("mode", mode, "constant", "edge", "reflect", "wrap")
+    ends, chosen = b.dims((pads or paddings) if amounts is None else amounts), b.ints(axes)
+    expected = 2 * (x.rank if chosen is None else len(chosen))
+    if len(ends) != expected:
+        raise ModelError(f"pads must have {expected} values, not {len(ends)}")
+    for end in ends:
+        b.check((end >= -MAX_SIZE) & (end <= MAX_SIZE), "a pad of {} is too large", end)
+    before, after = (
+        [by_axis(b, x, chosen, half, "pads").get(axis, 0) for axis in range(x.rank)]
+        for half in (ends[: expected // 2], ends[expected // 2 :])
+    )
+    if mode == "constant":
+        if fill is not None and fill.size != 0:
+            value = fill.item()
+        return b.pad(x, before, after, None if value is None else b.cast(value, x.dtype))
+    shape = [a + size + z for a, size, z in zip(before, x.shape, after)]
+    kept = [b.minimum(a, 0) + size + b.minimum(z, 0) for a, size, z in zip(before, x.shape, after)]
+    for size, rest in zip(shape, kept):
+        b.check((rest > 0) | (size == 0), f"mode {mode} finds nothing to copy in {{}}", x.shape)
+
+    def source(axis: int, index: Expr) -> Expr:
+        """Negative pads crop before the others copy."""
+        index = index - b.maximum(before[axis], 0)
+        if not b.knows((before[axis] <= 0) & (after[axis] <= 0)):
+            index = confined(b, mode, index, kept[axis])
+        return index - b.minimum(before[axis], 0)
+
+    return b.compute(shape, lambda *i: x[[source(*pair) for pair in enumerate(i)]])
+
+
+@rule("CenterCropPad")
+def center_crop_pad(
+    b: Builder, x: Tensor, shape: Tensor, *, axes: Sequence[int] | None = None
+) -> Tensor:
+    given = by_axis(b, x, axes, b.dims(shape), "the shape")
+    growth = [b.literal(b.size(given.get(k, size)) - size) for k, size in enumerate(x.shape)]
+    return b.pad(x, [n / 2 for n in growth], [n - n / 2 for n in growth])
+
+
+def _tiled(b: Builder, x: Tensor, repeats: dict[int, Dim]) -> Tensor:
+    times = [b.size(repeats.get(axis, 1)) for axis in range(x.rank)]
+    shape = [b.size(n * size) for n, size in zip(times, x.shape)]
+    apart = [size for pair in zip(times, x.shape) for size in pair]
+    return b.view(b.compute(apart, lambda *i: x[i[1::2]]), shape)
+
+
+@rule("Tile", specializes="the axis, before opset 6")
+def tile_one_axis(b: Builder, x: Tensor, repeats: Tensor, axis: Tensor | None = None) -> Tensor:
+    return _tiled(b, x, by_axis(b, x, b.ints(axis), b.dims(repeats), "repeats"))
+
+
+@rule("Tile", since=6)
+def tile(b: Builder, x: Tensor, repeats: Tensor) -> Tensor:
+    return tile_one_axis(b, x, repeats)
+
+
+def _block_order(x: Tensor, blocksize: int, mode: str) -> list[int]:
+    """Where the axes N, C, H, block row, W and block column are while blocks lie in the depth."""
+    if x.rank != 4 or blocksize < 1:
+        raise ModelError(f"{x} has no blocks of {blocksize}x{blocksize} pixels")
+    return [0, 3, 4, 1, 5, 2] if one_of("mode", mode, "DCR", "CRD") == "DCR" else [0, 1, 4, 2, 5, 3]
+
+
+@rule("DepthToSpace")
+def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    order, area = _block_order(x, blocksize, mode), blocksize**2
+    n, c, h, w = x.shape
+    b.check(c % area == 0, "{} channels do not make blocks of {}", c, [blocksize] * 2)
+    sizes = dict(zip(order, [n, c // area, h, blocksize, w, blocksize]))
+    blocks = b.transpose(b.view(x, [sizes[axis] for axis in range(6)]), order)
+    return b.view(blocks, [n, c // area, h * blocksize, w * blocksize])
+
+
+@rule("SpaceToDepth")
+def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    order = _block_order(x, blocksize, mode)
+    n, c, h, w = x.shape
+    fits = (h % blocksize == 0) & (w % blocksize == 0)
+    b.check(fits, "an image of {} does not make blocks of {}", [h, w], [blocksize] * 2)
+    blocks = b.view(x, [n, c, h // blocksize, blocksize, w // blocksize, blocksize])
+    moved = b.transpose(blocks, [order.index(axis) for axis in range(6)])
+    return b.view(moved, [n, c * blocksize**2, h // blocksize, w // blocksize])
