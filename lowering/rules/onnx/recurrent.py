@@ -1,0 +1,243 @@
+"""Recurrent layers. The input is projected for all steps at once, ahead of the loop."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.registry import rule
+from lowerline.support import dtypes
+from lowerline.support.errors import ModelError
+
+_Activation = Callable[[Tensor], Tensor]
+_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+_ACTIVATIONS: dict[str, dict[str, float]] = {
+    **{name: {} for name in ("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus")},
+    "Affine": {"alpha": 1.0, "beta": 0.0},
+    "ScaledTanh": {"alpha": 1.0, "beta": 1.0},
+    "HardSigmoid": {"alpha": 0.2, "beta": 0.5},
+    "LeakyRelu": {"alpha": 0.01},
+    "ThresholdedRelu": {"alpha": 1.0},
+    "Elu": {"alpha": 1.0},
+}
+"""The parameters that each takes, with their defaults."""
+
+
+def _activation(b: Builder, given: str, parameters: dict[str, Iterator[float]]) -> _Activation:
+    """Only the activations that have a parameter use up an entry of its list."""
+    name = next((name for name in _ACTIVATIONS if name.lower() == given.lower()), None)
+    if name is None:
+        raise ModelError(f'there is no activation "{given}"')
+    own = {key: next(parameters[key], default) for key, default in _ACTIVATIONS[name].items()}
+    if name == "Affine":
+        return lambda x: own["alpha"] * x + own["beta"]
+    if name == "ScaledTanh":
+        return lambda x: own["alpha"] * (own["beta"] * x).tanh()
+    return partial(b.op, name, **own)
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """One direction of a layer. Gates lie side by side, each `width` wide."""
+
+    b: Builder
+    width: Dim
+    recurrence: Tensor
+    functions: Sequence[_Activation]
+    clip: float | None
+
+    def gates(self, x: Tensor, first: int, count: int = 1) -> Tensor:
+        return self.b.slice(x, -1, first * self.width, count * self.width)
+
+    def recur(self, h: Tensor, first: int, count: int) -> Tensor:
+        b, weights = self.b, self.recurrence
+        return b.compute(
+            [h.shape[0], count * self.width],
+            lambda n, g: b.fold(
+                "add", [self.width], lambda k: h[n, k] * weights[first * self.width + g, k]
+            ),
+        )
+
+    def activate(self, function: int, x: Tensor) -> Tensor:
+        clipped = x if self.clip is None else self.b.clamp(x, -self.clip, self.clip)
+        return self.functions[function](clipped)
+
+
+def _row(b: Builder, x: Tensor, at: Dim) -> Tensor:
+    return b.compute(x.shape[1:], lambda *i: x[at, *i])
+
+
+def _check_shape(b: Builder, name: str, x: Tensor | None, shape: Sequence[Dim]) -> None:
+    if x is not None:
+        message = f"{name} must have the shape {{}}, not {{}}"
+        b.check(x.rank == len(shape), message, shape, x.shape)
+        for size, wanted in zip(x.shape, shape):
+            b.check(size == wanted, message, shape, x.shape)
+
+
+def _layer(
+    b: Builder,
+    step: Callable[..., Sequence[Tensor]],
+    gates: int,
+    default_activations: Sequence[str],
+    inputs: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None],
+    initial: Sequence[Tensor | None],
+    *,
+    hoisted_gates: int | None = None,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    activations: Sequence[str] = (),
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int | None = None,
+    layout: int = 0,
+    output_sequence: int = 0,
+) -> list[Tensor | None]:
+    """`step(cell, direction, projected, *state)` gives the next state, whose first part is output.
+
+    The recurrence's bias joins the projection for the first `hoisted_gates`; by default, for all.
+    """
+    x, w, r, bias, lengths = inputs
+    if direction not in _BACKWARDS:
+        raise ModelError(f'there is no direction "{direction}"')
+    if x.rank != 3 or r.rank != 3:
+        raise ModelError(f"X and R must have rank 3, not {x.rank} and {r.rank}")
+    if layout:
+        x, *initial = (z if z is None else b.transpose(z, [1, 0, 2]) for z in (x, *initial))
+        assert x is not None
+    (steps, batch, depth), width = x.shape, hidden_size or r.shape[2]
+    sides, dtype, wide = len(_BACKWARDS[direction]), x.dtype, dtypes.widened(x.dtype)
+    _check_shape(b, "W", w, [sides, gates * width, depth])
+    _check_shape(b, "R", r, [sides, gates * width, width])
+    _check_shape(b, "B", bias, [sides, 2 * gates * width])
+    _check_shape(b, "sequence_lens", lengths, [batch])
+    for state in initial:
+        _check_shape(b, "an initial state", state, [sides, batch, width])
+    if lengths is not None:
+        b.check_range(lengths, 0, steps + 1, "sequence length")
+        lengths = b.view(lengths.cast(dtypes.I64), [batch, 1])
+    each = len(default_activations)
+    names = activations or [*default_activations] * sides
+    if len(names) < each * sides:
+        raise ModelError(f"expected {each * sides} activations, not {len(names)}")
+    parameters = {"alpha": iter(activation_alpha), "beta": iter(activation_beta)}
+    functions = [_activation(b, name, parameters) for name in names]
+
+    def run(side: int, backwards: bool, y: Sequence[Tensor]) -> list[Tensor]:
+        own = functions[each * side :][:each]
+        cell = _Cell(b, width, _row(b, r.cast(wide), side), own, clip)
+        projected = b.MatMul(x.cast(wide), b.transpose(_row(b, w.cast(wide), side), [1, 0]))
+        if bias is not None:
+            both, hoisted = _row(b, bias.cast(wide), side), hoisted_gates or gates
+            recurrent = b.pad(cell.gates(both, gates, hoisted), [0], [(gates - hoisted) * width])
+            projected += cell.gates(both, 0, gates) + recurrent
+
+        def body(i: Expr, *carried: Tensor) -> list[Tensor]:
+            t, old = steps - 1 - i if backwards else i, carried[: len(initial)]
+            new = step(cell, side, _row(b, projected, t), *old)
+            h = new[0]
+            if lengths is not None:  # a row waits out its padding, at whichever end that comes
+                h = b.select(t < lengths, h, 0)
+                new = [b.select(t < lengths, *pair) for pair in zip(new, old)]
+            row = b.view(h.cast(dtype), [1, 1, batch, width])
+            return [*new, *(b.insert(z, row, [t, side, 0, 0]) for z in carried[len(initial) :])]
+
+        blank = b.full([batch, width], 0, wide)
+        first = [blank if z is None else _row(b, z.cast(wide), side) for z in initial]
+        return b.repeat(steps, body, [*first, *y])
+
+    y, ends = [b.empty([steps, sides, batch, width], dtype)] * b.wants(0), []
+    for side, backwards in enumerate(_BACKWARDS[direction]):
+        results = run(side, backwards, y)
+        y, ends = results[len(initial) :], [*ends, results[: len(initial)]]
+    last = [b.concat([b.view(z, [1, batch, width]) for z in part], 0) for part in zip(*ends)]
+    last = [(z if lengths is None else b.select(lengths > 0, z, 0)).cast(dtype) for z in last]
+    if layout:
+        y, last = [b.move_axis(z, 2, 0) for z in y], [b.move_axis(z, 1, 0) for z in last]
+    return [y[0] if y else None, *last]
+
+
+@rule("RNN")
+def rnn(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial: Tensor | None = None,
+    **attributes: Any,
+) -> list[Tensor | None]:
+    def step(cell: _Cell, side: int, projected: Tensor, h: Tensor) -> list[Tensor]:
+        return [cell.activate(0, projected + cell.recur(h, 0, 1))]
+
+    return _layer(b, step, 1, ["Tanh"], (x, w, r, bias, lengths), [initial], **attributes)
+
+
+@rule("GRU")
+def gru(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial: Tensor | None = None,
+    *,
+    linear_before_reset: int = 0,
+    **attributes: Any,
+) -> list[Tensor | None]:
+    def step(cell: _Cell, side: int, projected: Tensor, h: Tensor) -> list[Tensor]:
+        recurrent = cell.recur(h, 0, 3 if linear_before_reset else 2)
+        update, reset = (
+            cell.activate(0, cell.gates(projected, k) + cell.gates(recurrent, k)) for k in (0, 1)
+        )
+        if not linear_before_reset:
+            memory = cell.recur(reset * h, 2, 1)
+        elif bias is None:
+            memory = reset * cell.gates(recurrent, 2)
+        else:
+            own = cell.gates(_row(b, bias, side), 5).cast(h.dtype)
+            memory = reset * (cell.gates(recurrent, 2) + own)
+        candidate = cell.activate(1, cell.gates(projected, 2) + memory)
+        return [b.map(lambda z, new, old: (1 - z) * new + z * old, update, candidate, h)]
+
+    inputs, hoisted = (x, w, r, bias, lengths), 2 if linear_before_reset else 3
+    functions = ["Sigmoid", "Tanh"]
+    return _layer(b, step, 3, functions, inputs, [initial], hoisted_gates=hoisted, **attributes)
+
+
+@rule("LSTM")
+def lstm(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    initial_c: Tensor | None = None,
+    peepholes: Tensor | None = None,
+    *,
+    input_forget: int = 0,
+    **attributes: Any,
+) -> list[Tensor | None]:
+    _check_shape(b, "P", peepholes, [r.shape[0], 3 * r.shape[-1]])
+
+    def step(cell: _Cell, side: int, projected: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
+        sums = projected + cell.recur(h, 0, 4)
+
+        def gate(position: int, seen: Tensor) -> Tensor:
+            total = cell.gates(sums, position)
+            if peepholes is not None:
+                total += cell.gates(_row(b, peepholes, side), position).cast(c.dtype) * seen
+            return cell.activate(0, total)
+
+        admitted = gate(0, c)
+        kept = 1 - admitted if input_forget else gate(2, c)
+        c = kept * c + admitted * cell.activate(1, cell.gates(sums, 3))
+        return [gate(1, c) * cell.functions[2](c), c]
+
+    inputs, functions = (x, w, r, bias, lengths), ["Sigmoid", "Tanh", "Tanh"]
+    return _layer(b, step, 4, functions, inputs, [initial_h, initial_c], **attributes)
