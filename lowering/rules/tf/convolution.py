@@ -1,0 +1,217 @@
+"""Convolutions and pooling. They move the channels to where ONNX has them, and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
+from lowerline.lowering.rules.onnx.windows import windows
+from lowerline.lowering.rules.tf.common import (
+    Type,
+    cast,
+    channel_axis,
+    from_onnx_layout,
+    of_rank,
+    reshape,
+    rule,
+    same_shape,
+    sizes,
+    to_onnx_layout,
+    transpose,
+)
+from lowerline.lowering.rules.tf.padding import padded
+from lowerline.support.dtypes import I64
+from lowerline.support.errors import ModelError
+
+Ints = Sequence[int]
+_GROUPS = "the number of groups"
+
+
+def _split(values: Sequence[Any], data_format: str) -> tuple[Any, Any, list[Any]]:
+    """One value for each axis, as those of the batch, the channels and the space."""
+    batch, *space = values
+    return batch, space.pop(0 if channel_axis(data_format) == 1 else -1), space
+
+
+def _spatial(values: Ints, rank: int, data_format: str, name: str, neutral: int = 1) -> list[int]:
+    if len(values) != rank:
+        raise ModelError(f"{name} must have a value for each of {rank} axes, not {len(values)}")
+    batch, channels, space = _split(values, data_format)
+    if batch != neutral or channels != neutral:
+        raise ModelError(f"{name} must be {neutral} for the batch and the channels")
+    return space
+
+
+def _geometry(
+    rank: int,
+    data_format: str,
+    *,
+    strides: Ints,
+    padding: str,
+    explicit_paddings: Ints = (),
+    dilations: Ints = (),
+) -> dict[str, Any]:
+    """The attributes as ONNX has them."""
+    if padding not in ("SAME", "VALID", "EXPLICIT"):
+        raise ModelError(f"unknown padding {padding}")
+    geometry: dict[str, Any] = {"strides": _spatial(strides, rank, data_format, "strides")}
+    if any(gap != 1 for gap in dilations):
+        geometry["dilations"] = _spatial(dilations, rank, data_format, "dilations")
+    if padding == "SAME":
+        geometry["auto_pad"] = "SAME_UPPER"
+    if padding == "EXPLICIT":
+        ends = explicit_paddings[::2], explicit_paddings[1::2]
+        geometry["pads"] = [n for end in ends for n in _spatial(end, rank, data_format, "pads", 0)]
+    return geometry
+
+
+def _groups(b: Builder, channels: Dim, depth: Dim) -> int:
+    if b.assume(channels == depth, "a filter spans all {} channels", channels):
+        return 1
+    fits = (depth > 0) & (channels % b.literal(depth) == 0)
+    b.check(fits, "filters over {} channels do not fit {} channels", depth, channels)
+    return b.value(channels // depth)
+
+
+def _onnx_filters(b: Builder, w: Tensor) -> Tensor:
+    return transpose(b, w, [w.rank - 1, w.rank - 2, *range(w.rank - 2)])
+
+
+def _as_groups(b: Builder, w: Tensor) -> Tensor:
+    """Depthwise filters as those of a convolution with one group for each channel."""
+    *kernel, channels, multiplier = of_rank(w, 4, "the filter").shape
+    return reshape(b, w, [*kernel, 1, channels * multiplier])
+
+
+@rule("Conv2D", "Conv3D", specializes=_GROUPS)
+def conv(b: Builder, x: Tensor, w: Tensor, *, data_format: str = "NHWC", **rest: Any) -> Tensor:
+    x = to_onnx_layout(b, of_rank(x, w.rank, "the input"), data_format)
+    group = _groups(b, x.shape[1], w.shape[-2])
+    y = b.Conv(x, _onnx_filters(b, w), group=group, **_geometry(x.rank, data_format, **rest))
+    return from_onnx_layout(b, y, data_format)
+
+
+@rule("Conv", specializes=_GROUPS)
+def conv_nd(
+    b: Builder, x: Tensor, w: Tensor, *, batch_dims: int = 1, groups: int = 1, **rest: Any
+) -> Tensor:
+    """The sizes tell the number of groups already."""
+    batch = x.shape[:batch_dims]
+    y = conv(b, reshape(b, x, [b.product(batch), *x.shape[batch_dims:]]), w, **rest)
+    return reshape(b, y, [*batch, *y.shape[1:]])
+
+
+@rule("DepthwiseConv2dNative", specializes="the number of channels")
+def depthwise_conv(
+    b: Builder, x: Tensor, w: Tensor, *, data_format: str = "NHWC", **rest: Any
+) -> Tensor:
+    filters, channels = _as_groups(b, w), x.shape[x.axis(channel_axis(data_format))]
+    b.same(channels, w.shape[2], "filters of {} do not fit {} channels", w.shape, channels)
+    return conv(b, x, filters, data_format=data_format, **rest)
+
+
+@rule("Conv2DBackpropInput", "Conv3DBackpropInputV2", specializes=_GROUPS)
+def conv_transpose(
+    b: Builder, shape: Tensor, w: Tensor, x: Tensor, *, data_format: str = "NHWC", **rest: Any
+) -> Tensor:
+    """The transpose of the convolution that would take a tensor of `shape` to `x`."""
+    x = to_onnx_layout(b, of_rank(x, w.rank, "the input"), data_format)
+    batch, channels, space = x.shape[0], w.shape[-2], [b.size(n) for n in sizes(b, shape)]
+    if len(space) == x.rank:
+        batch, channels, space = _split(space, data_format)
+    geometry = _geometry(x.rank, data_format, **rest)
+    axes = windows(b, b.empty([batch, channels, *space], x.dtype), w.shape[:-2], **geometry)
+    expected = [batch, w.shape[-1], *(axis.count for axis in axes)]
+    same_shape(b, x.shape, expected, "the input and the one that the sizes imply")
+    steps = {key: geometry[key] for key in ("strides", "dilations") if key in geometry}
+    y = b.ConvTranspose(x, _onnx_filters(b, w), group=_groups(b, channels, w.shape[-2]), **steps)
+    after = [axis.size + axis.before - full for axis, full in zip(axes, y.shape[2:])]
+    y = padded(b, y, [0, 0, *(-axis.before for axis in axes)], [0, 0, *after])
+    return from_onnx_layout(b, y, data_format)
+
+
+@rule("DepthwiseConv2dNativeBackpropInput", specializes="the number of channels")
+def depthwise_transpose(b: Builder, shape: Tensor, w: Tensor, x: Tensor, **rest: Any) -> Tensor:
+    return conv_transpose(b, shape, _as_groups(b, w), x, **rest)
+
+
+def _pool(
+    b: Builder, onnx: str, x: Tensor, *, ksize: Ints, data_format: str = "NHWC", **rest: Any
+) -> Tensor:
+    if len(ksize) == x.rank and _split(ksize, data_format)[:2] != (1, 1):
+        rest["strides"] = [1, 1, *rest["strides"]]  # the batch and the channels count as space
+        y = _pool(b, onnx, b.Unsqueeze(x, [0, 1]), ksize=[1, 1, *ksize], data_format="NCHW", **rest)
+        return b.Squeeze(y, [0, 1])
+    y = b.op(
+        onnx,
+        to_onnx_layout(b, x, data_format),
+        kernel_shape=_spatial(ksize, x.rank, data_format, "ksize"),
+        **_geometry(x.rank, data_format, **rest),
+    )
+    return from_onnx_layout(b, y, data_format)
+
+
+@rule("MaxPool", "MaxPool3D")
+def max_pool(b: Builder, x: Tensor, **attributes: Any) -> Tensor:
+    return _pool(b, "MaxPool", x, **attributes)
+
+
+@rule("MaxPoolV2", specializes="the window and the strides")
+def max_pool_v2(b: Builder, x: Tensor, ksize: Tensor, strides: Tensor, **rest: Any) -> Tensor:
+    return _pool(b, "MaxPool", x, ksize=b.ints(ksize), strides=b.ints(strides), **rest)
+
+
+@rule("AvgPool", "AvgPool3D")
+def avg_pool(b: Builder, x: Tensor, **attributes: Any) -> Tensor:
+    return _pool(b, "AveragePool", x, **attributes)
+
+
+@rule("MaxPoolWithArgmax")
+def max_pool_with_argmax(
+    b: Builder,
+    x: Tensor,
+    *,
+    ksize: Ints,
+    Targmax: Type = I64,
+    include_batch_in_index: bool = False,
+    **rest: Any,
+) -> tuple[Tensor, Tensor]:
+    _, height, width, channels = of_rank(x, 4, "the input").shape
+    geometry = _geometry(4, "NHWC", **rest) | {"kernel_shape": _spatial(ksize, 4, "NHWC", "ksize")}
+    y, found = b.op("MaxPool", to_onnx_layout(b, x, "NHWC"), outputs=2, **geometry)
+
+    def position(n: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
+        pixel = found[n, c, i, j] + (n * include_batch_in_index - n * channels - c) * height * width
+        return pixel * channels + c
+
+    y = from_onnx_layout(b, y, "NHWC")
+    return y, cast(b, b.compute(y.shape, position), Targmax)
+
+
+def _patches(b: Builder, x: Tensor, kernel: Sequence[Dim], default: Any, **rest: Any) -> Tensor:
+    """Axes: the batch, the window's position, the position in the window, the channels."""
+    like = b.empty([x.shape[0], x.shape[-1], *x.shape[1:-1]], x.dtype)
+    axes = windows(b, like, kernel, **_geometry(x.rank, "NHWC", **rest))
+
+    def element(n: Expr, *i: Expr) -> Expr:
+        at = [axis.index(*pair) for axis, *pair in zip(axes, i, i[len(axes) :])]
+        return x.get([n, *at, i[-1]], default)
+
+    return b.compute([x.shape[0], *(axis.count for axis in axes), *kernel, x.shape[-1]], element)
+
+
+@rule("ExtractImagePatches", "ExtractVolumePatches")
+def extract_patches(
+    b: Builder, x: Tensor, *, ksizes: Ints, rates: Ints = (), **rest: Any
+) -> Tensor:
+    y = _patches(b, x, _spatial(ksizes, x.rank, "NHWC", "ksizes"), None, dilations=rates, **rest)
+    return reshape(b, y, [*y.shape[: x.rank - 1], b.product(y.shape[x.rank - 1 :])])
+
+
+@rule("Dilation2D")
+def dilation(b: Builder, x: Tensor, w: Tensor, *, rates: Ints, **rest: Any) -> Tensor:
+    *kernel, depth = of_rank(w, 3, "the filter").shape
+    b.same(depth, x.shape[-1], "a filter of {} does not fit an input of {}", w.shape, x.shape)
+    lowest = scalars.identity("max", x.dtype)
+    values = _patches(b, x, kernel, None, dilations=rates, **rest)
+    inside = _patches(b, b.full(x.shape, True), kernel, None, dilations=rates, **rest)
+    return b.max(b.select(inside, values + w, lowest), [3, 4])

@@ -1,0 +1,103 @@
+"""Tensors made from attributes and sizes."""
+
+import numpy as np
+
+from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
+from lowerline.lowering.rules.tf.common import RANK, Type, as_dtype, cast, integer, rule, sizes
+from lowerline.support import dtypes
+from lowerline.support.dtypes import F32, I32, I64
+
+
+@rule("Const")
+def const(b: Builder, *, value: np.ndarray, dtype: Type | None = None) -> Tensor:
+    return b.constant(value, None if dtype is None else as_dtype(dtype))
+
+
+@rule("Shape", "VariableShape")
+def shape(b: Builder, x: Tensor, *, out_type: Type = I32) -> Tensor:
+    return cast(b, b.Shape(x), out_type)
+
+
+@rule("ShapeN")
+def shape_n(b: Builder, *inputs: Tensor, out_type: Type = I32) -> list[Tensor]:
+    return [shape(b, x, out_type=out_type) for x in inputs]
+
+
+@rule("Size")
+def size(b: Builder, x: Tensor, *, out_type: Type = I32) -> Tensor:
+    return cast(b, b.Size(x), out_type)
+
+
+@rule("Rank")
+def rank(b: Builder, x: Tensor) -> Tensor:
+    return b.constant(x.rank, I32)
+
+
+@rule("Fill", specializes=RANK)
+def fill(b: Builder, shape: Tensor, value: Tensor) -> Tensor:
+    return b.Expand(b.reshape(value, []), b.constant(sizes(b, shape), I64))
+
+
+@rule("Empty", specializes=RANK)
+def empty(b: Builder, shape: Tensor, *, dtype: Type, init: bool = False) -> Tensor:
+    return b.full(sizes(b, shape), scalars.zero(as_dtype(dtype)))
+
+
+@rule("ZerosLike")
+def zeros_like(b: Builder, x: Tensor) -> Tensor:
+    return b.full(x.shape, scalars.zero(x.dtype))
+
+
+@rule("OnesLike")
+def ones_like(b: Builder, x: Tensor) -> Tensor:
+    return b.full(x.shape, 1, x.dtype)
+
+
+@rule("Range")
+def range_(b: Builder, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    """Unlike ONNX's, it refuses a step that leads away from the limit."""
+    bounds = [start, limit, delta]
+    if dtypes.is_integer(start.dtype):
+        bounds = [b.constant(integer(b, x), I64) for x in bounds]
+    first, last, step = (x.item() for x in bounds)
+    leads_there = b.select(step > 0, first <= last, first >= last)
+    b.check(leads_there, "the step leads away from the limit")
+    return cast(b, b.Range(*bounds), start.dtype)
+
+
+@rule("LinSpace")
+def lin_space(b: Builder, start: Tensor, stop: Tensor, num: Tensor) -> Tensor:
+    count, first, last = integer(b, num), start.item(), stop.item()
+    b.check(count > 0, "the number of values must be positive, not {}", count)
+    step = (last - first) / b.cast(b.maximum(count - 1, 1), start.dtype)
+    return b.compute(
+        [count],
+        lambda i: b.select(
+            i == 0, first, b.select(i == count - 1, last, first + step * i.cast(start.dtype))
+        ),
+    )
+
+
+@rule("OneHot")
+def one_hot(
+    b: Builder, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int = -1
+) -> Tensor:
+    """A negative index marks nothing, where ONNX's counts from the end."""
+    axis, hot, cold = indices.axis(axis, 1), on.item(), off.item()
+
+    def element(*i: Expr) -> Expr:
+        return b.select(indices[*i[:axis], *i[axis + 1 :]].cast(I64) == i[axis], hot, cold)
+
+    return b.compute([*indices.shape[:axis], integer(b, depth), *indices.shape[axis:]], element)
+
+
+def _random(name: str, onnx: str) -> None:
+    @rule(name, specializes=RANK)
+    def random(b: Builder, shape: Tensor, *, dtype: Type, seed: int = 0, seed2: int = 0) -> Tensor:
+        seeded = {"seed": float((seed * 65599 + seed2) % (1 << 24))} if seed or seed2 else {}
+        like = b.full(sizes(b, shape), 0, F32)
+        return b.op(onnx, like, dtype=dtypes.ONNX_CODES[as_dtype(dtype)], **seeded)
+
+
+_random("RandomUniform", "RandomUniformLike")
+_random("RandomStandardNormal", "RandomNormalLike")

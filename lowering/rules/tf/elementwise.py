@@ -1,0 +1,108 @@
+"""Functions of one element, and conversions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.tf.common import Type, as_dtype, cast, rule
+from lowerline.support import dtypes
+from lowerline.support.dtypes import BF16, F32, F64, U32
+from lowerline.support.errors import ModelError
+
+_AS_IN_ONNX = (
+    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Floor IsInf Log Neg Reciprocal "
+    "Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"
+)
+_RENAMED = {
+    "Inv": "Reciprocal",
+    "Invert": "BitwiseNot",
+    "IsNan": "IsNaN",
+    "LogicalNot": "Not",
+    "Rint": "Round",
+}
+
+
+def _unary(name: str, function: Callable[[Builder, Tensor], Tensor]) -> None:
+    rule(name)(function)
+
+
+def _composing(onnx: str) -> Callable[[Builder, Tensor], Tensor]:
+    return lambda b, x: b.op(onnx, x)
+
+
+for _name in (*_AS_IN_ONNX.split(), *_RENAMED):
+    _unary(_name, _composing(_RENAMED.get(_name, _name)))
+_unary("Square", lambda b, x: b.Mul(x, x))
+_unary("Rsqrt", lambda b, x: b.Reciprocal(b.Sqrt(x)))
+_unary("Relu6", lambda b, x: b.Clip(x, b.constant(0, x.dtype), b.constant(6, x.dtype)))
+_unary("Expm1", lambda b, x: x.expm1())
+_unary("Log1p", lambda b, x: x.log1p())
+_unary("IsFinite", lambda b, x: b.Less(b.Abs(x), math.inf))
+
+
+@rule("LeakyRelu")
+def leaky_relu(b: Builder, x: Tensor, *, alpha: float = 0.2) -> Tensor:
+    return b.LeakyRelu(x, alpha=alpha)
+
+
+@rule("Erfc")
+def erfc(b: Builder, x: Tensor) -> Tensor:
+    """Where 1 - erf(x) would cancel, a continued fraction takes over."""
+    start, terms = (2.5, 24) if x.dtype == F64 else (1.8, 5)
+
+    def element(v: Expr) -> Expr:
+        v = v.cast(dtypes.widened(x.dtype))
+        far = b.minimum(v, 30)
+        base = 2 * far * far + 1
+        fraction = base + 4 * terms
+        for n in range(terms, 0, -1):
+            fraction = base + 4 * (n - 1) - (2 * n - 1) * 2 * n / fraction
+        tail = 2 / math.sqrt(math.pi) * far * (-far * far).exp() / fraction
+        return b.select(v > start, tail, 1 - v.erf()).cast(x.dtype)
+
+    return b.map(element, x)
+
+
+@rule("Cast")
+def cast_(b: Builder, x: Tensor, *, DstT: Type, Truncate: bool = False) -> Tensor:
+    target = as_dtype(DstT)
+    if Truncate and x.dtype in (F32, F64) and dtypes.is_float(target):
+        kept = {BF16: 7, dtypes.F16: 10, F32: 23, F64: 52}[target]
+        dropped = max(np.finfo(x.dtype).nmant - kept, 0)
+        bits = x.bitcast(U32 if x.dtype == F32 else dtypes.U64) >> dropped << dropped
+        x = b.select(x.isnan(), x, bits.bitcast(x.dtype))
+    return cast(b, x, target)
+
+
+@rule("Bitcast")
+def bitcast(b: Builder, x: Tensor, *, type: Type) -> Tensor:
+    """Between types of different sizes, the last axis holds the parts, least significant first."""
+    target = as_dtype(type)
+    if dtypes.STRING in (x.dtype, target):
+        raise ModelError("strings have no bits to cast")
+    old, new = x.dtype.itemsize, target.itemsize
+    if old == new:
+        return x.bitcast(target)
+    source, result = x.bitcast(np.dtype(f"u{old}")), np.dtype(f"u{new}")
+    if old > new:
+
+        def part(*i: Expr) -> Expr:
+            return (source[i[:-1]] >> (8 * new * i[-1]).cast(source.dtype)).cast(result)
+
+        return b.compute([*x.shape, old // new], part).bitcast(target)
+    message = "the last size of {} must be {}"
+    b.check(x.rank > 0 and x.shape[-1] == new // old, message, x.shape, new // old)
+
+    def whole(*i: Expr) -> Any:
+        return sum(source[*i, k].cast(result) << 8 * old * k for k in range(new // old))
+
+    return b.compute(x.shape[:-1], whole).bitcast(target)
+
+
+@rule("CheckNumerics", "CheckNumericsV2")
+def check_numerics(b: Builder, x: Tensor, *, message: str = "") -> Tensor:
+    b.check(b.min(abs(x) < math.inf).item(), "{}: the tensor has NaN or infinite values", message)
+    return x

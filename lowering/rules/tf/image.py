@@ -1,0 +1,191 @@
+"""Resizing and cropping of images. Coordinates are computed in float32, as TensorFlow does."""
+
+from collections.abc import Callable
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.tf.common import cast, of_rank, rule, same_shape, sizes
+from lowerline.support.dtypes import F32, I64
+from lowerline.support.errors import ModelError
+
+
+def _target(b: Builder, x: Tensor, size: Tensor) -> list[Dim]:
+    same_shape(b, size.shape, [2], "the shape of the size and the expected one")
+    wanted = sizes(b, size)
+    for old, new in zip(of_rank(x, 4, "the images").shape[1:], wanted):
+        b.check((old > 0) & (new > 0), "cannot resize {} to {}", x.shape[1:3], wanted)
+    return [b.size(new) for new in wanted]
+
+
+def _mode(align_corners: bool, half_pixel_centers: bool) -> str:
+    if align_corners and half_pixel_centers:
+        raise ModelError("align_corners and half_pixel_centers exclude each other")
+    return (
+        "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
+    )
+
+
+def _scale(b: Builder, old: Dim, new: Dim, mode: str) -> Expr:
+    ends = b.cast(new > 1, I64) if mode == "align_corners" else 0
+    return b.cast(old - ends, F32) / b.cast(new - ends, F32)
+
+
+def _separably(
+    b: Builder, x: Tensor, size: Tensor, resize: Callable[[Tensor, int, Dim], Tensor]
+) -> Tensor:
+    height, width = _target(b, x, size)
+    return resize(resize(x, 2, width), 1, height)
+
+
+@rule("ResizeNearestNeighbor")
+def resize_nearest(
+    b: Builder,
+    x: Tensor,
+    size: Tensor,
+    *,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    """ONNX's Resize breaks ties exactly; here the rounding of float32 decides them."""
+    mode = _mode(align_corners, half_pixel_centers)
+
+    def resize(x: Tensor, axis: int, new: Dim) -> Tensor:
+        def source(i: Expr) -> Expr:
+            at = (i.cast(F32) + 0.5 * half_pixel_centers) * _scale(b, x.shape[axis], new, mode)
+            whole = at.floor()
+            nearest = whole.cast(I64) + (align_corners & (at - whole >= 0.5)).cast(I64)
+            return b.minimum(nearest, x.shape[axis] - 1)
+
+        picks = b.compute([new], source)
+        if picks.array is not None and isinstance(old := x.shape[axis], int) and new % old == 0:
+            times = int(new) // old  # plain repetition needs no table
+            if picks.array.tolist() == [k // times for k in range(int(new))]:
+                shape = [*x.shape[:axis], new, *x.shape[axis + 1 :]]
+                return b.compute(shape, lambda *i: x[*i[:axis], i[axis] // times, *i[axis + 1 :]])
+        return b.Gather(x, picks, axis=axis)
+
+    return _separably(b, x, size, resize)
+
+
+@rule("ResizeBilinear")
+def resize_bilinear(
+    b: Builder,
+    x: Tensor,
+    size: Tensor,
+    *,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    mode, wanted = _mode(align_corners, half_pixel_centers), _target(b, x, size)
+    attributes = {"axes": [1, 2], "mode": "linear", "coordinate_transformation_mode": mode}
+    return b.Resize(cast(b, x, F32), None, None, wanted, **attributes)
+
+
+def _weighted(b: Builder, x: Tensor, axis: int, first: Tensor, weights: Tensor) -> Tensor:
+    """Each new pixel from the old ones that start at its `first`, with the edges repeated."""
+    new, taps = weights.shape
+
+    def element(*i: Expr) -> Expr:
+        def term(k: Expr) -> Expr:
+            at = b.clamp(first[i[axis]] + k, 0, x.shape[axis] - 1)
+            return x[*i[:axis], at, *i[axis + 1 :]].cast(F32) * weights[i[axis], k]
+
+        return b.fold("add", [taps], term)
+
+    return b.compute([*x.shape[:axis], new, *x.shape[axis + 1 :]], element)
+
+
+def _cubic(b: Builder, distance: Expr, a: float) -> Expr:
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
+    return b.select(distance <= 1, near, b.select(distance < 2, far, 0))
+
+
+@rule("ResizeBicubic")
+def resize_bicubic(
+    b: Builder,
+    x: Tensor,
+    size: Tensor,
+    *,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    """TensorFlow looks its weights up in a table, so positions are rounded to 1/1024 of a pixel."""
+    mode, shift = _mode(align_corners, half_pixel_centers), 0.5 * half_pixel_centers
+
+    def resize(x: Tensor, axis: int, new: Dim) -> Tensor:
+        old = x.shape[axis]
+        at = b.compute([new], lambda i: (i.cast(F32) + shift) * _scale(b, old, new, mode) - shift)
+        first = at.floor().cast(I64) - 1
+
+        def weight(i: Expr, k: Expr) -> Expr:
+            distance = abs(((at[i] - at[i].floor()) * 1024).round() / 1024 + 1 - k.cast(F32))
+            if not half_pixel_centers:
+                return _cubic(b, distance, -0.75)
+            return b.select(
+                (first[i] + k >= 0) & (first[i] + k < old), _cubic(b, distance, -0.5), 0
+            )
+
+        weights = b.compute([new, 4], weight)
+        return _weighted(b, x, axis, first, weights / b.sum(weights, 1, keepdims=True))
+
+    return _separably(b, x, size, resize)
+
+
+@rule("ResizeArea")
+def resize_area(b: Builder, x: Tensor, size: Tensor, *, align_corners: bool = False) -> Tensor:
+    def resize(x: Tensor, axis: int, new: Dim) -> Tensor:
+        scale = _scale(b, x.shape[axis], new, _mode(align_corners, False))
+        first = b.compute([new], lambda i: (i.cast(F32) * scale).floor(), I64)
+
+        def share(i: Expr, k: Expr) -> Expr:
+            pixel = (first[i] + k).cast(F32)
+            start, end = i.cast(F32) * scale, (i + 1).cast(F32) * scale
+            return b.maximum(b.minimum(end, pixel + 1) - b.maximum(start, pixel), 0) / scale
+
+        return _weighted(b, x, axis, first, b.compute([new, scale.ceil().cast(I64) + 1], share))
+
+    return _separably(b, x, size, resize)
+
+
+@rule("CropAndResize")
+def crop_and_resize(
+    b: Builder,
+    x: Tensor,
+    boxes: Tensor,
+    images: Tensor,
+    size: Tensor,
+    *,
+    method: str = "bilinear",
+    extrapolation_value: float = 0.0,
+) -> Tensor:
+    if method not in ("bilinear", "nearest"):
+        raise ModelError(f"unknown method {method}")
+    wanted, (count,) = _target(b, x, size), of_rank(images, 1, "box_ind").shape
+    same_shape(b, boxes.shape, [count, 4], "the shape of the boxes and the expected one")
+    b.check_range(images, 0, x.shape[0], "image")
+    lasts = [b.cast(old - 1, F32) for old in x.shape[1:3]]
+
+    def coordinates(axis: int) -> Tensor:
+        def at(n: Expr, i: Expr) -> Expr:
+            start, end, last = boxes[n, axis], boxes[n, axis + 2], lasts[axis]
+            step = (end - start) * last / b.cast(wanted[axis] - 1, F32)
+            spread = start * last + i.cast(F32) * step
+            return b.select(wanted[axis] > 1, spread, 0.5 * (start + end) * last)
+
+        return b.compute([count, wanted[axis]], at)
+
+    ys, xs = coordinates(0), coordinates(1)
+
+    def sample(at: Expr, read: Callable[[Expr], Expr]) -> Expr:
+        low, fraction = at.floor().cast(I64), at - at.floor()
+        if method == "nearest":
+            return read(low + (fraction >= 0.5).cast(I64))
+        return read(low) + (read(at.ceil().cast(I64)) - read(low)) * fraction
+
+    def element(n: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
+        down, across = ys[n, i], xs[n, j]
+        value = sample(down, lambda y: sample(across, lambda z: x[images[n], y, z, c].cast(F32)))
+        inside = (down >= 0) & (down <= lasts[0]) & (across >= 0) & (across <= lasts[1])
+        return b.select(inside, value, extrapolation_value)
+
+    return b.compute([count, *wanted, x.shape[3]], element)

@@ -1,0 +1,182 @@
+"""Ops that pick elements."""
+
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
+from lowerline.lowering.rules.tf.common import (
+    AXES,
+    axis_of,
+    cast,
+    of_rank,
+    reshape,
+    rule,
+    same_shape,
+    sizes,
+)
+from lowerline.support.dtypes import BOOL, I64
+from lowerline.support.errors import ModelError
+
+_FAR = 1 << 62  # beyond the end of any axis
+_SLICES = "the number of sliced axes"
+
+
+@rule("Slice")
+def slice_(b: Builder, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
+    """Unlike ONNX's, it refuses bounds outside the tensor."""
+    for bounds in (begin, size):
+        b.same(bounds.size, x.rank, "expected {} bounds, not {}", x.rank, bounds.size)
+    starts, ends = sizes(b, begin), []
+    for start, count, whole in zip(starts, sizes(b, size), x.shape):
+        ends.append(b.select(count == -1, whole, start + count))
+        fits = (start >= 0) & (start <= ends[-1]) & (ends[-1] <= whole)
+        b.check(fits, "a slice of {} at {} does not fit a size of {}", count, start, whole)
+    return b.Slice(x, starts, ends) if starts else x
+
+
+@rule("StridedSlice", specializes=_SLICES)
+def strided_slice(
+    b: Builder,
+    x: Tensor,
+    begin: Tensor,
+    end: Tensor,
+    strides: Tensor,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Tensor:
+    """Python's `x[...]`: bit `k` of each mask says what kind of subscript the `k`th is."""
+    for bounds in (end, strides):
+        same_shape(b, of_rank(begin, 1, "begin").shape, bounds.shape, "the numbers of bounds")
+    subscripts = list(zip(*(sizes(b, bounds) for bounds in (begin, end, strides))))
+    if ellipsis_mask & (ellipsis_mask - 1):
+        raise ModelError("there can be only one ellipsis")
+    named = sum(not (ellipsis_mask | new_axis_mask) >> k & 1 for k in range(len(subscripts)))
+    if named > x.rank:
+        raise ModelError(f"{named} subscripts are too many for rank {x.rank}")
+    slices: list[tuple[Any, ...]] = []
+    dropped: list[int] = []
+    added: list[int] = []
+    axis = 0
+    for k, (start, stop, step) in enumerate(subscripts):
+        if ellipsis_mask >> k & 1:
+            axis += x.rank - named
+            continue
+        if new_axis_mask >> k & 1:
+            added.append(axis - len(dropped) + len(added))
+            continue
+        size = x.shape[axis]
+        if shrink_axis_mask >> k & 1:
+            inside = (-size <= start) & (start < size)
+            b.check(inside, "index {} is out of range for a size of {}", start, size)
+            b.check(step > 0, "an index needs a positive stride, not {}", step)
+            start = b.select(start < 0, start + size, start)
+            slices.append((start, start + 1, axis, 1))
+            dropped.append(axis)
+        elif not ((begin_mask & end_mask) >> k & 1 and b.knows(step == 1)):
+            if end_mask >> k & 1:
+                stop = b.select(step > 0, _FAR, -_FAR)
+            if begin_mask >> k & 1:
+                start = b.select(step > 0, 0, _FAR)
+            else:  # going backwards from before the axis, ONNX would take its first element
+                stop = b.select((step < 0) & (start < -size), _FAR, stop)
+            slices.append((start, stop, axis, step))
+        axis += 1
+    x = b.Slice(x, *map(list, zip(*slices))) if slices else x
+    x = b.Squeeze(x, dropped) if dropped else x
+    return b.Unsqueeze(x, added) if added else x
+
+
+def _gather(b: Builder, x: Tensor, indices: Tensor, axis: int, batch: int) -> Tensor:
+    """Unlike ONNX's Gather, it refuses negative indices."""
+    axis, batch = x.axis(axis), batch + indices.rank * (batch < 0)
+    if not 0 <= batch <= min(axis, indices.rank):
+        raise ModelError(f"batch_dims {batch} does not fit axis {axis} and rank {indices.rank}")
+    same_shape(b, x.shape[:batch], indices.shape[:batch], "the batch sizes")
+    b.check_range(indices, 0, x.shape[axis])
+    if not batch:
+        return b.Gather(x, indices, axis=axis)
+    end = axis + indices.rank - batch
+    return b.compute(
+        [*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]],
+        lambda *i: x[*i[:axis], indices[*i[:batch], *i[axis:end]], *i[end:]],
+    )
+
+
+@rule("GatherV2", specializes=AXES)
+def gather_v2(
+    b: Builder, x: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int = 0
+) -> Tensor:
+    batch = batch_dims + indices.rank * (batch_dims < 0)
+    return _gather(b, x, indices, axis_of(b, axis) or batch, batch_dims)
+
+
+@rule("Gather", "ResourceGather")
+def gather(b: Builder, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    return _gather(b, x, indices, batch_dims + indices.rank * (batch_dims < 0), batch_dims)
+
+
+def flat_rows(b: Builder, shape: Any, indices: Tensor, policy: str) -> tuple[Tensor, int]:
+    """For tuples of indices along the last axis: their rows in a tensor of `shape` whose indexed
+    axes are flattened (-1 for those out of range, if the policy allows them), and their length."""
+    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+        raise ModelError(f"unknown bad_indices_policy {policy}")
+    if not indices.rank or (depth := b.value(indices.shape[-1])) > len(shape):
+        raise ModelError(f"the indices {indices} do not fit rank {len(shape)}")
+
+    def row(*i: Expr) -> Expr:
+        total, inside = b.literal(0), b.literal(True)
+        for axis, size in enumerate(shape[:depth]):
+            index = indices[*i, axis].cast(I64)
+            total, inside = total * size + index, inside & (index >= 0) & (index < size)
+        return b.select(inside, total, -1)
+
+    rows = b.compute(indices.shape[:-1], row)
+    if policy != "IGNORE":
+        b.check(b.min(rows >= 0).item(), "an index is out of range for {}", shape)
+    return rows, depth
+
+
+@rule("GatherNd", "ResourceGatherNd", specializes="the length of an index")
+def gather_nd(b: Builder, x: Tensor, indices: Tensor, *, bad_indices_policy: str = "") -> Tensor:
+    rows, depth = flat_rows(b, x.shape, indices, bad_indices_policy)
+    if bad_indices_policy != "IGNORE" and depth:
+        return b.GatherND(x, cast(b, indices, I64))
+    table = reshape(b, x, [b.product(x.shape[:depth]), *x.shape[depth:]])
+    return b.compute(
+        [*rows.shape, *x.shape[depth:]],
+        lambda *i: table.get([rows[i[: rows.rank]], *i[rows.rank :]]),
+    )
+
+
+@rule("Where")
+def where(b: Builder, x: Tensor) -> Tensor:
+    if not x.rank:
+        return b.full([b.cast(x.cast(BOOL).item(), I64), 0], 0, I64)
+    return b.Transpose(b.NonZero(x), perm=[1, 0])
+
+
+@rule("UnravelIndex", specializes="the length of the shape")
+def unravel_index(b: Builder, indices: Tensor, shape: Tensor) -> Tensor:
+    extents = [b.size(size) for size in sizes(b, shape)]
+    b.check_range(indices, 0, b.product(extents))
+    strides = b.constant([b.product(extents[k + 1 :]) for k in range(len(extents))], I64)
+    return b.compute(
+        [len(extents), *indices.shape],
+        lambda k, *i: indices[i].cast(I64) // strides[k] % shape[k].cast(I64),
+        indices.dtype,
+    )
+
+
+@rule("MatrixBandPart")
+def matrix_band_part(b: Builder, x: Tensor, num_lower: Tensor, num_upper: Tensor) -> Tensor:
+    (lower,), (upper,) = sizes(b, num_lower), sizes(b, num_upper)
+
+    def element(*i: Expr) -> Expr:
+        above = i[-1] - i[x.axis(-2)]
+        kept = ((lower < 0) | (-above <= lower)) & ((upper < 0) | (above <= upper))
+        return b.select(kept, x[i], scalars.zero(x.dtype))
+
+    return b.compute(x.shape, element)

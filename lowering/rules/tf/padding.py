@@ -1,0 +1,119 @@
+"""Padding, and the ops that trade space for batch or depth."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.tf.common import (
+    from_onnx_layout,
+    of_rank,
+    reshape,
+    rule,
+    same_shape,
+    sizes,
+    to_onnx_layout,
+    transpose,
+)
+from lowerline.support.dtypes import I64
+from lowerline.support.errors import ModelError
+
+_BLOCKS = "the number of blocked axes"
+
+
+def _margins(b: Builder, pairs: Tensor, count: int) -> tuple[list[Dim], list[Dim]]:
+    """The amounts before and after each of `count` axes."""
+    same_shape(b, pairs.shape, [count, 2], "the shape of the margins and the expected one")
+    amounts = sizes(b, pairs)
+    for amount in amounts:
+        b.check(amount >= 0, "a margin cannot be negative, as {} is", amount)
+    return amounts[::2], amounts[1::2]
+
+
+def padded(
+    b: Builder, x: Tensor, before: Sequence[Dim], after: Sequence[Dim], value: Tensor | None = None
+) -> Tensor:
+    """Negative amounts crop."""
+    if all(b.knows(amount == 0) for amount in (*before, *after)):
+        return x
+    return b.Pad(x, b.constant([*before, *after], I64), value)
+
+
+@rule("Pad", "PadV2")
+def pad(b: Builder, x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Tensor:
+    return padded(b, x, *_margins(b, paddings, x.rank), value)
+
+
+@rule("MirrorPad")
+def mirror_pad(b: Builder, x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
+    if mode not in ("REFLECT", "SYMMETRIC"):
+        raise ModelError(f"unknown mode {mode}")
+    before, after = _margins(b, paddings, x.rank)
+    for size, widest in zip(x.shape, map(b.maximum, before, after)):
+        fits = (widest == 0) | (widest <= size - (mode == "REFLECT"))
+        b.check(fits, "cannot mirror {} elements of {}", widest, size)
+    if mode == "REFLECT":
+        return b.Pad(x, b.constant([*before, *after], I64), mode="reflect")
+
+    def mirrored(index: Expr, start: Dim, size: Dim) -> Expr:
+        index = b.maximum(index - start, start - 1 - index)
+        return b.minimum(index, 2 * size - 1 - index)
+
+    shape = [a + size + z for a, size, z in zip(before, x.shape, after)]
+    return b.compute(shape, lambda *i: x[list(map(mirrored, i, before, x.shape))])
+
+
+def _block(b: Builder, x: Tensor, block: Tensor) -> list[Dim]:
+    steps = sizes(b, of_rank(block, 1, "the block's shape"))
+    b.check(len(steps) < x.rank, "a block of {} does not fit an input of {}", steps, x.shape)
+    for step in steps:
+        b.check(step > 0, "a block cannot have a size of {}", step)
+    return [b.size(step) for step in steps]
+
+
+@rule("SpaceToBatchND", specializes=_BLOCKS)
+def space_to_batch_nd(b: Builder, x: Tensor, block: Tensor, paddings: Tensor) -> Tensor:
+    steps = _block(b, x, block)
+    count, rest = len(steps), x.shape[len(steps) + 1 :]
+    x = padded(b, x, *([0, *ends, *[0] * len(rest)] for ends in _margins(b, paddings, count)))
+    for size, step in zip(x.shape[1:], steps):
+        b.check(size % step == 0, "a padded size of {} is no multiple of {}", size, step)
+    outer = [size // step for size, step in zip(x.shape[1:], steps)]
+    y = reshape(b, x, [x.shape[0], *chain(*zip(outer, steps)), *rest])
+    end = 2 * count + 1
+    y = transpose(b, y, [*range(2, end, 2), 0, *range(1, end, 2), *range(end, y.rank)])
+    return reshape(b, y, [x.shape[0] * b.product(steps), *outer, *rest])
+
+
+@rule("BatchToSpaceND", specializes=_BLOCKS)
+def batch_to_space_nd(b: Builder, x: Tensor, block: Tensor, crops: Tensor) -> Tensor:
+    steps = _block(b, x, block)
+    count, rest, cells = len(steps), x.shape[len(steps) + 1 :], b.product(steps)
+    b.check(x.shape[0] % cells == 0, "a batch of {} is no multiple of {}", x.shape[0], cells)
+    batch = x.shape[0] // cells
+    y = reshape(b, x, [*steps, batch, *x.shape[1:]])
+    pairs = chain(*((count + 1 + axis, axis) for axis in range(count)))
+    y = transpose(b, y, [count, *pairs, *range(2 * count + 1, y.rank)])
+    y = reshape(b, y, [batch, *(size * step for size, step in zip(x.shape[1:], steps)), *rest])
+    cropped = ([0, *(-n for n in ends), *[0] * len(rest)] for ends in _margins(b, crops, count))
+    return padded(b, y, *cropped)
+
+
+@rule("SpaceToBatch")
+def space_to_batch(b: Builder, x: Tensor, paddings: Tensor, *, block_size: int) -> Tensor:
+    return space_to_batch_nd(b, x, b.constant([block_size] * 2), paddings)
+
+
+@rule("BatchToSpace")
+def batch_to_space(b: Builder, x: Tensor, crops: Tensor, *, block_size: int) -> Tensor:
+    return batch_to_space_nd(b, x, b.constant([block_size] * 2), crops)
+
+
+def _with_depth(name: str) -> None:
+    @rule(name)
+    def rearrange(b: Builder, x: Tensor, *, block_size: int, data_format: str = "NHWC") -> Tensor:
+        y = b.op(name, to_onnx_layout(b, x, data_format), blocksize=block_size)
+        return from_onnx_layout(b, y, data_format)
+
+
+_with_depth("DepthToSpace")
+_with_depth("SpaceToDepth")
