@@ -166,7 +166,9 @@ class _Network:
         }
         if not prefix:
             edges = layer.element.iterfind("back_edges/edge")
-            back = {required(x, "to-layer"): results.index(required(x, "from-layer")) for x in edges}
+            back = {
+                required(x, "to-layer"): results.index(required(x, "from-layer")) for x in edges
+            }
             wiring["back_edges"] = [back.get(id, -1) for id in parameters]
             wiring["slices"], wiring["concatenations"] = _parts(inputs), _parts(outputs)
             if -1 in takes:

@@ -1,0 +1,123 @@
+"""Broadcasting arithmetic, comparisons and products."""
+
+from collections.abc import Callable
+from typing import TypedDict, Unpack
+
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.ov.common import one_of, rule
+from lowerline.support import dtypes
+
+
+class Broadcasting(TypedDict, total=False):
+    auto_broadcast: str
+    auto_broadcast_axis: int
+
+
+def _aligned(
+    b: Builder, x: Tensor, y: Tensor, auto_broadcast: str = "numpy", auto_broadcast_axis: int = -1
+) -> Tensor:
+    """The second operand, such that numpy's broadcasting does what the attributes ask for."""
+    mode = one_of("auto_broadcast", auto_broadcast, "none explicit numpy pdpd")
+    if mode == "pdpd" and auto_broadcast_axis >= 0:
+        shape = [*y.shape, *[1] * x.rank][: x.rank - auto_broadcast_axis]
+        return b.broadcast_to(b.reshape(y, shape), x.shape)
+    if mode in ("none", "explicit"):
+        message = "without broadcasting, {} and {} must be equal"
+        for same in (x.rank == y.rank, *(m == n for m, n in zip(x.shape, y.shape))):
+            b.check(same, message, x.shape, y.shape)
+    return y
+
+
+def _binary(name: str, function: Callable[[Builder, Tensor, Tensor], Tensor]) -> None:
+    @rule(name)
+    def binary(b: Builder, x: Tensor, y: Tensor, **broadcasting: Unpack[Broadcasting]) -> Tensor:
+        return function(b, x, _aligned(b, x, y, **broadcasting))
+
+
+_AS_IN_ONNX = {
+    **{name: name for name in "Add BitwiseAnd BitwiseOr BitwiseXor Equal Greater Less".split()},
+    "GreaterEqual": "GreaterOrEqual",
+    "LessEqual": "LessOrEqual",
+    "LogicalAnd": "And",
+    "LogicalOr": "Or",
+    "LogicalXor": "Xor",
+    "Maximum": "Max",
+    "Minimum": "Min",
+    "Multiply": "Mul",
+    "Power": "Pow",
+    "Subtract": "Sub",
+}
+for _name, _onnx in _AS_IN_ONNX.items():
+    _binary(_name, lambda b, x, y, onnx=_onnx: b.op(onnx, x, y))
+for _name in ("FloorMod", "NotEqual", "SquaredDifference"):
+    _binary(_name, lambda b, x, y, name=_name: b.op(name, x, y, domain="tf"))
+_binary("Mod", lambda b, x, y: b.Mod(x, y, fmod=1))
+_binary("BitwiseLeftShift", lambda b, x, y: x << y)
+_binary("BitwiseRightShift", lambda b, x, y: x >> y)
+
+
+@rule("Divide")
+def divide(
+    b: Builder,
+    x: Tensor,
+    y: Tensor,
+    *,
+    m_pythondiv: bool = True,
+    **broadcasting: Unpack[Broadcasting],
+) -> Tensor:
+    y = _aligned(b, x, y, **broadcasting)
+    floors = m_pythondiv and dtypes.is_integer(x.dtype)
+    return b.op("FloorDiv", x, y, domain="tf") if floors else b.Div(x, y)
+
+
+@rule("Select")
+def select(
+    b: Builder, condition: Tensor, x: Tensor, y: Tensor, **broadcasting: Unpack[Broadcasting]
+) -> Tensor:
+    condition, y = (_aligned(b, x, z, **broadcasting) for z in (condition, y))
+    return b.Where(condition, x, y)
+
+
+def _swapped(b: Builder, x: Tensor) -> Tensor:
+    return b.move_axis(x, -1, -2) if x.rank > 1 else x
+
+
+@rule("MatMul")
+def matmul(
+    b: Builder, x: Tensor, y: Tensor, *, transpose_a: bool = False, transpose_b: bool = False
+) -> Tensor:
+    return b.MatMul(_swapped(b, x) if transpose_a else x, _swapped(b, y) if transpose_b else y)
+
+
+@rule("Einsum")
+def einsum(b: Builder, *operands: Tensor, equation: str) -> Tensor:
+    return b.Einsum(*operands, equation=equation)
+
+
+@rule("ScaledDotProductAttention")
+def attention(
+    b: Builder,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    scale: Tensor | None = None,
+    sink: Tensor | None = None,
+    *,
+    causal: bool = False,
+) -> Tensor:
+    wide = dtypes.widened(query.dtype)
+    factor = 1 / b.cast(query.shape[-1], wide).sqrt() if scale is None else scale.item()
+    scores = b.MatMul(query.cast(wide), _swapped(b, key.cast(wide))) * b.cast(factor, wide)
+    if causal:  # then the mask is ignored
+        mask = b.compute(scores.shape[-2:], lambda row, column: column <= row)
+    if mask is not None and mask.dtype == dtypes.BOOL:
+        scores = b.select(mask, scores, float("-inf"))
+    elif mask is not None:
+        scores = scores + mask.cast(wide)
+    if sink is None:
+        weights = b.Softmax(scores)
+    else:  # one more score, for a value of zero
+        column = b.broadcast_to(sink.cast(wide), [*scores.shape[:-1], 1])
+        weights = b.slice(b.Softmax(b.concat([scores, column], -1)), -1, 0, scores.shape[-1])
+    return b.MatMul(weights, value.cast(wide)).cast(query.dtype)

@@ -1,0 +1,128 @@
+"""Functions of one element, activations and conversions."""
+
+from xdsl.ir import Attribute
+
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.ov.common import choice, one_of, rule
+from lowerline.support import dtypes
+from lowerline.support.types import dtype_of
+
+
+def _unary(name: str, onnx: str, **attributes: float) -> None:
+    @rule(name)
+    def unary(b: Builder, x: Tensor) -> Tensor:
+        return b.op(onnx, x, **attributes)
+
+
+for _name in "Abs BitwiseNot Erf Exp Floor Identity IsNaN Log Mish Sigmoid Sign Sqrt".split():
+    _unary(_name, _name)
+for _name in "Sin Cos Tan Sinh Cosh Tanh Asin Acos Atan Asinh Acosh Atanh".split():
+    _unary(_name, _name)
+_unary("Ceiling", "Ceil")
+_unary("HSigmoid", "HardSigmoid", alpha=1 / 6, beta=0.5)
+_unary("HSwish", "HardSwish")
+_unary("LogicalNot", "Not")
+_unary("Negative", "Neg")
+_unary("ReLU", "Relu")
+_unary("SoftPlus", "Softplus")
+_unary("SoftSign", "Softsign")
+
+
+@rule("IsInf")
+def is_inf(
+    b: Builder, x: Tensor, *, detect_negative: bool = True, detect_positive: bool = True
+) -> Tensor:
+    return b.IsInf(x, detect_negative=detect_negative, detect_positive=detect_positive)
+
+
+@rule("IsFinite")
+def is_finite(b: Builder, x: Tensor) -> Tensor:
+    return ~(b.IsInf(x) | x.isnan())
+
+
+@rule("Round")
+def round_(b: Builder, x: Tensor, *, mode: str = "half_to_even") -> Tensor:
+    def away(v: Expr) -> Expr:
+        return b.select(abs(v - v.trunc()) == 0.5, (2 * v).trunc() - v.trunc(), v.round())
+
+    to_even = choice("mode", mode, {"half_to_even": True, "half_away_from_zero": False})
+    return x if not dtypes.is_float(x.dtype) else x.round() if to_even else b.map(away, x)
+
+
+@rule("Clamp")
+def clamp(b: Builder, x: Tensor, *, min: float, max: float) -> Tensor:
+    if dtypes.is_float(x.dtype):
+        return b.Clip(x, min, max)
+    lowest, highest = dtypes.integer_range(x.dtype)
+    low = lowest if min <= lowest else highest if min >= highest else -int(-min // 1)
+    high = lowest if max <= lowest else highest if max >= highest else int(max // 1)
+    return b.clamp(x, low, high)
+
+
+@rule("Elu")
+def elu(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return b.Elu(x, alpha=alpha)
+
+
+@rule("Selu")
+def selu(b: Builder, x: Tensor, alpha: Tensor, scale: Tensor) -> Tensor:
+    return scale.item() * b.select(x > 0, x, alpha.item() * x.expm1())
+
+
+@rule("HardSigmoid")
+def hard_sigmoid(b: Builder, x: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
+    return b.clamp(x * alpha.item() + beta.item(), 0, 1)
+
+
+@rule("Swish")
+def swish(b: Builder, x: Tensor, beta: Tensor | None = None) -> Tensor:
+    return x * b.Sigmoid(x if beta is None else x * beta.item())
+
+
+@rule("Gelu")
+def gelu(b: Builder, x: Tensor, *, approximation_mode: str = "erf") -> Tensor:
+    approximate = choice("approximation_mode", approximation_mode, {"erf": "none", "tanh": "tanh"})
+    return b.Gelu(x, approximate=approximate)
+
+
+@rule("PReLU", specializes="whether a vector of slopes is as long as axis 1")
+def prelu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
+    """A vector with one slope for each channel runs along axis 1; all else broadcasts as usual."""
+    if slope.rank == 1 and x.rank > 2 and not b.knows(slope.size == 1):
+        channels = slope.size == x.shape[1]
+        if b.assume(channels, "there is a slope for each channel") or b.value(channels):
+            slope = b.reshape(slope, [slope.size, *[1] * (x.rank - 2)])
+    return b.PRelu(x, slope)
+
+
+@rule("Convert")
+def convert(b: Builder, x: Tensor, *, destination_type: Attribute) -> Tensor:
+    return x.cast(dtype_of(destination_type))
+
+
+@rule("ConvertLike")
+def convert_like(b: Builder, x: Tensor, like: Tensor) -> Tensor:
+    return x.cast(like.dtype)
+
+
+@rule("FakeQuantize")
+def fake_quantize(
+    b: Builder,
+    x: Tensor,
+    input_low: Tensor,
+    input_high: Tensor,
+    output_low: Tensor,
+    output_high: Tensor,
+    *,
+    levels: int,
+    auto_broadcast: str = "numpy",
+) -> Tensor:
+    def element(v: Expr, low: Expr, high: Expr, first: Expr, last: Expr) -> Expr:
+        step = ((v - low) / (high - low) * (levels - 1)).round()
+        inside = step / (levels - 1) * (last - first) + first
+        above = b.select(v > b.maximum(low, high), last, inside)
+        return b.select(v <= b.minimum(low, high), first, above)
+
+    one_of("auto_broadcast", auto_broadcast, "none numpy")
+    b.check(levels > 1, "there must be at least 2 levels, not {}", levels)
+    return b.map(element, x, input_low, input_high, output_low, output_high)

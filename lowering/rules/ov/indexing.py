@@ -1,0 +1,177 @@
+"""Ops that pick or replace elements."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Attribute
+
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
+from lowerline.support import dtypes
+from lowerline.support.dtypes import I64
+from lowerline.support.types import dtype_of
+
+_AXIS = "the axis"
+_REDUCTIONS = {"none": "none", "sum": "add", "prod": "mul", "min": "min", "max": "max"}
+
+
+def _from_front(b: Builder, indices: Tensor, size: object) -> Tensor:
+    return b.map(lambda index: b.select(index < 0, index + size, index), indices.cast(I64))
+
+
+def _gather(b: Builder, x: Tensor, indices: Tensor, axis: int, batch: int = 0) -> Tensor:
+    """Where ONNX and TensorFlow refuse an index that is out of range, this gives zeros."""
+    b.check(0 <= batch <= min(axis, indices.rank), "batch_dims cannot be {}", batch)
+    for m, n in zip(x.shape[:batch], indices.shape):
+        b.same(m, n, "the batches of {} and {} differ", x.shape, indices.shape)
+    end = axis + indices.rank - batch
+
+    def element(*i: Expr) -> Expr:
+        return x.get([*i[:axis], indices[*i[:batch], *i[axis:end]], *i[end:]])
+
+    return b.compute([*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]], element)
+
+
+@rule("Gather", specializes=_AXIS)
+def gather(b: Builder, x: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int = 0) -> Tensor:
+    along = x.axis(*b.ints(axis))
+    batch = batch_dims + indices.rank if batch_dims < 0 else batch_dims
+    return _gather(b, x, _from_front(b, indices, x.shape[along]), along, batch)
+
+
+@rule("LegacyGather", specializes="which leading sizes are 1")
+def legacy_gather(b: Builder, dictionary: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    """The Gather of IR version 2. Negative indices give zeros too, and floats are truncated.
+
+    Its tensors were padded to a fixed rank with leading 1s, which therefore do not count.
+    """
+
+    def trimmed(x: Tensor) -> Tensor:
+        while x.rank > 1 and b.value(x.shape[0] == 1):
+            x = b.reshape(x, x.shape[1:])
+        return x
+
+    rank, dictionary, indices = dictionary.rank, trimmed(dictionary), trimmed(indices)
+    along = dictionary.axis(axis)
+    if dtypes.is_float(indices.dtype):  # what int64 cannot hold is out of range, as is NaN
+        indices = b.select(abs(indices.cast(dtypes.F32)) < 2.0**62, indices, -1)
+    y = _gather(b, dictionary, indices.cast(I64), along)
+    return b.reshape(y, [*[1] * (rank - y.rank), *y.shape])
+
+
+@rule("GatherElements")
+def gather_elements(b: Builder, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+    return b.GatherElements(x, indices, axis=axis)
+
+
+@rule("GatherND")
+def gather_nd(
+    b: Builder, x: Tensor, indices: Tensor, *, batch_dims: int = 0, version: int = NEWEST
+) -> Tensor:
+    y = b.GatherND(x, indices, batch_dims=batch_dims)
+    if version < 8 and batch_dims > 1:  # the batch axes were merged
+        return b.reshape(y, [b.product(y.shape[:batch_dims]), *y.shape[batch_dims:]])
+    return y
+
+
+@rule("Slice", specializes="the axes, and how many there are")
+def slice_(
+    b: Builder, x: Tensor, start: Tensor, stop: Tensor, step: Tensor, axes: Tensor | None = None
+) -> Tensor:
+    return b.Slice(x, start, stop, axes, step)
+
+
+@rule("StridedSlice", specializes="how many axes are listed")
+def strided_slice(
+    b: Builder,
+    x: Tensor,
+    begin: Tensor,
+    end: Tensor,
+    strides: Tensor | None = None,
+    *,
+    begin_mask: Sequence[int] = (),
+    end_mask: Sequence[int] = (),
+    new_axis_mask: Sequence[int] = (),
+    shrink_axis_mask: Sequence[int] = (),
+    ellipsis_mask: Sequence[int] = (),
+) -> Tensor:
+    lists = {
+        "begin_mask": begin_mask,
+        "end_mask": end_mask,
+        "new_axis_mask": new_axis_mask,
+        "shrink_axis_mask": shrink_axis_mask,
+        "ellipsis_mask": ellipsis_mask,
+    }
+    masks = {name: sum(bit << k for k, bit in enumerate(bits)) for name, bits in lists.items()}
+    strides = b.full(begin.shape, 1, I64) if strides is None else strides
+    return b.op("StridedSlice", x, begin, end, strides, domain="tf", **masks)
+
+
+@rule("ScatterUpdate", specializes=_AXIS)
+def scatter_update(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, axis: Tensor) -> Tensor:
+    along = x.axis(*b.ints(axis))
+    shape = [*x.shape[:along], indices.size, *x.shape[along + 1 :]]
+    rows = b.move_axis(b.reshape(updates, shape), along, 0)
+    y = b.ScatterND(b.move_axis(x, along, 0), b.reshape(indices, [indices.size, 1]), rows)
+    return b.move_axis(y, 0, along)
+
+
+@rule("ScatterNDUpdate")
+def scatter_nd_update(
+    b: Builder, x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
+) -> Tensor:
+    combiner = choice("reduction", reduction, _REDUCTIONS | {"sub": "add"})
+    updates = b.reshape(updates, [*indices.shape[:-1], *x.shape[b.value(indices.shape[-1]) :]])
+    updates = -updates if reduction.lower() == "sub" else updates
+    return b.ScatterND(x, indices, updates, reduction=combiner)
+
+
+@rule("ScatterElementsUpdate", specializes=_AXIS)
+def scatter_elements_update(
+    b: Builder,
+    x: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    axis: Tensor,
+    *,
+    reduction: str = "none",
+    use_init_val: bool = True,
+) -> Tensor:
+    combiner, (along,) = choice("reduction", reduction, _REDUCTIONS | {"mean": "add"}), b.ints(axis)
+
+    def scattered(x: Tensor, updates: Tensor, combiner: str) -> Tensor:
+        return b.ScatterElements(x, indices, updates, axis=along, reduction=combiner)
+
+    def filled(like: Tensor, value: int) -> Tensor:
+        return b.full(like.shape, value, x.dtype)
+
+    if not use_init_val and combiner != "none":  # start from what changes nothing
+        neutral = filled(updates, combiner == "mul") if combiner in ("add", "mul") else updates
+        x = scattered(x, neutral, "none")
+    y = scattered(x, updates, combiner)
+    if reduction.lower() != "mean":
+        return y
+    counts = b.maximum(scattered(filled(x, int(use_init_val)), filled(updates, 1), "add"), 1)
+    return y / counts if dtypes.is_float(x.dtype) else y // counts
+
+
+@rule("OneHot")
+def one_hot(
+    b: Builder,
+    indices: Tensor,
+    depth: Tensor,
+    on: Tensor,
+    off: Tensor,
+    *,
+    axis: int = -1,
+    negative_indices_mode: str = "ignore_negative",
+) -> Tensor:
+    mode = one_of("negative_indices_mode", negative_indices_mode, "ignore_negative normalize")
+    if mode == "normalize":
+        indices = _from_front(b, indices, depth.cast(I64).item())
+    return b.op("OneHot", indices, depth, on, off, axis=indices.axis(axis, 1), domain="tf")
+
+
+@rule("NonZero")
+def non_zero(b: Builder, x: Tensor, *, output_type: Attribute = i64) -> Tensor:
+    return b.NonZero(x).cast(dtype_of(output_type))

@@ -1,0 +1,218 @@
+"""Ops that make or rearrange a tensor without looking at its elements."""
+
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Attribute
+
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.ov.common import choice, one_of, rule
+from lowerline.support import dtypes
+from lowerline.support.dtypes import I64
+from lowerline.support.types import dtype_of
+
+_LENGTH, _AXES = "the length of the shape", "the axes"
+
+
+@rule("ShapeOf")
+def shape_of(b: Builder, x: Tensor, *, output_type: Attribute = i64) -> Tensor:
+    return b.Shape(x).cast(dtype_of(output_type))
+
+
+@rule("Range")
+def range_(
+    b: Builder, start: Tensor, stop: Tensor, step: Tensor, *, output_type: Attribute | None = None
+) -> Tensor:
+    dtype = start.dtype if output_type is None else dtype_of(output_type)
+    wide = I64 if dtypes.is_integer(dtype) else dtypes.widened(dtype)
+    return b.Range(*(x.cast(wide) for x in (start, stop, step))).cast(dtype)
+
+
+@rule("Eye", specializes=_LENGTH)
+def eye(
+    b: Builder,
+    rows: Tensor,
+    columns: Tensor,
+    diagonal: Tensor,
+    batch: Tensor | None = None,
+    *,
+    output_type: Attribute,
+) -> Tensor:
+    shape, shift = [*(b.dims(batch) or ()), rows.item(), columns.item()], diagonal.cast(I64).item()
+    return b.compute(shape, lambda *i: i[-1] - i[-2] == shift, dtype_of(output_type))
+
+
+@rule("RandomUniform", specializes=_LENGTH)
+def random_uniform(
+    b: Builder,
+    shape: Tensor,
+    low: Tensor,
+    high: Tensor,
+    *,
+    output_type: Attribute,
+    global_seed: int = 0,
+    op_seed: int = 0,
+    alignment: str = "tensorflow",
+) -> Tensor:
+    """The distribution is OpenVINO's; the numbers are those of our own generator."""
+    dtype = dtype_of(output_type)
+    seed = {"seed": float((global_seed * 65537 + op_seed) % 2**24)} if global_seed | op_seed else {}
+    real = dtypes.widened(dtype) if dtypes.is_float(dtype) else dtypes.F64
+    unit = b.RandomUniformLike(b.full(b.dims(shape), 0, real), **seed)
+    start, stop = (b.cast(x.item(), real) for x in (low, high))
+    y = unit * (stop - start) + start
+    return (y if dtypes.is_float(dtype) else y.floor()).cast(dtype)
+
+
+@rule("Reshape", specializes=_LENGTH)
+def reshape(b: Builder, x: Tensor, shape: Tensor, *, special_zero: bool = False) -> Tensor:
+    return b.Reshape(x, shape, allowzero=int(not special_zero))
+
+
+@rule("Squeeze", specializes=f"{_AXES}, and which of them have a size of 1")
+def squeeze(
+    b: Builder, x: Tensor, axes: Tensor | None = None, *, allow_axis_skip: bool = False
+) -> Tensor:
+    """An axis whose size is not 1 stays. An unknown size must be 1, unless it may be skipped."""
+    if not (given := b.ints(axes)):
+        return b.Squeeze(x)
+    sizes = {axis: x.shape[axis] for axis in b.axes(x, given)}
+    dropped = [
+        axis
+        for axis, size in sizes.items()
+        if (b.value(size == 1) if allow_axis_skip or isinstance(size, int) else True)
+    ]
+    return b.Squeeze(x, dropped) if dropped else x
+
+
+@rule("Unsqueeze", specializes=_AXES)
+def unsqueeze(b: Builder, x: Tensor, axes: Tensor) -> Tensor:
+    return b.Unsqueeze(x, axes)
+
+
+@rule("Transpose", specializes=_AXES)
+def transpose(b: Builder, x: Tensor, order: Tensor) -> Tensor:
+    return b.Transpose(x, perm=b.ints(order) or None)
+
+
+@rule("Broadcast", specializes=f"{_LENGTH}, and {_AXES}")
+def broadcast(
+    b: Builder, x: Tensor, shape: Tensor, axes: Tensor | None = None, *, mode: str = "numpy"
+) -> Tensor:
+    mode = one_of("mode", mode, "numpy bidirectional explicit none")
+    if mode == "bidirectional":
+        return b.Expand(x, shape)
+    sizes = [b.size(size) for size in b.dims(shape)]
+    if mode != "numpy":
+        placed = dict(zip(b.ints(axes), x.shape, strict=True))
+        x = b.reshape(x, [placed.get(axis, 1) for axis in range(len(sizes))])
+    return b.broadcast_to(x, sizes)
+
+
+@rule("Tile", specializes="the number of repeats")
+def tile(b: Builder, x: Tensor, repeats: Tensor) -> Tensor:
+    counts = b.dims(repeats)
+    x = b.reshape(x, [*[1] * (len(counts) - x.rank), *x.shape])
+    return b.Tile(x, [*[1] * (x.rank - len(counts)), *counts])
+
+
+@rule("Concat")
+def concat(b: Builder, *pieces: Tensor, axis: int = 1) -> Tensor:
+    return b.concat(pieces, axis)
+
+
+@rule("Split", specializes="the axis")
+def split(b: Builder, x: Tensor, axis: Tensor, *, num_splits: int) -> list[Tensor]:
+    return b.op("Split", axis, x, num_split=num_splits, outputs=num_splits, domain="tf")
+
+
+@rule("VariadicSplit", specializes="the axis")
+def variadic_split(b: Builder, x: Tensor, axis: Tensor, lengths: Tensor) -> list[Tensor]:
+    count = len(b.node.outputs)
+    return b.op("SplitV", x, lengths, axis, num_split=count, outputs=count, domain="tf")
+
+
+@rule("Pad")
+def pad(
+    b: Builder,
+    x: Tensor,
+    before: Tensor,
+    after: Tensor,
+    value: Tensor | None = None,
+    *,
+    pad_mode: str = "constant",
+) -> Tensor:
+    mode = one_of("pad_mode", pad_mode, "constant edge reflect symmetric")
+    if mode == "symmetric":
+        return b.op("MirrorPad", x, _pairs(b, before, after), mode="SYMMETRIC", domain="tf")
+    return b.Pad(x, [*b.dims(before), *b.dims(after)], value, mode=mode)
+
+
+def _pairs(b: Builder, before: Tensor, after: Tensor, first: int = 0) -> Tensor:
+    """Amounts for both ends of the axes from `first` on, as TensorFlow lists them."""
+    pairs = [list(pair) for pair in zip(b.dims(before), b.dims(after), strict=True)]
+    return b.constant(pairs[first:], I64)
+
+
+def _batching(name: str) -> None:
+    @rule(name, specializes="the block")
+    def batching(b: Builder, x: Tensor, block: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        first, *rest = b.dims(block)
+        b.check(first == 1, "the block must be 1 along the batch, not {}", first)
+        return b.op(f"{name}ND", x, rest, _pairs(b, before, after, 1), domain="tf")
+
+
+_batching("SpaceToBatch")
+_batching("BatchToSpace")
+
+
+def _blocks_first(mode: str) -> bool:
+    return choice("mode", mode, {"blocks_first": True, "depth_first": False})
+
+
+@rule("DepthToSpace")
+def depth_to_space(b: Builder, x: Tensor, *, mode: str, block_size: int = 1) -> Tensor:
+    """Unlike ONNX's, for any number of spatial axes."""
+    batch, channels, *sizes = x.shape
+    rank, first = len(sizes), _blocks_first(mode)
+    blocks, depth = [block_size] * rank, channels // block_size**rank
+    x = b.reshape(x, [batch, *([*blocks, depth] if first else [depth, *blocks]), *sizes])
+    x = b.move_axis(x, rank + 1, 1) if first else x
+    x = b.transpose(x, [0, 1, *(k + axis for axis in range(rank) for k in (2 + rank, 2))])
+    return b.reshape(x, [batch, depth, *(size * block_size for size in sizes)])
+
+
+@rule("SpaceToDepth")
+def space_to_depth(b: Builder, x: Tensor, *, mode: str, block_size: int = 1) -> Tensor:
+    batch, channels, *sizes = x.shape
+    rank, counts = len(sizes), [size // block_size for size in sizes]
+    x = b.reshape(x, [batch, channels, *(n for count in counts for n in (count, block_size))])
+    x = b.transpose(x, [0, 1, *range(3, x.rank, 2), *range(2, x.rank, 2)])
+    x = b.move_axis(x, 1, rank + 1) if _blocks_first(mode) else x
+    return b.reshape(x, [batch, channels * block_size**rank, *counts])
+
+
+@rule("ShuffleChannels")
+def shuffle_channels(b: Builder, x: Tensor, *, axis: int = 1, group: int = 1) -> Tensor:
+    axis = x.axis(axis)
+    parts = b.reshape(x, [*x.shape[:axis], group, x.shape[axis] // group, *x.shape[axis + 1 :]])
+    return b.reshape(b.move_axis(parts, axis, axis + 1), x.shape)
+
+
+@rule("Roll", specializes=_AXES)
+def roll(b: Builder, x: Tensor, shift: Tensor, axes: Tensor) -> Tensor:
+    return b.op("Roll", x, b.broadcast_to(shift, axes.shape or shift.shape), axes, domain="tf")
+
+
+@rule("Reverse", specializes=_AXES)
+def reverse(b: Builder, x: Tensor, axes: Tensor, *, mode: str = "index") -> Tensor:
+    given = b.ints(axes)
+    if one_of("mode", mode, "index mask") == "mask":
+        given = [axis for axis, flag in enumerate(given) if flag]
+    return b.op("ReverseV2", x, given, domain="tf")
+
+
+@rule("ReverseSequence")
+def reverse_sequence(
+    b: Builder, x: Tensor, lengths: Tensor, *, batch_axis: int = 0, seq_axis: int = 1
+) -> Tensor:
+    axes = {"batch_dim": x.axis(batch_axis), "seq_dim": x.axis(seq_axis)}
+    return b.op("ReverseSequence", x, lengths.cast(I64), domain="tf", **axes)

@@ -1,0 +1,156 @@
+"""Convolutions and pooling."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Attribute
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.ov.common import choice, one_of, rule
+from lowerline.support import dtypes
+from lowerline.support.types import dtype_of
+
+_AUTO_PAD = {
+    "explicit": "NOTSET",
+    "notset": "NOTSET",
+    "valid": "VALID",
+    "same_upper": "SAME_UPPER",
+    "same_lower": "SAME_LOWER",
+}
+
+
+class Geometry(TypedDict, total=False):
+    strides: Sequence[int]
+    dilations: Sequence[int]
+    pads_begin: Sequence[int]
+    pads_end: Sequence[int]
+    auto_pad: str
+
+
+def _as_onnx(geometry: Geometry) -> dict[str, Any]:
+    auto_pad = choice("auto_pad", geometry.get("auto_pad", "explicit"), _AUTO_PAD)
+    pads = [*geometry.get("pads_begin", ()), *geometry.get("pads_end", ())]
+    return {
+        "auto_pad": auto_pad,
+        "pads": pads if auto_pad == "NOTSET" else [],
+        "strides": geometry.get("strides", []),
+        "dilations": geometry.get("dilations", []),
+    }
+
+
+def _merged(b: Builder, w: Tensor) -> tuple[Tensor, int]:
+    """Grouped weights without their first axis, and its size."""
+    return b.reshape(w, [w.shape[0] * w.shape[1], *w.shape[2:]]), b.value(w.shape[0])
+
+
+@rule("Convolution")
+def convolution(b: Builder, x: Tensor, w: Tensor, **geometry: Unpack[Geometry]) -> Tensor:
+    return b.Conv(x, w, **_as_onnx(geometry))
+
+
+@rule("GroupConvolution", specializes="the number of groups")
+def group_convolution(b: Builder, x: Tensor, w: Tensor, **geometry: Unpack[Geometry]) -> Tensor:
+    w, group = _merged(b, w)
+    return b.Conv(x, w, group=group, **_as_onnx(geometry))
+
+
+def _backprop(name: str, grouped: bool) -> None:
+    @rule(name, specializes="the number of groups")
+    def backprop(
+        b: Builder,
+        x: Tensor,
+        w: Tensor,
+        output_shape: Tensor | None = None,
+        *,
+        output_padding: Sequence[int] = (),
+        **geometry: Unpack[Geometry],
+    ) -> Tensor:
+        """The whole transposed convolution, cropped. Without a shape, SAME crops nothing."""
+        w, group = _merged(b, w) if grouped else (w, 1)
+        options = _as_onnx(geometry)
+        auto_pad, pads = options.pop("auto_pad"), options.pop("pads")
+        options |= {"group": group, "output_padding": output_padding}
+        if output_shape is None:
+            return b.ConvTranspose(x, w, pads=pads, **options)
+        whole, sizes = b.ConvTranspose(x, w, **options), b.dims(output_shape)
+        spare = [full - b.size(size) for full, size in zip(whole.shape[2:], sizes, strict=True)]
+        starts = [b.maximum(n + (auto_pad == "SAME_LOWER"), 0) // 2 for n in spare]
+        starts = starts if auto_pad.startswith("SAME") else pads[: len(spare)] or [0] * len(spare)
+        ends = [start - n for start, n in zip(starts, spare)]
+        return b.pad(whole, [0, 0, *(-start for start in starts)], [0, 0, *ends])
+
+
+_backprop("ConvolutionBackpropData", grouped=False)
+_backprop("GroupConvolutionBackpropData", grouped=True)
+
+
+def _pooling(kernel: Sequence[int], rounding_type: str, geometry: Geometry) -> dict[str, Any]:
+    """`ceil` keeps a last window that starts in the padding, unlike ONNX: so pad, and round down."""
+    rounding = one_of("rounding_type", rounding_type, "floor ceil ceil_torch")
+    options, rank = _as_onnx(geometry), len(kernel)
+    if rounding == "ceil" and not options["auto_pad"].startswith("SAME"):
+        pads, strides = options["pads"] or [0] * 2 * rank, options["strides"] or [1] * rank
+        ends = [pad + stride - 1 for pad, stride in zip(pads[rank:], strides, strict=True)]
+        options |= {"auto_pad": "NOTSET", "pads": [*pads[:rank], *ends]}
+    return options | {"kernel_shape": kernel, "ceil_mode": int(rounding == "ceil_torch")}
+
+
+@rule("MaxPool")
+def max_pool(
+    b: Builder,
+    x: Tensor,
+    *,
+    kernel: Sequence[int],
+    rounding_type: str = "floor",
+    index_element_type: Attribute = i64,
+    axis: int = 0,
+    **geometry: Unpack[Geometry],
+) -> tuple[Tensor, Tensor | None]:
+    """The indices count through the axes from `axis` on."""
+    options = _pooling(kernel, rounding_type, geometry)
+    if not b.wants(1):
+        return b.MaxPool(x, **options), None
+    y, indices = b.MaxPool(x, **options, outputs=2)
+    return y, (indices % b.product(x.shape[x.axis(axis) :])).cast(dtype_of(index_element_type))
+
+
+@rule("AvgPool")
+def avg_pool(
+    b: Builder,
+    x: Tensor,
+    *,
+    kernel: Sequence[int],
+    exclude_pad: bool = True,
+    rounding_type: str = "floor",
+    **geometry: Unpack[Geometry],
+) -> Tensor:
+    options = _pooling(kernel, rounding_type, geometry)
+    return b.AveragePool(x, count_include_pad=int(not exclude_pad), **options)
+
+
+def _binned(b: Builder, x: Tensor, axis: int, count: Dim) -> Tensor:
+    """Average `count` bins along one axis. They differ in width, so the widest sets the loop."""
+    size = x.shape[axis]
+    b.check((count > 0) & (size > 0), "cannot pool a size of {} to {}", size, count)
+    even = b.knows(size % count == 0)
+    widest = size // count if even else b.minimum((size + count - 1) // count + 1, size)
+
+    def element(*i: Expr) -> Expr:
+        start = i[axis] * widest if even else i[axis] * size // count
+        width = widest if even else ((i[axis] + 1) * size + count - 1) // count - start
+
+        def term(k: Expr) -> Expr:
+            return b.select(k < width, x.get([*i[:axis], start + k, *i[axis + 1 :]]), 0)
+
+        return b.fold("add", [widest], term) / b.cast(width, x.dtype)
+
+    return b.compute([*x.shape[:axis], count, *x.shape[axis + 1 :]], element)
+
+
+@rule("AdaptiveAvgPool")
+def adaptive_avg_pool(b: Builder, x: Tensor, sizes: Tensor) -> Tensor:
+    y = x.cast(dtypes.widened(x.dtype))
+    for axis, count in zip(range(2, x.rank), b.dims(sizes), strict=True):
+        y = _binned(b, y, axis, b.size(count))
+    return y.cast(x.dtype)
