@@ -13,7 +13,7 @@ from lowerline.lowering.builder import scalars
 from lowerline.lowering.builder.core import Core
 from lowerline.lowering.builder.expr import Dim, Expr, as_index
 from lowerline.lowering.builder.tensor import Tensor
-from lowerline.support.dtypes import NAMES
+from lowerline.support.dtypes import I64, NAMES
 from lowerline.support.errors import ModelError
 from lowerline.support.types import storage_type
 
@@ -79,7 +79,9 @@ class Control(Core):
         while True:
             types = self._types(state, shapes)
             with self.inside(self.new_scope(types, guarded=True)) as after:
-                results = self._carried(body(*self._received(after.block.args, state, shapes)))
+                given = self._received(after.block.args, state, shapes)
+                after.counters = [x for x in given if isinstance(x, Expr) and x.dtype == I64]
+                results = self._carried(body(*given))
                 _match(state, results, "the iterations")
             common = [self._common(shape, _shape(x)) for shape, x in zip(shapes, results)]
             if all(a is b or a == b for a, b in zip(common, shapes)):

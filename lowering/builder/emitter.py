@@ -55,6 +55,8 @@ class Scope:
     floor: int
     """The outermost scope that a load may move to from here."""
     emitted: dict[Any, Any] = field(default_factory=dict)
+    counters: Sequence[Expr] = ()
+    """In the body of a loop, the integers that it carries: they tell its iterations apart."""
 
 
 class Emitter:

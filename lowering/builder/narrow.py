@@ -12,9 +12,9 @@ import numpy as np
 from lowerline.lowering.builder import scalars
 from lowerline.lowering.builder.expr import Expr
 from lowerline.support import dtypes
-from lowerline.support.dtypes import BF16, F32, I32, U8, U16
+from lowerline.support.dtypes import BF16, F32, F64, I32, I64, U8, U16
 
-_E8M0 = dtypes.BY_NAME["float8e8m0"]
+E8M0 = dtypes.BY_NAME["float8e8m0"]
 
 
 def _integer_bits(dtype: np.dtype) -> int:
@@ -35,7 +35,7 @@ def decode(x: Expr) -> Expr:
     if x.dtype == BF16:
         return (x.bitcast(U16).cast(I32) << 16).bitcast(F32)
     code, info = x.bitcast(U8).cast(I32), ml_dtypes.finfo(x.dtype)
-    if x.dtype == _E8M0:
+    if x.dtype == E8M0:
         power = scalars.maximum(code << 23, 1 << 22).bitcast(F32)
         return scalars.select(code == 255, math.nan, power)
     sign = 1 << (info.bits - 1)
@@ -51,6 +51,23 @@ def decode(x: Expr) -> Expr:
     return scalars.select(code == sign, minus_zero, scalars.select(code > sign, -number, number))
 
 
+def round_to_odd(x: Expr) -> Expr:
+    """A float64 as a float32 whose last bit tells if it is inexact. That can be rounded again."""
+    near = x.cast(F32)
+    size, bits = abs(near.cast(F64)), near.bitcast(I32)
+    inwards = scalars.select(size > abs(x), bits - 1, bits)
+    return (inwards | (size != abs(x)).cast(I32)).bitcast(F32)
+
+
+def power_of_two(x: Expr, saturate: bool, rounding: str) -> Expr:
+    """The float8e8m0 of a number's magnitude, rounded up, down or to the nearest, ties up."""
+    size, (least, most) = abs(x.cast(F64)), (2.0**-127, 2.0**127)
+    size = scalars.clamp(size, least, most) if saturate else size
+    carry = {"up": (1 << 52) - 1, "nearest": 1 << 51, "down": 0}[rounding]
+    code = ((size.bitcast(I64) + carry) >> 52) - (1023 - 127)
+    return scalars.select((size >= least) & (size <= most), code, 255).cast(U8).bitcast(E8M0)
+
+
 def encode(x: Expr, dtype: np.dtype, saturate: bool) -> Expr:
     """Round a float32 to the nearest value, ties to even; or cut an 8-bit integer."""
     if dtypes.is_integer(dtype):
@@ -59,9 +76,8 @@ def encode(x: Expr, dtype: np.dtype, saturate: bool) -> Expr:
     if dtype == BF16:
         code = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16
         return scalars.select(x.isnan(), (bits >> 16) | 0x7FC0, code).cast(U16).bitcast(dtype)
-    if dtype == _E8M0:
-        code = scalars.minimum((bits + (1 << 22)) >> 23, 254 if saturate else 255)
-        return scalars.select(x > 0, code, 255).cast(U8).bitcast(dtype)
+    if dtype == E8M0:
+        return power_of_two(x, saturate, "nearest")
     info = ml_dtypes.finfo(dtype)
     cut, size = 23 - info.nmant, scalars.minimum(bits & 0x7FFFFFFF, 0x7F800000)
     nearest = (size + ((1 << (cut - 1)) - 1 + ((size >> cut) & 1))) >> cut

@@ -204,6 +204,10 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
         raise ModelError(f"cannot cast {NAMES[source]} to {NAMES[dtype]}")
     if widened(source) != source and source != F16:
         return cast(narrow.decode(x), dtype, saturate)
+    if widened(dtype) == F32 != dtype and source == F64:
+        return cast(narrow.round_to_odd(x), dtype, saturate)
+    if dtype == dtypes.BF16 and source.kind != "f" and source.itemsize > 2:
+        return cast(cast(x, F64), dtype)
     if widened(dtype) != dtype and dtype != F16:
         return narrow.encode(cast(x, widened(dtype)), dtype, saturate)
     if F16 in (source, dtype) and F32 not in (source, dtype):
