@@ -4,13 +4,17 @@ from collections.abc import Callable
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.operands import check_shape
 from lowerline.support import dtypes
+from lowerline.support.dtypes import I64
+from lowerline.support.errors import ModelError
 
 
 def product(
     b: Builder, x: Tensor, y: Tensor, factor: Callable[[Expr], Expr] = lambda v: v
 ) -> Tensor:
     """numpy's matmul. Each element goes through `factor`, which may widen it."""
+    b.check(x.rank > 0 and y.rank > 0, "cannot multiply {} by {}", x.shape, y.shape)
     rows, columns = x.shape[-2:-1], y.shape[-1:] if y.rank > 1 else ()
     depth = b.same(x.shape[-1], y.shape[-2:][0], "cannot multiply {} by {}", x.shape, y.shape)
     batch = b.broadcast_shapes(x.shape[:-2], y.shape[:-2])
@@ -27,7 +31,9 @@ def product(
 
 @rule("MatMul")
 def matmul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    return product(b, x, y)
+    if x.dtype != y.dtype:
+        raise ModelError(f"cannot multiply {x} by {y}")
+    return product(b, x, y, lambda v: v.cast(dtypes.widened(v.dtype))).cast(x.dtype)
 
 
 @rule("Gemm")
@@ -45,7 +51,11 @@ def gemm(
 ) -> Tensor:
     wide = dtypes.widened(x.dtype)
     scaled = wide if dtypes.is_float(wide) or alpha % 1 == beta % 1 == 0 else dtypes.F64
-    left, right = (b.transpose(z, [1, 0] if t else [0, 1]) for z, t in ((x, transA), (y, transB)))
+    b.check(y.rank == 2, "the second operand must be a matrix, not {}", y.shape)
+    left, right = (
+        b.move_axis(z, -1, -2) if flip and z.rank > 1 else z
+        for z, flip in ((x, transA), (y, transB))
+    )
     result = product(b, left, right, lambda v: v.cast(wide))
     if bias is None or not beta:
         return b.map(lambda v: (alpha * v.cast(scaled)).cast(x.dtype), result)
@@ -54,3 +64,44 @@ def gemm(
         result,
         b.broadcast_to(bias, result.shape),
     )
+
+
+@rule("GroupedMatMul")
+def grouped_matmul(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    choices: Tensor,
+    bias: Tensor | None = None,
+    *,
+    transB: int = 0,
+) -> Tensor:
+    """The choices are sorted by group, so that each group is one matrix product."""
+    (tokens, depth), groups, width = x.shape, w.shape[0], w.shape[1 if transB else 2]
+    check_shape(b, w, [groups, width, depth] if transB else [groups, depth, width], "the weights")
+    each, wide = choices.shape[-1], dtypes.widened(x.dtype)
+    check_shape(b, choices, [tokens, each], "the group indices")
+    b.check_range(choices, 0, groups, "index of a group")
+    if bias is not None:
+        check_shape(b, bias, [groups, width], "the bias")
+    flat = b.view(choices.cast(I64), [tokens * each])
+    order = b.argsort(flat)
+    counts = b.scatter(b.full([groups], 0, I64), flat, b.full(flat.shape, 1, I64), "add")
+
+    def group(g: Expr, start: Expr, result: Tensor) -> list[Expr | Tensor]:
+        count = b.size(counts[g])
+        rows = b.compute([count, depth], lambda r, k: x[order[start + r] // each, k])
+
+        def element(r: Expr, n: Expr) -> Expr:
+            def term(k: Expr) -> Expr:
+                return rows[r, k].cast(wide) * (w[g, n, k] if transB else w[g, k, n]).cast(wide)
+
+            total = b.fold("add", [depth], term)
+            return total if bias is None else total + bias[g, n].cast(wide)
+
+        piece = b.compute([count, width], element, x.dtype)
+        return [start + count, b.update(result, piece, [start, 0])]
+
+    _, grouped = b.repeat(groups, group, [0, b.empty([tokens * each, width], x.dtype)])
+    place = b.argsort(order)
+    return b.compute([tokens, each, width], lambda m, s, n: grouped[place[m * each + s], n])
