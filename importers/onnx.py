@@ -15,6 +15,7 @@ from lowerline.dialects import signature
 from lowerline.dialects.onnx import OPS, Custom
 from lowerline.importers import onnx_tensors
 from lowerline.importers.graph import Graph
+from lowerline.importers.onnx_gradient import with_differentiated_graphs
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 
@@ -126,7 +127,7 @@ class _Importer:
             op = graph.constant(name, array)
             if name in declared and self.has_defaults and outer is None:
                 op.attributes[signature.DEFAULT_OF] = to_attribute(name)
-        for node in _in_order(proto.node):
+        for node in _in_order(with_differentiated_graphs(proto.node)):
             self.node(node, graph, bound)
         return graph
 

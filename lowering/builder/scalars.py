@@ -208,6 +208,9 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
         return cast(narrow.round_to_odd(x), dtype, saturate)
     if dtype == dtypes.BF16 and source.kind != "f" and source.itemsize > 2:
         return cast(cast(x, F64), dtype)
+    if source.kind == "f" and dtypes.is_integer(dtype) and widened(dtype) != dtype:
+        low, high = dtypes.integer_range(dtype)
+        x = select((x > low - 1) & (x < high + 1), x, 0)  # as ml_dtypes does
     if widened(dtype) != dtype and dtype != F16:
         return narrow.encode(cast(x, widened(dtype)), dtype, saturate)
     if F16 in (source, dtype) and F32 not in (source, dtype):

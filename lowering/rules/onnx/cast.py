@@ -58,6 +58,7 @@ def _convert(
         check_choice("round_mode", round_mode, "up", "down", "nearest")
         return b.map(narrow.power_of_two, x, bool(saturate), round_mode)
     if b.opset < 24 and NAMES[dtype].endswith("fnuz") and dtypes.is_float(x.dtype):
+        # Until then, infinities did not saturate.
         x = b.map(lambda v: b.select(abs(v) == math.inf, math.nan, v), widen(x))
     return x.cast(dtype, saturate=bool(saturate))
 
