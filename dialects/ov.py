@@ -503,6 +503,18 @@ class IdentityOp(Op):
 
 
 @irdl_op_definition
+class IfOp(Op):
+    name = "ov.If"
+    INPUTS: ClassVar = "condition operands*"
+    OUTPUTS: ClassVar = "y*"
+    GRAPHS: ClassVar = "then_body else_body"
+    attr_else_inputs = source.attribute("else_inputs", source.INTS)
+    attr_else_outputs = source.attribute("else_outputs", source.INTS)
+    attr_then_inputs = source.attribute("then_inputs", source.INTS)
+    attr_then_outputs = source.attribute("then_outputs", source.INTS)
+
+
+@irdl_op_definition
 class InterpolateOp(Op):
     name = "ov.Interpolate"
     INPUTS: ClassVar = "x target third? fourth?"
@@ -654,6 +666,20 @@ class LogicalXorOp(Op):
     OUTPUTS: ClassVar = "y"
     attr_auto_broadcast = source.attribute("auto_broadcast", source.STRING)
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
+
+
+@irdl_op_definition
+class LoopOp(Op):
+    name = "ov.Loop"
+    INPUTS: ClassVar = "trips start operands*"
+    OUTPUTS: ClassVar = "y*"
+    GRAPHS: ClassVar = "body"
+    attr_back_edges = source.attribute("back_edges", source.INTS)
+    attr_concatenations = source.attribute("concatenations", source.INTS)
+    attr_condition = source.attribute("condition", source.INT)
+    attr_inputs = source.attribute("inputs", source.INTS)
+    attr_outputs = source.attribute("outputs", source.INTS)
+    attr_slices = source.attribute("slices", source.INTS)
 
 
 @irdl_op_definition
@@ -1189,6 +1215,20 @@ class TanhOp(Op):
 
 
 @irdl_op_definition
+class TensorIteratorOp(Op):
+    name = "ov.TensorIterator"
+    INPUTS: ClassVar = "operands*"
+    OUTPUTS: ClassVar = "y*"
+    GRAPHS: ClassVar = "body"
+    attr_back_edges = source.attribute("back_edges", source.INTS)
+    attr_concatenations = source.attribute("concatenations", source.INTS)
+    attr_condition = source.attribute("condition", source.INT)
+    attr_inputs = source.attribute("inputs", source.INTS)
+    attr_outputs = source.attribute("outputs", source.INTS)
+    attr_slices = source.attribute("slices", source.INTS)
+
+
+@irdl_op_definition
 class TileOp(Op):
     name = "ov.Tile"
     INPUTS: ClassVar = "x repeats"
@@ -1285,6 +1325,7 @@ _CLASSES: list[type[Op]] = [
     HSwishOp,
     HardSigmoidOp,
     IdentityOp,
+    IfOp,
     InterpolateOp,
     IsFiniteOp,
     IsInfOp,
@@ -1301,6 +1342,7 @@ _CLASSES: list[type[Op]] = [
     LogicalNotOp,
     LogicalOrOp,
     LogicalXorOp,
+    LoopOp,
     MVNOp,
     MatMulOp,
     MaxPoolOp,
@@ -1364,6 +1406,7 @@ _CLASSES: list[type[Op]] = [
     SwishOp,
     TanOp,
     TanhOp,
+    TensorIteratorOp,
     TileOp,
     TopKOp,
     TransposeOp,

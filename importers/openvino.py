@@ -205,8 +205,8 @@ def _fed(result: Layer) -> tuple[Layer, str]:
 
 
 def _parts(entries: list[Element]) -> list[int]:
-    """Five numbers for each port that is cut along an axis: which, axis, start, stride, size."""
-    defaults = {"axis": 0, "start": 0, "stride": 1, "part_size": 1}
+    """For each port that is cut along an axis: its position, and how."""
+    defaults = {"axis": 0, "start": 0, "end": -1, "stride": 1, "part_size": 1}
     return [
         number
         for position, entry in enumerate(entries)

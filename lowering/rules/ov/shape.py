@@ -141,9 +141,15 @@ def pad(
     pad_mode: str = "constant",
 ) -> Tensor:
     mode = one_of("pad_mode", pad_mode, "constant edge reflect symmetric")
+    if mode == "constant":
+        return b.Pad(x, [*b.dims(before), *b.dims(after)], value)
+    # What is added comes from the whole input, even from what the other end crops.
+    added = [b.maximum(amounts, 0) for amounts in (before, after)]
     if mode == "symmetric":
-        return b.op("MirrorPad", x, _pairs(b, before, after), mode="SYMMETRIC", domain="tf")
-    return b.Pad(x, [*b.dims(before), *b.dims(after)], value, mode=mode)
+        x = b.op("MirrorPad", x, _pairs(b, added[0], added[1]), mode="SYMMETRIC", domain="tf")
+    else:
+        x = b.Pad(x, b.concat(added, 0), mode=mode)
+    return b.pad(x, *(b.dims(b.minimum(amounts, 0)) for amounts in (before, after)))
 
 
 def _pairs(b: Builder, before: Tensor, after: Tensor, first: int = 0) -> Tensor:

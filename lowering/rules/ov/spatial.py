@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.onnx.windows import windows
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
 from lowerline.support import dtypes
 from lowerline.support.types import dtype_of
@@ -75,7 +76,7 @@ def _backprop(name: str, grouped: bool) -> None:
             return b.ConvTranspose(x, w, pads=pads, **options)
         whole, sizes = b.ConvTranspose(x, w, **options), b.dims(output_shape)
         spare = [full - b.size(size) for full, size in zip(whole.shape[2:], sizes, strict=True)]
-        starts = [b.maximum(n + (auto_pad == "SAME_LOWER"), 0) // 2 for n in spare]
+        starts = [b.maximum(n + (auto_pad == "SAME_UPPER"), 0) // 2 for n in spare]
         starts = starts if auto_pad.startswith("SAME") else pads[: len(spare)] or [0] * len(spare)
         ends = [start - n for start, n in zip(starts, spare)]
         return b.pad(whole, [0, 0, *(-start for start in starts)], [0, 0, *ends])
@@ -126,7 +127,13 @@ def avg_pool(
     **geometry: Unpack[Geometry],
 ) -> Tensor:
     options = _pooling(kernel, rounding_type, geometry)
-    return b.AveragePool(x, count_include_pad=int(not exclude_pad), **options)
+    if exclude_pad or not options["ceil_mode"]:
+        return b.AveragePool(x, count_include_pad=int(not exclude_pad), **options)
+    # Unlike ONNX, even the cells beyond the padding count.
+    y = b.AveragePool(x, count_include_pad=1, **_pooling(kernel, "ceil", geometry))
+    for axis, window in enumerate(windows(b, x, options.pop("kernel_shape"), **options), 2):
+        y = b.slice(y, axis, 0, b.minimum(window.count, y.shape[axis]))
+    return y
 
 
 def _binned(b: Builder, x: Tensor, axis: int, count: Dim) -> Tensor:
