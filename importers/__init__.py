@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from lowerline.support.errors import Error, ModelError, in_file
+from lowerline.support.files import refuse_stand_in
 
 READERS = {
     ".circle": "tflite",
@@ -48,6 +49,8 @@ def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
         raise
     except OSError as error:
         raise ModelError(error.strerror or str(error)) from error
+    except UnicodeDecodeError as error:
+        raise ModelError(f"the text is not UTF-8 (at byte {error.start})") from error
     except Exception as error:
         raise ModelError(str(error).strip() or repr(error)) from error
     return module
@@ -64,11 +67,13 @@ def _read(model: object) -> ModuleOp:
     if isinstance(model, str | PathLike):
         path = Path(model)
         path.stat()
+        refuse_stand_in(path)
         if path.suffix.lower() not in READERS:
             raise ModelError(f"unknown kind of file; expected one of {', '.join(READERS)}")
         return _importer(READERS[path.suffix.lower()]).read(path)
     if isinstance(model, bytes | bytearray | memoryview):
         data = bytes(model)
+        refuse_stand_in(data)
         return _importer("tflite" if _is_flatbuffer(data) else "onnx").read_bytes(data)
     if type(model).__name__ == "ModelProto":
         return _importer("onnx").convert(model)

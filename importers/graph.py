@@ -1,7 +1,8 @@
 """Builds source-dialect IR from named tensors, for the importers of every format."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class Graph:
         self.block = Block(arg_types=[signature.port_type(port) for port in inputs])
         self.values: ChainMap[str, SSAValue] = outer.values.new_child() if outer else ChainMap()
         self._none: SSAValue | None = None
+        self._label: Callable[[str], str] = outer._label if outer else str
+        """What a tensor or node of the current scope is called in the IR."""
         for port, argument in zip(inputs, self.block.args):
             hint(argument, port.name)
             self.values[port.name] = argument
@@ -42,12 +45,13 @@ class Graph:
         return self.values[name]
 
     def add(self, op: Operation, names: Sequence[str]) -> Operation:
-        for name, result in zip(names, op.results):
+        labels = [name and self._label(name) for name in names]
+        for name, label, result in zip(names, labels, op.results):
             if name:
-                hint(result, name)
+                hint(result, label)
                 self.values[name] = result
-        if any(name != (result.name_hint or "") for name, result in zip(names, op.results)):
-            op.attributes[NAMES] = to_attribute(names)
+        if any(label != (result.name_hint or "") for label, result in zip(labels, op.results)):
+            op.attributes[NAMES] = to_attribute(labels)
         self.block.add_op(op)
         return op
 
@@ -75,8 +79,24 @@ class Graph:
             attributes=named["attributes"],
         )
         op_name = f"{op.dialect_name()}.{op.op_type}"
-        op.location = node_location(name or next(filter(None, outputs), ""), op_name)
+        op.location = node_location(self._label(name or next(filter(None, outputs), "")), op_name)
         return self.add(op, outputs)
+
+    @contextmanager
+    def inlining(
+        self, call: str, inputs: Mapping[str, str], outputs: Mapping[str, str]
+    ) -> Generator[None]:
+        """The scope of a function's body, whose own names get the call's in front of them.
+
+        `inputs` maps the function's names to the caller's, and `outputs` the other way.
+        """
+        values, label = self.values, self._label
+        results = {inner: outer for outer, inner in outputs.items() if outer}
+        self.values = ChainMap({inner: self[outer] for inner, outer in inputs.items()})
+        self._label = lambda name: label(results.get(name, f"{call}/{name}"))
+        yield
+        values.update({outer: self[inner] for outer, inner in outputs.items() if outer})
+        self.values, self._label = values, label
 
     def subgraph(self, outputs: Sequence[str]) -> Region:
         self.block.add_op(ll.YieldOp.create(operands=[self[name] for name in outputs]))

@@ -1,6 +1,7 @@
 """ONNX models: binary, protobuf text, and ONNX's own text syntax."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -24,29 +25,29 @@ _Attributes = Mapping[str, onnx.AttributeProto]
 
 def read(path: Path) -> ModuleOp:
     if path.suffix.lower() == ".onnx":
-        return read_bytes(path.read_bytes(), path.parent)
+        return read_bytes(path.read_bytes(), path)
     text = path.read_text("utf-8-sig")
-    if path.suffix.lower() == ".onnxtxt":
-        try:
-            return convert(onnx.parser.parse_model(text), path.parent)
-        except onnx.parser.ParseError as error:
-            (message,) = error.args
-            raise ModelError(message.decode() if isinstance(message, bytes) else message) from error
-    return convert(text_format.Parse(text, onnx.ModelProto()), path.parent)
+    if path.suffix.lower() != ".onnxtxt":
+        return convert(text_format.Parse(text, onnx.ModelProto()), path)
+    try:
+        return convert(onnx.parser.parse_model(text), path)
+    except onnx.parser.ParseError as error:
+        (message,) = error.args
+        raise ModelError(message.decode() if isinstance(message, bytes) else message) from error
 
 
-def read_bytes(data: bytes, folder: Path | None = None) -> ModuleOp:
+def read_bytes(data: bytes, path: Path | None = None) -> ModuleOp:
     try:
         model = onnx.ModelProto.FromString(data)
     except DecodeError as error:
-        raise ModelError("not an ONNX model, or a damaged one") from error
-    return convert(model, folder)
+        raise ModelError("not an ONNX model, or a damaged or incomplete one") from error
+    return convert(model, path)
 
 
-def convert(model: onnx.ModelProto, folder: Path | None = None) -> ModuleOp:
+def convert(model: onnx.ModelProto, path: Path | None = None) -> ModuleOp:
     if not model.HasField("graph"):
         raise ModelError("not an ONNX model: it has no graph")
-    importer = _Importer(model, folder)
+    importer = _Importer(model, path)
     graph = importer.graph(model.graph, None, {})
     outputs = [onnx_tensors.port(output.name, output.type) for output in model.graph.output]
     metadata = {
@@ -108,8 +109,8 @@ def _reads(node: onnx.NodeProto, among: Mapping[str, int]) -> Iterable[str]:
 
 
 class _Importer:
-    def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
-        self.folder = folder
+    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
+        self.tensors = onnx_tensors.Tensors(path)
         self.has_defaults = model.ir_version >= 4
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self.calling: list[onnx.FunctionProto] = []
@@ -117,11 +118,11 @@ class _Importer:
     def graph(self, proto: onnx.GraphProto, outer: Graph | None, bound: _Attributes) -> Graph:
         declared = {value.name: onnx_tensors.port(value.name, value.type) for value in proto.input}
         weights = {
-            tensor.name: onnx_tensors.array(tensor, self.folder, declared.get(tensor.name))
+            tensor.name: self.tensors.array(tensor, declared.get(tensor.name))
             for tensor in proto.initializer
         }
         for sparse in proto.sparse_initializer:
-            weights[sparse.values.name] = onnx_tensors.sparse_array(sparse, self.folder)
+            weights[sparse.values.name] = self.tensors.sparse_array(sparse)
         graph = Graph([port for name, port in declared.items() if name not in weights], outer)
         for name, array in weights.items():
             op = graph.constant(name, array)
@@ -161,21 +162,22 @@ class _Importer:
     ) -> None:
         if any(function is other for other in self.calling):
             raise ModelError(f'the function "{function.name}" calls itself')
-        arguments = [graph[name] for name in (*call.input, *[""] * len(function.input))]
-        outer, graph.values = graph.values, type(graph.values)(dict(zip(function.input, arguments)))
+        if len(call.input) > len(function.input) or len(call.output) > len(function.output):
+            raise ModelError(f'the function "{function.name}" is called with too many values')
+        inputs = dict(zip_longest(function.input, call.input, fillvalue=""))
+        outputs = dict(zip(call.output, function.output))
+        attributes = {a.name: a for a in function.attribute_proto} | dict(given)
         self.calling.append(function)
-        for node in _in_order(function.node):
-            self.node(node, graph, {a.name: a for a in function.attribute_proto} | dict(given))
+        with graph.inlining(call.name or next(filter(None, call.output), ""), inputs, outputs):
+            for node in _in_order(function.node):
+                self.node(node, graph, attributes)
         self.calling.pop()
-        results = {name: graph[inner] for name, inner in zip(call.output, function.output) if name}
-        graph.values = outer
-        graph.values.update(results)
 
     def value(self, attribute: onnx.AttributeProto) -> Any:
         if attribute.HasField("t"):
-            return onnx_tensors.array(attribute.t, self.folder)
+            return self.tensors.array(attribute.t)
         if attribute.HasField("sparse_tensor"):
-            return onnx_tensors.sparse_array(attribute.sparse_tensor, self.folder)
+            return self.tensors.sparse_array(attribute.sparse_tensor)
         if attribute.HasField("tp"):
             return signature.port_type(onnx_tensors.port("", attribute.tp))
         if attribute.HasField("s") or attribute.type == attribute.STRING:
@@ -184,5 +186,5 @@ class _Importer:
             return attribute.f
         if attribute.HasField("i") or attribute.type == attribute.INT:
             return attribute.i
-        tensors = [onnx_tensors.array(tensor, self.folder) for tensor in attribute.tensors]
+        tensors = [self.tensors.array(tensor) for tensor in attribute.tensors]
         return [*attribute.ints, *attribute.floats, *map(_text, attribute.strings), *tensors]

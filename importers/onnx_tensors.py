@@ -1,6 +1,7 @@
 """ONNX's tensors and types, as numpy arrays and ports."""
 
 import math
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from onnx import numpy_helper
 
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
+from lowerline.support.files import refuse_stand_in
 from lowerline.support.ports import Port, format_shape
 
 
@@ -37,55 +39,74 @@ def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
     return dim.dim_param or None
 
 
-def array(
-    tensor: onnx.TensorProto, folder: Path | None, declared: Port | None = None
-) -> np.ndarray:
-    """The tensor's data. If they do not fill its dims, the shape of the `declared` input may."""
-    dtype, shape = dtypes.from_onnx(tensor.data_type), list(tensor.dims)
-    if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        data = _external(tensor, folder)
-        if dtype.kind in "fiub":
-            return _shaped(tensor.name, data.view(dtype), shape)
-        tensor = onnx.TensorProto(data_type=tensor.data_type, dims=shape, raw_data=data.tobytes())
-    try:
-        return numpy_helper.to_array(tensor)
-    except ValueError as error:
-        sizes = [size for size in declared.shape or () if isinstance(size, int)] if declared else []
-        if sizes and sizes != shape:
-            tensor.dims[:] = sizes
-            return array(tensor, folder)
-        message = f'the data of "{tensor.name}" do not fit its shape {format_shape(shape)}: {error}'
-        raise ModelError(message) from error
+class Tensors:
+    """Reads the tensors of one model, whose file is `path` if it has one."""
 
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._files: dict[Path, np.ndarray] = {}  # a map keeps its file open, so one for each
 
-def sparse_array(tensor: onnx.SparseTensorProto, folder: Path | None) -> np.ndarray:
-    values, indices = array(tensor.values, folder), array(tensor.indices, folder)
-    dense = np.full(tuple(tensor.dims), "" if values.dtype == dtypes.STRING else 0, values.dtype)
-    if indices.ndim == 1:
-        dense.reshape(-1)[indices] = values
-    else:
-        dense[tuple(indices.T)] = values
-    return dense
+    def array(self, tensor: onnx.TensorProto, declared: Port | None = None) -> np.ndarray:
+        """If the data do not fill the tensor's dims, the shape of the `declared` input may do."""
+        dtype, shape = dtypes.from_onnx(tensor.data_type), list(tensor.dims)
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            data = self._external(tensor)
+            if dtype.kind in "fiub" and data.size == math.prod(shape) * dtype.itemsize:
+                return np.require(data.view(dtype).reshape(shape), requirements="A")
+            raw, code = data.tobytes(), tensor.data_type
+            tensor = onnx.TensorProto(name=tensor.name, data_type=code, dims=shape, raw_data=raw)
+        try:
+            return numpy_helper.to_array(tensor)
+        except ValueError as error:
+            sizes = [s for s in declared.shape or () if isinstance(s, int)] if declared else []
+            if sizes and sizes != shape:
+                reshaped = copy(tensor)
+                reshaped.dims[:] = sizes
+                return self.array(reshaped)
+            what = f'the data of "{tensor.name}" do not fit its shape {format_shape(shape)}'
+            raise ModelError(f"{what}: {error}") from error
 
+    def sparse_array(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
+        values, indices = self.array(tensor.values), self.array(tensor.indices)
+        shape = tuple(tensor.dims)
+        dense = np.full(shape, "" if values.dtype == dtypes.STRING else 0, values.dtype)
+        limits = dense.size if indices.ndim == 1 else np.array(shape)
+        if ((indices < 0) | (indices >= limits)).any():
+            raise ModelError(
+                f'an index of the sparse tensor "{tensor.values.name}" is out of range'
+            )
+        if indices.ndim == 1:
+            dense.reshape(-1)[indices] = values
+        else:
+            dense[tuple(indices.T)] = values
+        return dense
 
-def _shaped(name: str, data: np.ndarray, shape: list[int]) -> np.ndarray:
-    if data.size < math.prod(shape):
-        raise ModelError(f'the external data of "{name}" are too short for {format_shape(shape)}')
-    return np.require(data[: math.prod(shape)].reshape(shape), requirements="A")
+    def _external(self, tensor: onnx.TensorProto) -> np.ndarray:
+        fields = {entry.key: entry.value for entry in tensor.external_data}
+        location = fields.get("location", "")
+        where = f'the external data file "{location}" of "{tensor.name}"'
+        data = self._file(location, where)
+        size = math.prod(tensor.dims) * dtypes.from_onnx(tensor.data_type).itemsize
+        offset, length = fields.get("offset", "0"), fields.get("length", str(size))
+        if not (offset.isdecimal() and length.isdecimal()):
+            raise ModelError(f"{where} has no valid offset and length: {offset}, {length}")
+        end = int(offset) + int(length)
+        if end > data.size and "length" in fields:
+            raise ModelError(f"{where} is too short: it has {data.size} bytes, not {end}")
+        return data[int(offset) : end][:size]
 
-
-def _external(tensor: onnx.TensorProto, folder: Path | None) -> np.ndarray:
-    """Map the tensor's bytes, which must lie in the model's folder."""
-    fields = {entry.key: entry.value for entry in tensor.external_data}
-    where = f'the external data of "{tensor.name}" ({fields.get("location")})'
-    if folder is None:
-        raise ModelError(f"{where} cannot be found: give the model's path instead of its content")
-    path = (folder / fields.get("location", "")).resolve()
-    if not path.is_relative_to(folder.resolve()):
-        raise ModelError(f"{where} lie outside the model's folder")
-    if not path.is_file():
-        raise ModelError(f"{where} are missing")
-    data = np.asarray(np.memmap(path, np.uint8, "r")) if path.stat().st_size else np.empty(0, "u1")
-    data = data[int(fields.get("offset", 0)) :]
-    size = math.prod(tensor.dims) * dtypes.from_onnx(tensor.data_type).itemsize
-    return data[: int(fields.get("length", size))]
+    def _file(self, location: str, where: str) -> np.ndarray:
+        if self._path is None:
+            raise ModelError(f"{where} cannot be found: give the model's path, not its content")
+        path = (self._path.parent / location).resolve()
+        # A download cache links the model and its data alike into one folder of blobs.
+        folders = (self._path.parent.resolve(), self._path.resolve().parent)
+        if not any(map(path.is_relative_to, folders)):
+            raise ModelError(f"{where} lies outside the model's folder")
+        if path not in self._files:
+            if not path.is_file():
+                raise ModelError(f"{where} is missing")
+            refuse_stand_in(path, where)
+            mapped = np.memmap(path, np.uint8, "r") if path.stat().st_size else []
+            self._files[path] = np.asarray(mapped, np.uint8)
+        return self._files[path]

@@ -41,9 +41,9 @@ class Rule:
         inputs = list(inputs)
         while inputs and inputs[-1] is None:
             inputs.pop()
-        inputs += [
-            None for p in positional[len(inputs) :] if p.default is p.empty and not self.built_in
-        ]
+        if not self.built_in:
+            rest = positional[len(inputs) :]
+            inputs += [None for p in rest if p.default is p.empty and p.name not in attributes]
         try:
             self._signature.bind(builder, *inputs, **attributes)
         except TypeError as error:
@@ -78,6 +78,8 @@ def register_op(name: str, domain: str = ONNX, since: int = 1) -> Callable[[_Fun
     The function gets the builder, then the inputs (None for an absent one), then the attributes as
     keywords. It returns a tensor, or a tuple with None for each absent output.
     """
+    if not isinstance(name, str):
+        raise TypeError('register_op takes the op\'s name first: @register_op("Name", "domain")')
     return _registrar([name], domain, since, built_in=False)
 
 

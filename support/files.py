@@ -1,11 +1,35 @@
-"""Writing files so that a failure leaves the old one as it was."""
+"""Files that are not what their names say, and writing that a failure cannot leave half done."""
 
 import os
+import re
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
 from typing import IO, Any
+
+from lowerline.support.errors import ModelError
+
+_HEAD = 512
+_STAND_INS = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the data; fetch them with `git lfs pull`",
+    rb"(<\?xml[^>]*>\s*)?<(!doctype\s+)?html\b": (
+        "a web page, not a model; download the raw file again"
+    ),
+}
+
+
+def refuse_stand_in(content: Path | bytes, subject: str = "this") -> None:
+    """Tell what a failed download leaves in place of a model or its weights."""
+    if isinstance(content, Path):
+        if not content.is_file():
+            return
+        with content.open("rb") as file:
+            content = file.read(_HEAD)
+    head = content[:_HEAD].removeprefix(b"\xef\xbb\xbf").lstrip()
+    for pattern, what in _STAND_INS.items():
+        if re.match(pattern, head, re.IGNORECASE):
+            raise ModelError(f"{subject} is {what}")
 
 
 @contextmanager

@@ -4,7 +4,13 @@ import sys
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores already
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.modules["openvino_telemetry"] = None  # makes OpenVINO use its do-nothing stand-in
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="all of ONNX's suite, not a share of it")
 
 
 @pytest.fixture(params=["interp", "interp-loops", "native"])
@@ -15,3 +21,12 @@ def backend(request):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["LOWERLINE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def private_rules(monkeypatch):
+    """What the test registers is gone after it."""
+    from lowerline.lowering import registry
+
+    registry.load_rules()
+    monkeypatch.setattr(registry, "_rules", {key: [*x] for key, x in registry._rules.items()})

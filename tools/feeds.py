@@ -1,16 +1,20 @@
 """The inputs and results of `opt-tool --run`."""
 
 import json
+import re
 import sys
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from lowerline.dialects.signature import port_type
 from lowerline.support import dtypes
 from lowerline.support.errors import InputError
+from lowerline.support.files import replacing
 from lowerline.support.ports import Port, format_shape
 
 _DYNAMIC_SIZE = 2
@@ -25,36 +29,61 @@ def assignment(text: str, flag: str) -> tuple[str, str]:
 
 
 def parse_shape(text: str) -> list[int | str | None]:
-    """`1x3x224x224`; `?` or a name is a dynamic size."""
-    sizes = text.split("x") if text else []
-    return [
-        int(size) if size.isdigit() else None if size in ("?", "-1") else size for size in sizes
-    ]
+    """`1x3x224x224` or `1,3,224,224`; `?` or a name is a dynamic size."""
+    bare = text.strip("[]() ")
+    sizes = [size.strip() for size in bare.split("," if "," in bare else "x")] if bare else []
+    if not all(size in ("?", "-1") or size.isdecimal() or size.isidentifier() for size in sizes):
+        raise InputError(f'"{text}" is not a shape such as 1x3x224x224 or ?x128')
+    return [int(s) if s.isdecimal() else s if s.isidentifier() else None for s in sizes]
 
 
 def read_input(text: str) -> Any:
-    """A .npy file, a TensorProto in a .pb file, or numbers and strings in JSON."""
+    """A .npy file, a TensorProto in a .pb file, or JSON in a .json file or in place."""
     suffix = Path(text).suffix.lower()
     try:
         if suffix == ".npy":
-            return np.load(text)
+            with open(text, "rb") as file:
+                return np.lib.format.read_array(file)
         if suffix == ".pb":
             import onnx
 
             return onnx.numpy_helper.to_array(onnx.load_tensor(text))
-        return json.loads(
-            text.replace("inf", "Infinity").replace("nan", "NaN") if '"' not in text else text
-        )
+        return _parse_json(Path(text).read_text("utf-8-sig") if suffix == ".json" else text)
+    except json.JSONDecodeError as error:
+        expected = "a .npy, .pb or .json file, or JSON such as [1, 2]"
+        raise InputError(f"cannot read the input {text}: expected {expected} ({error})") from error
     except Exception as error:
-        raise InputError(f"cannot read the input {text}: {error}") from error
+        raise InputError(f"cannot read the input {text}: {_reason(error)}") from error
+
+
+def _parse_json(text: str) -> Any:
+    """Also takes `inf` and `nan`, as results are printed."""
+    spellings = {"inf": "Infinity", "nan": "NaN"}
+    strings_or_words = r'"(?:[^"\\]|\\.)*"|\b(?:inf|nan)\b'
+    return json.loads(re.sub(strings_or_words, lambda m: spellings.get(m[0], m[0]), text))
+
+
+def _reason(error: Exception) -> object:
+    return error.strerror if isinstance(error, OSError) and error.strerror else error
 
 
 def read_archive(path: str) -> dict[str, np.ndarray]:
     try:
-        with np.load(path) as archive:
+        with open(path, "rb") as file, NpzFile(file) as archive:
             return dict(archive)
     except Exception as error:
-        raise InputError(f"cannot read the inputs {path}: {error}") from error
+        raise InputError(f"cannot read the inputs {path}: {_reason(error)}") from error
+
+
+def save_archive(path: str, names: Sequence[str], results: Sequence[Any]) -> None:
+    """As `np.savez` does, which cannot take every name. Types that numpy lacks are widened."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, result in dict(zip(names, results)).items():
+            if not isinstance(result, np.ndarray):
+                raise InputError(f'--save takes tensors, and the output "{name}" is none')
+            dtype = result.dtype if result.dtype.isbuiltin == 1 else dtypes.widened(result.dtype)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, result.astype(str if dtype == dtypes.STRING else dtype))
 
 
 def random_inputs(ports: Sequence[Port]) -> dict[str, np.ndarray]:

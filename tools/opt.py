@@ -4,13 +4,11 @@ import argparse
 import dataclasses
 import os
 import sys
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import PassPipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
@@ -21,16 +19,20 @@ from lowerline.dialects import signature
 from lowerline.dialects.context import DIALECTS
 from lowerline.importers import checked, import_model, mlir
 from lowerline.lowering import pipeline, registry, select
-from lowerline.session import available_cores, checked_feeds
+from lowerline.session import BACKENDS, available_cores, checked_feeds
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error, InputError, ModelError, in_file
-from lowerline.support.files import replacing
+from lowerline.support.files import refuse_stand_in, replacing
 from lowerline.support.progress import Progress
 from lowerline.tools import feeds
 from lowerline.variants import Variants
 
+_RUN_FLAGS = ("input", "inputs", "random_inputs", "save", "backend", "threads")
+
 
 class OptTool(xDSLOptMain):
+    version_format = "lowerline's opt-tool, on xDSL {xdsl_version}"
+
     def register_all_dialects(self) -> None:
         super().register_all_dialects()
         for name, load in DIALECTS.items():
@@ -53,29 +55,22 @@ class OptTool(xDSLOptMain):
         add = group("lowering")
         add("--lower", dest="stage", action="store_const", const="loops", help="lower to loops")
         add("--lower-to", dest="stage", choices=[*pipeline.STAGES, "llvm"], help="lower to a stage")
-        add(
-            "--shape",
-            action="append",
-            default=[],
-            metavar="NAME=1x3x8",
-            help="set an input's shape",
-        )
+        add("--shape", action="append", default=[], metavar="NAME=1x3", help="set an input's shape")
         add("--signature", metavar="NAME", help="pick a signature or function")
-        add(
-            "--fetch", action="append", metavar="NAME", help="return this tensor, even an inner one"
-        )
+        add("--fetch", action="append", metavar="NAME", help="return this tensor; inner ones too")
         add("--no-optimize", action="store_true", help="only the passes that are needed to run")
         add = group("running")
         add("--run", action="store_true", help="run the IR as the passes left it")
-        add("--backend", choices=["interp", "interp-loops", "native"], default="interp")
+        add("--backend", choices=BACKENDS, help="interp by default")
         add("--threads", type=int, default=0, help="for the native backend")
-        add("--input", action="append", default=[], metavar="NAME=VALUE", help=".npy, .pb or JSON")
+        add("--input", action="append", default=[], metavar="NAME=VALUE", help="a file or JSON")
         add("--inputs", metavar="FILE.npz", help="take inputs from an archive")
         add("--random-inputs", action="store_true", help="make up the inputs that are not given")
         add("--save", metavar="FILE.npz", help="save the results")
         add = group("listing")
         add("--list-ops", action="store_true", help="list the ops that have rules")
         add("--list-passes", action="store_true", help="list the passes")
+        arg_parser.add_argument("--traceback", action="store_true", help="show where errors arise")
 
     def setup_pipeline(self) -> None:
         try:
@@ -88,8 +83,13 @@ class OptTool(xDSLOptMain):
             return _list_ops()
         if self.args.list_passes:
             return self._list_passes()
+        for flag in _RUN_FLAGS:
+            if getattr(self.args, flag) and not self.args.run:
+                raise InputError(f"--{flag.replace('_', '-')} needs --run")
+        if self.args.threads < 0:
+            raise InputError(f"--threads cannot be {self.args.threads}")
         printed = []
-        with in_file(self.args.input_file):
+        with in_file(None if self.args.input_file == "-" else self.args.input_file):
             for first_line, text in self._chunks():
                 try:
                     printed.append(self._process(self._read(text, first_line)))
@@ -110,10 +110,11 @@ class OptTool(xDSLOptMain):
     def _chunks(self) -> Iterator[tuple[int, bytes | None]]:
         """The pieces of an IR file with their first lines, or None for a model."""
         path = self.args.input_file
-        if path not in (None, "-") and Path(path).suffix.lower() != ".mlir":
+        if path not in (None, "-") and not (self.args.frontend or path.lower().endswith(".mlir")):
             yield 1, None
             return
         text, line = sys.stdin.buffer.read() if path in (None, "-") else Path(path).read_bytes(), 1
+        refuse_stand_in(text)
         for chunk in text.split(b"// -----") if self.args.split_input_file else [text]:
             yield line, chunk
             line += chunk.count(b"\n")
@@ -171,7 +172,8 @@ class OptTool(xDSLOptMain):
     def _execute(self, module: ModuleOp) -> str:
         args = self.args
         threads = args.threads or available_cores()
-        compiler = Compiler(module, args.backend, threads, not args.no_optimize, self._transform)
+        backend = args.backend or "interp"
+        compiler = Compiler(module, backend, threads, not args.no_optimize, self._transform)
         interface = compiler.interface(None, None)
         given = feeds.read_archive(args.inputs) if args.inputs else {}
         for name, text in (feeds.assignment(text, "--input") for text in args.input):
@@ -182,35 +184,39 @@ class OptTool(xDSLOptMain):
         outputs, results = Variants(compiler).run(ports, values)
         names = [port.name for port in outputs]
         if args.save:
-            _save(args.save, names, results)
+            feeds.save_archive(args.save, names, results)
         return "".join(f"{feeds.format_result(*pair)}\n" for pair in zip(names, results))
-
-
-def _save(path: str, names: Sequence[str], results: Sequence[Any]) -> None:
-    """As `np.savez` does, which cannot take every name."""
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, result in dict(zip(names, results)).items():
-            if not isinstance(result, np.ndarray):
-                raise InputError(f'--save takes tensors, and the output "{name}" is none')
-            plain = result.astype(str if result.dtype == object else result.dtype)
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                np.save(entry, plain, allow_pickle=False)
 
 
 def _list_ops() -> None:
     for domain, name, rules in registry.registered():
-        print(f"{domain:26}{name}{'  (host)' if any(rule.host for rule in rules) else ''}")
+        marks = ["host"] * any(rule.host for rule in rules)
+        marks += ["specializes"] * any(rule.specializes for rule in rules)
+        print(f"{domain:26}{name}" + "".join(f"  ({mark})" for mark in marks))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
         OptTool("Import, lower and run neural networks.", arguments).run()
         sys.stdout.flush()
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}")
-    except (Error, ArgSpecParseError) as error:
-        sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception as error:
+        if "--traceback" in arguments:
+            raise
+        sys.exit(f"error: {_message(error)}")
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename or 'output'}: {error.strerror}"
+    if isinstance(error, ArgSpecParseError):
+        return f"cannot parse the options of a pass or target: {error}".rstrip()
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return f"internal error: {error!r}\n  note: --traceback shows where"

@@ -1,0 +1,52 @@
+# Needs only Python 3.11 or newer, with pip. Everything is installed into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
+FOLDERS := dialects importers interp lowering native support tools
+
+.PHONY: demo test test-full test-peers lint generate clean
+
+demo: .venv/.lowerline
+	@cat examples/seven.json
+	$(BIN)/opt-tool examples/digits.onnx --lower --run --input image=examples/seven.json
+
+test: .venv/.test
+	$(BIN)/lit -sv test
+	$(BIN)/pytest -q -n auto --ignore test/peers
+
+test-full: .venv/.test
+	$(BIN)/pytest -q -n auto --full test/api/test_onnx_suite.py
+
+test-peers: .venv/.test .venv/.peers
+	$(BIN)/pytest -q -n auto test/peers
+
+# pyright reads a copy in which the folders lie as they do once installed.
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/pyright && mkdir -p build/pyright
+	cp -R api build/pyright/lowerline && cp -R $(FOLDERS) build/pyright/lowerline
+	echo '{}' > build/pyright/pyrightconfig.json
+	$(BIN)/pyright --pythonpath $(BIN)/python --project build/pyright
+
+generate: .venv/.test
+	$(BIN)/python -m lowerline.tools.generate_onnx > build/onnx.py && cp build/onnx.py dialects/onnx.py
+	$(BIN)/python -m lowerline.tools.generate_ops_page > build/ops.md && cp build/ops.md docs/ops.md
+
+clean:
+	rm -rf .venv build *.egg-info
+
+.venv/.pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "lowerline needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(PIP) 'pip>=25.1'
+	@touch $@
+
+# A strict editable install links each file, so it is redone when a folder's contents change.
+.venv/.lowerline: .venv/.pip pyproject.toml $(shell find api $(FOLDERS) -type d ! -name __pycache__)
+	$(PIP) --editable . --config-settings editable_mode=strict
+	@touch $@
+
+.venv/.test .venv/.lint .venv/.peers: .venv/.%: pyproject.toml | .venv/.lowerline
+	$(PIP) --group $*
+	@touch $@
