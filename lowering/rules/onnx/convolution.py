@@ -6,8 +6,28 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.windows import padded, per_axis, windows
+from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.interpolation import between, interpolate
+from lowerline.lowering.rules.onnx.windows import explicit_pads, padded, per_axis, windows
 from lowerline.support import dtypes
+from lowerline.support.errors import ModelError
+
+_GROUPS = "an input of {} and weights of {} do not make {} groups"
+
+
+def _kernel(
+    b: Builder, x: Tensor, w: Tensor, group: int, kernel_shape: Sequence[int] | None
+) -> list[Dim]:
+    """Check what holds for the weights of every kind of convolution, and give their window."""
+    if x.dtype != w.dtype and dtypes.is_float(x.dtype):
+        raise ModelError(f"weights {w} do not have the type of the input {x}")
+    b.check(x.rank == w.rank >= 2, "weights of {} do not fit an input of {}", w.shape, x.shape)
+    b.check(group > 0 and w.shape[0] % group == 0, _GROUPS, x.shape, w.shape, group)
+    if not kernel_shape:
+        return list(w.shape[2:])
+    message = "weights of {} do not have the kernel_shape {}"
+    pairs = zip(w.shape[2:], per_axis(kernel_shape, w.rank - 2, 1, "kernel_shape"))
+    return [b.same(*pair, message, w.shape, kernel_shape) for pair in pairs]
 
 
 def convolve(
@@ -21,14 +41,8 @@ def convolve(
     **geometry: Any,
 ) -> Tensor:
     """A convolution without bias. Each element goes through `factor`, which may widen it."""
-    filters, depth, *kernel = w.shape
-    message = "an input of {} and weights of {} do not make {} groups"
-    b.same(x.shape[1], depth * group, message, x.shape, w.shape, group)
-    b.check(filters % group == 0, message, x.shape, w.shape, group)
-    if kernel_shape:
-        message = "weights of {} do not have the kernel_shape {}"
-        pairs = zip(kernel, per_axis(kernel_shape, len(kernel), 1, "kernel_shape"))
-        kernel = [b.same(*pair, message, w.shape, kernel_shape) for pair in pairs]
+    kernel, (filters, depth) = _kernel(b, x, w, group, kernel_shape), w.shape[:2]
+    b.same(x.shape[1], depth * group, _GROUPS, x.shape, w.shape, group)
     axes = windows(b, x, kernel, **geometry)
     source, each = padded(b, x, axes), b.resolve(filters // group)
 
@@ -80,15 +94,15 @@ def conv_transpose(
 
     So no zeros are multiplied: one convolution computes all phases as further channels.
     """
-    channels, each, *kernel = w.shape
+    kernel, (channels, each) = _kernel(b, x, w, group, kernel_shape), w.shape[:2]
     rank, wide = len(kernel), dtypes.widened(x.dtype)
     strides = per_axis(geometry.pop("strides", None), rank, 1, "strides")
     gaps = per_axis(geometry.pop("dilations", None), rank, 1, "dilations")
     extra = per_axis(geometry.pop("output_padding", None), rank, 0, "output_padding")
-    pads = per_axis(geometry.pop("pads", None), 2 * rank, 0, "pads")
-    message = "an input of {} and weights of {} do not make {} groups"
-    b.check(x.rank == w.rank and channels % group == 0, message, x.shape, w.shape, group)
-    depth = b.same(x.shape[1], channels, message, x.shape, w.shape, group) // group
+    pads = explicit_pads(auto_pad, geometry.pop("pads", None), rank)
+    if output_shape and len(output_shape) not in (rank, x.rank):
+        raise ModelError(f"output_shape must have {rank} values, not {len(output_shape)}")
+    depth = b.same(x.shape[1], channels, _GROUPS, x.shape, w.shape, group) // group
     sizes: list[Dim] = []
     starts: list[Dim] = []
     for axis, size in enumerate(x.shape[2:]):
@@ -99,6 +113,7 @@ def conv_transpose(
         else:
             sizes.append(full - pads[axis] - pads[rank + axis])
             starts.append(pads[axis])
+    sizes = [b.size(size) for size in sizes]
     taps = [((k - 1) * gap) // stride + 1 for k, gap, stride in zip(kernel, gaps, strides)]
 
     def weight(g: Expr, *rest: Expr) -> Expr:
@@ -110,9 +125,13 @@ def conv_transpose(
         return element
 
     phased = b.compute([group, *strides, each, depth, *taps], weight)
+    lead = [(b.maximum(-start, 0) + s - 1) // s for start, s in zip(starts, strides)]
+    starts = [
+        start + n * s for start, n, s in zip(starts, lead, strides)
+    ]  # negative pads add zeros
     counts = [(size + start + s - 1) // s for size, start, s in zip(sizes, starts, strides)]
     after = [b.maximum(count - size, 0) for count, size in zip(counts, x.shape[2:])]
-    source = b.pad(x, [0, 0, *(n - 1 for n in taps)], [0, 0, *after])
+    source = b.pad(x, [0, 0, *(n - 1 + more for n, more in zip(taps, lead))], [0, 0, *after])
 
     def total(n: Expr, g: Expr, *rest: Expr) -> Expr:
         position, filter = rest[:rank], rest[rank:]
@@ -133,3 +152,49 @@ def conv_transpose(
         return sums[n, f // each, *places, *phases, f % each]
 
     return with_bias(b, b.compute([x.shape[0], group * each, *sizes], element), bias, x.dtype)
+
+
+@rule("DeformConv")
+def deform_conv(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    group: int = 1,
+    offset_group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    **geometry: Any,
+) -> Tensor:
+    """Sample what each tap sees into channels of its own; a pointwise convolution does the rest."""
+    kernel, wide = _kernel(b, x, w, group, kernel_shape), dtypes.widened(x.dtype)
+    batch, channels = x.shape[:2]
+    b.same(channels, w.shape[1] * group, _GROUPS, x.shape, w.shape, group)
+    divides = offset_group > 0 and channels % offset_group == 0
+    b.check(divides, "{} channels do not make {} offset groups", channels, offset_group)
+    axes, area, each = (
+        windows(b, x, kernel, **geometry),
+        b.product(kernel),
+        channels // offset_group,
+    )
+    counts, rank = [axis.count for axis in axes], len(axes)
+    shaped(b, offsets, [batch, offset_group * area * rank, *counts], "the offsets")
+    if mask is not None:
+        shaped(b, mask, [batch, offset_group * area, *counts], "the mask")
+
+    def sample(n: Expr, g: Expr, c: Expr, *rest: Expr) -> Expr:
+        taps, position = rest[:rank], rest[rank:]
+        row = g * area + b.linearize(taps, kernel)
+        point = [
+            b.cast(axis.index(i, t), wide) + offsets[n, row * rank + k, *position].cast(wide)
+            for k, (axis, i, t) in enumerate(zip(axes, position, taps))
+        ]
+        value = interpolate(x, [n, g * each + c], [between(b, "linear", at) for at in point])
+        return value if mask is None else value * mask[n, row, *position].cast(wide)
+
+    samples = b.compute([batch, offset_group, each, *kernel, *counts], sample)
+    columns = b.view(samples, [batch, channels * area, *counts])
+    weights = b.view(w.cast(wide), [w.shape[0], w.shape[1] * area, *[1] * rank])
+    return with_bias(b, convolve(b, columns, weights, lambda v: v, group=group), bias, x.dtype)

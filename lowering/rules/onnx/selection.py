@@ -1,17 +1,30 @@
 """Ops whose results have as many elements as the data decide."""
 
-from lowerline.lowering.builder import Builder, Dim, Tensor, scalars
+from typing import Any
+
+import numpy as np
+
+from lowerline.interp.host import host_function
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.support.dtypes import BOOL, I64
+from lowerline.support.dtypes import BOOL, I64, STRING
 
 
-def positions(b: Builder, mask: Tensor) -> Tensor:
+def _positions(b: Builder, mask: Tensor) -> Tensor:
     """The row-major positions of the elements that are true."""
     flat = b.view(mask, [mask.size])
     ranks = b.scan("add", flat.cast(I64), 0)
     found = b.full([b.size(ranks.get(mask.size - 1))], 0, I64)
     return b.scatter(found, b.select(flat, ranks - 1, -1), _iota(b, mask.size))
+
+
+def _coordinates(b: Builder, mask: Tensor) -> Tensor:
+    """For each element that is true, a column of its indices."""
+    found = _positions(b, mask)
+    steps = b.constant([b.product(mask.shape[k + 1 :]) for k in range(mask.rank)], I64)
+    sizes = b.constant(list(mask.shape), I64)
+    return b.compute([mask.rank, found.size], lambda k, i: found[i] // steps[k] % sizes[k])
 
 
 def _iota(b: Builder, count: Dim) -> Tensor:
@@ -31,16 +44,126 @@ def _along(b: Builder, x: Tensor, axis: int | None) -> tuple[Tensor, int]:
 
 @rule("NonZero")
 def non_zero(b: Builder, x: Tensor) -> Tensor:
-    found = positions(b, b.map(lambda v: v != scalars.zero(x.dtype), x))
-    steps = b.constant([b.product(x.shape[k + 1 :]) for k in range(x.rank)], I64)
-    sizes = b.constant(list(x.shape), I64)
-    return b.compute([x.rank, found.size], lambda k, i: found[i] // steps[k] % sizes[k])
+    return _coordinates(b, b.map(lambda v: v != scalars.zero(x.dtype), x))
 
 
 @rule("Compress")
 def compress(b: Builder, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     x, axis = _along(b, x, axis)
     shaped(b, condition, [None], "the condition")
-    found = positions(b, condition.cast(BOOL))
+    found = _positions(b, condition.cast(BOOL))
     b.check_range(found, 0, x.shape[axis])
     return _take(b, x, found, axis)
+
+
+@host_function
+def string_ranks(strings: np.ndarray) -> np.ndarray:
+    return np.unique(strings, return_inverse=True)[1].astype(I64)
+
+
+def _ranks(b: Builder, x: Tensor) -> Tensor:
+    """For each element, how many different values are smaller. All NaNs are one, the largest."""
+    flat = b.view(x, [x.size])
+    if x.dtype == STRING:
+        return b.view(b.host(string_ranks, [flat], [(I64, flat.shape)])[0], x.shape)
+    order = b.argsort(flat)
+    ordered = _take(b, flat, order)
+
+    def rises(i: Expr) -> Expr:
+        previous = ordered[b.maximum(i - 1, 0)]
+        return (ordered[i] != previous) & ~previous.isnan()
+
+    ranks = b.scan("add", b.compute(flat.shape, rises, I64), 0)
+    return b.view(b.scatter(b.full(flat.shape, 0, I64), order, ranks), x.shape)
+
+
+def _row_ranks(b: Builder, x: Tensor) -> Tensor:
+    """`_ranks` of a matrix's rows in dictionary order. Each round merges pairs of columns."""
+    rows, ranks = x.shape[0], _ranks(b, x)
+
+    def merged(ranks: Tensor) -> list[Tensor]:
+        shape = [rows, (ranks.shape[1] + 1) // 2]
+        pairs = b.compute(shape, lambda i, j: ranks[i, 2 * j] * x.size + ranks.get([i, 2 * j + 1]))
+        return [_ranks(b, pairs)]
+
+    if x.shape[1] != 1:
+        (ranks,) = b.loop(lambda ranks: ranks.shape[1] > 1, merged, [ranks])
+    return b.compute([rows], lambda i: ranks.get([i, 0]))
+
+
+@rule("Unique")
+def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -> list[Tensor]:
+    x, axis = _along(b, x, axis)
+    size, width = x.shape[axis], b.product([*x.shape[:axis], *x.shape[axis + 1 :]])
+    inverse = _row_ranks(b, b.view(b.move_axis(x, axis, 0), [size, width]))
+    count = b.size(b.maximum(b.max(inverse).item(), -1) + 1)
+    first = b.scatter(b.full([count], size, I64), inverse, _iota(b, size), "min")
+    if not sorted:
+        inverse = _take(b, _ranks(b, first), inverse)
+        first = _take(b, first, b.argsort(first))
+    counts = b.scatter(b.full([count], 0, I64), inverse, b.full([size], 1, I64), "add")
+    return [_take(b, x, first, axis), first, inverse, counts]
+
+
+def _sides(b: Builder, box: list[Expr], centered: int) -> list[tuple[Expr, Expr]]:
+    """A box's lower and upper end along each axis."""
+    if centered:
+        return [(box[k] - box[k + 2] / 2, box[k] + box[k + 2] / 2) for k in range(2)]
+    return [(b.minimum(box[k], box[k + 2]), b.maximum(box[k], box[k + 2])) for k in range(2)]
+
+
+def _overlap(b: Builder, *boxes: list[tuple[Expr, Expr]]) -> Expr:
+    """The intersection over the union; NaN if both boxes are empty."""
+    high, wide = (
+        b.maximum(b.minimum(p[1], q[1]) - b.maximum(p[0], q[0]), 0) for p, q in zip(*boxes)
+    )
+    first, second = ((y[1] - y[0]) * (x[1] - x[0]) for y, x in boxes)
+    return high * wide / (first + second - high * wide)
+
+
+@rule("NonMaxSuppression")
+def non_max_suppression(
+    b: Builder,
+    boxes: Tensor,
+    scores: Tensor,
+    most: Tensor | None = None,
+    iou_threshold: Tensor | None = None,
+    score_threshold: Tensor | None = None,
+    *,
+    center_point_box: int = 0,
+) -> Tensor:
+    """Each round keeps the best box left in every image and class, and drops what overlaps it."""
+    batch, _, count = shaped(b, scores, [None] * 3, "the scores")
+    shaped(b, boxes, [batch, count, 4], "the boxes")
+    rounds = 0 if most is None else most.cast(I64).item()
+    limit = b.literal(0, boxes.dtype) if iou_threshold is None else iou_threshold.item()
+    b.check((limit >= 0) & (limit <= 1), "iou_threshold must be between 0 and 1")
+    order, shape = b.argsort(scores, descending=True), scores.shape
+    alive = b.full(shape, True)
+    if score_threshold is not None:
+        lowest = score_threshold.item()
+        alive = b.compute(shape, lambda n, c, k: scores[n, c, order[n, c, k]] > lowest)
+
+    def box(n: Expr, c: Expr, k: Expr) -> list[tuple[Expr, Expr]]:
+        return _sides(b, [boxes[n, order[n, c, k], j] for j in range(4)], center_point_box)
+
+    def keep_best(done: Expr, alive: Tensor, kept: Tensor) -> list[Any]:
+        best = b.min(b.compute(shape, lambda *i: b.select(alive[i], i[2], count)), 2)
+
+        def survives(n: Expr, c: Expr, k: Expr) -> Expr:
+            overlaps = _overlap(b, box(n, c, best[n, c]), box(n, c, k)) > limit
+            return alive[n, c, k] & (k != best[n, c]) & ~overlaps
+
+        chosen = b.compute(shape, lambda *i: kept[i] | (i[2] == best[i[:2]]))
+        return [done + 1, b.compute(shape, survives), chosen]
+
+    *_, kept = b.loop(
+        lambda done, alive, _: (done < rounds) & b.max(alive).item(),
+        keep_best,
+        [0, alive, b.full(shape, False)],
+    )
+    found = _coordinates(b, kept)
+    return b.compute(
+        [found.shape[1], 3],
+        lambda i, k: b.select(k == 2, order[[found[j, i] for j in range(3)]], found[k, i]),
+    )

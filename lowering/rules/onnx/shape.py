@@ -96,6 +96,8 @@ def split(
     if not sizes:
         each = (whole + count - 1) // count
         sizes = [b.clamp(whole - i * each, 0, each) for i in range(count)]
+    if len(sizes) != len(b.node.outputs):
+        raise ModelError(f"cannot split into {len(sizes)} parts for {len(b.node.outputs)} outputs")
     sizes = [b.size(size) for size in sizes]
     b.check(sum(sizes) == whole, "cannot split a size of {} into {}", whole, sizes)
     return [b.slice(x, axis, at, size) for at, size in zip(accumulate(sizes, initial=0), sizes)]
