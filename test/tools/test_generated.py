@@ -1,0 +1,15 @@
+"""Generated files are current. `make generate` writes them again."""
+
+from pathlib import Path
+
+from lowerline.tools import generate_onnx, generate_ops_page
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_onnx_dialect_is_current():
+    assert (ROOT / "dialects/onnx.py").read_text() == generate_onnx.generate()
+
+
+def test_page_of_ops_is_current():
+    assert (ROOT / "docs/ops.md").read_text() == generate_ops_page.generate()
