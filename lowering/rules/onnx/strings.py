@@ -1,0 +1,165 @@
+"""Ops that look inside strings and encoded files, and so run on the host."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lowerline.interp.host import host_function
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.registry import rule
+from lowerline.support.dtypes import BOOL, I64, NAMES, STRING, U8
+from lowerline.support.errors import ModelError
+from lowerline.support.regex import compile_re2
+
+_CASES = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
+_CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
+_IMAGE_FORMATS = ("BMP", "JPEG", "JPEG2000", "TIFF", "PNG", "WEBP", "PPM")
+
+
+def _call(
+    b: Builder,
+    function: Any,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[tuple[np.dtype, Sequence[Any]]],
+    **keywords: Any,
+) -> list[Tensor]:
+    for x in inputs:
+        if x.dtype != STRING:
+            raise ModelError(f"the input must hold strings, not {NAMES[x.dtype]}")
+    return b.host(function, inputs, outputs, **keywords)
+
+
+def _padded(rows: Sequence[Sequence[str]], shape: Sequence[int], filler: str) -> np.ndarray:
+    """Rows of any lengths, along a new last axis."""
+    table = np.full((len(rows), max(map(len, rows), default=0)), filler, STRING)
+    for line, row in zip(table, rows):
+        line[: len(row)] = row
+    return table.reshape(*shape, table.shape[1])
+
+
+@host_function
+def concatenate_strings(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return x + y
+
+
+@rule("StringConcat", host=True)
+def string_concat(b: Builder, x: Tensor, y: Tensor) -> list[Tensor]:
+    shape = b.broadcast_shapes(x.shape, y.shape)
+    return _call(b, concatenate_strings, [x, y], [(STRING, shape)])
+
+
+@host_function
+def split_strings(x: np.ndarray, *, delimiter: str, most: int) -> tuple[np.ndarray, np.ndarray]:
+    rows = [text.split(delimiter or None, most) for text in x.flat]
+    if not delimiter:  # the rest of a string that was split often enough keeps its last blanks
+        rows = [[*row[:-1], *map(str.rstrip, row[-1:])] for row in rows]
+    return _padded(rows, x.shape, ""), np.array(list(map(len, rows)), I64).reshape(x.shape)
+
+
+@rule("StringSplit", host=True)
+def string_split(b: Builder, x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> list[Tensor]:
+    outputs = [(STRING, [*x.shape, None]), (I64, x.shape)]
+    return _call(b, split_strings, [x], outputs, delimiter=delimiter, most=maxsplit)
+
+
+@host_function
+def normalize_strings(x: np.ndarray, *, case: str, exact: bool, stop: list[str]) -> np.ndarray:
+    key = str if exact else str.lower
+    dropped = set(map(key, stop))
+    kept = [_CASES[case](text) for text in x.flat if key(text) not in dropped]
+    return np.array(kept or [""], STRING).reshape(*x.shape[:-1], -1)
+
+
+@rule("StringNormalizer", host=True)
+def string_normalizer(
+    b: Builder,
+    x: Tensor,
+    *,
+    case_change_action: str = "NONE",
+    is_case_sensitive: int = 0,
+    locale: str = "",
+    stopwords: Sequence[str] = (),
+) -> list[Tensor]:
+    """Case follows Unicode, whatever the locale."""
+    if case_change_action not in _CASES:
+        raise ModelError(f'there is no case_change_action "{case_change_action}"')
+    is_row = x.rank in (1, 2) and b.product(x.shape[:-1]) == 1
+    b.check(is_row, "the input must be a vector or one row, not {}", x.shape)
+    options = {"case": case_change_action, "exact": bool(is_case_sensitive), "stop": stopwords}
+    return _call(b, normalize_strings, [x], [(STRING, [*[1] * (x.rank - 1), None])], **options)
+
+
+@host_function
+def match_strings(x: np.ndarray, *, pattern: str) -> np.ndarray:
+    matches = map(compile_re2(pattern).fullmatch, x.flat)
+    return np.fromiter(map(bool, matches), BOOL, x.size).reshape(x.shape)
+
+
+@rule("RegexFullMatch", host=True)
+def regex_full_match(b: Builder, x: Tensor, *, pattern: str = "") -> list[Tensor]:
+    compile_re2(pattern)
+    return _call(b, match_strings, [x], [(BOOL, x.shape)], pattern=pattern)
+
+
+@host_function
+def tokenize_strings(
+    x: np.ndarray, *, token: str, separators: list[str], shortest: int, mark: bool, filler: str
+) -> np.ndarray:
+    def tokens(text: str) -> list[str]:
+        pieces = [found[0] for found in compile_re2(token).finditer(text)] if token else [text]
+        for separator in map(compile_re2, separators):
+            pieces = [part for x in pieces for part in separator.split(x)[:: separator.groups + 1]]
+        pieces = [piece for piece in pieces if len(piece) >= shortest]
+        return ["\x02", *pieces, "\x03"] if mark else pieces
+
+    return _padded([tokens(text) for text in x.flat], x.shape, filler)
+
+
+@rule("Tokenizer", domain="com.microsoft", host=True)
+def tokenizer(
+    b: Builder,
+    x: Tensor,
+    *,
+    mark: int,
+    mincharnum: int,
+    pad_value: str,
+    separators: Sequence[str] = (),
+    tokenexp: str = "",
+) -> list[Tensor]:
+    """The first step of scikit-learn's text vectorizers, once converted."""
+    if bool(separators) == bool(tokenexp):
+        raise ModelError("give either separators or tokenexp")
+    for pattern in (*separators, tokenexp):
+        compile_re2(pattern)
+    options = {"shortest": max(mincharnum, 1), "mark": bool(mark), "filler": pad_value}
+    outputs = [(STRING, [*x.shape, None])]
+    return _call(
+        b, tokenize_strings, [x], outputs, token=tokenexp, separators=separators, **options
+    )
+
+
+@host_function
+def decode_image(data: np.ndarray, *, pixels: str) -> np.ndarray:
+    from PIL import Image
+
+    try:
+        with Image.open(io.BytesIO(data.tobytes()), formats=_IMAGE_FORMATS) as image:
+            if image.mode.startswith("I"):  # 16 bits, which converting would clip
+                image = Image.fromarray((np.asarray(image) >> 8).astype(U8))
+            array = np.atleast_3d(image.convert("L" if pixels == "Grayscale" else "RGB"))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return np.empty((0, 0, _CHANNELS[pixels]), U8)
+    return array[..., ::-1] if pixels == "BGR" else array
+
+
+@rule("ImageDecoder", host=True)
+def image_decoder(b: Builder, data: Tensor, *, pixel_format: str = "RGB") -> list[Tensor]:
+    """What cannot be decoded gives an empty image."""
+    if pixel_format not in _CHANNELS:
+        raise ModelError(f'there is no pixel_format "{pixel_format}"')
+    if data.dtype != U8:
+        raise ModelError(f"the input must hold bytes, not {NAMES[data.dtype]}")
+    shape = [None, None, _CHANNELS[pixel_format]]
+    return b.host(decode_image, [data], [(U8, shape)], pixels=pixel_format)
