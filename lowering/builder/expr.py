@@ -117,7 +117,7 @@ def var(extent: Dim) -> Expr:
 
 def index_for(loop: Expr) -> Expr:
     """What a body should use for a loop's index: 0 if there is only one iteration."""
-    return loop if loop.high else const(0, I64)
+    return loop if loop.high or loop.extent == 0 else const(0, I64)
 
 
 def value(dtype: np.dtype, *, is_size: bool = False) -> Expr:
