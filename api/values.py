@@ -40,7 +40,7 @@ def _checked_array(port: Port, value: Any) -> np.ndarray:
     try:
         array = np.asarray(value)
         if not isinstance(value, np.ndarray | np.generic) and port.dtype is not None:
-            array = _from_python(array, port.dtype)
+            array = _from_python(value, array, port.dtype)
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f'the input "{port.name}" is not a {port.type}: {error}') from error
     if array.dtype.kind in "USOT":
@@ -64,10 +64,10 @@ def _checked_array(port: Port, value: Any) -> np.ndarray:
     return array
 
 
-def _from_python(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _from_python(value: Any, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if array.size and (dtype == STRING or array.dtype.kind in "US"):
         return array
-    converted = array.astype(dtype)
+    converted = np.array(value, dtype)  # `array` may hold the largest integers as floats
     if dtype.kind in "iub" and not np.array_equal(converted, array):
         raise ValueError("its values do not fit that type")
     return converted

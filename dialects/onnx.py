@@ -2266,6 +2266,7 @@ class GradientOp(Op):
     DOMAIN: ClassVar = "ai.onnx.preview.training"
     INPUTS: ClassVar = "Inputs*"
     OUTPUTS: ClassVar = "Outputs*"
+    GRAPHS: ClassVar = "graph"
     attr_xs = source.attribute("xs", source.STRINGS)
     attr_y = source.attribute("y", source.STRING)
     attr_zs = source.attribute("zs", source.STRINGS)

@@ -1,6 +1,7 @@
 """What the ops of all source formats have in common: syntax, arity and attribute kinds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import (
@@ -42,6 +43,16 @@ INTS = ArrayAttr.constr(INT) | base(DenseArrayBase)
 FLOATS = ArrayAttr.constr(FLOAT) | base(DenseArrayBase)
 STRINGS = ArrayAttr.constr(STRING)
 ANY = AnyAttr()
+_KINDS: dict[AttrConstraint, str] = {
+    INT: "an integer",
+    FLOAT: "a float",
+    STRING: "a string",
+    TENSOR: "a tensor",
+    TYPE: "a type",
+    INTS: "a list of integers",
+    FLOATS: "a list of floats",
+    STRINGS: "a list of strings",
+}
 
 NAMES = "ll.names"
 """The attribute with the exact tensor names of an op's results."""
@@ -52,9 +63,27 @@ _VALUE_TYPES = (
 )
 
 
+@dataclass(frozen=True)
+class _Named(AttrConstraint):
+    """A constraint whose failure tells which attribute is meant."""
+
+    name: str
+    kind: AttrConstraint
+
+    def verify(self, attr: Attribute, constraint_context: Any) -> None:
+        try:
+            self.kind.verify(attr, constraint_context)
+        except VerifyException as error:
+            expected = _KINDS.get(self.kind, "of another kind")
+            raise VerifyException(f"the attribute {self.name} must be {expected}") from error
+
+    def mapping_type_vars(self, type_var_mapping: Any) -> Self:
+        return self
+
+
 def attribute(name: str, kind: AttrConstraint) -> Any:
     """Declare an attribute. Defaults belong to the rules, since they change between versions."""
-    return opt_prop_def(kind, prop_name=name)
+    return opt_prop_def(_Named(name, kind), prop_name=name)
 
 
 class SourceOp(IRDLOperation):

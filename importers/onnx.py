@@ -89,7 +89,8 @@ def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterable[onnx.NodeProto]:
             needed = (producers.get(name, first) for name in _reads(nodes[position], producers))
             waiting = next((i for i in needed if i not in done), None)
             if waiting in path:
-                raise ModelError(f'node "{nodes[position].name}" depends on its own result')
+                name = nodes[position].name or nodes[position].output[0]
+                raise ModelError(f'node "{name}" depends on its own result')
             if waiting is None:
                 done.add(path.popitem()[0])
                 yield nodes[position]

@@ -1,14 +1,18 @@
 """Every workaround for xDSL 0.75. Importing this module applies them."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from xdsl.dialects import arith, tensor
 from xdsl.dialects.builtin import VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import OperandDef
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from lowerline.support.locations import describe, origin
 
@@ -28,9 +32,13 @@ def _mask_type(type: Attribute) -> Attribute:
     return VectorType(i1, type.get_shape()) if isinstance(type, VectorType) else i1
 
 
-def _allow_vectors(op_class: Any) -> None:
+def _allow_vectors(op_class: Any, is_cast: bool) -> None:
     """xDSL verifies casts, comparisons and selects on scalars only."""
-    on_scalars = op_class.verify_
+    on_scalars, definition = op_class.verify_, op_class.get_irdl_definition()
+    if is_cast:
+        for _, value in (*definition.operands, *definition.results):
+            scalar = value.constr.constraint.constr
+            value.constr = OperandDef(scalar | VectorType.constr(scalar)).constr
 
     def verify(self: Operation) -> None:
         types = (*self.operand_types, *self.result_types)
@@ -75,15 +83,30 @@ def _verify_reshape(self: tensor.ReshapeOp) -> None:
     self.get_irdl_definition().verify(self)
 
 
+_lex_ascii_string = MLIRLexer._lex_string_literal
+
+
+def _lex_string(self: MLIRLexer, start_pos: int) -> MLIRToken:
+    """xDSL prints text that is not ASCII with escapes, and then takes it for bytes."""
+    token = _lex_ascii_string(self, start_pos)
+    if token.kind == MLIRTokenKind.BYTES_LIT:
+        with suppress(UnicodeDecodeError):
+            StringLiteral.from_span(token.span).bytes_contents.decode()
+            return replace(token, kind=MLIRTokenKind.STRING_LIT)
+    return token
+
+
+MLIRLexer._lex_string_literal = _lex_string
 Operation.emit_error = _emit_error
 arith.SelectOp.print = _print_select
 arith.SelectOp.parse = staticmethod(_parse_select)  # pyright: ignore[reportAttributeAccessIssue]
 tensor.ReshapeOp.verify_ = _verify_reshape
 for _comparison in (arith.CmpfOp, arith.CmpiOp):
     _parse_comparisons(_comparison)
+for _op in (arith.CmpfOp, arith.CmpiOp, arith.SelectOp):
+    _allow_vectors(_op, is_cast=False)
 for _op in (
-    *(arith.CmpfOp, arith.CmpiOp, arith.SelectOp, arith.IndexCastOp),
     *(arith.FPToSIOp, arith.FPToUIOp, arith.SIToFPOp, arith.UIToFPOp),
-    *(arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp),
+    *(arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp, arith.IndexCastOp),
 ):
-    _allow_vectors(_op)
+    _allow_vectors(_op, is_cast=True)

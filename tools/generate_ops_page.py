@@ -35,13 +35,13 @@ def _section(domain: str, ops: Sequence[_Op]) -> str:
     parts.append(fill(", ".join(_listed(*op) for op in ops), 100, break_on_hyphens=False))
     if hosts := [name for name, rules in ops if any(rule.host for rule in rules)]:
         parts.append(fill(f"**Host:** {', '.join(hosts)}", 100))
-    rows = [
-        f"| {name} | {'; '.join(values)} |"
-        for name, rules in ops
-        if (values := sorted({rule.specializes for rule in rules} - {""}))
-    ]
-    if rows:
-        parts.append("\n".join(["| Op | Specializes on |", "|---|---|", *rows]))
+    by_value: dict[str, list[str]] = {}
+    for name, rules in ops:
+        for value in {rule.specializes for rule in rules} - {""}:
+            by_value.setdefault(value, []).append(name)
+    if by_value:
+        rows = [f"| {value} | {', '.join(names)} |" for value, names in sorted(by_value.items())]
+        parts.append("\n".join(["| Specializes on | Ops |", "|---|---|", *rows]))
     return "\n\n".join(parts)
 
 

@@ -131,6 +131,7 @@ class OptTool(xDSLOptMain):
             function = select.select_function(module, args.signature)
             if args.fetch:
                 select.select_outputs(function, args.fetch)
+                select.prune(function)
             if args.shape and pipeline.stage_of(module) != "onnx":
                 raise InputError("the inputs of IR that is lowered already cannot change")
             for name, shape in (feeds.assignment(text, "--shape") for text in args.shape):
@@ -204,19 +205,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         sys.exit(130)
-    except Exception as error:
+    except (Exception, ArgSpecParseError) as error:
         if "--traceback" in arguments:
             raise
         sys.exit(f"error: {_message(error)}")
 
 
-def _message(error: Exception) -> str:
+def _message(error: BaseException) -> str:
     if isinstance(error, Error):
         return str(error)
     if isinstance(error, OSError):
         return f"{error.filename or 'output'}: {error.strerror}"
     if isinstance(error, ArgSpecParseError):
-        return f"cannot parse the options of a pass or target: {error}".rstrip()
+        return f"cannot parse the list of passes: {str(error).splitlines()[-1].strip()}"
     if isinstance(error, MemoryError):
         return "out of memory"
     return f"internal error: {error!r}\n  note: --traceback shows where"

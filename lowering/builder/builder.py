@@ -118,6 +118,8 @@ class Builder(Tensors):
         for position, (wanted, result) in enumerate(zip(node.outputs, results)):
             if wanted and result is None:
                 raise ModelError(f"the op has no output {position}")
+            if not rule.built_in and isinstance(result, np.ndarray | np.generic | float | Expr):
+                raise ModelError(f"its rule gave a {type(result).__name__}; wrap it in b.constant")
         return results[: len(node.outputs)]
 
     def value(self, x: Any) -> Any:

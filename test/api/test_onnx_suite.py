@@ -123,7 +123,8 @@ def in_form(original, inputs, form):
 
 @cache
 def specializing_ops():
-    return {name for _, name, rules in registry.registered() if any(r.specializes for r in rules)}
+    ops = [op for op in registry.registered() if op[0].startswith("ai.onnx")]
+    return {name for _, name, rules in ops if any(rule.specializes for rule in rules)}
 
 
 @pytest.fixture

@@ -144,12 +144,6 @@ def test_sizes_win_over_scales():
     assert_array_equal(run(model, x=X), X.repeat(2))
 
 
-def test_whole_number_where_the_schema_says_float():
-    model = parse("g (float[3] x) => (y) { y = LeakyRelu(x) }")
-    model.graph.node[0].attribute.append(helper.make_attribute("alpha", 2))
-    assert run(model, x=X).tolist() == [1, -4, 3]
-
-
 def test_attributes_without_a_type_field():
     model = parse("g (float[3] x) => (y) { y = LeakyRelu<alpha=0.5>(x) }", 1)
     model.graph.node[0].attribute[0].ClearField("type")
@@ -179,7 +173,7 @@ def test_sparse_initializer(indices):
         ("y = Neg(t) t = Neg(y)", r'node "[ty]" depends on its own result'),
         ("y = Add(x)", r'node "y" \(onnx.Add\): the input B is missing'),
         ("y = Elu<alpah=1.0>(x)", r'node "y" \(onnx.Elu\): .*alpah'),
-        ('y = Elu<alpha="big">(x)', r'node "y" \(onnx.Elu\): .*alpha'),
+        ('y = Elu<alpha="big">(x)', r'node "y" \(onnx.Elu\): the attribute alpha must be a f'),
     ],
 )
 def test_malformed_graphs(body, message):

@@ -66,6 +66,14 @@ def test_comparison_of_vectors_gives_a_mask(comparison):
     assert comparison in text
 
 
+def test_text_that_is_not_ascii_parses_back():
+    line = '%y = ll.constant {ll.names = ["größe"]} tensor<!ll.string> = ["é"] loc("ü"("x"))'
+    printed = reprinted(line)
+    (constant, _) = mlir.parse(printed.encode(), new_context()).ops.first.body.ops
+    assert constant.attributes["ll.names"].data[0].data == "größe"
+    assert constant.value.data.item() == "é"
+
+
 def test_reshape_to_dynamic_sizes():
     line = "%r = tensor.reshape %x(%shape) : (tensor<6xf32>, tensor<2xindex>) -> tensor<?x2xf32>"
     assert line in reprinted(line, "%x: tensor<6xf32>, %shape: tensor<2xindex>")
