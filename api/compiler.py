@@ -8,8 +8,11 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from lowerline.dialects import signature
 from lowerline.interp.functions import interpret
+from lowerline.interp.host import call_host
 from lowerline.lowering import pipeline, registry, select
 from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_supported
+from lowerline.native.llvm import translate
+from lowerline.native.program import Image, Program, build
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
@@ -74,4 +77,22 @@ class Compiler:
         def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
             return [np.array(x, order="C") for x in interpret(function, arguments, objects)]
 
+        if self.backend == "native":
+            translation = translate(module)
+            image = build(translation.text, translation.layout, translation.constants)
+            return native_executable(
+                image, self.threads, outputs, from_attribute(probe) if probe else None
+            )
         return Executable(run, outputs, from_attribute(probe) if probe else None)
+
+
+def native_executable(
+    image: Image, threads: int, outputs: list[Port], probe: str | None
+) -> Executable:
+    program = Program(image, threads)
+
+    def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
+        contiguous = [np.asarray(x, order="C") for x in arguments]
+        return program(contiguous, lambda call, arrays: call_host(call, objects, arrays))
+
+    return Executable(run, outputs, probe)

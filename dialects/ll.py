@@ -246,10 +246,34 @@ class GatherOp(IRDLOperation):
     assembly_format = "`(` operands `)` attr-dict `:` functional-type(operands, results)"
 
 
+ZEROS = 1 << 14
+
+
+@irdl_op_definition
+class ZerosOp(IRDLOperation):
+    """A flat memref of `ZEROS` zeros, which kernels read in place of padding."""
+
+    name = "ll.zeros"
+    result = result_def(MemRefType)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict `:` type($result)"
+
+
+@irdl_op_definition
+class PrefetchOp(IRDLOperation):
+    """Starts to bring an element of a flat memref into the cache. It may be out of range."""
+
+    name = "ll.prefetch"
+    source = operand_def(MemRefType)
+    position = operand_def(IndexType)
+    assembly_format = "$source `[` $position `]` attr-dict `:` type($source)"
+
+
 @irdl_op_definition
 class LaunchOp(IRDLOperation):
     """Runs `kernel(begin, end, arguments...)` on ranges that cover `[0, tasks)`.
 
+    The kernel sees each memref as a flat one.
     `cost`, in rough cycles for all tasks, tells whether other threads are worth waking.
     """
 
@@ -268,7 +292,7 @@ LL = Dialect(
     "ll",
     [
         *(ConstantOp, NoneOp, YieldOp, CheckOp, SortOp, ScanOp, ScatterOp, HostOp),
-        *(RemfOp, ViewOp, GatherOp, LaunchOp),
+        *(RemfOp, ViewOp, GatherOp, ZerosOp, PrefetchOp, LaunchOp),
     ],
     [ArrayData, StringType, UnknownType, SequenceType, OptionalType, MapType],
 )

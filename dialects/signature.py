@@ -24,6 +24,8 @@ OPSETS = "ll.opsets"
 """On the module: the version of each domain. A domain that is not listed has the newest."""
 METADATA = "ll.metadata"
 """On the module: the fields of `InferenceSession.get_modelmeta`."""
+TARGET = "ll.target"
+"""On a module at the vector stage: the CPU that its kernels are scheduled for."""
 DEFAULT_OF = "ll.default_of"
 """On an `ll.constant`: the name of the input that may replace it."""
 

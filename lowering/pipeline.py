@@ -10,20 +10,37 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.passes import ModulePass
 
-from lowerline.dialects.signature import public_functions
+from lowerline.dialects.signature import TARGET, public_functions
+from lowerline.lowering.passes.bufferize import Bufferize
 from lowerline.lowering.passes.convert import LOWERED, ConvertToLinalg
 from lowerline.lowering.passes.fuse import Fuse
 from lowerline.lowering.passes.infer_types import InferTypes
+from lowerline.lowering.passes.layouts import AssignLayouts
+from lowerline.lowering.passes.loops import Fold, LinalgToLoops
+from lowerline.lowering.passes.pack import PackOperands
+from lowerline.lowering.passes.schedule import Schedule
 from lowerline.support.errors import InputError
 from lowerline.support.progress import Progress
 
 STAGES = ("onnx", "linalg", "loops", "vector")
-PASSES: list[type[ModulePass]] = [InferTypes, ConvertToLinalg, Fuse]
+PASSES: list[type[ModulePass]] = [
+    InferTypes,
+    ConvertToLinalg,
+    Fold,
+    Fuse,
+    AssignLayouts,
+    PackOperands,
+    Bufferize,
+    LinalgToLoops,
+    Schedule,
+]
 
 _lock = threading.RLock()  # expressions are interned in one table
 
 
 def stage_of(module: ModuleOp) -> str:
+    if TARGET in module.attributes:
+        return "vector"
     for function in public_functions(module)[:1]:
         types = (*function.function_type.inputs, *function.function_type.outputs)
         if any(isinstance(type, MemRefType) for type in types):
@@ -42,8 +59,17 @@ def passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
     if to == "onnx":
         return [InferTypes()]
     steps: list[ModulePass] = [ConvertToLinalg()] if start == "onnx" else []
-    if optimize and start == "onnx":
-        steps += [Fuse()]
+    if start in ("onnx", "linalg"):
+        if optimize and to == "vector":
+            steps += [Fuse(reductions=True), AssignLayouts(), PackOperands()]
+        elif optimize and start == "onnx":
+            steps += [Fuse()]
+        if to != "linalg":  # at run time, native code's allocator does the reusing
+            steps += [Bufferize(reuse=optimize and to == "loops")]
+    if to == "loops":
+        steps += [LinalgToLoops()]
+    if to == "vector" and start != "vector":
+        steps += [Schedule()]
     return steps
 
 

@@ -110,6 +110,9 @@ class Rebuilder:
     def reshape(self, old: SSAValue, x: Tensor, shape: Sequence[Dim]) -> Tensor:
         return self.b.view(x, shape)
 
+    def insert(self, target: Tensor, piece: Tensor, offsets: Sequence[Dim]) -> Tensor:
+        return self.b.insert(target, piece, offsets)
+
     def kernel(self, kernel: Kernel) -> None:
         """Write a loop nest on memrefs."""
         b = self.b
@@ -291,7 +294,7 @@ def _window(r: Rebuilder, op: tensor.InsertSliceOp | memref.SubviewOp) -> tuple[
 @_reads(tensor.InsertSliceOp)
 def _insert_slice(r: Rebuilder, op: tensor.InsertSliceOp, operands: Sequence[Any]) -> Sequence[Any]:
     offsets, sizes = _window(r, op)
-    return [r.b.insert(operands[1], r.b.view(operands[0], sizes), offsets)]
+    return [r.insert(operands[1], r.b.view(operands[0], sizes), offsets)]
 
 
 @_reads(memref.SubviewOp)

@@ -139,7 +139,9 @@ class Core(Emitter):
             return self.create(tensor.EmptyOp, sizes, [type]).results[0]
 
         shape = [as_dim(size) for size in shape]
-        return Tensor(self, dtype, shape, emit)
+        made = Tensor(self, dtype, shape, emit)
+        made.is_blank = True
+        return made
 
     # Scalars from tensors
 

@@ -119,12 +119,11 @@ class Emitter:
 
     def pin(self, x: Expr) -> Expr:
         """Evaluate the loads of `x` here and now."""
-        if not x.loads:
-            return x
-        scope = self.scopes[-1]
-        with self.inside(Scope(scope.block, scope.depth, scope.depth, dict(scope.emitted))):
-            ssa = self.emit(x)
-        return self.pinned(ssa, x.dtype)
+
+        def read(part: Expr) -> Expr:
+            return self.pinned(self.load(part), part.dtype) if part.op == "load" else part
+
+        return scalars.transform(x, read, lambda part: part.loads)
 
     def depth(self, x: Expr) -> int:
         depth = max([self._depths[leaf] for leaf in x.leaves], default=0)
@@ -183,7 +182,7 @@ class Emitter:
             case "load":
                 return self.load(x)
             case "reduce":
-                return self.reduce(x)
+                return self.emit_reduction(x)
             case "poly":
                 return self._polynomial(x, type)
             case "narrow":
@@ -258,7 +257,7 @@ class Emitter:
     def store(self, target: Tensor, indices: Sequence[Dim], x: Expr) -> None:
         self.create(memref.StoreOp, [self.element(x), target.value, *map(self.index, indices)])
 
-    def reduce(self, x: Expr) -> SSAValue:
+    def emit_reduction(self, x: Expr) -> SSAValue:
         combiner, loops = x.payload
         type = storage_type(x.dtype)
         with self.parallel(loops, [self.element(scalars.identity(combiner, x.dtype))]) as results:

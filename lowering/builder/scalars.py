@@ -363,8 +363,15 @@ def transform(
 
 def substitute(x: Expr, values: Mapping[Expr, Any]) -> Expr:
     """Put `values` in place of vars and run-time values."""
+    return substitute_all([x], values)[0]
+
+
+def substitute_all(expressions: Sequence[Expr], values: Mapping[Expr, Any]) -> list[Expr]:
     done = {key: literal(new, key.dtype) for key, new in values.items()}
-    return transform(x, lambda part: part, lambda part: not part.leaves.isdisjoint(values), done)
+    return [
+        transform(x, lambda part: part, lambda part: not part.leaves.isdisjoint(values), done)
+        for x in expressions
+    ]
 
 
 def replace(x: Expr, parts: Mapping[Expr, Expr]) -> Expr:

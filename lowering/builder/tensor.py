@@ -46,6 +46,12 @@ class Tensor(Arithmetic):
         """An array of expressions, if it is small and each element is known as a scalar."""
         self.formula: Formula | None = None
         """If set, loads evaluate this in place of reading memory."""
+        self.is_blank = False
+        """Whether nothing has been written to it."""
+
+    def attach(self, builder: Core, value: SSAValue) -> None:
+        """Stand for an argument of another function from now on."""
+        self.builder, self.scope, self._value = builder, builder.scopes[0], value
 
     @property
     def shape(self) -> tuple[Dim, ...]:

@@ -52,17 +52,21 @@ class _Fuser(Rebuilder):
         return result
 
     def _deferred(self, producer: _Producer) -> Tensor:
-        if not producer.body.loads or all(
-            x.payload.array is not None for x in find(producer.body, "load")
-        ):
-            if (made := self.b.define(producer.axes, producer.body)).array is not None:
-                return made
-        made = self.lazy(producer.axes, producer.body)
-        made.formula = None
+        b, axes, body, location = self.b, producer.axes, producer.body, self.b.location
+        loads = find(body, "load")
+        if loads and all(load.payload.array is not None for load in loads):
+            return b.define(axes, body)
+
+        def emit() -> SSAValue:
+            b.location = location
+            whole = producer.is_view and producer.readers == 1
+            return b.define(axes, self._absorbed(axes, body, final=True) if whole else body).value
+
+        made = Tensor(b, body.dtype, [axis.extent for axis in axes], emit)
         self.producers[made] = producer
         return made
 
-    def _absorbed(self, axes: Sequence[Expr], body: Expr) -> Expr:
+    def _absorbed(self, axes: Sequence[Expr], body: Expr, final: bool = False) -> Expr:
         """The body with every producer put in that costs no more there than in a kernel of its own."""
         shared: set[Tensor] = set()
         while True:
@@ -77,6 +81,8 @@ class _Fuser(Rebuilder):
                     and counts[load.payload] == 1
                     and load.payload not in shared
                 )
+                if not producer.is_view and (not once or (_is_view(body) and not final)):
+                    continue  # a view waits: its readers may do better with what it shows
                 mask, *indices = load.args
                 inlined = scalars.substitute(producer.body, dict(zip(producer.axes, indices)))
                 inlined = scalars.select(
@@ -107,7 +113,7 @@ class _Fuser(Rebuilder):
         if find(inlined, "reduce"):
             plain = load.args[0] is TRUE and all(i.op in ("var", "const") for i in load.args[1:])
             whole = integers.product(load.payload.shape) == integers.product(a.extent for a in axes)
-            return self.b.nested and not reductions and plain and whole and not _is_view(body)
+            return self.b.nested and not reductions and plain and whole
         return _reads_each_once(load, loops) and (around is None or not factors_of(around))
 
     def _reads_well(self, reduction: Expr, view: Expr, loops: Sequence[Expr]) -> bool:

@@ -1,0 +1,194 @@
+"""The schedule of contractions: a tile of sums in registers, then the epilogue on that tile.
+
+One factor, the *panel*, is read as vectors along the innermost loop. The other is broadcast, one
+element for each row of the tile. All loops that the panel does not depend on count as rows, so a
+convolution is a matrix product whose rows have addresses of their own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lowerline.lowering.builder import Dim, Expr, integers, scalars
+from lowerline.lowering.builder.expr import TRUE, as_dim, as_index, find, var
+from lowerline.lowering.contraction import contraction_in, panel_vectors
+from lowerline.lowering.schedule.nests import Nest, coalesced
+from lowerline.lowering.schedule.reductions import Reductions
+
+_CACHED_BYTES = 256 << 10  # of one operand, that stay in the second-level cache beside the other
+_MOST_ROWS = 12  # of a tile, as there are only so many registers for addresses
+_CACHE_LINE = 64
+
+
+@dataclass
+class Contraction:
+    w: Reductions
+    nest: Nest
+    reduction: Expr
+    panel: Expr
+    """The load that is read as vectors."""
+    column: Expr
+    rows: list[Expr]
+    batch: list[Expr]
+    vectors: int
+
+    @staticmethod
+    def match(w: Reductions, nest: Nest) -> "Contraction | None":
+        if not nest.loops or not (found := contraction_in(nest.value)):
+            return None
+        column = nest.loops[-1]
+        along = [load for load in found[1:] if column in load.leaves]
+        if len(along) != 1 or integers.stride(nest.position, column) != 1:
+            return None
+        (panel,), vectors = along, panel_vectors(w.target, column.extent, found[0].dtype)
+        start = var(column.extent) * vectors * w.lanes
+        if (
+            panel.args[0] is not TRUE
+            or integers.stride(w.at(panel.args[1], column, start), w.lane) != 1
+        ):
+            return None
+        rows = [loop for loop in nest.loops if loop not in panel.leaves]
+        batch = [loop for loop in nest.loops[:-1] if loop in panel.leaves]
+        rows, (position, value) = coalesced(rows, [nest.position, nest.value])
+        nest = Nest([*batch, *rows, column], nest.target, position, value)
+        return Contraction(w, nest, find(value, "reduce")[0], panel, column, rows, batch, vectors)
+
+    def __post_init__(self) -> None:
+        w, dtype = self.w, self.reduction.dtype
+        self.width = self.vectors * w.lanes
+        self.row_count = as_index(integers.product(loop.extent for loop in self.rows))
+        self.panels = as_index(self.column.extent + self.width - 1) // self.width
+        self.depth = as_index(integers.product(k.extent for k in self.reduction.payload[1]))
+        self.is_packed = integers.stride(self.panel.args[1], self.column) is None
+        registers = w.target.registers * 4 // max(4, dtype.itemsize)
+        most = min((registers - 2) // self.vectors - 1, _MOST_ROWS if len(self.rows) < 2 else 8)
+        self.height = max(1, most)
+        if isinstance(count := as_dim(self.row_count), int):
+            self.height = -(-count // -(-count // self.height))  # tiles of even height
+        self.tiles = (self.row_count + self.height - 1) // self.height
+        self.sums = w.scratch(self.height * self.width, dtype)
+
+    def write(self) -> Dim:
+        """Write the kernel, and give the number of its tasks."""
+        w, size = self.w, self.panel.dtype.itemsize
+        batch = [loop.extent for loop in self.batch]
+        if (self.depth * self.panels * self.width * size).high <= _CACHED_BYTES:
+            with w.tasks(count := integers.product([*batch, self.tiles])) as task:
+                *outer, tile = integers.delinearize(task, [*batch, self.tiles])
+                w.count(self.panels, lambda panel: self._tile(outer, tile, panel, None))
+            return count
+        # Keep a block of rows in the cache while the panels pass by.
+        most = scalars.maximum(_CACHED_BYTES // (self._row_bytes() * self.height + 1), 4)
+        blocks = (self.tiles + most - 1) // most
+        each = (self.tiles + blocks - 1) // scalars.maximum(blocks, 1)
+        shape = [*batch, blocks, self.panels, each]
+        with w.tasks(integers.product(shape)) as task:
+            *outer, block, panel, step = integers.delinearize(task, shape)
+            tile = block * each + step
+            exists = TRUE if blocks * each == self.tiles else tile < self.tiles
+            w.when(exists, lambda: self._tile(outer, tile, panel, (step, each)))
+        return integers.product(shape)
+
+    def _row_bytes(self) -> Expr:
+        """What each further row reads that its neighbours have not: windows overlap."""
+        (other,) = [x for x in find(self.reduction, "load") if self.column not in x.leaves]
+        longest = max(self.reduction.payload[1], key=lambda k: k.high)
+        return as_index(longest.extent) * other.dtype.itemsize
+
+    def _row(self, row: Expr) -> dict[Expr, Expr]:
+        return dict(zip(self.rows, integers.delinearize(row, [x.extent for x in self.rows])))
+
+    def _tile(
+        self, outer: Sequence[Expr], tile: Expr, panel: Expr, share: tuple[Expr, Expr] | None
+    ) -> None:
+        w, height, first = self.w, self.height, tile * self.height
+        batch, start = dict(zip(self.batch, outer)), panel * self.width
+        if isinstance(total := as_dim(self.row_count), int):
+            heights = [height, total % height] if total % height else [height]
+        else:
+            heights = sorted({height, (2 * height + 2) // 3, (height + 2) // 3, 1}, reverse=True)
+        count = (
+            scalars.clamp(self.row_count - first, 1, height) if heights[1:] else as_index(height)
+        )
+
+        def choose(options: Sequence[int]) -> None:
+            exact = isinstance(total, int) or options[0] - 1 in (0, *options[1:2])
+            rows = [
+                first + (k if exact else scalars.minimum(k, count - 1)) for k in range(options[0])
+            ]
+            if len(options) == 1:
+                return self._multiply(batch, rows, start, share)
+            w.when(
+                count > options[1],
+                lambda: self._multiply(batch, rows, start, share),
+                lambda: choose(options[1:]),
+            )
+
+        if not isinstance(total, int) and height > 2 and height - 1 not in heights:
+            heights.insert(1, height - 1)  # so that whole tiles need no clamped addresses
+        choose(heights)
+        self._finish(batch, first, count, start)
+
+    def _multiply(
+        self,
+        batch: dict[Expr, Expr],
+        rows: Sequence[Expr],
+        start: Expr,
+        share: tuple[Expr, Expr] | None,
+    ) -> None:
+        w, term = self.w, scalars.substitute(self.reduction.args[0], batch)
+        whole = self.is_packed or self.column.extent % self.width == 0
+        columns = []
+        for first in (start + k * w.lanes for k in range(self.vectors)):
+            mask = TRUE if whole else first + w.lane < self.column.extent
+            columns.append(w.at(term, self.column, first, mask))
+        terms = [x for row in rows for x in scalars.substitute_all(columns, self._row(row))]
+        position = scalars.substitute(self.panel.args[1], batch | {self.column: start})
+
+        def pace(k: Expr) -> int:
+            step = integers.stride(position, k)
+            return -abs(step) if isinstance(step, int) else -(1 << 62)
+
+        def prefetch(indices: dict[Expr, Expr]) -> None:
+            """Each tile of a panel fetches its share of the next one."""
+            assert share is not None
+            line = _CACHE_LINE // self.panel.dtype.itemsize
+            stride = scalars.minimum((self.width + share[1] - 1) // share[1], line)
+            step = integers.linearize([indices[k] for k in loops], [k.extent for k in loops])
+            base = scalars.substitute(position, dict.fromkeys(loops, 0)) + self.depth * self.width
+            w.prefetch(self.panel.payload, base + (share[0] * self.depth + step) * stride)
+
+        loops = sorted(self.reduction.payload[1], key=pace)
+        each_step = prefetch if share and self.is_packed and len(rows) > 1 else None
+        totals = w.accumulate("add", loops, terms, w.identities("add", terms), 4, each_step)
+        for k, total in enumerate(totals):
+            w.put(self.sums, k * w.lanes + w.lane, total)
+
+    def _finish(self, batch: dict[Expr, Expr], first: Expr, count: Expr, start: Expr) -> None:
+        """The epilogue, row by row."""
+        w, nest, extent = self.w, self.nest, self.column.extent
+
+        def vector(row: Expr, offset: Dim, mask: Expr) -> None:
+            total = w.pin(self.sums[row * self.width + offset + w.lane])
+            parts = [nest.position, scalars.replace(nest.value, {self.reduction: total})]
+            place, value = scalars.substitute_all(parts, batch | self._row(first + row))
+            column = start + offset
+            w.put(
+                nest.target,
+                w.at(place, self.column, column),
+                w.at(value, self.column, column, mask),
+                mask,
+            )
+
+        def whole(row: Expr) -> None:
+            for k in range(self.vectors):
+                vector(row, k * w.lanes, TRUE)
+
+        def partial(row: Expr) -> None:
+            left = scalars.clamp(extent - start, 0, self.width)
+            w.count(
+                (left + w.lanes - 1) // w.lanes,
+                lambda k: vector(row, k * w.lanes, k * w.lanes + w.lane < left),
+            )
+
+        is_whole = TRUE if extent % self.width == 0 else start + self.width <= extent
+        w.when(is_whole, lambda: w.count(count, whole), lambda: w.count(count, partial))

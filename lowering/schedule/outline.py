@@ -1,0 +1,96 @@
+"""Separates a kernel from the function around it: flat buffers and scalars become parameters."""
+
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, integers, scalars
+from lowerline.lowering.builder.expr import as_dim, as_index, value, var
+from lowerline.lowering.rebuild import Kernel
+from lowerline.lowering.schedule.nests import Nest
+from lowerline.support.dtypes import I64
+
+
+class Outline:
+    def __init__(self, b: Builder, kind: object = None) -> None:
+        self.b = b
+        self.buffers: dict[Tensor, Tensor] = {}
+        """The flat stand-in for each buffer."""
+        self._scalars: dict[Expr, Expr] = {}
+        self._renamed: dict[Expr, Expr] = {}
+        self._roots: list[Any] = [kind]
+
+    def parameters(self) -> list[Expr]:
+        return list(self._scalars.values())
+
+    def arguments(self) -> list[Expr]:
+        return list(self._scalars)
+
+    def buffer(self, x: Tensor, alone: bool = False) -> Tensor:
+        """With `alone`, a parameter of its own even if the buffer has one already."""
+        if alone and x in self.buffers:
+            x = Tensor(self.b, x.dtype, x.shape, x.value)
+        if x not in self.buffers:
+            size = x.size if isinstance(x.size, int) else value(I64, is_size=True)
+            self.buffers[x] = Tensor(self.b, x.dtype, [size], x.value)
+        return self.buffers[x]
+
+    def size(self, size: Dim) -> Dim:
+        self._roots.append(renamed := self._rename(as_index(size)))
+        return as_dim(renamed)
+
+    def nest(self, kernel: Kernel) -> Nest:
+        position = integers.linearize(kernel.indices, kernel.target.shape)
+        loops = [loop for loop in kernel.loops if loop.extent != 1]
+        order = {x: k for k, index in enumerate(kernel.indices) for x in index.leaves}
+        loops.sort(key=lambda loop: order.get(loop, -1))
+        target = self.buffer(kernel.target)
+        self._roots += (parts := [self._rename(x) for x in (*loops, position, kernel.value)])
+        return Nest(parts[:-2], target, *parts[-2:])
+
+    def _rename(self, x: Expr) -> Expr:
+        if x not in self._renamed:
+            self._renamed[x] = self._translate(x)
+        return self._renamed[x]
+
+    def _translate(self, x: Expr) -> Expr:
+        if x.op == "var":
+            return var(self._rename(as_index(self.b.resolve(x.extent))))
+        if x.op == "const":
+            return x
+        if x.op == "load":
+            position = self._rename(integers.linearize(x.args[1:], x.payload.shape))
+            return scalars.load(self.buffer(x.payload), [position], self._rename(x.args[0]))
+        if x.op == "reduce":
+            loops = [self._rename(loop) for loop in x.payload[1]]
+            return scalars.reduce(x.payload[0], loops, self._rename(x.args[0]))
+        if x.op != "poly" and not x.loads and all(leaf.op == "value" for leaf in x.leaves):
+            made = self._scalars[x] = value(x.dtype)
+            made.low, made.high, made.is_data = x.low, x.high, x.is_data
+            return made
+        return scalars.rebuild(x, [self._rename(arg) for arg in x.args])
+
+    def key(self) -> object:
+        """Equal for kernels that can share their code."""
+        numbers: dict[Any, int] = {x: k for k, x in enumerate(self.buffers.values())}
+        numbers.update((x, -1 - k) for k, x in enumerate(self.parameters()))
+        rows: list[object] = [(x.dtype, as_index(x.shape[0]).low) for x in self.buffers.values()]
+        rows += [(x.dtype, x.low, x.high, x.is_data) for x in self.parameters()]
+
+        def number(x: Any) -> object:
+            if not isinstance(x, Expr | Tensor):
+                return x
+            if x not in numbers:
+                assert isinstance(x, Expr)
+                match x.op:
+                    case "poly":
+                        detail = tuple((c, *map(number, factors)) for factors, c in x.payload)
+                    case "reduce":
+                        detail = (x.payload[0], *map(number, x.payload[1]))
+                    case "var":
+                        detail = number(as_index(x.extent))
+                    case _:
+                        detail = number(x.payload) if x.op == "load" else repr(x.payload)
+                rows.append((x.op, x.dtype, detail, *map(number, x.args)))
+                numbers[x] = len(rows)
+            return numbers[x]
+
+        return tuple(map(number, self._roots)), tuple(rows)

@@ -1,0 +1,129 @@
+"""The loops of the ops that are no formula: sort, scan and scatter. All buffers are flat."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from lowerline.lowering.builder import Dim, Expr, Tensor, scalars
+from lowerline.lowering.builder.expr import TRUE, as_index, var
+from lowerline.lowering.schedule.writer import Writer
+from lowerline.support.dtypes import F64, I64
+
+_COLUMNS = 256  # of a scan, that one task takes
+
+
+def _combine(kind: str, a: Expr, b: Expr) -> Expr:
+    if kind == "replace":
+        return b
+    if kind != "logaddexp":
+        return scalars.apply(kind, a, b)
+    gap = scalars.select(a == b, 0, -abs(a - b))  # equal infinities have no difference
+    return scalars.maximum(a, b) + gap.exp().log1p()
+
+
+def sort(w: Writer, buffers: Sequence[Tensor], rows: Dim, length: Dim) -> Dim:
+    """A merge sort of each row, back and forth between two halves of the spare buffers."""
+    keys, order, spare_keys, spare_order = buffers
+    with w.tasks(rows) as row:
+        base = 2 * row * length
+
+        def start(i: Expr) -> None:
+            w.put(spare_keys, base + i, keys[row * length + i])
+            w.put(spare_order, base + i, i)
+
+        def merge_all(width: Expr, side: Expr) -> list[Expr]:
+            source, target = base + side * length, base + (1 - side) * length
+
+            def merge(pair: Expr) -> None:
+                low = 2 * pair * width
+                middle, high = (scalars.minimum(low + k * width, length) for k in (1, 2))
+
+                def take(step: Expr, left_value: SSAValue) -> list[SSAValue]:
+                    left = w.pinned(left_value)
+                    right = middle + step - (left - low)
+                    a, b = (
+                        w.pin(spare_keys[source + scalars.minimum(i, high - 1)])
+                        for i in (left, right)
+                    )
+                    from_left = (left < middle) & ((right >= high) | (a <= b))
+                    origin = w.pin(spare_order[source + scalars.select(from_left, left, right)])
+                    w.put(spare_keys, target + low + step, scalars.select(from_left, a, b))
+                    w.put(spare_order, target + low + step, origin)
+                    return [w.element(left + from_left.cast(I64))]
+
+                w.count(high - low, take, [w.element(low)])
+
+            w.count((length + 2 * width - 1) // (2 * width), merge)
+            return [2 * width, 1 - side]
+
+        w.count(length, start)
+        _, side = w.loop(lambda width, _: width < length, merge_all, [1, 0])
+        w.count(
+            length,
+            lambda i: w.put(order, row * length + i, w.pin(spare_order[base + side * length + i])),
+        )
+    return rows
+
+
+def scan(
+    w: Writer, buffers: Sequence[Tensor], outer: Dim, length: Dim, inner: Dim, kind: str
+) -> Dim:
+    """Floats run in float64, so that a long sum does not drift."""
+    source, target = buffers
+    wide = F64 if source.dtype.kind == "f" else source.dtype
+    start = scalars.identity("max" if kind == "logaddexp" else kind, wide)
+    blocks = (inner + _COLUMNS - 1) // _COLUMNS
+    with w.tasks(outer * blocks) as task:
+        first = task % blocks * _COLUMNS
+        base, column = task // blocks * length * inner + first, var(_COLUMNS)
+        width = scalars.clamp(inner - first, 0, _COLUMNS)
+
+        def single(i: Expr, running: SSAValue) -> list[SSAValue]:
+            total = _combine(kind, w.pinned(running), source[base + i].cast(wide))
+            w.put(target, base + i, total.cast(source.dtype))
+            return [w.element(total)]
+
+        def columns() -> None:
+            totals = w.scratch(_COLUMNS + w.lanes, wide)
+
+            def step(i: Expr, offset: Expr, mask: Expr) -> None:
+                element = w.at(source[base + i * inner + column], column, offset, mask)
+                total = _combine(kind, w.pin(totals[offset + w.lane]), element.cast(wide))
+                w.put(totals, offset + w.lane, total)
+                w.put(target, base + i * inner + offset + w.lane, total.cast(source.dtype), mask)
+
+            w.vectors(width, lambda at, _: w.put(totals, at[0] + w.lane, start))
+            w.count(length, lambda i: w.vectors(width, lambda at, mask: step(i, at[0], mask)))
+
+        w.when(as_index(inner) == 1, lambda: w.count(length, single, [w.element(start)]), columns)
+    return outer * blocks
+
+
+def scatter(
+    w: Writer, buffers: Sequence[Tensor], count: Dim, rows: Dim, width: Dim, kind: str
+) -> Dim:
+    """One task, since rows may repeat and their order matters."""
+    indices, updates, target = buffers
+    column = var(width)
+
+    def one(i: Expr) -> None:
+        row = w.pin(indices[i])
+        place = row * width + column
+        value = _combine(kind, target[place], updates[i * width + column])
+
+        def vector(starts: Sequence[Expr], mask: Expr) -> None:
+            at = starts[0]
+            w.put(target, w.at(place, column, at), w.pin(w.at(value, column, at, mask)), mask)
+
+        def scalar() -> None:
+            at, x = scalars.substitute_all([place, value], {column: 0})
+            w.put(target, at, w.pin(x), TRUE)
+
+        inside = (row >= 0) & (row < rows)
+        w.when(
+            inside, lambda: w.when(as_index(width) == 1, scalar, lambda: w.vectors(width, vector))
+        )
+
+    with w.tasks(1):
+        w.count(count, one)
+    return 1

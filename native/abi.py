@@ -1,0 +1,39 @@
+"""How compiled code, the run-time library and Python talk to each other.
+
+`main(context, arrays)` gets a (data, sizes) pair of pointers for each argument, and then for each
+result an array that it may fill. The context is an array of 64-bit words, one context to a call.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+ALIGNMENT = 64
+
+# The words of a context.
+MAIN, WEIGHTS, CALLBACK, POOL, THREADS, ACTIVE_THREADS, BLOCKS, BUDGET, EXCHANGE = range(9)
+"""From EXCHANGE on: a failed check's values, or the pointer and sizes of each of some arrays."""
+
+# What `main` returns. A positive status is the number of the check that failed.
+DONE = 0
+ELSEWHERE = -1
+"""Done, but some result is not in the offered array; all are described in the context."""
+NO_MEMORY = -2
+RAISED = -3
+"""A call back to Python raised an exception."""
+
+POLL = -1
+"""The request to the callback that only lets Python handle its signals."""
+
+
+@dataclass
+class Layout:
+    """What Python must know to call one compiled function."""
+
+    results: list[tuple[str, list[int | None]]]
+    checks: list[tuple[str, bool]] = field(default_factory=list)
+    """The message of each check, and whether it guards an assumption."""
+    hosts: list[dict[str, Any]] = field(default_factory=list)
+    exchanged: int = 1
+    """Words from EXCHANGE on."""
+    weights: int = 0
+    """Bytes."""

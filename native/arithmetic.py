@@ -1,0 +1,219 @@
+"""Scalar and vector arithmetic as LLVM text. Where LLVM leaves a result undefined, the
+interpreter's holds: division by zero gives zero, and a long shift shifts everything out."""
+
+import struct
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.dialects.builtin import IntegerType, MemRefType, VectorType
+from xdsl.ir import Attribute
+
+from lowerline.support.errors import ModelError
+
+_FLOATS = {"f16": "half", "f32": "float", "f64": "double"}
+_BITS = {"half": 16, "float": 32, "double": 64}
+
+
+@dataclass(frozen=True)
+class Type:
+    element: str
+    lanes: int = 0
+    """0 for a scalar."""
+
+    def __str__(self) -> str:
+        return f"<{self.lanes} x {self.element}>" if self.lanes else self.element
+
+    def of(self, element: str) -> "Type":
+        return Type(element, self.lanes)
+
+    @property
+    def bits(self) -> int:
+        return _BITS.get(self.element) or int(self.element[1:])
+
+    @property
+    def suffix(self) -> str:
+        """As in the names of intrinsics."""
+        return f"v{self.lanes}" * bool(self.lanes) + "if"[self.element in _BITS] + str(self.bits)
+
+    def constant(self, number: float) -> "Value":
+        if self.element in _BITS:
+            text = f"0x{struct.unpack('Q', struct.pack('d', number))[0]:016X}"
+        else:
+            text = str(int(number) & 1 if self.element == "i1" else int(number))
+        return Value(self, f"splat ({self.element} {text})" if self.lanes else text, number)
+
+
+I1, I8, I32, I64, POINTER = (Type(name) for name in ("i1", "i8", "i32", "i64", "ptr"))
+
+
+@cache
+def type_of(type: Attribute) -> Type:
+    if isinstance(type, VectorType):
+        return Type(type_of(type.element_type).element, type.get_shape()[0])
+    if isinstance(type, MemRefType):
+        return POINTER
+    if isinstance(type, IntegerType):
+        return Type(f"i{type.width.data}")
+    if type.name != "index" and type.name not in _FLOATS:
+        raise ModelError(f"the native backend has no type {type}")
+    return Type(_FLOATS.get(type.name, "i64"))
+
+
+@dataclass(frozen=True)
+class Value:
+    type: Type
+    name: str
+    number: float | None = None
+    """If it is a constant, the same in every lane."""
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+_PLAIN = {
+    **{f"arith.{op}f": f"f{op}" for op in ("add", "sub", "mul", "div")},
+    **{f"arith.{op}i": op for op in ("add", "sub", "mul", "and", "or", "xor")},
+    "ll.remf": "frem",
+}
+_INTRINSICS = {
+    **{f"math.{op}": op for op in "sqrt floor ceil trunc roundeven copysign".split()},
+    **{f"arith.{op}{sign}i": f"{sign}{op}" for op in ("min", "max") for sign in "su"},
+    **dict.fromkeys(("math.fma", "vector.fma"), "fmuladd"),
+    "math.absf": "fabs",
+}
+_CASTS = {"extf": "fpext", "truncf": "fptrunc", "extsi": "sext", "extui": "zext", "trunci": "trunc"}
+_CASTS |= {name: name for name in ("sitofp", "uitofp", "fptosi", "fptoui", "bitcast")}
+_SHIFTS = {"arith.shli": "shl", "arith.shrui": "lshr", "arith.shrsi": "ashr"}
+
+
+class Code:
+    """The instructions of one function."""
+
+    def __init__(self, declarations: dict[str, str]) -> None:
+        self.lines: list[str] = []
+        self.declarations = declarations
+        self._count = 0
+
+    def fresh(self, stem: str = "%v") -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def let(self, type: Type, instruction: str) -> Value:
+        self.do(f"{(name := self.fresh())} = {instruction}")
+        return Value(type, name)
+
+    def call(self, type: Type | None, function: str, *arguments: Value) -> Value:
+        types = ", ".join(str(x.type) for x in arguments)
+        self.declarations[function] = f"declare {type or 'void'} @{function}({types})"
+        text = f"call {type or 'void'} @{function}({', '.join(map(str, arguments))})"
+        if type is None:
+            self.do(text)
+            return I1.constant(0)
+        return self.let(type, text)
+
+    def binary(self, instruction: str, a: Value, b: Value | int) -> Value:
+        b = a.type.constant(b) if isinstance(b, int) else b
+        result = a.type.of("i1") if "cmp" in instruction else a.type
+        return self.let(result, f"{instruction} {a}, {b.name}")
+
+    def select(self, condition: Value, a: Value, b: Value) -> Value:
+        return self.let(a.type, f"select {condition}, {a}, {b}")
+
+    def convert(self, instruction: str, x: Value, type: Type) -> Value:
+        return self.let(type, f"{instruction} {x} to {type}")
+
+    def shuffle(self, a: Value, b: Value, lanes: list[int]) -> Value:
+        mask = ", ".join(f"i32 {lane}" for lane in lanes)
+        type = Type(a.type.element, len(lanes))
+        return self.let(type, f"shufflevector {a}, {b}, {type.of('i32')} <{mask}>")
+
+    def broadcast(self, x: Value, lanes: int) -> Value:
+        type = Type(x.type.element, lanes)
+        if x.number is not None:
+            return type.constant(x.number)
+        first = self.let(type, f"insertelement {type} poison, {x}, i32 0")
+        return self.let(type, f"shufflevector {first}, {first}, {type.of('i32')} zeroinitializer")
+
+    def compute(self, mnemonic: str, operands: list[Value], type: Type) -> Value:
+        """An arith or math op."""
+        name, _, predicate = mnemonic.partition(" ")
+        op, (a, *others) = name.partition(".")[2], operands
+        if name in _PLAIN:
+            return self.binary(_PLAIN[name], *operands)
+        if name in _INTRINSICS:
+            return self.call(type, f"llvm.{_INTRINSICS[name]}.{type.suffix}", *operands)
+        if name in _SHIFTS:
+            return self._shift(_SHIFTS[name], *operands)
+        match op:
+            case "cmpi" | "cmpf":
+                return self.binary(f"{op[3]}cmp {predicate}", *operands)
+            case "select":
+                return self.select(*operands)
+            case "negf":
+                return self.let(type, f"fneg {a}")
+            case "absi":
+                return self.call(type, f"llvm.abs.{type.suffix}", a, I1.constant(0))
+            case "maximumf" | "minimumf":
+                return self._extreme("ogt" if op == "maximumf" else "olt", *operands)
+            case "divsi" | "divui" | "remsi" | "remui" | "floordivsi":
+                return self._divide(op, *operands)
+            case "index_cast":
+                grows = type.bits > a.type.bits
+                return a if a.type == type else self.convert("sext" if grows else "trunc", a, type)
+            case _ if op in _CASTS:
+                result = self.convert(_CASTS[op], a, type)
+                return self.let(type, f"freeze {result}") if op.startswith("fpto") else result
+        if not name.startswith("math.") or type.element not in ("float", "double"):
+            raise ModelError(f"the native backend cannot compile {name} of {type}")
+        return self._library(op.replace("powf", "pow"), [a, *others], type)
+
+    def _extreme(self, predicate: str, a: Value, b: Value) -> Value:
+        """The first select is one instruction, and passes on a NaN in `b`."""
+        if b.number is not None and b.number == b.number:
+            return self.select(self.binary(f"fcmp {predicate}", b, a), b, a)
+        picked = self.select(self.binary(f"fcmp {predicate}", a, b), a, b)
+        return self.select(self.binary("fcmp uno", a, a), a, picked)
+
+    def _shift(self, instruction: str, a: Value, b: Value) -> Value:
+        if b.number is not None and 0 <= b.number < a.type.bits:
+            return self.binary(instruction, a, b)
+        rest = (
+            self.binary("ashr", a, a.type.bits - 1) if instruction == "ashr" else a.type.constant(0)
+        )
+        return self.select(
+            self.binary("icmp ult", b, a.type.bits), self.binary(instruction, a, b), rest
+        )
+
+    def _divide(self, op: str, a: Value, b: Value) -> Value:
+        sign, zero, is_safe = op[-2], a.type.constant(0), b.number not in (None, 0, -1)
+        traps = None if is_safe else self.binary("icmp eq", b, 0)
+        if traps and sign == "s":
+            traps = self.binary("or", traps, self.binary("icmp eq", b, -1))
+        divisor = self.select(traps, a.type.constant(1), b) if traps else b
+        result = self.binary(sign + ("rem" if op.startswith("rem") else "div"), a, divisor)
+        if op == "floordivsi":
+            rest = self.binary("srem", a, divisor)
+            differs = self.binary("icmp slt", self.binary("xor", rest, divisor), 0)
+            below = self.binary("and", differs, self.binary("icmp ne", rest, 0))
+            result = self.binary("add", result, self.convert("sext", below, a.type))
+        if traps:  # a times 0 or -1 is the quotient in both cases
+            result = self.select(
+                traps, zero if op.startswith("rem") else self.binary("mul", a, b), result
+            )
+        return result
+
+    def _library(self, function: str, operands: list[Value], type: Type) -> Value:
+        """A function of the C math library, lane by lane."""
+        scalar, name = Type(type.element), function + "f" * (type.element == "float")
+        if not type.lanes:
+            return self.call(scalar, name, *operands)
+        result = Value(type, "poison")
+        for lane in range(type.lanes):
+            parts = [self.let(scalar, f"extractelement {x}, i32 {lane}") for x in operands]
+            result = self.let(
+                type, f"insertelement {result}, {self.call(scalar, name, *parts)}, i32 {lane}"
+            )
+        return result

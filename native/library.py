@@ -1,0 +1,413 @@
+"""The run-time library of compiled models, as LLVM text: memory, threads and calls back.
+
+Memory: a context keeps the blocks that it has allocated, each with a header of (capacity, next,
+in use). Later requests and calls reuse them, so a steady model allocates nothing, and an early
+return leaks nothing.
+
+Threads: a launch gives each thread a range of tasks in a slot of the pool, cut into pieces. A thread
+takes its own pieces first, which keeps data in its cache, and then those of the others. So a worker
+that sleeps or has no core delays nobody. Workers spin briefly, then sleep on a pipe.
+"""
+
+from string import Template
+
+from lowerline.native import abi
+
+MOST_THREADS = 256
+SLOT_WORDS = 32
+# The words of a slot. The last three have cache lines of their own.
+REMAINING, KERNEL, ARGUMENTS, BEGIN, END, PIECES, SLOTS = range(7)
+PENDING, ASLEEP, PIPE, BUSY = 8, 16, 17, 24  # a pipe has two ends; only slot 0 is ever busy
+
+_SETTINGS = {
+    "CYCLES_PER_THREAD": 3000,  # less work than this is done sooner than handed over
+    "CYCLES_PER_PIECE": 20000,
+    "MOST_PIECES": 16,
+    "SPINS": 20000,
+    "CYCLES_PER_POLL": 100_000_000,
+    "LARGEST": 1 << 46,
+    "HUGE_PAGE": 2 << 20,
+}
+
+_TEXT = """
+declare ptr @aligned_alloc(i64, i64)
+declare void @free(ptr)
+declare i32 @madvise(ptr, i64, i32)
+declare i32 @sched_yield()
+declare i64 @read(i32, ptr, i64)
+declare i64 @write(i32, ptr, i64)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+
+define ptr @ll_alloc(ptr %context, i64 %size, ptr %offered) {
+entry:
+  %head = getelementptr i64, ptr %context, i64 $BLOCKS
+  %is.offered = icmp ne ptr %offered, null
+  br i1 %is.offered, label %given, label %sane
+given:
+  ret ptr %offered
+sane:
+  %too.large = icmp ugt i64 %size, $LARGEST
+  %half = lshr i64 %size, 1
+  %fourfold = shl i64 %size, 2
+  %roomy = add i64 %fourfold, 4096
+  br i1 %too.large, label %given, label %scan
+scan:
+  %link = phi ptr [%head, %sane], [%next, %look]
+  %best = phi ptr [null, %sane], [%best.1, %look]
+  %best.size = phi i64 [%roomy, %sane], [%best.size.1, %look]
+  %outgrown = phi ptr [null, %sane], [%outgrown.1, %look]
+  %block = load ptr, ptr %link
+  %at.end = icmp eq ptr %block, null
+  br i1 %at.end, label %scanned, label %look
+look:
+  %capacity = load i64, ptr %block
+  %next = getelementptr i64, ptr %block, i64 1
+  %used.at = getelementptr i64, ptr %block, i64 2
+  %used = load i64, ptr %used.at
+  %is.free = icmp eq i64 %used, 0
+  %fits = icmp uge i64 %capacity, %size
+  %tighter = icmp ult i64 %capacity, %best.size
+  %usable = and i1 %is.free, %fits
+  %better = and i1 %usable, %tighter
+  %best.1 = select i1 %better, ptr %block, ptr %best
+  %best.size.1 = select i1 %better, i64 %capacity, i64 %best.size
+  %near = icmp uge i64 %capacity, %half
+  %short = xor i1 %usable, %is.free
+  %grows = and i1 %short, %near
+  %outgrown.1 = select i1 %grows, ptr %link, ptr %outgrown
+  br label %scan
+scanned:
+  %found = icmp ne ptr %best, null
+  br i1 %found, label %take, label %miss
+miss:
+  %replaces = icmp ne ptr %outgrown, null
+  br i1 %replaces, label %release, label %allocate
+release:
+  %old = load ptr, ptr %outgrown
+  %old.next.at = getelementptr i64, ptr %old, i64 1
+  %old.next = load ptr, ptr %old.next.at
+  store ptr %old.next, ptr %outgrown
+  call void @free(ptr %old)
+  br label %allocate
+allocate:
+  %eighth = lshr i64 %size, 3
+  %spare = select i1 %replaces, i64 %eighth, i64 0
+  %wanted = add i64 %size, %spare
+  %is.huge = icmp uge i64 %wanted, $HUGE_PAGE
+  %unit = select i1 %is.huge, i64 $HUGE_PAGE, i64 $ALIGNMENT
+  %padded = add i64 %wanted, %unit
+  %headed = add i64 %padded, $ALIGNMENT
+  %unit.mask = sub i64 0, %unit
+  %whole = and i64 %headed, %unit.mask
+  %new = call ptr @aligned_alloc(i64 %unit, i64 %whole)
+  %failed = icmp eq ptr %new, null
+  br i1 %failed, label %given, label %allocated
+allocated:
+  br i1 %is.huge, label %advise, label %enlist
+advise:
+  call i32 @madvise(ptr %new, i64 %whole, i32 14)
+  br label %enlist
+enlist:
+  %new.capacity = sub i64 %whole, $ALIGNMENT
+  store i64 %new.capacity, ptr %new
+  %first = load ptr, ptr %head
+  %new.next = getelementptr i64, ptr %new, i64 1
+  store ptr %first, ptr %new.next
+  store ptr %new, ptr %head
+  br label %take
+take:
+  %taken = phi ptr [%best, %scanned], [%new, %enlist]
+  %taken.used = getelementptr i64, ptr %taken, i64 2
+  store i64 1, ptr %taken.used
+  %data = getelementptr i8, ptr %taken, i64 $ALIGNMENT
+  ret ptr %data
+}
+
+define void @ll_free(ptr %data) {
+  %block = getelementptr i8, ptr %data, i64 -$ALIGNMENT
+  %used = getelementptr i64, ptr %block, i64 2
+  store i64 0, ptr %used
+  ret void
+}
+
+; Marks all blocks as unused; with %release, gives them back to the system.
+define void @ll_reset(ptr %context, i1 %release) {
+entry:
+  %head = getelementptr i64, ptr %context, i64 $BLOCKS
+  %first = load ptr, ptr %head
+  %kept = select i1 %release, ptr null, ptr %first
+  store ptr %kept, ptr %head
+  br label %test
+test:
+  %block = phi ptr [%first, %entry], [%next, %each], [%next, %give]
+  %at.end = icmp eq ptr %block, null
+  br i1 %at.end, label %done, label %each
+each:
+  %next.at = getelementptr i64, ptr %block, i64 1
+  %next = load ptr, ptr %next.at
+  %used = getelementptr i64, ptr %block, i64 2
+  store i64 0, ptr %used
+  br i1 %release, label %give, label %test
+give:
+  call void @free(ptr %block)
+  br label %test
+done:
+  ret void
+}
+
+define i1 @ll_call_back(ptr %context, i64 %request) {
+  %at = getelementptr i64, ptr %context, i64 $CALLBACK
+  %callback = load ptr, ptr %at
+  %status = call i64 %callback(i64 %request)
+  %succeeded = icmp eq i64 %status, 1
+  ret i1 %succeeded
+}
+
+; Now and then, lets Python see a Ctrl-C.
+define i1 @ll_poll(ptr %context) {
+entry:
+  %at = getelementptr i64, ptr %context, i64 $BUDGET
+  %budget = load i64, ptr %at
+  %left = sub i64 %budget, 100
+  %spent = icmp slt i64 %left, 0
+  %renewed = select i1 %spent, i64 $CYCLES_PER_POLL, i64 %left
+  store i64 %renewed, ptr %at
+  br i1 %spent, label %ask, label %go
+ask:
+  %succeeded = call i1 @ll_call_back(ptr %context, i64 $POLL)
+  ret i1 %succeeded
+go:
+  ret i1 true
+}
+
+; Runs pieces until none is left in any of the slots, beginning with slot %own.
+define internal void @work(ptr %pool, i64 %own, i64 %slots) {
+entry:
+  br label %visit
+visit:
+  %step = phi i64 [0, %entry], [%step.1, %move]
+  %sum = add i64 %own, %step
+  %wrapped = sub i64 %sum, %slots
+  %number = call i64 @llvm.umin.i64(i64 %sum, i64 %wrapped)
+  %slot = getelementptr [$SLOT_WORDS x i64], ptr %pool, i64 %number
+  br label %peek
+peek:
+  %seen = load atomic i64, ptr %slot monotonic, align 8
+  %any = icmp sgt i64 %seen, 0
+  br i1 %any, label %claim, label %move
+claim:
+  %remaining = atomicrmw sub ptr %slot, i64 1 acquire
+  %claimed = icmp sgt i64 %remaining, 0
+  br i1 %claimed, label %run, label %move
+run:
+  %job = load {i64, ptr, ptr, i64, i64, i64}, ptr %slot
+  %kernel = extractvalue {i64, ptr, ptr, i64, i64, i64} %job, $KERNEL
+  %arguments = extractvalue {i64, ptr, ptr, i64, i64, i64} %job, $ARGUMENTS
+  %begin = extractvalue {i64, ptr, ptr, i64, i64, i64} %job, $BEGIN
+  %end = extractvalue {i64, ptr, ptr, i64, i64, i64} %job, $END
+  %pieces = extractvalue {i64, ptr, ptr, i64, i64, i64} %job, $PIECES
+  %length = sub i64 %end, %begin
+  %piece = sub i64 %pieces, %remaining
+  %piece.1 = add i64 %piece, 1
+  %from = call i64 @share(i64 %begin, i64 %length, i64 %piece, i64 %pieces)
+  %to = call i64 @share(i64 %begin, i64 %length, i64 %piece.1, i64 %pieces)
+  call void %kernel(i64 %from, i64 %to, ptr %arguments)
+  %pending = getelementptr i64, ptr %slot, i64 $PENDING
+  atomicrmw sub ptr %pending, i64 1 release
+  br label %peek
+move:
+  %step.1 = add i64 %step, 1
+  %more = icmp ult i64 %step.1, %slots
+  br i1 %more, label %visit, label %done
+done:
+  ret void
+}
+
+define internal i64 @share(i64 %begin, i64 %length, i64 %part, i64 %parts) {
+  %scaled = mul i64 %length, %part
+  %offset = udiv i64 %scaled, %parts
+  %position = add i64 %begin, %offset
+  ret i64 %position
+}
+
+define void @ll_worker(ptr %pool, i64 %own) {
+entry:
+  %byte = alloca i8
+  %slot = getelementptr [$SLOT_WORDS x i64], ptr %pool, i64 %own
+  br label %spin
+spin:
+  %spins = phi i64 [$SPINS, %entry], [%spins.1, %wait], [0, %start], [0, %sleep]
+  %remaining = load atomic i64, ptr %slot acquire, align 8
+  %any = icmp sgt i64 %remaining, 0
+  br i1 %any, label %start, label %wait
+start:
+  %slots.at = getelementptr i64, ptr %slot, i64 $SLOTS
+  %slots = load atomic i64, ptr %slots.at monotonic, align 8
+  call void @work(ptr %pool, i64 %own, i64 %slots)
+  br label %spin
+wait:
+  $PAUSE
+  %spins.1 = add i64 %spins, 1
+  %patient = icmp ult i64 %spins, $SPINS
+  br i1 %patient, label %spin, label %sleep
+sleep:
+  %asleep = getelementptr i64, ptr %slot, i64 $ASLEEP
+  store atomic i64 1, ptr %asleep seq_cst, align 8
+  %pipe.at = getelementptr i64, ptr %slot, i64 $PIPE
+  %pipe = load i32, ptr %pipe.at
+  call i64 @read(i32 %pipe, ptr %byte, i64 1)
+  br label %spin
+}
+
+define void @ll_launch(ptr %context, ptr %kernel, ptr %arguments, i64 %tasks, i64 %cycles) {
+entry:
+  %budget.at = getelementptr i64, ptr %context, i64 $BUDGET
+  %budget = load i64, ptr %budget.at
+  %budget.1 = sub i64 %budget, %cycles
+  store i64 %budget.1, ptr %budget.at
+  %threads.at = getelementptr i64, ptr %context, i64 $ACTIVE_THREADS
+  %threads = load i64, ptr %threads.at
+  %worth = udiv i64 %cycles, $CYCLES_PER_THREAD
+  %wanted = call i64 @llvm.smin.i64(i64 %tasks, i64 %worth)
+  %slots = call i64 @llvm.smin.i64(i64 %wanted, i64 %threads)
+  %shared = icmp sgt i64 %slots, 1
+  br i1 %shared, label %split, label %alone
+alone:
+  %any = icmp sgt i64 %tasks, 0
+  br i1 %any, label %direct, label %done
+direct:
+  call void %kernel(i64 0, i64 %tasks, ptr %arguments)
+  br label %done
+split:
+  %pool.at = getelementptr i64, ptr %context, i64 $POOL
+  %pool = load ptr, ptr %pool.at
+  %all.pieces = udiv i64 %cycles, $CYCLES_PER_PIECE
+  %few.pieces = call i64 @llvm.smin.i64(i64 %all.pieces, i64 %tasks)
+  %each = udiv i64 %few.pieces, %slots
+  %bounded = call i64 @llvm.smin.i64(i64 %each, i64 $MOST_PIECES)
+  %pieces = call i64 @llvm.smax.i64(i64 %bounded, i64 1)
+  br label %post
+post:
+  %after = phi i64 [%slots, %split], [%number, %posted]
+  %number = sub i64 %after, 1
+  %slot = getelementptr [$SLOT_WORDS x i64], ptr %pool, i64 %number
+  %begin = call i64 @share(i64 0, i64 %tasks, i64 %number, i64 %slots)
+  %end = call i64 @share(i64 0, i64 %tasks, i64 %after, i64 %slots)
+  %job.0 = insertvalue {ptr, ptr, i64, i64, i64, i64} poison, ptr %kernel, 0
+  %job.1 = insertvalue {ptr, ptr, i64, i64, i64, i64} %job.0, ptr %arguments, 1
+  %job.2 = insertvalue {ptr, ptr, i64, i64, i64, i64} %job.1, i64 %begin, 2
+  %job.3 = insertvalue {ptr, ptr, i64, i64, i64, i64} %job.2, i64 %end, 3
+  %job.4 = insertvalue {ptr, ptr, i64, i64, i64, i64} %job.3, i64 %pieces, 4
+  %job = insertvalue {ptr, ptr, i64, i64, i64, i64} %job.4, i64 %slots, 5
+  %pending = getelementptr i64, ptr %slot, i64 $PENDING
+  store atomic i64 %pieces, ptr %pending monotonic, align 8
+  %job.at = getelementptr i64, ptr %slot, i64 $KERNEL
+  store {ptr, ptr, i64, i64, i64, i64} %job, ptr %job.at
+  store atomic i64 %pieces, ptr %slot release, align 8
+  %asleep.at = getelementptr i64, ptr %slot, i64 $ASLEEP
+  %asleep = load atomic i64, ptr %asleep.at monotonic, align 8
+  %sleeps = icmp ne i64 %asleep, 0
+  br i1 %sleeps, label %wake, label %posted
+wake:
+  store atomic i64 0, ptr %asleep.at monotonic, align 8
+  %pipe.at = getelementptr [2 x i32], ptr %slot, i64 $PIPE, i64 1
+  %pipe = load i32, ptr %pipe.at
+  call i64 @write(i32 %pipe, ptr %slot, i64 1)
+  br label %posted
+posted:
+  %last = icmp eq i64 %number, 0
+  br i1 %last, label %help, label %post
+help:
+  call void @work(ptr %pool, i64 0, i64 %slots)
+  br label %await
+await:
+  %awaited = phi i64 [0, %help], [%awaited.1, %advance], [%awaited, %wait], [%awaited, %yield]
+  %spins = phi i64 [0, %help], [0, %advance], [%spins.1, %wait], [0, %yield]
+  %open.at = getelementptr [$SLOT_WORDS x i64], ptr %pool, i64 %awaited, i64 $PENDING
+  %open = load atomic i64, ptr %open.at acquire, align 8
+  %finished = icmp eq i64 %open, 0
+  br i1 %finished, label %advance, label %wait
+wait:
+  $PAUSE
+  %spins.1 = add i64 %spins, 1
+  %patient = icmp ult i64 %spins, 2000
+  br i1 %patient, label %await, label %yield
+yield:
+  call i32 @sched_yield()
+  br label %await
+advance:
+  %awaited.1 = add i64 %awaited, 1
+  %more = icmp ult i64 %awaited.1, %slots
+  br i1 %more, label %await, label %done
+done:
+  ret void
+}
+
+; Runs a model on a Python list of numpy arrays. One call at a time has the pool; others run alone.
+define i64 @ll_run(ptr %context, ptr %list) {
+entry:
+  %header = load {i64, ptr, i64, ptr}, ptr %list
+  %count = extractvalue {i64, ptr, i64, ptr} %header, 2
+  %items = extractvalue {i64, ptr, i64, ptr} %header, 3
+  %arrays = alloca {ptr, ptr}, i64 %count
+  br label %test
+test:
+  %i = phi i64 [0, %entry], [%i.1, %unpack]
+  %more = icmp ult i64 %i, %count
+  br i1 %more, label %unpack, label %unpacked
+unpack:
+  %item.at = getelementptr ptr, ptr %items, i64 %i
+  %item = load ptr, ptr %item.at
+  %array = load {i64, ptr, ptr, i32, ptr}, ptr %item
+  %data = extractvalue {i64, ptr, ptr, i32, ptr} %array, 2
+  %sizes = extractvalue {i64, ptr, ptr, i32, ptr} %array, 4
+  %data.at = getelementptr {ptr, ptr}, ptr %arrays, i64 %i, i32 0
+  %sizes.at = getelementptr {ptr, ptr}, ptr %arrays, i64 %i, i32 1
+  store ptr %data, ptr %data.at
+  store ptr %sizes, ptr %sizes.at
+  %i.1 = add i64 %i, 1
+  br label %test
+unpacked:
+  %python = call ptr @PyEval_SaveThread()
+  call void @ll_reset(ptr %context, i1 false)
+  %pool.at = getelementptr i64, ptr %context, i64 $POOL
+  %pool = load ptr, ptr %pool.at
+  %threads.at = getelementptr i64, ptr %context, i64 $THREADS
+  %threads = load i64, ptr %threads.at
+  %wants = icmp sgt i64 %threads, 1
+  %claim = zext i1 %wants to i64
+  %busy = getelementptr i64, ptr %pool, i64 $BUSY
+  %exchange = cmpxchg ptr %busy, i64 0, i64 %claim acquire monotonic
+  %was.free = extractvalue {i64, i1} %exchange, 1
+  %has.pool = and i1 %was.free, %wants
+  %active = select i1 %has.pool, i64 %threads, i64 1
+  %active.at = getelementptr i64, ptr %context, i64 $ACTIVE_THREADS
+  store i64 %active, ptr %active.at
+  %main = load ptr, ptr %context
+  %status = call i64 %main(ptr %context, ptr %arrays)
+  br i1 %has.pool, label %release, label %done
+release:
+  store atomic i64 0, ptr %busy release, align 8
+  br label %done
+done:
+  call void @PyEval_RestoreThread(ptr %python)
+  ret i64 %status
+}
+"""
+
+EXPORTS = (
+    "ll_alloc",
+    "ll_free",
+    "ll_reset",
+    "ll_call_back",
+    "ll_poll",
+    "ll_launch",
+    "ll_worker",
+    "ll_run",
+)
+
+
+def library_text(is_x86: bool) -> str:
+    pause = "call void @llvm.x86.sse2.pause()" if is_x86 else "call void @llvm.aarch64.hint(i32 1)"
+    return Template(_TEXT).substitute(vars(abi) | globals() | _SETTINGS, PAUSE=pause)

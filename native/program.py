@@ -1,0 +1,145 @@
+"""A compiled model, loaded and ready to call."""
+
+import ctypes
+import math
+import weakref
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lowerline.native import abi, jit, library
+from lowerline.support.errors import RunError, failed_check
+
+Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
+"""Runs a host op, given its description and its arguments."""
+
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+
+
+@dataclass(frozen=True)
+class Image:
+    """All that a compile produces."""
+
+    code: bytes
+    layout: abi.Layout
+    weights: np.ndarray
+
+
+def build(text: str, layout: abi.Layout, constants: Sequence[tuple[int, np.ndarray]]) -> Image:
+    weights = jit.aligned(layout.weights)
+    for offset, array in constants:
+        weights[offset : offset + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+    return Image(jit.compile_object(text), layout, weights)
+
+
+def _take_array(words: Iterator[int], dtype: np.dtype, rank: int) -> np.ndarray:
+    """A view of memory that a context owns."""
+    address, shape = next(words), [next(words) for _ in range(rank)]
+    memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memory, dtype).reshape(shape)
+
+
+@dataclass
+class _Call:
+    """What a context's callback needs to know of the call in progress."""
+
+    host: Host | None = None
+    error: BaseException | None = None
+
+
+def _serve(call: _Call, words: np.ndarray, layout: abi.Layout) -> Generator[int, int, None]:
+    """Answers compiled code. As a generator it is inside `try` from its first instruction, so that
+    an exception from a signal handler cannot escape into ctypes."""
+    status = 1
+    while True:
+        try:
+            while True:
+                request = yield status
+                status = 1
+                if request != abi.POLL:
+                    _run_host(call, words, layout.hosts[request])
+        except GeneratorExit:
+            return
+        except BaseException as error:
+            call.error, status = error, 0
+
+
+def _run_host(call: _Call, words: np.ndarray, op: dict[str, Any]) -> None:
+    assert call.host is not None
+    given, answer = iter(words[abi.EXCHANGE :].tolist()), []
+    arguments = [_take_array(given, np.dtype(name), rank) for name, rank in op["arguments"]]
+    for result in call.host(op, arguments):
+        if not (address := jit.runtime().alloc(words.ctypes.data, result.nbytes, None)):
+            raise RunError(f"cannot allocate {result.nbytes} bytes")
+        _take_array(iter([address, *result.shape]), result.dtype, result.ndim)[...] = result
+        answer += [address, *result.shape]
+    words[abi.EXCHANGE : abi.EXCHANGE + len(answer)] = answer
+
+
+class _Context:
+    """The memory of one call at a time."""
+
+    def __init__(self, main: int, image: Image, threads: int) -> None:
+        runtime, self.call = jit.runtime(), _Call()
+        self.words = words = np.zeros(abi.EXCHANGE + image.layout.exchanged, np.int64)
+        next(server := _serve(self.call, words, image.layout))
+        self._callback = _CALLBACK(server.send)
+        words[abi.MAIN], words[abi.WEIGHTS] = main, image.weights.ctypes.data
+        words[abi.POOL], words[abi.THREADS] = runtime.pool, threads
+        words[abi.CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self.address = ctypes.c_void_p(words.ctypes.data)
+        weakref.finalize(self, lambda: runtime.reset(words.ctypes.data, True)).atexit = False
+
+
+class Program:
+    """Any number of threads may call it at once."""
+
+    def __init__(self, image: Image, threads: int) -> None:
+        runtime = jit.runtime()
+        self._image, self._threads = image, min(threads, library.MOST_THREADS)
+        self._code, self._run = runtime.link(image.code, ("main",)), runtime.run
+        self._contexts: list[_Context] = []
+        self._expected = [
+            (tuple(size or 0 for size in shape), np.dtype(name))
+            for name, shape in image.layout.results
+        ]
+        """Results are offered arrays of the shapes that they had last time."""
+        runtime.start_workers(self._threads)
+
+    def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
+        """Arguments must be contiguous, and of the types and static sizes that were compiled for."""
+        try:
+            context = self._contexts.pop()
+        except IndexError:
+            context = _Context(self._code["main"], self._image, self._threads)
+        results = [np.empty(shape, dtype) for shape, dtype in self._expected]
+        context.call.host = host
+        try:
+            if status := self._run(context.address, arguments + results):
+                return self._unusual(status, context, results)
+            return results
+        finally:
+            context.call.host = None
+            self._contexts.append(context)
+
+    def _unusual(
+        self, status: int, context: _Context, offered: list[np.ndarray]
+    ) -> list[np.ndarray]:
+        words = iter(context.words[abi.EXCHANGE :].tolist())
+        if status == abi.RAISED:
+            error, context.call.error = context.call.error, None
+            raise error or KeyboardInterrupt
+        if status == abi.NO_MEMORY:
+            raise RunError(f"cannot allocate a tensor of {next(words) % 2**64} bytes")
+        if status > 0:
+            message, is_assumption = self._image.layout.checks[status - 1]
+            raise failed_check(message, words, is_assumption)
+        results = []
+        for array in offered:
+            result = _take_array(words, array.dtype, array.ndim)
+            in_place = array.size and result.ctypes.data == array.ctypes.data
+            results.append(array.reshape(result.shape) if in_place else result.copy())
+        self._expected = [(result.shape, result.dtype) for result in results]
+        return results
