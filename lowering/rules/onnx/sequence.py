@@ -1,8 +1,9 @@
 """Sequences and optionals."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import i64
+import numpy as np
 from xdsl.ir import Attribute
 
 from lowerline.dialects.signature import port_of
@@ -15,6 +16,7 @@ from lowerline.lowering.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
+from lowerline.support.ports import Port
 
 _RANK = "the rank, if the items differ in it"
 
@@ -88,19 +90,37 @@ def sequence_map(b: Builder, first: Value, *rest: Value, body: Subgraph) -> list
     for x in rest:
         if isinstance(x, TensorList):
             b.same(count, x.length, "the sequences have {} and {} items", count, x.length)
-    if not _list(first).shapes:  # empty, with no rank to build the body for
-        return [TensorList(b, _list(first).dtype, []) for _ in range(body.output_count)]
-
-    def results(i: Expr) -> list[Tensor]:
-        return body(*(x.at(i) if isinstance(x, TensorList) else x for x in (first, *rest)))
+    inputs = (first, *rest)
 
     def step(i: Expr, *lists: TensorList) -> Step:
-        return Step([items.inserted(x) for items, x in zip(lists, results(i))])
+        results = body(*(x.at(i) if isinstance(x, TensorList) else x for x in inputs))
+        return Step([items.inserted(x) for items, x in zip(lists, results)])
 
-    with b.inside(b.new_scope([i64], guarded=True)) as trial:  # only to learn the element types
-        types = [x.dtype for x in results(b.pinned(trial.block.args[0]))]
+    is_empty = any(isinstance(x, TensorList) and not x.shapes for x in inputs)
+    try:
+        types = _result_types(b, body, inputs)
+    except ModelError:
+        if not is_empty:
+            raise
+        types = [_list(first).dtype] * body.output_count  # nothing tells the items' rank
+    empty = [TensorList(b, dtype, []) for dtype in types]
+    return empty if is_empty else iterate(b, step, empty, count)[0]
+
+
+def _result_types(b: Builder, body: Subgraph, inputs: Sequence[Value]) -> list[np.dtype]:
+    """Build the body for items of any sizes, and throw it away."""
+
+    def item(x: Value, declared: Port) -> Value:
+        if not isinstance(x, TensorList):
+            return x
+        shape = x.shapes[0] if x.shapes else [None] if declared.shape is None else declared.shape
+        type = b.type_for(x.dtype, shape)
+        return b.wrap(trial.block.insert_arg(type, 0), x.dtype)
+
+    with b.inside(b.new_scope(guarded=True)) as trial:
+        types = [x.dtype for x in body(*map(item, inputs, body.inputs))]
     trial.block.drop_all_references()
-    return iterate(b, step, [TensorList(b, dtype, []) for dtype in types], count)[0]
+    return types
 
 
 @rule("Optional")
