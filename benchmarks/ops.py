@@ -2,8 +2,8 @@
 
     python ops.py [--backend native] [--sizes small,large] [FAMILY ...]
 
-Idle thread pools spin, so the engines take turns: each runs a family in a process of its own,
-which ends before the other starts. `x` is ONNX Runtime's time over ours: above 1, we are ahead.
+Idle thread pools spin, so the engines take turns: ONNX Runtime's process has ended before ours
+starts. `x` is ONNX Runtime's time over ours: above 1, we are ahead.
 """
 
 import argparse
@@ -45,12 +45,19 @@ def measure_family(engine, family, args):
     return [measure(engine, case, args) for _, case in cases(family, args.sizes)]
 
 
-def in_own_process(engine, family, args):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return pool.submit(measure_family, engine, family, args).result()
-        except BrokenProcessPool:
-            return ["the process died"] * len(cases(family, args.sizes))
+def in_own_process(engine, args):
+    """Each family's measurements. A crash costs one family: a new process takes the rest."""
+    families = iter(args.families)
+    while True:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            for family in families:
+                try:
+                    yield pool.submit(measure_family, engine, family, args).result()
+                except BrokenProcessPool:
+                    yield ["the process died"] * len(cases(family, args.sizes))
+                    break
+            else:
+                return
 
 
 def agrees(actual, expected):
@@ -84,8 +91,8 @@ def main():
     leads = {size: [] for size in args.sizes}
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LOWERLINE_CACHE_DIR"] = cache
-        for family in args.families:
-            seen = [in_own_process(e, family, args) for e in (args.backend, "onnxruntime")]
+        peer = list(in_own_process("onnxruntime", args))
+        for *seen, family in zip(in_own_process(args.backend, args), peer, args.families):
             for (size, case), ours, theirs in zip(cases(family, args.sizes), *seen):
                 cells, lead = judged(ours, theirs)
                 leads[size].append((lead, case.op))

@@ -39,7 +39,7 @@ def add_case(name, build, *inputs, outputs=None):
         nodes = [
             v1.parameter([-1] * x.array.ndim if dynamic else x.array.shape, x.array.dtype)
             if isinstance(x, Fed)
-            else ov.op.Constant(ov.Tensor(np.asarray(x, None if np.size(x) else np.int64)))
+            else v1.constant(np.asarray(x))
             for x in inputs
         ]
         parameters = [node for node, x in zip(nodes, inputs) if isinstance(x, Fed)]
@@ -130,7 +130,7 @@ case("ScaledDotProductAttention", *QKV, normal(3, 5), f32(0.2), normal(1, 2, 1, 
 
 for op in "L1 L2 Max Mean Min Prod Sum".split():
     case(f"Reduce{op}", X, [0, -1], keep_dims=op[0] == "M")
-case("ReduceSum", X, [], keep_dims=False)
+case("ReduceSum", X, Fed([], np.int64), keep_dims=False)
 case("ReduceSum", INTS, 1, keep_dims=False)
 case("ReduceLogicalAnd", FLAGS, [0], keep_dims=False)
 case("ReduceLogicalOr", FLAGS, [1], keep_dims=True)
@@ -223,7 +223,7 @@ case("Squeeze", fed(2, 1, 3, 1))
 case("Unsqueeze", X, [0, -1])
 case("Unsqueeze", X, 1)
 case("Transpose", X, [1, 2, 0])
-case("Transpose", X, [])
+case("Transpose", X, Fed([], np.int64))
 case("Broadcast", Y, [2, 3, 4], mode="numpy")
 case("Broadcast", Y, [2, 1, 4], mode="bidirectional")
 case("Broadcast", fed(3), [2, 3, 4], [1], mode="explicit")
@@ -266,7 +266,7 @@ case("Slice", X, Fed([0, 1]), Fed([1, 3]), [1, 1])
 MASKS = {f"{name}_mask": [0, 0, 0] for name in "begin end new_axis shrink_axis ellipsis".split()}
 for masks in (
     dict(begin_mask=[1, 0, 0], end_mask=[0, 0, 1]),
-    dict(new_axis_mask=[0, 1, 0], shrink_axis_mask=[1, 0, 0]),
+    dict(new_axis_mask=[1, 0, 0], shrink_axis_mask=[0, 1, 0]),
     dict(ellipsis_mask=[1, 0, 0]),
 ):
     case("StridedSlice", IMAGE, [1, 1, 5], [2, 3, 1], [1, 1, -2], **MASKS | masks)

@@ -87,7 +87,7 @@ _backprop("GroupConvolutionBackpropData", grouped=True)
 
 
 def _pooling(kernel: Sequence[int], rounding_type: str, geometry: Geometry) -> dict[str, Any]:
-    """`ceil` keeps a last window that starts in the padding, unlike ONNX: so pad, and round down."""
+    """Unlike ONNX, `ceil` keeps a last window that starts in the padding: pad, and round down."""
     rounding = one_of("rounding_type", rounding_type, "floor ceil ceil_torch")
     options, rank = _as_onnx(geometry), len(kernel)
     if rounding == "ceil" and not options["auto_pad"].startswith("SAME"):
