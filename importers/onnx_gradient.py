@@ -17,7 +17,9 @@ def with_differentiated_graphs(nodes: Sequence[onnx.NodeProto]) -> list[onnx.Nod
 
 def _with_graph(gradient: onnx.NodeProto, nodes: Sequence[onnx.NodeProto]) -> onnx.NodeProto:
     names = {
-        attribute.name: [text.decode(errors="replace") for text in attribute.strings or [attribute.s]]
+        attribute.name: [
+            text.decode(errors="replace") for text in attribute.strings or [attribute.s]
+        ]
         for attribute in gradient.attribute
     }
     inputs = [name for name in (*names.get("xs", ()), *names.get("zs", ())) if name]

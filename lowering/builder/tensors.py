@@ -194,8 +194,6 @@ class Tensors(Control):
         """`count` elements along an axis. They must all lie inside it."""
         axis = x.axis(axis)
         shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
-        if count == 0:  # `start` may lie just past the end
-            return self.full(shape, scalars.zero(x.dtype))
         return self.compute(shape, lambda *i: x[*i[:axis], start + i[axis] * step, *i[axis + 1 :]])
 
     def pad(

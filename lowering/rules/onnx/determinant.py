@@ -2,6 +2,7 @@
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.reduction import position_of
 from lowerline.support.dtypes import F64
 
 
@@ -15,7 +16,7 @@ def det(b: Builder, x: Tensor) -> Tensor:
     def eliminate(k: Expr, a: Tensor, total: Tensor) -> list[Tensor]:
         """Rows up to `k` are spent, so of the two rows that swap only row `k` has to move."""
         column = b.compute([count, size], lambda n, i: b.select(i < k, -1, abs(a[n, i, k])))
-        best = b.ArgMax(column, axis=1, keepdims=0)
+        best = b.view(position_of(b, "max", column, 1), [count])
         row = b.compute([count, size], lambda n, j: a[n, best[n], j])
 
         def element(n: Expr, i: Expr, j: Expr) -> Expr:

@@ -29,7 +29,10 @@ def _gemm(
     swaps = attributes.get("transA", 0), attributes.get("transB", 0)
     factors = (_swapped(b, z, swap) for z, swap in zip((x, w), swaps))
     slopes = _matmul(b, g * attributes.get("alpha", 1.0), y, *factors)
-    return [*(_swapped(b, z, swap) for z, swap in zip(slopes, swaps)), g * attributes.get("beta", 1.0)]
+    return [
+        *(_swapped(b, z, swap) for z, swap in zip(slopes, swaps)),
+        g * attributes.get("beta", 1.0),
+    ]
 
 
 def _sum(
@@ -59,7 +62,10 @@ _BACKWARD: dict[str, Callable[..., Sequence[Tensor]]] = {
     "Sub": lambda b, g, y, u, v: [g, -g],
     "Mul": lambda b, g, y, u, v: [g * v, g * u],
     "Div": lambda b, g, y, u, v: [g / v, -g * y / v],
-    "Pow": lambda b, g, y, u, v: [g * v.cast(u.dtype) * u ** (v.cast(u.dtype) - 1), g * y * u.log()],
+    "Pow": lambda b, g, y, u, v: [
+        g * v.cast(u.dtype) * u ** (v.cast(u.dtype) - 1),
+        g * y * u.log(),
+    ],
     "Sum": lambda b, g, y, *inputs: [g] * len(inputs),
     "Neg": lambda b, g, y, x: [-g],
     "Abs": lambda b, g, y, x: [g * b.Sign(x)],
@@ -107,7 +113,9 @@ def gradient(
             varying.update(x for x in op.results if _is_real(values[x]))
     slopes = {last.operands[0]: b.full(result.shape, 1, result.dtype)}
     for op in reversed(ops):
-        if not isinstance(op, SourceOp) or not any(x in slopes and x in varying for x in op.results):
+        if not isinstance(op, SourceOp) or not any(
+            x in slopes and x in varying for x in op.results
+        ):
             continue
         if op.domain != ONNX or op.op_type not in _BACKWARD:
             raise ModelError(f"cannot differentiate {op.op_type}")
@@ -116,7 +124,9 @@ def gradient(
             if x in varying:
                 slope = _unbroadcast(b, slope, values[x])
                 slopes[x] = slopes[x] + slope if x in slopes else slope
-    return [slopes.get(x, b.full(t.shape, 0, t.dtype)) for x, t in zip(block.args, inputs[: len(xs)])]
+    return [
+        slopes.get(x, b.full(t.shape, 0, t.dtype)) for x, t in zip(block.args, inputs[: len(xs)])
+    ]
 
 
 def _is_real(x: Any) -> bool:

@@ -1,0 +1,55 @@
+"""Every code of every narrow type, and every boundary between two codes, against ml_dtypes."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from models import run_node
+from numpy.testing import assert_array_equal
+
+from lowerline.support import dtypes
+
+NARROW = [name for name, dtype in dtypes.BY_NAME.items() if dtypes.widened(dtype) != dtype]
+FLOATS = [name for name in NARROW if "float" in name]
+
+
+def all_values(dtype):
+    info = ml_dtypes.finfo if dtypes.is_float(dtype) else ml_dtypes.iinfo
+    return np.arange(1 << info(dtype).bits).astype(f"u{dtype.itemsize}").view(dtype)
+
+
+def assert_same_floats(actual, expected):
+    actual, expected = (np.where(np.isnan(x), np.float32("nan"), x) for x in (actual, expected))
+    assert_array_equal(actual.view(np.uint32), expected.view(np.uint32))
+
+
+@pytest.mark.parametrize("name", NARROW)
+def test_decoding(backend, name):
+    x = all_values(dtypes.BY_NAME[name])
+    assert_same_floats(run_node(backend, "Cast", x, to=1, opset=28), x.astype(np.float32))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", FLOATS)
+@pytest.mark.parametrize("saturate", [0, 1])
+def test_encoding_floats(backend, name, saturate):
+    dtype = dtypes.BY_NAME[name]
+    exact = all_values(dtype).astype(np.float32)
+    exact = np.unique(exact[np.isfinite(exact)]).astype(np.float64)
+    beyond = exact[-1] + (exact[-1] - exact[-2]) / 2
+    points = np.float32([*exact, *(exact[1:] + exact[:-1]) / 2, beyond, -beyond])
+    x = np.concatenate([points, *(np.nextafter(points, end) for end in (-np.inf, np.inf))])
+    x = np.append(x, np.float32([-0.0, np.inf, -np.inf, np.nan, 3e38, 1e-45]))
+    if name == "float8e8m0":  # for its ends, ONNX and ml_dtypes have different rules
+        x = x[(x >= exact[1]) & (x <= exact[-1])]
+    bounded = np.clip(x, *np.float32(exact[[0, -1]])) if saturate and "float8" in name else x
+    attributes = {"to": dtypes.ONNX_CODES[dtype], "saturate": saturate, "round_mode": "nearest"}
+    result = run_node(backend, "Cast", x, opset=28, **attributes)
+    assert_same_floats(result.astype(np.float32), bounded.astype(dtype).astype(np.float32))
+
+
+@pytest.mark.parametrize("name", [name for name in NARROW if name not in FLOATS])
+@pytest.mark.parametrize("x", [np.arange(-300, 300), np.arange(-20, 20, 0.25, np.float32)])
+def test_encoding_integers(backend, name, x):
+    dtype = dtypes.BY_NAME[name]
+    result = run_node(backend, "Cast", x, to=dtypes.ONNX_CODES[dtype], opset=28)
+    assert_array_equal(result.astype(np.int8), x.astype(dtype).astype(np.int8))
