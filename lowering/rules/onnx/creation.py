@@ -23,7 +23,7 @@ def constant(b: Builder, **attributes: Any) -> Tensor:
     return b.constant(np.asarray(value, types.get(name.removesuffix("s"))))
 
 
-@rule("ConstantOfShape")
+@rule("ConstantOfShape", specializes="the length of the shape")
 def constant_of_shape(b: Builder, shape: Tensor, *, value: np.ndarray | None = None) -> Tensor:
     return b.full(b.dims(shape), b.constant(np.zeros(1, F32) if value is None else value).item())
 

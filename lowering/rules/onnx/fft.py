@@ -46,10 +46,14 @@ def _stage(b: Builder, z: Tensor, done: Dim, radix: int, left: Dim) -> Tensor:
     """Stockham's step: merge transforms of length `done`, `radix` at a time, into `left` ones."""
     inner = left * z.shape[2]
     parts = b.view(z, [2, done, radix, inner])
-    twiddles = b.compute(
-        [done, 2, radix, 2, radix],
-        lambda k, c, p, d, q: _root(b, (p * done + k) * q, done * radix, c - d),
-    )
+    roots = b.compute([2, done * radix], lambda part, turns: _root(b, turns, done * radix, part))
+
+    def twiddle(k: Expr, c: Expr, p: Expr, d: Expr, q: Expr) -> Expr:
+        """A complex factor as a 2x2 matrix, from part `d` to part `c`."""
+        root = roots[(c + d) % 2, (p * done + k) * q % (done * radix)]
+        return b.select(c < d, -root, root)
+
+    twiddles = b.compute([done, 2, radix, 2, radix], twiddle)
 
     def element(c: Expr, p: Expr, k: Expr, j: Expr) -> Expr:
         return b.fold("add", [2, radix], lambda d, q: twiddles[k, c, p, d, q] * parts[d, k, q, j])

@@ -6,7 +6,7 @@ from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import by_axis, shaped
-from lowerline.support.dtypes import I64
+from lowerline.support.dtypes import I64, NAMES, is_integer
 from lowerline.support.errors import ModelError
 
 Reader = Callable[[Sequence[Expr]], list[Expr]]
@@ -41,8 +41,20 @@ def element_reader(b: Builder, x: Tensor, indices: Tensor, axis: int) -> Reader:
 
 def tuple_reader(b: Builder, indices: Tensor, sizes: Sequence[Dim]) -> Reader:
     """Check indices whose last axis holds a coordinate for each of `sizes`."""
-    for k, size in enumerate(sizes):
-        b.check_range(b.slice(indices, -1, k, 1), -size, size)
+    if not is_integer(indices.dtype):
+        raise ModelError(f"an index must be an integer, not {NAMES[indices.dtype]}")
+    count = b.product(indices.shape[:-1])
+    rows = b.view(indices.cast(I64), [count, len(sizes)])
+
+    def if_bad(row: Expr) -> Expr:
+        inside = b.literal(True)
+        for k, size in enumerate(sizes):
+            inside &= (rows[row, k] >= -size) & (rows[row, k] < size)
+        return b.select(inside, count, row)
+
+    first = b.scalar(b.fold("min", [count], if_bad))
+    message = f"index [{', '.join(['{}'] * len(sizes))}] is out of range for sizes of {{}}"
+    b.check(first >= count, message, *(rows.get([first, k]) for k in range(len(sizes))), sizes)
     return lambda i: [from_front(b, indices[*i, k], size) for k, size in enumerate(sizes)]
 
 

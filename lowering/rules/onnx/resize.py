@@ -152,8 +152,12 @@ def _resize(
     extrapolation_value: float = 0.0,
 ) -> Tensor:
     one_of("mode", mode, "nearest", *REACH)
-    keeps = transform not in (_CROP, "tf_half_pixel_for_nn")
-    axes = {k: axis for k, axis in sorted(axes.items()) if not (keeps and axis.factor == 1)}
+
+    def stays(k: int) -> bool:
+        is_whole = k not in rois or b.knows((rois[k][0] == 0) & (rois[k][1] == 1))
+        return axes[k].factor == 1 and is_whole and transform != "tf_half_pixel_for_nn"
+
+    axes = {k: axes[k] for k in sorted(axes) if not stays(k)}
     repeats = transform == "asymmetric" and rounding in ("floor", "outward")
     repeats |= transform in _CENTERED and rounding.startswith("round")
     places: dict[int, Tensor] = {}
@@ -196,7 +200,7 @@ def _numbers(x: Tensor | None) -> list[Expr]:
     return [] if x is None else x.cast(F64).items()
 
 
-@rule("Resize", since=11)
+@rule("Resize", since=11, specializes="which of roi, scales and sizes are empty")
 def resize(
     b: Builder,
     x: Tensor,

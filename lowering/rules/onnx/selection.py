@@ -6,6 +6,7 @@ import numpy as np
 
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
+from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.support.dtypes import BOOL, I64, STRING
@@ -15,7 +16,7 @@ def _positions(b: Builder, mask: Tensor) -> Tensor:
     """The row-major positions of the elements that are true."""
     flat = b.view(mask, [mask.size])
     ranks = b.scan("add", flat.cast(I64), 0)
-    found = b.full([b.size(ranks.get(mask.size - 1))], 0, I64)
+    found = b.full([b.clamp(b.scalar(ranks.get(mask.size - 1)), 0, MAX_SIZE)], 0, I64)
     return b.scatter(found, b.select(flat, ranks - 1, -1), _iota(b, mask.size))
 
 
