@@ -10,7 +10,7 @@ from lowerline.compiler import Compiler
 from lowerline.importers import import_model, source_name
 from lowerline.lowering.select import with_shape
 from lowerline.support.errors import InputError, in_file
-from lowerline.support.ports import Port
+from lowerline.support.ports import Port, spelled
 from lowerline.variants import Variant, Variants
 
 BACKENDS = ("native", "interp", "interp-loops")
@@ -114,7 +114,8 @@ class InferenceSession:
         """
         with in_file(self._source):
             names = [port.name for port in self._outputs]
-            if unknown := [name for name in output_names or () if name not in names]:
+            output_names = [spelled(name, names) for name in output_names or ()]
+            if unknown := [name for name in output_names if name not in names]:
                 raise InputError(
                     f'there is no output "{unknown[0]}"; the outputs are: {", ".join(names)}'
                 )
@@ -129,6 +130,9 @@ def checked_feeds(
     inputs: Sequence[Port], defaults: Sequence[Port], feeds: Mapping[str, Any]
 ) -> tuple[list[Port], list[Any]]:
     """The ports that this call feeds, and their values."""
+    known = {port.name for port in (*inputs, *defaults)}
+    if not known.issuperset(feeds):
+        feeds = {spelled(name, known): feed for name, feed in feeds.items()}
     ports = [*inputs, *(port for port in defaults if port.name in feeds)]
     names = [port.name for port in ports]
     if unknown := [name for name in feeds if name not in names]:

@@ -28,6 +28,8 @@ TARGET = "ll.target"
 """On a module at the vector stage: the CPU that its kernels are scheduled for."""
 DEFAULT_OF = "ll.default_of"
 """On an `ll.constant`: the name of the input that may replace it."""
+OPEN = "ll.open"
+"""On a function whose file declares no outputs: the inputs are those that the chosen ones need."""
 
 
 def port_type(port: Port) -> Attribute:
@@ -109,10 +111,12 @@ def public_functions(module: ModuleOp) -> list[FuncOp]:
 
 
 def entry_point(module: ModuleOp, name: str | None = None) -> FuncOp:
-    """The function called `name`; by default the only one, or `main`."""
+    """The function called `name`; by default the only one, `serving_default` or `main`."""
     functions = {function.sym_name.data: function for function in public_functions(module)}
     if name is None and len(functions) == 1:
         return next(iter(functions.values()))
+    if name is None and "serving_default" in functions:
+        return functions["serving_default"]
     if (name or "main") not in functions:
         problem = f'there is no signature "{name}"' if name else "choose a signature"
         raise InputError(f"{problem}; the model has: {', '.join(functions) or 'none'}")

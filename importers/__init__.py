@@ -23,6 +23,7 @@ READERS = {
     ".xml": "openvino",
 }
 """The module of this package whose `read(path)` takes each kind of file."""
+_KERAS = (".h5", ".hdf5", ".keras")
 
 
 def _importer(name: str) -> Any:
@@ -67,6 +68,13 @@ def _read(model: object) -> ModuleOp:
     if isinstance(model, str | PathLike):
         path = Path(model)
         path.stat()
+        if path.suffix.lower() in _KERAS:
+            raise ModelError(
+                "a Keras file holds layers, not a graph of ops; export it as a SavedModel with "
+                f'keras.models.load_model("{path.name}").export("folder"), and load that folder'
+            )
+        if path.is_dir():
+            return _importer("tensorflow").read(path)
         refuse_stand_in(path)
         if path.suffix.lower() not in READERS:
             raise ModelError(f"unknown kind of file; expected one of {', '.join(READERS)}")

@@ -12,7 +12,7 @@ from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
-from lowerline.support.ports import Port
+from lowerline.support.ports import Port, spelled
 
 
 def select_function(module: ModuleOp, name: str | None) -> func.FuncOp:
@@ -61,12 +61,24 @@ def select_outputs(function: func.FuncOp, names: Sequence[str]) -> None:
     values.update(
         zip((port.name for port in signature.outputs_of(function)), signature.returned(function))
     )
+    values.update({name: values[x] for name in names if (x := spelled(name, values)) in values})
     if unknown := [name for name in names if not name or name not in values]:
         raise InputError(f'there is no tensor "{unknown[0]}"; the outputs are: {", ".join(ports)}')
     list(block.ops)[-1].operands = [values[name] for name in names]
     outputs = [ports.get(name) or signature.port_of(name, values[name].type) for name in names]
     signature.set_ports(function, signature.OUTPUTS, outputs)
+    if signature.OPEN in function.attributes:
+        _drop_unused_inputs(function)
     _retype(function)
+
+
+def _drop_unused_inputs(function: func.FuncOp) -> None:
+    prune(function)
+    block = function.body.block
+    inputs = list(zip(signature.inputs_of(function), block.args))
+    signature.set_ports(function, signature.INPUTS, [port for port, x in inputs if x.first_use])
+    for unused in [x for _, x in inputs if not x.first_use]:
+        block.erase_arg(unused)
 
 
 def defaults_of(function: func.FuncOp) -> dict[str, ll.ConstantOp]:
@@ -92,7 +104,8 @@ def set_inputs(function: func.FuncOp, ports: Sequence[Port]) -> None:
 
 def with_shape(ports: Sequence[Port], name: str, shape: Sequence[int | str | None]) -> list[Port]:
     """The ports, with another shape for one. A negative size is a dynamic one."""
-    if name not in (names := [port.name for port in ports]):
+    names = [port.name for port in ports]
+    if (name := spelled(name, names)) not in names:
         raise InputError(f'there is no input "{name}"; the inputs are: {", ".join(names)}')
     sizes = [s if s is None or isinstance(s, str) else int(s) if s >= 0 else None for s in shape]
     return [replace(port, shape=sizes) if port.name == name else port for port in ports]

@@ -1,5 +1,6 @@
 """What a model takes and gives."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,12 @@ class Port:
             kind, _, key = container.partition(":")
             text = f"{kind}({key},{text})" if key else f"{kind}({text})"
         return text
+
+
+def spelled(name: str, known: Container[str]) -> str:
+    """The name as `known` has it: TensorFlow calls one tensor both `x` and `x:0`."""
+    spellings = (name, f"{name}:0", str(name).removesuffix(":0"))
+    return next((spelling for spelling in spellings if spelling in known), name)
 
 
 def format_shape(shape: object) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
 from lowerline.lowering.rules.tf.common import (
     AXES,
+    Type,
     axis_of,
     cast,
     of_rank,
@@ -114,7 +115,9 @@ def gather_v2(
 
 
 @rule("Gather", "ResourceGather")
-def gather(b: Builder, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+def gather(
+    b: Builder, x: Tensor, indices: Tensor, *, batch_dims: int = 0, dtype: Type | None = None
+) -> Tensor:
     return _gather(b, x, indices, batch_dims + indices.rank * (batch_dims < 0), batch_dims)
 
 
@@ -140,7 +143,14 @@ def flat_rows(b: Builder, shape: Any, indices: Tensor, policy: str) -> tuple[Ten
 
 
 @rule("GatherNd", "ResourceGatherNd", specializes="the length of an index")
-def gather_nd(b: Builder, x: Tensor, indices: Tensor, *, bad_indices_policy: str = "") -> Tensor:
+def gather_nd(
+    b: Builder,
+    x: Tensor,
+    indices: Tensor,
+    *,
+    bad_indices_policy: str = "",
+    dtype: Type | None = None,
+) -> Tensor:
     rows, depth = flat_rows(b, x.shape, indices, bad_indices_policy)
     if bad_indices_policy != "IGNORE" and depth:
         return b.GatherND(x, cast(b, indices, I64))

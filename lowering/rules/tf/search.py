@@ -33,7 +33,7 @@ def top_k(b: Builder, x: Tensor, *, k: int, sorted: bool = True) -> tuple[Tensor
 
 @rule("InTopKV2")
 def in_top_k(b: Builder, scores: Tensor, targets: Tensor, k: Tensor) -> Tensor:
-    (rows, classes), places = of_rank(scores, 2, "the predictions").shape, integer(b, k)
+    (rows, _), places = of_rank(scores, 2, "the predictions").shape, integer(b, k)
     same_shape(b, targets.shape, [rows], "the numbers of targets and of rows")
     own = b.compute([rows, 1], lambda n, _: scores.get([n, targets[n]], float("nan")))
     finite = b.min((abs(scores) < float("inf")) & ~own.isnan(), 1)

@@ -6,6 +6,7 @@ from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.tf.common import (
     AXES,
     RANK,
+    Type,
     axis_of,
     cast,
     of_rank,
@@ -18,8 +19,13 @@ from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
 
-@rule("Identity", "Snapshot", "StopGradient", "DeepCopy", "GuaranteeConst", "ReadVariableOp")
+@rule("Identity", "Snapshot", "StopGradient", "DeepCopy", "GuaranteeConst")
 def identity(b: Builder, x: Tensor) -> Tensor:
+    return x
+
+
+@rule("ReadVariableOp")
+def read_variable(b: Builder, x: Tensor, *, dtype: Type | None = None) -> Tensor:
     """A variable is read-only here, and its handle is the tensor that it holds."""
     return x
 

@@ -1,0 +1,231 @@
+"""TensorFlow's nodes as IR. Calls are inlined, and other functions become subgraphs."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Region
+
+from lowerline.dialects.tf import OPS, Custom
+from lowerline.importers import tensorflow_protos as protos
+from lowerline.importers.graph import Graph
+from lowerline.importers.tensorflow_flow import raised
+from lowerline.importers.tensorflow_nodes import (
+    CALLS,
+    Body,
+    Context,
+    Node,
+    in_order,
+    own_attributes,
+    producer,
+    read_body,
+)
+from lowerline.support.errors import ModelError
+from lowerline.support.ports import Port
+
+_NO_EFFECT = ("DisableCopyOnRead", "NoOp", "PrintV2", "TensorArrayCloseV3")
+_MAY_FAIL = ("Assert", "CheckNumerics", "CheckNumericsV2", "If", "Case", "While")
+
+
+class Library:
+    """What all the graphs of one file share."""
+
+    def __init__(self, graph: Any, ops: Iterable[Any] = ()) -> None:
+        self.functions = {f.signature.name: f for f in graph.library.function}
+        own = {op.name: op for op in (*ops, *(f.signature for f in self.functions.values()))}
+        self.signatures = ChainMap(protos.signatures(), own)
+        self.nodes = raised(read_body(graph.node, self.signatures).nodes or {})
+        self._bodies: dict[str, Body] = {}
+
+    def body(self, name: str) -> Body:
+        if name not in self.functions:
+            raise ModelError(f'the function "{name}" is missing')
+        if name not in self._bodies:
+            function = self.functions[name]
+            parameters = [x.name for x in function.signature.input_arg]
+            results = [function.ret[x.name] for x in function.signature.output_arg]
+            body = read_body(function.node_def, self.signatures, parameters, results)
+            after = sorted(function.control_ret.values())
+            self._bodies[name] = replace(body, nodes=raised(body.nodes or {}), after=after)
+        return self._bodies[name]
+
+    def callee(self, node: Node) -> str | None:
+        if node.op in CALLS:
+            return node.attributes["f"].func.name
+        return node.op if node.op in self.functions else None
+
+    def has_effect(self, node: Node) -> bool:
+        """Whether it matters that the node runs. Ops without a class might write variables."""
+        known = ("tf", node.op) in OPS or node.op in (
+            "Placeholder",
+            "VarHandleOp",
+            "VariableV2",
+            "Merge",
+        )
+        return node.op in _MAY_FAIL or not (known or node.op in _NO_EFFECT)
+
+
+@dataclass
+class Scope:
+    """Adds the nodes of one graph or function to a block, as far as they are needed."""
+
+    library: Library
+    graph: Graph
+    nodes: Mapping[str, Node]
+    constant: Callable[[Node], np.ndarray | None] = lambda _: None
+    """The value of a node that is a variable."""
+    prefix: str = ""
+    calling: tuple[str, ...] = ()
+    context: Context = frozenset()
+    outer: Scope | None = None
+    """For a branch or a loop of TensorFlow 1: the scope of the nodes that are not inside it."""
+    proofs: dict[str, list[str]] = field(default_factory=dict)
+    """For each node that is here: tensors that cannot be had without running it."""
+
+    def bind(self, tensor: str, value: str) -> None:
+        """Let a tensor that the IR has stand for one of this graph."""
+        self.graph.values[self.prefix + tensor] = self.graph[value]
+        self.proofs[producer(tensor)] = []
+
+    def tensors(self, names: Sequence[str]) -> list[str]:
+        """Add what the tensors need, and give their names in the IR."""
+        self.add(map(producer, names))
+        return [self.prefix + name for name in names]
+
+    def add(self, names: Iterable[str]) -> None:
+        def missing(names: Iterable[str]) -> list[str]:
+            return [name for name in names if self._holder(name) is None]
+
+        def needs(name: str) -> list[str]:
+            if name not in self.nodes:
+                raise ModelError(f'there is no node "{name}"')
+            node = self.nodes[name]
+            return missing([*map(producer, node.inputs), *self._effects(node.after)])
+
+        for name in in_order(missing(names), needs):
+            if self._holder(name) is None:  # a loop may have added it since
+                self._home(self.nodes[name])._add(self.nodes[name])
+
+    def _holder(self, name: str) -> Scope | None:
+        return self if name in self.proofs else self.outer and self.outer._holder(name)
+
+    def _home(self, node: Node) -> Scope:
+        return self.outer._home(node) if self.outer and node.context <= self.outer.context else self
+
+    def _effects(self, names: Sequence[str]) -> list[str]:
+        """The nodes with an effect that waiting for these nodes amounts to."""
+
+        def forwards(name: str) -> list[str]:
+            node = self.nodes[name]
+            sources = node.sources if node.op in ("Const", "Identity", "NoOp") else ()
+            return [x for x in sources if x in self.nodes]
+
+        known = (name for name in names if name in self.nodes)
+        return [x for x in in_order(known, forwards) if self.library.has_effect(self.nodes[x])]
+
+    def _proofs(self, names: Sequence[str]) -> list[str]:
+        self.add(effects := self._effects(names))
+        return [x for name in effects for x in (self._holder(name) or self).proofs[name]]
+
+    def _tied(self, name: str, tensors: list[str], proofs: list[str]) -> list[str]:
+        """The IR has no control inputs: the tensors pass through an op that takes the proofs too."""
+        if not proofs or not tensors:
+            return tensors
+        tied = [f"{self.prefix}{name}/after:{port}" for port in range(len(tensors) + len(proofs))]
+        self.graph.node(OPS["tf", "IdentityN"], "", [*tensors, *proofs], tied, {})
+        return tied[: len(tensors)]
+
+    def _add(self, node: Node) -> None:
+        name, outputs = self.prefix + node.name, [self.prefix + x for x in node.outputs]
+        proofs = self._proofs(node.after)
+        inputs = self._tied(node.name, [self.prefix + x for x in node.inputs], proofs)
+        if callee := self.library.callee(node):
+            self.proofs[node.name] = proofs + self._inline(node, callee, inputs, outputs)
+            return
+        outputs = outputs or [f"{name}:done"]
+        self.proofs[node.name] = outputs[:1] + ([] if inputs else proofs)
+        try:
+            if node.op == "Const":
+                self.graph.constant(outputs[0], protos.array(node.attributes["value"].tensor))
+            elif (value := self.constant(node)) is not None:
+                self.graph.constant(outputs[0], value)
+            else:
+                self._op(node, inputs, outputs)
+        except protos.UnsupportedType as error:  # it is refused only if an output needs it
+            self.graph.node(Custom, name, inputs, outputs, {"op_type": f"{node.op}<{error.name}>"})
+
+    def _op(self, node: Node, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        op_class = OPS.get(("tf", node.op), Custom)
+        given = {key: x for key, x in sorted(node.attributes.items()) if not key.startswith("_")}
+        if signature := self.library.signatures.get(node.op):
+            own = own_attributes(signature)
+            for dropped in {a.name for a in signature.attr} - {a.name for a in own}:
+                given.pop(dropped, None)
+            if op_class is Custom:  # SavedModels leave defaults out; built-in rules know theirs
+                given = {
+                    a.name: a.default_value for a in own if a.HasField("default_value")
+                } | given
+            order = [a.name for a in own if "func" in a.type]
+        else:
+            order = [key for key, x in given.items() if x.HasField("func") or x.list.func]
+        graphs = [(key, self._region(body)) for key, body in node.bodies.items()]
+        for key in (key for key in order if key in given):
+            functions = given.pop(key)
+            graphs += [(f"{key}*", self._function(f.name)) for f in functions.list.func]
+            graphs += [(key, self._function(functions.func.name))] if functions.func.name else []
+        attributes = {
+            key: x for key, item in given.items() if (x := protos.value(item)) is not None
+        }
+        if op_class is Custom:
+            attributes |= {"op_type": node.op} | (
+                {"op_graphs": [key for key, _ in graphs]} if graphs else {}
+            )
+        regions = [region for _, region in graphs]
+        self.graph.node(op_class, self.prefix + node.name, inputs, outputs, attributes, regions)
+
+    def _entered(self, function: str, graph: Graph, prefix: str) -> Scope:
+        if function in self.calling:
+            raise ModelError(f'the function "{function}" calls itself')
+        nodes = self.library.body(function).nodes or {}
+        return Scope(self.library, graph, nodes, prefix=prefix, calling=(*self.calling, function))
+
+    def _inline(
+        self, call: Node, function: str, inputs: Sequence[str], outputs: Sequence[str]
+    ) -> list[str]:
+        """Gives the proofs that the function has run."""
+        body = self.library.body(function)
+        if (len(inputs), len(outputs)) != (len(body.parameters), len(body.results)):
+            raise ModelError(f'node "{call.name}" does not fit the function "{function}"')
+        inner = self._entered(function, self.graph, f"{self.prefix}{call.name}/")
+        for parameter, value in zip(body.parameters, inputs):
+            inner.bind(parameter, value)
+        results, proofs = inner.tensors(body.results), inner._proofs(body.after)
+        for output, result in zip(outputs, inner._tied("return", results, proofs)):
+            self.graph.node(OPS["tf", "Identity"], self.prefix + call.name, [result], [output], {})
+        return proofs
+
+    def _function(self, function: str) -> Region:
+        body = self.library.body(function)
+        return self._entered(function, self._graph(body, ""), "")._finished(body)
+
+    def _region(self, body: Body) -> Region:
+        graph = self._graph(body, self.prefix)
+        inner = replace(
+            self, graph=graph, context=self.context | body.context, outer=self, proofs={}
+        )
+        return inner._finished(body)
+
+    def _graph(self, body: Body, prefix: str) -> Graph:
+        return Graph([Port(prefix + name, None, None) for name in body.parameters], self.graph)
+
+    def _finished(self, body: Body) -> Region:
+        self.proofs |= {producer(name): [] for name in body.parameters}
+        if not (results := self.tensors(body.results)):  # an op needs a result to be kept
+            self.graph.constant("return:done", np.array(True))
+            results = ["return:done"]
+        first = self._tied("return", results[:1], self._proofs(body.after))
+        return self.graph.subgraph([*first, *results[1:]])

@@ -1,0 +1,147 @@
+"""The nodes of GraphDefs and of functions, in one form where every tensor is `node:port`."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lowerline.support.errors import ModelError
+
+HINTS = frozenset(
+    "config config_proto executor_type grad_a grad_b grad_x grad_y output_shapes "
+    "parallel_iterations use_cudnn_on_gpu validate_indices".split()
+)
+"""Attributes that change no result."""
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+
+Context = frozenset[tuple[str, int]]
+"""In a graph with Switch and Enter nodes: the branches and loops that something is inside of."""
+
+
+@dataclass
+class Node:
+    name: str
+    op: str
+    inputs: list[str]
+    after: list[str] = field(default_factory=list)
+    """The nodes of its control inputs."""
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """As AttrValues."""
+    count: int = 1
+    """Of outputs."""
+    context: Context = frozenset()
+    bodies: dict[str, "Body"] = field(default_factory=dict)
+
+    @property
+    def outputs(self) -> list[str]:
+        return [f"{self.name}:{port}" for port in range(self.count)]
+
+    @property
+    def sources(self) -> list[str]:
+        """The nodes that it reads or waits for."""
+        return [*map(producer, self.inputs), *self.after]
+
+
+@dataclass
+class Body:
+    """A function, or a part of a graph that a branch or a loop runs."""
+
+    parameters: Sequence[str]
+    results: Sequence[str]
+    nodes: Mapping[str, Node] | None = None
+    """None for those of the graph around it."""
+    after: Sequence[str] = ()
+    """Nodes that must run though no result needs them."""
+    context: Context = frozenset()
+
+
+def producer(tensor: str) -> str:
+    return tensor.rpartition(":")[0]
+
+
+def with_port(name: str) -> str:
+    return name if ":" in name else f"{name}:0"
+
+
+def origin(nodes: Mapping[str, Node], tensor: str) -> str:
+    """The tensor that this one is a copy of."""
+    for _ in nodes:
+        if (node := nodes.get(producer(tensor))) is None or node.op != "Identity":
+            break
+        tensor = node.inputs[0]
+    return tensor
+
+
+def in_order(names: Iterable[str], needs: Callable[[str], Iterable[str]]) -> Iterator[str]:
+    """The names and all that they need, each after what it needs. Graphs are too deep to recurse."""
+    done: set[str] = set()
+    for first in names:
+        path = {} if first in done else {first: iter(needs(first))}
+        while path:
+            name = next(reversed(path))
+            waiting = next((other for other in path[name] if other not in done), None)
+            if waiting in path:
+                raise ModelError(f'node "{waiting}" depends on its own result')
+            if waiting is None:
+                done.add(path.popitem()[0])
+                yield name
+            else:
+                path[waiting] = iter(needs(waiting))
+
+
+def own_attributes(signature: Any) -> list[Any]:
+    """The AttrDefs of an OpDef that matter, and that the inputs do not imply."""
+    implied = {name for x in signature.input_arg for name in (x.type_attr, x.number_attr)} | HINTS
+    return [a for a in signature.attr if a.name not in implied and a.type != "list(type)"]
+
+
+def _ports(proto: Any, signature: Any) -> tuple[dict[str, int], int]:
+    """The first port of each named output, and the number of ports."""
+    starts, count = {}, 0
+    for output in signature.output_arg:
+        starts[output.name] = count
+        if key := output.number_attr or output.type_list_attr:
+            given = proto.attr[key]
+            count += given.i if output.number_attr else len(given.list.type)
+        else:
+            count += 1
+    if not 0 <= count <= 1 << 20:
+        raise ModelError(f'node "{proto.name}" cannot have {count} outputs')
+    return starts, count
+
+
+def read_body(
+    protos: Sequence[Any],
+    signatures: Mapping[str, Any],
+    parameters: Sequence[str] = (),
+    results: Sequence[str] = (),
+) -> Body:
+    """From NodeDefs. An op without a signature has the outputs that are read, as first named."""
+    nodes: dict[str, Node] = {}
+    starts: dict[str, dict[str, int]] = {}
+    for proto in protos:
+        if proto.name in nodes:
+            raise ModelError(f'two nodes are called "{proto.name}"')
+        node = nodes[proto.name] = Node(proto.name, proto.op, [], [], proto.attr)
+        known = proto.op in signatures
+        starts[node.name], node.count = _ports(proto, signatures[node.op]) if known else ({}, 1)
+
+    def tensor(reference: str) -> str:
+        name, *path = reference.split(":")
+        if name in parameters:
+            return f"{name}:0"
+        if name not in nodes or not all(number.isdigit() for number in path[-1:]):
+            raise ModelError(f'nothing produces the tensor "{reference}"')
+        node, port = nodes[name], int(path[-1]) if path else 0
+        if node.op not in signatures:
+            port += starts[name].setdefault(path[0], len(starts[name])) if path[1:] else 0
+            node.count = max(node.count, min(port + 1, 1 << 10))
+        elif path[1:]:
+            port += starts[name].get(path[0], node.count)
+        if port >= node.count:
+            raise ModelError(f'nothing produces the tensor "{reference}"')
+        return f"{name}:{port}"
+
+    for proto, node in zip(protos, nodes.values()):
+        node.inputs = [tensor(x) for x in proto.input if not x.startswith("^")]
+        node.after = [x[1:] for x in proto.input if x.startswith("^") and x[1:] in nodes]
+    return Body([f"{name}:0" for name in parameters], [tensor(x) for x in results], nodes)

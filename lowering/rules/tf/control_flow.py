@@ -1,0 +1,54 @@
+"""Branches, loops and assertions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.flow import branch, while_loop
+from lowerline.lowering.passes.convert import Subgraph
+from lowerline.lowering.rules.tf.common import integer, rule
+from lowerline.support.dtypes import STRING
+
+_RANKS = "the branch, if the branches differ in rank"
+
+
+@rule("If", "StatelessIf", specializes=_RANKS)
+def if_(
+    b: Builder, condition: Tensor, *inputs: Any, then_branch: Subgraph, else_branch: Subgraph
+) -> list[Any]:
+    """A scalar is true unless it is 0; any other tensor, unless it is empty."""
+    holds = b.constant(condition.size > 0) if condition.rank else condition
+    return branch(b, holds, lambda: then_branch(*inputs), lambda: else_branch(*inputs))
+
+
+@rule("Case", "StatelessCase", specializes=_RANKS)
+def case(b: Builder, index: Tensor, *inputs: Any, branches: Sequence[Subgraph]) -> list[Any]:
+    """An index out of range takes the last branch."""
+    chosen = integer(b, index)
+
+    def from_branch(k: int) -> list[Any]:
+        if k == len(branches) - 1:
+            return branches[k](*inputs)
+        return branch(b, chosen == k, lambda: branches[k](*inputs), lambda: from_branch(k + 1))
+
+    return from_branch(0)
+
+
+@rule("While", "StatelessWhile")
+def while_(b: Builder, *state: Any, cond: Subgraph, body: Subgraph) -> list[Any]:
+    return while_loop(b, cond, body, state)
+
+
+@rule("Assert")
+def assert_(b: Builder, condition: Tensor, *data: Tensor, summarize: int = 3) -> Tensor:
+    """It gives its condition, for the ops that must wait for it to take as an input."""
+    constants = (x.array for x in data if x.dtype == STRING and x.array is not None)
+    words = " ".join(str(text) for array in constants for text in array.flat)
+    b.check(condition.item(), "assertion failed: {}", words or "the condition is false")
+    return condition
+
+
+@rule("Print")
+def print_(b: Builder, x: Tensor, *data: Tensor, **format: Any) -> Tensor:
+    """Compiled models print nothing."""
+    return x
