@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import ValueInfoProto, helper, numpy_helper
 
-OPSET = 23
-
 
 class Weight:
     """An input that is stored in the model. So are plain numbers and lists."""
@@ -46,7 +44,7 @@ class Case:
         nodes = [helper.make_node(self.op, names, results, **self.attributes)]
         outputs = [ValueInfoProto(name=name) for name in results]
         graph = helper.make_graph(nodes, self.op, inputs, outputs, weights)
-        imports = [helper.make_opsetid("", OPSET)]
+        imports = [helper.make_opsetid("", 23 if self.op == "Attention" else 21)]
         return helper.make_model(graph, opset_imports=imports, ir_version=11), feeds
 
 

@@ -135,6 +135,12 @@ class SourceOp(IRDLOperation):
             raise VerifyException(f"expected the subgraphs ({', '.join(self.GRAPHS.split())})")
 
     @classmethod
+    def attribute_kinds(cls) -> dict[str, AttrConstraint]:
+        """Each declared attribute's kind, for formats whose values are all text."""
+        constraints = (field.constr for field in cls.get_irdl_definition().properties.values())
+        return {x.name: x.kind for x in constraints if isinstance(x, _Named)}
+
+    @classmethod
     def split_attributes(cls, named: dict[str, Attribute]) -> dict[str, dict[str, Attribute]]:
         """Names without a dialect prefix are the op's own, so a misspelt one does not verify."""
         own = cls.get_irdl_definition().properties

@@ -50,15 +50,15 @@ def _list_of(item: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return lambda text: [item(part.strip()) for part in text.split(",") if part.strip()]
 
 
-_PARSERS: list[tuple[object, Callable[[str], Any]]] = [
-    (source.INT, _integer),
-    (source.FLOAT, float),
-    (source.STRING, str),
-    (source.TYPE, tensors.element_type),
-    (source.INTS, _list_of(_integer)),
-    (source.FLOATS, _list_of(float)),
-    (source.STRINGS, _list_of(str)),
-]
+_PARSERS: dict[object, Callable[[str], Any]] = {
+    source.INT: _integer,
+    source.FLOAT: float,
+    source.STRING: str,
+    source.TYPE: tensors.element_type,
+    source.INTS: _list_of(_integer),
+    source.FLOATS: _list_of(float),
+    source.STRINGS: _list_of(str),
+}
 
 
 def _guess(text: str) -> Any:
@@ -73,15 +73,12 @@ def _attributes(layer: Layer, op_class: type[source.SourceOp]) -> dict[str, Any]
     given = {key.rpartition(".")[2].replace("-", "_"): x for key, x in layer.data.attrib.items()}
     if op_class is Custom:
         return {key: _guess(text) for key, text in given.items()} | {"op_type": layer.type}
-    declared = op_class.get_irdl_definition().properties
+    declared = op_class.attribute_kinds()
     if "version" in declared:  # each layer has its own, so the module cannot hold it
         given["version"] = required(layer.element, "version").removeprefix("opset")
     if unknown := [key for key in given if key not in declared]:
         raise ModelError(f'unknown attribute "{unknown[0]}"')
-    return {
-        key: next(parser for kind, parser in _PARSERS if kind == declared[key].constr)(text)
-        for key, text in given.items()
-    }
+    return {key: _PARSERS[declared[key]](text) for key, text in given.items()}
 
 
 def _name(layer: Layer, port: str) -> str:

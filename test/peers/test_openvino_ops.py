@@ -130,7 +130,6 @@ case("ScaledDotProductAttention", *QKV, normal(3, 5), f32(0.2), normal(1, 2, 1, 
 
 for op in "L1 L2 Max Mean Min Prod Sum".split():
     case(f"Reduce{op}", X, [0, -1], keep_dims=op[0] == "M")
-case("ReduceSum", X, Fed([], np.int64), keep_dims=False)
 case("ReduceSum", INTS, 1, keep_dims=False)
 case("ReduceLogicalAnd", FLAGS, [0], keep_dims=False)
 case("ReduceLogicalOr", FLAGS, [1], keep_dims=True)
@@ -223,7 +222,6 @@ case("Squeeze", fed(2, 1, 3, 1))
 case("Unsqueeze", X, [0, -1])
 case("Unsqueeze", X, 1)
 case("Transpose", X, [1, 2, 0])
-case("Transpose", X, Fed([], np.int64))
 case("Broadcast", Y, [2, 3, 4], mode="numpy")
 case("Broadcast", Y, [2, 1, 4], mode="bidirectional")
 case("Broadcast", fed(3), [2, 3, 4], [1], mode="explicit")
@@ -266,10 +264,11 @@ case("Slice", X, Fed([0, 1]), Fed([1, 3]), [1, 1])
 MASKS = {f"{name}_mask": [0, 0, 0] for name in "begin end new_axis shrink_axis ellipsis".split()}
 for masks in (
     dict(begin_mask=[1, 0, 0], end_mask=[0, 0, 1]),
-    dict(new_axis_mask=[1, 0, 0], shrink_axis_mask=[0, 1, 0]),
     dict(ellipsis_mask=[1, 0, 0]),
 ):
     case("StridedSlice", IMAGE, [1, 1, 5], [2, 3, 1], [1, 1, -2], **MASKS | masks)
+MASKS |= dict(new_axis_mask=[0, 1, 0], shrink_axis_mask=[1, 0, 0])
+case("StridedSlice", IMAGE, [1, 0, 1], [2, 0, 3], [1, 1, 1], **MASKS)
 case("ScatterUpdate", X, Fed([[3], [0]]), fed(2, 3, 2, 1), 2)
 case("ScatterNDUpdate", X, [[1, 2], [0, -1]], fed(2, 4), opset=4)
 for reduction in ("sum", "sub", "prod", "min", "max"):

@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
-from lowerline.tools import generate_onnx, generate_ops_page
+from lowerline.tools import generate_onnx, generate_ops_page, generate_ov
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_onnx_dialect_is_current():
     assert (ROOT / "dialects/onnx.py").read_text() == generate_onnx.generate()
+
+
+def test_ov_dialect_is_current():
+    assert (ROOT / "dialects/ov.py").read_text() == generate_ov.generate()
 
 
 def test_page_of_ops_is_current():
