@@ -1,0 +1,177 @@
+"""Check and time the native backend beside TensorFlow, on GraphDefs and SavedModels.
+
+    python benchmarks/tensorflow_models.py [--zoo FOLDER] [--check interp] [MODEL_PREFIX ...]
+
+The models are made on first use: four from Keras with random weights, each frozen and as a
+SavedModel, and the SavedModel in the basic-pitch wheel, which pip downloads. Each engine runs in a
+process of its own. Calls alternate between two inputs, and the median counts.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+TOLERANCE = 1e-4  # of the largest output
+IMAGE = (1, 224, 224, 3)
+KERAS = {"resnet50": IMAGE, "mobilenet_v3": IMAGE, "efficientnet_b0": IMAGE}
+KERAS["attention_gru"] = (1, 64, 128)
+SHAPES = {f"{name}{suffix}": KERAS[name] for name in KERAS for suffix in (".pb", "")}
+SHAPES["basic_pitch"] = (1, 43844, 1)
+
+
+def sample(shape, seed):
+    return np.random.default_rng(seed).uniform(-1, 1, shape).astype(np.float32)
+
+
+def keras_model(name):
+    import keras
+
+    keras.utils.set_random_seed(0)
+    x = keras.Input(KERAS[name][1:], name="x")
+    if name == "attention_gru":
+        attended = keras.layers.MultiHeadAttention(4, 32)(x, x)
+        states = keras.layers.GRU(128, return_sequences=True)(
+            keras.layers.LayerNormalization()(x + attended)
+        )
+        return keras.Model(x, keras.layers.Dense(10)(states))
+    networks = {
+        "resnet50": keras.applications.ResNet50,
+        "mobilenet_v3": keras.applications.MobileNetV3Large,
+        "efficientnet_b0": keras.applications.EfficientNetB0,
+    }
+    model = networks[name](weights=None, input_tensor=x, classifier_activation=None)
+    # With the statistics of real activations, the signal neither dies out nor explodes.
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    model(np.concatenate([inputs_for(name, seed) for seed in range(2, 6)]), training=True)
+    return model
+
+
+def inputs_for(name, seed):
+    """Images have a brightness and a contrast of their own, as pixels from 0 to 255."""
+    if SHAPES[name] != IMAGE:
+        return sample(SHAPES[name], seed)
+    coarse = sample((1, 7, 7, 3), seed).repeat(32, 1).repeat(32, 2)
+    return 128 + 96 * coarse + 31 * sample(IMAGE, seed)
+
+
+def build(zoo, names):
+    import tensorflow as tf
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    for name in sorted({name.removesuffix(".pb") for name in names}):
+        with tempfile.TemporaryDirectory(dir=zoo) as draft:
+            if name == "basic_pitch":
+                pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", draft]
+                subprocess.run([*pip, "basic-pitch==0.4.0"], check=True)
+                zipfile.ZipFile(next(Path(draft).glob("*.whl"))).extractall(draft)
+                Path(draft, "basic_pitch/saved_models/icassp_2022/nmp").rename(zoo / name)
+                continue
+            model = keras_model(name)
+            if not (zoo / name).exists():
+                model.export(f"{draft}/model", verbose=False)
+                Path(draft, "model").rename(zoo / name)
+            function = tf.function(lambda x: model(x, training=False))
+            concrete = function.get_concrete_function(tf.TensorSpec(model.input.shape, name="x"))
+            graph = convert_variables_to_constants_v2(concrete, lower_control_flow=False).graph
+            tf.io.write_graph(graph.as_graph_def(), draft, "model.pb", as_text=False)
+            Path(draft, "model.pb").rename(zoo / f"{name}.pb")
+
+
+def load(engine, path, threads):
+    """A function from the input to the outputs, in the order of their names."""
+    if engine != "tensorflow":
+        import lowerline
+
+        session = lowerline.InferenceSession(path, backend=engine, threads=threads)
+        (port,) = session.get_inputs()
+        return lambda x: session.run(None, {port.name: x})
+    import tensorflow as tf
+
+    tf.config.threading.set_intra_op_parallelism_threads(threads)
+    if path.is_dir():
+        model = tf.saved_model.load(str(path))
+        return lambda x: [
+            y.numpy()
+            for _, y in sorted(model.signatures["serving_default"](tf.constant(x)).items())
+        ]
+    with tf.Graph().as_default():
+        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(path.read_bytes()), name="")
+        config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads)
+        return tf.compat.v1.Session(config=config).make_callable(["Identity:0"], ["x:0"])
+
+
+def measure(engine, paths, threads, seconds):
+    """For each model: the outputs for both inputs, and the median time of a call."""
+    results = []
+    for path in paths:
+        run, inputs = load(engine, path, threads), [inputs_for(path.name, seed) for seed in (0, 1)]
+        outputs, times = [run(x) for x in inputs], []
+        while seconds and (sum(times) < seconds or len(times) < 5):
+            start = time.perf_counter()
+            run(inputs[len(times) % 2])
+            times.append(time.perf_counter() - start)
+        results.append((outputs, statistics.median(times or [0])))
+    return results
+
+
+def in_new_process(function, *arguments):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def error_of(actual, expected):
+    """The largest difference, over the largest magnitude of that output."""
+    for first, second in zip(*expected):
+        assert np.abs(first - second).max() > 0.01 * np.abs(first).max(), "the model is flat"
+    pairs = [pair for runs in zip(actual, expected) for pair in zip(*runs, strict=True)]
+    return np.max(
+        [np.abs(a - e).max() / np.abs(e).max() if a.shape == e.shape else np.inf for a, e in pairs]
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("models", nargs="*", default=[""], help=", ".join(SHAPES))
+    parser.add_argument("--zoo", type=Path, default=Path.home() / ".cache/lowerline-zoo-tf")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--seconds", type=float, default=1.5, help="to time each model for")
+    parser.add_argument("--check", metavar="BACKEND", help="only check this backend's results")
+    args = parser.parse_args()
+    names = [name for name in SHAPES if name.startswith(tuple(args.models))]
+    args.zoo.mkdir(parents=True, exist_ok=True)
+    if missing := [name for name in names if not (args.zoo / name).exists()]:
+        in_new_process(build, args.zoo, missing)
+    job = [args.zoo / name for name in names], args.threads, 0 if args.check else args.seconds
+    theirs = in_new_process(measure, "tensorflow", *job)
+    ours = in_new_process(measure, args.check or "native", *job)
+    timed = [] if args.check else ["native ms", "TensorFlow ms", "Speed-up"]
+    print("| " + " | ".join(["Model", "Form", "Error", *timed]) + " |")
+    print("|---|---|" + "--:|" * (1 + len(timed)))
+    errors = []
+    for name, (actual, our_time), (expected, their_time) in zip(names, ours, theirs):
+        errors.append(error_of(actual, expected))
+        form = "GraphDef" if name.endswith(".pb") else "SavedModel"
+        cells = [name.removesuffix(".pb"), form, f"{errors[-1]:.1e}"]
+        if timed:
+            cells += [f"{1e3 * our_time:.2f}", f"{1e3 * their_time:.2f}"]
+            cells.append(f"{their_time / our_time:.2f}")
+        print("| " + " | ".join(cells) + " |")
+    if not all(error <= TOLERANCE for error in errors):
+        sys.exit(f"some results differ from TensorFlow's by more than {TOLERANCE}")
+
+
+if __name__ == "__main__":
+    main()
