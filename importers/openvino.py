@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region
+from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import signature, source
 from lowerline.dialects.ov import OPS, Custom
@@ -38,7 +39,7 @@ def read(path: Path) -> ModuleOp:
 def _about(layer: Layer) -> Generator[None]:
     try:
         yield
-    except (ModelError, ValueError) as error:
+    except (ModelError, ValueError, VerifyException) as error:
         raise ModelError(f'layer "{layer.name}" ({layer.type}): {error}') from error
 
 
@@ -141,7 +142,7 @@ class _Network:
             attributes |= wiring
             regions.append(region)
         inputs = [self.names[layer.sources[port]] for port in layer.inputs]
-        self.graph.node(op_class, layer.name, inputs, outputs, attributes, regions).verify(False)
+        self.graph.node(op_class, layer.name, inputs, outputs, attributes, regions).verify_()
 
     def body(self, layer: Layer, name: str) -> tuple[Region, dict[str, Any]]:
         """A subgraph, and its port map as lists: see the rules of If and Loop."""
