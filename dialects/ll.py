@@ -221,7 +221,7 @@ class HostOp(IRDLOperation):
 
 @irdl_op_definition
 class ViewOp(IRDLOperation):
-    """The elements of a contiguous memref from `offset` on, in another shape."""
+    """The elements of a contiguous memref from `offset` on, in another shape or type."""
 
     name = "ll.view"
     source = operand_def(MemRefType)
@@ -244,6 +244,24 @@ class GatherOp(IRDLOperation):
     mask = operand_def(VectorType)
     result = result_def(VectorType)
     assembly_format = "`(` operands `)` attr-dict `:` functional-type(operands, results)"
+
+
+@irdl_op_definition
+class DotOp(IRDLOperation):
+    """Adds to each int32 lane of `total` the four products of the bytes in `lhs` and `rhs`.
+
+    `signs` has an s or u for each of the two. The sum is exact: nothing saturates.
+    """
+
+    name = "ll.dot"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    total = operand_def(T)
+    result = result_def(T)
+    signs = prop_def(StringAttr)
+    traits = traits_def(Pure())
+    assembly_format = "$signs $lhs `,` $rhs `,` $total attr-dict `:` type($result)"
 
 
 ZEROS = 1 << 14
@@ -292,7 +310,7 @@ LL = Dialect(
     "ll",
     [
         *(ConstantOp, NoneOp, YieldOp, CheckOp, SortOp, ScanOp, ScatterOp, HostOp),
-        *(RemfOp, ViewOp, GatherOp, ZerosOp, PrefetchOp, LaunchOp),
+        *(RemfOp, ViewOp, GatherOp, DotOp, ZerosOp, PrefetchOp, LaunchOp),
     ],
     [ArrayData, StringType, UnknownType, SequenceType, OptionalType, MapType],
 )

@@ -19,6 +19,7 @@ from lowerline.lowering.passes.layouts import AssignLayouts
 from lowerline.lowering.passes.loops import Fold, LinalgToLoops
 from lowerline.lowering.passes.pack import PackOperands
 from lowerline.lowering.passes.schedule import Schedule
+from lowerline.lowering.passes.winograd import Winograd
 from lowerline.support.errors import InputError
 from lowerline.support.progress import Progress
 
@@ -28,6 +29,7 @@ PASSES: list[type[ModulePass]] = [
     ConvertToLinalg,
     Fold,
     Fuse,
+    Winograd,
     AssignLayouts,
     PackOperands,
     Bufferize,
@@ -61,7 +63,7 @@ def passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
     steps: list[ModulePass] = [ConvertToLinalg()] if start == "onnx" else []
     if start in ("onnx", "linalg"):
         if optimize and to == "vector":
-            steps += [Fuse(reductions=True), AssignLayouts(), PackOperands()]
+            steps += [Fuse(reductions=True), Winograd(), AssignLayouts(), PackOperands()]
         elif optimize and start == "onnx":
             steps += [Fuse()]
         if to != "linalg":  # at run time, native code's allocator does the reusing

@@ -28,7 +28,7 @@ from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.dialects.scalar import mnemonic, reduction_step
 from lowerline.dialects.signature import public_functions
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
-from lowerline.lowering.builder.expr import const, find, index_for, var
+from lowerline.lowering.builder.expr import TRUE, const, find, index_for, var
 from lowerline.lowering.builder.opcodes import MEANINGS
 from lowerline.lowering.dead_code import remove_dead_code
 from lowerline.support.arrays import to_array
@@ -49,6 +49,8 @@ class Kernel:
     target: Tensor
     indices: Sequence[Expr]
     value: Expr
+    mask: Expr = TRUE
+    """Where it is false, nothing is stored."""
 
 
 class Rebuilder:

@@ -2,13 +2,14 @@
 interpreter's holds: division by zero gives zero, and a long shift shifts everything out."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from xdsl.dialects.builtin import IntegerType, MemRefType, VectorType
 from xdsl.ir import Attribute
 
 from lowerline.support.errors import ModelError
+from lowerline.support.target import Target
 
 _FLOATS = {"f16": "half", "f32": "float", "f64": "double"}
 _BITS = {"half": 16, "float": 32, "double": 64}
@@ -86,12 +87,20 @@ _CASTS |= {name: name for name in ("sitofp", "uitofp", "fptosi", "fptoui", "bitc
 _SHIFTS = {"arith.shli": "shl", "arith.shrui": "lshr", "arith.shrsi": "ashr"}
 
 
+@dataclass(frozen=True)
+class Unit:
+    """What the functions of one LLVM module share."""
+
+    target: Target
+    declarations: dict[str, str] = field(default_factory=dict)
+
+
 class Code:
     """The instructions of one function."""
 
-    def __init__(self, declarations: dict[str, str]) -> None:
+    def __init__(self, unit: Unit) -> None:
         self.lines: list[str] = []
-        self.declarations = declarations
+        self.unit = unit
         self._count = 0
 
     def fresh(self, stem: str = "%v") -> str:
@@ -107,7 +116,7 @@ class Code:
 
     def call(self, type: Type | None, function: str, *arguments: Value) -> Value:
         types = ", ".join(str(x.type) for x in arguments)
-        self.declarations[function] = f"declare {type or 'void'} @{function}({types})"
+        self.unit.declarations[function] = f"declare {type or 'void'} @{function}({types})"
         text = f"call {type or 'void'} @{function}({', '.join(map(str, arguments))})"
         if type is None:
             self.do(text)
@@ -169,6 +178,30 @@ class Code:
         if not name.startswith("math.") or type.element not in ("float", "double"):
             raise ModelError(f"the native backend cannot compile {name} of {type}")
         return self._library(op.replace("powf", "pow"), [a, *others], type)
+
+    def dot(self, signs: str, a: Value, b: Value, total: Value) -> Value:
+        """`ll.dot`: one instruction with VNNI, or else the even and the odd bytes as 16-bit pairs."""
+        type, target = total.type, self.unit.target
+        if target.has_dot and signs in ("us", "su"):
+            data = [self.convert("bitcast", x, Type("i8", 4 * type.lanes)) for x in (a, b)]
+            name = f"llvm.x86.avx512.vpdpbusd.{32 * type.lanes}"
+            return self.call(type, name, total, *(data if signs == "us" else data[::-1]))
+        halves = []
+        for sign, x in zip(signs, (a, b)):
+            x, shift = (
+                self.convert("bitcast", x, Type("i16", 2 * type.lanes)),
+                "ashr" if sign == "s" else "lshr",
+            )
+            halves.append([self.binary(shift, y, 8) for y in (self.binary("shl", x, 8), x)])
+        for pair in zip(*halves):
+            products = self.binary(
+                "mul", *(self.convert("sext", x, x.type.of("i32")) for x in pair)
+            )
+            even, odd = (
+                self.shuffle(products, products, list(range(k, 2 * type.lanes, 2))) for k in (0, 1)
+            )
+            total = self.binary("add", total, self.binary("add", even, odd))
+        return total
 
     def _extreme(self, predicate: str, a: Value, b: Value) -> Value:
         """The first select is one instruction, and passes on a NaN in `b`."""

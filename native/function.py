@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lowerline.dialects import ll
 from lowerline.dialects.scalar import mnemonic
-from lowerline.native.arithmetic import I1, I32, I64, POINTER, Code, Type, Value, type_of
+from lowerline.native.arithmetic import I1, I32, I64, POINTER, Code, Type, Unit, Value, type_of
 from lowerline.support.errors import ModelError
 from lowerline.support.types import shape_of
 
@@ -32,8 +32,8 @@ def part_types(type: Attribute) -> list[Type]:
 
 
 class Function(Code):
-    def __init__(self, declarations: dict[str, str]) -> None:
-        super().__init__(declarations)
+    def __init__(self, unit: Unit) -> None:
+        super().__init__(unit)
         self.values: dict[SSAValue, Parts] = {}
         self.prologue: list[str] = []
         self.label = "entry"
@@ -116,19 +116,21 @@ class Function(Code):
                 return [[self.shuffle(operands[0], operands[1], list(op.mask.get_values()))]]
             case vector.ReductionOp():
                 return [[self._reduce(op.kind.data.value, operands[0])]]
+            case ll.DotOp():
+                return [[self.dot(op.signs.data, *operands)]]
             case ll.PrefetchOp():
                 address = self._address(op.source, operands[1:])
                 self.call(None, "llvm.prefetch.p0", address, *map(I32.constant, (0, 2, 1)))
             case ll.ZerosOp():
                 size = 8 * (ll.ZEROS + 64)
-                self.declarations["zeros"] = (
+                self.unit.declarations["zeros"] = (
                     f"@zeros = internal global [{size} x i8] zeroinitializer, align 64"
                 )
                 return [[Value(POINTER, "@zeros"), I64.constant(ll.ZEROS)]]
             case memref.AllocaOp():
                 return [[self.stack(stored(type), type.element_count()), *self.sizes(type, ())]]
             case ll.ViewOp():
-                start = self.offset(operands[0], stored(type), operands[1])
+                start = self.offset(operands[0], stored(op.source.type), operands[1])
                 return [[start, *self.sizes(type, operands[2:])]]
             case memref.CastOp():
                 return [self.values[op.source]]

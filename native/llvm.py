@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from lowerline.dialects import ll, signature
 from lowerline.native import abi
-from lowerline.native.arithmetic import I1, I8, I32, I64, POINTER, Value, type_of
+from lowerline.native.arithmetic import I1, I8, I32, I64, POINTER, Unit, Value, type_of
 from lowerline.native.function import Function, Parts, stored
 from lowerline.support.attributes import from_attribute
 from lowerline.support.target import find_target
@@ -31,8 +31,8 @@ class Translation:
 class _Main(Function):
     """`i64 main(context, arrays)`: see `abi` for both."""
 
-    def __init__(self, declarations: dict[str, str], function: func.FuncOp, names: dict[str, str]):
-        super().__init__(declarations)
+    def __init__(self, unit: Unit, function: func.FuncOp, names: dict[str, str]):
+        super().__init__(unit)
         self.function, self.names = function, names
         self.results = signature.returned(function)
         self.layout = abi.Layout(
@@ -155,8 +155,8 @@ def _allocation(value: SSAValue) -> object:
     return value.owner
 
 
-def _kernel(declarations: dict[str, str], function: func.FuncOp, name: str) -> str:
-    code, arguments = Function(declarations), Value(POINTER, "%arguments")
+def _kernel(unit: Unit, function: func.FuncOp, name: str) -> str:
+    code, arguments = Function(unit), Value(POINTER, "%arguments")
     begin, end, *rest = function.body.block.args
     code.values |= {begin: [Value(I64, "%begin")], end: [Value(I64, "%end")]}
     for position, argument in enumerate(rest):
@@ -168,15 +168,15 @@ def _kernel(declarations: dict[str, str], function: func.FuncOp, name: str) -> s
 
 
 def translate(module: ModuleOp) -> Translation:
-    entry, declarations = signature.entry_point(module), {}
+    target = find_target(from_attribute(module.attributes[signature.TARGET]))
+    entry, unit = signature.entry_point(module), Unit(target)
     kernels = [op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_visibility]
     names = {kernel.sym_name.data: f"@kernel{k}" for k, kernel in enumerate(kernels)}
-    main = _Main(declarations, entry, names)
+    main = _Main(unit, entry, names)
     functions = [
         main.translate(),
-        *(_kernel(declarations, k, names[k.sym_name.data]) for k in kernels),
+        *(_kernel(unit, k, names[k.sym_name.data]) for k in kernels),
     ]
-    target = find_target(from_attribute(module.attributes[signature.TARGET]))
-    header = [f'target triple = "{target.triple}"', *declarations.values()]
+    header = [f'target triple = "{target.triple}"', *unit.declarations.values()]
     text = "\n\n".join(["\n".join(header), *functions]) + "\n"
     return Translation(text, main.layout, list(main.constants.values()))

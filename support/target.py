@@ -12,8 +12,8 @@ class Target:
     vector_bytes: int
     registers: int
     triple: str
-    cpu: str
-    """The oldest that has these vectors, for code that is not meant for this machine."""
+    has_dot: bool = False
+    """Whether one instruction sums four products of an unsigned and a signed byte."""
 
     @property
     def lanes(self) -> int:
@@ -25,11 +25,11 @@ _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512-vnni", 64, 32, _X86, "cascadelake"),
-        Target("avx512", 64, 32, _X86, "skylake-avx512"),
-        Target("avx2", 32, 16, _X86, "haswell"),
-        Target("sse", 16, 16, _X86, "x86-64"),
-        Target("neon", 16, 32, _ARM, "generic"),
+        Target("avx512-vnni", 64, 32, _X86, has_dot=True),
+        Target("avx512", 64, 32, _X86),
+        Target("avx2", 32, 16, _X86),
+        Target("sse", 16, 16, _X86),
+        Target("neon", 16, 32, _ARM),
     )
 }
 

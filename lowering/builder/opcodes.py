@@ -36,6 +36,7 @@ _TABLE = {
     "gt": "arith.cmpf:ogt arith.cmpi:sgt arith.cmpi:ugt",
     "ge": "arith.cmpf:oge arith.cmpi:sge arith.cmpi:uge",
     "select": _all("arith.select"),
+    **{f"dot_{signs}": "- ll.dot -" for signs in ("ss", "su", "us", "uu")},  # only summed
     "pow": "math.powf - -",
     "round": "math.roundeven - -",
     **{name: f"math.{name} - -" for name in f"{_MATH} {_TRIGONOMETRY}".split()},

@@ -49,10 +49,6 @@ class Tensor(Arithmetic):
         self.is_blank = False
         """Whether nothing has been written to it."""
 
-    def attach(self, builder: Core, value: SSAValue) -> None:
-        """Stand for an argument of another function from now on."""
-        self.builder, self.scope, self._value = builder, builder.scopes[0], value
-
     @property
     def shape(self) -> tuple[Dim, ...]:
         if self._facts != len(self.builder.facts):

@@ -77,8 +77,8 @@ class _Block:
         self.owned = dict.fromkeys(received)
         self._free(list(self.owned), None)
         obsolete = [*self.sunk.values()]
-        for self.op, reads in self.reads.items():
-            op, results = self.op, [x for x in self.op.results if _is_tensor(x)]
+        for op, reads in self.reads.items():
+            self.op, results = op, [x for x in op.results if _is_tensor(x)]
             if (reads or results or op.regions) and self._convert(op):
                 obsolete.append(op)
             if (following := op.next_op) is not None:

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
+from lowerline.lowering.access import is_linear, is_one_to_one
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, find, index_for, var, walk
 from lowerline.lowering.contraction import factors_of
@@ -46,15 +48,17 @@ class _Fuser(Rebuilder):
         axes = [var(size) for size in shape]
         position = integers.linearize(map(index_for, axes), shape)
         indices = integers.delinearize(position, x.shape)
-        if result is not x and result.array is None and all(_is_linear(i, axes) for i in indices):
+        if result is not x and result.array is None and x.elements is None:
             body = scalars.load(x, indices)
-            self.producers[result] = _Producer(axes, body, True, _readers(old))
+            if body.op != "load" or is_linear(body, axes):
+                self.producers[result] = _Producer(axes, body, True, _readers(old))
         return result
 
     def _deferred(self, producer: _Producer) -> Tensor:
         b, axes, body, location = self.b, producer.axes, producer.body, self.b.location
         loads = find(body, "load")
-        if loads and all(load.payload.array is not None for load in loads):
+        is_static = all(isinstance(axis.extent, int) for axis in axes)
+        if loads and is_static and all(load.payload.array is not None for load in loads):
             return b.define(axes, body)
 
         def emit() -> SSAValue:
@@ -110,16 +114,27 @@ class _Fuser(Rebuilder):
             return around is None or self._reads_well(around, inlined, loops)
         if not once or sum(1 for _ in walk([body, inlined])) > _LARGEST_BODY:
             return False
-        if find(inlined, "reduce"):
-            plain = load.args[0] is TRUE and all(i.op in ("var", "const") for i in load.args[1:])
-            whole = integers.product(load.payload.shape) == integers.product(a.extent for a in axes)
-            return self.b.nested and not reductions and plain and whole
-        return _reads_each_once(load, loops) and (around is None or not factors_of(around))
+        if not is_one_to_one(load, loops) or any(
+            x.extent != 1 and x not in load.leaves for x in loops
+        ):
+            return False
+        if find(inlined, "reduce"):  # a split axis must still fill the vectors of a register tile
+            split = [
+                x
+                for i in load.args[1:]
+                if i.op == "poly"
+                for x in axes
+                if integers.stride(i, x) == 1
+            ]
+            fills = load.args[0] is TRUE and all(x.extent % _SHORTEST_RUN == 0 for x in split)
+            whole = load.payload.size == integers.product(axis.extent for axis in axes)
+            return self.b.nested and not reductions and fills and whole
+        return around is None or not factors_of(around)
 
     def _reads_well(self, reduction: Expr, view: Expr, loops: Sequence[Expr]) -> bool:
         """A reduction reads its operands many times over, so their addresses must stay simple."""
         loads = find(view, "load")
-        if not all(_is_linear(index, loops) for load in loads for index in load.args[1:]):
+        if not all(is_linear(load, loops) for load in loads):
             return False
         masks = [load.args[0] for load in loads if load.args[0] is not TRUE]
         if not masks or not self.b.nested:
@@ -161,28 +176,6 @@ def _is_view(body: Expr) -> bool:
     return body.op in ("const", "var", "value")
 
 
-def _is_linear(index: Expr, loops: Sequence[Expr]) -> bool:
-    return all(integers.stride(index, loop) is not None for loop in loops if loop in index.leaves)
-
-
-def _reads_each_once(load: Expr, loops: Sequence[Expr]) -> bool:
-    """No broadcast, no gather and no overlapping windows."""
-    indices = load.args[1:]
-    if any(index.loads or not _is_linear(index, loops) for index in indices):
-        return False
-    for index in indices:
-        steps = [
-            (integers.stride(index, loop), loop.extent) for loop in loops if loop in index.leaves
-        ]
-        if len(steps) > 1:
-            if not all(isinstance(step, int) for step, _ in steps):
-                return False
-            steps.sort(key=lambda pair: abs(pair[0]))  # type: ignore
-            if any(step * extent != above for (step, extent), (above, _) in zip(steps, steps[1:])):  # type: ignore
-                return False
-    return all(loop in load.leaves for loop in loops if loop.extent != 1)
-
-
 @dataclass(frozen=True)
 class Fuse(RebuildPass):
     """Put elementwise producers and views into the generics that read them.
@@ -196,6 +189,11 @@ class Fuse(RebuildPass):
 
     name = "fuse"
     reductions: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        """A tensor with several readers has only one once those are fused, so go over it twice."""
+        for _ in range(2):
+            super().apply(ctx, op)
 
     def rebuilder(self, function: func.FuncOp) -> Rebuilder:
         return _Fuser(function, self.reductions)

@@ -6,20 +6,11 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
-from lowerline.lowering.builder.expr import TRUE, as_index, find, index_for, var
+from lowerline.lowering.access import is_one_to_one, pace
+from lowerline.lowering.builder import Dim, Expr, Tensor, scalars
+from lowerline.lowering.builder.expr import TRUE, find, index_for, var
 from lowerline.lowering.contraction import contraction_in
 from lowerline.lowering.rebuild import Rebuilder, RebuildPass
-
-
-def position_of(load: Expr) -> Expr:
-    return integers.linearize(load.args[1:], load.payload.shape)
-
-
-def pace(load: Expr, loop: Expr) -> int:
-    """How far a step of the loop moves the load, for ordering: dynamic sizes count as large."""
-    step = integers.stride(position_of(load), loop)
-    return -1 if step is None else max(as_index(step).high, -as_index(step).low)
 
 
 class _Layouts(Rebuilder):
@@ -32,7 +23,8 @@ class _Layouts(Rebuilder):
         order = _for_contraction(axes, body)
         if order is None:
             is_free = all(_looks_through(use.operation) for use in old.uses)
-            order = _as_read(axes, body) if is_free else list(range(len(axes)))
+            is_heavy = len(find(body, "load")) > 4 or bool(find(body, "reduce"))
+            order = _as_read(axes, body) if is_free or is_heavy else list(range(len(axes)))
         return self._seen(self.b.define([axes[k] for k in order], body), order)
 
     def _seen(self, stored: Tensor, order: Sequence[int]) -> Tensor:
@@ -76,15 +68,12 @@ def _for_contraction(axes: Sequence[Expr], body: Expr) -> list[int] | None:
     """The columns go last: an axis of one factor alone, of the weights if there are any."""
     if not (found := contraction_in(body)):
         return None
-    _, *loads = found
+    reduction, *loads = found
     options = []
     for load, other in (loads, loads[::-1]):
         if own := [k for k, x in enumerate(axes) if x in load.leaves and x not in other.leaves]:
-            is_plain = load.args[0] is TRUE and all(
-                len(i.leaves & set(axes)) < 2 for i in load.args
-            )
-            no_window = all(i.leaves <= set(axes) or i.leaves.isdisjoint(axes) for i in load.args)
-            options.append((load.payload.array is not None, is_plain and no_window, own[-1]))
+            is_plain = load.args[0] is TRUE and is_one_to_one(load, [*axes, *reduction.payload[1]])
+            options.append((load.payload.array is not None, is_plain, own[-1]))
     if not options:
         return None
     is_weights, _, column = max(options)
@@ -96,9 +85,11 @@ def _for_contraction(axes: Sequence[Expr], body: Expr) -> list[int] | None:
 def _as_read(axes: Sequence[Expr], body: Expr) -> list[int]:
     """The order of the largest tensor that is read, with the axis last that suits most of them."""
     order = list(range(len(axes)))
-    loads = [x for x in find(body, "load") if x.payload.array is None]
+    loads = find(body, "load")
     most = max((len(x.leaves.intersection(axes)) for x in loads), default=0)
-    loads = [x for x in loads if len(x.leaves.intersection(axes)) == most]
+    loads = [
+        x for x in loads if len(x.leaves.intersection(axes)) == most and x.payload.array is None
+    ]
     if not loads or any(x.loads for load in loads for x in load.args):
         return order
     votes = {k: sum(pace(load, axes[k]) == 1 for load in loads) for k in order}

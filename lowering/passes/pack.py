@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
+from lowerline.lowering.access import pace
 from lowerline.lowering.builder import Expr, Tensor, integers, scalars
-from lowerline.lowering.builder.expr import TRUE, as_index, index_for, var
-from lowerline.lowering.contraction import contraction_in, panel_vectors
-from lowerline.lowering.passes.layouts import pace
+from lowerline.lowering.builder.expr import TRUE, as_index, find, index_for, var
+from lowerline.lowering.contraction import GROUP, byte_factors, contraction_in, panel_vectors
 from lowerline.lowering.rebuild import Rebuilder, RebuildPass
+from lowerline.support.dtypes import I8, I32, U8
 from lowerline.support.target import Target, find_target
 
 _FEW_ROWS = 16  # that do not pay for a copy of what can be read as it is
@@ -28,30 +29,72 @@ class _Packer(Rebuilder):
             reduction, *loads = found
             other, panel = sorted(loads, key=lambda load: loops[-1] in load.leaves)
             if loops[-1] in panel.leaves - other.leaves and _gains(loops, reduction, panel, other):
-                body = scalars.replace(body, {panel: self._packed(loops, reduction, panel, other)})
-        return self.b.define(axes, body)
+                body = scalars.replace(
+                    body, {reduction: self._packed(loops, reduction, panel, other)}
+                )
+        strided = [x for x in find(body, "load") if loops and _is_strided_constant(x, loops[-1])]
+        return self.b.define(
+            axes, scalars.replace(body, {x: self._turned(x, loops[-1]) for x in strided})
+        )
+
+    def _turned(self, load: Expr, column: Expr) -> Expr:
+        """The same load from a constant with the vectors' axis last, as depthwise weights need."""
+        indices = load.args[1:]
+        order = sorted(range(len(indices)), key=lambda k: column in indices[k].leaves)
+        turned = self.b.constant(load.payload.array.transpose(order))
+        return scalars.load(turned, [indices[k] for k in order], load.args[0])
 
     def _packed(self, loops: Sequence[Expr], reduction: Expr, panel: Expr, other: Expr) -> Expr:
-        """A load from panels of a tile's width, each in the order in which the tile reads it."""
-        b, column = self.b, loops[-1]
-        width = panel_vectors(self.target, column.extent, reduction.dtype) * self.target.lanes
-        batch = [loop for loop in loops[:-1] if loop in panel.leaves]
-        depth = sorted(
-            reduction.payload[1], key=lambda k: (k not in other.args[0].leaves, -pace(other, k))
+        """The sum, over panels of a tile's width, each in the order in which the tile reads it."""
+        masked = other.args[0].leaves
+        *depth, last = sorted(
+            reduction.payload[1], key=lambda k: (k not in masked, -pace(other, k))
         )
+        factors = byte_factors(reduction)
+        if not factors or last.extent % GROUP != 0 or last in masked or pace(other, last) != 1:
+            term = scalars.replace(
+                reduction.args[0], {panel: self._panels(loops, panel, [*depth, last], [])}
+            )
+            return scalars.reduce("add", [*depth, last], term)
+        x, w = sorted(factors, key=lambda factor: loops[-1] in factor.leaves)
+        depth, byte = [*depth, var(last.extent // GROUP)], var(GROUP)
+        x, w = scalars.substitute_all([x, w], {last: index_for(depth[-1]) * GROUP + byte})
+        loops_of_sum, correction = [*depth, byte], scalars.zero(I32)
+        if (
+            self.target.has_dot and x.dtype == w.dtype
+        ):  # it takes one signed and one unsigned operand
+            offset, kind = (-128, U8) if x.dtype == I8 else (128, I8)
+            axes = [loop for loop in loops if loop in w.leaves]
+            totals = self.b.define(axes, scalars.reduce("add", loops_of_sum, w.cast(I32)))
+            x, correction = (x.bitcast(I8) ^ -128).bitcast(kind), offset * totals[axes]
+        term = x.cast(I32) * self._panels(loops, w, depth, [byte]).cast(I32)
+        return scalars.reduce("add", loops_of_sum, term) + correction
+
+    def _panels(
+        self, loops: Sequence[Expr], element: Expr, depth: Sequence[Expr], group: Sequence[Expr]
+    ) -> Expr:
+        b, column = self.b, loops[-1]
+        width = panel_vectors(self.target, column.extent, element.dtype) * self.target.lanes
+        batch = [loop for loop in loops[:-1] if loop in element.leaves]
         number, offset = var((column.extent + width - 1) // width), var(width)
         at = index_for(number) * width + offset
-        element = scalars.substitute(panel, {column: at})
-        element = scalars.masked(
-            element, TRUE if column.extent % width == 0 else at < column.extent
-        )
-        axes = [*batch, number, *depth, offset]
-        sizes = [as_index(axis.extent) for axis in axes]
-        values = [*sizes, *(x for x in element.leaves if x.op == "value")]
-        outermost = max(panel.payload.scope.depth, *map(b.depth, values))
+        element = scalars.substitute(element, {column: at})
+        if column.extent % width != 0:
+            element = scalars.masked(element, at < column.extent)
+        axes = [*batch, number, *depth, offset, *group]
+        values = [
+            *(as_index(x.extent) for x in axes),
+            *(x for x in element.leaves if x.op == "value"),
+        ]
+        outermost = max(find(element, "load")[0].payload.scope.depth, *map(b.depth, values))
         with b.inside(b.scopes[outermost]):
             packed = b.define(axes, element)
-        return scalars.load(packed, [*batch, column // width, *depth, column % width])
+        indices = [*batch, column // width, *depth, column % width, *group]
+        return scalars.load(packed, [index_for(i) if i.op == "var" else i for i in indices])
+
+
+def _is_strided_constant(load: Expr, column: Expr) -> bool:
+    return load.payload.array is not None and pace(load, column) > 1 and column in set(load.args)
 
 
 def _gains(loops: Sequence[Expr], reduction: Expr, panel: Expr, other: Expr) -> bool:

@@ -1,7 +1,7 @@
 """Loops to kernels: each nest becomes a function of vector code, launched over the threads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from xdsl.context import Context
@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll
 from lowerline.dialects.signature import TARGET, public_functions
-from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
+from lowerline.lowering.builder import Dim, Expr, integers, scalars
 from lowerline.lowering.builder.emitter import is_index
 from lowerline.lowering.builder.expr import as_index
 from lowerline.lowering.dead_code import remove_dead_code
@@ -20,10 +20,12 @@ from lowerline.lowering.rebuild import Kernel, Rebuilder
 from lowerline.lowering.schedule import structured
 from lowerline.lowering.schedule.approximations import approximated
 from lowerline.lowering.schedule.contraction import Contraction
-from lowerline.lowering.schedule.elementwise import schedule_elementwise
-from lowerline.lowering.schedule.nests import Nest, cost
+from lowerline.lowering.schedule.dot import in_words
+from lowerline.lowering.schedule.elementwise import Elementwise
+from lowerline.lowering.schedule.nests import cost
 from lowerline.lowering.schedule.outline import Outline
 from lowerline.lowering.schedule.reductions import Reductions
+from lowerline.lowering.schedule.splitting import split_loops
 from lowerline.support.target import Target, find_target
 from lowerline.support.types import INDEX, storage_type
 
@@ -45,12 +47,11 @@ class _Scheduler(Rebuilder):
 
     def kernel(self, kernel: Kernel) -> None:
         outline = Outline(self.b)
-        nest = outline.nest(kernel)
+        nest = outline.nest(split_loops(kernel))
 
         def write(w: Reductions) -> Dim:
-            fast = Nest(nest.loops, nest.target, nest.position, approximated(nest.value))
-            contraction = Contraction.match(w, fast)
-            return contraction.write() if contraction else schedule_elementwise(w, fast)
+            fast = replace(nest, value=approximated(nest.value))
+            return (Contraction.match(w, in_words(w, fast)) or Elementwise(w, fast)).write()
 
         size = integers.product(loop.extent for loop in kernel.loops)
         self._launch("kernel", outline, write, size, cost(kernel.value) * size // self.target.lanes)
@@ -108,7 +109,7 @@ class _Scheduler(Rebuilder):
         b.create(ll.LaunchOp, operands, (), {"kernel": SymbolRefAttr(written.name)})
 
     def _write(self, name: str, outline: Outline, write: Callable[[Reductions], Dim]) -> _Written:
-        flat: list[Tensor] = list(outline.buffers.values())
+        flat = list(outline.buffers.values())
         parameters = outline.parameters()
         types = [self.b.type_for(x.dtype, [None]) for x in flat]
         types += [INDEX if is_index(x) else storage_type(x.dtype) for x in parameters]

@@ -39,7 +39,7 @@ class Contraction:
         along = [load for load in found[1:] if column in load.leaves]
         if len(along) != 1 or integers.stride(nest.position, column) != 1:
             return None
-        (panel,), vectors = along, panel_vectors(w.target, column.extent, found[0].dtype)
+        (panel,), vectors = along, panel_vectors(w.target, column.extent, along[0].dtype)
         start = var(column.extent) * vectors * w.lanes
         if (
             panel.args[0] is not TRUE
@@ -71,7 +71,8 @@ class Contraction:
         """Write the kernel, and give the number of its tasks."""
         w, size = self.w, self.panel.dtype.itemsize
         batch = [loop.extent for loop in self.batch]
-        if (self.depth * self.panels * self.width * size).high <= _CACHED_BYTES:
+        streamed = integers.product(batch) if self.panel.payload.is_constant else 1
+        if (self.depth * self.panels * self.width * size * streamed).high <= _CACHED_BYTES:
             with w.tasks(count := integers.product([*batch, self.tiles])) as task:
                 *outer, tile = integers.delinearize(task, [*batch, self.tiles])
                 w.count(self.panels, lambda panel: self._tile(outer, tile, panel, None))
@@ -158,7 +159,7 @@ class Contraction:
             w.prefetch(self.panel.payload, base + (share[0] * self.depth + step) * stride)
 
         loops = sorted(self.reduction.payload[1], key=pace)
-        each_step = prefetch if share and self.is_packed and len(rows) > 1 else None
+        each_step = prefetch if share and self.panel.payload.is_constant and len(rows) > 1 else None
         totals = w.accumulate("add", loops, terms, w.identities("add", terms), 4, each_step)
         for k, total in enumerate(totals):
             w.put(self.sums, k * w.lanes + w.lane, total)

@@ -2,81 +2,99 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from lowerline.lowering.builder import Dim, Expr, integers, scalars
-from lowerline.lowering.builder.expr import TRUE, as_dim, as_index, find, walk
+from lowerline.lowering.builder.expr import as_dim, as_index, find, walk
 from lowerline.lowering.schedule.nests import Nest, coalesced, cost
 from lowerline.lowering.schedule.reductions import Reductions, contiguity
 
-_TASK = 2048  # operations that make a task worth the arithmetic that finds its place
+_TASK = 2048  # vector operations that make a task worth the arithmetic that finds its place
 _SIDE_BY_SIDE = 4  # windows or columns that share loads and hide the latency of their sums
+_MOST_CHOICES = 64
+
+_Stores = Sequence[Expr]
+"""The position, value and mask of each of several stores, one after the other."""
 
 
-def schedule_elementwise(w: Reductions, nest: Nest) -> Dim:
-    """Write the kernel, and give the number of its tasks."""
-    loops, (position, value) = coalesced(nest.loops, [nest.position, nest.value])
-    reductions = find(value, "reduce")
-    is_vector = bool(loops) and _vectorizes(loops[-1], position, value, reductions)
-    work, split = as_dim(cost(value)), len(loops) - 1
-    while split > 0 and isinstance(more := as_dim(work * loops[split].extent), int):
-        if more > _TASK * (w.lanes if is_vector else 1):
-            break
-        work, split = more, split - 1
-    unit = w.lanes * _SIDE_BY_SIDE if is_vector and split == len(loops) - 1 else 1
-    unit = max(unit, _SIDE_BY_SIDE if reductions and is_vector else 1)
-    wanted = _TASK * (w.lanes if is_vector else 1) // work if isinstance(work, int) else 1
-    size = max(1, wanted // unit) * unit
+class Elementwise:
+    def __init__(self, w: Reductions, nest: Nest) -> None:
+        self.w, self.target = w, nest.target
+        choosing = _choosing_loops(nest)
+        stores = [
+            part
+            for point in np.ndindex(*(int(loop.extent) for loop in choosing))
+            for part in scalars.substitute_all(
+                [nest.position, nest.value, nest.mask], dict(zip(choosing, point))
+            )
+        ]
+        self.loops, self.stores = coalesced(
+            [x for x in nest.loops if x not in set(choosing)], stores
+        )
+        position, self.value = self.stores[:2]
+        reductions = find(self.value, "reduce")
+        self.is_vector = bool(self.loops) and _vectorizes(self.loops[-1], position, reductions)
+        self.is_window = self.is_vector and len(self.loops) > 1 and any(map(_is_small, reductions))
+        is_short = sum(1 for _ in walk(self.stores)) < 24
+        self.together = _SIDE_BY_SIDE if reductions and not self.is_window else 1 + is_short
 
-    def store(copies: Sequence[tuple[Expr, Expr]], mask: Expr = TRUE) -> None:
-        w.share_loops([x for _, x in copies])
-        for place, x in copies:
-            w.put(nest.target, place, x, mask)
+    def write(self) -> Dim:
+        """Write the kernel, and give the number of its tasks: blocks of one of its loops."""
+        w, loops = self.w, self.loops
+        if not loops:
+            with w.tasks(1):
+                self._store(self.stores)
+            return 1
+        budget = _TASK * (w.lanes if self.is_vector else 1)
+        work, split = as_dim(cost(self.value)), len(loops) - 1
+        while (
+            split and isinstance(more := as_dim(work * loops[split].extent), int) and more <= budget
+        ):
+            work, split = more, split - 1
+        unit = _SIDE_BY_SIDE if self.is_window else 1
+        unit = w.lanes * _SIDE_BY_SIDE if self.is_vector and split == len(loops) - 1 else unit
+        size = max(1, (budget // work if isinstance(work, int) else 1) // unit) * unit
+        extent = loops[split].extent
+        shape = [*(loop.extent for loop in loops[:split]), as_dim((extent + size - 1) // size)]
+        with w.tasks(integers.product(shape)) as task:
+            *outer, block = integers.delinearize(task, shape)
+            first = as_index(0) if shape[-1] == 1 else block * size
+            count = size if extent % size == 0 else scalars.clamp(extent - first, 0, size)
+            self._loop(
+                split, first, count, scalars.substitute_all(self.stores, dict(zip(loops, outer)))
+            )
+        return integers.product(shape)
 
-    def columns(loop: Expr, first: Dim, count: Dim, copies: Sequence[tuple[Expr, Expr]]) -> None:
-        def step(starts: Sequence[Expr], mask: Expr) -> None:
-            pairs = [
-                (w.at(place, loop, first + start), w.at(x, loop, first + start, mask))
-                for start in starts
-                for place, x in copies
-            ]
-            store(pairs, mask)
+    def _loop(self, k: int, first: Dim, count: Dim, stores: _Stores) -> None:
+        w, loop, is_last = self.w, self.loops[k], k == len(self.loops) - 1
 
-        is_short = sum(1 for _ in walk([value])) < 24
-        w.vectors(count, step, (), _SIDE_BY_SIDE if len(copies) == 1 and jams else 1 + is_short)
-
-    def write(k: int, first: Dim, count: Dim, copies: Sequence[tuple[Expr, Expr]]) -> None:
-        if is_vector and k == len(loops) - 1:
-            return columns(loops[k], first, count, copies)
+        def vectors(starts: Sequence[Expr], mask: Expr) -> None:
+            parts = [x for start in starts for x in w.all_at(stores, loop, first + start, mask)]
+            parts[2::3] = [own & mask for own in parts[2::3]]
+            self._store(parts)
 
         def rows(indices: Sequence[Expr]) -> None:
-            pairs = [
-                tuple(scalars.substitute_all(copy, {loops[k]: first + i}))
-                for i in indices
-                for copy in copies
-            ]
-            if k == len(loops) - 1:
-                store(pairs)  # type: ignore
-            else:
-                write(k + 1, 0, loops[k + 1].extent, pairs)  # type: ignore
+            parts = [x for i in indices for x in scalars.substitute_all(stores, {loop: first + i})]
+            self._store(parts) if is_last else self._loop(k + 1, 0, self.loops[k + 1].extent, parts)
 
-        _in_groups(w, count, _SIDE_BY_SIDE if is_window and k == len(loops) - 2 else 1, rows)
+        if self.is_vector and is_last:
+            w.vectors(count, vectors, (), self.together)
+        else:
+            side_by_side = self.is_window and k == len(self.loops) - 2
+            _in_groups(w, count, _SIDE_BY_SIDE if side_by_side else 1, rows)
 
-    is_window = is_vector and len(loops) > 1 and any(_is_small(x) for x in reductions)
-    jams = bool(reductions) and not is_window
-    if not loops:
-        with w.tasks(1):
-            store([(position, value)])
-        return 1
-    blocks = (loops[split].extent + size - 1) // size
-    shape = [*(loop.extent for loop in loops[:split]), blocks]
-    with w.tasks(integers.product(shape)) as task:
-        *outer, block = integers.delinearize(task, shape)
-        block = as_index(0) if blocks == 1 else block
-        place, x = scalars.substitute_all([position, value], dict(zip(loops, outer)))
-        extent = loops[split].extent
-        even = isinstance(extent, int) and extent % size == 0
-        count = size if even else scalars.clamp(extent - block * size, 0, size)
-        write(split, block * size, count, [(place, x)])
-    return integers.product(shape)
+    def _store(self, stores: _Stores) -> None:
+        self.w.share_loops(stores[1::3])
+        for position, value, mask in zip(stores[::3], stores[1::3], stores[2::3]):
+            self.w.put(self.target, position, value, mask)
+
+
+def _choosing_loops(nest: Nest) -> list[Expr]:
+    """Short loops that pick one of several formulas. Written out, the formulas share their parts."""
+    tests = (x.args for x in find(nest.value, "eq") if any(arg.op == "const" for arg in x.args))
+    tested = {arg for args in tests for arg in args}
+    loops = [x for x in nest.loops[:-1] if x in tested and isinstance(x.extent, int)]
+    return loops if int(integers.product(x.extent for x in loops)) <= _MOST_CHOICES else []
 
 
 def _in_groups(w: Reductions, count: Dim, size: int, body: Callable[[list[Expr]], None]) -> None:
@@ -94,7 +112,7 @@ def _is_small(reduction: Expr) -> bool:
     return isinstance(count, int) and count <= 64
 
 
-def _vectorizes(loop: Expr, position: Expr, value: Expr, reductions: Sequence[Expr]) -> bool:
+def _vectorizes(loop: Expr, position: Expr, reductions: Sequence[Expr]) -> bool:
     """Whether vectors should run along the result, and not along what a reduction reads."""
     if integers.stride(position, loop) != 1 or loop.high < 2:
         return False

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lowerline.lowering.builder import Expr, Tensor, integers, scalars
-from lowerline.lowering.builder.expr import var, walk
+from lowerline.lowering.builder.expr import TRUE, var, walk
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Nest:
     target: Tensor
     position: Expr
     value: Expr
+    mask: Expr = TRUE
 
 
 def coalesced(loops: Sequence[Expr], parts: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:

@@ -2,17 +2,34 @@
 
 from typing import Any
 
+import numpy as np
+from xdsl.ir import SSAValue
+
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, integers, scalars
+from lowerline.lowering.builder.core import Core
 from lowerline.lowering.builder.expr import as_dim, as_index, value, var
 from lowerline.lowering.rebuild import Kernel
 from lowerline.lowering.schedule.nests import Nest
 from lowerline.support.dtypes import I64
 
 
+class Buffer(Tensor):
+    """A flat stand-in for a memref, which becomes an argument of the kernel."""
+
+    def __init__(
+        self, b: Core, value: SSAValue, dtype: np.dtype, size: Dim, is_constant: bool
+    ) -> None:
+        super().__init__(b, dtype, [size], value)
+        self.is_constant = is_constant
+
+    def attach(self, builder: Core, argument: SSAValue) -> None:
+        self.builder, self.scope, self._value = builder, builder.scopes[0], argument
+
+
 class Outline:
     def __init__(self, b: Builder, kind: object = None) -> None:
         self.b = b
-        self.buffers: dict[Tensor, Tensor] = {}
+        self.buffers: dict[Tensor, Buffer] = {}
         """The flat stand-in for each buffer."""
         self._scalars: dict[Expr, Expr] = {}
         self._renamed: dict[Expr, Expr] = {}
@@ -30,7 +47,7 @@ class Outline:
             x = Tensor(self.b, x.dtype, x.shape, x.value)
         if x not in self.buffers:
             size = x.size if isinstance(x.size, int) else value(I64, is_size=True)
-            self.buffers[x] = Tensor(self.b, x.dtype, [size], x.value)
+            self.buffers[x] = Buffer(self.b, x.value, x.dtype, size, x.array is not None)
         return self.buffers[x]
 
     def size(self, size: Dim) -> Dim:
@@ -43,8 +60,10 @@ class Outline:
         order = {x: k for k, index in enumerate(kernel.indices) for x in index.leaves}
         loops.sort(key=lambda loop: order.get(loop, -1))
         target = self.buffer(kernel.target)
-        self._roots += (parts := [self._rename(x) for x in (*loops, position, kernel.value)])
-        return Nest(parts[:-2], target, *parts[-2:])
+        self._roots += (
+            parts := [self._rename(x) for x in (*loops, position, kernel.value, kernel.mask)]
+        )
+        return Nest(parts[:-3], target, *parts[-3:])
 
     def _rename(self, x: Expr) -> Expr:
         if x not in self._renamed:
@@ -72,7 +91,9 @@ class Outline:
         """Equal for kernels that can share their code."""
         numbers: dict[Any, int] = {x: k for k, x in enumerate(self.buffers.values())}
         numbers.update((x, -1 - k) for k, x in enumerate(self.parameters()))
-        rows: list[object] = [(x.dtype, as_index(x.shape[0]).low) for x in self.buffers.values()]
+        rows: list[object] = [
+            (x.dtype, as_index(x.shape[0]).low, x.is_constant) for x in self.buffers.values()
+        ]
         rows += [(x.dtype, x.low, x.high, x.is_data) for x in self.parameters()]
 
         def number(x: Any) -> object:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import vector
+from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
 from xdsl.ir import SSAValue
 
+from lowerline.dialects import ll
 from lowerline.dialects.scalar import definition
 from lowerline.lowering.builder import Dim, Expr, integers, scalars
 from lowerline.lowering.builder.expr import as_index, find
@@ -100,6 +102,10 @@ class Reductions(Writer):
             if combiner == "add" and term.op == "mul" and term.dtype.kind == "f":
                 factors = [self.typed(factor, type) for factor in term.args]
                 results.append(self.create(vector.FMAOp, [*factors, total], [type]).results[0])
+            elif term.op.startswith("dot_"):
+                operands = [*(self.typed(word, type) for word in term.args), total]
+                signs = {"signs": StringAttr(term.op.removeprefix("dot_"))}
+                results.append(self.create(ll.DotOp, operands, [type], signs).results[0])
             else:
                 results += self._merge(combiner, term, [total], [self.typed(term, type)])
         return results

@@ -197,14 +197,18 @@ class Writer(Control):
 
     def at(self, x: Expr, loop: Expr, start: Dim, mask: Expr = TRUE) -> Expr:
         """`x` for one vector's worth of a loop. `mask` turns off the lanes beyond its end."""
+        return self.all_at([x], loop, start, mask)[0]
 
+    def all_at(self, parts: Sequence[Expr], loop: Expr, start: Dim, mask: Expr) -> list[Expr]:
         def guard(part: Expr) -> Expr:
             if part.op != "load" or self.lane not in part.leaves:
                 return part
             return scalars.load(part.payload, part.args[1:], mask & part.args[0])
 
-        x = scalars.substitute(x, {loop: start + self.lane})
-        return x if mask is TRUE else scalars.transform(x, guard, lambda part: part.loads)
+        parts, done = scalars.substitute_all(parts, {loop: start + self.lane}), {}
+        if mask is TRUE:
+            return parts
+        return [scalars.transform(x, guard, lambda part: part.loads, done) for x in parts]
 
     def vectors(
         self,

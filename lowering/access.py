@@ -1,0 +1,34 @@
+"""How the loads of a formula move with its loops."""
+
+from collections.abc import Sequence
+
+from lowerline.lowering.builder import Expr, integers
+from lowerline.lowering.builder.expr import as_index
+
+
+def pace(load: Expr, loop: Expr) -> int:
+    """How far a step of the loop moves the load, for ordering: dynamic sizes count as large.
+
+    It is -1 if the steps are uneven.
+    """
+    step = integers.stride(integers.linearize(load.args[1:], load.payload.shape), loop)
+    return -1 if step is None else max(as_index(step).high, -as_index(step).low)
+
+
+def is_linear(load: Expr, loops: Sequence[Expr]) -> bool:
+    return all(integers.stride(i, loop) is not None for i in load.args[1:] for loop in loops)
+
+
+def is_one_to_one(load: Expr, loops: Sequence[Expr]) -> bool:
+    """Whether the loops that move the load never lead to one element twice, as windows do."""
+    if any(index.loads for index in load.args[1:]) or not is_linear(load, loops):
+        return False
+    for index in load.args[1:]:
+        moving = [loop for loop in loops if loop in index.leaves]
+        moving.sort(key=lambda loop: abs(as_index(integers.stride(index, loop)).high))
+        for inner, outer in zip(moving, moving[1:]):
+            if as_index(integers.stride(index, inner)) * inner.extent != integers.stride(
+                index, outer
+            ):
+                return False
+    return True

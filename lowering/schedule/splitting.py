@@ -1,0 +1,50 @@
+"""Splits loops whose index a kernel divides, so that quotient and remainder are loops themselves."""
+
+from dataclasses import replace
+
+from lowerline.lowering.builder import Expr, integers, scalars
+from lowerline.lowering.builder.expr import as_index, index_for, var, walk
+from lowerline.lowering.rebuild import Kernel
+
+
+def split_loops(kernel: Kernel) -> Kernel:
+    """`i // 4` and `i % 4` become `j` and `k`, for `i = 4 * j + k`. The last loop stays whole."""
+    while found := min(_divisions(kernel), key=lambda each: each[1], default=None):
+        loop, divisor, offset = found
+        outer, inner = var((loop.extent + offset + divisor - 1) // divisor), var(divisor)
+        index = index_for(outer) * divisor + inner - offset
+        exists = (index >= 0) & (index < loop.extent)
+        value, mask, *indices = scalars.substitute_all(
+            [kernel.value, kernel.mask, *kernel.indices], {loop: index}
+        )
+        loops = [x for each in kernel.loops for x in ((outer, inner) if each is loop else (each,))]
+        kernel = replace(kernel, loops=loops, indices=indices, value=value, mask=mask & exists)
+
+    def guard(part: Expr) -> Expr:
+        if part.op != "load" or all(map(_is_inside, part.args[1:], part.payload.shape)):
+            return part
+        return scalars.load(part.payload, part.args[1:], part.args[0] & kernel.mask)
+
+    if kernel.mask.op == "const":
+        return kernel
+    return replace(kernel, value=scalars.transform(kernel.value, guard, lambda part: part.loads))
+
+
+def _divisions(kernel: Kernel) -> list[tuple[Expr, int, int]]:
+    last, found = kernel.indices[-1].leaves if kernel.indices else (), []
+    for part in walk([kernel.value]):
+        if part.op == "reduce":
+            return []
+        if part.op in ("mod", "floordiv") and part.args[1].op == "const" and part.args[1].low > 1:
+            for loop in kernel.loops:
+                if (
+                    loop in part.leaves
+                    and loop not in last
+                    and (rest := part.args[0] - loop).op == "const"
+                ):
+                    found.append((loop, part.args[1].low, rest.low % part.args[1].low))
+    return found
+
+
+def _is_inside(index: Expr, size: int | Expr) -> bool:
+    return index.low >= 0 and integers.at_most(index, as_index(size), 1)
