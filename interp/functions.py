@@ -277,7 +277,7 @@ def _generic(m: Machine, op: linalg.ops.GenericOp, args: PythonValues) -> Sequen
     outputs = []
     for target, map, result in zip(args[first:], maps[first:], results):
         if op.results and _at(map, range(len(ranges))) == parallel:
-            outputs += _result(op, target, result)
+            outputs += _result(op, target, m.detached(result))
         else:
             outputs.append(target.copy() if op.results else target)
             grid.store(outputs[-1], _at(map, indices), result)

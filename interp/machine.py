@@ -59,6 +59,15 @@ class Machine(Interpreter):
             if id(array) in self.private and not _is_handed_on(value, op):
                 del self.private[id(array)]
 
+    def detached(self, result: Any) -> Any:
+        """A kernel's result, safe from later writes to a private array that it is a view of."""
+        for key, array in list(self.private.items()) if isinstance(result, np.ndarray) else ():
+            if np.may_share_memory(result, array):
+                if 4 * result.size < array.size:
+                    return result.copy()
+                del self.private[key]
+        return result
+
     def run_ssacfg_region(self, region: Region, args: PythonValues, name: str = "") -> PythonValues:
         if not region.blocks:
             return ()
@@ -134,7 +143,7 @@ class Machine(Interpreter):
 
 
 def _is_handed_on(value: SSAValue, op: Operation) -> bool:
-    if op.name in ("tensor.dim", "tensor.extract"):  # these keep no view of the array
+    if op.name in ("tensor.dim", "tensor.extract", "linalg.generic"):  # see `Machine.detached`
         return True
     if op.name not in _HAND_ON or sum(operand is value for operand in op.operands) > 1:
         return False

@@ -10,7 +10,7 @@ from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.builder import NotConstant
 from lowerline.lowering.builder.containers import Fixed, Kind, TensorKind, flatten, join, kind_of
 from lowerline.lowering.builder.control import Mismatch
-from lowerline.lowering.builder.lists import with_room
+from lowerline.lowering.builder.lists import with_rows
 from lowerline.support.dtypes import BOOL
 from lowerline.support.errors import ModelError
 
@@ -190,8 +190,10 @@ def _appended(b: Builder, buffer: Tensor, i: Expr, row: Tensor, trips: Dim | Non
     message = "an iteration gives {} to stack on {}"
     for size, before in zip(row.shape, buffer.shape[1:]):
         b.check((i == 0) | (size == before), message, row.shape, buffer.shape[1:])
-    buffer = with_room(b, buffer, i + 1 if trips is None else trips, row.shape)
-    return b.insert(buffer, b.view(row, [1, *row.shape]), [i, *[0] * row.rank])
+    row = b.view(row, [1, *row.shape])
+    if trips is not None and buffer.shape[0] == trips:
+        return b.insert(buffer, row, [i, *[0] * (row.rank - 1)])
+    return with_rows(b, buffer, row, i, 0 if trips is None else trips)
 
 
 def while_loop(b: Builder, condition: Subgraph, body: Subgraph, state: Sequence[Any]) -> list[Any]:

@@ -302,7 +302,7 @@ def _insert_slice(r: Rebuilder, op: tensor.InsertSliceOp, operands: Sequence[Any
 @_reads(memref.SubviewOp)
 def _subview(r: Rebuilder, op: memref.SubviewOp, operands: Sequence[Any]) -> Sequence[Any]:
     offsets, sizes = _window(r, op)
-    axes = [var(size) for size in sizes]
+    axes = [var(0 if whole == 0 else size) for size, whole in zip(sizes, operands[0].shape)]
     indices = [axis + offset for axis, offset in zip(axes, offsets)]
     return [r.lazy(axes, scalars.load(operands[0], indices))]
 
@@ -421,7 +421,14 @@ def _while(r: Rebuilder, op: scf.WhileOp, operands: Sequence[Any]) -> Sequence[A
     before, after = op.before_region.block, op.after_region.block
     if r.in_kernel or list(list(before.ops)[-1].operands[1:]) != list(before.args):
         raise ModelError("an scf.while must pass its arguments on unchanged, outside any kernel")
-    return r.b.loop(lambda *x: r.block(before, x)[0], lambda *x: r.block(after, x), operands)
+    shapes = [  # a size that starts static in a dynamic type is one that changes
+        tuple(None if a is None and isinstance(n, int) else n for a, n in zip(shape_of(t), x.shape))
+        if isinstance(x, Tensor)
+        else None
+        for t, x in zip(op.result_types, operands)
+    ]
+    test, step = (lambda *x: r.block(before, x)[0]), (lambda *x: r.block(after, x))
+    return r.b.loop(test, step, operands, shapes)
 
 
 @_reads(scf.ForOp)

@@ -51,8 +51,17 @@ def to_attribute(value: Any) -> Attribute:
             return element_type(value)
         case dict():
             return DictionaryAttr({key: to_attribute(item) for key, item in value.items()})
-    if len(value) > _LONG and all(type(item) is int for item in value):
-        return DenseArrayBase.from_list(i64, list(value))
+    types = set(map(type, value)) if len(value) > _LONG else set()
+    if types == {int}:
+        return DenseArrayBase(i64, BytesAttr(np.array(value, "<i8").tobytes()))
+    if types == {float}:
+        with np.errstate(over="ignore"):
+            singles = np.array(value, "<f4")
+        if np.array_equal(singles, value, equal_nan=True):
+            return DenseArrayBase(f32, BytesAttr(singles.tobytes()))
+    if types == {str}:  # a tree ensemble names a few modes very many times
+        texts = {text: StringAttr(text) for text in set(value)}
+        return ArrayAttr([texts[text] for text in value])
     return ArrayAttr([to_attribute(item) for item in value])
 
 

@@ -297,7 +297,7 @@ class Core(Emitter):
     def insert(self, target: Tensor, piece: Tensor, offsets: Sequence[Dim]) -> Tensor:
         """`Builder.update`, where the piece is known to fit."""
         offsets, sizes = [as_dim(offset) for offset in offsets], piece.shape
-        if any(size == 0 for size in sizes):
+        if any(size == 0 for size in (*sizes, *target.shape)):
             return target
         dynamic = [self.dynamic_sizes(offsets), self.dynamic_sizes(sizes)]
         operands = [self.shaped(piece, sizes), target.value, *dynamic[0], *dynamic[1]]

@@ -37,15 +37,23 @@ def table_width(shapes: Shapes) -> int:
     return SIZES + max(map(len, shapes), default=0)
 
 
-def with_room(b: Builder, buffer: Tensor, needed: Dim, sizes: Sequence[Dim]) -> Tensor:
-    """The buffer with at least `needed` rows of these sizes. Doubling keeps appending linear."""
-    capacity = buffer.shape[0]
+def with_rows(b: Builder, buffer: Tensor, rows: Tensor, at: Dim, least: Dim = 0) -> Tensor:
+    """The buffer with `rows` written from row `at` on. One that is too short is first made twice
+    as long, which keeps appending linear, or `least` rows long if that is more.
+
+    Each arm writes, so that rows read from this buffer are made before it and it stays in place.
+    """
+    capacity, end = buffer.shape[0], at + rows.shape[0]
+
+    def written(target: Tensor) -> list[Tensor]:
+        return [b.insert(target, rows, [at, *[0] * (rows.rank - 1)])]
 
     def grown() -> list[Tensor]:
-        larger = b.empty([b.size(b.maximum(2 * capacity, needed)), *sizes], buffer.dtype)
-        return [b.insert(larger, buffer, [0] * buffer.rank)]
+        length = b.size(b.maximum(b.maximum(2 * capacity, least), end))
+        larger = b.empty([length, *rows.shape[1:]], buffer.dtype)
+        return written(b.insert(larger, buffer, [0] * buffer.rank))
 
-    return b.cond(needed > capacity, grown, lambda: [buffer])[0]
+    return b.cond(end > capacity, grown, lambda: written(buffer))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,9 +182,9 @@ class TensorList:
             return TensorList(b, self.dtype, [*self.items[:at], x, *self.items[at:]])
         shapes = merged([*self.shapes, self._checked(x).shape])
         count, width = self.length + 1, table_width(shapes)
-        table = with_room(b, self.table(width), count, [width])
+        table = self.table(width)
         if at != self.length:
-            table = b.insert(table, b.slice(table, 0, at, self.length - at), [at + 1, 0])
+            table = with_rows(b, table, b.slice(table, 0, at, self.length - at), at + 1)
         return self._written(x, table, at, self.packed.used, count, shapes)
 
     def replaced(self, position: Dim, x: Tensor) -> TensorList:
@@ -265,8 +273,8 @@ class TensorList:
     ) -> TensorList:
         b, old = self.b, self.packed
         used = b.resolve(b.maximum(old.used, offset + x.size))
-        data = b.insert(with_room(b, old.data, used, []), b.view(x, [x.size]), [offset])
-        table = b.insert(table, b.constant([_entry(offset, x, table_width(shapes))], I64), [at, 0])
+        data = with_rows(b, old.data, b.view(x, [x.size]), offset)
+        table = with_rows(b, table, b.constant([_entry(offset, x, table_width(shapes))], I64), at)
         return TensorList(b, self.dtype, Packed(data, table, count, used), shapes)
 
     def _common_shape(self, axis: int | None) -> list[Dim]:

@@ -25,3 +25,19 @@ def test_items_are_set_in_any_order_and_reuse_their_room(backend, private_rules)
     model = lowerline.InferenceSession(parse(graph), backend=backend)
     results = model.run(None, {"x": x, "places": [3, 0, -1, 0], "count": 4})
     assert_close(results, [np.stack([x[3], zeros, zeros, x[2]]), np.array(False), np.array(6)], 0)
+
+
+def swap_ends(b, x, last):
+    items = TensorList.unstack(b, x).inserted(b.full(x.shape[1:], 0.0))
+    first, final = items.at(0), items.at(last.item())
+    return items.replaced(0, final).replaced(last.item(), first).stacked(), first
+
+
+def test_an_item_that_was_read_outlives_its_place(backend, private_rules):
+    lowerline.register_op("SwapEnds", "test.lists")(swap_ends)
+    graph = """g (float[?, ?] x, int64 last) => (float[] y, float[] first) {
+      y, first = test.lists.SwapEnds(x, last)
+    }"""
+    x, model = normal(2, 3), lowerline.InferenceSession(parse(graph), backend=backend)
+    swapped = np.stack([x[1], x[0], np.zeros(3, np.float32)])
+    assert_close(model.run(None, {"x": x, "last": 1}), [swapped, x[0]], 0)
