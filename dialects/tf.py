@@ -332,8 +332,7 @@ class ClipByValueOp(Op):
 class CombinedNonMaxSuppressionOp(Op):
     name = "tf.CombinedNonMaxSuppression"
     INPUTS: ClassVar = (
-        "boxes scores max_output_size_per_class "
-        "max_total_size iou_threshold score_threshold "
+        "boxes scores max_output_size_per_class max_total_size iou_threshold score_threshold "
     )
     OUTPUTS: ClassVar = "nmsed_boxes nmsed_scores nmsed_classes valid_detections"
     attr_clip_boxes = source.attribute("clip_boxes", source.INT)
@@ -777,8 +776,7 @@ class FusedBatchNormV3Op(Op):
     name = "tf.FusedBatchNormV3"
     INPUTS: ClassVar = "x scale offset mean variance"
     OUTPUTS: ClassVar = (
-        "y batch_mean batch_variance "
-        "reserve_space_1 reserve_space_2 reserve_space_3 "
+        "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3 "
     )
     attr_data_format = source.attribute("data_format", source.STRING)
     attr_epsilon = source.attribute("epsilon", source.FLOAT)

@@ -150,7 +150,7 @@ def _saved_model(path: Path) -> ModuleOp:
                 _signature(Scope(library, graph, library.nodes, variable), name, proto)
             )
     if not functions:
-        hint = "the SavedModel has no signatures; save it with tf.saved_model.save(..., signatures=...)"
+        hint = "the SavedModel has no signatures; give tf.saved_model.save some"
         raise ModelError("; ".join(problems) or hint)
     metadata = {"producer_name": f"TensorFlow {meta.meta_info_def.tensorflow_version}".strip()}
     return ModuleOp(functions, {signature.METADATA: to_attribute(metadata)})

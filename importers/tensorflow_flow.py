@@ -94,7 +94,7 @@ class _Raiser:
                 node.context = frozenset()
 
     def note_merge(self, node: Node) -> bool:
-        """Whether it fits a pattern. Its inputs are put in order: the initial or false one first."""
+        """Whether it fits a pattern. Its initial or false input is put first."""
         for inputs in (node.inputs, node.inputs[::-1]):
             if [self.source(x).op for x in inputs] == ["Enter", "NextIteration"]:
                 node.inputs = inputs

@@ -132,7 +132,7 @@ class Scope:
         return [x for name in effects for x in (self._holder(name) or self).proofs[name]]
 
     def _tied(self, name: str, tensors: list[str], proofs: list[str]) -> list[str]:
-        """The IR has no control inputs: the tensors pass through an op that takes the proofs too."""
+        """In place of control inputs, the tensors pass through an op that takes the proofs too."""
         if not proofs or not tensors:
             return tensors
         tied = [f"{self.prefix}{name}/after:{port}" for port in range(len(tensors) + len(proofs))]

@@ -72,7 +72,7 @@ def origin(nodes: Mapping[str, Node], tensor: str) -> str:
 
 
 def in_order(names: Iterable[str], needs: Callable[[str], Iterable[str]]) -> Iterator[str]:
-    """The names and all that they need, each after what it needs. Graphs are too deep to recurse."""
+    """The names and all that they need, each after its needs. Graphs are too deep to recurse."""
     done: set[str] = set()
     for first in names:
         path = {} if first in done else {first: iter(needs(first))}

@@ -1,6 +1,6 @@
-"""The layouts of TensorFlow's files and the signatures of its ops, in zlib and base64.
+"""TensorFlow's file layouts and op signatures, in zlib and base64.
 
-Generated from TensorFlow (Apache-2.0) by `python -m lowerline.tools.generate_tf schemas`.
+From TensorFlow (Apache-2.0), by `python -m lowerline.tools.generate_tf schemas`.
 """
 
 MESSAGES = """

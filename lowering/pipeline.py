@@ -16,6 +16,7 @@ from lowerline.lowering.passes.convert import LOWERED, ConvertToLinalg
 from lowerline.lowering.passes.fuse import Fuse
 from lowerline.lowering.passes.infer_types import InferTypes
 from lowerline.lowering.passes.layouts import AssignLayouts
+from lowerline.lowering.passes.legalize import LegalizeToOnnx
 from lowerline.lowering.passes.loops import Fold, LinalgToLoops
 from lowerline.lowering.passes.pack import PackOperands
 from lowerline.lowering.passes.schedule import Schedule
@@ -25,6 +26,7 @@ from lowerline.support.progress import Progress
 
 STAGES = ("onnx", "linalg", "loops", "vector")
 PASSES: list[type[ModulePass]] = [
+    LegalizeToOnnx,
     InferTypes,
     ConvertToLinalg,
     Fold,
@@ -59,7 +61,7 @@ def passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
     if STAGES.index(to) < STAGES.index(start):
         raise InputError(f"the IR is at the {start} stage already, which comes after {to}")
     if to == "onnx":
-        return [InferTypes()]
+        return [LegalizeToOnnx(), InferTypes()]
     steps: list[ModulePass] = [ConvertToLinalg()] if start == "onnx" else []
     if start in ("onnx", "linalg"):
         if optimize and to == "vector":

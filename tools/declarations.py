@@ -1,6 +1,7 @@
 """Writes the source of a dialect from op signatures, for the generators of each format."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -24,7 +25,7 @@ def _text(name: str, words: Sequence[str]) -> str:
     line = f'    {name}: ClassVar = "{" ".join(words)}"'
     if len(line) <= _WIDTH:
         return line
-    rows = [" ".join(words[i : i + 3]) for i in range(0, len(words), 3)]
+    rows = textwrap.wrap(" ".join(words), _WIDTH - len('        " "'))
     return f"    {name}: ClassVar = (\n" + "".join(f'        "{row} "\n' for row in rows) + "    )"
 
 

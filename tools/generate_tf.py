@@ -83,8 +83,8 @@ def schemas() -> str:
         for attribute in op.attr:
             attribute.ClearField("allowed_values")
     return (
-        '"""The layouts of TensorFlow\'s files and the signatures of its ops, in zlib and base64.\n\n'
-        "Generated from TensorFlow (Apache-2.0) by `python -m lowerline.tools.generate_tf schemas`.\n"
+        '"""TensorFlow\'s file layouts and op signatures, in zlib and base64.\n\n'
+        "From TensorFlow (Apache-2.0), by `python -m lowerline.tools.generate_tf schemas`.\n"
         '"""\n\n'
         + _packed("MESSAGES", "A FileDescriptorSet.", files)
         + _packed("OPS", "An OpList.", ops)

@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, UnrealizedConversionCastOp
 from xdsl.ir import Operation, Region
 from xdsl.passes import ModulePass
 
@@ -20,6 +20,7 @@ from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
 from lowerline.support.locations import describe, origin
 from lowerline.support.ports import Port
+from lowerline.support.types import dtype_of
 from lowerline.support.xdsl_fixes import hint
 
 LOWERED = "ll.lowered"
@@ -49,6 +50,12 @@ def check_supported(function: func.FuncOp, opsets: dict[str, int]) -> None:
             f"{len(missing)} unsupported op{'s' if len(missing) > 1 else ''}: {listed}\n"
             "  note: add ops with lowerline.register_op; see docs/extending.md"
         )
+
+
+def is_mixed(function: func.FuncOp) -> bool:
+    """Whether ops of later stages stand beside the source ops, as after legalization."""
+    plain = SourceOp | ll.ConstantOp | ll.NoneOp | func.ReturnOp
+    return not all(isinstance(op, plain) for op in function.body.block.ops)
 
 
 @dataclass(frozen=True)
@@ -158,6 +165,9 @@ class Converter(Rebuilder):
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
         if isinstance(op, ll.NoneOp):
             return [None]
+        if isinstance(op, UnrealizedConversionCastOp):  # between an exact and a storage type
+            (x,), dtype = operands, dtype_of(op.results[0].type)
+            return [Tensor(self.b, dtype, x.shape, lambda: x.value, x.scope)]
         if not isinstance(op, SourceOp):
             return super().op(op, operands)
         opset = self.opsets.get(op.domain, registry.NEWEST)

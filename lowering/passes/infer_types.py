@@ -16,7 +16,7 @@ from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.lowering.builder import Tensor
 from lowerline.lowering.builder.builder import ValueNeeded
-from lowerline.lowering.passes.convert import LOWERED, Converter, check_supported
+from lowerline.lowering.passes.convert import LOWERED, Converter, check_supported, is_mixed
 from lowerline.lowering.select import prune
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
@@ -76,6 +76,8 @@ class InferTypes(ModulePass):
 
     %s = onnx.Shape(%x) : (tensor<2x3xf32>) -> !ll.unknown
       ->   %s = ll.constant tensor<2xi64> = [2, 3]
+
+    Where ops of later stages stand beside them, `legalize-to-onnx` does the typing.
     """
 
     name = "infer-types"
@@ -83,6 +85,6 @@ class InferTypes(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         opsets = signature.opsets_of(op)
         for function in signature.public_functions(op):
-            if LOWERED not in function.attributes:
+            if LOWERED not in function.attributes and not is_mixed(function):
                 check_supported(function, opsets)
                 _Typer(function, opsets).run()

@@ -1,0 +1,73 @@
+"""Runs a graph in TensorFlow and in lowerline, for the tests that compare the two."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lowerline
+from lowerline.lowering import select
+
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+tf = pytest.importorskip("tensorflow")
+
+
+class Model:
+    """The GraphDef of `function(*placeholders)`, and what TensorFlow makes of `feeds`."""
+
+    def __init__(self, function, feeds, dynamic):
+        self.feeds = {f"x{i}": np.asarray(x) for i, x in enumerate(feeds)}
+        with tf.Graph().as_default() as self.graph:
+            inputs = [
+                tf.compat.v1.placeholder(x.dtype, [None] * x.ndim if dynamic else x.shape, name)
+                for name, x in self.feeds.items()
+            ]
+            self.outputs = [y.name for y in tf.nest.flatten(function(*inputs))]
+
+    def expected(self):
+        config = tf.compat.v1.ConfigProto(
+            intra_op_parallelism_threads=1, inter_op_parallelism_threads=1
+        )
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        with tf.compat.v1.Session(graph=self.graph, config=config) as session:
+            feeds = {f"{name}:0": x for name, x in self.feeds.items()}
+            return [np.asarray(y) for y in session.run(self.outputs, feeds)]
+
+    def actual(self, backend):
+        """For the backend in the middle, the model is legalized, printed and parsed first."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.pb")
+            path.write_bytes(self.graph.as_graph_def().SerializeToString())
+            if backend == "interp-loops":
+                module = lowerline.import_model(path)
+                select.select_outputs(select.select_function(module, None), self.outputs)
+                path = path.with_suffix(".mlir")
+                path.write_text(str(lowerline.lower(module, to="onnx")))
+            session = lowerline.InferenceSession(path, backend, threads=1, outputs=self.outputs)
+        return session.run(None, {x.name: self.feeds[x.name] for x in session.get_inputs()})
+
+
+def check(backend, function, *feeds, tolerance=1e-5):
+    """Sizes are static on the first backend, and dynamic on the others."""
+    model = Model(function, feeds, dynamic=backend != "interp")
+    for actual, expected in zip(model.actual(backend), model.expected(), strict=True):
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(actual, expected)
+            continue
+        bound = tolerance if expected.dtype.itemsize > 2 else 1e-2
+        actual, expected = actual.astype(float), expected.astype(float)
+        scale = min(np.abs(expected[np.isfinite(expected)]).max(initial=0), 10)
+        np.testing.assert_allclose(actual, expected, rtol=bound, atol=bound * scale / 10)
+    return model
+
+
+def check_refused(backend, message, function, *feeds):
+    model = Model(function, feeds, dynamic=True)
+    with pytest.raises(tf.errors.OpError):
+        model.expected()
+    with pytest.raises(lowerline.Error, match=message):
+        model.actual(backend)

@@ -1,0 +1,245 @@
+"""Control flow, lists, functions and SavedModels, against TensorFlow."""
+
+import numpy as np
+import pytest
+from models import assert_close, normal
+from peers.tensorflow_graphs import Model, check, check_refused, tf
+
+import lowerline
+from lowerline.lowering import registry
+
+v1, raw = tf.compat.v1, tf.raw_ops
+X = normal(4, 3)
+
+
+@pytest.fixture(params=["functions", "switches"])
+def form(request):
+    if request.param == "switches":
+        v1.disable_control_flow_v2()
+    yield request.param
+    v1.enable_control_flow_v2()
+
+
+def count(n):
+    return np.array(n, np.int32)
+
+
+def growing_loop(x, n):
+    def body(i, total, rows):
+        return i + 1, total * 0.5 + x, tf.concat([rows, total[:1]], 0)
+
+    shapes = [tf.TensorShape([]), tf.TensorShape([None, None]), tf.TensorShape([None, None])]
+    return tf.while_loop(lambda i, *_: i < n, body, [0, x, x[:0]], shapes)
+
+
+def nested_branches(x, n):
+    def inner():
+        return tf.cond(n > 2, lambda: (x[:1], n * 2), lambda: (-x, tf.constant(7)))
+
+    first, second = tf.cond(n > 0, inner, lambda: (x + 1, n))
+    return tf.cond(n > 0, lambda: first * 2, lambda: first), second
+
+
+def branch_in_loops(x, n):
+    def inner(i, y):
+        step = tf.cond(i % 2 > 0, lambda: tf.tanh(y), lambda: y + x)
+        return i + 1, step
+
+    def outer(k, y):
+        return k + 1, tf.while_loop(lambda i, _: i <= k, inner, [0, y])[1]
+
+    return tf.while_loop(lambda k, _: k < n, outer, [0, x])[1]
+
+
+def loop_in_branch(x, n):
+    def loop():
+        return tf.while_loop(lambda y: tf.reduce_max(y) < 50, lambda y: [y * 2], [abs(x)])[0]
+
+    return tf.cond(n > 0, loop, lambda: x)
+
+
+def scan(x, n):
+    return tf.scan(lambda total, row: tf.tanh(total + row), x[: n + 1]), tf.map_fn(tf.reduce_sum, x)
+
+
+def growing_array(x, n):
+    def body(i, items):
+        return i + 1, items.write(i, x[: i + 1])
+
+    empty = tf.TensorArray(
+        tf.float32, 0, dynamic_size=True, infer_shape=False, clear_after_read=False
+    )
+    items = tf.while_loop(lambda i, _: i <= n, body, [0, empty])[1]
+    return items.concat(), items.size(), items.read(n)
+
+
+@pytest.mark.parametrize("n", [0, 3])
+@pytest.mark.parametrize(
+    "function",
+    [growing_loop, nested_branches, branch_in_loops, loop_in_branch, scan, growing_array],
+)
+def test_control_flow(backend, form, function, n):
+    model = check(backend, function, X, count(n))
+    assert any(op.type == "Merge" for op in model.graph.get_operations()) == (form == "switches")
+
+
+@pytest.mark.parametrize("n", [-1, 0, 1])
+def test_case(backend, n):
+    check(
+        backend,
+        lambda x, n: tf.switch_case(n, [lambda: x[:1], lambda: -x, lambda: x * x]),
+        X,
+        count(n),
+    )
+
+
+def test_the_branch_that_is_not_taken_cannot_fail(backend, form):
+    check(backend, lambda x, n: tf.cond(n < 4, lambda: x[n], lambda: x[0]), X, count(9))
+
+
+def guarded(x, n):
+    with tf.control_dependencies([tf.debugging.assert_less(n, 3, message="too many")]):
+        return v1.Print(x, [n], first_n=0) * 2
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_assertions_run(backend, form, wrap):
+    check(backend, wrap(guarded), X, count(2))
+    check_refused(backend, "assertion failed: too many", wrap(guarded), X, count(3))
+
+
+def test_nested_calls(backend):
+    top = tf.function(lambda x: tuple(tf.math.top_k(x, 2))[::-1])
+    halves = tf.function(lambda x: [top(part) for part in tf.split(x, 2)][::-1])
+    check(backend, lambda x: [halves(x), halves(-x)], X)
+
+
+def test_lists(backend):
+    def lists(x, order):
+        typed = {"element_dtype": tf.float32, "element_shape": [3]}
+        items = raw.TensorListFromTensor(tensor=x, element_shape=[3])
+        shorter, last = raw.TensorListPopBack(input_handle=items, **typed)
+        pushed = raw.EmptyTensorList(max_num_elements=-1, **typed)
+        sparse = raw.TensorListScatterV2(
+            tensor=x[:2], indices=order, element_shape=[3], num_elements=5
+        )
+        made = [
+            shorter,
+            sparse,
+            raw.TensorListPushBack(input_handle=pushed, tensor=last),
+            raw.TensorListResize(input_handle=items, size=6),
+            raw.TensorListScatter(tensor=x[:2], indices=order, element_shape=[3]),
+            raw.TensorListScatterIntoExistingList(input_handle=items, tensor=x[2:], indices=order),
+            raw.TensorListReserve(num_elements=2, **typed),
+        ]
+        pieces = raw.TensorListSplit(
+            tensor=x, element_shape=[-1, 3], lengths=tf.constant([1, 3], tf.int64)
+        )
+        return [
+            [raw.TensorListStack(input_handle=handle, **typed) for handle in made],
+            raw.TensorListGetItem(input_handle=sparse, index=1, **typed),
+            raw.TensorListGather(input_handle=items, indices=order, **typed),
+            raw.TensorListLength(input_handle=shorter),
+            raw.TensorListConcatV2(
+                input_handle=pieces,
+                element_shape=[-1, 3],
+                leading_dims=tf.zeros(0, tf.int64),
+                element_dtype=tf.float32,
+            ),
+        ]
+
+    check(backend, lists, X, count([3, 0]))
+
+
+def test_an_op_that_is_added_gets_its_attributes_and_outputs():
+    model = Model(tf.function(lambda x: raw.Qr(input=x)[1]), [X], dynamic=False)
+    with pytest.raises(lowerline.UnsupportedOpError, match="tf.Qr"):
+        model.actual("interp")
+
+    @lowerline.register_op("Qr", "tf")
+    def swap(b, x, *, full_matrices):
+        return x, b.Neg(x)
+
+    try:
+        np.testing.assert_array_equal(model.actual("interp"), [-X])
+    finally:
+        del registry._rules["tf", "Qr"]
+
+
+class Tables(tf.Module):
+    def __init__(self):
+        self.first, self.second = (
+            tf.Variable(X, name="same"),
+            tf.Variable(-2 * X.astype(np.float16), name="same"),
+        )
+        self.words, self.calls = tf.Variable(["a", "", "çé"]), tf.Variable(0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)])
+    def rows(self, ids):
+        total = tf.zeros([3])
+        for i in ids:
+            total += tf.gather(self.first, i) + tf.cast(self.second[i], tf.float32)
+        return {
+            "total": total,
+            "cells": self.first.gather_nd(ids[:, None]),
+            "shape": raw.VariableShape(input=self.first.handle),
+        }
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.int32)])
+    def word(self, i):
+        return {"word": self.words[i]}
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.int32)])
+    def counted(self, step):
+        self.calls.assign_add(step)
+        return {"calls": self.calls.read_value()}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    tables, path = Tables(), tmp_path_factory.mktemp("saved")
+    signatures = {"serving_default": tables.rows, "word": tables.word, "counted": tables.counted}
+    tf.saved_model.save(tables, str(path), signatures)
+    return tables, path
+
+
+def test_saved_model(backend, saved):
+    tables, path = saved
+    ids = count([3, 0, 3])
+    expected = [y.numpy() for _, y in sorted(tables.rows(ids).items())]
+    assert_close(lowerline.InferenceSession(path, backend).run(None, {"ids": ids}), expected)
+    session = lowerline.InferenceSession(path / "saved_model.pb", backend, signature="word")
+    assert session.run(["word"], {"i": count(2)})[0].item() == "çé"
+
+
+def test_a_signature_that_writes_a_variable_is_refused(saved):
+    with pytest.raises(lowerline.UnsupportedOpError, match="AssignAddVariableOp"):
+        lowerline.InferenceSession(saved[1], "interp", signature="counted")
+
+
+@pytest.mark.parametrize("resource", [False, True])
+def test_saved_model_of_tensorflow_1(tmp_path, resource):
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [None, 4])
+        y = x @ v1.Variable(X, use_resource=resource)
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"in": x}, {"out": y})
+    session = lowerline.InferenceSession(tmp_path / "model", "interp")
+    assert_close(session.run(["out"], {"in": X.T}), [X.T @ X])
+
+
+def test_keras_recurrent_layers(backend, tmp_path):
+    keras = pytest.importorskip("keras")
+    layers = keras.layers
+    model = keras.Sequential(
+        [
+            keras.Input([None], dtype="int32", name="ids"),
+            layers.Embedding(9, 4, mask_zero=True, embeddings_initializer="he_normal"),
+            layers.Bidirectional(layers.LSTM(3, return_sequences=True)),
+            layers.GRU(2),
+        ]
+    )
+    ids = count([[3, 1, 8, 2], [5, 4, 0, 0]])
+    expected = model(ids).numpy()
+    model.export(str(tmp_path), verbose=False)
+    assert_close(lowerline.InferenceSession(tmp_path, backend).run(None, {"ids": ids}), [expected])
