@@ -1,0 +1,88 @@
+"""Activations and normalizations."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.tfl.builtin import like_onnx, like_tf, on_reals, quantized
+from lowerline.lowering.rules.tfl.fixed_point import multiplier, scaled
+from lowerline.lowering.rules.tfl.quantization import RANGES, Output, Quantized, activate
+
+_SMALLEST_NORM = 1e-6
+
+on_reals("ELU")(like_onnx("Elu"))
+on_reals("HARD_SWISH")(like_onnx("HardSwish"))
+on_reals("LOGISTIC")(like_onnx("Sigmoid"))
+on_reals("LOG_SOFTMAX")(like_onnx("LogSoftmax"))
+on_reals("TANH")(like_onnx("Tanh"))
+on_reals("LOCAL_RESPONSE_NORMALIZATION")(like_tf("LRN", radius="depth_radius"))
+
+
+def _integer_clamp(b: Builder, x: Quantized, *, activation: str, out: Output) -> Tensor:
+    factor = multiplier(b, x.scale / out.scale)
+    return replace(out, activation=activation).requantized(b.map(x.centered, x.codes), factor)
+
+
+for _name in RANGES.keys() - {"NONE"}:
+    _integer = partial(_integer_clamp, activation=_name)
+    on_reals(_name, integer=_integer)(partial(activate, activation=_name))
+
+
+def _leak(b: Builder, x: Quantized, slopes: Any, scale: Any, out: Output) -> Tensor:
+    """Negative values are multiplied by the int32 `slopes`, whose steps are of size `scale`."""
+    above, below = multiplier(b, x.scale / out.scale), multiplier(b, x.scale * scale / out.scale)
+
+    def code(v: Expr, slope: Any) -> Expr:
+        v = x.centered(v)
+        return out.code(b.select(v >= 0, scaled(v, *above), scaled(v * slope, *below)))
+
+    return b.map(code, x.codes, slopes)
+
+
+def _integer_prelu(b: Builder, x: Quantized, alpha: Quantized, *, out: Output) -> Tensor:
+    quantized(alpha)
+    return _leak(b, x, b.map(alpha.centered, alpha.codes), alpha.scale, out)
+
+
+@on_reals("PRELU", integer=_integer_prelu)
+def prelu(b: Builder, x: Tensor, alpha: Tensor) -> Tensor:
+    """Unlike in ONNX, `x` may broadcast too."""
+    return b.PRelu(b.broadcast_to(x, b.broadcast_shapes(x.shape, alpha.shape)), alpha)
+
+
+@on_reals("LEAKY_RELU", integer=lambda b, x, *, out, alpha=0.0: _leak(b, x, 1, alpha, out))
+def leaky_relu(b: Builder, x: Tensor, *, alpha: float = 0.0) -> Tensor:
+    return b.LeakyRelu(x, alpha=alpha)
+
+
+@on_reals("GELU")
+def gelu(b: Builder, x: Tensor, *, approximate: bool = False) -> Tensor:
+    return b.Gelu(x, approximate="tanh" if approximate else "none")
+
+
+@on_reals("SOFTMAX")
+def softmax(b: Builder, x: Tensor, *, beta: float = 1.0) -> Tensor:
+    return b.Softmax(x if beta == 1 else b.Mul(x, beta))
+
+
+@on_reals("L2_NORMALIZATION")
+def l2_normalization(b: Builder, x: Tensor) -> Tensor:
+    return b.Div(x, b.Max(b.ReduceL2(x, [-1]), _SMALLEST_NORM))
+
+
+@on_reals("INSTANCE_NORM")
+def instance_norm(
+    b: Builder, x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: float = 0.0
+) -> Tensor:
+    """Circle's. Images have their channels last, but sequences have them second."""
+    first = x if x.rank == 3 else b.move_axis(x, -1, 1)
+    gamma, beta = (b.broadcast_to(b.Reshape(z, [-1]), first.shape[1:2]) for z in (gamma, beta))
+    y = b.InstanceNormalization(first, gamma, beta, epsilon=epsilon)
+    return y if x.rank == 3 else b.move_axis(y, 1, -1)
+
+
+@on_reals("RMS_NORM")
+def rms_norm(b: Builder, x: Tensor, gamma: Tensor, *, epsilon: float = 0.0) -> Tensor:
+    """Circle's."""
+    return b.RMSNormalization(x, gamma, epsilon=epsilon)

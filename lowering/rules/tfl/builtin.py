@@ -1,0 +1,104 @@
+"""How the rules of the tfl dialect are declared, by the way they treat quantized tensors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.tfl.quantization import Encoding, Output, Quantized, codes, real
+from lowerline.support.errors import ModelError
+from lowerline.support.types import dtype_of
+
+Function = Callable[..., Any]
+Decorator = Callable[[Function], Function]
+_Entries = Sequence[Mapping[str, Any]]
+
+
+def builtin(*names: str, specializes: str = "") -> Decorator:
+    """A rule that gets each quantized input as a `Quantized`, and an `Output` as `out`."""
+
+    def register(function: Function) -> Function:
+        @rule(*names, domain="tfl", specializes=specializes)
+        def _(
+            b: Builder,
+            *inputs: Tensor | None,
+            input_quantization: _Entries = (),
+            output_quantization: _Entries = (),
+            fused_activation_function: str = "NONE",
+            **attributes: Any,
+        ) -> Any:
+            operands = [
+                Quantized(x, Encoding.of(entry, x.dtype)) if entry and x is not None else x
+                for x, entry in zip_longest(inputs, input_quantization[: len(inputs)])
+            ]
+            encoding = next((Encoding.of(x) for x in output_quantization[:1] if x), None)
+            out = Output(b, fused_activation_function, encoding)
+            return function(b, *operands, out=out, **attributes)
+
+        return function
+
+    return register
+
+
+def on_codes(*names: str, specializes: str = "") -> Decorator:
+    """A rule that moves or orders elements, and so need not know what they stand for."""
+
+    def register(function: Function) -> Function:
+        @builtin(*names, specializes=specializes)
+        def _(b: Builder, *inputs: Any, out: Output, **attributes: Any) -> Any:
+            return function(b, *map(codes, inputs), **attributes)
+
+        return function
+
+    return register
+
+
+def on_reals(*names: str, integer: Function | None = None, specializes: str = "") -> Decorator:
+    """A rule for plain numbers. Quantized inputs are decoded for it, and its result is encoded.
+
+    Where LiteRT computes in fixed point, `integer` takes over from quantized inputs to a quantized
+    output. It is called as a `builtin` rule is.
+    """
+
+    def register(function: Function) -> Function:
+        @builtin(*names, specializes=specializes)
+        def _(b: Builder, *inputs: Any, out: Output, **attributes: Any) -> Tensor:
+            if integer and out.given and isinstance(inputs[0], Quantized):
+                return integer(b, *inputs, out=out, **attributes)
+            return out.from_real(function(b, *(real(b, x) for x in inputs), **attributes))
+
+        return function
+
+    return register
+
+
+def tf(b: Builder, name: str, *inputs: Any, **attributes: Any) -> Any:
+    """Compose an op of the tf dialect."""
+    return b.op(name, *inputs, domain="tf", **attributes)
+
+
+def like_tf(name: str, **renamed: str) -> Function:
+    """The rule of an op that is TensorFlow's, with some attributes `renamed` from ours to theirs.
+
+    Its last output takes the type `out_type`, if the op has one.
+    """
+
+    def function(b: Builder, *inputs: Tensor, out_type: Any = None, **attributes: Any) -> Any:
+        count = len(b.node.outputs)
+        attributes = {renamed.get(key, key): value for key, value in attributes.items()}
+        results = tf(b, name, *inputs, outputs=count, **attributes)
+        *others, last = [results] if count == 1 else results
+        last = last if out_type is None else last.cast(dtype_of(out_type))
+        return [*others, last] if others else last
+
+    return function
+
+
+def like_onnx(name: str) -> Function:
+    return lambda b, *inputs, **attributes: b.op(name, *inputs, **attributes)
+
+
+def quantized(*operands: Any) -> None:
+    if not all(isinstance(x, Quantized) for x in operands):
+        raise ModelError("some of the inputs are quantized, and some are not")

@@ -1,0 +1,70 @@
+"""LiteRT's integer arithmetic: a real factor is a 31-bit mantissa and a power of two."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lowerline.lowering.builder import Builder, Dim, Expr
+from lowerline.support.dtypes import I32, I64
+from lowerline.support.errors import ModelError
+
+
+class Multiplier(NamedTuple):
+    """`mantissa * 2**(left - right - 31)`. Each field is a scalar, or a tensor by channel."""
+
+    mantissa: Any
+    left: Any
+    right: Any
+
+
+def per_channel(b: Builder, values: np.ndarray, dtype: np.dtype) -> Any:
+    """An operand for `b.map`: a number where all channels agree, and else a constant."""
+    agree = (values == values.flat[0]).all()
+    return values.astype(dtype).flat[0].item() if agree else b.constant(values, dtype)
+
+
+def multiplier(b: Builder, factor: Any) -> Multiplier:
+    factor = np.asarray(factor, np.float64)
+    if not (np.abs(factor) < 1 << 30).all():
+        raise ModelError("the scales of the inputs and the output are too far apart")
+    fraction, exponent = np.frexp(factor)
+    mantissa = np.trunc(fraction * (1 << 31) + np.copysign(0.5, fraction))
+    carry = mantissa == 1 << 31
+    mantissa, exponent = mantissa / (1 + carry), exponent + carry
+    mantissa, exponent = (np.where(exponent < -31, 0, x) for x in (mantissa, exponent))
+    fields = mantissa, np.maximum(exponent, 0), np.maximum(-exponent, 0)
+    return Multiplier(*(per_channel(b, np.asarray(field), I32) for field in fields))
+
+
+def divided(b: Builder, factor: Multiplier, count: Dim) -> Multiplier:
+    """A scalar factor over a size. The mantissa is first shifted up as far as it can go."""
+    exponent, count = factor.left - factor.right, b.maximum(count, 1)
+    shift = sum(b.cast(count >= 1 << k, I64) for k in range(1, min(32, 31 + exponent) + 1))
+    fields = (
+        (b.literal(factor.mantissa) << shift) // count,
+        b.maximum(exponent - shift, 0),
+        b.maximum(shift - exponent, 0),
+    )
+    return Multiplier(*(b.cast(field, I32) for field in fields))
+
+
+def scaled(x: Expr, mantissa: Any, left: Any, right: Any) -> Expr:
+    """An int32 or int64 times a multiplier's fields, as an int32.
+
+    An int32 is rounded twice: up after the mantissa, and away from zero after the shift. An int64
+    leaves room for only 16 bits of the mantissa, and is rounded once.
+    """
+    mantissa = Builder.cast(mantissa, I64)
+    if x.dtype == I64:
+        shift = Builder.cast(15 + right - left, I64)
+        short = Builder.minimum((mantissa + (1 << 15)) >> 16, 0x7FFF)
+        return ((x * short + (1 << (shift - 1))) >> shift).cast(I32)
+    high = (((x << left).cast(I64) * mantissa + (1 << 30)) >> 31).cast(I32)
+    mask = (1 << right) - 1
+    return (high >> right) + ((high & mask) > (mask >> 1) - (high >> 31)).cast(I32)
+
+
+def rounded(x: Expr) -> Expr:
+    """A float to the nearest integer, ties away from zero. Adding 0.5 would round some up twice."""
+    almost_half = np.nextafter(x.dtype.type(0.5), x.dtype.type(0))
+    return (x + Builder.literal(almost_half).copysign(x)).trunc()

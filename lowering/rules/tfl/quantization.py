@@ -1,0 +1,158 @@
+"""Quantized operands and results: a code `q` stands for `scale * (q - zero_point)`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.tfl.fixed_point import Multiplier, per_channel, rounded, scaled
+from lowerline.support import dtypes
+from lowerline.support.dtypes import F32, I32
+from lowerline.support.errors import ModelError
+from lowerline.support.types import dtype_of
+
+RANGES = {
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0.0, math.inf),
+    "RELU6": (0.0, 6.0),
+    "RELU_0_TO_1": (0.0, 1.0),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+}
+"""The activations that clamp."""
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The arrays have rank 0, or one element for each channel along `axis`."""
+
+    dtype: np.dtype
+    scale: np.ndarray
+    zero_point: np.ndarray
+    axis: int = 0
+
+    @staticmethod
+    def of(entry: Mapping[str, Any], dtype: np.dtype | None = None) -> "Encoding":
+        """From an entry of `input_quantization`, or of `output_quantization`, which has a type."""
+        dtype = dtype or dtype_of(entry["type"])
+        scale, zero_point = np.asarray(entry["scale"], F32), np.asarray(entry.get("zero_point", 0))
+        if not dtypes.is_integer(dtype):
+            raise ModelError(f"a quantized tensor cannot be of {dtypes.NAMES[dtype]}")
+        if not (np.isfinite(scale).all() and (scale >= 0).all() and scale.any()):
+            raise ModelError("a quantization scale must be positive")
+        return Encoding(dtype, scale, zero_point, entry.get("axis", 0))
+
+    @property
+    def zero(self) -> int:
+        """The zero point, where the op allows only one."""
+        if self.zero_point.size != 1:
+            raise ModelError("the op cannot take a zero point for each channel")
+        return self.zero_point.item()
+
+    def operands(self, b: Builder, x: Tensor) -> list[Any]:
+        """The scale and the zero point, to broadcast with `x` in `b.map`."""
+        if (count := max(self.scale.size, self.zero_point.size)) == 1:
+            return [self.scale.item(), self.zero]
+        axis = x.axis(self.axis) if x.rank > 1 else 0  # a bias may name its weights' axis
+        b.same(x.shape[axis], count, "{} scales do not fit axis {} of {}", count, axis, x.shape)
+        shape = [-1] + [1] * (x.rank - 1 - axis)
+        pairs = (self.scale, F32), (self.zero_point, I32)
+        return [per_channel(b, values.reshape(shape), dtype) for values, dtype in pairs]
+
+    def same_as(self, other: "Encoding") -> bool:
+        pairs = (self.scale, other.scale), (self.zero_point, other.zero_point)
+        return self.dtype == other.dtype and all(np.array_equal(*pair) for pair in pairs)
+
+
+@dataclass(frozen=True)
+class Quantized:
+    codes: Tensor
+    encoding: Encoding
+
+    @property
+    def scale(self) -> np.ndarray:
+        return self.encoding.scale
+
+    def centered(self, code: Expr) -> Expr:
+        """A code less the zero point, as an int32."""
+        return code.cast(I32) - self.encoding.zero
+
+
+Operand = Tensor | Quantized
+
+
+def codes(x: Any) -> Any:
+    """The tensor as it is stored."""
+    return x.codes if isinstance(x, Quantized) else x
+
+
+def with_codes(x: Operand, moved: Tensor) -> Operand:
+    """`x` after its elements were rearranged."""
+    return replace(x, codes=moved) if isinstance(x, Quantized) else moved
+
+
+def real(b: Builder, x: Any) -> Any:
+    """The numbers that a tensor stands for."""
+    if not isinstance(x, Quantized):
+        return x
+    encoding = x.encoding.operands(b, x.codes)
+    return b.map(lambda v, scale, zero: (v.cast(I32) - zero).cast(F32) * scale, x.codes, *encoding)
+
+
+def activate(b: Builder, x: Tensor, activation: str) -> Tensor:
+    if activation == "TANH":
+        return b.Tanh(x)
+    if activation not in RANGES:
+        raise ModelError(f"the activation {activation} is not supported")
+    if activation in ("NONE", "RELU"):
+        return x if activation == "NONE" else b.Relu(x)
+    return b.Clip(x, *(b.constant(bound, x.dtype) for bound in RANGES[activation]))
+
+
+@dataclass(frozen=True)
+class Output:
+    """What becomes of an op's result: the fused activation, and then the encoding, if any."""
+
+    b: Builder
+    activation: str
+    given: Encoding | None
+
+    @property
+    def encoding(self) -> Encoding:
+        if self.given is None:
+            raise ModelError("the inputs are quantized, but the output is not")
+        return self.given
+
+    @property
+    def scale(self) -> np.ndarray:
+        return self.encoding.scale
+
+    def from_real(self, y: Tensor) -> Tensor:
+        b, y = self.b, activate(self.b, y, self.activation)
+        if (encoding := self.given) is None:
+            return y
+
+        def code(v: Expr, scale: Any, zero: Any) -> Expr:
+            steps = rounded(b.select(v.isnan(), 0, v).cast(F32) / scale) + b.cast(zero, F32)
+            return b.clamp(steps, *dtypes.integer_range(encoding.dtype)).cast(encoding.dtype)
+
+        return b.map(code, y, *encoding.operands(b, y))
+
+    def clamped(self, code: Expr) -> Expr:
+        """An int32 within the codes that the activation allows, in the output's type."""
+        if self.activation not in RANGES:
+            raise ModelError(f"a quantized op cannot have the activation {self.activation}")
+        steps = np.array(RANGES[self.activation], F32) / self.scale.item()
+        bounds = np.trunc(steps.astype(float) + np.copysign(0.5, steps)) + self.encoding.zero
+        low, high = np.clip(bounds, *dtypes.integer_range(self.encoding.dtype))
+        return self.b.clamp(code, int(low), int(high)).cast(self.encoding.dtype)
+
+    def code(self, steps: Expr) -> Expr:
+        """The code that lies an int32 number of steps from zero."""
+        return self.clamped(steps + self.encoding.zero)
+
+    def requantized(self, x: Tensor, factor: Multiplier) -> Tensor:
+        """From wide integers that `factor` turns into steps."""
+        return self.b.map(lambda v, *fields: self.code(scaled(v, *fields)), x, *factor)

@@ -1,0 +1,193 @@
+"""Recurrent ops, with float or dynamic-range weights. A state is read, but never written back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.flow import Step, iterate
+from lowerline.lowering.rules.tfl.builtin import builtin
+from lowerline.lowering.rules.tfl.matmul import project
+from lowerline.lowering.rules.tfl.quantization import Operand, Output, activate, codes, real
+from lowerline.support.errors import ModelError
+
+_NORM_EPSILON = 1e-8
+_LSTM_WEIGHTS = 17  # inputs of one direction, without its states and normalization
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """The options that all directions and steps of one op share."""
+
+    b: Builder
+    activation: str
+    asymmetric_quantize_inputs: bool = False
+    time_major: bool = False
+    cell_clip: float = 0.0
+    proj_clip: float = 0.0
+    diagonal_recurrent_tensors: bool = False
+    kernel_type: str = "FULL"
+
+    def project(self, x: Operand, w: Operand, bias: Operand | None = None) -> Tensor:
+        if not isinstance(x, Tensor):
+            raise ModelError("recurrent ops must have float inputs; only weights can be quantized")
+        return project(self.b, x, w, bias, asymmetric=self.asymmetric_quantize_inputs)
+
+    def drive(self, x: Any, w: Any, extra: Any = None, extra_weights: Any = None) -> Tensor:
+        """What the input, and the auxiliary one, add to a gate: for all steps in one product."""
+        y = self.project(x, w)
+        return y if extra_weights is None else y + self.project(extra, extra_weights)
+
+    def unroll(
+        self,
+        cell: Callable[..., list[Tensor]],
+        drives: Sequence[Tensor],
+        state: Sequence[Tensor],
+        backward: bool,
+    ) -> Tensor:
+        """`state = cell(*drives[t], *state)`, collecting the first state. A matrix is one step."""
+        b, first, time = self.b, drives[0], 1 - self.time_major
+        batch = first.shape[1 - time if first.rank == 3 else 0]
+        state = [b.broadcast_to(x, [batch, x.shape[-1]]) for x in state]
+        if first.rank == 2:
+            return cell(*drives, *state)[0]
+        drives, length = [b.move_axis(x, time, 0) for x in drives], first.shape[time]
+
+        def step(i: Expr, *state: Tensor) -> Step:
+            at = length - 1 - i if backward else i
+            rows = [b.compute(x.shape[1:], lambda n, k: x[at, n, k]) for x in drives]
+            return Step(new := cell(*rows, *state), new[:1])
+
+        (y,) = iterate(b, step, state, length)[1]
+        return b.move_axis(b.slice(y, 0, length - 1, length, -1) if backward else y, 0, time)
+
+    def rnn(
+        self,
+        x: Operand,
+        parameters: Sequence[Any],
+        extra: Sequence[Any] = (),
+        backward: bool = False,
+    ) -> Tensor:
+        w, recurrent, bias, state = parameters
+
+        def cell(drive: Tensor, h: Tensor) -> list[Tensor]:
+            return [activate(self.b, drive + self.project(h, recurrent, bias), self.activation)]
+
+        return self.unroll(cell, [self.drive(x, w, *extra)], [state], backward)
+
+    def lstm(
+        self,
+        x: Operand,
+        parameters: Sequence[Any],
+        extra: Sequence[Any] = (),
+        backward: bool = False,
+    ) -> Tensor:
+        """The gates are input, forget, cell and output. Without the first, it is 1 - forget."""
+        if self.kernel_type != "FULL":
+            raise ModelError(f"the kernel type {self.kernel_type} is not supported")
+        b, p = self.b, [*parameters, *[None] * 4]
+        weights, recurrent, biases, norms = p[0:4], p[4:8], p[11:15], p[19:23]
+        peepholes, (projection, projection_bias), state = (
+            [*p[8:10], None, p[10]],
+            p[15:17],
+            p[17:19],
+        )
+        gates = range(weights[0] is None, 4)
+        auxiliary, *extra_weights = extra or [None] * 5
+        drives = [self.drive(x, weights[k], auxiliary, extra_weights[k]) for k in gates]
+
+        def cell(*values: Tensor) -> list[Tensor]:
+            *rows, h, c = values
+
+            def gate(k: int, c: Tensor) -> Tensor:
+                y = rows[k - gates[0]]
+                if self.diagonal_recurrent_tensors:
+                    y += h * real(b, recurrent[k])
+                else:
+                    y += self.project(h, recurrent[k])
+                y = y if peepholes[k] is None else y + c * real(b, peepholes[k])
+                if norms[k] is not None:
+                    y = b.LayerNormalization(y, norms[k], epsilon=_NORM_EPSILON)
+                y = y if biases[k] is None else y + biases[k]
+                return activate(b, y, self.activation) if k == 2 else b.Sigmoid(y)
+
+            forget = gate(1, c)
+            admit = gate(0, c) if 0 in gates else 1 - forget
+            c = _clipped(b, forget * c + admit * gate(2, c), self.cell_clip)
+            y = gate(3, c) * activate(b, c, self.activation)
+            if projection is not None:
+                y = _clipped(b, self.project(y, projection, projection_bias), self.proj_clip)
+            return [y, c]
+
+        return self.unroll(cell, drives, state, backward)
+
+
+def _clipped(b: Builder, x: Tensor, limit: float) -> Tensor:
+    return b.Clip(x, -limit, limit) if limit > 0 else x
+
+
+@builtin("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
+def rnn(b: Builder, x: Operand, *parameters: Any, out: Output, **options: Any) -> Tensor:
+    return _Layer(b, out.activation, **options).rnn(x, parameters)
+
+
+@builtin("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+def lstm(b: Builder, x: Operand, *parameters: Any, out: Output, **options: Any) -> Tensor:
+    return _Layer(b, out.activation, **options).lstm(x, parameters)
+
+
+def _bidirectional(
+    b: Builder,
+    run: Callable[..., Tensor],
+    x: Operand,
+    parameters: Sequence[Sequence[Any]],
+    auxiliary: Sequence[Any],
+    merge: bool,
+) -> Any:
+    """An auxiliary input that has no weights is the input of the backward direction."""
+    extra, *weights = auxiliary
+    half = len(weights) // 2
+    alone = extra is not None and all(w is None for w in weights)
+    forward = run(x, parameters[0], [extra, *weights[:half]])
+    backward = run(extra if alone else x, parameters[1], [extra, *weights[half:]], backward=True)
+    return b.concat([forward, backward], -1) if merge else (forward, backward)
+
+
+@builtin("BIDIRECTIONAL_SEQUENCE_RNN")
+def bidirectional_rnn(
+    b: Builder, x: Operand, *given: Any, out: Output, merge_outputs: bool = False, **options: Any
+) -> Any:
+    p, layer = [*given, *[None] * 3], _Layer(b, out.activation, **options)
+    return _bidirectional(b, layer.rnn, x, [p[0:4], p[4:8]], p[8:11], merge_outputs)
+
+
+@builtin("BIDIRECTIONAL_SEQUENCE_LSTM")
+def bidirectional_lstm(
+    b: Builder, x: Operand, *given: Any, out: Output, merge_outputs: bool = False, **options: Any
+) -> Any:
+    layer, n = _Layer(b, out.activation, **options), _LSTM_WEIGHTS
+    rest = [*given[2 * n :], *[None] * 9]
+    parameters = [[*given[:n], *rest[0:2]], [*given[n : 2 * n], *rest[2:4]]]
+    return _bidirectional(b, layer.lstm, x, parameters, rest[4:13], merge_outputs)
+
+
+@builtin("SVDF")
+def svdf(
+    b: Builder,
+    x: Operand,
+    features: Operand,
+    times: Operand,
+    bias: Tensor | None,
+    state: Tensor,
+    *,
+    out: Output,
+    rank: int = 1,
+    **options: Any,
+) -> Tensor:
+    """Each filter weighs its last few activations, and each unit adds up `rank` filters."""
+    newest = _Layer(b, out.activation, **options).project(x, features)
+    batch, (filters, memory) = newest.shape[0], codes(times).shape
+    past = b.broadcast_to(b.Reshape(state, [-1, filters, memory]), [batch, filters, memory])
+    history = b.concat([b.slice(past, 2, 1, memory - 1), b.reshape(newest, [batch, filters, 1])], 2)
+    y = b.sum(b.Reshape(history * real(b, times), [0, filters // rank, -1]), 2)
+    return out.from_real(y if bias is None else y + bias)

@@ -1,0 +1,177 @@
+"""Convolutions, pooling and resizing. Channels come last."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.onnx.pooling import pool
+from lowerline.lowering.rules.onnx.windows import windows
+from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, on_reals, tf
+from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes
+from lowerline.lowering.rules.tfl.weighted import Product, weighted
+from lowerline.support.dtypes import F32, I32, I64, U8
+from lowerline.support.errors import ModelError
+
+_PADDINGS = {"SAME": "SAME_UPPER", "VALID": "VALID"}
+_FRACTION = 10  # bits of a position, when integers are resized
+
+
+def _geometry(axes: str, padding: str = "SAME", **options: int) -> dict[str, Any]:
+    """ONNX's attributes for the options of the spatial `axes`, which are letters."""
+    if padding not in _PADDINGS:
+        raise ModelError(f"the padding must be SAME or VALID, not {padding}")
+    strides = [options.get(f"stride_{axis}", 1) for axis in axes]
+    dilations = [options.get(f"dilation_{axis}_factor", 1) for axis in axes]
+    return {"auto_pad": _PADDINGS[padding], "strides": strides, "dilations": dilations}
+
+
+def _permuted(b: Builder, x: Tensor, order: Sequence[int]) -> Tensor:
+    if x.rank != len(order):
+        raise ModelError(f"expected a tensor of rank {len(order)}, not {x}")
+    return b.Transpose(x, perm=list(order))
+
+
+def _channels_first(b: Builder, x: Tensor, rank: int = 4) -> Tensor:
+    return _permuted(b, x, [0, rank - 1, *range(1, rank - 1)])
+
+
+def _channels_last(b: Builder, x: Tensor) -> Tensor:
+    return b.Transpose(x, perm=[0, *range(2, x.rank), 1])
+
+
+def _convolution(b: Builder, order: Sequence[int], options: dict[str, Any]) -> Product:
+    """`order` puts the axes of the weights as ONNX has them. Their depth decides the groups."""
+
+    def product(op: str, x: Tensor, w: Tensor, *zeros: Tensor) -> Tensor:
+        x, w = _channels_first(b, x, len(order)), _permuted(b, w, order)
+        group = max(1, b.value(x.shape[1] // b.maximum(w.shape[1], 1)))
+        geometry = _geometry("dhw"[2 - len(order) :], **options)
+        return _channels_last(b, b.op(op, x, w, *zeros, group=group, **geometry))
+
+    return Product(partial(product, "Conv"), partial(product, "ConvInteger"))
+
+
+_GROUPS = "the number of channels"
+
+
+@builtin("CONV_2D", specializes=_GROUPS)
+def conv_2d(
+    b: Builder, x: Operand, w: Operand, bias: Operand | None = None, *, out: Output, **options: Any
+) -> Tensor:
+    by_channel = isinstance(w, Quantized) and len(set(w.scale.flat)) > 1
+    return weighted(b, _convolution(b, [0, 3, 1, 2], options), x, w, bias, out, by_channel)
+
+
+@builtin("DEPTHWISE_CONV_2D", specializes=_GROUPS)
+def depthwise_conv_2d(
+    b: Builder, x: Operand, w: Operand, bias: Operand | None = None, *, out: Output, **options: Any
+) -> Tensor:
+    return weighted(b, _convolution(b, [3, 0, 1, 2], options), x, w, bias, out, asymmetric=True)
+
+
+@builtin("CONV_3D", specializes=_GROUPS)
+def conv_3d(
+    b: Builder, x: Operand, w: Operand, bias: Operand | None = None, *, out: Output, **options: Any
+) -> Tensor:
+    return weighted(b, _convolution(b, [4, 3, 0, 1, 2], options), x, w, bias, out)
+
+
+def _transposed_convolution(
+    op: str,
+    order: Sequence[int],
+    b: Builder,
+    shape: Tensor,
+    w: Operand,
+    x: Operand,
+    bias: Operand | None = None,
+    *,
+    out: Output,
+    padding: str = "SAME",
+    **options: int,
+) -> Tensor:
+    """`order` puts the axes of the weights as TensorFlow has them."""
+    geometry = _geometry("dhw"[2 - len(order) :], padding, **options)
+    steps = {key: [1, *geometry[key], 1] for key in ("strides", "dilations")}
+    sizes = [codes(x).shape[0], *b.dims(shape)[1:]]  # the stored batch size goes stale
+
+    def product(x: Tensor, w: Tensor) -> Tensor:
+        return tf(b, op, sizes, _permuted(b, w, order), x, padding=padding, **steps)
+
+    return weighted(b, Product(product), x, w, bias, out, asymmetric=True)
+
+
+builtin("TRANSPOSE_CONV")(partial(_transposed_convolution, "Conv2DBackpropInput", [1, 2, 0, 3]))
+builtin("CONV_3D_TRANSPOSE")(partial(_transposed_convolution, "Conv3DBackpropInputV2", range(5)))
+
+
+def _pool(
+    op: str, b: Builder, x: Tensor, *, filter_height: int, filter_width: int, **options: Any
+) -> Tensor:
+    kernel, geometry = [filter_height, filter_width], _geometry("hw", **options)
+    return _channels_last(b, b.op(op, _channels_first(b, x), kernel_shape=kernel, **geometry))
+
+
+def _integer_max_pool(b: Builder, x: Quantized, *, out: Output, **options: Any) -> Tensor:
+    return b.map(lambda v: out.clamped(v.cast(I32)), _pool("MaxPool", b, x.codes, **options))
+
+
+def _integer_average_pool(
+    b: Builder, x: Quantized, *, out: Output, filter_height: int, filter_width: int, **options: Any
+) -> Tensor:
+    source = _channels_first(b, x.codes).cast(I32)
+    axes = windows(b, source, [filter_height, filter_width], **_geometry("hw", **options))
+    counts = pool(b, "add", b.full([1, 1, *source.shape[2:]], 1, I32), axes)
+
+    def average(total: Expr, count: Expr) -> Expr:
+        return out.clamped((total + b.select(total > 0, count / 2, -count / 2)) / count)
+
+    return _channels_last(b, b.map(average, pool(b, "add", source, axes), counts))
+
+
+on_reals("MAX_POOL_2D", integer=_integer_max_pool)(partial(_pool, "MaxPool"))
+on_reals("AVERAGE_POOL_2D", integer=_integer_average_pool)(partial(_pool, "AveragePool"))
+
+
+@on_reals("L2_POOL_2D")
+def l2_pool_2d(b: Builder, x: Tensor, **options: Any) -> Tensor:
+    return b.Sqrt(_pool("AveragePool", b, b.Mul(x, x), **options))
+
+
+on_codes("RESIZE_NEAREST_NEIGHBOR")(like_tf("ResizeNearestNeighbor"))
+
+
+@on_codes("RESIZE_BILINEAR")
+def resize_bilinear(b: Builder, x: Tensor, size: Tensor, **options: bool) -> Tensor:
+    if x.dtype.kind == "i":
+        return _fixed_point_resize(b, x, size, **options)
+    y = tf(b, "ResizeBilinear", x.cast(F32), size, **options)
+    return (y + 0.5 if x.dtype == U8 else y).cast(x.dtype)
+
+
+def _fixed_point_resize(
+    b: Builder,
+    x: Tensor,
+    size: Tensor,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    one = 1 << _FRACTION
+
+    def along(x: Tensor, axis: int, count: Dim) -> Tensor:
+        old = x.shape[axis]
+        b.check((old > 0) & (count > 0), "cannot resize {} elements to {}", old, count)
+        ends = b.cast((count > 1) & bool(align_corners), I64)
+        step = (one * (old - ends) + (count - ends) // 2) // (count - ends)
+
+        def element(*i: Expr) -> Expr:
+            position = i[axis] * step + ((step - one) // 2 if half_pixel_centers else 0)
+            near = (b.clamp(position // one + k, 0, old - 1) for k in (0, 1))
+            low, high = (x[*i[:axis], k, *i[axis + 1 :]].cast(I64) for k in near)
+            return low * one + (high - low) * (position % one)
+
+        return b.compute([*x.shape[:axis], count, *x.shape[axis + 1 :]], element)
+
+    height, width = map(b.size, b.dims(size))
+    sums, half = along(along(x, 1, height), 2, width), one * one // 2
+    return b.map(lambda v: ((v + b.select(v > 0, half, -half)) / (one * one)).cast(x.dtype), sums)

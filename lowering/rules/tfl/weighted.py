@@ -1,0 +1,129 @@
+"""Sums of products with weights, in each of TFLite's three number formats.
+
+Float: both are floats. Dynamic range: the weights are integers, and each row of the float input is
+quantized when the model runs. Full integer: the sums are rescaled in fixed point.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.tfl.builtin import quantized
+from lowerline.lowering.rules.tfl.fixed_point import multiplier, per_channel, rounded
+from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes
+from lowerline.support import dtypes
+from lowerline.support.dtypes import F32, F64, I8, I32, I64, U8
+
+_FAR = 1 << 30  # more steps than any output has
+
+
+@dataclass(frozen=True)
+class Product:
+    """A bilinear op whose result has its channels last."""
+
+    wide: Callable[[Tensor, Tensor], Tensor]
+    """Of two tensors of one type."""
+    narrow: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None
+    """In int32, of two 8-bit tensors less their zero points."""
+    by_row: bool = False
+    """Whether each row of the input has its own dynamic range, and not each item of the batch."""
+    rounds_once: bool = False
+    """Whether LiteRT rescales the sums in float64, and not in fixed point."""
+
+
+def weighted(
+    b: Builder,
+    product: Product,
+    x: Operand,
+    w: Operand,
+    bias: Operand | None,
+    out: Output,
+    asymmetric: bool = False,
+) -> Tensor:
+    """`asymmetric` gives a dynamic range a zero point."""
+    if isinstance(x, Quantized):
+        quantized(w)
+        assert isinstance(w, Quantized)
+        return _integer(b, product, x, w, codes(bias), out)
+    if isinstance(w, Quantized):
+        y = _dynamic_range(b, product, x, w, asymmetric)
+    else:
+        y = product.wide(x, w.cast(x.dtype))
+    return out.from_real(_biased(b, y, codes(bias)))
+
+
+def _biased(b: Builder, y: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return y
+    b.same(bias.size, y.shape[-1], "a bias of {} does not fit {} channels", bias.shape, y.shape[-1])
+    return b.Add(y, b.reshape(bias, [bias.size]).cast(y.dtype))
+
+
+def _bytes(w: Quantized) -> Tensor:
+    return w.codes.cast(dtypes.widened(w.codes.dtype))
+
+
+def _integer(
+    b: Builder, product: Product, x: Quantized, w: Quantized, bias: Tensor | None, out: Output
+) -> Tensor:
+    weights = _bytes(w)
+    if product.narrow and x.codes.dtype.itemsize == weights.dtype.itemsize == 1:
+        zeros = (
+            b.constant(x.encoding.zero, x.codes.dtype),
+            b.constant(w.encoding.zero, weights.dtype),
+        )
+        sums = product.narrow(x.codes, weights, *zeros)
+    else:
+        short = x.codes.dtype.itemsize == 1 or (bias is not None and bias.dtype == I32)
+        sums = product.wide(
+            *(b.map(z.centered, z.codes).cast(I32 if short else I64) for z in (x, w))
+        )
+    sums = _biased(b, sums, bias)
+    if out.given is None:
+        return sums
+    step = x.scale * w.scale if weights.dtype == U8 else x.scale.item() * w.scale.astype(F64)
+    factor = np.asarray(np.asarray(step, F64) / out.scale.item())
+    if not product.rounds_once:
+        return out.requantized(sums, multiplier(b, factor))
+
+    def code(total: Expr, factor: Any) -> Expr:
+        return out.code(b.clamp(rounded(total.cast(F64) * factor), -_FAR, _FAR).cast(I32))
+
+    return b.map(code, sums, per_channel(b, factor, F64))
+
+
+def _dynamic_range(
+    b: Builder, product: Product, x: Tensor, w: Quantized, asymmetric: bool
+) -> Tensor:
+    axes = [-1] if product.by_row else range(1, x.rank)
+    steps, scale, zero = (_asymmetric if asymmetric else _symmetric)(b, x, axes)
+    # Old files keep symmetric int8 weights in tensors of uint8.
+    weights = _bytes(w).bitcast(I8) if w.codes.dtype == U8 else _bytes(w)
+    if product.by_row and product.narrow:
+        sums = product.narrow(steps.cast(I8), weights, zero.cast(I8), b.constant(0, I8)).cast(F32)
+    else:
+        sums = product.wide(steps - zero, weights.cast(F32))
+    return b.map(lambda v, s, t: v * (s * t), sums, scale, per_channel(b, w.scale, F32))
+
+
+def _symmetric(b: Builder, x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """The codes, the scales and the zero points, all as floats."""
+    largest = b.max(abs(x), axes, keepdims=True)
+    largest = b.map(lambda v: b.select(v > 0, v, 127), largest)
+    steps = b.map(lambda v, inverse: b.clamp(rounded(v * inverse), -127, 127), x, 127 / largest)
+    return steps, largest / 127, b.constant(0.0)
+
+
+def _asymmetric(b: Builder, x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tensor]:
+    def step(low: Expr, high: Expr) -> Expr:
+        return b.select(low < high, (high - low) / 255, 1)
+
+    low = b.minimum(b.min(x, axes, keepdims=True), 0).cast(F64)
+    scale = b.map(step, low, b.maximum(b.max(x, axes, keepdims=True), 0).cast(F64))
+    zero = b.map(lambda v, s: b.clamp(rounded(-128 - v / s), -128, 127).cast(F32), low, scale)
+    scale = scale.cast(F32)
+    steps = b.map(lambda v, z, r: b.clamp(rounded(z + v * r), -128, 127), x, zero, 1 / scale)
+    return steps, scale, zero

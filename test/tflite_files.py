@@ -1,0 +1,139 @@
+"""Writes small TFLite files for tests."""
+
+from dataclasses import dataclass, field, replace
+
+import flatbuffers
+import numpy as np
+from circle_schema import circle
+
+
+@dataclass(eq=False)
+class Tensor:
+    """`array` gives the type and the shape, and the contents of a constant or of a feed."""
+
+    array: np.ndarray
+    constant: bool = False
+    scale: object = None
+    zero_point: object = 0
+    axis: int = 0
+    data: bytes | None = None
+    """The buffer, if it is not just the array."""
+    fields: dict = field(default_factory=dict)
+    """What else to set in the tensor's table."""
+
+
+@dataclass
+class Op:
+    name: str
+    inputs: list
+    outputs: list
+    options: object = None
+    """A table, or the bytes of a custom op."""
+
+
+@dataclass
+class Subgraph:
+    inputs: list
+    outputs: list
+    ops: list
+
+
+def table(kind, **fields):
+    made = getattr(getattr(circle, kind), f"{kind}T")()
+    assert fields.keys() <= vars(made).keys(), f"{kind} has no such field"
+    vars(made).update(fields)
+    return made
+
+
+def options(kind, **fields):
+    return table(f"{kind}Options", **fields)
+
+
+def const(x, dtype=None, **fields):
+    """Python numbers become int32 or float32."""
+    if isinstance(x, Tensor):
+        return replace(x, constant=True)
+    if not isinstance(x, np.ndarray):
+        dtype = dtype or {"i": np.int32, "f": np.float32}.get(np.array(x).dtype.kind)
+    return Tensor(np.asarray(x, dtype), constant=True, **fields)
+
+
+def result(dtype=np.float32, shape=(), **fields):
+    return Tensor(np.zeros(shape, dtype), **fields)
+
+
+def state(*shape):
+    return result(shape=shape, fields={"isVariable": True})
+
+
+def one_op(name, inputs, outputs, table=None):
+    """The subgraph of one op. Whatever is neither a constant nor a state is an input."""
+    fed = [x for x in inputs if x and not x.constant and not x.fields.get("isVariable")]
+    return Subgraph(fed, outputs, [Op(name, inputs, outputs, table)])
+
+
+def _tensor(x, name, buffers):
+    kind = {"object": "STRING"}.get(x.array.dtype.name, x.array.dtype.name.upper())
+    made = table("Tensor", name=name, shape=list(x.array.shape), hasRank=True)
+    made.type = getattr(circle.TensorType.TensorType, kind)
+    if x.constant:
+        data = np.frombuffer(x.array.tobytes() if x.data is None else x.data, np.uint8)
+        made.buffer = len(buffers)
+        buffers.append(table("Buffer", data=data))
+    if x.scale is not None:
+        scale = np.array(x.scale, np.float32).reshape(-1)
+        zero_point = np.zeros(scale.shape, np.int64) + x.zero_point
+        made.quantization = table(
+            "QuantizationParameters", scale=scale, zeroPoint=zero_point, quantizedDimension=x.axis
+        )
+    vars(made).update(x.fields)
+    return made
+
+
+def _operator(op, indices, codes):
+    number = getattr(circle.BuiltinOperator.BuiltinOperator, op.name, None)
+    code = table("OperatorCode", customCode=op.name if number is None else None)
+    code.builtinCode = circle.BuiltinOperator.BuiltinOperator.CUSTOM if number is None else number
+    code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+    code.version = 2 if op.name == "BROADCAST_TO" else 1  # LiteRT has no first version of it
+    made = table("Operator", opcodeIndex=len(codes))
+    made.inputs, made.outputs = indices(op.inputs), indices(op.outputs)
+    codes.append(code)
+    if isinstance(op.options, bytes):
+        made.customOptions = np.frombuffer(op.options, np.uint8)
+    elif op.options:
+        kind = type(op.options).__name__[:-1]
+        union = "" if hasattr(circle.BuiltinOptions.BuiltinOptions, kind) else "2"
+        members = getattr(getattr(circle, f"BuiltinOptions{union}"), f"BuiltinOptions{union}")
+        setattr(made, f"builtinOptions{union}", op.options)
+        setattr(made, f"builtinOptions{union}Type", getattr(members, kind))
+    return made
+
+
+def _subgraph(graph, model):
+    used = [*graph.inputs, *(x for op in graph.ops for x in (*op.inputs, *op.outputs))]
+    tensors = list(dict.fromkeys(x for x in (*used, *graph.outputs) if x))
+
+    def indices(some):
+        return [tensors.index(x) if x else -1 for x in some]
+
+    return table(
+        "SubGraph",
+        tensors=[_tensor(x, f"t{i}", model.buffers) for i, x in enumerate(tensors)],
+        inputs=indices(graph.inputs),
+        outputs=indices(graph.outputs),
+        operators=[_operator(op, indices, model.operatorCodes) for op in graph.ops],
+    )
+
+
+def model(*subgraphs):
+    """Tensors are named t0, t1... in each subgraph, its inputs first."""
+    made = table("Model", version=3, operatorCodes=[], buffers=[table("Buffer")])
+    made.subgraphs = [_subgraph(graph, made) for graph in subgraphs]
+    return made
+
+
+def packed(model, identifier=b"TFL3"):
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), identifier)
+    return bytes(builder.Output())
