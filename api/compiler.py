@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from io import StringIO
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.printer import Printer
 
-from lowerline.dialects import signature
+from lowerline.dialects import ll, signature
+from lowerline.dialects.source import SourceOp
+from lowerline.executables import Executable, native_executable
+from lowerline.importers import import_model
 from lowerline.interp.functions import interpret
-from lowerline.interp.host import call_host
 from lowerline.lowering import pipeline, registry, select
 from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_supported
 from lowerline.native.llvm import translate
-from lowerline.native.program import Image, Program, build
+from lowerline.native.program import build
+from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
-from lowerline.support.ports import Port
-from lowerline.variants import Executable, Interface, Variant
+from lowerline.variants import Interface, Variant
 
 _STAGES = {"interp": "linalg", "interp-loops": "loops", "native": "vector"}
 
@@ -70,29 +74,38 @@ class Compiler:
 
     def _executable(self, module: ModuleOp) -> Executable:
         function = signature.entry_point(module)
-        registry.load_rules()  # and with them, the host functions
-        probe = function.attributes.get(PROBE)
-        outputs: list[Port] = signature.outputs_of(function)
+        outputs, probe = signature.outputs_of(function), function.attributes.get(PROBE)
+        probe = from_attribute(probe) if probe else None
+        if self.backend == "native":
+            translation = translate(module)
+            image = build(translation.text, translation.layout, translation.constants)
+            return native_executable(image, self.threads, outputs, probe)
+        if any(isinstance(op, ll.HostOp) for op in function.walk()):
+            registry.load_rules()  # and with them, the host functions
 
         def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
             return [np.array(x, order="C") for x in interpret(function, arguments, objects)]
 
-        if self.backend == "native":
-            translation = translate(module)
-            image = build(translation.text, translation.layout, translation.constants)
-            return native_executable(
-                image, self.threads, outputs, from_attribute(probe) if probe else None
-            )
-        return Executable(run, outputs, from_attribute(probe) if probe else None)
+        return Executable(run, outputs, probe)
+
+    def uses_added_rules(self) -> bool:
+        added = {(domain, name) for domain, name, _ in registry.added_rules()}
+        ops = (op for op in self.module.walk() if isinstance(op, SourceOp))
+        return any((op.domain, op.op_type) in added for op in ops)
+
+    def digest(self, hashed: Callable[..., str]) -> str:
+        """Of all that the module says, weights and names included."""
+
+        def stand_in(array: np.ndarray) -> str:
+            if array.dtype == object:
+                return repr(array.tolist())
+            return hashed(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+        with abbreviated_weights(stand_in):
+            Printer(text := StringIO(), print_debuginfo=True).print_op(self.module)
+        return hashed(text.getvalue().encode())
 
 
-def native_executable(
-    image: Image, threads: int, outputs: list[Port], probe: str | None
-) -> Executable:
-    program = Program(image, threads)
-
-    def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
-        contiguous = [np.asarray(x, order="C") for x in arguments]
-        return program(contiguous, lambda call, arrays: call_host(call, objects, arrays))
-
-    return Executable(run, outputs, probe)
+def import_quickly(model: object) -> ModuleOp:
+    with pipeline.compiling():
+        return import_model(model)

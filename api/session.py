@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lowerline import values
-from lowerline.compiler import Compiler
-from lowerline.importers import import_model, source_name
-from lowerline.lowering.select import with_shape
-from lowerline.support.errors import InputError, in_file
-from lowerline.support.ports import Port, spelled
+from lowerline.executables import Shortcut
+from lowerline.model import Model, Options
+from lowerline.support.errors import InputError, in_file, source_name
+from lowerline.support.ports import Port, spelled, with_shape
 from lowerline.variants import Variant, Variants
 
 BACKENDS = ("native", "interp", "interp-loops")
@@ -38,7 +37,7 @@ class InferenceSession:
     Args:
         model: A path in any supported format, bytes, an `onnx.ModelProto` or an xDSL `ModuleOp`.
         backend: "native", "interp" or "interp-loops".
-        threads: For the native backend; by default, the cores that this process may use.
+        threads: For the native backend; by default and at most, the cores that this process may use.
         outputs: The tensors to return, intermediate ones too; by default, the model's outputs.
         signature: Which signature or function, if the model has several.
         optimize: If false, only the passes that are needed to run.
@@ -62,11 +61,12 @@ class InferenceSession:
         if providers and _CPU not in [p if isinstance(p, str) else p[0] for p in providers]:
             raise InputError(f"the only provider is {_CPU}")
         self._source = source_name(model)
-        compiler = Compiler(import_model(model), backend, threads or available_cores(), optimize)
+        threads = min(threads or available_cores(), available_cores())
         with in_file(self._source):
-            self._interface = compiler.interface(signature, outputs)
+            loaded = Model(model, Options(backend, threads, optimize, signature, outputs))
+        self._interface, self._variants = loaded.interface, Variants(loaded)
         self._inputs, self._outputs = self._interface.inputs, self._interface.outputs
-        self._variants = Variants(compiler)
+        self._shortcut: Shortcut | None = None
 
     def get_inputs(self) -> list[Port]:
         return list(self._inputs)
@@ -88,7 +88,7 @@ class InferenceSession:
         """Replace an input's shape, rank included. None, -1 or a name makes a size dynamic."""
         with in_file(self._source):
             self._inputs = with_shape(self._inputs, name, shape)
-        self._outputs = self._interface.outputs
+        self._outputs, self._shortcut = self._interface.outputs, None
 
     def prepare(self) -> None:
         """Compile now: this finds shape errors, and the outputs' shapes become known.
@@ -112,6 +112,9 @@ class InferenceSession:
 
         With `out`, one buffer (or None) for each, the results are views of those buffers.
         """
+        if (again := self._shortcut) and out is None and not output_names:
+            if (results := again(input_feed)) is not None:
+                return results
         with in_file(self._source):
             names = [port.name for port in self._outputs]
             output_names = [spelled(name, names) for name in output_names or ()]
@@ -120,7 +123,7 @@ class InferenceSession:
                     f'there is no output "{unknown[0]}"; the outputs are: {", ".join(names)}'
                 )
             ports, feeds = checked_feeds(self._inputs, self._interface.defaults, input_feed)
-            self._outputs, results = self._variants.run(ports, feeds)
+            self._outputs, results, self._shortcut = self._variants.run(ports, feeds)
             if output_names:
                 names, results = output_names, [results[names.index(x)] for x in output_names]
             return results if out is None else _delivered(names, results, out)

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from lowerline import values
+from lowerline.executables import Executable, Shortcut, shortcut
+from lowerline.support.dtypes import NAMES
 from lowerline.support.errors import AssumptionFailed
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
@@ -35,17 +37,9 @@ class Variant:
     answers: Sequence[tuple[str, np.ndarray]] = ()
 
     def key(self) -> str:
-        answers = [(name, x.dtype.name, x.tolist()) for name, x in self.answers]
-        return repr((self.inputs, self.general, answers))
-
-
-@dataclass(frozen=True)
-class Executable:
-    run: Callable[[Sequence[np.ndarray], Objects], list[np.ndarray]]
-    """From arguments to results that the caller owns, all in their storage types."""
-    outputs: list[Port]
-    probe: str | None = None
-    """If set, the only result is the answer to this question, and the real work is still to do."""
+        answers = [(name, x.dtype.name, x.shape, x.tolist()) for name, x in self.answers]
+        inputs = [(p.name, NAMES.get(p.dtype), p.shape, p.containers) for p in self.inputs]  # pyright: ignore
+        return repr((inputs, self.general, answers))
 
 
 @dataclass
@@ -64,7 +58,9 @@ class Variants:
                 self._compiled[key] = executable
         return executable
 
-    def run(self, ports: Sequence[Port], feeds: Sequence[Any]) -> tuple[list[Port], list[Any]]:
+    def run(
+        self, ports: Sequence[Port], feeds: Sequence[Any]
+    ) -> tuple[list[Port], list[Any], Shortcut | None]:
         """The outputs and their values, for feeds that `values.checked` has passed."""
         variant = Variant([values.completed(*pair) for pair in zip(ports, feeds)])
         objects = Objects()
@@ -81,5 +77,6 @@ class Variants:
                 continue
             outputs = [values.unflatten(port, results, objects) for port in executable.outputs]
             if executable.probe is None:
-                return executable.outputs, outputs
+                again = None if variant.answers else shortcut(executable, ports, feeds)
+                return executable.outputs, outputs, again
             variant = replace(variant, answers=[*variant.answers, (executable.probe, outputs[0])])

@@ -1,15 +1,18 @@
 """Files to IR, node for node."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from xdsl.dialects.builtin import ModuleOp
-
-from lowerline.support.errors import Error, ModelError, in_file
+from lowerline.support.errors import Error, ModelError, in_file, source_name
 from lowerline.support.files import refuse_stand_in
+
+if TYPE_CHECKING:  # the compile cache imports this package, and must not wait for xDSL
+    from xdsl.dialects.builtin import ModuleOp
 
 READERS = {
     ".circle": "tflite",
@@ -28,11 +31,6 @@ _KERAS = (".h5", ".hdf5", ".keras")
 
 def _importer(name: str) -> Any:
     return import_module(f"{__name__}.{name}")
-
-
-def source_name(model: object) -> str | None:
-    """What errors call the model."""
-    return str(model) if isinstance(model, str | PathLike) else None
 
 
 def import_model(model: object) -> ModuleOp:
@@ -63,6 +61,8 @@ def _is_flatbuffer(data: bytes) -> bool:
 
 
 def _read(model: object) -> ModuleOp:
+    from xdsl.dialects.builtin import ModuleOp
+
     if isinstance(model, ModuleOp):
         return model.clone()
     if isinstance(model, str | PathLike):

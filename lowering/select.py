@@ -1,7 +1,6 @@
 """Narrows a module to what one caller wants: a function, some outputs, other input shapes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FunctionType, ModuleOp
@@ -100,12 +99,3 @@ def set_inputs(function: func.FuncOp, ports: Sequence[Port]) -> None:
             Rewriter.erase_op(defaults[port.name])
     signature.set_ports(function, signature.INPUTS, ports)
     _retype(function)
-
-
-def with_shape(ports: Sequence[Port], name: str, shape: Sequence[int | str | None]) -> list[Port]:
-    """The ports, with another shape for one. A negative size is a dynamic one."""
-    names = [port.name for port in ports]
-    if (name := spelled(name, names)) not in names:
-        raise InputError(f'there is no input "{name}"; the inputs are: {", ".join(names)}')
-    sizes = [s if s is None or isinstance(s, str) else int(s) if s >= 0 else None for s in shape]
-    return [replace(port, shape=sizes) if port.name == name else port for port in ports]

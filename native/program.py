@@ -96,30 +96,33 @@ class _Context:
 class Program:
     """Any number of threads may call it at once."""
 
-    def __init__(self, image: Image, threads: int) -> None:
+    def __init__(self, image: Image, threads: int, dtypes: Sequence[Any] | None = None) -> None:
+        """Results come in `dtypes`, by default their storage types."""
         runtime = jit.runtime()
         self._image, self._threads = image, min(threads, library.MOST_THREADS)
         self._code, self._run = runtime.link(image.code, ("main",)), runtime.run
         self._contexts: list[_Context] = []
+        names, shapes = ([result[k] for result in image.layout.results] for k in (0, 1))
         self._expected = [
-            (tuple(size or 0 for size in shape), np.dtype(name))
-            for name, shape in image.layout.results
+            (tuple(size or 0 for size in shape), np.dtype(dtype))
+            for shape, dtype in zip(shapes, dtypes or names)
         ]
         """Results are offered arrays of the shapes that they had last time."""
         runtime.start_workers(self._threads)
 
     def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
-        """Arguments must be contiguous, and of the types and static sizes that were compiled for."""
+        """Takes over the list, whose arrays must be contiguous and of the compiled types."""
         try:
             context = self._contexts.pop()
         except IndexError:
             context = _Context(self._code["main"], self._image, self._threads)
-        results = [np.empty(shape, dtype) for shape, dtype in self._expected]
-        context.call.host = host
+        count, context.call.host = len(arguments), host
+        for shape, dtype in self._expected:
+            arguments.append(np.empty(shape, dtype))
         try:
-            if status := self._run(context.address, arguments + results):
-                return self._unusual(status, context, results)
-            return results
+            if status := self._run(context.address, arguments):
+                return self._unusual(status, context, arguments[count:])
+            return arguments[count:]
         finally:
             context.call.host = None
             self._contexts.append(context)

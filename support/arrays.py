@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -17,13 +17,15 @@ from lowerline.support import dtypes
 from lowerline.support.types import dtype_of, element_type, shape_of, tensor_type
 
 _SPELLED_OUT = 32  # arrays up to this size print as numbers
-_abbreviate = ContextVar("abbreviate", default=False)
+_abbreviate: ContextVar[Callable[[np.ndarray], str] | None] = ContextVar("abbreviate", default=None)
 
 
 @contextmanager
-def abbreviated_weights() -> Generator[None]:
-    """Print large arrays as `elided`, for people to read."""
-    token = _abbreviate.set(True)
+def abbreviated_weights(
+    stand_in: Callable[[np.ndarray], str] = lambda _: "elided",
+) -> Generator[None]:
+    """Print large arrays as `elided`, for people to read, or as some other stand-in."""
+    token = _abbreviate.set(stand_in)
     try:
         yield
     finally:
@@ -65,8 +67,8 @@ def to_array(attribute: Attribute) -> np.ndarray:
 def print_array(printer: Printer, array: np.ndarray) -> None:
     """Print ` = ` and the elements, in row-major order."""
     printer.print_string(" = ")
-    if array.size > _SPELLED_OUT and _abbreviate.get():
-        printer.print_string("elided")
+    if array.size > _SPELLED_OUT and (stand_in := _abbreviate.get()):
+        printer.print_string(stand_in(array))
     elif array.dtype == dtypes.STRING:
         with printer.in_square_brackets():
             printer.print_list(array.flat, printer.print_string_literal)

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
+from os import PathLike
 
 
 class Error(Exception):
@@ -26,6 +27,11 @@ class RunError(Error):
 
 class AssumptionFailed(RunError):
     """The sizes break what the fast variant of a model assumed; the general variant copes."""
+
+
+def source_name(model: object) -> str | None:
+    """What errors call a model."""
+    return str(model) if isinstance(model, str | PathLike) else None
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """What a model takes and gives."""
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lowerline.support.dtypes import NAMES
+from lowerline.support.errors import InputError
 
 Shape = list[int | str | None]
 """A size is a number, the name of a dynamic dimension, or None for one without a name."""
@@ -42,3 +43,12 @@ def format_shape(shape: object) -> str:
     assert isinstance(shape, list | tuple)
     sizes = [str(size) if isinstance(size, int | str | np.integer) else "?" for size in shape]
     return "x".join(sizes) or "a scalar"
+
+
+def with_shape(ports: Sequence[Port], name: str, shape: Sequence[int | str | None]) -> list[Port]:
+    """The ports, with another shape for one. A negative size is a dynamic one."""
+    names = [port.name for port in ports]
+    if (name := spelled(name, names)) not in names:
+        raise InputError(f'there is no input "{name}"; the inputs are: {", ".join(names)}')
+    sizes = [s if s is None or isinstance(s, str) else int(s) if s >= 0 else None for s in shape]
+    return [replace(port, shape=sizes) if port.name == name else port for port in ports]

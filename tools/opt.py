@@ -23,6 +23,7 @@ from lowerline.session import BACKENDS, available_cores, checked_feeds
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error, InputError, ModelError, in_file
 from lowerline.support.files import refuse_stand_in, replacing
+from lowerline.support.ports import with_shape
 from lowerline.support.progress import Progress
 from lowerline.tools import feeds
 from lowerline.variants import Variants
@@ -136,9 +137,7 @@ class OptTool(xDSLOptMain):
                 raise InputError("the inputs of IR that is lowered already cannot change")
             for name, shape in (feeds.assignment(text, "--shape") for text in args.shape):
                 ports = signature.inputs_of(function)
-                select.set_inputs(
-                    function, select.with_shape(ports, name, feeds.parse_shape(shape))
-                )
+                select.set_inputs(function, with_shape(ports, name, feeds.parse_shape(shape)))
         if args.run:
             return self._execute(module)
         self._transform(module)
@@ -182,7 +181,7 @@ class OptTool(xDSLOptMain):
         if args.random_inputs:
             given |= feeds.random_inputs([x for x in interface.inputs if x.name not in given])
         ports, values = checked_feeds(interface.inputs, interface.defaults, given)
-        outputs, results = Variants(compiler).run(ports, values)
+        outputs, results, _ = Variants(compiler).run(ports, values)
         names = [port.name for port in outputs]
         if args.save:
             feeds.save_archive(args.save, names, results)

@@ -1,0 +1,79 @@
+"""Compiled variants of a model, ready to run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lowerline.native.program import Image, Program
+from lowerline.support.dtypes import STRING
+from lowerline.support.errors import RunError
+from lowerline.support.objects import Objects
+from lowerline.support.ports import Port
+
+Shortcut = Callable[[Mapping[str, Any]], list[np.ndarray] | None]
+"""Runs feeds that are like those of the last call, with no further checks; gives None for others."""
+
+
+@dataclass(frozen=True)
+class Executable:
+    run: Callable[[Sequence[np.ndarray], Objects], list[np.ndarray]]
+    """From arguments in their storage types to results that the caller owns."""
+    outputs: list[Port]
+    probe: str | None = None
+    """If set, the only result is the answer to this question, and the real work is still to do."""
+    image: Image | None = None
+    direct: Callable[[list[np.ndarray]], list[np.ndarray]] | None = None
+    """Like `run`, for contiguous arrays, if all values are plain tensors of numbers."""
+
+
+def _is_plain(port: Port) -> bool:
+    return not port.containers and port.dtype != STRING
+
+
+def _call_host(objects: Objects, call: dict[str, Any], arrays: Sequence[np.ndarray]) -> Any:
+    from lowerline.interp.host import call_host
+    from lowerline.lowering.registry import load_rules
+
+    load_rules()  # and with them, the host functions
+    return call_host(call, objects, arrays)
+
+
+def native_executable(
+    image: Image, threads: int, outputs: list[Port], probe: str | None
+) -> Executable:
+    is_plain = all(map(_is_plain, outputs))
+    program = Program(image, threads, [port.dtype for port in outputs] if is_plain else None)
+
+    def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
+        return program([np.asarray(x, order="C") for x in arguments], partial(_call_host, objects))
+
+    direct = program.__call__ if is_plain and not image.layout.hosts else None
+    return Executable(run, outputs, probe, image, direct)
+
+
+def shortcut(
+    executable: Executable, ports: Sequence[Port], feeds: Sequence[Any]
+) -> Shortcut | None:
+    if (direct := executable.direct) is None or not all(map(_is_plain, ports)):
+        return None
+    expected = [(port.name, x.dtype, x.shape) for port, x in zip(ports, feeds)]
+    count, ndarray = len(expected), np.ndarray
+    if any(dtype == STRING for _, dtype, _ in expected):
+        return None
+
+    def run(feeds: Mapping[str, Any]) -> list[np.ndarray] | None:
+        arguments = []
+        for name, dtype, shape in expected:
+            x = feeds.get(name)
+            if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape:
+                return None
+            arguments.append(x if x.flags.c_contiguous else x.copy())
+        try:
+            return direct(arguments) if len(feeds) == count else None
+        except RunError:
+            return None  # the long way round has the remedy, or the full message
+
+    return run
