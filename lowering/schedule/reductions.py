@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from xdsl.dialects import vector
 from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
@@ -14,9 +15,10 @@ from lowerline.lowering.builder.expr import as_index, find
 from lowerline.lowering.builder.opcodes import OPCODES, kind
 from lowerline.lowering.schedule.nests import coalesced
 from lowerline.lowering.schedule.writer import Writer
+from lowerline.support.dtypes import F64
 from lowerline.support.types import storage_type
 
-_BLOCK = 1024  # terms that a float sum adds one after the other; more would drift
+_BLOCK = 256  # terms that a float sum adds one after the other; more would drift
 _WRITTEN_OUT = 9  # terms of a window that need no loop
 _KINDS = {"max": ("maximumf", "maxsi"), "min": ("minimumf", "minsi")}
 
@@ -124,15 +126,21 @@ class Reductions(Writer):
         size: int,
         block: Callable[[Dim, Dim], Sequence[SSAValue]],
     ) -> Sequence[SSAValue]:
-        """Sum a long range of floats as a sum of `block(start, length)`."""
+        """Sum a long range of floats as a float64 sum of `block(start, length)`."""
         if combiner != "add" or terms[0].dtype.kind != "f" or as_index(count).high <= size:
             return block(0, count)
+        zero, dtype = scalars.zero(F64), terms[0].dtype
+
+        def converted(mnemonic: str, to: np.dtype, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+            type = self.vector(storage_type(to))
+            return sums if dtype == F64 else [self.scalar_op(mnemonic, [x], type) for x in sums]
 
         def step(i: Expr, *totals: SSAValue) -> Sequence[SSAValue]:
-            length = scalars.clamp(count - i * size, 0, size)
-            return self._merge(combiner, terms[0], totals, block(i * size, length))
+            partial = block(i * size, scalars.clamp(count - i * size, 0, size))
+            return self._merge(combiner, zero, totals, converted("arith.extf", F64, partial))
 
-        return self.count((count + size - 1) // size, step, self.identities(combiner, terms))
+        start = self.identities(combiner, [zero] * len(terms))
+        return converted("arith.truncf", dtype, self.count((count + size - 1) // size, step, start))
 
     def _across_lanes(self, x: Expr) -> SSAValue:
         combiner, loops = x.payload
