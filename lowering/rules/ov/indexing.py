@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.onnx.indexing import from_front
 from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
@@ -15,11 +16,7 @@ _AXIS = "the axis"
 _REDUCTIONS = {"none": "none", "sum": "add", "prod": "mul", "min": "min", "max": "max"}
 
 
-def _from_front(b: Builder, indices: Tensor, size: object) -> Tensor:
-    return b.map(lambda index: b.select(index < 0, index + size, index), indices.cast(I64))
-
-
-def _gather(b: Builder, x: Tensor, indices: Tensor, axis: int, batch: int = 0) -> Tensor:
+def _gather(b: Builder, x: Tensor, indices: Tensor, axis: int, batch: int, wraps: bool) -> Tensor:
     """Where ONNX and TensorFlow refuse an index that is out of range, this gives zeros."""
     b.check(0 <= batch <= min(axis, indices.rank), "batch_dims cannot be {}", batch)
     for m, n in zip(x.shape[:batch], indices.shape):
@@ -27,16 +24,16 @@ def _gather(b: Builder, x: Tensor, indices: Tensor, axis: int, batch: int = 0) -
     end = axis + indices.rank - batch
 
     def element(*i: Expr) -> Expr:
-        return x.get([*i[:axis], indices[*i[:batch], *i[axis:end]], *i[end:]])
+        index = indices[*i[:batch], *i[axis:end]]
+        return x.get([*i[:axis], from_front(b, index, x.shape[axis]) if wraps else index, *i[end:]])
 
     return b.compute([*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]], element)
 
 
 @rule("Gather", specializes=_AXIS)
 def gather(b: Builder, x: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int = 0) -> Tensor:
-    along = x.axis(*b.ints(axis))
     batch = batch_dims + indices.rank if batch_dims < 0 else batch_dims
-    return _gather(b, x, _from_front(b, indices, x.shape[along]), along, batch)
+    return _gather(b, x, indices, x.axis(*b.ints(axis)), batch, wraps=True)
 
 
 @rule("LegacyGather", specializes="which leading sizes are 1")
@@ -55,7 +52,7 @@ def legacy_gather(b: Builder, dictionary: Tensor, indices: Tensor, *, axis: int 
     along = dictionary.axis(axis)
     if dtypes.is_float(indices.dtype):  # what int64 cannot hold is out of range, as is NaN
         indices = b.select(abs(indices.cast(dtypes.F32)) < 2.0**62, indices, -1)
-    y = _gather(b, dictionary, indices.cast(I64), along)
+    y = _gather(b, dictionary, indices.cast(I64), along, 0, wraps=False)
     return b.reshape(y, [*[1] * (rank - y.rank), *y.shape])
 
 
@@ -168,7 +165,7 @@ def one_hot(
 ) -> Tensor:
     mode = one_of("negative_indices_mode", negative_indices_mode, "ignore_negative normalize")
     if mode == "normalize":
-        indices = _from_front(b, indices, depth.cast(I64).item())
+        indices = b.map(lambda index: from_front(b, index, depth.cast(I64).item()), indices)
     return b.op("OneHot", indices, depth, on, off, axis=indices.axis(axis, 1), domain="tf")
 
 
