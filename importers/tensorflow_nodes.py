@@ -8,7 +8,7 @@ from lowerline.support.errors import ModelError
 
 HINTS = frozenset(
     "config config_proto executor_type grad_a grad_b grad_x grad_y output_shapes "
-    "parallel_iterations use_cudnn_on_gpu validate_indices".split()
+    "parallel_iterations sparse_gradient use_cudnn_on_gpu validate_indices".split()
 )
 """Attributes that change no result."""
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")

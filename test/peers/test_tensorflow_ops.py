@@ -135,7 +135,7 @@ case("L2Loss", X)
 # Creation and shapes
 case("Shape Size Rank ZerosLike OnesLike", X)
 case("Shape Size", X, out_type=i64)
-case("ShapeN IdentityN", (X, NUMERATORS))
+case("ShapeN IdentityN", (X, Y))
 case("Identity Snapshot StopGradient PreventGradient DeepCopy GuaranteeConst", X)
 case("EnsureShape PlaceholderWithDefault", X, shape=[2, None, 4])
 refused("EnsureShape", "expected a shape of", X, shape=[3, None, 4])
@@ -228,7 +228,7 @@ for indices in (ints([1, 2]), ints([[[1, 2, 3]], [[0, 0, 0]]]), ints([[], []])):
     case("GatherNd", X, indices)
 case("GatherNd", X, ints([[1, 3], [-1, 0], [1, 1]]), bad_indices_policy="IGNORE")
 refused("GatherNd", "out of range", X, ints([[0, -1]]))
-for condition in (MASK, randint(2, 5), np.array(True)):
+for condition in (MASK, randint(2, 5), floats([0, np.nan])):
     case("Where", condition)
 case("UnravelIndex", ints([5, 23]), [2, 3, 4])
 for band in [(0, -1), (1, 0), (-1, 1)]:
@@ -375,7 +375,7 @@ for grid in ({}, {"num_bits": 4, "narrow_range": True}):
     lows, highs = floats([-1, -3, 0.5, -2]), floats([1, -1, 2, 0.1])
     case("FakeQuantWithMinMaxVarsPerChannel", IMAGE, lows, highs, **grid)
     case("QuantizeAndDequantizeV2 QuantizeAndDequantizeV4", IMAGE, 0.0, 0.0, **grid)
-    case("QuantizeAndDequantizeV2", IMAGE, lows, highs + 2, range_given=True, axis=3, **grid)
+    case("QuantizeAndDequantizeV3", IMAGE, lows, highs + 2, 6, axis=3)
 case("FakeQuantWithMinMaxVars", X, 0.0, 0.0)
 case(
     "QuantizeAndDequantizeV2",

@@ -14,7 +14,7 @@ from lowerline.lowering.rules.tf.common import (
     same_shape,
     sizes,
 )
-from lowerline.support.dtypes import BOOL, I64
+from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
 _FAR = 1 << 62  # beyond the end of any axis
@@ -163,8 +163,6 @@ def gather_nd(
 
 @rule("Where")
 def where(b: Builder, x: Tensor) -> Tensor:
-    if not x.rank:
-        return b.full([b.cast(x.cast(BOOL).item(), I64), 0], 0, I64)
     return b.Transpose(b.NonZero(x), perm=[1, 0])
 
 
