@@ -14,19 +14,15 @@ from lowerline.support.objects import Objects
 from lowerline.support.ports import Port, format_shape
 
 
-def _element(port: Port) -> Port:
-    return replace(port, containers=port.containers[1:])
-
-
 def checked(port: Port, value: Any) -> Any:
     """The feed as its port wants it: an array, a list, a dict, or None if it is optional."""
     if not port.containers:
         return _checked_array(port, value)
     container, _, key = port.containers[0].partition(":")
     if container == "optional":
-        return None if value is None else checked(_element(port), value)
+        return None if value is None else checked(port.element, value)
     if container == "seq" and isinstance(value, list | tuple):
-        return [checked(_element(port), item) for item in value]
+        return [checked(port.element, item) for item in value]
     if container == "map" and isinstance(value, Mapping):
         keys = _checked_array(Port(port.name, BY_NAME[key], [None]), list(value))
         items = _checked_array(Port(port.name, port.dtype, [None]), list(value.values()))
@@ -97,7 +93,7 @@ def flatten(port: Port, value: Any, objects: Objects) -> list[np.ndarray]:
     if not port.containers:
         return [objects.to_storage(value)]
     if port.containers[0] == "optional":
-        inner = _element(port)
+        inner = port.element
         given = _blank(inner) if value is None else value
         return [np.array(value is not None), *flatten(inner, given, objects)]
     if port.containers[-1].startswith("map:"):
@@ -122,7 +118,7 @@ def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> An
     if not port.containers:
         return objects.from_storage(next(results), port.dtype)
     if port.containers[0] == "optional":
-        present, value = next(results), unflatten(_element(port), results, objects)
+        present, value = next(results), unflatten(port.element, results, objects)
         return value if present else None
     if port.containers[-1].startswith("map:"):
         return objects.from_storage(next(results), STRING).tolist()

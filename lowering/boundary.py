@@ -19,10 +19,6 @@ from lowerline.support.ports import Port
 _MOST_AXES = 64  # numpy's limit
 
 
-def _element(port: Port) -> Port:
-    return replace(port, containers=port.containers[1:])
-
-
 def parts_of(port: Port) -> list[Port]:
     """The tensors that stand for an input."""
     match port.containers:
@@ -30,7 +26,7 @@ def parts_of(port: Port) -> list[Port]:
             return [port]
         case ("optional", *_):  # a blank's sizes say nothing about others of the same name
             unnamed = port.shape and list(merged([port.shape])[0])
-            return [Port(port.name, BOOL, []), *parts_of(replace(_element(port), shape=unnamed))]
+            return [Port(port.name, BOOL, []), *parts_of(replace(port.element, shape=unnamed))]
         case ("seq",):
             width = None if port.shape is None else table_width(merged([port.shape]))
             return [Port(port.name, port.dtype, [None]), Port(port.name, I64, [None, width])]
@@ -44,7 +40,7 @@ def assemble(b: Builder, port: Port, parts: Iterator[Tensor]) -> Value:
     if not port.containers:
         return next(parts)
     if port.containers[0] == "optional":
-        return Maybe(next(parts).item(), assemble(b, _element(port), parts))
+        return Maybe(next(parts).item(), assemble(b, port.element, parts))
     if port.containers[-1].startswith("map:"):
         return Maps(next(parts), BY_NAME[port.containers[-1][4:]], port.dtype or STRING)
     data, table = parts

@@ -84,6 +84,11 @@ def _both_arms(b: Builder, holds: Expr, arms: Sequence[_Arm]) -> list[Any]:
     return [kind.assemble(b, results) for kind in kinds]
 
 
+def row(b: Builder, x: Tensor, at: Dim) -> Tensor:
+    """`x[at]`, which must exist."""
+    return b.compute(x.shape[1:], lambda *i: x[at, *i])
+
+
 @dataclass(frozen=True)
 class Step:
     """What one iteration gives."""

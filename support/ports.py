@@ -24,6 +24,11 @@ class Port:
     """What holds the tensors, outermost first: "optional", "seq", or "map:" and a key type."""
 
     @property
+    def element(self) -> "Port":
+        """What the outermost container holds."""
+        return replace(self, containers=self.containers[1:])
+
+    @property
     def type(self) -> str:
         text = f"tensor({'undefined' if self.dtype is None else NAMES[self.dtype]})"
         for container in reversed(self.containers):

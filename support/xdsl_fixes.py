@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from xdsl.dialects import arith, tensor
+from xdsl.dialects import arith, scf, tensor
 from xdsl.dialects.builtin import VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import OperandDef
@@ -78,6 +78,21 @@ def _parse_select(parser: Parser) -> arith.SelectOp:
     return arith.SelectOp.create(operands=operands, result_types=types[-1:])
 
 
+_print_while_with_location = scf.WhileOp.print
+
+
+def _print_while(self: scf.WhileOp, printer: Printer) -> None:
+    """xDSL prints a location after the loop's type, where it cannot read one."""
+    usual = printer.print_operation_type
+
+    def only_the_type(op: Operation) -> None:
+        printer.print_function_type(op.operand_types, op.result_types)
+        printer.print_operation_type = usual
+
+    printer.print_operation_type = only_the_type
+    _print_while_with_location(self, printer)
+
+
 def _verify_reshape(self: tensor.ReshapeOp) -> None:
     """xDSL's own check refuses valid dynamic shapes."""
     self.get_irdl_definition().verify(self)
@@ -100,6 +115,7 @@ MLIRLexer._lex_string_literal = _lex_string
 Operation.emit_error = _emit_error
 arith.SelectOp.print = _print_select
 arith.SelectOp.parse = staticmethod(_parse_select)  # pyright: ignore[reportAttributeAccessIssue]
+scf.WhileOp.print = _print_while
 tensor.ReshapeOp.verify_ = _verify_reshape
 for _comparison in (arith.CmpfOp, arith.CmpiOp):
     _parse_comparisons(_comparison)

@@ -5,7 +5,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.containers import Maybe
-from lowerline.lowering.flow import Step, branch, iterate
+from lowerline.lowering.flow import Step, branch, iterate, row
 from lowerline.lowering.passes.convert import Subgraph
 from lowerline.lowering.registry import rule
 from lowerline.support.dtypes import I64
@@ -51,10 +51,6 @@ def loop(
     return [*last, *stacks]
 
 
-def _row(b: Builder, x: Tensor, at: Dim) -> Tensor:
-    return b.compute(x.shape[1:], lambda *i: x[at, *i])
-
-
 def _length(b: Builder, tensors: Sequence[Tensor], axis: int) -> Dim:
     length = tensors[0].shape[tensors[0].axis(axis)]
     for x in tensors[1:]:
@@ -87,7 +83,7 @@ def _scan(
     backwards = _each(backwards, len(sources), "input directions")
 
     def step(i: Expr, *values: Tensor) -> Step:
-        rows = [_row(b, x, length - 1 - i if back else i) for x, back in zip(sources, backwards)]
+        rows = [row(b, x, length - 1 - i if back else i) for x, back in zip(sources, backwards)]
         results = body(*values, *rows)
         return Step(results[: len(state)], results[len(state) :])
 
@@ -112,7 +108,7 @@ def batched_scan(
 
     def step(n: Expr) -> Step:
         length = longest if lengths is None else b.size(lengths[n])
-        initial, rows = ([_row(b, x, n) for x in part] for part in (state, sources))
+        initial, rows = ([row(b, x, n) for x in part] for part in (state, sources))
         last, stacks = _scan(b, body, initial, rows, directions, length)
         padded = [b.compute([longest, *x.shape[1:]], lambda *i, x=x: x.get(i)) for x in stacks]
         return Step([], [*last, *padded])

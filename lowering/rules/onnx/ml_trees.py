@@ -8,6 +8,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import one_of
 from lowerline.lowering.rules.onnx.lookup import positions_in, searcher
 from lowerline.lowering.rules.onnx.ml_scores import (
     ML,
@@ -124,8 +125,7 @@ def _scores(
     aggregate: str,
 ) -> Tensor:
     """`votes` lists leaves, and the target and the weight that each adds to."""
-    if aggregate not in _AGGREGATES:
-        raise ModelError(f'there is no aggregate_function "{aggregate}"')
+    one_of("aggregate_function", aggregate, *_AGGREGATES)
     combine, neutral = _COMBINERS.get(aggregate, (np.add, 0.0))
     nodes, columns, weights = votes
     table = np.full((len(forest.modes), targets), neutral, x.dtype)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import one_of
 from lowerline.lowering.rules.onnx.lookup import MISSING, positions_in
 from lowerline.support.dtypes import F32, I64, STRING
 from lowerline.support.errors import ModelError
@@ -42,8 +43,7 @@ def tf_idf_vectorizer(
     pool_strings: Sequence[str] = (),
     weights: Sequence[float] = (),
 ) -> Tensor:
-    if mode not in ("TF", "IDF", "TFIDF"):
-        raise ModelError(f'there is no mode "{mode}"')
+    one_of("mode", mode, "TF", "IDF", "TFIDF")
     if x.rank not in (1, 2):
         raise ModelError(f"the input must have rank 1 or 2, not {x.rank}")
     pool = np.array(pool_strings, STRING) if pool_strings else np.array(pool_int64s, I64)

@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.flow import row
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 
@@ -64,16 +66,9 @@ class _Cell:
         return self.functions[function](clipped)
 
 
-def _row(b: Builder, x: Tensor, at: Dim) -> Tensor:
-    return b.compute(x.shape[1:], lambda *i: x[at, *i])
-
-
 def _check_shape(b: Builder, name: str, x: Tensor | None, shape: Sequence[Dim]) -> None:
     if x is not None:
-        message = f"{name} must have the shape {{}}, not {{}}"
-        b.check(x.rank == len(shape), message, shape, x.shape)
-        for size, wanted in zip(x.shape, shape):
-            b.check(size == wanted, message, shape, x.shape)
+        shaped(b, x, shape, name)
 
 
 def _layer(
@@ -99,8 +94,7 @@ def _layer(
     The recurrence's bias joins the projection for the first `hoisted_gates`; by default, for all.
     """
     x, w, r, bias, lengths = inputs
-    if direction not in _BACKWARDS:
-        raise ModelError(f'there is no direction "{direction}"')
+    one_of("direction", direction, *_BACKWARDS)
     if x.rank != 3 or r.rank != 3:
         raise ModelError(f"X and R must have rank 3, not {x.rank} and {r.rank}")
     if layout:
@@ -126,25 +120,25 @@ def _layer(
 
     def run(side: int, backwards: bool, y: Sequence[Tensor]) -> list[Tensor]:
         own = functions[each * side :][:each]
-        cell = _Cell(b, width, _row(b, r.cast(wide), side), own, clip)
-        projected = b.MatMul(x.cast(wide), b.transpose(_row(b, w.cast(wide), side), [1, 0]))
+        cell = _Cell(b, width, row(b, r.cast(wide), side), own, clip)
+        projected = b.MatMul(x.cast(wide), b.transpose(row(b, w.cast(wide), side), [1, 0]))
         if bias is not None:
-            both, hoisted = _row(b, bias.cast(wide), side), hoisted_gates or gates
+            both, hoisted = row(b, bias.cast(wide), side), hoisted_gates or gates
             recurrent = b.pad(cell.gates(both, gates, hoisted), [0], [(gates - hoisted) * width])
             projected += cell.gates(both, 0, gates) + recurrent
 
         def body(i: Expr, *carried: Tensor) -> list[Tensor]:
             t, old = steps - 1 - i if backwards else i, carried[: len(initial)]
-            new = step(cell, side, _row(b, projected, t), *old)
+            new = step(cell, side, row(b, projected, t), *old)
             h = new[0]
             if lengths is not None:  # a row waits out its padding, at whichever end that comes
                 h = b.select(t < lengths, h, 0)
                 new = [b.select(t < lengths, *pair) for pair in zip(new, old)]
-            row = b.view(h.cast(dtype), [1, 1, batch, width])
-            return [*new, *(b.insert(z, row, [t, side, 0, 0]) for z in carried[len(initial) :])]
+            piece = b.view(h.cast(dtype), [1, 1, batch, width])
+            return [*new, *(b.insert(z, piece, [t, side, 0, 0]) for z in carried[len(initial) :])]
 
         blank = b.full([batch, width], 0, wide)
-        first = [blank if z is None else _row(b, z.cast(wide), side) for z in initial]
+        first = [blank if z is None else row(b, z.cast(wide), side) for z in initial]
         return b.repeat(steps, body, [*first, *y])
 
     y, ends = [b.empty([steps, sides, batch, width], dtype)] * b.wants(0), []
@@ -198,7 +192,7 @@ def gru(
         elif bias is None:
             memory = reset * cell.gates(recurrent, 2)
         else:
-            own = cell.gates(_row(b, bias, side), 5).cast(h.dtype)
+            own = cell.gates(row(b, bias, side), 5).cast(h.dtype)
             memory = reset * (cell.gates(recurrent, 2) + own)
         candidate = cell.activate(1, cell.gates(projected, 2) + memory)
         return [b.map(lambda z, new, old: (1 - z) * new + z * old, update, candidate, h)]
@@ -231,7 +225,7 @@ def lstm(
         def gate(position: int, seen: Tensor) -> Tensor:
             total = cell.gates(sums, position)
             if peepholes is not None:
-                total += cell.gates(_row(b, peepholes, side), position).cast(c.dtype) * seen
+                total += cell.gates(row(b, peepholes, side), position).cast(c.dtype) * seen
             return cell.activate(0, total)
 
         admitted = gate(0, c)

@@ -9,6 +9,7 @@ import numpy as np
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import one_of
 from lowerline.support.dtypes import BOOL, I64, NAMES, STRING, U8
 from lowerline.support.errors import ModelError
 from lowerline.support.regex import compile_re2
@@ -83,8 +84,7 @@ def string_normalizer(
     stopwords: Sequence[str] = (),
 ) -> list[Tensor]:
     """Case follows Unicode, whatever the locale."""
-    if case_change_action not in _CASES:
-        raise ModelError(f'there is no case_change_action "{case_change_action}"')
+    one_of("case_change_action", case_change_action, *_CASES)
     is_row = x.rank in (1, 2) and b.product(x.shape[:-1]) == 1
     b.check(is_row, "the input must be a vector or one row, not {}", x.shape)
     options = {"case": case_change_action, "exact": bool(is_case_sensitive), "stop": stopwords}
@@ -157,8 +157,7 @@ def decode_image(data: np.ndarray, *, pixels: str) -> np.ndarray:
 @rule("ImageDecoder", host=True)
 def image_decoder(b: Builder, data: Tensor, *, pixel_format: str = "RGB") -> list[Tensor]:
     """What cannot be decoded gives an empty image."""
-    if pixel_format not in _CHANNELS:
-        raise ModelError(f'there is no pixel_format "{pixel_format}"')
+    one_of("pixel_format", pixel_format, *_CHANNELS)
     if data.dtype != U8:
         raise ModelError(f"the input must hold bytes, not {NAMES[data.dtype]}")
     shape = [None, None, _CHANNELS[pixel_format]]
