@@ -52,6 +52,8 @@ def assemble(b: Builder, port: Port, parts: Iterator[Tensor]) -> Value:
             [_MOST_AXES + 1], lambda rank: b.fold("max", [count], lambda k: table[k, RANK] == rank)
         )
         shapes = merged([None] * rank for rank in np.flatnonzero(b.value(occurs)))
+        if not shapes:
+            return TensorList(b, data.dtype, [])
         table = b.reshape(table, [count, table_width(shapes)])
     return TensorList(b, data.dtype, Packed(data, table, count, data.size), shapes)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.containers import Maybe
-from lowerline.lowering.flow import Step, branch, iterate, row
+from lowerline.lowering.flow import Step, branch, iterate, row, truth
 from lowerline.lowering.passes.convert import Subgraph
 from lowerline.lowering.registry import rule
 from lowerline.support.dtypes import I64
@@ -39,14 +39,13 @@ def loop(
         optional[:] = [isinstance(x, Maybe) for x in results]
         return Step(results[:carried], results[carried:], True if condition is None else again)
 
-    last, stacks = iterate(
-        b,
-        step,
-        state,
-        count=None if trips is None else trips.cast(I64).item(),
-        start=True if condition is None else condition,
-        fixed=[i for i in range(carried) if body.passes_on(2 + i, 1 + i)],
-    )
+    count = None if trips is None else trips.cast(I64).item()
+    start = truth(b, True if condition is None else condition)
+    never_runs = b.knows(~start) or (count is not None and b.knows(count <= 0))
+    if never_runs and body.output_count == 1 + carried:  # the body need not even fit the state
+        return list(state)
+    fixed = [i for i in range(carried) if body.passes_on(2 + i, 1 + i)]
+    last, stacks = iterate(b, step, state, count, start, fixed)
     last = [x.get(b) if isinstance(x, Maybe) and not o else x for x, o in zip(last, optional)]
     return [*last, *stacks]
 

@@ -137,3 +137,16 @@ def test_a_feed_must_be_a_list_of_the_declared_tensors(feed, message):
     model = session("interp", "g (seq(float[?, 3]) s) => (int64 n) { n = SequenceLength(s) }")
     with pytest.raises(InputError, match=message):
         model.run(None, {"s": feed})
+
+
+def test_a_loop_over_an_empty_sequence_of_unknown_rank(backend):
+    graph = """g (seq(float[]) s, float x) => (float y) {
+      n = SequenceLength(s)
+      y = Loop(n, "", x) <body = b (int64 i, bool c, float v) => (bool again, float w) {
+        again = Identity(c)
+        item = SequenceAt(s, i)
+        w = Add(v, item)
+      }>
+    }"""
+    model = session(backend, graph)
+    assert [model.run(None, {"s": s, "x": 1})[0] for s in ([], [2, 3])] == [1, 6]
