@@ -2,8 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any
+
+import numpy as np
 
 from lowerline import values
 from lowerline.executables import Shortcut
@@ -69,14 +73,14 @@ class InferenceSession:
         self._shortcut: Shortcut | None = None
 
     def get_inputs(self) -> list[Port]:
-        return list(self._inputs)
+        return _copies(self._inputs)
 
     def get_outputs(self) -> list[Port]:
         """As declared; after `prepare` or a run, as computed."""
-        return list(self._outputs)
+        return _copies(self._outputs)
 
     def get_overridable_initializers(self) -> list[Port]:
-        return list(self._interface.defaults)
+        return _copies(self._interface.defaults)
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(**self._interface.metadata)
@@ -84,8 +88,11 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         return [_CPU]
 
-    def set_input_shape(self, name: str, shape: Sequence[int | str | None]) -> None:
-        """Replace an input's shape, rank included. None, -1 or a name makes a size dynamic."""
+    def set_input_shape(self, name: str, shape: Sequence[int | str | None] | None) -> None:
+        """Replace an input's shape, rank included. None, -1 or a name makes a size dynamic.
+
+        With None for the whole shape, feeds may have any rank.
+        """
         with in_file(self._source):
             self._inputs = with_shape(self._inputs, name, shape)
         self._outputs, self._shortcut = self._interface.outputs, None
@@ -129,6 +136,11 @@ class InferenceSession:
             return results if out is None else _delivered(names, results, out)
 
 
+def _copies(ports: Sequence[Port]) -> list[Port]:
+    """Callers often fill in the dynamic sizes of a shape that they are given."""
+    return [replace(port, shape=copy(port.shape)) for port in ports]
+
+
 def checked_feeds(
     inputs: Sequence[Port], defaults: Sequence[Port], feeds: Mapping[str, Any]
 ) -> tuple[list[Port], list[Any]]:
@@ -148,9 +160,15 @@ def checked_feeds(
 
 def _delivered(names: Sequence[str], results: Sequence[Any], buffers: Sequence[Any]) -> list[Any]:
     """No buffer is written to unless all fit."""
+    if not isinstance(buffers, list | tuple):
+        raise InputError("out must be a list, with a buffer or None for each output")
     if len(buffers) != len(results):
         raise InputError(f"out must have {len(results)} buffers, not {len(buffers)}")
     views = [values.buffer_view(*each) for each in zip(names, results, buffers)]
+    given = [(name, view) for name, view, x in zip(names, views, buffers) if x is not None]
+    for (first, a), (second, b) in combinations(given, 2):
+        if np.may_share_memory(a, b):
+            raise InputError(f'the buffers for the outputs "{first}" and "{second}" overlap')
     for view, result in zip(views, results):
         if view is not result:
             view[...] = result

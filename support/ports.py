@@ -1,5 +1,6 @@
 """What a model takes and gives."""
 
+import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
@@ -50,10 +51,24 @@ def format_shape(shape: object) -> str:
     return "x".join(sizes) or "a scalar"
 
 
-def with_shape(ports: Sequence[Port], name: str, shape: Sequence[int | str | None]) -> list[Port]:
+def _checked(shape: object) -> Shape:
+    listed = shape.tolist() if isinstance(shape, np.ndarray) else shape
+    if not isinstance(listed, list | tuple | range) or not all(
+        isinstance(size, int | np.integer | str | None) for size in listed
+    ):
+        raise InputError(f"a shape is a list of integers, names and Nones, not {shape!r}")
+    sizes = [s if s is None or isinstance(s, str) else int(s) if s >= 0 else None for s in listed]
+    if math.prod(size or 1 for size in sizes if isinstance(size, int)) >= 1 << 63:
+        raise InputError(f"the shape {format_shape(sizes)} is too large")
+    return sizes
+
+
+def with_shape(
+    ports: Sequence[Port], name: str, shape: Sequence[int | str | None] | None
+) -> list[Port]:
     """The ports, with another shape for one. A negative size is a dynamic one."""
     names = [port.name for port in ports]
     if (name := spelled(name, names)) not in names:
         raise InputError(f'there is no input "{name}"; the inputs are: {", ".join(names)}')
-    sizes = [s if s is None or isinstance(s, str) else int(s) if s >= 0 else None for s in shape]
+    sizes = None if shape is None else _checked(shape)
     return [replace(port, shape=sizes) if port.name == name else port for port in ports]

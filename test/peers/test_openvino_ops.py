@@ -385,8 +385,8 @@ def expected(path, name):
     return list(ov.Core().compile_model(path, "CPU", config)(CASES[name][1]).values())
 
 
-def check(saved, name, backend, dynamic):
-    session = lowerline.InferenceSession(saved(name, dynamic), backend=backend)
+def check(saved, name, backend, dynamic, prepare=lambda path: path):
+    session = lowerline.InferenceSession(prepare(saved(name, dynamic)), backend=backend)
     feeds = {port.name: x for port, x in zip(session.get_inputs(), CASES[name][1], strict=True)}
     assert_close(session.run(None, feeds), expected(saved(name, False), name))
 
@@ -399,6 +399,14 @@ def test_static_sizes(saved, name, backend):
 @pytest.mark.parametrize("name", CASES)
 def test_dynamic_sizes(saved, name, backend):
     check(saved, name, backend, dynamic=True)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_legalized_to_onnx(saved, name):
+    def legalized(path):
+        return lowerline.lower(lowerline.import_model(path), "onnx")
+
+    check(saved, name, "interp", dynamic=True, prepare=legalized)
 
 
 def test_every_op_has_a_case(saved):

@@ -79,7 +79,7 @@ def select(
 
 
 def _swapped(b: Builder, x: Tensor) -> Tensor:
-    return b.move_axis(x, -1, -2) if x.rank > 1 else x
+    return b.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2]) if x.rank > 1 else x
 
 
 @rule("MatMul")
@@ -108,13 +108,13 @@ def attention(
 ) -> Tensor:
     wide = dtypes.widened(query.dtype)
     factor = 1 / b.cast(query.shape[-1], wide).sqrt() if scale is None else scale.item()
-    scores = b.MatMul(query.cast(wide), _swapped(b, key.cast(wide))) * b.cast(factor, wide)
+    scores = b.Mul(b.MatMul(query.cast(wide), _swapped(b, key.cast(wide))), b.cast(factor, wide))
     if causal:  # then the mask is ignored
         mask = b.compute(scores.shape[-2:], lambda row, column: column <= row)
     if mask is not None and mask.dtype == dtypes.BOOL:
-        scores = b.select(mask, scores, float("-inf"))
+        scores = b.Where(mask, scores, float("-inf"))
     elif mask is not None:
-        scores = scores + mask.cast(wide)
+        scores = b.Add(scores, mask.cast(wide))
     if sink is None:
         weights = b.Softmax(scores)
     else:  # one more score, for a value of zero

@@ -76,7 +76,7 @@ def hard_sigmoid(b: Builder, x: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
 
 @rule("Swish")
 def swish(b: Builder, x: Tensor, beta: Tensor | None = None) -> Tensor:
-    return x * b.Sigmoid(x if beta is None else x * beta.item())
+    return b.Mul(x, b.Sigmoid(x if beta is None else b.Mul(x, beta.item())))
 
 
 @rule("Gelu")
@@ -97,12 +97,12 @@ def prelu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
 
 @rule("Convert")
 def convert(b: Builder, x: Tensor, *, destination_type: Attribute) -> Tensor:
-    return x.cast(dtype_of(destination_type))
+    return b.Cast(x, to=dtypes.ONNX_CODES[dtype_of(destination_type)], saturate=0)
 
 
 @rule("ConvertLike")
 def convert_like(b: Builder, x: Tensor, like: Tensor) -> Tensor:
-    return x.cast(like.dtype)
+    return b.CastLike(x, like, saturate=0)
 
 
 @rule("FakeQuantize")

@@ -116,7 +116,7 @@ def tile(b: Builder, x: Tensor, repeats: Tensor) -> Tensor:
 
 @rule("Concat")
 def concat(b: Builder, *pieces: Tensor, axis: int = 1) -> Tensor:
-    return b.concat(pieces, axis)
+    return b.Concat(*pieces, axis=axis)
 
 
 @rule("Split", specializes="the axis")
