@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from lowerline import cache
 from lowerline.executables import Executable, native_executable
+from lowerline.native import jit
 from lowerline.native.abi import Layout
 from lowerline.native.program import Image
 from lowerline.support import dtypes
@@ -99,6 +100,7 @@ class Model:
         if not (found := cache.load(self._key(content, variant.key()))):
             return None
         (layout, outputs, probe), code, weights = found
+        jit.runtime(_library_code)
         image = Image(code, Layout(**layout), weights)
         return native_executable(image, self._options.threads, _ports(outputs), probe)
 
@@ -122,9 +124,18 @@ class Model:
             self._content or time.monotonic() - start > _WORTH_KEEPING
         ):
             description = [asdict(image.layout), _plain(executable.outputs), executable.probe]
+            _library_code()
             weights = image.weights[: image.layout.weights]
             cache.store(self._key(content, variant.key()), description, image.code, weights)
         return executable
+
+
+def _library_code() -> bytes:
+    """Through the cache, so that a warm start does not bring LLVM's code generator into memory."""
+    if found := cache.load("library"):
+        return found[1]
+    cache.store("library", None, jit.library_code())
+    return jit.library_code()
 
 
 def _opened(source: object) -> IO[bytes] | None:

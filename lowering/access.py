@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 
 from lowerline.lowering.builder import Expr, integers
-from lowerline.lowering.builder.expr import as_index
+from lowerline.lowering.builder.expr import as_index, remembered
+
+
+@remembered
+def _position(load: Expr) -> Expr:
+    return integers.linearize(load.args[1:], load.payload.shape)
 
 
 def pace(load: Expr, loop: Expr) -> int:
@@ -11,7 +16,7 @@ def pace(load: Expr, loop: Expr) -> int:
 
     It is -1 if the steps are uneven.
     """
-    step = integers.stride(integers.linearize(load.args[1:], load.payload.shape), loop)
+    step = integers.stride(_position(load), loop)
     return -1 if step is None else max(as_index(step).high, -as_index(step).low)
 
 

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.passes import ModulePass
 
 from lowerline.dialects.signature import TARGET, public_functions
+from lowerline.lowering.builder.expr import forget
 from lowerline.lowering.passes.bufferize import Bufferize
 from lowerline.lowering.passes.convert import LOWERED, ConvertToLinalg
 from lowerline.lowering.passes.fuse import Fuse
@@ -87,6 +88,7 @@ def compiling() -> Generator[None]:
         try:
             yield
         finally:
+            forget()
             sys.setrecursionlimit(limit)
             if collects:
                 gc.enable()

@@ -4,6 +4,7 @@ import _thread
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from functools import cache
 from itertools import count
 from typing import Any
@@ -52,11 +53,10 @@ def aligned(size: int) -> np.ndarray:
 class Runtime:
     """What all models of this process share."""
 
-    def __init__(self) -> None:
+    def __init__(self, code: bytes) -> None:
         self._linker = binding.create_lljit_compiler(_machine(1), use_jit_link=True)
-        text = library.library_text(binding.get_process_triple().startswith("x86"))
         self._symbols: dict[str, int] = {}
-        self._library = self.link(compile_object(text, 1), library.EXPORTS)
+        self._library = self.link(code, library.EXPORTS)
         self._symbols = {name: self._library[name] for name in library.EXPORTS}
         word, pointer = ctypes.c_int64, ctypes.c_void_p
         self.run = ctypes.PYFUNCTYPE(word, pointer, ctypes.py_object)(self._symbols["ll_run"])
@@ -99,10 +99,16 @@ class Runtime:
 
 
 @cache
-def _runtime() -> Runtime:
-    return Runtime()
+def library_code() -> bytes:
+    return compile_object(library.library_text(binding.get_process_triple().startswith("x86")), 1)
 
 
-def runtime() -> Runtime:
+_runtimes: list[Runtime] = []
+
+
+def runtime(code: Callable[[], bytes] = library_code) -> Runtime:
+    """The only one. The first caller may know a quicker way to the library's code."""
     with _lock:
-        return _runtime()
+        if not _runtimes:
+            _runtimes.append(Runtime(code()))
+        return _runtimes[0]

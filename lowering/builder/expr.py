@@ -4,9 +4,10 @@ Expressions are immutable and interned, so equal ones are one object. `scalars` 
 them in a normal form; nothing else should call `node`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -18,6 +19,8 @@ MAX_SIZE = 1 << 40
 """No dimension is larger."""
 INT64_RANGE = (-(1 << 63), (1 << 63) - 1)
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_caches: list[Any] = []
 _serials = count()
 _interned: WeakValueDictionary[object, "Expr"] = WeakValueDictionary()
 _NOTHING: frozenset["Expr"] = frozenset()
@@ -47,10 +50,14 @@ class Expr(Arithmetic):
         self.serial = next(_serials)
         self.low, self.high = INT64_RANGE
         """Bounds, for int64 only."""
-        self.leaves = _NOTHING.union(*[arg.leaves for arg in args])
+        leaves, loads, is_data = _NOTHING, op == "load", op in ("load", "reduce")
+        for arg in args:
+            leaves = arg.leaves if leaves <= arg.leaves else leaves | arg.leaves
+            loads, is_data = loads or arg.loads, is_data or arg.is_data
+        self.leaves: frozenset[Expr] = leaves
         """The vars and values that it depends on."""
-        self.loads: bool = op == "load" or any([arg.loads for arg in args])
-        self.is_data: bool = op in ("load", "reduce") or any([arg.is_data for arg in args])
+        self.loads: bool = loads
+        self.is_data: bool = is_data
         """Whether it comes from tensors' elements, and so may overflow. Sizes never do."""
 
     def __bool__(self) -> bool:
@@ -93,12 +100,29 @@ def node(
     return made, True
 
 
+def remembered(function: _Function) -> _Function:
+    """Cache a function of expressions, until `forget`."""
+    _caches.append(cached := lru_cache(1 << 16)(function))
+    return cached  # pyright: ignore[reportReturnType]
+
+
+def forget() -> None:
+    """Let go of the expressions of finished compiles, and of the weights that they refer to."""
+    for cached in _caches:
+        cached.cache_clear()
+
+
+@remembered
+def _integer(number: int) -> Expr:
+    number = (number - INT64_RANGE[0]) % (1 << 64) + INT64_RANGE[0]
+    made, _ = node("const", (), I64, number)
+    made.low = made.high = number
+    return made
+
+
 def const(number: Any, dtype: np.dtype) -> Expr:
     if dtype == I64:
-        number = (int(number) - INT64_RANGE[0]) % (1 << 64) + INT64_RANGE[0]
-        made, _ = node("const", (), I64, number)
-        made.low = made.high = number
-        return made
+        return _integer(int(number))
     with np.errstate(all="ignore"):
         scalar = np.asarray(number).astype(dtype)[()]
     return node("const", (), dtype, scalar, scalar.tobytes())[0]
@@ -135,7 +159,7 @@ def as_dim(size: Any) -> Dim:
 
 
 def as_index(size: Any) -> Expr:
-    return size if isinstance(size, Expr) else const(size, I64)
+    return size if isinstance(size, Expr) else _integer(int(size))
 
 
 def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
@@ -149,5 +173,6 @@ def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
             pending += reversed(current.args)
 
 
-def find(root: Expr, op: str) -> list[Expr]:
+@remembered
+def find(root: Expr, op: str) -> Sequence[Expr]:
     return [expr for expr in walk([root]) if expr.op == op]

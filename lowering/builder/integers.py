@@ -18,10 +18,12 @@ from lowerline.lowering.builder.expr import (
     as_index,
     const,
     node,
+    remembered,
 )
 from lowerline.support.dtypes import BOOL, I64
 
 Terms = dict[tuple[Expr, ...], int]
+_HALF, _WHOLE = 1 << 63, 1 << 64
 _MOST_TERMS, _HIGHEST_DEGREE = 256, 16  # larger products are not multiplied out
 
 
@@ -34,24 +36,27 @@ def terms(x: Expr) -> Terms:
 
 
 def polynomial(parts: Terms) -> Expr:
-    wrapped = ((m, (c - INT64_RANGE[0]) % (1 << 64) + INT64_RANGE[0]) for m, c in parts.items())
-    keyed = sorted([((*[f.serial for f in m],), c, m) for m, c in wrapped if c], key=lambda t: t[0])
+    keyed = [
+        (tuple([factor.serial for factor in m]), wrapped, m)
+        for m, c in parts.items()
+        if (wrapped := (c + _HALF) % _WHOLE - _HALF)
+    ]
+    keyed.sort()  # the first items all differ
     if not keyed or (len(keyed) == 1 and not keyed[0][0]):
         return const(keyed[0][1] if keyed else 0, I64)
     if len(keyed) == 1 and keyed[0][1] == 1 and len(keyed[0][2]) == 1:
         return keyed[0][2][0]
     atoms = tuple({factor: None for _, _, m in keyed for factor in m})
-    payload = tuple((m, c) for _, c, m in keyed)
-    made, new = node("poly", atoms, I64, payload, tuple(t[:2] for t in keyed))
+    payload = tuple([(m, c) for _, c, m in keyed])
+    made, new = node("poly", atoms, I64, payload, tuple([t[:2] for t in keyed]))
     if new:
         low = high = 0
         for factors, coefficient in payload:
-            ends = [coefficient]
-            for factor in factors:
-                ends = [
-                    e * end for e in (min(ends), max(ends)) for end in (factor.low, factor.high)
-                ]
-            low, high = low + min(ends), high + max(ends)
+            least = most = coefficient
+            for f in factors:
+                ends = (least * f.low, least * f.high, most * f.low, most * f.high)
+                least, most = min(ends), max(ends)
+            low, high = low + least, high + most
         if not made.is_data or (INT64_RANGE[0] <= low and high <= INT64_RANGE[1]):
             made.low, made.high = max(low, INT64_RANGE[0]), min(high, INT64_RANGE[1])
     return made
@@ -65,6 +70,7 @@ def atom(op: str, args: tuple[Expr, ...], low: int, high: int) -> Expr:
     return made
 
 
+@remembered
 def add(a: Expr, b: Expr, sign: int = 1) -> Expr:
     total = terms(a)
     for factors, coefficient in terms(b).items():
@@ -76,6 +82,7 @@ def subtract(a: Expr, b: Expr) -> Expr:
     return add(a, b, -1)
 
 
+@remembered
 def multiply(a: Expr, b: Expr) -> Expr:
     left, right = terms(a), terms(b)
     degrees = [max(map(len, parts), default=0) for parts in (left, right)]
@@ -97,6 +104,7 @@ def _may_wrap(x: Expr) -> bool:
     return x.is_data and x.op == "poly" and (x.low, x.high) == INT64_RANGE
 
 
+@remembered
 def _ceiling(x: Expr) -> Expr:
     """An upper bound in terms of sizes, without loop indices where they can be removed."""
     if x.op == "var":
@@ -115,6 +123,7 @@ def _ceiling(x: Expr) -> Expr:
     return total
 
 
+@remembered
 def at_most(a: Expr, b: Expr, margin: int = 0) -> bool:
     """Whether `a + margin <= b` is certain."""
     if a.high + margin <= b.low or (a is b and margin <= 0):
@@ -133,6 +142,7 @@ def at_most(a: Expr, b: Expr, margin: int = 0) -> bool:
     return excess.high <= -margin or _ceiling(excess).high <= -margin
 
 
+@remembered
 def compare(op: str, a: Expr, b: Expr) -> Expr:
     if op in ("lt", "le"):
         if at_most(a, b, op == "lt"):
@@ -145,6 +155,7 @@ def compare(op: str, a: Expr, b: Expr) -> Expr:
     return node(op, (a, b) if a.serial < b.serial else (b, a), BOOL)[0]
 
 
+@remembered
 def extreme(op: str, a: Expr, b: Expr) -> Expr:
     """`min` or `max`."""
     for small, large in ((a, b), (b, a)):
@@ -189,6 +200,7 @@ def _split(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     return best
 
 
+@remembered
 def divide(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     """The floored quotient and remainder."""
     zero = const(0, I64)
@@ -227,6 +239,7 @@ def divide(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     return quotient + whole, remainder
 
 
+@remembered
 def recombined(address: Expr) -> Expr:
     """Undo a split into digits: `i // n * n + i % n` is `i`."""
     for remainder in [x for x in (address, *address.args) if x.op == "mod"]:
@@ -242,6 +255,7 @@ def _digits(x: Expr) -> int:
     return sum(arg.op in ("mod", "floordiv") for arg in (x.args if x.op == "poly" else (x,)))
 
 
+@remembered
 def coefficient(x: Expr, factor: Expr) -> tuple[Expr, Expr]:
     """`x` as `coefficient * factor + rest`. Either may still hold the factor inside an atom."""
     with_it: Terms = {}
@@ -252,6 +266,7 @@ def coefficient(x: Expr, factor: Expr) -> tuple[Expr, Expr]:
     return polynomial(with_it), polynomial(rest)
 
 
+@remembered
 def stride(x: Expr, loop: Expr) -> Dim | None:
     """How much `x` grows with each step of a loop; None if that is not the same at every step."""
     if loop not in x.leaves:
@@ -262,10 +277,13 @@ def stride(x: Expr, loop: Expr) -> Dim | None:
 
 def linearize(indices: Iterable[Dim], shape: Iterable[Dim]) -> Expr:
     """The row-major position of an element."""
-    position = const(0, I64)
-    for index, size in zip(indices, shape):
-        position = position * size + index
-    return recombined(position)
+    total: Terms = {}
+    step = const(1, I64)
+    for index, size in reversed(list(zip(indices, shape))):
+        for factors, scale in terms(multiply(as_index(index), step)).items():
+            total[factors] = total.get(factors, 0) + scale
+        step = multiply(step, as_index(size))
+    return recombined(polynomial(total))
 
 
 def delinearize(position: Dim, shape: Iterable[Dim]) -> list[Expr]:
