@@ -407,7 +407,7 @@ class CumProdOp(Op):
 @irdl_op_definition
 class CumSumOp(Op):
     name = "onnx.CumSum"
-    INPUTS: ClassVar = "x axis"
+    INPUTS: ClassVar = "x axis?"
     OUTPUTS: ClassVar = "y"
     attr_exclusive = source.attribute("exclusive", source.INT)
     attr_reverse = source.attribute("reverse", source.INT)

@@ -21,6 +21,7 @@ from lowerline.lowering.passes.legalize import LegalizeToOnnx
 from lowerline.lowering.passes.loops import Fold, LinalgToLoops
 from lowerline.lowering.passes.pack import PackOperands
 from lowerline.lowering.passes.schedule import Schedule
+from lowerline.lowering.passes.stabilize import Stabilize
 from lowerline.lowering.passes.winograd import Winograd
 from lowerline.support.errors import InputError
 from lowerline.support.progress import Progress
@@ -29,6 +30,7 @@ STAGES = ("onnx", "linalg", "loops", "vector")
 PASSES: list[type[ModulePass]] = [
     LegalizeToOnnx,
     InferTypes,
+    Stabilize,
     ConvertToLinalg,
     Fold,
     Fuse,
@@ -63,7 +65,9 @@ def passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
         raise InputError(f"the IR is at the {start} stage already, which comes after {to}")
     if to == "onnx":
         return [LegalizeToOnnx(), InferTypes()]
-    steps: list[ModulePass] = [ConvertToLinalg()] if start == "onnx" else []
+    steps: list[ModulePass] = []
+    if start == "onnx":
+        steps += [Stabilize(), ConvertToLinalg()] if optimize else [ConvertToLinalg()]
     if start in ("onnx", "linalg"):
         if optimize and to == "vector":
             steps += [Fuse(reductions=True), Winograd(), AssignLayouts(), PackOperands()]

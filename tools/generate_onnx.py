@@ -43,6 +43,8 @@ def _declare(versions: Sequence[defs.OpSchema]) -> Declaration:
     if any(not newest.attributes[name].required for name in graphs):
         op.graphs = ["graph*"]
         op.attributes["op_graphs"] = "STRINGS"
+    if newest.name == "CumSum":  # early exporters left out the axis
+        op.inputs = [inputs[0], f"{inputs[1]}?"]
     if newest.name == "Gradient":  # the importer attaches the nodes that it differentiates
         op.graphs = ["graph"]
     return op

@@ -114,9 +114,11 @@ class Builder(Tensors):
         finally:
             self.node = outer
         results = list(results) if isinstance(results, tuple | list) else [results]
+        # A registered rule may leave out an output that the node names; its users then get None.
+        vouched = 0 if rule.built_in or len(results) == 1 else len(results)
         results += [None] * len(node.outputs)
         for position, (wanted, result) in enumerate(zip(node.outputs, results)):
-            if wanted and result is None:
+            if wanted and result is None and position >= vouched:
                 raise ModelError(f"the op has no output {position}")
             if not rule.built_in and isinstance(result, np.ndarray | np.generic | float | Expr):
                 raise ModelError(f"its rule gave a {type(result).__name__}; wrap it in b.constant")

@@ -149,6 +149,8 @@ class Converter(Rebuilder):
 
     def output(self, declared: Port, x: Any) -> Port:
         """The port as computed, with the names of sizes where they are known."""
+        if x is None:
+            raise ModelError(f'the output "{declared.name}" is absent: its op gives no value')
         if not isinstance(x, Tensor):
             return boundary.port_of(declared.name, x)
         names = {self.b.resolve(size): name for name, size in self.named_sizes.items()}

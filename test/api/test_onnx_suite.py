@@ -34,7 +34,20 @@ COLUMNS = [
 ]
 QUICK_SHARE = 24  # one in so many
 
-KNOWN_FAILURES = {}
+KNOWN_FAILURES = {
+    r"test_bernoulli\w*|test_training_dropout(_default)?(_mask)?": (
+        "random: the expected values are those of numpy's generator"
+    ),
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "the expected averages count cells that lie beyond the padding"
+    ),
+    r"test_dft_inverse(_opset19)?": (
+        "the exact result has zeros where numpy's float32 FFT left 1.9e-7, above the tolerance"
+    ),
+    "test_attention_4d_causal_fp16_expanded": (
+        "2 of 192 values differ in the last bits: Softmax computes in float32, not in float16"
+    ),
+}
 """The reason for each pattern of test ids that fail. One that passes fails the suite."""
 
 

@@ -65,6 +65,18 @@ def test_absent_inputs_and_outputs_are_none(backend):
     assert run('y, "", z = com.acme.F(x, "", x)', backend, "y, z") == [[1, 4, 9], [2, -4, 6]]
 
 
+def test_named_output_that_the_rule_leaves_out():
+    lowerline.register_op("F", "com.acme")(lambda b, x: (x, None))
+    assert run("t, low = com.acme.F(x) y = Clip(t, low)") == [[1, -2, 3]]
+    with pytest.raises(lowerline.ModelError, match='the output "y" is absent'):
+        run("t, y = com.acme.F(x)")
+
+
+def test_no_rewrite_bypasses_an_override():
+    lowerline.register_op("Exp")(lambda b, x: x / x / 4)
+    assert run("e = Exp(x) s = ReduceSum(e) y = Log(s)") == [[pytest.approx(np.log(0.75))]]
+
+
 def test_any_number_of_inputs():
     lowerline.register_op("F", "com.acme")(lambda b, *xs: b.Sum(*(x for x in xs if x is not None)))
     assert run('y = com.acme.F("", x, x, "", x)') == [[3, -6, 9]]

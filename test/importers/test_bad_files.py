@@ -40,7 +40,7 @@ def test_failed_download_as_bytes():
         ("m.prototxt", "graph {}".encode("utf-16"), "not UTF-8"),
         ("m.onnxtxt", b"g (float[3] x) => (y) {\n y = }", "line: 2"),
         ("m.mlir", b"\n  onnx.Nothing", "line 2, column"),
-        ("m.h5", b"", r"unknown kind of file; expected one of ."),
+        ("m.bin", b"", "unknown kind of file; expected one of ."),
     ],
 )
 def test_unreadable_files(tmp_path, name, content, expected):

@@ -144,6 +144,38 @@ def test_sizes_win_over_scales():
     assert_array_equal(run(model, x=X), X.repeat(2))
 
 
+def test_cum_sum_without_its_axis():
+    assert run(parse("g (float[3] x) => (y) { y = CumSum(x) }", 11), x=X).tolist() == [1, -1, 2]
+
+
+@pytest.mark.parametrize("op, expected", [("Softmax", 1), ("LogSoftmax", 0), ("Hardmax", 1)])
+def test_softmax_of_a_scalar(backend, op, expected):
+    model = parse(f"g (float x) => (y) {{ y = {op}(x) }}", 7)
+    assert_array_equal(run(model, backend, x=X[2]), np.float32(expected), strict=True)
+
+
+def test_shrink_casts_its_attributes_to_the_type_of_its_input(backend):
+    model = parse("g (int32[5] x) => (y) { y = Shrink<lambd=2.4, bias=1.5>(x) }")
+    assert run(model, backend, x=np.int32([-4, -2, 0, 2, 3])).tolist() == [-3, 0, 0, 0, 2]
+
+
+@pytest.mark.parametrize(
+    "node, message",
+    [
+        ("Reshape(x, matrix)", "the shape must be a vector"),
+        ("Reshape(x, lengths)", r"cannot reshape 2x2x2 \(8 elements\) to 1x2"),
+        ("ReverseSequence<batch_axis=2>(x, lengths)", "0 or 1"),
+        ("ReverseSequence<batch_axis=0, time_axis=0>(x, lengths)", "must differ"),
+        ("Softmax<axis=3>(x)", "axis 3 is out of range"),
+    ],
+)
+def test_nodes_that_mean_nothing(node, message):
+    weights = {"matrix": np.int64([[2, 4]]), "lengths": np.int64([1, 2])}
+    model = parse(f"g (float[2, 2, 2] x) => (y) {{ y = {node} }}", **weights)
+    with pytest.raises(lowerline.ModelError, match=f'node "y" .*{message}'):
+        lowerline.InferenceSession(model).prepare()
+
+
 def test_attributes_without_a_type_field():
     model = parse("g (float[3] x) => (y) { y = LeakyRelu<alpha=0.5>(x) }", 1)
     model.graph.node[0].attribute[0].ClearField("type")

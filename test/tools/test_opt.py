@@ -73,7 +73,7 @@ def test_the_demo(tool, backend):
         (["--shape", "x=max_len, ?, 7"], '["max_len", "", ""]', "x2xf32"),
         (["--shape", "x="], "%x: tensor<f32>", "x2xf32"),
         (["--print-op-generic"], '"onnx.Neg"(%x)', "func.func @"),
-        (["--lower-to", "linalg", "--print-between-passes"], "IR after convert-onnx", "onnx.Neg"),
+        (["--lower-to", "linalg", "--print-between-passes"], "IR after convert-onnx", "took"),
         (["--lower-to", "linalg", "--time-passes"], "Pass convert-onnx-to-linalg took", "IR after"),
     ],
 )

@@ -108,12 +108,13 @@ def gelu(b: Builder, x: Tensor, *, approximate: str = "none") -> Tensor:
 
 @rule("Shrink")
 def shrink(b: Builder, x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
-    real = x.dtype if dtypes.is_float(x.dtype) else dtypes.F64
-    exact = x.dtype if float(bias).is_integer() else real
+    real = x.dtype
+    if not dtypes.is_float(x.dtype):  # the specification casts both to the input's type
+        real, bias, lambd = dtypes.F64, int(bias), int(lambd)
 
     def element(v: Expr) -> Expr:
-        above = b.select(v.cast(real) > lambd, v.cast(exact) - bias, 0)
-        return b.select(v.cast(real) < -lambd, v.cast(exact) + bias, above).cast(x.dtype)
+        above = b.select(v.cast(real) > lambd, v - bias, 0)
+        return b.select(v.cast(real) < -lambd, v + bias, above)
 
     return b.map(element, x)
 

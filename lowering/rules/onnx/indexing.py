@@ -130,8 +130,8 @@ def reverse_sequence(
     b: Builder, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
 ) -> Tensor:
     batch, time = x.axis(batch_axis), x.axis(time_axis)
-    if batch == time:
-        raise ModelError("batch_axis and time_axis must differ")
+    if {batch, time} != {0, 1}:
+        raise ModelError("batch_axis and time_axis must differ, and each be 0 or 1")
     shaped(b, lengths, [x.shape[batch]], "the lengths")
     b.check_range(lengths, 0, x.shape[time] + 1, "length")
 

@@ -37,11 +37,18 @@ def _mean(b: Builder, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
     return b.mean(x, axes, keep)
 
 
+def log_sum_exp_shifted(b: Builder, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
+    """For values whose largest is 0. Its 1 stays out of the sum, where it swallows small terms."""
+    rest = b.sum(b.map(lambda v: b.select(v == 0, 0, v.exp()), x), axes, keep)
+    ties = b.sum((x == 0).cast(x.dtype), axes, keep) - 1
+    return (rest + ties).log1p()
+
+
 def _log_sum_exp(b: Builder, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
     x = _real(x)
     shift = b.map(lambda top: b.select(abs(top) < math.inf, top, 0), b.max(x, axes, True))
-    total = b.sum((x - shift).exp(), axes, keep)
-    return total.log() + b.view(shift, total.shape)
+    log = log_sum_exp_shifted(b, x - shift, axes, keep)
+    return log + b.view(shift, log.shape)
 
 
 _REDUCTIONS: dict[str, _Reduction] = {
@@ -112,8 +119,9 @@ def top_k(
 def _cumulative(name: str, combiner: str, neutral: int) -> None:
     @rule(name, specializes="the axis")
     def cumulative(
-        b: Builder, x: Tensor, given: Tensor, *, exclusive: int = 0, reverse: int = 0
+        b: Builder, x: Tensor, given: Tensor | None = None, *, exclusive: int = 0, reverse: int = 0
     ) -> Tensor:
+        given = b.constant(0) if given is None else given
         b.check(given.size == 1, "expected one axis, not {}", given.size)
         axis = x.axis(b.ints(given)[0])
         size = x.shape[axis]

@@ -19,6 +19,8 @@ def reshape(
     shape: Sequence[int] = (),
     allowzero: int = 0,
 ) -> Tensor:
+    if target is not None and target.rank > 1:
+        raise ModelError(f"the shape must be a vector, not of rank {target.rank}")
     given = b.dims(shape if target is None else target)
     sizes: list[Dim] = list(given)
     for axis, size in enumerate(given):
