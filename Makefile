@@ -6,7 +6,7 @@ FOLDERS := dialects importers interp lowering native support tools
 
 .PHONY: demo test test-full test-peers lint generate clean
 
-demo: .venv/.lowerline
+demo: build/.installed
 	@cat examples/seven.json
 	$(BIN)/opt-tool examples/digits.onnx --lower --run --input image=examples/seven.json
 
@@ -43,11 +43,11 @@ clean:
 	$(PIP) 'pip>=25.1'
 	@touch $@
 
-# A strict editable install links each file, so it is redone when a folder's contents change.
-.venv/.lowerline: .venv/.pip pyproject.toml $(shell find api $(FOLDERS) -type d ! -name __pycache__)
+# A strict editable install links each file into build/, so new files call for another.
+build/.installed: .venv/.pip pyproject.toml $(shell find api $(FOLDERS) -type d ! -name __pycache__)
 	$(PIP) --editable . --config-settings editable_mode=strict
 	@touch $@
 
-.venv/.test .venv/.lint .venv/.peers: .venv/.%: pyproject.toml | .venv/.lowerline
+.venv/.test .venv/.lint .venv/.peers: .venv/.%: pyproject.toml | build/.installed
 	$(PIP) --group $*
 	@touch $@

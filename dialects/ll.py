@@ -155,6 +155,11 @@ class StructuredOp(IRDLOperation):
             raise VerifyException(f"expected operands of ranks {', '.join(map(str, ranks))}")
 
 
+def _verify_kind(kind: StringAttr, *kinds: str) -> None:
+    if kind.data not in kinds:
+        raise VerifyException(f"the kind must be one of {', '.join(kinds)}")
+
+
 _STRUCTURED = "`(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
 
 
@@ -179,6 +184,7 @@ class ScanOp(StructuredOp):
 
     def verify_(self) -> None:
         self.verify_ranks(3, 3)
+        _verify_kind(self.kind, "add", "mul", "max", "min", "logaddexp")
 
 
 @irdl_op_definition
@@ -194,6 +200,7 @@ class ScatterOp(StructuredOp):
 
     def verify_(self) -> None:
         self.verify_ranks(1, 2, 2)
+        _verify_kind(self.kind, "replace", "add", "mul", "max", "min")
 
 
 @irdl_op_definition

@@ -157,17 +157,23 @@ class SourceOp(IRDLOperation):
         operands = parser.parse_op_args_list()
         named = cls.split_attributes(parser.parse_optional_attr_dict())
         regions: list[Region] = []
-        while parser.parse_optional_identifier():
+        labels: list[str] = []
+        while label := parser.parse_optional_identifier():
+            labels.append(label)
             regions.append(parser.parse_region())
         parser.parse_punctuation(":")
         type = parser.parse_function_type()
-        return cls.create(
+        op = cls.create(
             operands=parser.resolve_operands(operands, type.inputs.data, position),
             result_types=type.outputs.data,
             regions=regions,
             properties=named["properties"],
             attributes=named["attributes"],
         )
+        for label, name in zip(labels, (name.rstrip("*?") for name in op.graph_names())):
+            if label != name:
+                parser.raise_error(f"expected the subgraph {name}, not {label}", position)
+        return op
 
     def print(self, printer: Printer) -> None:
         printer.print_operands(self.operands)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, TensorType
 from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -85,19 +85,28 @@ def _spell(number: np.generic) -> str:
 
 
 def parse_array(parser: AttrParser, type: Attribute) -> np.ndarray:
-    dtype, shape = dtype_of(type), [size or 0 for size in shape_of(type)]
+    if not isinstance(type, TensorType | MemRefType) or None in shape_of(type):
+        parser.raise_error(f"a constant needs a static shape, not {type}")
+    dtype, shape = dtype_of(type), type.get_shape()
+    start = parser.pos
     parser.parse_punctuation("=")
     if parser.parse_optional_keyword("elided"):
-        parser.raise_error("the weights were left out of this IR; save it with -o to keep them")
+        parser.raise_error(
+            "the weights were left out of this IR; save it with -o to keep them", start
+        )
     if parser.parse_optional_keyword("base64"):
         array = np.frombuffer(base64.b64decode(parser.parse_str_literal()), dtype)
     else:
         items = parser.parse_comma_separated_list(
             parser.Delimiter.SQUARE, lambda: _parse_element(parser, dtype)
         )
+        if dtypes.is_integer(dtype):
+            low, high = dtypes.integer_range(dtype)
+            if not all(isinstance(item, int) and low <= item <= high for item in items):
+                parser.raise_error(f"the elements do not fit the type {element_type(dtype)}", start)
         array = np.array(items, dtypes.widened(dtype)).astype(dtype)
     if array.size != math.prod(shape):
-        parser.raise_error(f"{type} needs {math.prod(shape)} elements, not {array.size}")
+        parser.raise_error(f"{type} needs {math.prod(shape)} elements, not {array.size}", start)
     return array.reshape(shape)
 
 
