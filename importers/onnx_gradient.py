@@ -32,8 +32,8 @@ def _with_graph(gradient: onnx.NodeProto, nodes: Sequence[onnx.NodeProto]) -> on
         if name and name not in inputs and name in producers and producers[name] not in used:
             used.add(producers[name])
             pending += nodes[producers[name]].input
-    ports = ([onnx.ValueInfoProto(name=name) for name in side] for side in (inputs, outputs))
-    graph = helper.make_graph([nodes[position] for position in sorted(used)], "graph", *ports)
+    takes, gives = ([onnx.ValueInfoProto(name=name) for name in side] for side in (inputs, outputs))
+    graph = helper.make_graph([nodes[position] for position in sorted(used)], "graph", takes, gives)
     result = onnx.NodeProto()
     result.CopyFrom(gradient)
     result.attribute.append(helper.make_attribute("graph", graph))

@@ -31,7 +31,7 @@ def _binary(name: str, function: Callable[[Builder, Tensor, Tensor], Tensor]) ->
 
 def check_divisor(b: Builder, y: Tensor) -> None:
     if dtypes.is_integer(y.dtype):
-        b.check(b.min(y != 0).item(), "integer division by zero")
+        b.check(b.min(y.cast(BOOL)).item(), "integer division by zero")
 
 
 def _divide(b: Builder, x: Tensor, y: Tensor) -> Tensor:

@@ -71,10 +71,10 @@ def _bias(
     if mask is not None:
         mask = mask if mask.rank else b.broadcast_to(mask, [keys])
         b.check(mask.shape[-1] <= keys, "a mask of {} does not fit {} keys", mask.shape, keys)
-        b.broadcast_to(mask, [*scores.shape[:3], mask.shape[-1]])
-        mask = b.select(mask, 0.0, -math.inf) if mask.dtype == BOOL else mask
+        b.broadcast_to(mask, [*scores.shape[:3], mask.shape[-1]])  # only to check that it can be
+        added = b.select(mask, 0.0, -math.inf) if mask.dtype == BOOL else mask
         after = [*[0] * (mask.rank - 1), keys - mask.shape[-1]]
-        bias = b.pad(mask.cast(scores.dtype), [0] * mask.rank, after, -math.inf)
+        bias = b.pad(added.cast(scores.dtype), [0] * mask.rank, after, -math.inf)
     if lengths is None and left < 0 and right < 0:
         return bias
     if lengths is not None:

@@ -5,7 +5,7 @@ from typing import Any
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.operands import check_choice, check_shape, widen
-from lowerline.support.dtypes import BOOL, I64
+from lowerline.support.dtypes import I64
 
 
 @rule("NegativeLogLikelihoodLoss")
@@ -21,7 +21,7 @@ def negative_log_likelihood(
     check_choice("reduction", reduction, "none", "sum", "mean")
     wide, labels, (batch, classes, *rest) = widen(x), target.cast(I64), x.shape
     check_shape(b, labels, [batch, *rest], "the labels")
-    counts = b.full(labels.shape, True, BOOL) if ignore_index is None else labels != ignore_index
+    counts = b.map(lambda label: ignore_index is None or label != ignore_index, labels)
     b.check_range(b.select(counts, labels, 0), 0, classes, "index of a class")
     if weight is None:
         weights = counts.cast(wide.dtype)

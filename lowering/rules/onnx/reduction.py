@@ -129,12 +129,11 @@ def _cumulative(name: str, combiner: str, neutral: int) -> None:
         def flipped(t: Tensor) -> Tensor:
             return b.slice(t, axis, size - 1, size, -1) if reverse else t
 
-        # A running total is added up in order, so in float32 it would drift.
-        total = b.scan(combiner, flipped(x.cast(F64) if dtypes.is_float(x.dtype) else x), axis)
+        total = b.scan(combiner, flipped(x), axis)
         if exclusive:
             step = [int(k == axis) for k in range(x.rank)]
             total = b.pad(total, step, [-n for n in step], neutral)
-        return flipped(total).cast(x.dtype)
+        return flipped(total)
 
 
 _cumulative("CumSum", "add", 0)
@@ -143,4 +142,4 @@ _cumulative("CumProd", "mul", 1)
 
 @rule("LogCumSumExp")
 def log_cum_sum_exp(b: Builder, x: Tensor, *, axis: int = 0) -> Tensor:
-    return b.scan("logaddexp", x.cast(F64), axis).cast(x.dtype)
+    return b.scan("logaddexp", x, axis)

@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 from lowerline.support import dtypes
 
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
 NARROW = [name for name, dtype in dtypes.BY_NAME.items() if dtypes.widened(dtype) != dtype]
 FLOATS = [name for name in NARROW if "float" in name]
 
@@ -28,7 +30,6 @@ def test_decoding(backend, name):
     assert_same_floats(run_node(backend, "Cast", x, to=1, opset=28), x.astype(np.float32))
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", FLOATS)
 @pytest.mark.parametrize("saturate", [0, 1])
 def test_encoding_floats(backend, name, saturate):
