@@ -13,7 +13,7 @@ Reader = Callable[[Sequence[Expr]], list[Expr]]
 """From a place among the indices to the place in the data that they name."""
 
 
-def from_front(b: Builder, index: Expr, size: Dim) -> Expr:
+def from_front(b: Builder, index: Dim, size: Dim) -> Expr:
     """Negative indices count from the end."""
     index = b.cast(index, I64)
     return b.select(index < 0, index + size, index)

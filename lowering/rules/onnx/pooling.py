@@ -136,8 +136,8 @@ def max_unpool(
         shape = [b.scalar(output_shape[k].cast(I64)) for k in range(x.rank)]
     zeros = b.full(shape, 0, x.dtype)
     b.check_range(indices, 0, zeros.size)
-    flat = (b.view(each, [each.size]) for each in (zeros, indices, x))
-    return b.view(b.scatter(*flat), zeros.shape)
+    target, rows, values = (b.view(each, [each.size]) for each in (zeros, indices, x))
+    return b.view(b.scatter(target, rows, values), zeros.shape)
 
 
 @rule("Col2Im", specializes="the number of spatial axes")

@@ -141,7 +141,7 @@ def _resize(
     b: Builder,
     x: Tensor,
     axes: dict[int, _Axis],
-    rois: dict[int, Sequence[Expr]],
+    rois: dict[int, tuple[Expr, Expr]],
     mode: str,
     transform: str,
     rounding: str,

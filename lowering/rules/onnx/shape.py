@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
 _AXES = "the axes"
@@ -28,7 +29,7 @@ def reshape(
             usual = not b.literal(size).is_data and b.assume(size != 0, "no size is 0")
             sizes[axis] = size if usual else b.select(size == 0, x.shape[axis], size)
     free = [b.literal(size == -1) for size in sizes]
-    b.check(sum(b.cast(is_free, "i8") for is_free in free) <= 1, "only one size can be -1")
+    b.check(sum(b.cast(is_free, I64) for is_free in free) <= 1, "only one size can be -1")
     known = b.product(b.select(is_free, 1, size) for is_free, size in zip(free, sizes))
     for is_free in free:
         fits = (known > 0) & (x.size % b.literal(known) == 0)
