@@ -295,8 +295,18 @@ class PrefetchOp(IRDLOperation):
 
 
 @irdl_op_definition
+class ThreadsOp(IRDLOperation):
+    """A number above that of every thread which may run a kernel."""
+
+    name = "ll.threads"
+    result = result_def(IndexType)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
 class LaunchOp(IRDLOperation):
-    """Runs `kernel(begin, end, arguments...)` on ranges that cover `[0, tasks)`.
+    """Runs `kernel(begin, end, thread, arguments...)` on ranges that cover `[0, tasks)`.
 
     The kernel sees each memref as a flat one.
     `cost`, in rough cycles for all tasks, tells whether other threads are worth waking.
@@ -317,7 +327,7 @@ LL = Dialect(
     "ll",
     [
         *(ConstantOp, NoneOp, YieldOp, CheckOp, SortOp, ScanOp, ScatterOp, HostOp),
-        *(RemfOp, ViewOp, GatherOp, DotOp, ZerosOp, PrefetchOp, LaunchOp),
+        *(RemfOp, ViewOp, GatherOp, DotOp, ZerosOp, PrefetchOp, ThreadsOp, LaunchOp),
     ],
     [ArrayData, StringType, UnknownType, SequenceType, OptionalType, MapType],
 )

@@ -13,6 +13,9 @@ ALIGNMENT = 64
 MAIN, WEIGHTS, CALLBACK, POOL, THREADS, ACTIVE_THREADS, BLOCKS, BUDGET, EXCHANGE = range(9)
 """From EXCHANGE on: a failed check's values, or the pointer and sizes of each of some arrays."""
 
+WORKERS = 25
+"""The word of the pool that says how many threads it has started."""
+
 # What `main` returns. A positive status is the number of the check that failed.
 DONE = 0
 ELSEWHERE = -1

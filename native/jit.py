@@ -83,6 +83,7 @@ class Runtime:
         with _lock:
             for number in range(self._threads, threads):
                 self._slots[number, library.PIPE :].view(np.int32)[:2] = os.pipe()
+                self._slots[0, abi.WORKERS] = number
                 _thread.start_new_thread(self._worker, (self.pool, number))
                 self._threads = number + 1
 

@@ -212,7 +212,7 @@ run:
   %piece.1 = add i64 %piece, 1
   %from = call i64 @share(i64 %begin, i64 %length, i64 %piece, i64 %pieces)
   %to = call i64 @share(i64 %begin, i64 %length, i64 %piece.1, i64 %pieces)
-  call void %kernel(i64 %from, i64 %to, ptr %arguments)
+  call void %kernel(i64 %from, i64 %to, i64 %own, ptr %arguments)
   %pending = getelementptr i64, ptr %slot, i64 $PENDING
   atomicrmw sub ptr %pending, i64 1 release
   br label %peek
@@ -277,7 +277,7 @@ alone:
   %any = icmp sgt i64 %tasks, 0
   br i1 %any, label %direct, label %done
 direct:
-  call void %kernel(i64 0, i64 %tasks, ptr %arguments)
+  call void %kernel(i64 0, i64 %tasks, i64 0, ptr %arguments)
   br label %done
 split:
   %pool.at = getelementptr i64, ptr %context, i64 $POOL

@@ -114,6 +114,9 @@ class _Main(Function):
                 kernel = Value(POINTER, self.names[op.kernel.root_reference.data])
                 self.write(self.arguments, 0, operands[2:])
                 self.call(None, "ll_launch", _CONTEXT, kernel, self.arguments, *operands[:2])
+            case ll.ThreadsOp():
+                workers = self.read(I64, self.read(POINTER, _CONTEXT, abi.POOL), abi.WORKERS)
+                return [[self.binary("add", workers, 1)]]
             case ll.HostOp():
                 return self._host(op)
             case _:
@@ -157,14 +160,17 @@ def _allocation(value: SSAValue) -> object:
 
 def _kernel(unit: Unit, function: func.FuncOp, name: str) -> str:
     code, arguments = Function(unit), Value(POINTER, "%arguments")
-    begin, end, *rest = function.body.block.args
+    begin, end, thread, *rest = function.body.block.args
     code.values |= {begin: [Value(I64, "%begin")], end: [Value(I64, "%end")]}
+    code.values[thread] = [Value(I64, "%thread")]
     for position, argument in enumerate(rest):
         first = code.read(type_of(argument.type), arguments, position)
         code.values[argument] = [first, I64.constant(0)] if first.type == POINTER else [first]
     code.block(function.body.block)
     code.do("ret void")
-    return code.text(f"define internal void {name}(i64 %begin, i64 %end, {arguments}) nounwind")
+    return code.text(
+        f"define internal void {name}(i64 %begin, i64 %end, i64 %thread, {arguments}) nounwind"
+    )
 
 
 def translate(module: ModuleOp) -> Translation:

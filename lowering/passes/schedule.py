@@ -1,33 +1,46 @@
 """Loops to kernels: each nest becomes a function of vector code, launched over the threads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
-from xdsl.ir import Operation, Region
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll
 from lowerline.dialects.signature import TARGET, public_functions
-from lowerline.lowering.builder import Dim, Expr, integers, scalars
+from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.emitter import is_index
-from lowerline.lowering.builder.expr import as_index
+from lowerline.lowering.builder.expr import as_index, find
 from lowerline.lowering.dead_code import remove_dead_code
 from lowerline.lowering.rebuild import Kernel, Rebuilder
 from lowerline.lowering.schedule import structured
-from lowerline.lowering.schedule.approximations import approximated
-from lowerline.lowering.schedule.contraction import Contraction
-from lowerline.lowering.schedule.dot import in_words
-from lowerline.lowering.schedule.elementwise import Elementwise
+from lowerline.lowering.schedule.groups import Group, next_group
+from lowerline.lowering.schedule.kernels import write_group, write_nest
 from lowerline.lowering.schedule.nests import cost
 from lowerline.lowering.schedule.outline import Outline
 from lowerline.lowering.schedule.reductions import Reductions
 from lowerline.lowering.schedule.splitting import split_loops
 from lowerline.support.target import Target, find_target
 from lowerline.support.types import INDEX, storage_type
+
+_LONGEST = 16  # kernels in a group
+_TOUCH_MEMORY = ("memref.load", "memref.store", "ll.host", "ll.sort", "ll.scan", "ll.scatter")
+
+
+def _is_nest(op: Operation) -> bool:
+    return op.name == "scf.parallel" and not op.results
+
+
+def _size(kernel: Kernel) -> Dim:
+    return integers.product(loop.extent for loop in kernel.loops)
+
+
+def _buffers(kernel: Kernel) -> list[Tensor]:
+    return [kernel.target, *(load.payload for load in find(kernel.value, "load"))]
 
 
 @dataclass(frozen=True)
@@ -44,21 +57,87 @@ class _Scheduler(Rebuilder):
     ) -> None:
         super().__init__(function)
         self.target, self.known = target, known
+        self.pending: list[tuple[Kernel, LocationAttr]] = []
+        """Kernels wait here until it is known which of them can run as a group."""
+        self.dead: dict[Tensor, None] = {}
+        """What is to be freed after the pending kernels."""
+        self.viewed: dict[Tensor, Tensor] = {}
+
+    def root(self, x: Tensor) -> Tensor:
+        return self.viewed.get(x, x)
 
     def kernel(self, kernel: Kernel) -> None:
+        self.pending.append((split_loops(kernel), self.b.location))
+
+    def block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        results = super().block(block, arguments)
+        if not self.in_kernel:
+            self.flush()
+        return results
+
+    def flush(self) -> None:
+        b, location = self.b, self.b.location
+        kernels, locations = ([pair[k] for pair in self.pending] for k in (0, 1))
+        last_use = {self.root(x): k for k, kernel in enumerate(kernels) for x in _buffers(kernel)}
+        dying: dict[int, list[Tensor]] = {}
+        for x in self.dead:
+            dying.setdefault(last_use.get(self.root(x), 0), []).append(x)
+        self.pending, self.dead, start = [], {}, 0
+        while start < max(1, len(kernels)):
+            group = next_group(kernels[start : start + _LONGEST], self.root) if kernels else None
+            end = start + (len(group.kernels) if group else 1)
+            freed = [x for k in range(start, end) for x in dying.get(k, ())]
+            if kernels:
+                b.location = locations[end - 1]
+                freed += self._group(group, freed) if group else self._single(kernels[start])
+            for x in freed:
+                if x.is_emitted or self.root(x).is_emitted:
+                    b.create(memref.DeallocOp, [x.value])
+            start = end
+        b.location = location
+
+    def _single(self, kernel: Kernel) -> list[Tensor]:
         outline = Outline(self.b)
-        nest = outline.nest(split_loops(kernel))
+        nest = outline.nest(kernel)
+        self._launch(
+            "kernel", outline, lambda w: write_nest(w, nest), _size(kernel), self._cycles(kernel)
+        )
+        return []
 
-        def write(w: Reductions) -> Dim:
-            fast = replace(nest, value=approximated(nest.value))
-            return (Contraction.match(w, in_words(w, fast)) or Elementwise(w, fast)).write()
+    def _group(self, group: Group, freed: Sequence[Tensor]) -> list[Tensor]:
+        """Launch a group, and give the buffers that it has had to itself."""
+        b, private = self.b, {}
+        threads = b.pinned(b.create(ll.ThreadsOp, (), [INDEX]).results[0], is_size=True)
+        for member, x in enumerate(kernel.target for kernel in group.kernels):
+            if x in set(freed) and not x.is_emitted and group.leads_with_rows(member):
+                private[x] = b.empty([threads * group.block * group.row_size(member)], x.dtype)
+        outline = Outline(b, tuple(x.target in private for x in group.kernels), private)
+        nests = [outline.nest(kernel) for kernel in group.kernels]
+        rows = [[outline.loop(loop) for loop in own] for own in group.rows]
+        block, own = outline.size(group.block), {outline.buffer(x) for x in private}
+        size = integers.product(loop.extent for loop in group.rows[0])
+        cycles = sum(map(self._cycles, group.kernels))
+        self._launch(
+            "group", outline, lambda w: write_group(w, nests, rows, block, own), size, cycles
+        )
+        return list(private.values())
 
-        size = integers.product(loop.extent for loop in kernel.loops)
-        self._launch("kernel", outline, write, size, cost(kernel.value) * size // self.target.lanes)
+    def _cycles(self, kernel: Kernel) -> Dim:
+        return cost(kernel.value) * _size(kernel) // self.target.lanes
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
+        if isinstance(op, memref.DeallocOp):
+            self.dead[operands[0]] = None
+            return []
+        if not self.in_kernel and (
+            op.name in _TOUCH_MEMORY or op.name.startswith("scf.") and not _is_nest(op)
+        ):
+            self.flush()
         if not isinstance(op, ll.StructuredOp):
-            return super().op(op, operands)
+            results = super().op(op, operands)
+            if isinstance(op, ll.ViewOp):
+                self.viewed[results[0]] = self.root(operands[0])
+            return results
         b, size, spare = self.b, operands[0].size, []
         if isinstance(op, ll.SortOp):
             spare = [b.empty([2 * size], x.dtype) for x in operands]
@@ -100,7 +179,7 @@ class _Scheduler(Rebuilder):
         operands = [
             b.index(scalars.select(as_index(size) == 0, 0, tasks)),
             b.index(cycles),
-            *(x.value for x in outline.buffers),
+            *(x.value for x in outline.arrays()),
             *(
                 b.index(x) if is_index(p) else b.element(x)
                 for p, x in zip(written.parameters, arguments)
@@ -115,9 +194,9 @@ class _Scheduler(Rebuilder):
         types += [INDEX if is_index(x) else storage_type(x.dtype) for x in parameters]
         w = Reductions(self.target, types)
         w.location, block = self.b.location, w.scopes[0].block
-        for x, argument in zip(flat, block.args[2:]):
+        for x, argument in zip(flat, block.args[3:]):
             x.attach(w, argument)
-        for parameter, argument in zip(parameters, block.args[2 + len(flat) :]):
+        for parameter, argument in zip(parameters, block.args[3 + len(flat) :]):
             w.bind(parameter, argument)
         tasks = as_index(write(w))
         w.create(func.ReturnOp)

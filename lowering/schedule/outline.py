@@ -1,5 +1,6 @@
 """Separates a kernel from the function around it: flat buffers and scalars become parameters."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,11 @@ class Buffer(Tensor):
 
 
 class Outline:
-    def __init__(self, b: Builder, kind: object = None) -> None:
-        self.b = b
+    def __init__(
+        self, b: Builder, kind: object = None, memory: Mapping[Tensor, Tensor] = {}
+    ) -> None:
+        """`memory` has the buffers that stand in for others when the kernel is launched."""
+        self.b, self._memory = b, memory
         self.buffers: dict[Tensor, Buffer] = {}
         """The flat stand-in for each buffer."""
         self._scalars: dict[Expr, Expr] = {}
@@ -41,13 +45,21 @@ class Outline:
     def arguments(self) -> list[Expr]:
         return list(self._scalars)
 
+    def arrays(self) -> list[Tensor]:
+        return [self._memory.get(x, x) for x in self.buffers]
+
+    def loop(self, loop: Expr) -> Expr:
+        self._roots.append(renamed := self._rename(loop))
+        return renamed
+
     def buffer(self, x: Tensor, alone: bool = False) -> Tensor:
         """With `alone`, a parameter of its own even if the buffer has one already."""
         if alone and x in self.buffers:
             x = Tensor(self.b, x.dtype, x.shape, x.value)
         if x not in self.buffers:
-            size = x.size if isinstance(x.size, int) else value(I64, is_size=True)
-            self.buffers[x] = Buffer(self.b, x.value, x.dtype, size, x.array is not None)
+            real = self._memory.get(x, x)
+            size = real.size if isinstance(real.size, int) else value(I64, is_size=True)
+            self.buffers[x] = Buffer(self.b, real.value, x.dtype, size, x.array is not None)
         return self.buffers[x]
 
     def size(self, size: Dim) -> Dim:

@@ -20,10 +20,11 @@ from lowerline.support.types import INDEX, storage_type, vector_type
 
 class Writer(Control):
     def __init__(self, target: Target, types: Sequence[Attribute]) -> None:
-        super().__init__(Block(arg_types=[INDEX, INDEX, *types]), buffers=True, nested=True)
+        super().__init__(Block(arg_types=[INDEX, INDEX, INDEX, *types]), buffers=True, nested=True)
         self.target, self.lanes = target, target.lanes
         self.lane = var(self.lanes)
         """The position within a vector."""
+        self.thread = self.pinned(self.scopes[0].block.args[2], is_size=True)
         type: Any = self.vector(INDEX)
         steps = {"value": DenseIntOrFPElementsAttr.from_list(type, range(self.lanes))}
         self.bind(self.lane, self.create(arith.ConstantOp, (), [type], steps).results[0])
@@ -35,8 +36,10 @@ class Writer(Control):
 
     @contextmanager
     def tasks(self, count: Dim) -> Iterator[Expr]:
-        """The loop over this call's share of the tasks."""
+        """The loop over this call's share of the tasks; inside a group's task, over all."""
         task, bounds = var(count), [*self.scopes[0].block.args[:2], self.index(1)]
+        if len(self.scopes) > 1:
+            bounds[:2] = self.index(0), self.index(count)
         with self.inside(self.new_scope([INDEX], guarded=True)) as body:
             yield self.bind(task, body.block.args[0])
             self.create(scf.YieldOp)

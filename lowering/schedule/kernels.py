@@ -1,0 +1,73 @@
+"""Writes the body of a kernel function: one loop nest, or a group of them."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+
+from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
+from lowerline.lowering.builder.expr import as_dim, as_index, var
+from lowerline.lowering.schedule.approximations import approximated
+from lowerline.lowering.schedule.contraction import Contraction
+from lowerline.lowering.schedule.dot import in_words
+from lowerline.lowering.schedule.elementwise import Elementwise
+from lowerline.lowering.schedule.nests import Nest
+from lowerline.lowering.schedule.reductions import Reductions
+
+
+def write_nest(w: Reductions, nest: Nest) -> Dim:
+    """Give the number of tasks."""
+    nest = replace(nest, value=approximated(nest.value))
+    return (Contraction.match(w, in_words(w, nest)) or Elementwise(w, nest)).write()
+
+
+def write_group(
+    w: Reductions,
+    nests: Sequence[Nest],
+    rows: Sequence[Sequence[Expr]],
+    block: Dim,
+    private: Container[Tensor],
+) -> Dim:
+    """A task takes a block of rows through all nests. `private` buffers have a block per thread."""
+    *outer, extent = (loop.extent for loop in rows[0])
+    shape = [*outer, (extent + block - 1) // block]
+    with w.tasks(integers.product(shape)) as task:
+        *indices, number = integers.delinearize(task, shape)
+        first = number * block
+        count = block if extent % block == 0 else scalars.clamp(extent - first, 1, block)
+        place = [_opaque(w, x) for x in (*indices, first)]
+        count = _opaque(w, count)
+        for nest, (*above, blocked) in zip(nests, rows):
+            row = var(count)
+            at = dict(zip(above, place)) | {blocked: place[-1] + row}
+            own = dict.fromkeys(above, 0) | {blocked: w.thread * block + row}
+
+            def move(part: Expr) -> Expr:
+                if part.op != "load" or part.payload not in private:
+                    return part
+                return scalars.load(
+                    part.payload, [scalars.substitute(part.args[1], own)], part.args[0]
+                )
+
+            position = scalars.substitute(nest.position, own if nest.target in private else {})
+            parts = [
+                position,
+                scalars.transform(nest.value, move, lambda part: part.loads),
+                nest.mask,
+            ]
+            loops = [row if x is blocked else x for x in nest.loops if x not in set(above)]
+            if count == 1:
+                loops, parts = (
+                    [x for x in loops if x is not row],
+                    scalars.substitute_all(parts, {row: 0}),
+                )
+                at[blocked] = place[-1]
+            write_nest(w, Nest(loops, nest.target, *scalars.substitute_all(parts, at)))
+    return integers.product(shape)
+
+
+def _opaque(w: Reductions, x: Dim) -> Dim:
+    """The same index as one value, so that the nests need not know how it came about."""
+    if isinstance(x := as_dim(x), int):
+        return x
+    made = w.pinned(w.index(x), is_size=True)
+    made.low, made.high = as_index(x).low, as_index(x).high
+    return made
