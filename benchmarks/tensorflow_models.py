@@ -100,17 +100,17 @@ def load(engine, path, threads):
         return lambda x: session.run(None, {port.name: x})
     import tensorflow as tf
 
-    tf.config.threading.set_intra_op_parallelism_threads(threads)
-    if path.is_dir():
-        model = tf.saved_model.load(str(path))
-        return lambda x: [
-            y.numpy()
-            for _, y in sorted(model.signatures["serving_default"](tf.constant(x)).items())
-        ]
-    with tf.Graph().as_default():
-        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(path.read_bytes()), name="")
-        config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads)
-        return tf.compat.v1.Session(config=config).make_callable(["Identity:0"], ["x:0"])
+    v1, feed, fetches = tf.compat.v1, "x:0", ["Identity:0"]
+    with tf.Graph().as_default():  # a session, as TensorFlow Serving has: it costs least per call
+        session = v1.Session(config=v1.ConfigProto(intra_op_parallelism_threads=threads))
+        if path.is_dir():
+            graph = v1.saved_model.load(session, ["serve"], str(path))
+            signature = graph.signature_def["serving_default"]
+            (feed,) = (info.name for info in signature.inputs.values())
+            fetches = [info.name for _, info in sorted(signature.outputs.items())]
+        else:
+            tf.import_graph_def(v1.GraphDef.FromString(path.read_bytes()), name="")
+        return session.make_callable(fetches, [feed])
 
 
 def measure(engine, paths, threads, seconds):

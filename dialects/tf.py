@@ -1739,7 +1739,6 @@ class SparseSegmentMeanOp(Op):
     name = "tf.SparseSegmentMean"
     INPUTS: ClassVar = "data indices segment_ids"
     OUTPUTS: ClassVar = "output"
-    attr_sparse_gradient = source.attribute("sparse_gradient", source.INT)
 
 
 @irdl_op_definition
@@ -1747,7 +1746,6 @@ class SparseSegmentMeanWithNumSegmentsOp(Op):
     name = "tf.SparseSegmentMeanWithNumSegments"
     INPUTS: ClassVar = "data indices segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
-    attr_sparse_gradient = source.attribute("sparse_gradient", source.INT)
 
 
 @irdl_op_definition
@@ -1755,7 +1753,6 @@ class SparseSegmentSqrtNOp(Op):
     name = "tf.SparseSegmentSqrtN"
     INPUTS: ClassVar = "data indices segment_ids"
     OUTPUTS: ClassVar = "output"
-    attr_sparse_gradient = source.attribute("sparse_gradient", source.INT)
 
 
 @irdl_op_definition
@@ -1763,7 +1760,6 @@ class SparseSegmentSqrtNWithNumSegmentsOp(Op):
     name = "tf.SparseSegmentSqrtNWithNumSegments"
     INPUTS: ClassVar = "data indices segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
-    attr_sparse_gradient = source.attribute("sparse_gradient", source.INT)
 
 
 @irdl_op_definition
@@ -1771,7 +1767,6 @@ class SparseSegmentSumOp(Op):
     name = "tf.SparseSegmentSum"
     INPUTS: ClassVar = "data indices segment_ids"
     OUTPUTS: ClassVar = "output"
-    attr_sparse_gradient = source.attribute("sparse_gradient", source.INT)
 
 
 @irdl_op_definition
@@ -1779,7 +1774,6 @@ class SparseSegmentSumWithNumSegmentsOp(Op):
     name = "tf.SparseSegmentSumWithNumSegments"
     INPUTS: ClassVar = "data indices segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
-    attr_sparse_gradient = source.attribute("sparse_gradient", source.INT)
 
 
 @irdl_op_definition
