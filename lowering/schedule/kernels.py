@@ -1,6 +1,6 @@
 """Writes the body of a kernel function: one loop nest, or a group of them."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
@@ -44,10 +44,10 @@ def write_group(
                 if part.op != "load" or part.payload not in private:
                     return part
                 return scalars.load(
-                    part.payload, [scalars.substitute(part.args[1], own)], part.args[0]
+                    part.payload, [_moved(part.args[1], own)], part.args[0]
                 )
 
-            position = scalars.substitute(nest.position, own if nest.target in private else {})
+            position = _moved(nest.position, own if nest.target in private else {})
             parts = [
                 position,
                 scalars.transform(nest.value, move, lambda part: part.loads),
@@ -62,6 +62,14 @@ def write_group(
                 at[blocked] = place[-1]
             write_nest(w, Nest(loops, nest.target, *scalars.substitute_all(parts, at)))
     return integers.product(shape)
+
+
+def _moved(position: Expr, rows: Mapping[Expr, Dim]) -> Expr:
+    """The position in other rows. Indices that it reads from tensors stay in their own."""
+    for loop, index in rows.items():
+        step, rest = integers.coefficient(position, loop)
+        position = rest + step * index
+    return position
 
 
 def _opaque(w: Reductions, x: Dim) -> Dim:
