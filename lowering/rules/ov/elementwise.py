@@ -1,5 +1,7 @@
 """Functions of one element, activations and conversions."""
 
+from typing import Any
+
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
@@ -8,7 +10,7 @@ from lowerline.support import dtypes
 from lowerline.support.types import dtype_of
 
 
-def _unary(name: str, onnx: str, **attributes: float) -> None:
+def _unary(name: str, onnx: str, **attributes: Any) -> None:
     @rule(name)
     def unary(b: Builder, x: Tensor) -> Tensor:
         return b.op(onnx, x, **attributes)

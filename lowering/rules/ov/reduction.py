@@ -94,7 +94,7 @@ def mvn(
 @rule("NormalizeL2", specializes=_AXES)
 def normalize_l2(b: Builder, x: Tensor, axes: Tensor, *, eps: float, eps_mode: str) -> Tensor:
     if not (over := b.ints(axes)):
-        return (x != 0).cast(x.dtype)
+        return b.cast(x != 0, x.dtype)
     wide = x.cast(dtypes.widened(x.dtype))
     total = b.sum(wide**2, over, keepdims=True)
     adds = choice("eps_mode", eps_mode, {"add": True, "max": False})
