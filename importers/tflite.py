@@ -132,7 +132,10 @@ class _Subgraph:
         data = self.file.stored(buffer.data, buffer.offset, buffer.size)
         if len(data) or 0 in shape or tensor.sparsity:
             return tensors.array(name, tensor, data)
-        return np.zeros(shape, tensors.known_dtype(name, tensor)) if tensor.isVariable else None
+        if not tensor.isVariable:
+            return None
+        zero = tensors.quantization(name, tensor).get("zero_point", 0)
+        return np.broadcast_to(np.array(zero, tensors.known_dtype(name, tensor)), shape)
 
     def node(self, graph: Graph, operator: Any) -> None:
         code = _at(self.file.model.operatorCodes, operator.opcodeIndex, "operator code")
@@ -164,7 +167,8 @@ class _Subgraph:
 
     def quantization(self, inputs: Sequence[int], outputs: Sequence[int]) -> dict[str, Any]:
         """The attributes that say what the integers of an op's inputs and outputs stand for."""
-        taken = [tensors.quantization(*self.tensor(i)) if i != -1 else {} for i in inputs]
+        recurs = any(self.tensor(i)[1].isVariable for i in inputs if i != -1)
+        taken = [tensors.quantization(*self.tensor(i), recurs) if i != -1 else {} for i in inputs]
         given = [
             entry | {"type": tensors.dtype(tensor)} if entry else {}
             for name, tensor in map(self.tensor, outputs)

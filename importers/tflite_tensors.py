@@ -40,10 +40,16 @@ def port(name: str, tensor: Any) -> Port:
     return Port(name, dtype(tensor), [*shape] if shape or tensor.hasRank else None)
 
 
-def quantization(name: str, tensor: Any) -> dict[str, Any]:
-    """What the tensor's integers stand for; empty if they stand for themselves."""
+def quantization(name: str, tensor: Any, wide: bool = False) -> dict[str, Any]:
+    """What the tensor's integers stand for; empty if they stand for themselves.
+
+    The scales of integers over 16 bits are left out unless `wide` asks for them: those are biases,
+    whose scales follow from the other operands'.
+    """
     given, element = tensor.quantization, dtype(tensor)
-    if given is None or element is None or not dtypes.is_integer(element) or element.itemsize > 2:
+    if given is None or element is None or not dtypes.is_integer(element):
+        return {}
+    if element.itemsize > 2 and not wide:
         return {}
     if given.detailsType:
         raise ModelError(f'the tensor "{name}" has blockwise or custom quantization: not supported')
@@ -102,6 +108,8 @@ def _densified(values: np.ndarray, shape: list[int], sparsity: Any) -> np.ndarra
     paths = np.zeros((0, 1), np.int64)  # a row for each level so far, a column for each node
     for level in levels.values():
         if level.format == _DENSE:
+            if paths.shape[1] * level.denseSize > math.prod(shape):
+                raise ValueError("a dense level is too large")
             counts = np.full(paths.shape[1], level.denseSize)
             children = np.tile(np.arange(level.denseSize), paths.shape[1])
         else:
@@ -114,7 +122,7 @@ def _densified(values: np.ndarray, shape: list[int], sparsity: Any) -> np.ndarra
     for inner, axis in enumerate(blocked, len(shape)):
         indices[axis] = indices[axis] * levels[inner].denseSize + paths[order.index(inner)]
     dense = np.zeros(shape, values.dtype)
-    dense.flat[np.ravel_multi_index(indices, shape)] = values[: paths.shape[1]].reshape(
-        paths.shape[1]
-    )
+    if len(values) < paths.shape[1]:
+        raise ValueError("there are fewer values than indices")
+    dense.flat[np.ravel_multi_index(indices, shape)] = values
     return dense

@@ -29,6 +29,7 @@ class Op:
     outputs: list
     options: object = None
     """A table, or the bytes of a custom op."""
+    intermediates: list = field(default_factory=list)
 
 
 @dataclass
@@ -62,14 +63,14 @@ def result(dtype=np.float32, shape=(), **fields):
     return Tensor(np.zeros(shape, dtype), **fields)
 
 
-def state(*shape):
-    return result(shape=shape, fields={"isVariable": True})
+def state(*shape, dtype=np.float32, **encoding):
+    return result(dtype, shape, fields={"isVariable": True}, **encoding)
 
 
-def one_op(name, inputs, outputs, table=None):
+def one_op(name, inputs, outputs, options=None):
     """The subgraph of one op. Whatever is neither a constant nor a state is an input."""
     fed = [x for x in inputs if x and not x.constant and not x.fields.get("isVariable")]
-    return Subgraph(fed, outputs, [Op(name, inputs, outputs, table)])
+    return Subgraph(fed, outputs, [Op(name, inputs, outputs, options)])
 
 
 def _tensor(x, name, buffers):
@@ -98,6 +99,7 @@ def _operator(op, indices, codes):
     code.version = 2 if op.name == "BROADCAST_TO" else 1  # LiteRT has no first version of it
     made = table("Operator", opcodeIndex=len(codes))
     made.inputs, made.outputs = indices(op.inputs), indices(op.outputs)
+    made.intermediates = indices(op.intermediates)
     codes.append(code)
     if isinstance(op.options, bytes):
         made.customOptions = np.frombuffer(op.options, np.uint8)
@@ -111,7 +113,10 @@ def _operator(op, indices, codes):
 
 
 def _subgraph(graph, model):
-    used = [*graph.inputs, *(x for op in graph.ops for x in (*op.inputs, *op.outputs))]
+    used = [
+        *graph.inputs,
+        *(x for op in graph.ops for x in op.inputs + op.outputs + op.intermediates),
+    ]
     tensors = list(dict.fromkeys(x for x in (*used, *graph.outputs) if x))
 
     def indices(some):

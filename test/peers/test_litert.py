@@ -33,11 +33,11 @@ I8, U8, I16, I32, I64 = np.int8, np.uint8, np.int16, np.int32, np.int64
 CASES = []
 
 
-def case(name, inputs, outputs=None, table=None, *, steps=0, subgraphs=(), kernels=REFERENCE):
+def case(name, inputs, outputs=None, given=None, *, steps=0, subgraphs=(), kernels=REFERENCE):
     """By default there is one output, like the first input. Integers may be `steps` off."""
     inputs = [x if x is None or isinstance(x, Tensor) else const(x) for x in inputs]
     outputs = outputs or like(inputs[0])
-    graph = one_op(name, inputs, outputs if isinstance(outputs, list) else [outputs], table)
+    graph = one_op(name, inputs, outputs if isinstance(outputs, list) else [outputs], given)
     types = "-".join(dict.fromkeys(x.array.dtype.name for x in inputs if x))
     CASES.append(pytest.param([graph, *subgraphs], steps, kernels, id=f"{name}-{types}-"))
 
@@ -105,23 +105,23 @@ def elementwise():
     for name in ("LOG", "RSQRT", "SQRT"):
         case(name, [f(3, 7, low=0.1)])
     case("ROUND", [fed([0.5, 1.5, -2.5], np.float32)])
-    case("GELU", [f(3, 7)], table=options("Gelu", approximate=True))
-    case("LEAKY_RELU", [f(3, 7)], table=options("LeakyRelu", alpha=0.3))
-    case("SOFTMAX", [f(2, 3, 7)], table=options("Softmax", beta=0.7))
+    case("GELU", [f(3, 7)], given=options("Gelu", approximate=True))
+    case("LEAKY_RELU", [f(3, 7)], given=options("LeakyRelu", alpha=0.3))
+    case("SOFTMAX", [f(2, 3, 7)], given=options("Softmax", beta=0.7))
     case("PRELU", [f(2, 3, 4, 5), f(1, 1, 5)])
-    case("L2_NORMALIZATION", [f(2, 3, 5)], table=options("L2Norm"))
-    case("L2_NORMALIZATION", [f(2, 5, low=0, high=0)], table=options("L2Norm"))
+    case("L2_NORMALIZATION", [f(2, 3, 5)], given=options("L2Norm"))
+    case("L2_NORMALIZATION", [f(2, 5, low=0, high=0)], given=options("L2Norm"))
     lrn = options("LocalResponseNormalization", radius=2, bias=1.5, alpha=0.3, beta=0.6)
     # The reference kernel leaves the last channel out of each window; the usual one does not.
-    case("LOCAL_RESPONSE_NORMALIZATION", [f(1, 2, 3, 7)], table=lrn, kernels=OPTIMIZED)
-    case("FAKE_QUANT", [f(40)], table=options("FakeQuant", min=-1.3, max=2.1, numBits=5))
+    case("LOCAL_RESPONSE_NORMALIZATION", [f(1, 2, 3, 7)], given=lrn, kernels=OPTIMIZED)
+    case("FAKE_QUANT", [f(40)], given=options("FakeQuant", min=-1.3, max=2.1, numBits=5))
     case("BUCKETIZE", [f(4, 5)], result(I32), options("Bucketize", boundaries=[-1.0, 0.5, 2.0]))
     for name in ("ADD", "SUB", "MUL", "DIV"):
         case(
-            name, [f(2, 1, 5), f(3, 1)], table=options(name.title(), fusedActivationFunction=RELU6)
+            name, [f(2, 1, 5), f(3, 1)], given=options(name.title(), fusedActivationFunction=RELU6)
         )
-        table = options(name.title(), fusedActivationFunction=RELU_N1_TO_1 * (name == "SUB"))
-        case(name, [ints(4, 5), ints(5, low=1)], table=table)
+        given = options(name.title(), fusedActivationFunction=RELU_N1_TO_1 * (name == "SUB"))
+        case(name, [ints(4, 5), ints(5, low=1)], given=given)
     for name in "FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM SQUARED_DIFFERENCE".split():
         case(name, [f(4, 5), f(5)])
         case(name, [ints(4, 4), fed([-4, -1, 2, 3])])
@@ -167,7 +167,7 @@ def quantized_elementwise():
     case("PRELU", [x, const(q(30, span=1))], q_out())
     case("MAXIMUM", [x, q(30)])
     case("SUM", [q(4, 5, 6), [1]], q_out(span=20), options("Reducer", keepDims=True))
-    case("REDUCE_MAX", [x, [1]], table=options("Reducer"))
+    case("REDUCE_MAX", [x, [1]], given=options("Reducer"))
     case("ARG_MAX", [x, 1], result(I32), options("ArgMax", outputType=2))
     case("LOGISTIC", [x], result(I8, **unit))
     case("TANH", [x], result(I8, scale=1 / 128))
@@ -176,7 +176,9 @@ def quantized_elementwise():
     case("L2_NORMALIZATION", [x], result(I8, scale=1 / 128), options("L2Norm"), steps=1)
     for name in ("ELU", "EXP", "GELU"):
         case(name, [x], q_out())
-    case("HARD_SWISH", [q(20, 30, span=9)], q_out(span=5, zero_point=-100), steps=1)
+    for dtype, span in ((I8, 9), (U8, 1), (I8, 90)):
+        x = q(40, 30, dtype=dtype, span=span)
+        case("HARD_SWISH", [x], q_out(dtype, span=span / 1.7, zero_point=-100))
     case("RSQRT", [q(20, 30, zero_point=-128)], q_out(span=3, zero_point=-128), steps=1)
 
 
@@ -200,50 +202,50 @@ def products():
             case("CONV_2D", inputs, y, options("Conv2D", **fields))
         for *inputs, y in formats((2, 8, 7, 3), (1, 3, 2, 6), 3):
             case("DEPTHWISE_CONV_2D", inputs, y, options("DepthwiseConv2D", **fields))
-    table = options("Conv2D", **strided)
-    case("CONV_2D", [f(1, 5, 5, 6), f(4, 3, 3, 3), f(4)], table=table)
-    case("CONV_2D", [f(2, 5, 5, 4), weights(4, 3, 3, 4), const(f(4))], table=table)
+    given = options("Conv2D", **strided)
+    case("CONV_2D", [f(1, 5, 5, 6), f(4, 3, 3, 3), f(4)], given=given)
+    case("CONV_2D", [f(2, 5, 5, 4), weights(4, 3, 3, 4), const(f(4))], given=given)
     x, w = q(1, 5, 5, 4), int4_weights(4, 3, 3, 4, axis=0)
-    case("CONV_2D", [x, w, bias(x, w, 4)], q_out(), table)
+    case("CONV_2D", [x, w, bias(x, w, 4)], q_out(), given)
     for padding, shape in ((SAME, [2, 8, 9, 5]), (VALID, [2, 9, 9, 5])):
-        table = options("TransposeConv", strideH=2, strideW=3, padding=padding)
+        given = options("TransposeConv", strideH=2, strideW=3, padding=padding)
         for x, w, offsets, y in formats((2, 4, 3, 4), (5, 3, 3, 4), 0):
-            case("TRANSPOSE_CONV", [shape, w, x, offsets], y, table)
-    table = options("Conv3D", strideD=2, strideH=1, strideW=3, fusedActivationFunction=RELU)
-    case("CONV_3D", [f(2, 5, 4, 6, 3), f(3, 2, 3, 3, 4), f(4)], table=table)
+            case("TRANSPOSE_CONV", [shape, w, x, offsets], y, given)
+    given = options("Conv3D", strideD=2, strideH=1, strideW=3, fusedActivationFunction=RELU)
+    case("CONV_3D", [f(2, 5, 4, 6, 3), f(3, 2, 3, 3, 4), f(4)], given=given)
     inputs = [[2, 6, 4, 6, 3], f(3, 2, 3, 3, 4), f(2, 3, 4, 2, 4), f(3)]
-    case("CONV_3D_TRANSPOSE", inputs, result(), table)
+    case("CONV_3D_TRANSPOSE", inputs, result(), given)
     for *inputs, y in formats((25, 4, 16), (30, 16), 0):
         case("FULLY_CONNECTED", inputs, y, options("FullyConnected"))
-    table = options("FullyConnected", keepNumDims=True, asymmetricQuantizeInputs=True)
-    case("FULLY_CONNECTED", [f(2, 3, 16, low=-1), weights(5, 16), None], table=table)
-    case("FULLY_CONNECTED", [f(2, 16, low=0, high=0), weights(5, 16), const(f(5))], table=table)
-    table = options("FullyConnected", fusedActivationFunction=RELU)
-    case("FULLY_CONNECTED", [f(2, 2, 4), f(5, 8), None], table=table)
-    table = options("BatchMatMul", adjointLhs=True, adjointRhs=True)
-    case("BATCH_MATMUL", [f(2, 1, 4, 3), f(3, 5, 4)], table=table)
-    table = options("BatchMatMul")
-    case("BATCH_MATMUL", [q(2, 43, 4), q(2, 4, 45, zero_point=9)], q_out(span=40), table)
-    case("BATCH_MATMUL", [q(2, 13, 4, dtype=I16), q(4, 15, dtype=I16)], q_out(I16, 40), table)
-    case("BATCH_MATMUL", [f(2, 3, 8), weights(8, 5)], table=table)
+    given = options("FullyConnected", keepNumDims=True, asymmetricQuantizeInputs=True)
+    case("FULLY_CONNECTED", [f(2, 3, 16, low=-1), weights(5, 16), None], given=given)
+    case("FULLY_CONNECTED", [f(2, 16, low=0, high=0), weights(5, 16), const(f(5))], given=given)
+    given = options("FullyConnected", fusedActivationFunction=RELU)
+    case("FULLY_CONNECTED", [f(2, 2, 4), f(5, 8), None], given=given)
+    given = options("BatchMatMul", adjointLhs=True, adjointRhs=True)
+    case("BATCH_MATMUL", [f(2, 1, 4, 3), f(3, 5, 4)], given=given)
+    given = options("BatchMatMul")
+    case("BATCH_MATMUL", [q(2, 43, 4), q(2, 4, 45, zero_point=9)], q_out(span=40), given)
+    case("BATCH_MATMUL", [q(2, 13, 4, dtype=I16), q(4, 15, dtype=I16)], q_out(I16, 40), given)
+    case("BATCH_MATMUL", [f(2, 3, 8), weights(8, 5)], given=given)
 
 
 def images():
     for padding in (SAME, VALID):
         window = {"filterHeight": 3, "filterWidth": 2, "strideH": 2, "strideW": 1}
-        table = options("Pool2D", padding=padding, fusedActivationFunction=2 * padding, **window)
-        case("L2_POOL_2D", [f(2, 6, 5, 3)], table=table)
+        given = options("Pool2D", padding=padding, fusedActivationFunction=2 * padding, **window)
+        case("L2_POOL_2D", [f(2, 6, 5, 3)], given=given)
         for x in (f(2, 6, 5, 3), q(2, 6, 5, 3), q(2, 6, 5, 3, dtype=U8)):
-            case("AVERAGE_POOL_2D", [x], table=table)
-            case("MAX_POOL_2D", [x], table=table)
+            case("AVERAGE_POOL_2D", [x], given=given)
+            case("MAX_POOL_2D", [x], given=given)
     for fields in ({}, {"alignCorners": True}, {"halfPixelCenters": True}):
         for x in (f(2, 4, 7, 3), q(2, 4, 7, 3)):
-            case("RESIZE_BILINEAR", [x, [9, 5]], table=options("ResizeBilinear", **fields))
-            table = options("ResizeNearestNeighbor", **fields)
-            case("RESIZE_NEAREST_NEIGHBOR", [x, fed([9, 5])], table=table)
-    case("RESIZE_BILINEAR", [q(1, 4, 4, 3, dtype=U8), [8, 8]], table=options("ResizeBilinear"))
-    case("DEPTH_TO_SPACE", [f(1, 2, 3, 8)], table=options("DepthToSpace", blockSize=2))
-    case("SPACE_TO_DEPTH", [f(1, 4, 6, 2)], table=options("SpaceToDepth", blockSize=2))
+            case("RESIZE_BILINEAR", [x, [9, 5]], given=options("ResizeBilinear", **fields))
+            given = options("ResizeNearestNeighbor", **fields)
+            case("RESIZE_NEAREST_NEIGHBOR", [x, fed([9, 5])], given=given)
+    case("RESIZE_BILINEAR", [q(1, 4, 4, 3, dtype=U8), [8, 8]], given=options("ResizeBilinear"))
+    case("DEPTH_TO_SPACE", [f(1, 2, 3, 8)], given=options("DepthToSpace", blockSize=2))
+    case("SPACE_TO_DEPTH", [f(1, 4, 6, 2)], given=options("SpaceToDepth", blockSize=2))
     case("BATCH_TO_SPACE_ND", [f(12, 2, 3, 2), [2, 3], [[1, 0], [0, 2]]])
     for x in (f(2, 3, 4, 2), q(2, 3, 4, 2)):
         case("SPACE_TO_BATCH_ND", [x, [2, 3], [[1, 0], [0, 2]]])
@@ -257,15 +259,15 @@ def images():
 
 def reductions():
     for name in "MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM".split():
-        case(name, [f(2, 3, 4), [0, -1, 2]], table=options("Reducer"))
-        case(name, [ints(2, 3, 4), fed(1)], table=options("Reducer", keepDims=True))
-    case("SUM", [f(2, 3), const([], I32)], table=options("Reducer"))
+        case(name, [f(2, 3, 4), [0, -1, 2]], given=options("Reducer"))
+        case(name, [ints(2, 3, 4), fed(1)], given=options("Reducer", keepDims=True))
+    case("SUM", [f(2, 3), const([], I32)], given=options("Reducer"))
     for name in ("REDUCE_ALL", "REDUCE_ANY"):
-        case(name, [flags(6, 2), [1]], table=options("Reducer"))
+        case(name, [flags(6, 2), [1]], given=options("Reducer"))
     case("ARG_MAX", [ints(4, 9, low=7), [-1]], result(I64), options("ArgMax", outputType=4))
     case("ARG_MIN", [f(4, 9), 0], result(I32), options("ArgMin", outputType=2))
-    case("CUMSUM", [f(3, 5), 1], table=options("Cumsum"))
-    case("CUMSUM", [ints(3, 5), -2], table=options("Cumsum", exclusive=True, reverse=True))
+    case("CUMSUM", [f(3, 5), 1], given=options("Cumsum"))
+    case("CUMSUM", [ints(3, 5), -2], given=options("Cumsum", exclusive=True, reverse=True))
     case("SEGMENT_SUM", [f(5, 2), fed([0, 0, 1, 2, 2])])
     for kind in ("MAX", "MIN", "PROD", "SUM"):
         case(f"UNSORTED_SEGMENT_{kind}", [f(5, 2), fed([2, 0, -1, 2, 1]), [3]])
@@ -280,10 +282,10 @@ def shapes():
     case("SHAPE", [x], result(I64), options("Shape", outType=4))
     case("RANK", [x], result(I32))
     case("RESHAPE", [x, fed([4, -1])])
-    case("RESHAPE", [x], table=options("Reshape", newShape=[-1, 2]))
-    case("RESHAPE", [f(1, 1)], table=options("Reshape", newShape=[0]))
-    case("SQUEEZE", [f(1, 3, 1)], table=options("Squeeze"))
-    case("SQUEEZE", [f(1, 3, 1)], table=options("Squeeze", squeezeDims=[-1]))
+    case("RESHAPE", [x], given=options("Reshape", newShape=[-1, 2]))
+    case("RESHAPE", [f(1, 1)], given=options("Reshape", newShape=[0]))
+    case("SQUEEZE", [f(1, 3, 1)], given=options("Squeeze"))
+    case("SQUEEZE", [f(1, 3, 1)], given=options("Squeeze", squeezeDims=[-1]))
     case("EXPAND_DIMS", [x, -2])
     case("TRANSPOSE", [x, [2, 0, 1]])
     case("TILE", [x, fed([2, 1, 3])])
@@ -292,34 +294,34 @@ def shapes():
     case("FILL", [fed([2, 3]), f()], result())
     case("RANGE", [fed(9), fed(-2), fed(-3)])
     case("RANGE", [0.5, 3.0, 0.75])
-    case("CONCATENATION", [x, f(2, 1, 4)], table=options("Concatenation", axis=-2))
-    case("CONCATENATION", [q(2, 3), q(1, 3)], table=options("Concatenation"))
-    case("CONCATENATION", [q(9, dtype=U8), q(9, dtype=U8, span=2)], table=options("Concatenation"))
-    case("PACK", [x, f(2, 3, 4)], table=options("Pack", valuesCount=2, axis=-1))
+    case("CONCATENATION", [x, f(2, 1, 4)], given=options("Concatenation", axis=-2))
+    case("CONCATENATION", [q(2, 3), q(1, 3)], given=options("Concatenation"))
+    case("CONCATENATION", [q(9, dtype=U8), q(9, dtype=U8, span=2)], given=options("Concatenation"))
+    case("PACK", [x, f(2, 3, 4)], given=options("Pack", valuesCount=2, axis=-1))
     case("UNPACK", [x], [result() for _ in range(3)], options("Unpack", num=3, axis=1))
-    case("UNPACK", [f(1, 3)], table=options("Unpack", num=1))
+    case("UNPACK", [f(1, 3)], given=options("Unpack", num=1))
     case("SPLIT", [-1, x], [result(), result()], options("Split", numSplits=2))
     case("SPLIT_V", [x, [1, -1], 2], [result(), result()], options("SplitV", numSplits=2))
     case("SLICE", [x, fed([1, 0, 1]), fed([1, -1, 2])])
-    table = options("StridedSlice", beginMask=4, endMask=4, shrinkAxisMask=1)
-    case("STRIDED_SLICE", [x, [1, -2, 0], [2, 9, 0], [1, 1, -2]], table=table)
-    table = options("StridedSlice", ellipsisMask=1, newAxisMask=2)
-    case("STRIDED_SLICE", [x, [0, 0, 1], [0, 0, 3], [1, 1, 1]], table=table)
-    table = options("StridedSlice", offset=True)
-    case("STRIDED_SLICE", [x, fed([1, 1, 1]), [1, 2, 2], [1, 1, 1]], table=table)
+    given = options("StridedSlice", beginMask=4, endMask=4, shrinkAxisMask=1)
+    case("STRIDED_SLICE", [x, [1, -2, 0], [2, 9, 0], [1, 1, -2]], given=given)
+    given = options("StridedSlice", ellipsisMask=1, newAxisMask=2)
+    case("STRIDED_SLICE", [x, [0, 0, 1], [0, 0, 3], [1, 1, 1]], given=given)
+    given = options("StridedSlice", offset=True)
+    case("STRIDED_SLICE", [x, fed([1, 1, 1]), [1, 2, 2], [1, 1, 1]], given=given)
     case("PADV2", [f(2, 3), fed([[1, 0], [2, 1]]), [1.5]])
     for mode in (0, 1):
-        case("MIRROR_PAD", [f(3, 4), [[1, 2], [3, 0]]], table=options("MirrorPad", mode=mode))
+        case("MIRROR_PAD", [f(3, 4), [[1, 2], [3, 0]]], given=options("MirrorPad", mode=mode))
     case("DILATE", [f(3, 4), fed([2, 3]), 1.5])
     case("REVERSE_V2", [x, [1]])
-    table = options("ReverseSequence", seqDim=2, batchDim=1)
-    case("REVERSE_SEQUENCE", [x, fed([4, 1, 2])], table=table)
+    given = options("ReverseSequence", seqDim=2, batchDim=1)
+    case("REVERSE_SEQUENCE", [x, fed([4, 1, 2])], given=given)
 
 
 def indexing():
     x = f(3, 4, 5)
-    case("GATHER", [x, fed([[3, 0]], I64)], table=options("Gather", axis=-2))
-    case("GATHER", [x, ints(3, 2, low=0, high=5)], table=options("Gather", axis=2, batchDims=1))
+    case("GATHER", [x, fed([[3, 0]], I64)], given=options("Gather", axis=-2))
+    case("GATHER", [x, ints(3, 2, low=0, high=5)], given=options("Gather", axis=2, batchDims=1))
     case("GATHER_ND", [x, fed([[2, 3], [0, 1]])])
     case("SCATTER_ND", [fed([[2], [0], [2]]), f(3, 2), [4, 2]], result())
     case(
@@ -329,8 +331,8 @@ def indexing():
         options("SparseToDense"),
     )
     case("ONE_HOT", [fed([[0, 3, -1, 9]]), 4, 2.0, -1.0], result(), options("OneHot", axis=1))
-    for table in (f(5, 4), weights(5, 4), weights(5, 4, axis=0)):
-        case("EMBEDDING_LOOKUP", [fed([4, 0, 4]), table], result())
+    for given in (f(5, 4), weights(5, 4), weights(5, 4, axis=0)):
+        case("EMBEDDING_LOOKUP", [fed([4, 0, 4]), given], result())
     inputs = [fed([8, -11, 5, 99, -12, 13]), fed([-11, 0, 8, 9, 13]), f(5, 2)]
     case("HASHTABLE_LOOKUP", inputs, [result(), result(U8)])
     case("SELECT", [flags(3), x, f(3, 4, 5)], result())
@@ -364,48 +366,62 @@ def recurrent():
 
     tanh, clips = {"fusedActivationFunction": TANH}, {"cellClip": 0.7, "projClip": 0.6}
     for make in (dense, weights):
-        case("RNN", [f(2, 4), *rnn(make)], table=options("RNN", fusedActivationFunction=RELU))
-        table = options("SequenceRNN", asymmetricQuantizeInputs=True, **tanh)
-        case("UNIDIRECTIONAL_SEQUENCE_RNN", [f(2, 3, 4), *rnn(make)], table=table)
+        case("RNN", [f(2, 4), *rnn(make)], given=options("RNN", fusedActivationFunction=RELU))
+        given = options("SequenceRNN", asymmetricQuantizeInputs=True, **tanh)
+        case("UNIDIRECTIONAL_SEQUENCE_RNN", [f(2, 3, 4), *rnn(make)], given=given)
         inputs = [f(2, 4), make(6, 4), make(6, 5), dense(3), state(2, 30)]
-        case("SVDF", inputs, table=options("SVDF", rank=2, fusedActivationFunction=RELU))
-        table = options("UnidirectionalSequenceLSTM", timeMajor=True, **tanh, **clips)
-        case("UNIDIRECTIONAL_SEQUENCE_LSTM", [f(3, 2, 4), *sum(lstm(make, True), [])], table=table)
+        case("SVDF", inputs, given=options("SVDF", rank=2, fusedActivationFunction=RELU))
+        given = options("UnidirectionalSequenceLSTM", timeMajor=True, **tanh, **clips)
+        case("UNIDIRECTIONAL_SEQUENCE_LSTM", [f(3, 2, 4), *sum(lstm(make, True), [])], given=given)
     inputs = [*sum(lstm(dense, False), []), *gates(dense, 5)]
-    case("LSTM", [f(2, 4), *inputs], table=options("LSTM", **tanh))
-    table = options("UnidirectionalSequenceLSTM", **tanh)
-    case("UNIDIRECTIONAL_SEQUENCE_LSTM", [f(2, 3, 4), *inputs], table=table)
+    case("LSTM", [f(2, 4), *inputs], given=options("LSTM", **tanh))
+    given = options("UnidirectionalSequenceLSTM", **tanh)
+    case("UNIDIRECTIONAL_SEQUENCE_LSTM", [f(2, 3, 4), *inputs], given=given)
     for merge in (False, True):
         x, outputs = f(2, 2, 4), [result() for _ in range(2 - merge)]
         extra = [f(2, 2, 4), *([None] * 2 if merge else [dense(5, 4), dense(5, 4)])]
-        table = options("BidirectionalSequenceRNN", mergeOutputs=merge, timeMajor=merge, **tanh)
-        case("BIDIRECTIONAL_SEQUENCE_RNN", [x, *rnn(dense), *rnn(dense), *extra], outputs, table)
+        given = options("BidirectionalSequenceRNN", mergeOutputs=merge, timeMajor=merge, **tanh)
+        case("BIDIRECTIONAL_SEQUENCE_RNN", [x, *rnn(dense), *rnn(dense), *extra], outputs, given)
         (first, first_state), (second, second_state) = lstm(dense, merge), lstm(dense, merge)
         extra = [None] * 9 if merge else [f(3, 2, 4), *gates(dense, 5, 4), *gates(dense, 5, 4)]
         inputs = [f(3, 2, 4), *first, *second, *first_state, *second_state, *extra]
-        table = options("BidirectionalSequenceLSTM", mergeOutputs=merge, **tanh)
-        case("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, outputs, table)
+        given = options("BidirectionalSequenceLSTM", mergeOutputs=merge, **tanh)
+        case("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, outputs, given)
+
+
+def quantized_recurrent():
+    x, y = q(2, 6, 4), q_out(span=1.6)
+    direct, back = ([weights(5, size) for _ in range(4)] for size in (4, 5))
+    states = state(2, 5, dtype=I8, **encoding(I8, 1.6, 11)), state(2, 5, dtype=I16, scale=2**-11)
+    inputs = [x, *direct, *back, *[None] * 3, *(bias(x, w, 5) for w in direct), None, None, *states]
+    given = options("UnidirectionalSequenceLSTM", fusedActivationFunction=TANH)
+    case("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, given, steps=1)
+    CASES[-1].values[0][0].ops[0].intermediates = [like(y) for _ in range(5)]
+    times, memory = weights(6, 5, most=32767, dtype=I16), state(2, 30, dtype=I16, scale=2**-12)
+    inputs = [q(2, 4), weights(6, 4), times, bias(memory, times, 3), memory]
+    given = options("SVDF", rank=2, fusedActivationFunction=RELU)
+    case("SVDF", inputs, q_out(span=1, zero_point=-128), given, steps=1)
 
 
 def control_flow():
     def unary(name):
         return one_op(name, [f(3)], [result(shape=[3])])
 
-    table = options("If", thenSubgraphIndex=1, elseSubgraphIndex=2)
+    given = options("If", thenSubgraphIndex=1, elseSubgraphIndex=2)
     for flag in (True, False):
         case(
-            "IF", [fed([flag], bool), f(3)], result(), table, subgraphs=[unary("SIN"), unary("NEG")]
+            "IF", [fed([flag], bool), f(3)], result(), given, subgraphs=[unary("SIN"), unary("NEG")]
         )
-    table = options("StableHLOComposite", name="sine", decompositionSubgraphIndex=1)
-    table.compositeAttributes = list(flexbuffers.Dumps({}))
-    case("STABLEHLO_COMPOSITE", [f(3)], table=table, subgraphs=[unary("SIN")])
+    given = options("StableHLOComposite", name="sine", decompositionSubgraphIndex=1)
+    given.compositeAttributes = list(flexbuffers.Dumps({}))
+    case("STABLEHLO_COMPOSITE", [f(3)], given=given, subgraphs=[unary("SIN")])
     i, x, again, j, y = fed(0), f(2), result(bool), result(I32), result()
     condition = Subgraph([i, x], [again], [Op("LESS", [i, const(3)], [again])])
     doubled = Op("CONCATENATION", [x, x], [y], options("Concatenation"))
     body = Subgraph([i, x], [j, y], [Op("ADD", [i, const(1)], [j]), doubled])
-    table = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    given = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
     for start in (0, 5):
-        case("WHILE", [fed(start), x], [j, y], table, subgraphs=[condition, body])
+        case("WHILE", [fed(start), x], [j, y], given, subgraphs=[condition, body])
 
 
 def sparse():
@@ -430,7 +446,7 @@ def sparse():
 
 for family in (elementwise, quantized_elementwise, products, images, reductions, shapes):
     family()
-for family in (indexing, recurrent, control_flow, sparse):
+for family in (indexing, recurrent, quantized_recurrent, control_flow, sparse):
     family()
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.tfl.builtin import like_onnx, like_tf, on_reals, quantized
-from lowerline.lowering.rules.tfl.fixed_point import multiplier, scaled
-from lowerline.lowering.rules.tfl.quantization import RANGES, Output, Quantized, activate
+from lowerline.lowering.rules.tfl.fixed_point import halved, multiplier, scaled, shortened
+from lowerline.lowering.rules.tfl.quantization import RANGES, Output, Quantized, activate, real
+from lowerline.support.dtypes import I16, I32, integer_range
 
 _SMALLEST_NORM = 1e-6
 
 on_reals("ELU")(like_onnx("Elu"))
-on_reals("HARD_SWISH")(like_onnx("HardSwish"))
 on_reals("LOGISTIC")(like_onnx("Sigmoid"))
 on_reals("LOG_SOFTMAX")(like_onnx("LogSoftmax"))
 on_reals("TANH")(like_onnx("Tanh"))
@@ -54,6 +54,32 @@ def prelu(b: Builder, x: Tensor, alpha: Tensor) -> Tensor:
 @on_reals("LEAKY_RELU", integer=lambda b, x, *, out, alpha=0.0: _leak(b, x, 1, alpha, out))
 def leaky_relu(b: Builder, x: Tensor, *, alpha: float = 0.0) -> Tensor:
     return b.LeakyRelu(x, alpha=alpha)
+
+
+def _integer_hard_swish(b: Builder, x: Quantized, *, out: Output) -> Tensor:
+    """In 16-bit fractions: the value times a gate, which rises from 0 at -3 to 1 at 3."""
+    if x.codes.dtype.itemsize > 1:
+        return out.from_real(b.HardSwish(real(b, x)))
+    step, one = x.scale / 128, 1 << 15
+    to_output, to_gate = multiplier(b, step / out.scale), multiplier(b, step / (3 / one))
+
+    def times(v: Expr, mantissa: int) -> Expr:
+        return (v * shortened(mantissa).cast(I32) + one // 2) >> 15
+
+    def doubled(v: Expr, count: int) -> Expr:
+        return b.clamp(v << min(count, 16), *integer_range(I16))
+
+    def code(v: Expr) -> Expr:
+        fine, last = x.centered(v) << 7, min(to_gate.left, 1)
+        gate = doubled(times(doubled(fine, to_gate.left - last), to_gate.mantissa), last)
+        gate = (halved(gate, to_gate.right) + one) >> 1
+        gated = gate * times(fine, to_output.mantissa) / one
+        return out.code(halved(gated << to_output.left, to_output.right))
+
+    return b.map(code, x.codes)
+
+
+on_reals("HARD_SWISH", integer=_integer_hard_swish)(like_onnx("HardSwish"))
 
 
 @on_reals("GELU")

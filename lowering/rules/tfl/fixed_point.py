@@ -57,11 +57,19 @@ def scaled(x: Expr, mantissa: Any, left: Any, right: Any) -> Expr:
     mantissa = Builder.cast(mantissa, I64)
     if x.dtype == I64:
         shift = Builder.cast(15 + right - left, I64)
-        short = Builder.minimum((mantissa + (1 << 15)) >> 16, 0x7FFF)
-        return ((x * short + (1 << (shift - 1))) >> shift).cast(I32)
-    high = (((x << left).cast(I64) * mantissa + (1 << 30)) >> 31).cast(I32)
-    mask = (1 << right) - 1
-    return (high >> right) + ((high & mask) > (mask >> 1) - (high >> 31)).cast(I32)
+        return ((x * shortened(mantissa) + (1 << (shift - 1))) >> shift).cast(I32)
+    return halved((((x << left).cast(I64) * mantissa + (1 << 30)) >> 31).cast(I32), right)
+
+
+def shortened(mantissa: Any) -> Expr:
+    """The mantissa in 15 bits, as an int64."""
+    return Builder.minimum((mantissa + (1 << 15)) >> 16, 0x7FFF)
+
+
+def halved(x: Expr, times: Any) -> Expr:
+    """An int32 over `2**times`, with ties away from zero."""
+    mask = (1 << times) - 1
+    return (x >> times) + ((x & mask) > (mask >> 1) - (x >> 31)).cast(I32)
 
 
 def rounded(x: Expr) -> Expr:

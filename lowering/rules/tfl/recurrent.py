@@ -1,14 +1,21 @@
-"""Recurrent ops, with float or dynamic-range weights. A state is read, but never written back."""
+"""Recurrent ops. A state is read, but never written back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.flow import Step, iterate
-from lowerline.lowering.rules.tfl.builtin import builtin
+from lowerline.lowering.rules.tfl.builtin import Decorator, Function, builtin
 from lowerline.lowering.rules.tfl.matmul import project
-from lowerline.lowering.rules.tfl.quantization import Operand, Output, activate, codes, real
+from lowerline.lowering.rules.tfl.quantization import (
+    Operand,
+    Output,
+    Quantized,
+    activate,
+    codes,
+    real,
+)
 from lowerline.support.errors import ModelError
 
 _NORM_EPSILON = 1e-8
@@ -21,17 +28,23 @@ class _Layer:
 
     b: Builder
     activation: str
+    out: Output
     asymmetric_quantize_inputs: bool = False
     time_major: bool = False
     cell_clip: float = 0.0
     proj_clip: float = 0.0
     diagonal_recurrent_tensors: bool = False
     kernel_type: str = "FULL"
+    merge_outputs: bool = False
+    rank: int = 1
 
     def project(self, x: Operand, w: Operand, bias: Operand | None = None) -> Tensor:
-        if not isinstance(x, Tensor):
-            raise ModelError("recurrent ops must have float inputs; only weights can be quantized")
         return project(self.b, x, w, bias, asymmetric=self.asymmetric_quantize_inputs)
+
+    def stored(self, h: Tensor) -> Tensor:
+        """What the next step reads of an output."""
+        encoding = self.out.given
+        return real(self.b, Quantized(self.out.from_real(h), encoding)) if encoding else h
 
     def drive(self, x: Any, w: Any, extra: Any = None, extra_weights: Any = None) -> Tensor:
         """What the input, and the auxiliary one, add to a gate: for all steps in one product."""
@@ -56,7 +69,8 @@ class _Layer:
         def step(i: Expr, *state: Tensor) -> Step:
             at = length - 1 - i if backward else i
             rows = [b.compute(x.shape[1:], lambda n, k: x[at, n, k]) for x in drives]
-            return Step(new := cell(*rows, *state), new[:1])
+            y, *others = cell(*rows, *state)
+            return Step([self.stored(y), *others], [y])
 
         (y,) = iterate(b, step, state, length)[1]
         return b.move_axis(b.slice(y, 0, length - 1, length, -1) if backward else y, 0, time)
@@ -121,73 +135,75 @@ class _Layer:
 
         return self.unroll(cell, drives, state, backward)
 
+    def both_ways(
+        self,
+        run: Callable[..., Tensor],
+        x: Tensor,
+        parameters: Sequence[Sequence[Any]],
+        auxiliary: Sequence[Any],
+    ) -> list[Tensor]:
+        """An auxiliary input that has no weights is the input of the backward direction."""
+        extra, *weights = auxiliary
+        half = len(weights) // 2
+        source = extra if extra is not None and all(w is None for w in weights) else x
+        forward = run(x, parameters[0], [extra, *weights[:half]])
+        backward = run(source, parameters[1], [extra, *weights[half:]], backward=True)
+        both = [forward, backward]
+        return [self.b.concat(both, -1)] if self.merge_outputs else both
+
 
 def _clipped(b: Builder, x: Tensor, limit: float) -> Tensor:
     return b.Clip(x, -limit, limit) if limit > 0 else x
 
 
-@builtin("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
-def rnn(b: Builder, x: Operand, *parameters: Any, out: Output, **options: Any) -> Tensor:
-    return _Layer(b, out.activation, **options).rnn(x, parameters)
+def _recurrent(*names: str) -> Decorator:
+    """A rule that takes a `_Layer` and the inputs. A full-integer op computes on real numbers."""
+
+    def register(function: Function) -> Function:
+        @builtin(*names)
+        def _(b: Builder, *inputs: Any, out: Output, **options: Any) -> Any:
+            if isinstance(inputs[0], Quantized):
+                inputs = tuple(real(b, x) for x in inputs)
+            layer = _Layer(b, out.activation, replace(out, activation="NONE"), **options)
+            return [layer.out.from_real(y) for y in function(layer, *inputs)]
+
+        return function
+
+    return register
 
 
-@builtin("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
-def lstm(b: Builder, x: Operand, *parameters: Any, out: Output, **options: Any) -> Tensor:
-    return _Layer(b, out.activation, **options).lstm(x, parameters)
+@_recurrent("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
+def rnn(layer: _Layer, x: Tensor, *parameters: Any) -> list[Tensor]:
+    return [layer.rnn(x, parameters)]
 
 
-def _bidirectional(
-    b: Builder,
-    run: Callable[..., Tensor],
-    x: Operand,
-    parameters: Sequence[Sequence[Any]],
-    auxiliary: Sequence[Any],
-    merge: bool,
-) -> Any:
-    """An auxiliary input that has no weights is the input of the backward direction."""
-    extra, *weights = auxiliary
-    half = len(weights) // 2
-    alone = extra is not None and all(w is None for w in weights)
-    forward = run(x, parameters[0], [extra, *weights[:half]])
-    backward = run(extra if alone else x, parameters[1], [extra, *weights[half:]], backward=True)
-    return b.concat([forward, backward], -1) if merge else (forward, backward)
+@_recurrent("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+def lstm(layer: _Layer, x: Tensor, *parameters: Any) -> list[Tensor]:
+    return [layer.lstm(x, parameters)]
 
 
-@builtin("BIDIRECTIONAL_SEQUENCE_RNN")
-def bidirectional_rnn(
-    b: Builder, x: Operand, *given: Any, out: Output, merge_outputs: bool = False, **options: Any
-) -> Any:
-    p, layer = [*given, *[None] * 3], _Layer(b, out.activation, **options)
-    return _bidirectional(b, layer.rnn, x, [p[0:4], p[4:8]], p[8:11], merge_outputs)
+@_recurrent("BIDIRECTIONAL_SEQUENCE_RNN")
+def bidirectional_rnn(layer: _Layer, x: Tensor, *given: Any) -> list[Tensor]:
+    auxiliary = [*given[8:], *[None] * 3][:3]
+    return layer.both_ways(layer.rnn, x, [given[:4], given[4:8]], auxiliary)
 
 
-@builtin("BIDIRECTIONAL_SEQUENCE_LSTM")
-def bidirectional_lstm(
-    b: Builder, x: Operand, *given: Any, out: Output, merge_outputs: bool = False, **options: Any
-) -> Any:
-    layer, n = _Layer(b, out.activation, **options), _LSTM_WEIGHTS
+@_recurrent("BIDIRECTIONAL_SEQUENCE_LSTM")
+def bidirectional_lstm(layer: _Layer, x: Tensor, *given: Any) -> list[Tensor]:
+    n = _LSTM_WEIGHTS
     rest = [*given[2 * n :], *[None] * 9]
     parameters = [[*given[:n], *rest[0:2]], [*given[n : 2 * n], *rest[2:4]]]
-    return _bidirectional(b, layer.lstm, x, parameters, rest[4:13], merge_outputs)
+    return layer.both_ways(layer.lstm, x, parameters, rest[4:13])
 
 
-@builtin("SVDF")
+@_recurrent("SVDF")
 def svdf(
-    b: Builder,
-    x: Operand,
-    features: Operand,
-    times: Operand,
-    bias: Tensor | None,
-    state: Tensor,
-    *,
-    out: Output,
-    rank: int = 1,
-    **options: Any,
-) -> Tensor:
+    layer: _Layer, x: Tensor, features: Operand, times: Operand, bias: Tensor | None, state: Tensor
+) -> list[Tensor]:
     """Each filter weighs its last few activations, and each unit adds up `rank` filters."""
-    newest = _Layer(b, out.activation, **options).project(x, features)
+    b, newest = layer.b, layer.project(x, features)
     batch, (filters, memory) = newest.shape[0], codes(times).shape
     past = b.broadcast_to(b.Reshape(state, [-1, filters, memory]), [batch, filters, memory])
     history = b.concat([b.slice(past, 2, 1, memory - 1), b.reshape(newest, [batch, filters, 1])], 2)
-    y = b.sum(b.Reshape(history * real(b, times), [0, filters // rank, -1]), 2)
-    return out.from_real(y if bias is None else y + bias)
+    y = b.sum(b.Reshape(history * real(b, times), [0, filters // layer.rank, -1]), 2)
+    return [activate(b, y if bias is None else y + bias, layer.activation)]
