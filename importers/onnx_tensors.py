@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
-from lowerline.support.files import refuse_stand_in
+from lowerline.support.files import mapped_beside
 from lowerline.support.ports import Port, format_shape
 
 
@@ -44,7 +44,7 @@ class Tensors:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._files: dict[Path, np.ndarray] = {}  # a map keeps its file open, so one for each
+        self._files: dict[str, np.ndarray] = {}  # a map keeps its file open, so one for each
 
     def array(self, tensor: onnx.TensorProto, declared: Port | None = None) -> np.ndarray:
         """If the data do not fill the tensor's dims, the shape of the `declared` input may do."""
@@ -98,15 +98,6 @@ class Tensors:
     def _file(self, location: str, where: str) -> np.ndarray:
         if self._path is None:
             raise ModelError(f"{where} cannot be found: give the model's path, not its content")
-        path = (self._path.parent / location).resolve()
-        # A download cache links the model and its data alike into one folder of blobs.
-        folders = (self._path.parent.resolve(), self._path.resolve().parent)
-        if not any(map(path.is_relative_to, folders)):
-            raise ModelError(f"{where} lies outside the model's folder")
-        if path not in self._files:
-            if not path.is_file():
-                raise ModelError(f"{where} is missing")
-            refuse_stand_in(path, where)
-            mapped = np.memmap(path, np.uint8, "r") if path.stat().st_size else []
-            self._files[path] = np.asarray(mapped, np.uint8)
-        return self._files[path]
+        if location not in self._files:
+            self._files[location] = mapped_beside(self._path, location, where)
+        return self._files[location]

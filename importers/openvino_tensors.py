@@ -8,6 +8,7 @@ import numpy as np
 
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
+from lowerline.support.files import mapped_beside
 from lowerline.support.ports import Shape, format_shape
 
 _TYPES = {
@@ -50,16 +51,11 @@ class Weights:
     """The .bin file beside a model, mapped when the first constant needs it."""
 
     def __init__(self, model: Path) -> None:
-        self.path = model.with_suffix(".bin")
+        self._model, self.path = model, model.with_suffix(".bin")
 
     @cached_property
     def _bytes(self) -> np.ndarray:
-        path = self.path.resolve()
-        if not path.is_relative_to(self.path.parent.resolve()):
-            raise ModelError(f"the weights in {self.path.name} lie outside the model's folder")
-        if not path.is_file():
-            raise ModelError(f"the weights file {self.path.name} is missing")
-        return np.asarray(np.memmap(path, "u1", "r")) if path.stat().st_size else np.empty(0, "u1")
+        return mapped_beside(self._model, self.path.name, f"the weights file {self.path.name}")
 
     def array(self, type: str, dims: str, offset: int, size: int) -> np.ndarray:
         dtype = element_type(type)

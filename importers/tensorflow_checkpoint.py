@@ -11,6 +11,7 @@ import numpy as np
 from lowerline.importers import tensorflow_protos as protos
 from lowerline.support.dtypes import STRING
 from lowerline.support.errors import ModelError
+from lowerline.support.files import refuse_stand_in
 
 _FOOTER, _MAGIC = 48, (0xDB4775248B80FB57).to_bytes(8, "little")
 
@@ -50,6 +51,7 @@ class Checkpoint:
     def _file(self, ending: str) -> Path:
         if not (path := self.prefix.with_suffix(ending)).is_file():
             raise ModelError(f"the file {self.prefix.parent.name}/{path.name} is missing")
+        refuse_stand_in(path, f"the file {self.prefix.parent.name}/{path.name}")
         return path
 
     @cached_property

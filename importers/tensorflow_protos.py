@@ -17,6 +17,7 @@ from google.protobuf.message import DecodeError
 from lowerline.importers import tensorflow_schemas
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
+from lowerline.support.files import refuse_stand_in
 
 _RENAMED = {"half": "float16", "float8_e4m3fn": "float8e4m3fn", "float8_e5m2": "float8e5m2"}
 _FIELDS = ("float", "double", "int", "int64", "uint32", "uint64", "bool", "string", "half")
@@ -49,6 +50,7 @@ def message(name: str) -> Any:
 
 def load(name: str, path: Path) -> Any:
     """A file's message, from its binary or its text form."""
+    refuse_stand_in(path, path.name)
     try:
         if path.suffix.lower() == ".pbtxt":
             return text_format.Parse(path.read_text("utf-8-sig"), message(name)())

@@ -33,7 +33,7 @@ def abbreviated_weights(
 
 
 @irdl_attr_definition
-class ArrayData(Data[np.ndarray]):
+class ArrayData(Data[np.ndarray]):  # pyright: ignore[reportInvalidTypeArguments]
     """`#ll.array<tensor<2xf32> = [1.0, inf]>`, with the bytes in base64 for large arrays."""
 
     name = "ll.array"

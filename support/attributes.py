@@ -79,7 +79,7 @@ def from_attribute(attribute: Attribute) -> Any:
         case ArrayAttr():
             return [from_attribute(item) for item in attribute.data]
         case DenseArrayBase():
-            return list(attribute.iter_values())
+            return list(attribute.elt_type.iter_unpack(attribute.data.data))
         case DictionaryAttr():
             return {key: from_attribute(item) for key, item in attribute.data.items()}
         case ArrayData() | DenseIntOrFPElementsAttr():

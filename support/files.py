@@ -1,4 +1,4 @@
-"""Files that are not what their names say, and writing that a failure cannot leave half done."""
+"""Reading files that may not be what they seem, and writing that is never left half done."""
 
 import os
 import re
@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
 from typing import IO, Any
+
+import numpy as np
 
 from lowerline.support.errors import ModelError
 
@@ -30,6 +32,18 @@ def refuse_stand_in(content: Path | bytes, subject: str = "this") -> None:
     for pattern, what in _STAND_INS.items():
         if re.match(pattern, head, re.IGNORECASE):
             raise ModelError(f"{subject} is {what}")
+
+
+def mapped_beside(model: Path, name: str, subject: str) -> np.ndarray:
+    """The bytes of a file of weights that a model names. It must lie in the model's folder."""
+    path = (model.parent / name).resolve()
+    # A download cache links the model and its weights alike into one folder of blobs.
+    if not any(map(path.is_relative_to, (model.parent.resolve(), model.resolve().parent))):
+        raise ModelError(f"{subject} lies outside the model's folder")
+    if not path.is_file():
+        raise ModelError(f"{subject} is missing")
+    refuse_stand_in(path, subject)
+    return np.asarray(np.memmap(path, np.uint8, "r") if path.stat().st_size else [], np.uint8)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from onnx import defs
+from onnx import AttributeProto, defs
 
 from lowerline.tools.declarations import Declaration, dialect_source
 
@@ -34,7 +34,8 @@ def _declare(versions: Sequence[defs.OpSchema]) -> Declaration:
     graphs: dict[str, str] = {}
     for version in versions:
         for name, attribute in version.attributes.items():
-            kind = _KINDS.get(attribute.type.name, attribute.type.name)
+            kind = AttributeProto.AttributeType.Name(int(attribute.type))
+            kind = _KINDS.get(kind, kind)
             if kind == "GRAPH":
                 graphs[name] = name
             else:

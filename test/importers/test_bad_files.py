@@ -26,6 +26,22 @@ def test_failed_downloads(tmp_path, suffix):
         assert "a web page" in message(path, page)
 
 
+def test_failed_download_inside_a_saved_model(tmp_path):
+    (tmp_path / "saved_model.pb").write_bytes(POINTER)
+    with pytest.raises(lowerline.ModelError, match="saved_model.pb is a Git LFS pointer"):
+        lowerline.import_model(tmp_path)
+
+
+def test_failed_download_of_weights(tmp_path):
+    (tmp_path / "m.bin").write_bytes(POINTER)
+    xml = b"""<net version="11"><layers><layer id="0" name="w" type="Const" version="opset1">
+        <data element_type="f32" shape="2" offset="0" size="8"/><output><port id="0"/></output>
+        </layer><layer id="1" name="y" type="Result" version="opset1"><input><port id="0"/></input>
+        </layer></layers><edges><edge from-layer="0" from-port="0" to-layer="1" to-port="0"/>
+        </edges></net>"""
+    assert "m.bin is a Git LFS pointer" in message(tmp_path / "m.xml", xml)
+
+
 def test_failed_download_as_bytes():
     with pytest.raises(lowerline.ModelError, match="Git LFS pointer"):
         lowerline.import_model(POINTER)
