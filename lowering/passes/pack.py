@@ -32,10 +32,10 @@ class _Packer(Rebuilder):
                 body = scalars.replace(
                     body, {reduction: self._packed(loops, reduction, panel, other)}
                 )
-        strided = [x for x in find(body, "load") if loops and _is_strided_constant(x, loops[-1])]
-        return self.b.define(
-            axes, scalars.replace(body, {x: self._turned(x, loops[-1]) for x in strided})
-        )
+        if (column := _vector_loop(loops, body)) is not None:
+            strided = [x for x in find(body, "load") if _is_strided_constant(x, column)]
+            body = scalars.replace(body, {x: self._turned(x, column) for x in strided})
+        return self.b.define(axes, body)
 
     def _turned(self, load: Expr, column: Expr) -> Expr:
         """The same load from a constant with the vectors' axis last, as depthwise weights need."""
@@ -91,6 +91,18 @@ class _Packer(Rebuilder):
             packed = b.define(axes, element)
         indices = [*batch, column // width, *depth, column % width, *group]
         return scalars.load(packed, [index_for(i) if i.op == "var" else i for i in indices])
+
+
+def _vector_loop(loops: Sequence[Expr], body: Expr) -> Expr | None:
+    """The result's last loop, unless that is no contraction and its data lie along a reduced one."""
+    data = [x for x in find(body, "load") if x.payload.array is None]
+    reduced = [loop for x in find(body, "reduce") for loop in x.payload[1]]
+    if loops and (
+        not any(loops[-1] in x.leaves for x in data) or any(pace(x, loops[-1]) == 1 for x in data)
+    ):
+        return loops[-1]
+    along = (loop for loop in reduced if loop.high >= 7 and any(pace(x, loop) == 1 for x in data))
+    return next(along, loops[-1] if loops else None)
 
 
 def _is_strided_constant(load: Expr, column: Expr) -> bool:

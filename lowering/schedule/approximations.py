@@ -8,16 +8,20 @@ from collections.abc import Callable, Sequence
 
 from lowerline.lowering.builder import Expr, scalars
 from lowerline.lowering.builder.scalars import clamp, select
-from lowerline.support.dtypes import F32, I32
+from lowerline.support.dtypes import F32, F64, I32
 
 _LN2 = (0.693359375, math.log(2) - 0.693359375)  # the first part times an exponent is exact
 _ROUNDER = 1.5 * 2**23  # a sum with this has the nearest integer in its low bits
+
+TAME_ANGLE = 1e9
+"""Below this, float64 is enough to take out the multiples of pi."""
 
 _EXP = (1.0, 1.0, 0.499999934, 0.166665205, 0.0416683899, 0.00836873598, 0.00138145596)
 _LOG = (
     *(-0.499999892, 0.333333083, -0.250015221, 0.200030156, -0.166111491),
     *(0.141634679, -0.132088052, 0.130048436, -0.0782336671),
 )
+_SIN = (-0.166666666, 0.00833333122, -0.000198408801, 2.75258623e-06, -2.3895327e-08)
 _ERF = (
     (1.12837915, 0.190407467, 0.0527488593, 0.00376566119, 0.000284883944, 2.05008232e-06),
     (1.0, 0.502076965, 0.114109529, 0.0149693046, 0.00116254668, 3.80917278e-05),
@@ -76,6 +80,16 @@ def _odd_ratio(x: Expr, end: float, fit: Sequence[Sequence[float]]) -> Expr:
     square = x * x
     ratio = x * _horner(square, fit[0]) / _horner(square, fit[1])
     return select(abs(x) >= end, scalars.literal(1.0).copysign(x), ratio)
+
+
+def sine(x: Expr, is_cosine: bool) -> Expr:
+    """For angles below `TAME_ANGLE`."""
+    wide = x.cast(F64)
+    turns = _fma(wide, 1 / math.pi, is_cosine / 2).round()
+    multiple = turns - is_cosine / 2
+    r = _fma(multiple, -math.sin(math.pi), _fma(multiple, -math.pi, wide)).cast(F32)
+    result = select(x == 0, 1.0 if is_cosine else x, _fma(r * r * r, _horner(r * r, _SIN), r))
+    return (result.bitcast(I32) ^ (turns.cast(I32) << 31)).bitcast(F32)
 
 
 _FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {

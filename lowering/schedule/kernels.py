@@ -11,12 +11,14 @@ from lowerline.lowering.schedule.dot import in_words
 from lowerline.lowering.schedule.elementwise import Elementwise
 from lowerline.lowering.schedule.nests import Nest
 from lowerline.lowering.schedule.reductions import Reductions
+from lowerline.lowering.schedule.transposing import Transposing
 
 
 def write_nest(w: Reductions, nest: Nest) -> Dim:
     """Give the number of tasks."""
     nest = replace(nest, value=approximated(nest.value))
-    return (Contraction.match(w, in_words(w, nest)) or Elementwise(w, nest)).write()
+    special = Contraction.match(w, in_words(w, nest)) or Transposing.match(w, nest)
+    return (special or Elementwise(w, nest)).write()
 
 
 def write_group(
@@ -43,9 +45,7 @@ def write_group(
             def move(part: Expr) -> Expr:
                 if part.op != "load" or part.payload not in private:
                     return part
-                return scalars.load(
-                    part.payload, [_moved(part.args[1], own)], part.args[0]
-                )
+                return scalars.load(part.payload, [_moved(part.args[1], own)], part.args[0])
 
             position = _moved(nest.position, own if nest.target in private else {})
             parts = [

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from xdsl.dialects import vector
+from xdsl.dialects import scf, vector
 from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
 from xdsl.ir import SSAValue
@@ -13,9 +13,10 @@ from lowerline.dialects.scalar import definition
 from lowerline.lowering.builder import Dim, Expr, integers, scalars
 from lowerline.lowering.builder.expr import as_index, find
 from lowerline.lowering.builder.opcodes import OPCODES, kind
+from lowerline.lowering.schedule.approximations import TAME_ANGLE, sine
 from lowerline.lowering.schedule.nests import coalesced
 from lowerline.lowering.schedule.writer import Writer
-from lowerline.support.dtypes import F64
+from lowerline.support.dtypes import BOOL, F32, F64
 from lowerline.support.types import storage_type
 
 _BLOCK = 256  # terms that a float sum adds one after the other; more would drift
@@ -26,6 +27,27 @@ _KINDS = {"max": ("maximumf", "maxsi"), "min": ("minimumf", "minsi")}
 class Reductions(Writer):
     def emit_reduction(self, x: Expr) -> SSAValue:
         return self.together([x])[0] if self.lane in x.leaves else self._across_lanes(x)
+
+    def _emit(self, x: Expr) -> SSAValue:
+        """A sine is a polynomial, unless some lane is too large for that to be accurate."""
+        if x.op not in ("sin", "cos") or x.dtype != F32 or self.lane not in x.leaves:
+            return super()._emit(x)
+        argument, scopes = self.emit(x.args[0]), [self.new_scope(), self.new_scope()]
+        is_tame = self._horizontal("and", BOOL, self.emit(abs(x.args[0]) < TAME_ANGLE))
+        with self.inside(scopes[0]):
+            self.create(scf.YieldOp, [self.emit(sine(self.pinned(argument), x.op == "cos"))])
+        with self.inside(scopes[1]):
+            self.create(scf.YieldOp, [self.scalar_op(f"math.{x.op}", [argument], argument.type)])
+        blocks = [scope.block for scope in scopes]
+        return self.create(scf.IfOp, [is_tame], [argument.type], {}, blocks).results[0]
+
+    def _horizontal(self, combiner: str, dtype: np.dtype, lanes: SSAValue) -> SSAValue:
+        name = _KINDS.get(combiner, (combiner, combiner))[dtype.kind != "f"]
+        kind = {"kind": CombiningKindAttr(CombiningKindFlag(name))}
+        properties = definition("arith.addf")[1] | kind
+        return self.create(vector.ReductionOp, [lanes], [storage_type(dtype)], properties).results[
+            0
+        ]
 
     def share_loops(self, expressions: Sequence[Expr]) -> None:
         """Compute the reductions of several copies of one expression in common loops."""
@@ -178,12 +200,7 @@ class Reductions(Writer):
 
             return self._in_blocks(combiner, [term], loops[0].extent, _BLOCK, block)
 
-        name = _KINDS.get(combiner, (combiner, combiner))[x.dtype.kind != "f"]
-        properties = definition("arith.addf")[1] | {
-            "kind": CombiningKindAttr(CombiningKindFlag(name))
-        }
-        type = storage_type(x.dtype)
-        return self.create(vector.ReductionOp, nest(outer, term), [type], properties).results[0]
+        return self._horizontal(combiner, x.dtype, nest(outer, term)[0])
 
 
 def by_stride(loops: Sequence[Expr], x: Expr) -> list[Expr]:
@@ -194,4 +211,4 @@ def by_stride(loops: Sequence[Expr], x: Expr) -> list[Expr]:
 def contiguity(loop: Expr, x: Expr) -> int:
     """How many loads a vector along `loop` serves well, less those that it must gather."""
     steps = [integers.stride(load.args[1], loop) for load in find(x, "load")]
-    return sum(1 if step == 1 else 0 if step == 0 else -2 for step in steps)
+    return sum(1 if step == 1 else 0 if step in (0, 2) else -2 for step in steps)

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, memref, scf, vector
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType, i1
+from xdsl.dialects.builtin import DenseArrayBase, DenseIntOrFPElementsAttr, VectorType, i1, i64
 from xdsl.ir import Attribute, Block, SSAValue
 
 from lowerline.dialects import ll
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.control import Control
 from lowerline.lowering.builder.emitter import segments
-from lowerline.lowering.builder.expr import TRUE, as_dim, as_index, var
+from lowerline.lowering.builder.expr import FALSE, TRUE, as_dim, as_index, var
 from lowerline.support.target import Target
 from lowerline.support.types import INDEX, storage_type, vector_type
+
+_WIDEST_STEP = 4  # between lanes; a longer one takes a gather
 
 
 class Writer(Control):
@@ -118,6 +120,8 @@ class Writer(Control):
                 if by_lane is not TRUE and not _is_inside(position, x.payload):
                     return self._gather(source, position, mask, type)
                 return self.typed(scalars.select(by_lane, element, scalars.zero(x.dtype)), type)
+            if isinstance(step, int) and abs(step) <= _WIDEST_STEP:
+                return self._every_nth(x, step)
             return self._gather(source, position, mask, type)
         if uniform is not TRUE:
             source, position = self._redirected(x.payload, position, uniform)
@@ -128,6 +132,28 @@ class Writer(Control):
                 vector.MaskedLoadOp, [*place, self.emit(by_lane), zeros], [type]
             ).results[0]
         return self.create(vector.LoadOp if step else memref.LoadOp, place, [type]).results[0]
+
+    def shuffle(self, a: SSAValue, b: SSAValue, lanes: Sequence[int]) -> SSAValue:
+        assert isinstance(a.type, VectorType)
+        mask = {"mask": DenseArrayBase.from_list(i64, lanes)}
+        type = vector_type(a.type.element_type, len(lanes))
+        return self.create(vector.ShuffleOp, [a, b], [type], mask).results[0]
+
+    def _every_nth(self, x: Expr, step: int) -> SSAValue:
+        """A short step is quicker read as one long vector, with the lanes between masked off."""
+        mask, position = x.args
+        first = min(0, step * (self.lanes - 1))
+        picks = [lane * step - first for lane in range(self.lanes)]
+        spread = [
+            picks.index(k) if k in picks else self.lanes for k in range(self.lanes * abs(step))
+        ]
+        on, off = (self.typed(each, self.vector(i1)) for each in (mask, FALSE))
+        start = self.index(scalars.substitute(position, {self.lane: 0}) + first)
+        type = vector_type(storage_type(x.dtype), len(spread))
+        operands = [x.payload.value, start, self.shuffle(on, off, spread)]
+        zeros = self.typed(scalars.zero(x.dtype), type)
+        wide = self.create(vector.MaskedLoadOp, [*operands, zeros], [type]).results[0]
+        return self.shuffle(wide, wide, picks)
 
     def _gather(self, source: SSAValue, position: Expr, mask: Expr, type: Attribute) -> SSAValue:
         operands = [self.typed(position, self.vector(INDEX)), self.typed(mask, self.vector(i1))]
