@@ -49,7 +49,7 @@ class Control(Core):
             for position, scope in enumerate(scopes):
                 with self.inside(scope):
                     arms[position] = self._carried(flatten(arms[position]))
-            _match(*arms, "the branches")
+            _match(arms[0], arms[1], "the branches")
         except BaseException:
             for scope in scopes:
                 scope.block.drop_all_references()

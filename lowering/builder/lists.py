@@ -295,7 +295,7 @@ class TensorList:
     def _check_shapes(self, shape: Sequence[Dim], but: int | None) -> None:
         b, table = self.b, self.table(max(table_width(self.shapes), SIZES + len(shape)))
 
-        def differs(k: Expr) -> Expr:
+        def differs(k: Expr) -> Any:
             wrong = table[k, RANK] != len(shape)
             for axis in (axis for axis in range(len(shape)) if axis != but):
                 wrong = wrong | (table[k, SIZES + axis] != shape[axis])

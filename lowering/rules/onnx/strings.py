@@ -148,10 +148,10 @@ def decode_image(data: np.ndarray, *, pixels: str) -> np.ndarray:
         with Image.open(io.BytesIO(data.tobytes()), formats=_IMAGE_FORMATS) as image:
             if image.mode.startswith("I"):  # 16 bits, which converting would clip
                 image = Image.fromarray((np.asarray(image) >> 8).astype(U8))
-            array = np.atleast_3d(image.convert("L" if pixels == "Grayscale" else "RGB"))
+            array = np.asarray(image.convert("L" if pixels == "Grayscale" else "RGB"))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return np.empty((0, 0, _CHANNELS[pixels]), U8)
-    return array[..., ::-1] if pixels == "BGR" else array
+    return array[..., ::-1] if pixels == "BGR" else np.atleast_3d(array)
 
 
 @rule("ImageDecoder", host=True)

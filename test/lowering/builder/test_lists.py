@@ -18,12 +18,12 @@ def place_rows(b, x, places, count):
 
 def test_items_are_set_in_any_order_and_reuse_their_room(backend, private_rules):
     lowerline.register_op("PlaceRows", "test.lists")(place_rows)
-    graph = """g (float[?, ?] x, int64[?] places, int64 count) => (float[] y, bool set, int64 used) {
-      y, set, used = test.lists.PlaceRows(x, places, count)
+    graph = """g (float[?, ?] x, int64[?] places, int64 n) => (float[] y, bool set, int64 used) {
+      y, set, used = test.lists.PlaceRows(x, places, n)
     }"""
     x, zeros = normal(4, 3), np.zeros(3, np.float32)
     model = lowerline.InferenceSession(parse(graph), backend=backend)
-    results = model.run(None, {"x": x, "places": [3, 0, -1, 0], "count": 4})
+    results = model.run(None, {"x": x, "places": [3, 0, -1, 0], "n": 4})
     assert_close(results, [np.stack([x[3], zeros, zeros, x[2]]), np.array(False), np.array(6)], 0)
 
 
