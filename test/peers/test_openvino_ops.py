@@ -267,8 +267,9 @@ for masks in (
     dict(ellipsis_mask=[1, 0, 0]),
 ):
     case("StridedSlice", IMAGE, [1, 1, 5], [2, 3, 1], [1, 1, -2], **MASKS | masks)
-MASKS |= dict(new_axis_mask=[0, 1, 0], shrink_axis_mask=[1, 0, 0])
-case("StridedSlice", IMAGE, [1, 0, 1], [2, 0, 3], [1, 1, 1], **MASKS)
+# One at a time: with both, OpenVINO's CPU plug-in gives values that are not in the input.
+for name in ("new_axis_mask", "shrink_axis_mask"):
+    case("StridedSlice", IMAGE, [1, 2, 1], [2, 3, 3], [1, 1, 1], **MASKS | {name: [0, 1, 0]})
 case("ScatterUpdate", X, Fed([[3], [0]]), fed(2, 3, 2, 1), 2)
 case("ScatterNDUpdate", X, [[1, 2], [0, -1]], fed(2, 4), opset=4)
 for reduction in ("sum", "sub", "prod", "min", "max"):
