@@ -41,7 +41,12 @@ def compile_object(text: str, level: int = 2) -> bytes:
     with binding.create_context() as context, binding.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        return machine.emit_object(module)
+        with _lock:  # LLVM's scheduler hoists a tile's broadcasts until its sums spill
+            binding.set_option("lowerline", "-enable-misched=false")
+            try:
+                return machine.emit_object(module)
+            finally:
+                binding.set_option("lowerline", "-enable-misched=true")
 
 
 def aligned(size: int) -> np.ndarray:
