@@ -7,7 +7,7 @@ from typing import Any
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.onnx.interpolation import between, interpolate
+from lowerline.lowering.rules.onnx.interpolation import interpolate
 from lowerline.lowering.rules.onnx.windows import explicit_pads, padded, per_axis, windows
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
@@ -191,7 +191,7 @@ def deform_conv(
             b.cast(axis.index(i, t), wide) + offsets[n, row * rank + k, *position].cast(wide)
             for k, (axis, i, t) in enumerate(zip(axes, position, taps))
         ]
-        value = interpolate(x, [n, g * each + c], [between(b, "linear", at) for at in point])
+        value = interpolate(b, x, [n, g * each + c], point)
         return value if mask is None else value * mask[n, row, *position].cast(wide)
 
     samples = b.compute([batch, offset_group, each, *kernel, *counts], sample)

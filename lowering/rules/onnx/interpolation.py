@@ -1,20 +1,16 @@
 """Reading between pixels."""
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import add
 
 import numpy as np
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I64
 
 REACH = {"linear": 1, "cubic": 2}
 """How many pixels count on each side of a point."""
-Taps = list[tuple[Expr, Expr]]
-"""Indices along one axis, and their weights."""
 
 
 def weight(b: Builder, mode: str, distance: Expr, a: float = -0.75) -> Expr:
@@ -32,21 +28,21 @@ def to_index(b: Builder, x: Expr) -> Expr:
     return b.select(x.isnan(), -far, b.clamp(x.floor(), -far, far)).cast(I64)
 
 
-def between(b: Builder, mode: str, at: Expr) -> Taps:
-    """The pixels around a coordinate. Nearest takes the even one of a tie."""
+def tap(b: Builder, mode: str, at: Expr, step: Dim) -> tuple[Expr, Expr]:
+    """The index and weight of one pixel around a coordinate. Nearest breaks ties to even."""
     if mode == "nearest":
-        return [(to_index(b, at.round()), b.literal(1, at.dtype))]
-    at = b.clamp(at, -2.0 * MAX_SIZE, 2.0 * MAX_SIZE)
-    first, past = to_index(b, at), at - at.floor()
-    return [(first + t, weight(b, mode, past - t)) for t in range(1 - REACH[mode], 1 + REACH[mode])]
+        return to_index(b, at.round()), b.literal(1, at.dtype)
+    at, offset = b.clamp(at, -2.0 * MAX_SIZE, 2.0 * MAX_SIZE), step + 1 - REACH[mode]
+    return to_index(b, at) + offset, weight(b, mode, at - at.floor() - b.cast(offset, at.dtype))
 
 
-def interpolate(x: Tensor, outer: Sequence[Expr], axes: Sequence[Taps]) -> Expr:
-    """The weighted sum over the axes that follow the indices `outer`. Zeros surround `x`."""
-    if not axes:
+def interpolate(b: Builder, x: Tensor, outer: Sequence[Expr], point: Sequence[Expr]) -> Expr:
+    """Linearly, over the axes that follow the indices `outer`. Zeros surround `x`."""
+    if not point:
         return x.get(outer).cast(real(x.dtype))
-    terms = (interpolate(x, [*outer, i], axes[1:]) * w.cast(real(x.dtype)) for i, w in axes[0])
-    return reduce(add, terms)
+    taps = (tap(b, "linear", point[0], step) for step in range(2))
+    low, high = (share * interpolate(b, x, [*outer, i], point[1:]) for i, share in taps)
+    return low + high
 
 
 def real(dtype: np.dtype) -> np.dtype:

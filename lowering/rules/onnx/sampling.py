@@ -1,20 +1,14 @@
 """Ops that read an image at points or in regions that a tensor gives."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import one_of, shaped
-from lowerline.lowering.rules.onnx.interpolation import (
-    Taps,
-    between,
-    from_real,
-    interpolate,
-    real,
-    to_index,
-)
+from lowerline.lowering.rules.onnx.interpolation import REACH, from_real, real, tap, to_index
 from lowerline.lowering.rules.onnx.padding import confined
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
@@ -39,6 +33,13 @@ def affine_grid(b: Builder, theta: Tensor, size: Tensor, *, align_corners: int =
     return b.compute([batch, *sizes, rank], element, theta.dtype)
 
 
+def _tables(
+    b: Builder, shape: Sequence[Dim], entry: Callable[..., tuple[Expr, Expr]]
+) -> tuple[Tensor, Tensor]:
+    """One tensor of indices and one of weights, from a formula that gives both."""
+    return b.compute(shape, lambda *i: entry(*i)[0]), b.compute(shape, lambda *i: entry(*i)[1])
+
+
 @rule("GridSample")
 def grid_sample(
     b: Builder,
@@ -56,21 +57,35 @@ def grid_sample(
     shaped(b, grid, [x.shape[0], *[None] * rank, rank], "the grid")
     outside = "edge" if padding_mode == "border" else "reflect" if align_corners else "symmetric"
 
-    def taps(place: Expr, size: Dim) -> Taps:
-        place = place.cast(dtypes.widened(grid.dtype)) + 1
-        length = b.cast(size, place.dtype)
-        at = place / 2 * (length - 1) if align_corners else (place * length - 1) / 2
-        if padding_mode == "zeros":
-            return between(b, mode, at)
-        return [(confined(b, outside, index, size), w) for index, w in between(b, mode, at)]
+    points, wide = [x.shape[0], *grid.shape[1:-1]], real(x.dtype)
+
+    def taps(axis: int, size: Dim) -> tuple[Tensor, Tensor]:
+        """The pixels that each point reads along one axis, and their weights, for all channels."""
+
+        def one(*i: Expr) -> tuple[Expr, Expr]:
+            place = grid[*i[1:], rank - 1 - axis].cast(dtypes.widened(grid.dtype)) + 1
+            length = b.cast(size, place.dtype)
+            at = place / 2 * (length - 1) if align_corners else (place * length - 1) / 2
+            index, share = tap(b, mode, at, i[0])
+            return index if padding_mode == "zeros" else confined(b, outside, index, size), share
+
+        return _tables(b, [2 * REACH[mode] if mode in REACH else 1, *points], one)
+
+    axes = [taps(*pair) for pair in enumerate(x.shape[2:])]
 
     def element(n: Expr, c: Expr, *i: Expr) -> Expr:
-        axes = [taps(grid[n, *i, rank - 1 - k], size) for k, size in enumerate(x.shape[2:])]
-        if mode == "nearest":
-            return x.get([n, c, *(axis[0][0] for axis in axes)])
-        return interpolate(x, [n, c], axes)
+        def pixel(*steps: Dim) -> Expr:
+            return x.get([n, c, *(indices[t, n, *i] for (indices, _), t in zip(axes, steps))])
 
-    return from_real(b, b.compute([*x.shape[:2], *grid.shape[1:-1]], element), x.dtype)
+        def term(*steps: Expr) -> Expr:
+            shares = (weights[t, n, *i].cast(wide) for (_, weights), t in zip(axes, steps))
+            return math.prod(shares, start=pixel(*steps).cast(wide))
+
+        if mode == "nearest":
+            return pixel(*[0] * rank)
+        return b.fold("add", [2 * REACH[mode]] * rank, term)
+
+    return from_real(b, b.compute([*x.shape[:2], *points[1:]], element), x.dtype)
 
 
 def _largest(b: Builder, counts: Tensor) -> Dim:
@@ -109,16 +124,15 @@ def roi_align(
         counts = b.full([count], sampling_ratio) if sampling_ratio > 0 else counts
         last = b.cast(size - 1, wide)
 
-        def tap(r: Expr, i: Expr, t: Expr) -> tuple[Expr, Expr]:
+        def entry(r: Expr, i: Expr, t: Expr) -> tuple[Expr, Expr]:
             within = (b.cast(t // 2, wide) + 0.5) * spans[r] / counts[r].cast(wide)
             at = corners[r, column] + i.cast(wide) * spans[r] + within
-            (low, near), (_, far) = between(b, "linear", b.clamp(at, 0, last))
+            index, share = tap(b, "linear", b.clamp(at, 0, last), t % 2)
             used = (at >= -1) & (at <= last + 1) & (t // 2 < counts[r])
-            share = b.select(used, b.select(t % 2 == 0, near, far), 0)
-            return b.select(used, low + t % 2, -1), share
+            return b.select(used, index, -1), b.select(used, share, 0)
 
         shape = [count, bins, 2 * (sampling_ratio if sampling_ratio > 0 else _largest(b, counts))]
-        return counts, *(b.compute(shape, lambda *i, k=k: tap(*i)[k]) for k in range(2))  # pyright: ignore
+        return counts, *_tables(b, shape, entry)
 
     down, rows, row_shares = samples(1, height, output_height)
     across, columns, column_shares = samples(0, width, output_width)

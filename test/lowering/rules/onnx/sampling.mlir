@@ -2,11 +2,11 @@
 // RUN: opt-tool %s --split-input-file --verify-diagnostics --lower-to linalg | filecheck %s --check-prefix LINALG
 // RUN: opt-tool %s --split-input-file --verify-diagnostics --run --input 'x=[[[[1, 2], [3, 4]]]]' | filecheck %s --check-prefixes RESULT,ERROR
 
-// Sampling is one loop. Zeros surround the image.
+// A constant grid becomes tables of indices and weights. Zeros surround the image.
 // IR: %y = onnx.GridSample(%x, %grid)
 // LINALG-LABEL: func.func @main
-// LINALG: linalg.generic
-// LINALG: math.floor
+// LINALG-NOT: math.floor
+// LINALG: "reduction"
 // LINALG-NOT: linalg.generic
 // RESULT{LITERAL}: y: tensor<1x1x1x2xf32> = [[[[2.5, 1.0]]]]
 func.func @main(%x: tensor<1x1x2x2xf32>) -> tensor<1x1x1x2xf32> {
