@@ -207,6 +207,8 @@ class Function(Code):
     def _for(self, op: scf.ForOp, start: Value, end: Value, step: Value) -> list[Parts]:
         body, done = self.fresh("for"), self.fresh("done")
         entry, initial = self.label, self.parts(op.iter_args)
+        if len(initial) >= self.unit.target.registers // 2 and all(x.number == 0 for x in initial):
+            self._vacate_vector_registers()
         self.do(f"br {self.binary('icmp slt', start, end)}, label %{body}, label %{done}")
         self.start(body)
         join = self._join(op.body.block.args)
@@ -217,6 +219,12 @@ class Function(Code):
         self.start(done)
         self._phis(self._join(op.results), [(entry, initial), (latch, results)])
         return [self.values[result] for result in op.results]
+
+    def _vacate_vector_registers(self) -> None:
+        """Before a register tile. LLVM would rather spill its sums than an epilogue's constants."""
+        stem = "xmm" if self.unit.target.triple.startswith("x86") else "v"
+        names = ",".join(f"~{{{stem}{k}}}" for k in range(self.unit.target.registers))
+        self.do(f'call void asm sideeffect "", "{names}"()')
 
     def _while(self, op: scf.WhileOp) -> list[Parts]:
         test, body, done = (self.fresh(name) for name in ("while", "do", "done"))

@@ -13,10 +13,10 @@ from lowerline.lowering.builder.expr import TRUE, as_dim, as_index, find, var
 from lowerline.lowering.contraction import contraction_in, panel_vectors
 from lowerline.lowering.schedule.nests import Nest, coalesced
 from lowerline.lowering.schedule.reductions import Reductions
+from lowerline.lowering.schedule.writer import CACHE_LINE
 
 _CACHED_BYTES = 256 << 10  # of one operand, that stay in the second-level cache beside the other
 _MOST_ROWS = 12  # of a tile, as there are only so many registers for addresses
-_CACHE_LINE = 64
 
 
 @dataclass
@@ -152,7 +152,7 @@ class Contraction:
         def prefetch(indices: dict[Expr, Expr]) -> None:
             """Each tile of a panel fetches its share of the next one."""
             assert share is not None
-            line = _CACHE_LINE // self.panel.dtype.itemsize
+            line = CACHE_LINE // self.panel.dtype.itemsize
             stride = scalars.minimum((self.width + share[1] - 1) // share[1], line)
             step = integers.linearize([indices[k] for k in loops], [k.extent for k in loops])
             base = scalars.substitute(position, dict.fromkeys(loops, 0)) + self.depth * self.width

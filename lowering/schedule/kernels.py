@@ -1,15 +1,16 @@
 """Writes the body of a kernel function: one loop nest, or a group of them."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
-from lowerline.lowering.builder.expr import as_dim, as_index, var
+from lowerline.lowering.builder.expr import as_dim, as_index, find, var
+from lowerline.lowering.contraction import contraction_in
 from lowerline.lowering.schedule.approximations import approximated
 from lowerline.lowering.schedule.contraction import Contraction
 from lowerline.lowering.schedule.dot import in_words
 from lowerline.lowering.schedule.elementwise import Elementwise
-from lowerline.lowering.schedule.nests import Nest
+from lowerline.lowering.schedule.nests import Nest, cost
 from lowerline.lowering.schedule.reductions import Reductions
 from lowerline.lowering.schedule.transposing import Transposing
 
@@ -37,7 +38,17 @@ def write_group(
         count = block if extent % block == 0 else scalars.clamp(extent - first, 1, block)
         place = [_opaque(w, x) for x in (*indices, first)]
         count = _opaque(w, count)
-        for nest, (*above, blocked) in zip(nests, rows):
+        busiest = max(range(len(nests)), key=lambda k: cost(nests[k].value).high)
+        ahead = [
+            stretch
+            for k, (nest, own) in enumerate(zip(nests, rows))
+            for stretch in _stretches(
+                nest, own, [*place[:-1], place[-1] + block * (k <= busiest)], block
+            )
+            if stretch[0] not in private
+        ]
+        for member, (nest, (*above, blocked)) in enumerate(zip(nests, rows)):
+            w.ahead = ahead if member == busiest and contraction_in(nest.value) else ()
             row = var(count)
             at = dict(zip(above, place)) | {blocked: place[-1] + row}
             own = dict.fromkeys(above, 0) | {blocked: w.thread * block + row}
@@ -62,6 +73,23 @@ def write_group(
                 at[blocked] = place[-1]
             write_nest(w, Nest(loops, nest.target, *scalars.substitute_all(parts, at)))
     return integers.product(shape)
+
+
+def _stretches(
+    nest: Nest, rows: Sequence[Expr], place: Sequence[Dim], block: Dim
+) -> Iterator[tuple[Tensor, Dim, Dim]]:
+    """Where a block of rows lies in each buffer: what the busiest nest has time to prefetch."""
+    positions = {nest.target: [nest.position]}
+    for load in find(nest.value, "load"):
+        positions.setdefault(load.payload, []).append(load.args[1])
+    for buffer, each in positions.items():
+        step = integers.stride(each[0], rows[-1])
+        if step is not None and step != 0 and not each[0].loads:
+            loops = {x: 0 for position in each for x in position.leaves if x.op == "var"}
+            starts = scalars.substitute_all(each, loops | dict(zip(rows, place)))
+            offsets = [as_dim(start - starts[0]) for start in starts]
+            reach = [offset for offset in offsets if isinstance(offset, int)]
+            yield buffer, starts[0] + min(reach), step * block + max(reach) - min(reach)
 
 
 def _moved(position: Expr, rows: Mapping[Expr, Dim]) -> Expr:

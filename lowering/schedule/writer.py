@@ -17,6 +17,8 @@ from lowerline.lowering.builder.expr import FALSE, TRUE, as_dim, as_index, var
 from lowerline.support.target import Target
 from lowerline.support.types import INDEX, storage_type, vector_type
 
+CACHE_LINE = 64
+_MOST_LINES = 32  # to prefetch at once; more would wait for one another
 _WIDEST_STEP = 4  # between lanes; a longer one takes a gather
 
 
@@ -26,6 +28,8 @@ class Writer(Control):
         self.target, self.lanes = target, target.lanes
         self.lane = var(self.lanes)
         """The position within a vector."""
+        self.ahead: Sequence[tuple[Tensor, Dim, Dim]] = ()
+        """Stretches of memory, by start and length, that the tasks are to fetch between them."""
         self.thread = self.pinned(self.scopes[0].block.args[2], is_size=True)
         type: Any = self.vector(INDEX)
         steps = {"value": DenseIntOrFPElementsAttr.from_list(type, range(self.lanes))}
@@ -43,7 +47,10 @@ class Writer(Control):
         if len(self.scopes) > 1:
             bounds[:2] = self.index(0), self.index(count)
         with self.inside(self.new_scope([INDEX], guarded=True)) as body:
-            yield self.bind(task, body.block.args[0])
+            self.bind(task, body.block.args[0])
+            for source, start, length in self.ahead:
+                self._prefetch_share(source, start, length, task)
+            yield task
             self.create(scf.YieldOp)
         self.create(scf.ForOp, bounds, (), {}, [body.block])
 
@@ -91,6 +98,11 @@ class Writer(Control):
 
     def prefetch(self, source: Tensor, position: Dim) -> None:
         self.create(ll.PrefetchOp, [source.value, self.index(position)])
+
+    def _prefetch_share(self, source: Tensor, start: Dim, length: Dim, task: Expr) -> None:
+        line = CACHE_LINE // source.dtype.itemsize
+        lines = scalars.minimum(length // line // scalars.maximum(task.extent, 1) + 1, _MOST_LINES)
+        self.count(lines, lambda k: self.prefetch(source, start + (task * lines + k) * line))
 
     def put(
         self, target: Tensor, position: Expr, value: Expr | SSAValue, mask: Expr = TRUE
