@@ -1,6 +1,7 @@
 """Pooling, and the ops that undo it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
@@ -12,6 +13,15 @@ from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
 
+def _trimmed(b: Builder, axis: Window) -> Window:
+    """Without the taps that lie past the input at every position.
+
+    Some exporters write global pooling as one huge window with `ceil_mode`.
+    """
+    reach = (axis.size + axis.before + axis.dilation - 1) // axis.dilation
+    return replace(axis, kernel=b.maximum(reach, 1)) if b.knows(reach < axis.kernel) else axis
+
+
 def pool(
     b: Builder,
     combiner: str,
@@ -20,6 +30,7 @@ def pool(
     term: Callable[[Expr], Expr] = lambda v: v,
 ) -> Tensor:
     """Combine each window. The padding holds what changes nothing."""
+    axes = [_trimmed(b, axis) for axis in axes]
     source = padded(b, x, axes, scalars.identity(combiner, x.dtype))
 
     def element(n: Expr, c: Expr, *position: Expr) -> Expr:

@@ -64,3 +64,9 @@ def test_global_lp_pool(backend):
 def test_unpooling_checks_its_indices(backend):
     with pytest.raises(lowerline.Error, match=r'"node".*index 2 is out of range \[0, 1\]'):
         run_node(backend, "MaxUnpool", row(1), row(2, dtype=np.int64), kernel_shape=[2])
+
+
+@pytest.mark.parametrize(("op", "expected"), [("AveragePool", 1.5), ("MaxPool", 3)])
+def test_a_huge_window_costs_no_more_than_its_input(backend, op, expected):
+    x, huge = np.arange(4, dtype=np.float32).reshape(1, 1, 2, 2), [10**6] * 2
+    assert run_node(backend, op, x, kernel_shape=huge, strides=huge, ceil_mode=1) == expected
