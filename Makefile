@@ -32,6 +32,7 @@ lint: .venv/.lint
 generate: .venv/.test
 	$(BIN)/python -m lowerline.tools.generate_onnx > build/onnx.py && cp build/onnx.py dialects/onnx.py
 	$(BIN)/python -m lowerline.tools.generate_ov > build/ov.py && cp build/ov.py dialects/ov.py
+	$(BIN)/python -m lowerline.tools.generate_tfl > build/tfl.py && cp build/tfl.py dialects/tfl.py
 	$(BIN)/python -m lowerline.tools.generate_ops_page > build/ops.md && cp build/ops.md docs/ops.md
 
 clean:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lowerline.tools import generate_onnx, generate_ops_page, generate_ov
+from lowerline.tools import generate_onnx, generate_ops_page, generate_ov, generate_tfl
 
 ROOT = Path(__file__).parents[2]
 
@@ -13,6 +13,10 @@ def test_onnx_dialect_is_current():
 
 def test_ov_dialect_is_current():
     assert (ROOT / "dialects/ov.py").read_text() == generate_ov.generate()
+
+
+def test_tfl_dialect_is_current():
+    assert (ROOT / "dialects/tfl.py").read_text() == generate_tfl.generate()
 
 
 def test_page_of_ops_is_current():

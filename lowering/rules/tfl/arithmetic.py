@@ -76,7 +76,7 @@ def _on_common_scale(
     out: Output,
 ) -> Tensor:
     """Bring both to one scale, fine enough that their sum, to this `power`, just fits an int32."""
-    quantized(x, y)
+    quantized(y)
     headroom = (x.codes.dtype.itemsize, power)
     shift = {(1, 1): 20, (2, 1): 15, (1, 2): 7}.get(headroom, 0)
     common = 2 * max(x.scale.item(), y.scale.item())
@@ -91,7 +91,7 @@ def _on_common_scale(
 
 
 def _integer_mul(b: Builder, x: Quantized, y: Quantized, *, out: Output) -> Tensor:
-    quantized(x, y)
+    quantized(y)
     products = b.map(lambda u, v: x.centered(u) * y.centered(v), x.codes, y.codes)
     return out.requantized(products, multiplier(b, x.scale * y.scale / out.scale))
 

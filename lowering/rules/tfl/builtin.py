@@ -99,6 +99,8 @@ def like_onnx(name: str) -> Function:
     return lambda b, *inputs, **attributes: b.op(name, *inputs, **attributes)
 
 
-def quantized(*operands: Any) -> None:
-    if not all(isinstance(x, Quantized) for x in operands):
+def quantized(x: Any) -> Quantized:
+    """A further operand of an op whose first one is quantized."""
+    if not isinstance(x, Quantized):
         raise ModelError("some of the inputs are quantized, and some are not")
+    return x

@@ -36,11 +36,11 @@ def embedding_lookup(b: Builder, indices: Tensor, table: Operand, *, out: Output
     rows = gather(b, codes(table), indices)
     if out.given or not isinstance(table, Quantized):
         return rows
-    if table.scale.size == 1:
+    if table.encoding.scale.size == 1:
         return real(b, Quantized(rows, table.encoding))
     if table.encoding.axis or np.any(table.encoding.zero_point):
         return gather(b, real(b, table), indices)
-    scales = gather(b, b.constant(table.scale), indices)
+    scales = gather(b, b.constant(table.encoding.scale), indices)
     return b.compute(rows.shape, lambda *i: rows[i].cast(F32) * scales[i[: scales.rank]])
 
 

@@ -51,6 +51,13 @@ class Encoding:
             raise ModelError("the op cannot take a zero point for each channel")
         return self.zero_point.item()
 
+    @property
+    def step(self) -> np.ndarray:
+        """The scale, where the op allows only one."""
+        if self.scale.size != 1:
+            raise ModelError("the op cannot take a scale for each channel")
+        return self.scale.reshape(())
+
     def operands(self, b: Builder, x: Tensor) -> list[Any]:
         """The scale and the zero point, to broadcast with `x` in `b.map`."""
         if (count := max(self.scale.size, self.zero_point.size)) == 1:
@@ -73,7 +80,7 @@ class Quantized:
 
     @property
     def scale(self) -> np.ndarray:
-        return self.encoding.scale
+        return self.encoding.step
 
     def centered(self, code: Expr) -> Expr:
         """A code less the zero point, as an int32."""
@@ -127,7 +134,7 @@ class Output:
 
     @property
     def scale(self) -> np.ndarray:
-        return self.encoding.scale
+        return self.encoding.step
 
     def from_real(self, y: Tensor) -> Tensor:
         b, y = self.b, activate(self.b, y, self.activation)

@@ -6,14 +6,15 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.onnx.pooling import pool
-from lowerline.lowering.rules.onnx.windows import windows
+from lowerline.lowering.rules.onnx.windows import padded, windows
 from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, on_reals, tf
-from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes
+from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, with_codes
 from lowerline.lowering.rules.tfl.weighted import Product, weighted
 from lowerline.support.dtypes import F32, I32, I64, U8
 from lowerline.support.errors import ModelError
 
 _PADDINGS = {"SAME": "SAME_UPPER", "VALID": "VALID"}
+_DEPTHWISE = [3, 0, 1, 2]
 _FRACTION = 10  # bits of a position, when integers are resized
 
 
@@ -40,41 +41,38 @@ def _channels_last(b: Builder, x: Tensor) -> Tensor:
     return b.Transpose(x, perm=[0, *range(2, x.rank), 1])
 
 
-def _convolution(b: Builder, order: Sequence[int], options: dict[str, Any]) -> Product:
+def _convolution(
+    order: Sequence[int],
+    b: Builder,
+    x: Operand,
+    w: Operand,
+    bias: Operand | None = None,
+    *,
+    out: Output,
+    **options: Any,
+) -> Tensor:
     """`order` puts the axes of the weights as ONNX has them. Their depth decides the groups."""
+    source, filters = _channels_first(b, codes(x), len(order)), _permuted(b, codes(w), order)
+    group = max(1, b.value(source.shape[1] // b.maximum(filters.shape[1], 1)))
+    geometry = _geometry("dhw"[2 - len(order) :], **options)
 
-    def product(op: str, x: Tensor, w: Tensor, *zeros: Tensor) -> Tensor:
-        x, w = _channels_first(b, x, len(order)), _permuted(b, w, order)
-        group = max(1, b.value(x.shape[1] // b.maximum(w.shape[1], 1)))
-        geometry = _geometry("dhw"[2 - len(order) :], **options)
-        return _channels_last(b, b.op(op, x, w, *zeros, group=group, **geometry))
+    def narrow(x: Tensor, w: Tensor, x_zero: Tensor, w_zero: Tensor) -> Tensor:
+        """The bytes are multiplied as they are: so the padding holds the zero point."""
+        x = padded(b, x, windows(b, x, w.shape[2:], **geometry), x_zero.item())
+        sums = b.ConvInteger(x, w, None, w_zero, group=group, **geometry | {"auto_pad": "VALID"})
+        totals = b.sum(w.cast(I32) - w_zero.cast(I32), range(1, w.rank), keepdims=True)
+        return b.Sub(sums, b.move_axis(totals, 0, 1) * x_zero.cast(I32))
 
-    return Product(partial(product, "Conv"), partial(product, "ConvInteger"))
-
-
-_GROUPS = "the number of channels"
-
-
-@builtin("CONV_2D", specializes=_GROUPS)
-def conv_2d(
-    b: Builder, x: Operand, w: Operand, bias: Operand | None = None, *, out: Output, **options: Any
-) -> Tensor:
-    by_channel = isinstance(w, Quantized) and len(set(w.scale.flat)) > 1
-    return weighted(b, _convolution(b, [0, 3, 1, 2], options), x, w, bias, out, by_channel)
+    product = Product(partial(b.Conv, group=group, **geometry), narrow, channels=1)
+    by_channel = isinstance(w, Quantized) and len(set(w.encoding.scale.flat)) > 1
+    asymmetric = by_channel or order == _DEPTHWISE  # LiteRT's choice, for a dynamic range
+    x, w = with_codes(x, source), with_codes(w, filters)
+    return _channels_last(b, weighted(b, product, x, w, bias, out, asymmetric))
 
 
-@builtin("DEPTHWISE_CONV_2D", specializes=_GROUPS)
-def depthwise_conv_2d(
-    b: Builder, x: Operand, w: Operand, bias: Operand | None = None, *, out: Output, **options: Any
-) -> Tensor:
-    return weighted(b, _convolution(b, [3, 0, 1, 2], options), x, w, bias, out, asymmetric=True)
-
-
-@builtin("CONV_3D", specializes=_GROUPS)
-def conv_3d(
-    b: Builder, x: Operand, w: Operand, bias: Operand | None = None, *, out: Output, **options: Any
-) -> Tensor:
-    return weighted(b, _convolution(b, [4, 3, 0, 1, 2], options), x, w, bias, out)
+_ORDERS = {"CONV_2D": [0, 3, 1, 2], "CONV_3D": [4, 3, 0, 1, 2], "DEPTHWISE_CONV_2D": _DEPTHWISE}
+for _name, _order in _ORDERS.items():
+    builtin(_name, specializes="the number of groups")(partial(_convolution, _order))
 
 
 def _transposed_convolution(

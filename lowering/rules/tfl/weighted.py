@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.tfl.builtin import quantized
 from lowerline.lowering.rules.tfl.fixed_point import multiplier, per_channel, rounded
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes
@@ -22,16 +22,36 @@ _FAR = 1 << 30  # more steps than any output has
 
 @dataclass(frozen=True)
 class Product:
-    """A bilinear op whose result has its channels last."""
+    """A bilinear op."""
 
     wide: Callable[[Tensor, Tensor], Tensor]
     """Of two tensors of one type."""
     narrow: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None
     """In int32, of two 8-bit tensors less their zero points."""
+    channels: int = -1
+    """The result's axis that biases and scales run along."""
     by_row: bool = False
     """Whether each row of the input has its own dynamic range, and not each item of the batch."""
     rounds_once: bool = False
     """Whether LiteRT rescales the sums in float64, and not in fixed point."""
+
+    def shape_for(self, b: Builder, y: Tensor, count: Dim, message: str) -> list[Any]:
+        """The shape in which `count` values, one for each channel, broadcast with a result."""
+        axis = y.axis(self.channels)
+        count = b.same(count, y.shape[axis], message, count, y.shape[axis])
+        return [count] + [1] * (y.rank - 1 - axis)
+
+    def biased(self, b: Builder, y: Tensor, bias: Tensor | None) -> Tensor:
+        if bias is None:
+            return y
+        shape = self.shape_for(b, y, bias.size, "a bias of {} does not fit {} channels")
+        return b.Add(y, b.reshape(bias, shape).cast(y.dtype))
+
+    def scales(self, b: Builder, y: Tensor, w: Quantized) -> np.ndarray:
+        """Those of the weights, to broadcast with a result."""
+        if (scale := w.encoding.scale).size == 1:
+            return w.scale
+        return scale.reshape(self.shape_for(b, y, scale.size, "{} scales do not fit {} channels"))
 
 
 def weighted(
@@ -45,21 +65,12 @@ def weighted(
 ) -> Tensor:
     """`asymmetric` gives a dynamic range a zero point."""
     if isinstance(x, Quantized):
-        quantized(w)
-        assert isinstance(w, Quantized)
-        return _integer(b, product, x, w, codes(bias), out)
+        return _integer(b, product, x, quantized(w), codes(bias), out)
     if isinstance(w, Quantized):
         y = _dynamic_range(b, product, x, w, asymmetric)
     else:
         y = product.wide(x, w.cast(x.dtype))
-    return out.from_real(_biased(b, y, codes(bias)))
-
-
-def _biased(b: Builder, y: Tensor, bias: Tensor | None) -> Tensor:
-    if bias is None:
-        return y
-    b.same(bias.size, y.shape[-1], "a bias of {} does not fit {} channels", bias.shape, y.shape[-1])
-    return b.Add(y, b.reshape(bias, [bias.size]).cast(y.dtype))
+    return out.from_real(product.biased(b, y, codes(bias)))
 
 
 def _bytes(w: Quantized) -> Tensor:
@@ -69,22 +80,18 @@ def _bytes(w: Quantized) -> Tensor:
 def _integer(
     b: Builder, product: Product, x: Quantized, w: Quantized, bias: Tensor | None, out: Output
 ) -> Tensor:
-    weights = _bytes(w)
-    if product.narrow and x.codes.dtype.itemsize == weights.dtype.itemsize == 1:
-        zeros = (
-            b.constant(x.encoding.zero, x.codes.dtype),
-            b.constant(w.encoding.zero, weights.dtype),
-        )
-        sums = product.narrow(x.codes, weights, *zeros)
+    source, weights = x.codes, _bytes(w)
+    if product.narrow and source.dtype.itemsize == weights.dtype.itemsize == 1:
+        zeros = (b.constant(z.encoding.zero, t.dtype) for z, t in ((x, source), (w, weights)))
+        sums = product.narrow(source, weights, *zeros)
     else:
-        short = x.codes.dtype.itemsize == 1 or (bias is not None and bias.dtype == I32)
-        sums = product.wide(
-            *(b.map(z.centered, z.codes).cast(I32 if short else I64) for z in (x, w))
-        )
-    sums = _biased(b, sums, bias)
+        short = source.dtype.itemsize == 1 or (bias is not None and bias.dtype == I32)
+        factors = (b.map(z.centered, z.codes).cast(I32 if short else I64) for z in (x, w))
+        sums = product.wide(*factors)
+    sums, scales = product.biased(b, sums, bias), product.scales(b, sums, w)
     if out.given is None:
         return sums
-    step = x.scale * w.scale if weights.dtype == U8 else x.scale.item() * w.scale.astype(F64)
+    step = x.scale * scales.astype(F32 if weights.dtype == U8 else F64)  # as precise as LiteRT's
     factor = np.asarray(np.asarray(step, F64) / out.scale.item())
     if not product.rounds_once:
         return out.requantized(sums, multiplier(b, factor))
@@ -106,7 +113,8 @@ def _dynamic_range(
         sums = product.narrow(steps.cast(I8), weights, zero.cast(I8), b.constant(0, I8)).cast(F32)
     else:
         sums = product.wide(steps - zero, weights.cast(F32))
-    return b.map(lambda v, s, t: v * (s * t), sums, scale, per_channel(b, w.scale, F32))
+    scales = per_channel(b, product.scales(b, sums, w), F32)
+    return b.map(lambda v, s, t: v * (s * t), sums, scale, scales)
 
 
 def _symmetric(b: Builder, x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tensor]:
