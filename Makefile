@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 FOLDERS := dialects importers interp lowering native support tools
 
-.PHONY: demo test test-full test-peers lint generate clean
+.PHONY: demo test test-full test-peers lint generate generate-tf clean
 
 demo: build/.installed
 	@cat examples/seven.json
@@ -34,6 +34,11 @@ generate: .venv/.test
 	$(BIN)/python -m lowerline.tools.generate_ov > build/ov.py && cp build/ov.py dialects/ov.py
 	$(BIN)/python -m lowerline.tools.generate_tfl > build/tfl.py && cp build/tfl.py dialects/tfl.py
 	$(BIN)/python -m lowerline.tools.generate_ops_page > build/ops.md && cp build/ops.md docs/ops.md
+
+generate-tf: .venv/.peers
+	mkdir -p build
+	$(BIN)/python -m lowerline.tools.generate_tf > build/tf.py && cp build/tf.py dialects/tf.py
+	$(BIN)/python -m lowerline.tools.generate_tf schemas > build/tf.py && cp build/tf.py importers/tensorflow_schemas.py
 
 clean:
 	rm -rf .venv build *.egg-info

@@ -84,7 +84,9 @@ def build(zoo, names):
                 model.export(f"{draft}/model", verbose=False)
                 Path(draft, "model").rename(zoo / name)
             function = tf.function(lambda x: model(x, training=False))
-            concrete = function.get_concrete_function(tf.TensorSpec(model.inputs[0].shape, name="x"))
+            concrete = function.get_concrete_function(
+                tf.TensorSpec(model.inputs[0].shape, name="x")
+            )
             graph = convert_variables_to_constants_v2(concrete, lower_control_flow=False).graph
             tf.io.write_graph(graph.as_graph_def(), draft, "model.pb", as_text=False)
             Path(draft, "model.pb").rename(zoo / f"{name}.pb")

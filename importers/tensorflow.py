@@ -16,7 +16,7 @@ from lowerline.importers.tensorflow_graph import Library, Scope
 from lowerline.importers.tensorflow_nodes import Node, origin, producer, with_port
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
-from lowerline.support.ports import Port
+from lowerline.support.ports import Port, Shape
 
 _SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
 _SCALAR_SHAPES = 22
@@ -43,7 +43,8 @@ def _is_saved_model(path: Path) -> bool:
 
 
 def _port(name: str, type: int, shape: list[int] | None) -> Port:
-    return Port(name, protos.dtype(type), shape and [None if n < 0 else n for n in shape])
+    sizes: Shape = [None if size < 0 else size for size in shape or ()]
+    return Port(name, protos.dtype(type), None if shape is None else sizes)
 
 
 def _placeholders(nodes: Mapping[str, Node], version: int) -> Iterator[Port]:

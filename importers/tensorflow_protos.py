@@ -36,9 +36,8 @@ def _unpacked(text: str) -> bytes:
 @cache
 def _pool() -> Any:
     pool = descriptor_pool.DescriptorPool()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(
-        _unpacked(tensorflow_schemas.MESSAGES)
-    ).file:
+    files = descriptor_pb2.FileDescriptorSet  # pyright: ignore[reportAttributeAccessIssue]
+    for file in files.FromString(_unpacked(tensorflow_schemas.MESSAGES)).file:
         pool.Add(file)
     return pool
 

@@ -88,7 +88,7 @@ class _Composer(Builder):
         return self.create(UnrealizedConversionCastOp, [value], [type]).results[0]
 
     def Transpose(self, x: Tensor, perm: Sequence[int] | None = None) -> Tensor:
-        """One of another's result starts from that one's input, so that changes of layout cancel."""
+        """A second transpose starts from the input of the first, so changes of layout cancel."""
         source, first = self._transposed.get(x, (x, list(range(x.rank))))
         order = [
             first[axis] for axis in self.axes(x, range(x.rank)[::-1] if perm is None else perm)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.onnx.arithmetic import check_divisor
 from lowerline.lowering.rules.tf.common import channel_axis, of_rank, reshape, rule, same_shape
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
@@ -70,7 +71,7 @@ def floor_div(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     """ONNX's Div truncates integers."""
     if dtypes.is_float(x.dtype):
         return b.Floor(b.Div(x, y))
-    b.check(b.min(y != 0).item(), "integer division by zero")
+    check_divisor(b, y)
     return x // y
 
 

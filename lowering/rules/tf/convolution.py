@@ -176,7 +176,8 @@ def max_pool_with_argmax(
     **rest: Any,
 ) -> tuple[Tensor, Tensor]:
     _, height, width, channels = of_rank(x, 4, "the input").shape
-    geometry = _geometry(4, "NHWC", **rest) | {"kernel_shape": _spatial(ksize, 4, "NHWC", "ksize")}
+    geometry = _geometry(4, "NHWC", **rest)
+    geometry["kernel_shape"] = _spatial(ksize, 4, "NHWC", "ksize")
     y, found = b.op("MaxPool", to_onnx_layout(b, x, "NHWC"), outputs=2, **geometry)
 
     def position(n: Expr, i: Expr, j: Expr, c: Expr) -> Expr:

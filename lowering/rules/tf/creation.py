@@ -94,9 +94,9 @@ def one_hot(
 def _random(name: str, onnx: str) -> None:
     @rule(name, specializes=RANK)
     def random(b: Builder, shape: Tensor, *, dtype: Type, seed: int = 0, seed2: int = 0) -> Tensor:
-        seeded = {"seed": float((seed * 65599 + seed2) % (1 << 24))} if seed or seed2 else {}
+        mixed = float((seed * 65599 + seed2) % (1 << 24)) if seed or seed2 else None
         like = b.full(sizes(b, shape), 0, F32)
-        return b.op(onnx, like, dtype=dtypes.ONNX_CODES[as_dtype(dtype)], **seeded)
+        return b.op(onnx, like, dtype=dtypes.ONNX_CODES[as_dtype(dtype)], seed=mixed)
 
 
 _random("RandomUniform", "RandomUniformLike")

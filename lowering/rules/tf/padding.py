@@ -74,7 +74,8 @@ def _block(b: Builder, x: Tensor, block: Tensor) -> list[Dim]:
 def space_to_batch_nd(b: Builder, x: Tensor, block: Tensor, paddings: Tensor) -> Tensor:
     steps = _block(b, x, block)
     count, rest = len(steps), x.shape[len(steps) + 1 :]
-    x = padded(b, x, *([0, *ends, *[0] * len(rest)] for ends in _margins(b, paddings, count)))
+    before, after = ([0, *ends, *[0] * len(rest)] for ends in _margins(b, paddings, count))
+    x = padded(b, x, before, after)
     for size, step in zip(x.shape[1:], steps):
         b.check(size % step == 0, "a padded size of {} is no multiple of {}", size, step)
     outer = [size // step for size, step in zip(x.shape[1:], steps)]
@@ -94,8 +95,8 @@ def batch_to_space_nd(b: Builder, x: Tensor, block: Tensor, crops: Tensor) -> Te
     pairs = chain(*((count + 1 + axis, axis) for axis in range(count)))
     y = transpose(b, y, [count, *pairs, *range(2 * count + 1, y.rank)])
     y = reshape(b, y, [batch, *(size * step for size, step in zip(x.shape[1:], steps)), *rest])
-    cropped = ([0, *(-n for n in ends), *[0] * len(rest)] for ends in _margins(b, crops, count))
-    return padded(b, y, *cropped)
+    before, after = ([0, *ends, *[0] * len(rest)] for ends in _margins(b, crops, count))
+    return padded(b, y, [-n for n in before], [-n for n in after])
 
 
 @rule("SpaceToBatch")
