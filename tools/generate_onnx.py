@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from onnx import AttributeProto, defs
+from onnx import defs
 
 from lowerline.tools.declarations import Declaration, dialect_source
 
@@ -34,7 +34,7 @@ def _declare(versions: Sequence[defs.OpSchema]) -> Declaration:
     graphs: dict[str, str] = {}
     for version in versions:
         for name, attribute in version.attributes.items():
-            kind = AttributeProto.AttributeType.Name(int(attribute.type))
+            kind: str = attribute.type.name  # pyright: ignore[reportAttributeAccessIssue]
             kind = _KINDS.get(kind, kind)
             if kind == "GRAPH":
                 graphs[name] = name
