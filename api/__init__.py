@@ -7,28 +7,40 @@ from lowerline.support.errors import Error, InputError, ModelError, RunError, Un
 
 if TYPE_CHECKING:
     from lowerline.importers import import_model
+    from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
     from lowerline.lowering.pipeline import lower
     from lowerline.lowering.registry import is_op_supported, register_op
     from lowerline.session import InferenceSession
+    from lowerline.support.plugins import load_plugin
+    from lowerline.universe import Plugin
 
 __all__ = [
+    "Builder",
+    "Dim",
     "Error",
+    "Expr",
     "InferenceSession",
     "InputError",
     "ModelError",
+    "Plugin",
     "RunError",
+    "Tensor",
     "UnsupportedOpError",
     "import_model",
     "is_op_supported",
+    "load_plugin",
     "lower",
     "register_op",
 ]
 
 # Imported on first use, so that a start from the compile cache loads neither xDSL nor onnx.
 _HOMES = {
+    **dict.fromkeys(["Builder", "Dim", "Expr", "Tensor"], "lowering.builder"),
     "InferenceSession": "session",
+    "Plugin": "universe",
     "import_model": "importers",
     "is_op_supported": "lowering.registry",
+    "load_plugin": "support.plugins",
     "lower": "lowering.pipeline",
     "register_op": "lowering.registry",
 }

@@ -42,7 +42,7 @@ class Compiler:
         if outputs is not None:
             select.select_outputs(function, outputs)
         select.prune(function)
-        check_supported(function, signature.opsets_of(self.module))
+        self._check_supported()
         defaults = select.defaults_of(function).items()
         metadata = self.module.attributes.get(signature.METADATA)
         return Interface(
@@ -51,6 +51,12 @@ class Compiler:
             [signature.port_of(name, op.result.type) for name, op in defaults],
             from_attribute(metadata) if metadata else {},
         )
+
+    def _check_supported(self) -> None:
+        module, steps = self.module, pipeline.placed("source")
+        if steps and pipeline.stage_of(module) == "onnx":  # they may lower ops that have no rule
+            pipeline.run_passes(module := module.clone(), steps)
+        check_supported(signature.entry_point(module), signature.opsets_of(module))
 
     def __call__(self, variant: Variant) -> Executable:
         with pipeline.compiling():

@@ -17,7 +17,7 @@ from lowerline.executables import Executable, native_executable
 from lowerline.native import jit
 from lowerline.native.abi import Layout
 from lowerline.native.program import Image
-from lowerline.support import dtypes
+from lowerline.support import dtypes, plugins
 from lowerline.support.errors import Error, ModelError
 from lowerline.support.ports import Port
 from lowerline.variants import Interface, Variant
@@ -43,9 +43,7 @@ class Model:
 
     def __init__(self, source: Any, options: Options) -> None:
         self._source, self._options = source, options
-        self._file = (
-            _opened(source) if options.backend == "native" and not _has_added_rules() else None
-        )
+        self._file = _opened(source) if options.backend == "native" and not _is_extended() else None
         self._content: str | None = None
         """The digest of the file, if nothing else went into the model."""
         self._first: tuple[str, Executable] | None = None
@@ -111,8 +109,10 @@ class Model:
     def __call__(self, variant: Variant) -> Executable:
         if self._first and self._first[0] == variant.key():
             return self._first[1]
-        if self._options.backend != "native" or (
-            _has_added_rules() and self._compiler.uses_added_rules()
+        if (
+            self._options.backend != "native"
+            or plugins.placed_passes()
+            or (_is_extended() and self._compiler.uses_added_rules())
         ):
             return self._compiler(variant)  # what a user's function means cannot be put in a key
         content = self._content or self._module_digest
@@ -148,7 +148,10 @@ def _opened(source: object) -> IO[bytes] | None:
     return None
 
 
-def _has_added_rules() -> bool:
+def _is_extended() -> bool:
+    """Whether code other than ours may have a say in what a model compiles to."""
+    if plugins.placed_passes():  # this also loads the plug-ins, which register their rules
+        return True
     registry = sys.modules.get("lowerline.lowering.registry")
     return bool(registry and registry.added_rules())
 

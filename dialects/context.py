@@ -1,4 +1,4 @@
-"""An xDSL context that knows our dialects."""
+"""An xDSL context that knows our dialects, and those of plug-ins."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.ir import Dialect
 
-import lowerline.support.xdsl_fixes  # noqa: F401
+from lowerline.support import plugins
 
 
 def _load(name: str) -> Dialect:
@@ -21,7 +21,9 @@ DIALECTS: dict[str, Callable[[], Dialect]] = {
 
 
 def new_context() -> Context:
+    import lowerline.support.xdsl_fixes  # noqa: F401  (not before: xdsl-opt imports this module)
+
     context = Context()
-    for name, load in (get_all_dialects() | DIALECTS).items():
+    for name, load in (get_all_dialects() | DIALECTS | plugins.provided("all_dialects")).items():
         context.register_dialect(name, load)
     return context

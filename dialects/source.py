@@ -97,7 +97,8 @@ class SourceOp(IRDLOperation):
     outputs = var_result_def()
     graphs = var_region_def("single_block")
 
-    DOMAIN: ClassVar[str]
+    DOMAIN: ClassVar[str] = ""
+    """Where the op's rule is registered; by default, under the name of its dialect."""
     INPUTS: ClassVar[str] = "*"
     """Names, each followed by `?` if it is optional or by `*` if there may be any number."""
     OUTPUTS: ClassVar[str] = "*"
@@ -106,7 +107,7 @@ class SourceOp(IRDLOperation):
 
     @property
     def domain(self) -> str:
-        return self.DOMAIN
+        return self.DOMAIN or self.dialect_name()
 
     @property
     def op_type(self) -> str:

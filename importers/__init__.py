@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lowerline.support import plugins
 from lowerline.support.errors import Error, ModelError, in_file, source_name
 from lowerline.support.files import refuse_stand_in
 
@@ -60,6 +61,16 @@ def _is_flatbuffer(data: bytes) -> bool:
     return data[4:8] in (b"TFL3", b"CIR0") or (data[1:4] == bytes(3) and data[0] % 4 == 0)
 
 
+def _read_with_plugin(path: Path) -> ModuleOp:
+    from lowerline.dialects.context import new_context
+
+    added = {f".{name}": load for name, load in plugins.provided("all_frontends").items()}
+    if (load := added.get(path.suffix.lower())) is None:
+        raise ModelError(f"unknown kind of file; expected one of {', '.join(READERS | added)}")
+    with path.open("rb") as file:
+        return load()().parse(new_context(), file, str(path))
+
+
 def _read(model: object) -> ModuleOp:
     from xdsl.dialects.builtin import ModuleOp
 
@@ -77,7 +88,7 @@ def _read(model: object) -> ModuleOp:
             return _importer("tensorflow").read(path)
         refuse_stand_in(path)
         if path.suffix.lower() not in READERS:
-            raise ModelError(f"unknown kind of file; expected one of {', '.join(READERS)}")
+            return _read_with_plugin(path)
         return _importer(READERS[path.suffix.lower()]).read(path)
     if isinstance(model, bytes | bytearray | memoryview):
         data = bytes(model)

@@ -25,6 +25,7 @@ from lowerline.interp import grid
 from lowerline.interp.host import call_host
 from lowerline.interp.machine import Machine
 from lowerline.interp.scalar import CASTS, COMBINERS, FUNCTIONS
+from lowerline.support import plugins
 from lowerline.support.arrays import to_array
 from lowerline.support.errors import RunError, failed_check
 from lowerline.support.objects import Objects
@@ -340,7 +341,8 @@ NumpyFunctions = register_impls(type("NumpyFunctions", (InterpreterFunctions,), 
 
 def _machine(module: ModuleOp, objects: Objects | None = None) -> Machine:
     machine = Machine(module, objects)
-    machine.register_implementations(NumpyFunctions(), override=True)
+    for functions in (*plugins.interpreter_functions(), NumpyFunctions()):  # ours win
+        machine.register_implementations(functions, override=True)
     return machine
 
 

@@ -23,6 +23,7 @@ from lowerline.lowering.passes.pack import PackOperands
 from lowerline.lowering.passes.schedule import Schedule
 from lowerline.lowering.passes.stabilize import Stabilize
 from lowerline.lowering.passes.winograd import Winograd
+from lowerline.support import plugins
 from lowerline.support.errors import InputError
 from lowerline.support.progress import Progress
 
@@ -57,8 +58,20 @@ def stage_of(module: ModuleOp) -> str:
     return "onnx"
 
 
+def placed(place: str) -> list[ModulePass]:
+    """The passes that plug-ins have put at a place."""
+    return [added() for added, where in plugins.placed_passes() if where == place]
+
+
 def passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
     """What takes a module from one stage to another."""
+    steps = placed("source") if start == "onnx" else []
+    for step in _own_passes(start, to, optimize):
+        steps += [*placed(f"before {step.name}"), step, *placed(f"after {step.name}")]
+    return steps
+
+
+def _own_passes(start: str, to: str, optimize: bool) -> list[ModulePass]:
     if to not in STAGES:
         raise InputError(f'there is no stage "{to}"; the stages are: {", ".join(STAGES)}')
     if STAGES.index(to) < STAGES.index(start):

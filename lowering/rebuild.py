@@ -27,6 +27,7 @@ from lowerline.dialects import ll
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.dialects.scalar import mnemonic, reduction_step
 from lowerline.dialects.signature import public_functions
+from lowerline.interp import foreign
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import TRUE, const, find, index_for, var
 from lowerline.lowering.builder.opcodes import MEANINGS
@@ -128,7 +129,10 @@ class Rebuilder:
         if (meaning := MEANINGS.get(mnemonic(op))) is not None:
             return [_scalar(op, *meaning, operands)]
         if (reader := _READERS.get(type(op))) is None:
-            raise ModelError(f"{op.name} is not supported here")
+            if self.in_kernel or not foreign.is_foreign(op):
+                raise ModelError(f"{op.name} is not supported here")
+            types = [(dtype_of(type), shape_of(type)) for type in op.result_types]
+            return self.b.host(foreign.interpreted, operands, types, module=foreign.isolated(op))
         return reader(self, op, operands)
 
     def lazy(self, axes: Sequence[Expr], body: Expr) -> Tensor:

@@ -4,10 +4,11 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from typing import Any, TypeVar
 
+from lowerline.support import plugins
 from lowerline.support.errors import ModelError
 
 ONNX = "ai.onnx"
@@ -28,6 +29,8 @@ class Rule:
     """Whether the op runs in Python, because its values are not numbers."""
     specializes: str = ""
     """Which run-time values the op is compiled anew for, if any."""
+    is_installed: bool = False
+    """Whether an installed plug-in brought it. Those load late, yet yield to the program's own."""
 
     @cached_property
     def _signature(self) -> inspect.Signature:
@@ -58,8 +61,13 @@ def _registrar(
     names: Sequence[str], domain: str, since: int, **fields: Any
 ) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
+        plugin = None if fields["built_in"] else plugins.loading()
+        made = Rule(function, since, is_installed=bool(plugin and plugin.is_installed), **fields)
         for name in names:
-            _rules.setdefault((domain or ONNX, name), []).append(Rule(function, since, **fields))
+            rules = _rules.setdefault((domain or ONNX, name), [])
+            rules.append(made)
+            if plugin:
+                plugin.undo.append(partial(rules.remove, made))
         return function
 
     return register
@@ -106,10 +114,12 @@ def load_rules(domain: str | None = None) -> None:
 def find(domain: str, name: str, opset: int, built_in_first: bool = False) -> Rule | None:
     """The rule that applies. Composing asks for built-ins first, so that overrides can use them."""
     load_rules(domain)
+    plugins.loaded()
     rules = _rules.get((domain or ONNX, name), [])
     built_in = sorted((rule for rule in rules if rule.built_in), key=lambda rule: rule.since)
     own = built_in[:1] + [rule for rule in built_in if rule.since <= opset]
     added = [rule for rule in rules if not rule.built_in and rule.since <= opset]
+    added.sort(key=lambda rule: not rule.is_installed)
     candidates = added + own if built_in_first else own + added
     return candidates[-1] if candidates else None
 
@@ -121,10 +131,11 @@ def is_op_supported(name: str, version: int = NEWEST, domain: str = ONNX) -> boo
 def registered() -> Iterator[tuple[str, str, list[Rule]]]:
     """Each op's domain, name and rules."""
     load_rules()
-    for (domain, name), rules in sorted(_rules.items()):
-        yield domain, name, rules
+    plugins.loaded()
+    return ((*key, rules) for key, rules in sorted(_rules.items()) if rules)
 
 
 def added_rules() -> list[tuple[str, str, Rule]]:
     """What `register_op` has added."""
+    plugins.loaded()
     return [(*key, rule) for key, rules in _rules.items() for rule in rules if not rule.built_in]

@@ -6,20 +6,23 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import PassPipeline
+from xdsl.universe import XDSL_UNIVERSE
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from lowerline.compiler import Compiler
 from lowerline.dialects import signature
-from lowerline.dialects.context import DIALECTS
+from lowerline.dialects.context import new_context
 from lowerline.importers import checked, import_model, mlir
 from lowerline.lowering import pipeline, registry, select
 from lowerline.session import BACKENDS, available_cores, checked_feeds
+from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error, InputError, ModelError, in_file
 from lowerline.support.files import refuse_stand_in, replacing
@@ -34,13 +37,19 @@ _RUN_FLAGS = ("input", "inputs", "random_inputs", "save", "backend", "threads")
 class OptTool(xDSLOptMain):
     version_format = "lowerline's opt-tool, on xDSL {xdsl_version}"
 
+    # xDSL's own versions of these four stop at the first plug-in that is broken.
+
     def register_all_dialects(self) -> None:
-        super().register_all_dialects()
-        for name, load in DIALECTS.items():
-            self.ctx.register_dialect(name, load)
+        self.ctx = new_context()
+
+    def register_all_frontends(self) -> None:
+        self.available_frontends |= XDSL_UNIVERSE.all_frontends | plugins.provided("all_frontends")
+
+    def register_all_targets(self) -> None:
+        self.available_targets |= XDSL_UNIVERSE.all_targets | plugins.provided("all_targets")
 
     def register_all_passes(self) -> None:
-        super().register_all_passes()
+        self.available_passes |= XDSL_UNIVERSE.all_passes | plugins.provided("all_passes")
         for pass_class in pipeline.PASSES:
             self.register_pass(pass_class.name, lambda known=pass_class: known)
 
@@ -68,6 +77,8 @@ class OptTool(xDSLOptMain):
         add("--inputs", metavar="FILE.npz", help="take inputs from an archive")
         add("--random-inputs", action="store_true", help="make up the inputs that are not given")
         add("--save", metavar="FILE.npz", help="save the results")
+        add = group("extending")
+        add("--load", action="append", metavar="FILE.py", help="use a plug-in from a file")
         add = group("listing")
         add("--list-ops", action="store_true", help="list the ops that have rules")
         add("--list-passes", action="store_true", help="list the passes")
@@ -124,6 +135,8 @@ class OptTool(xDSLOptMain):
         with pipeline.compiling():
             if text is None:
                 return import_model(self.args.input_file)
+            if self.args.frontend not in (None, "mlir"):
+                return checked(lambda: self.parse_chunk(BytesIO(text), self.args.frontend))  # pyright: ignore
             return checked(lambda: mlir.parse(text, self.ctx, first_line))
 
     def _process(self, module: ModuleOp) -> str:
@@ -195,9 +208,18 @@ def _list_ops() -> None:
         print(f"{domain:26}{name}" + "".join(f"  ({mark})" for mark in marks))
 
 
+def _load_plugins(arguments: Sequence[str]) -> None:
+    """Ahead of the other flags, whose choices depend on them."""
+    parser = argparse.ArgumentParser("opt-tool", add_help=False)
+    parser.add_argument("--load", action="append", default=[])
+    for path in parser.parse_known_args(arguments)[0].load:
+        plugins.load_plugin(path)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
+        _load_plugins(arguments)
         OptTool("Import, lower and run neural networks.", arguments).run()
         sys.stdout.flush()
     except BrokenPipeError:  # as with `| head`

@@ -1,0 +1,79 @@
+"""Our part of xDSL's `xdsl.universe` entry point, and the class that plug-ins describe theirs with.
+
+Every start of xdsl-opt imports this module, so it imports nothing of the compiler until it is used.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from xdsl.interpreter import InterpreterFunctions
+from xdsl.ir import Dialect
+from xdsl.passes import ModulePass
+from xdsl.universe import Universe
+from xdsl.utils.frontend import Frontend
+
+from lowerline.dialects.context import DIALECTS
+from lowerline.lowering import passes
+
+
+def _pass_names() -> list[str]:
+    sources = (file.read_text("utf-8") for file in Path(passes.__path__[0]).glob("*.py"))
+    return [name for text in sources for name in re.findall(r'(?m)^    name = "([a-z-]+)"$', text)]
+
+
+def _load_pass(name: str) -> type[ModulePass]:
+    from lowerline.lowering.pipeline import PASSES
+
+    return next(known for known in PASSES if known.name == name)
+
+
+UNIVERSE = Universe(
+    all_dialects=DIALECTS, all_passes={name: partial(_load_pass, name) for name in _pass_names()}
+)
+
+
+class Plugin(Universe):
+    """What a package or a file adds, beside the rules that it gives to `register_op`.
+
+    Args:
+        dialects: For the parser.
+        passes: Each pass with its place in the pipeline: "source", which comes before all of our
+            passes; "before NAME" or "after NAME", whenever that pass of ours runs; or None, if
+            only `-p` is to run it.
+        functions: Run the ops that neither a rule nor a pass lowers.
+        frontends: Importers. One whose name is "abc" reads the files that end in `.abc`.
+    """
+
+    def __init__(
+        self,
+        *,
+        dialects: Iterable[Dialect] = (),
+        passes: Mapping[type[ModulePass], str | None] | None = None,
+        functions: Iterable[InterpreterFunctions] = (),
+        frontends: Iterable[type[Frontend]] = (),
+    ) -> None:
+        super().__init__(
+            all_dialects=_by_name(dialects),
+            all_passes=_by_name(passes or {}),
+            all_frontends=_by_name(frontends),
+        )
+        self.places = {known: place for known, place in (passes or {}).items() if place}
+        self.functions = list(functions)
+        for known, place in self.places.items():
+            side, _, anchor = place.partition(" ")
+            if place != "source" and not (
+                side in ("before", "after") and anchor in UNIVERSE.all_passes
+            ):
+                raise ValueError(
+                    f'the place of {known.name} must be "source", "before NAME" or "after NAME", '
+                    f'not "{place}"; the names are: {", ".join(sorted(UNIVERSE.all_passes))}'
+                )
+        if not all(isinstance(x, InterpreterFunctions) for x in self.functions):
+            raise TypeError("functions must be instances of InterpreterFunctions")
+
+
+def _by_name(items: Iterable[Any]) -> dict[str, Callable[[], Any]]:
+    return {item.name: lambda item=item: item for item in items}

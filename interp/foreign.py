@@ -1,0 +1,42 @@
+"""Ops that only a plug-in's interpreter function can run. Compiled code calls them back."""
+
+from functools import lru_cache
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.ir import Operation
+from xdsl.parser import Parser
+
+from lowerline.dialects.context import new_context
+from lowerline.dialects.signature import entry_point
+from lowerline.interp.functions import interpret
+from lowerline.interp.host import host_function
+from lowerline.support import plugins
+from lowerline.support.objects import Objects
+
+
+def is_foreign(op: Operation) -> bool:
+    """Whether it is an op on tensors that a plug-in can interpret."""
+    known = (op_class for x in plugins.interpreter_functions() for op_class, _ in x._impls())
+    types = (*op.operand_types, *op.result_types)
+    return type(op) in known and all(isinstance(x, TensorType) for x in types)
+
+
+def isolated(op: Operation) -> str:
+    """A module of just this op, as text: lowered IR that holds it can be saved and run later."""
+    function = func.FuncOp("main", (op.operand_types, op.result_types))
+    copy = op.clone()
+    copy.operands = function.args
+    function.body.block.add_ops([copy, func.ReturnOp(*copy.results)])
+    return str(ModuleOp([function]))
+
+
+@lru_cache(256)
+def _parsed(text: str) -> ModuleOp:
+    return Parser(new_context(), text).parse_module()
+
+
+@host_function
+def interpreted(*arrays: np.ndarray, module: str) -> tuple[np.ndarray, ...]:
+    return tuple(interpret(entry_point(_parsed(module)), arrays, Objects()))

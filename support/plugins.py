@@ -1,0 +1,171 @@
+"""Finds and loads plug-ins. While there are none, this costs a look at a few files and no import.
+
+Nothing here runs when a module of ours is imported, since plug-ins import those modules too.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lowerline.support.errors import InputError
+
+if TYPE_CHECKING:
+    from xdsl.interpreter import InterpreterFunctions
+    from xdsl.passes import ModulePass
+    from xdsl.universe import Universe
+
+_GROUP = "[xdsl.universe]"
+_BUILT_IN = {"xDSL": "xdsl.universe:XDSL_UNIVERSE", "lowerline": "lowerline.universe:UNIVERSE"}
+_TABLES = {
+    "all_dialects": "dialect",
+    "all_passes": "pass",
+    "all_targets": "target",
+    "all_frontends": "frontend",
+}
+
+
+@dataclass
+class Loading:
+    """A plug-in whose code is running."""
+
+    is_installed: bool
+    undo: list[Callable[[], object]] = field(default_factory=list)
+    """Takes back what it has registered, should it fail."""
+
+
+_lock = threading.RLock()
+_loaded: list[tuple[str, Universe]] = []
+_loading: list[Loading] = []
+_has_searched = False
+
+
+def loading() -> Loading | None:
+    with _lock:  # what another thread registers meanwhile is no part of the plug-in
+        return _loading[-1] if _loading else None
+
+
+def _entry_points() -> Iterator[tuple[str, str]]:
+    """By hand, because `importlib.metadata` would take a good part of a warm start."""
+    for folder in sys.path:
+        with suppress(OSError):
+            for name in sorted(os.listdir(folder or ".")):
+                if name.endswith((".dist-info", ".egg-info")):
+                    yield from _declared(Path(folder, name, "entry_points.txt"))
+
+
+def _declared(file: Path) -> Iterator[tuple[str, str]]:
+    with suppress(OSError):
+        section = file.read_text("utf-8", "replace").partition(_GROUP)[2].partition("\n[")[0]
+        for name, _, target in (line.partition("=") for line in section.splitlines()):
+            if target and not name.lstrip().startswith("#"):
+                yield name.strip(), target.partition("[")[0].strip()
+
+
+def _resolve(target: str) -> Any:
+    from pkgutil import resolve_name
+
+    return resolve_name(target)
+
+
+@cache
+def _built_in() -> list[tuple[str, Universe]]:
+    return [(name, _resolve(target)) for name, target in _BUILT_IN.items()]
+
+
+def loaded() -> list[tuple[str, Universe]]:
+    """The plug-ins that work, with their names. The first call loads the installed ones."""
+    global _has_searched
+    with _lock:
+        if not _has_searched:
+            _has_searched = True
+            targets = dict(reversed(list(_entry_points())))  # the first on the path wins
+            for name, target in sorted(targets.items()):
+                if target not in _BUILT_IN.values():
+                    try:
+                        _load(name, partial(_installed, target), is_installed=True)
+                    except InputError as error:
+                        print(f"warning: {error}", file=sys.stderr)
+        return _loaded
+
+
+def _installed(target: str) -> list[Universe]:
+    from xdsl.universe import Universe
+
+    if not isinstance(universe := _resolve(target), Universe):
+        raise TypeError(f"{target} is neither a lowerline.Plugin nor an xDSL Universe")
+    return [universe]
+
+
+def load_plugin(path: str | os.PathLike[str]) -> None:
+    """Run a Python file, and use the ops that it registers and each `Plugin` that it defines."""
+    from types import ModuleType
+
+    from xdsl.universe import Universe
+
+    def run() -> list[Universe]:
+        module = ModuleType(f"lowerline_plugin_{Path(path).stem}")
+        module.__file__ = name
+        sys.modules[module.__name__] = module  # where dataclasses look for it
+        exec(compile(Path(path).read_bytes(), name, "exec", dont_inherit=True), vars(module))
+        known = [universe for _, universe in (*_built_in(), *loaded())]
+        found = [x for x in vars(module).values() if isinstance(x, Universe) and x not in known]
+        return list(dict.fromkeys(found))
+
+    name = os.fspath(path)
+    with _lock:
+        loaded()
+        _load(name, run, is_installed=False)
+
+
+def _load(name: str, run: Callable[[], list[Universe]], is_installed: bool) -> None:
+    """All of the plug-in, or nothing of it."""
+    _loading.append(state := Loading(is_installed))
+    try:
+        for universe in run():
+            _check(universe)
+            _loaded.append((name, universe))
+            state.undo.append(partial(_loaded.remove, (name, universe)))
+    except (Exception, SystemExit) as error:
+        for undo in state.undo:
+            undo()
+        cause = f"{type(error).__name__}: {error}{_line_of(error)}"
+        raise InputError(f'the plug-in "{name}" failed to load: {cause}') from error
+    finally:
+        _loading.pop()
+
+
+def _line_of(error: BaseException) -> str:
+    """The last line of a module's top level that was running."""
+    from traceback import extract_tb
+
+    frames = [frame for frame in extract_tb(error.__traceback__) if frame.name == "<module>"]
+    return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+
+
+def _check(universe: Universe) -> None:
+    for owner, other in (*_built_in(), *_loaded):
+        for table, what in _TABLES.items():
+            if taken := getattr(universe, table).keys() & getattr(other, table).keys():
+                raise ValueError(f'{owner} has a {what} "{min(taken)}" already')
+
+
+def provided(table: str) -> dict[str, Any]:
+    """One of the tables of a `Universe`, such as all_passes, for all plug-ins together."""
+    return {name: x for _, universe in loaded() for name, x in getattr(universe, table).items()}
+
+
+def placed_passes() -> list[tuple[type[ModulePass], str]]:
+    """The passes that join the pipeline, each with its place."""
+    return [pair for _, universe in loaded() for pair in getattr(universe, "places", {}).items()]
+
+
+def interpreter_functions() -> list[InterpreterFunctions]:
+    return [x for _, universe in loaded() for x in getattr(universe, "functions", ())]
