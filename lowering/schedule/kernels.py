@@ -47,6 +47,11 @@ def write_group(
             )
             if stretch[0] not in private
         ]
+        steps = {
+            nest.target: [integers.coefficient(nest.position, loop)[0] for loop in own]
+            for nest, own in zip(nests, rows)
+            if nest.target in private
+        }
         for member, (nest, (*above, blocked)) in enumerate(zip(nests, rows)):
             w.ahead = ahead if member == busiest and contraction_in(nest.value) else ()
             row = var(count)
@@ -56,9 +61,10 @@ def write_group(
             def move(part: Expr) -> Expr:
                 if part.op != "load" or part.payload not in private:
                     return part
-                return scalars.load(part.payload, [_moved(part.args[1], own)], part.args[0])
+                position = _moved(part.args[1], own, steps[part.payload])
+                return scalars.load(part.payload, [position], part.args[0])
 
-            position = _moved(nest.position, own if nest.target in private else {})
+            position = _moved(nest.position, own, steps.get(nest.target, ()))
             parts = [
                 position,
                 scalars.transform(nest.value, move, lambda part: part.loads),
@@ -92,11 +98,10 @@ def _stretches(
             yield buffer, starts[0] + min(reach), step * block + max(reach) - min(reach)
 
 
-def _moved(position: Expr, rows: Mapping[Expr, Dim]) -> Expr:
-    """The position in other rows. Indices that it reads from tensors stay in their own."""
-    for loop, index in rows.items():
-        step, rest = integers.coefficient(position, loop)
-        position = rest + step * index
+def _moved(position: Expr, rows: Mapping[Expr, Dim], steps: Sequence[Expr]) -> Expr:
+    """The position in other rows. The place within a row stays, even if it depends on the row."""
+    for (loop, index), step in zip(rows.items(), steps):
+        position = position + step * (index - loop)
     return position
 
 
