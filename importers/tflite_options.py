@@ -47,5 +47,5 @@ def custom_options(data: bytes) -> dict[str, Any]:
     """The entries of a FlexBuffers map. Anything else is the op's to decode."""
     with suppress(Exception):  # there is no telling a FlexBuffer from other bytes but to read it
         if (root := flexbuffers.GetRoot(data)).IsMap:
-            return root.Value
+            return root.AsMap.Value
     return {"custom_options": data} if data else {}

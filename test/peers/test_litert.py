@@ -174,6 +174,9 @@ def quantized_elementwise():
     case("SOFTMAX", [x], result(I8, **unit), options("Softmax", beta=1.0), steps=1)
     case("LOG_SOFTMAX", [x], result(I8, scale=1 / 16, zero_point=127), steps=1)
     case("L2_NORMALIZATION", [x], result(I8, scale=1 / 128), options("L2Norm"), steps=1)
+    for name in ("LOGISTIC", "SOFTMAX", "TANH"):  # LiteRT interpolates in tables
+        given = options("Softmax", beta=1.0) if name == "SOFTMAX" else None
+        case(name, [q(20, 30, dtype=I16)], result(I16, scale=2**-15), given, steps=2)
     for name in ("ELU", "EXP", "GELU"):
         case(name, [x], q_out())
     for dtype, span in ((I8, 9), (U8, 1), (I8, 90)):

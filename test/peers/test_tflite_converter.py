@@ -17,10 +17,10 @@ def pruned(*shape):
     return normal(*shape) * (normal(*shape, seed=1) > 1) / 3
 
 
-def network(image):
+def network(image, gate):
     x = tf.nn.relu6(tf.nn.conv2d(image, pruned(3, 3, 8, 32), 2, "SAME") + normal(32))
     y = tf.nn.depthwise_conv2d(x, normal(7, 7, 32, 1) / 7, [1] * 4, "SAME")
-    x += y * tf.nn.relu6(y + 3) * (1 / 6)
+    x += y * tf.nn.relu6(y + 3) * gate
     x = tf.concat([tf.nn.max_pool2d(x, 2, 2, "VALID"), tf.nn.avg_pool2d(x, 3, 2, "SAME")], -1)
     x = tf.image.resize(tf.pad(x, [[0, 0], [1, 0], [0, 1], [0, 0]]), [6, 6])
     features = tf.reduce_mean(tf.nn.leaky_relu(x), [1, 2])
@@ -30,7 +30,9 @@ def network(image):
 @pytest.fixture(scope="module", params=FORMATS)
 def converted(request):
     module, kind = tf.Module(), request.param
-    function = tf.function(network).get_concrete_function(tf.TensorSpec([None, 12, 12, 8]))
+    gate = 1 / 5 if kind == "int16" else 1 / 6  # the converter has no HARD_SWISH for int16
+    traced = tf.function(lambda image: network(image, gate))
+    function = traced.get_concrete_function(tf.TensorSpec([None, 12, 12, 8]))
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], module)
     if kind != "float":
         sparsity = tf.lite.Optimize.EXPERIMENTAL_SPARSITY
