@@ -165,7 +165,7 @@ _STRUCTURED = "`(` $arguments `)` attr-dict `:` functional-type($arguments, $out
 
 @irdl_op_definition
 class SortOp(StructuredOp):
-    """`(keys, order)`: the positions that sort each row of signed integers, stably."""
+    """`(keys, order)`: the first positions that sort each row of signed integers, stably."""
 
     name = "ll.sort"
     assembly_format = _STRUCTURED

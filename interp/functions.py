@@ -203,7 +203,7 @@ def _fill(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
 
 @_runs(ll.SortOp)
 def _sort(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
-    return _result(op, args[1], np.argsort(args[0], axis=1, kind="stable"))
+    return _result(op, args[1], np.argsort(args[0], axis=1, kind="stable")[:, : args[1].shape[1]])
 
 
 @_runs(ll.ScanOp)

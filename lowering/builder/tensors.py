@@ -237,12 +237,14 @@ class Tensors(Control):
 
     # What is not a formula
 
-    def argsort(self, x: Tensor, descending: bool = False) -> Tensor:
-        """The positions that sort the last axis. Ties keep their order; NaN is the largest."""
+    def argsort(self, x: Tensor, descending: bool = False, count: Dim | None = None) -> Tensor:
+        """The first `count` positions that sort the last axis. Ties keep their order; NaN is the largest."""
         keys = self.map(lambda v: ~_ordered(v) if descending else _ordered(v), x)
         rows = self.view(keys, [integers.product(x.shape[:-1]), x.shape[-1]])
-        order = self.structured(ll.SortOp, [rows, self.empty(rows.shape, I64)], {})
-        return self.view(order, x.shape)
+        count = x.shape[-1] if count is None else count
+        self.check(count <= x.shape[-1], "cannot take {} of {} elements", count, x.shape[-1])
+        order = self.structured(ll.SortOp, [rows, self.empty([rows.shape[0], count], I64)], {})
+        return self.view(order, [*x.shape[:-1], count])
 
     def scan(self, combiner: str, x: Tensor, axis: int) -> Tensor:
         """The running add, mul, max, min or logaddexp along an axis, each element included."""

@@ -21,11 +21,21 @@ class _Layouts(Rebuilder):
 
     def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
         order = _for_contraction(axes, body)
+        if order is None and (sampled := _sampled(axes, body)):
+            load, channel = sampled
+            body = scalars.replace(body, {load: self._channels_last(load, axes[channel])})
+            order = [k for k in range(len(axes)) if k != channel] + [channel]
         if order is None:
             is_free = all(_looks_through(use.operation) for use in old.uses)
             is_heavy = len(find(body, "load")) > 4 or bool(find(body, "reduce"))
             order = _as_read(axes, body) if is_free or is_heavy else list(range(len(axes)))
         return self._seen(self.b.define([axes[k] for k in order], body), order)
+
+    def _channels_last(self, load: Expr, channel: Expr) -> Expr:
+        indices = load.args[1:]
+        order = sorted(range(len(indices)), key=lambda k: indices[k] is channel)
+        turned = self.b.transpose(load.payload, order)
+        return scalars.load(turned, [indices[k] for k in order], load.args[0])
 
     def _seen(self, stored: Tensor, order: Sequence[int]) -> Tensor:
         """The tensor in its own order, as a view."""
@@ -80,6 +90,17 @@ def _for_contraction(axes: Sequence[Expr], body: Expr) -> list[int] | None:
     if len(options) == 1 and not is_weights and any(x.payload.array is not None for x in loads):
         return None  # depthwise, or one filter: there is no row to broadcast
     return [k for k in range(len(axes)) if k != column] + [column]
+
+
+def _sampled(axes: Sequence[Expr], body: Expr) -> tuple[Expr, int] | None:
+    """A sum over places that tensors give, and an axis that all read at the same places."""
+    for load in (x for reduction in find(body, "reduce") for x in find(reduction, "load")):
+        if places := [index for index in load.args[1:] if index.loads]:
+            for k, axis in enumerate(axes):
+                is_free = all(axis not in place.leaves for place in places)
+                if is_free and axis.high >= 7 and axis in set(load.args) and k:
+                    return load, k
+    return None
 
 
 def _as_read(axes: Sequence[Expr], body: Expr) -> list[int]:

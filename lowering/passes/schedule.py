@@ -24,6 +24,7 @@ from lowerline.lowering.schedule.nests import cost
 from lowerline.lowering.schedule.outline import Outline
 from lowerline.lowering.schedule.reductions import Reductions
 from lowerline.lowering.schedule.splitting import split_loops
+from lowerline.support.attributes import from_attribute
 from lowerline.support.target import Target, find_target
 from lowerline.support.types import INDEX, storage_type
 
@@ -107,7 +108,7 @@ class _Scheduler(Rebuilder):
     def _group(self, group: Group, freed: Sequence[Tensor]) -> list[Tensor]:
         """Launch a group, and give the buffers that it has had to itself."""
         b, private = self.b, {}
-        threads = b.pinned(b.create(ll.ThreadsOp, (), [INDEX]).results[0], is_size=True)
+        threads = self._threads()
         for member, x in enumerate(kernel.target for kernel in group.kernels):
             if x in set(freed) and not x.is_emitted and group.leads_with_rows(member):
                 private[x] = b.empty([threads * group.block * group.row_size(member)], x.dtype)
@@ -121,6 +122,9 @@ class _Scheduler(Rebuilder):
             "group", outline, lambda w: write_group(w, nests, rows, block, own), size, cycles
         )
         return list(private.values())
+
+    def _threads(self) -> Expr:
+        return self.b.pinned(self.b.create(ll.ThreadsOp, (), [INDEX]).results[0], is_size=True)
 
     def _cycles(self, kernel: Kernel) -> Dim:
         return cost(kernel.value) * _size(kernel) // self.target.lanes
@@ -138,26 +142,21 @@ class _Scheduler(Rebuilder):
             if isinstance(op, ll.ViewOp):
                 self.viewed[results[0]] = self.root(operands[0])
             return results
-        b, size, spare = self.b, operands[0].size, []
+        b, first, spare = self.b, operands[0], []
+        write: Callable[..., Dim]
         if isinstance(op, ll.SortOp):
-            spare = [b.empty([2 * size], x.dtype) for x in operands]
-            write, sizes, extra, weight = structured.sort, operands[0].shape, (), 64
+            spare = [b.empty([self._threads(), 2, first.shape[1]], x.dtype) for x in operands]
+            write, sizes, weight = structured.sort, (*first.shape, operands[1].shape[1]), 16
         elif isinstance(op, ll.ScanOp):
-            write, sizes, extra, weight = structured.scan, operands[0].shape, (op.kind.data,), 2
+            write, sizes, weight = structured.scan, first.shape, 2
         else:
-            assert isinstance(op, ll.ScatterOp)
-            write, sizes, extra, weight = (
-                structured.scatter,
-                (size, *operands[2].shape),
-                (op.kind.data,),
-                0,
-            )
+            write, sizes, weight = structured.scatter, (first.size, *operands[2].shape), 0
+        size, extra = first.size, [from_attribute(kind) for kind in op.properties.values()]
         outline = Outline(b, (op.name, *extra))
         buffers = [outline.buffer(x, alone=True) for x in (*operands, *spare)]
         dims = [outline.size(size) for size in sizes]
-        call: Callable[..., Dim] = write
         self._launch(
-            write.__name__, outline, lambda w: call(w, buffers, *dims, *extra), size, size * weight
+            write.__name__, outline, lambda w: write(w, buffers, *dims, *extra), size, size * weight
         )
         for x in spare:
             b.create(memref.DeallocOp, [x.value])

@@ -44,7 +44,7 @@ def _row_size(kernel: Kernel, rows: Sequence[Expr]) -> Dim:
 def next_group(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> Group | None:
     """The longest worthwhile group that starts with the first kernel."""
     first, best = kernels[0], None
-    leading = [i for i, size in zip(first.indices, first.target.shape) if size != 1][:-1]
+    leading = [i for i, size in zip(first.indices, first.target.shape[:-1]) if size != 1]
     rows = [_while_loops(leading, first)]
     for count, kernel in enumerate(kernels[1:], 2):
         own = _rows_of(kernel, kernels[: count - 1], rows, root)

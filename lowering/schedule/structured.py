@@ -7,8 +7,9 @@ from xdsl.ir import SSAValue
 from lowerline.lowering.builder import Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import TRUE, as_index, var
 from lowerline.lowering.schedule.writer import Writer
-from lowerline.support.dtypes import F64, I64
+from lowerline.support.dtypes import F64, I64, integer_range
 
+_MOST_INSERTED = 32
 _COLUMNS = 256  # of a scan, that one task takes
 
 
@@ -21,47 +22,71 @@ def _combine(kind: str, a: Expr, b: Expr) -> Expr:
     return scalars.maximum(a, b) + gap.exp().log1p()
 
 
-def sort(w: Writer, buffers: Sequence[Tensor], rows: Dim, length: Dim) -> Dim:
-    """A merge sort of each row, back and forth between two halves of the spare buffers."""
+def sort(w: Writer, buffers: Sequence[Tensor], rows: Dim, length: Dim, wanted: Dim) -> Dim:
+    """The first `wanted` positions of each sorted row: by insertion if they are few, or by radix."""
     keys, order, spare_keys, spare_order = buffers
     with w.tasks(rows) as row:
-        base = 2 * row * length
+        base = 2 * w.thread * length
 
-        def start(i: Expr) -> None:
-            w.put(spare_keys, base + i, keys[row * length + i])
-            w.put(spare_order, base + i, i)
+        def key(i: Expr) -> Expr:
+            return keys[row * length + i]
 
-        def merge_all(width: Expr, side: Expr) -> list[Expr]:
-            source, target = base + side * length, base + (1 - side) * length
+        def move(origin: Dim, place: Dim) -> None:
+            for spare in (spare_keys, spare_order):
+                w.put(spare, as_index(base + place), w.pin(spare[base + origin]))
 
-            def merge(pair: Expr) -> None:
-                low = 2 * pair * width
-                middle, high = (scalars.minimum(low + k * width, length) for k in (1, 2))
+        def insert(i: Expr) -> None:
+            def shift(place: Expr) -> list[Expr]:
+                move(place - 1, place)
+                return [place - 1]
 
-                def take(step: Expr, left_value: SSAValue) -> list[SSAValue]:
-                    left = w.pinned(left_value)
-                    right = middle + step - (left - low)
-                    a, b = (
-                        w.pin(spare_keys[source + scalars.minimum(i, high - 1)])
-                        for i in (left, right)
-                    )
-                    from_left = (left < middle) & ((right >= high) | (a <= b))
-                    origin = w.pin(spare_order[source + scalars.select(from_left, left, right)])
-                    w.put(spare_keys, target + low + step, scalars.select(from_left, a, b))
-                    w.put(spare_order, target + low + step, origin)
-                    return [w.element(left + from_left.cast(I64))]
+            def is_before(place: Expr) -> Expr:
+                return (place > 0) & (
+                    key(i) < w.pin(spare_keys[base + scalars.maximum(place - 1, 0)])
+                )
 
-                w.count(high - low, take, [w.element(low)])
+            def enter() -> None:
+                (place,) = w.loop(is_before, shift, [scalars.minimum(i, wanted - 1)])
+                w.put(spare_keys, base + place, key(i))
+                w.put(spare_order, base + place, i)
 
-            w.count((length + 2 * width - 1) // (2 * width), merge)
-            return [2 * width, 1 - side]
+            w.when((i < wanted) | is_before(scalars.minimum(i, wanted)), enter)
 
-        w.count(length, start)
-        _, side = w.loop(lambda width, _: width < length, merge_all, [1, 0])
-        w.count(
-            length,
-            lambda i: w.put(order, row * length + i, w.pin(spare_order[base + side * length + i])),
-        )
+        def by_radix() -> None:
+            """A pass for each byte, from one half of the spare buffers to the other."""
+            starts, passes = w.scratch(256, I64), keys.dtype.itemsize
+            first = passes % 2 * length
+
+            def begin(i: Expr) -> None:
+                w.put(spare_keys, base + first + i, key(i) ^ integer_range(keys.dtype)[0])
+                w.put(spare_order, base + first + i, i)
+
+            def one_pass(number: Expr) -> None:
+                source = (passes - number) % 2 * length
+
+                def advance(i: Expr) -> Expr:
+                    digit = (w.pin(spare_keys[base + source + i]).cast(I64) >> 8 * number) & 255
+                    w.put(starts, digit, (place := w.pin(starts[digit])) + 1)
+                    return place
+
+                def accumulate(digit: Expr, total: SSAValue) -> list[SSAValue]:
+                    count, before = w.pin(starts[digit]), w.pinned(total)
+                    w.put(starts, digit, before)
+                    return [w.element(before + count)]
+
+                w.vectors(256, lambda at, _: w.put(starts, at[0] + w.lane, as_index(0)))
+                w.count(length, lambda i: (advance(i), None)[1])
+                w.count(256, accumulate, [w.element(as_index(0))])
+                w.count(length, lambda i: move(source + i, length - source + advance(i)))
+
+            w.count(length, begin)
+            w.count(passes, one_pass)
+
+        def by_insertion() -> None:
+            w.when(wanted > 0, lambda: w.count(length, insert))
+
+        w.when(wanted <= _MOST_INSERTED, by_insertion, by_radix)
+        w.count(wanted, lambda i: w.put(order, row * wanted + i, w.pin(spare_order[base + i])))
     return rows
 
 

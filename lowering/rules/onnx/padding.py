@@ -1,6 +1,6 @@
 """Ops that extend a tensor, or move its blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
@@ -61,7 +61,23 @@ def pad(
             index = confined(b, mode, index, kept[axis])
         return index - b.minimum(before[axis], 0)
 
-    return b.compute(shape, lambda *i: x[[source(*pair) for pair in enumerate(i)]])
+    def columns(count: Dim, column: Callable[[Expr], Expr]) -> Tensor:
+        def element(*i: Expr) -> Expr:
+            return x[*(source(*pair) for pair in enumerate(i[:-1])), column(i[-1])]
+
+        return b.compute([*shape[:-1], count], element)
+
+    if not x.rank:
+        return x
+    last, left, right = x.rank - 1, before[-1], after[-1]
+    if not b.knows((left >= 0) & (right >= 0)):
+        return columns(shape[-1], lambda k: source(last, k))
+    pieces = [  # the middle, which is most, is then a copy of whole vectors
+        columns(left, lambda k: source(last, k)),
+        columns(x.shape[-1], lambda k: k),
+        columns(right, lambda k: source(last, left + x.shape[-1] + k)),
+    ]
+    return b.concat(pieces, last)
 
 
 @rule("CenterCropPad")

@@ -111,7 +111,7 @@ def top_k(
     if largest and count == 1:
         order = position_of(b, "max", rows, x.rank - 1)
     else:
-        order = b.slice(b.argsort(rows, descending=bool(largest)), -1, 0, count)
+        order = b.argsort(rows, bool(largest), count)
     values = b.compute(order.shape, lambda *i: rows[*i[:-1], order[i]])
     return b.move_axis(values, -1, axis), b.move_axis(order, -1, axis)
 

@@ -139,29 +139,40 @@ def non_max_suppression(
     rounds = 0 if most is None else most.cast(I64).item()
     limit = b.literal(0, boxes.dtype) if iou_threshold is None else iou_threshold.item()
     b.check((limit >= 0) & (limit <= 1), "iou_threshold must be between 0 and 1")
-    order, shape = b.argsort(scores, descending=True), scores.shape
-    alive = b.full(shape, True)
-    if score_threshold is not None:
-        lowest = score_threshold.item()
-        alive = b.compute(shape, lambda n, c, k: scores[n, c, order[n, c, k]] > lowest)
+    order, rounds = b.argsort(scores, descending=True), b.size(b.clamp(rounds, 0, count))
 
-    def box(n: Expr, c: Expr, k: Expr) -> list[tuple[Expr, Expr]]:
-        return _sides(b, [boxes[n, order[n, c, k], j] for j in range(4)], center_point_box)
+    def among_best(candidates: Dim) -> Tensor:
+        shape = [*scores.shape[:2], b.size(b.minimum(candidates, count))]
+        alive = b.full(shape, True)
+        if score_threshold is not None:
+            lowest = score_threshold.item()
+            alive = b.compute(shape, lambda n, c, k: scores[n, c, order[n, c, k]] > lowest)
+        ranked = [b.compute(shape, lambda *i: boxes[i[0], order[i], j]) for j in range(4)]
 
-    def keep_best(done: Expr, alive: Tensor, kept: Tensor) -> list[Any]:
-        best = b.min(b.compute(shape, lambda *i: b.select(alive[i], i[2], count)), 2)
+        def box(*i: Expr) -> list[tuple[Expr, Expr]]:
+            return _sides(b, [coordinate[i] for coordinate in ranked], center_point_box)
 
-        def survives(n: Expr, c: Expr, k: Expr) -> Expr:
-            overlaps = _overlap(b, box(n, c, best[n, c]), box(n, c, k)) > limit
-            return alive[n, c, k] & (k != best[n, c]) & ~overlaps
+        def keep_best(done: Expr, alive: Tensor, kept: Tensor) -> list[Any]:
+            best = b.min(b.compute(shape, lambda *i: b.select(alive[i], i[2], count)), 2)
 
-        chosen = b.compute(shape, lambda *i: kept[i] | (i[2] == best[i[:2]]))
-        return [done + 1, b.compute(shape, survives), chosen]
+            def survives(n: Expr, c: Expr, k: Expr) -> Expr:
+                overlaps = _overlap(b, box(n, c, best[n, c]), box(n, c, k)) > limit
+                return alive[n, c, k] & (k != best[n, c]) & ~overlaps
 
-    *_, kept = b.loop(
-        lambda done, alive, _: (done < rounds) & b.max(alive).item(),
-        keep_best,
-        [0, alive, b.full(shape, False)],
+            chosen = b.compute(shape, lambda *i: kept[i] | (i[2] == best[i[:2]]))
+            return [done + 1, b.compute(shape, survives), chosen]
+
+        state = [0, alive, b.full(shape, False)]
+        return b.loop(lambda i, alive, _: (i < rounds) & b.max(alive).item(), keep_best, state)[2]
+
+    def wants_more(kept: Tensor) -> Expr:
+        return (kept.shape[2] < count) & (b.min(b.sum(kept.cast(I64), 2)).item() < rounds)
+
+    # Worse boxes never suppress better ones, so the best few often settle the result.
+    (kept,) = b.loop(
+        wants_more,
+        lambda kept: [among_best(b.maximum(4 * kept.shape[2], 2 * rounds))],
+        [b.full([*scores.shape[:2], 0], False)],
     )
     found = _coordinates(b, kept)
     return b.compute(
