@@ -34,7 +34,7 @@ class Elementwise:
         position, self.value = self.stores[:2]
         reductions = find(self.value, "reduce")
         self.is_vector = bool(self.loops) and _vectorizes(self.loops[-1], position, reductions)
-        self.is_window = self.is_vector and len(self.loops) > 1 and any(map(_is_small, reductions))
+        self.is_window = self.is_vector and len(self.loops) > 1 and any(map(_is_window, reductions))
         is_short = sum(1 for _ in walk(self.stores)) < 24
         self.together = _SIDE_BY_SIDE if reductions and not self.is_window else 1 + is_short
 
@@ -107,9 +107,10 @@ def _in_groups(w: Reductions, count: Dim, size: int, body: Callable[[list[Expr]]
         w.count(rest, lambda i: body([count - rest + i]))
 
 
-def _is_small(reduction: Expr) -> bool:
+def _is_window(reduction: Expr) -> bool:
     count = integers.product(loop.extent for loop in reduction.payload[1])
-    return isinstance(count, int) and count <= 64
+    looks_up = any(load.args[1].loads for load in find(reduction, "load"))
+    return isinstance(count, int) and count <= 64 and not looks_up
 
 
 def _vectorizes(loop: Expr, position: Expr, reductions: Sequence[Expr]) -> bool:

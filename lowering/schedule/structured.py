@@ -35,22 +35,25 @@ def sort(w: Writer, buffers: Sequence[Tensor], rows: Dim, length: Dim, wanted: D
             for spare in (spare_keys, spare_order):
                 w.put(spare, as_index(base + place), w.pin(spare[base + origin]))
 
-        def insert(i: Expr) -> None:
+        def insert(i: Expr, free: Dim) -> None:
             def shift(place: Expr) -> list[Expr]:
                 move(place - 1, place)
                 return [place - 1]
 
             def is_before(place: Expr) -> Expr:
-                return (place > 0) & (
-                    key(i) < w.pin(spare_keys[base + scalars.maximum(place - 1, 0)])
-                )
+                other = w.pin(spare_keys[base + scalars.maximum(place - 1, 0)])
+                return (place > 0) & (key(i) < other)
 
-            def enter() -> None:
-                (place,) = w.loop(is_before, shift, [scalars.minimum(i, wanted - 1)])
-                w.put(spare_keys, base + place, key(i))
-                w.put(spare_order, base + place, i)
+            (place,) = w.loop(is_before, shift, [free])
+            w.put(spare_keys, base + place, key(i))
+            w.put(spare_order, base + place, i)
 
-            w.when((i < wanted) | is_before(scalars.minimum(i, wanted)), enter)
+        def challenge(i: Expr) -> None:
+            w.when(key(i) < w.pin(spare_keys[base + wanted - 1]), lambda: insert(i, wanted - 1))
+
+        def by_insertion() -> None:
+            w.count(wanted, lambda i: insert(i, i))
+            w.when(wanted > 0, lambda: w.count(length - wanted, lambda i: challenge(wanted + i)))
 
         def by_radix() -> None:
             """A pass for each byte, from one half of the spare buffers to the other."""
@@ -81,9 +84,6 @@ def sort(w: Writer, buffers: Sequence[Tensor], rows: Dim, length: Dim, wanted: D
 
             w.count(length, begin)
             w.count(passes, one_pass)
-
-        def by_insertion() -> None:
-            w.when(wanted > 0, lambda: w.count(length, insert))
 
         w.when(wanted <= _MOST_INSERTED, by_insertion, by_radix)
         w.count(wanted, lambda i: w.put(order, row * wanted + i, w.pin(spare_order[base + i])))
