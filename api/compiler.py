@@ -6,6 +6,7 @@ from io import StringIO
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.passes import ModulePass
 from xdsl.printer import Printer
 
 from lowerline.dialects import ll, signature
@@ -35,6 +36,7 @@ class Compiler:
     optimize: bool = True
     prepare: Callable[[ModuleOp], None] | None = None
     """Passes to run before those that the backend needs."""
+    run_passes: Callable[[ModuleOp, Sequence[ModulePass]], None] = pipeline.run_passes
 
     def interface(self, function_name: str | None, outputs: Sequence[str] | None) -> Interface:
         """Keep what the caller wants, and refuse it if it has unsupported ops."""
@@ -75,7 +77,7 @@ class Compiler:
             if start == "vector" and self.backend != "native":
                 raise InputError("IR at the vector stage runs on the native backend only")
             if pipeline.STAGES.index(start) < pipeline.STAGES.index(stage):
-                pipeline.run_passes(module, pipeline.passes(start, stage, self.optimize))
+                self.run_passes(module, pipeline.passes(start, stage, self.optimize))
             return self._executable(module)
 
     def _executable(self, module: ModuleOp) -> Executable:

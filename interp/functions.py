@@ -346,12 +346,19 @@ def _machine(module: ModuleOp, objects: Objects | None = None) -> Machine:
     return machine
 
 
-def interpret(function: func.FuncOp, inputs: Sequence[np.ndarray], objects: Objects) -> list[Any]:
+def interpret(
+    function: func.FuncOp,
+    inputs: Sequence[np.ndarray],
+    objects: Objects,
+    watch: Callable[[Operation], None] | None = None,
+) -> list[Any]:
     """Run a function of the linalg or loops stage. Results may share memory with anything."""
     module = function.parent_op()
     assert isinstance(module, ModuleOp)
+    machine = _machine(module, objects)
+    machine.watch = watch
     with np.errstate(all="ignore"):
-        return list(_machine(module, objects).run_ssacfg_region(function.body, tuple(inputs)))
+        return list(machine.run_ssacfg_region(function.body, tuple(inputs)))
 
 
 def evaluate(value: SSAValue) -> np.ndarray:

@@ -35,6 +35,8 @@ class Machine(Interpreter):
         """Of the `linalg.generic` that is running."""
         self.private: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
         """By id, the arrays that one value alone refers to, which its reader may overwrite."""
+        self.watch: Callable[[Operation], None] | None = None
+        """Is told of each finished op outside the kernels, for profiles."""
 
     def get_values(self, values: Any) -> tuple[Any, ...]:
         return tuple([self.values[value] for value in values])
@@ -78,6 +80,8 @@ class Machine(Interpreter):
                 return returned.values
             for value in dying.get(op, ()):
                 del self.values[value]
+            if self.watch and not self.grid:
+                self.watch(op)
         return ()
 
     def forget(self, block: Block) -> None:

@@ -36,8 +36,6 @@ declare i32 @madvise(ptr, i64, i32)
 declare i32 @sched_yield()
 declare i64 @read(i32, ptr, i64)
 declare i64 @write(i32, ptr, i64)
-declare ptr @PyEval_SaveThread()
-declare void @PyEval_RestoreThread(ptr)
 
 define ptr @ll_alloc(ptr %context, i64 %size, ptr %offered) {
 entry:
@@ -344,7 +342,39 @@ done:
   ret void
 }
 
-; Runs a model on a Python list of numpy arrays. One call at a time has the pool; others run alone.
+; Runs a model. One call at a time has the pool; others run alone.
+define i64 @ll_call(ptr %context, ptr %arrays) {
+entry:
+  call void @ll_reset(ptr %context, i1 false)
+  %pool.at = getelementptr i64, ptr %context, i64 $POOL
+  %pool = load ptr, ptr %pool.at
+  %threads.at = getelementptr i64, ptr %context, i64 $THREADS
+  %threads = load i64, ptr %threads.at
+  %wants = icmp sgt i64 %threads, 1
+  %claim = zext i1 %wants to i64
+  %busy = getelementptr i64, ptr %pool, i64 $BUSY
+  %exchange = cmpxchg ptr %busy, i64 0, i64 %claim acquire monotonic
+  %was.free = extractvalue {i64, i1} %exchange, 1
+  %has.pool = and i1 %was.free, %wants
+  %active = select i1 %has.pool, i64 %threads, i64 1
+  %active.at = getelementptr i64, ptr %context, i64 $ACTIVE_THREADS
+  store i64 %active, ptr %active.at
+  %main = load ptr, ptr %context
+  %status = call i64 %main(ptr %context, ptr %arrays)
+  br i1 %has.pool, label %release, label %done
+release:
+  store atomic i64 0, ptr %busy release, align 8
+  br label %done
+done:
+  ret i64 %status
+}
+"""
+
+_FOR_PYTHON = """
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+
+; Runs a model on a Python list of numpy arrays.
 define i64 @ll_run(ptr %context, ptr %list) {
 entry:
   %header = load {i64, ptr, i64, ptr}, ptr %list
@@ -370,27 +400,7 @@ unpack:
   br label %test
 unpacked:
   %python = call ptr @PyEval_SaveThread()
-  call void @ll_reset(ptr %context, i1 false)
-  %pool.at = getelementptr i64, ptr %context, i64 $POOL
-  %pool = load ptr, ptr %pool.at
-  %threads.at = getelementptr i64, ptr %context, i64 $THREADS
-  %threads = load i64, ptr %threads.at
-  %wants = icmp sgt i64 %threads, 1
-  %claim = zext i1 %wants to i64
-  %busy = getelementptr i64, ptr %pool, i64 $BUSY
-  %exchange = cmpxchg ptr %busy, i64 0, i64 %claim acquire monotonic
-  %was.free = extractvalue {i64, i1} %exchange, 1
-  %has.pool = and i1 %was.free, %wants
-  %active = select i1 %has.pool, i64 %threads, i64 1
-  %active.at = getelementptr i64, ptr %context, i64 $ACTIVE_THREADS
-  store i64 %active, ptr %active.at
-  %main = load ptr, ptr %context
-  %status = call i64 %main(ptr %context, ptr %arrays)
-  br i1 %has.pool, label %release, label %done
-release:
-  store atomic i64 0, ptr %busy release, align 8
-  br label %done
-done:
+  %status = call i64 @ll_call(ptr %context, ptr %arrays)
   call void @PyEval_RestoreThread(ptr %python)
   ret i64 %status
 }
@@ -408,6 +418,7 @@ EXPORTS = (
 )
 
 
-def library_text(is_x86: bool) -> str:
+def library_text(is_x86: bool, entry_points: str = _FOR_PYTHON) -> str:
+    """`entry_points` may use the names of this module and of `abi`, as in `$POOL`."""
     pause = "call void @llvm.x86.sse2.pause()" if is_x86 else "call void @llvm.aarch64.hint(i32 1)"
-    return Template(_TEXT).substitute(vars(abi) | globals() | _SETTINGS, PAUSE=pause)
+    return Template(_TEXT + entry_points).substitute(vars(abi) | globals() | _SETTINGS, PAUSE=pause)

@@ -28,7 +28,7 @@ class Translation:
     """Each with its offset in the block of weights."""
 
 
-class _Main(Function):
+class Main(Function):
     """`i64 main(context, arrays)`: see `abi` for both."""
 
     def __init__(self, unit: Unit, function: func.FuncOp, names: dict[str, str]):
@@ -173,12 +173,12 @@ def _kernel(unit: Unit, function: func.FuncOp, name: str) -> str:
     )
 
 
-def translate(module: ModuleOp) -> Translation:
+def translate(module: ModuleOp, main_class: type[Main] = Main) -> Translation:
     target = find_target(from_attribute(module.attributes[signature.TARGET]))
     entry, unit = signature.entry_point(module), Unit(target)
     kernels = [op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_visibility]
     names = {kernel.sym_name.data: f"@kernel{k}" for k, kernel in enumerate(kernels)}
-    main = _Main(unit, entry, names)
+    main = main_class(unit, entry, names)
     functions = [
         main.translate(),
         *(_kernel(unit, k, names[k.sym_name.data]) for k in kernels),

@@ -1,7 +1,12 @@
 """Where an op came from: the node's name and type, as a location."""
 
-from xdsl.dialects.builtin import LocationAttr, NameLoc, NoneAttr, StringAttr
+from typing import cast
+
+from xdsl.dialects.builtin import ArrayAttr, FusedLoc, LocationAttr, NameLoc, NoneAttr, StringAttr
 from xdsl.ir import Operation
+
+Origin = tuple[str, str]
+"""A node's name, and its op's."""
 
 
 def node_location(node: str, op_name: str) -> LocationAttr:
@@ -9,11 +14,30 @@ def node_location(node: str, op_name: str) -> LocationAttr:
     return NameLoc(StringAttr(node), NameLoc(StringAttr(op_name), NoneAttr()))
 
 
-def origin(op: Operation) -> tuple[str, str]:
-    """The node and op names; for hand-written IR, the first result's name stands in."""
-    location = op.location
-    if isinstance(location, NameLoc) and isinstance(location.location, NameLoc):
-        return location.desc.data, location.location.desc.data
+def _parts(location: LocationAttr) -> tuple[LocationAttr, ...]:
+    if isinstance(location, FusedLoc):
+        return cast("ArrayAttr[LocationAttr]", location.locations).data
+    return (location,)
+
+
+def fused(first: LocationAttr, *others: LocationAttr) -> LocationAttr:
+    """For an op that does the work of several nodes. It counts under the first."""
+    parts = dict.fromkeys(part for each in (first, *others) for part in _parts(each))
+    return FusedLoc(ArrayAttr(parts), NoneAttr()) if len(parts) > len(_parts(first)) else first
+
+
+def origins(op: Operation) -> list[Origin]:
+    return [
+        (part.desc.data, part.location.desc.data)
+        for part in _parts(op.location)
+        if isinstance(part, NameLoc) and isinstance(part.location, NameLoc)
+    ]
+
+
+def origin(op: Operation) -> Origin:
+    """For hand-written IR, the first result's name stands in."""
+    if known := origins(op):
+        return known[0]
     return next((r.name_hint for r in op.results if r.name_hint), ""), op.name
 
 

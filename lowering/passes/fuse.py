@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from lowerline.lowering.access import is_linear, is_one_to_one
@@ -14,6 +14,7 @@ from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, find, index_for, var, walk
 from lowerline.lowering.contraction import factors_of
 from lowerline.lowering.rebuild import NESTED, Rebuilder, RebuildPass
+from lowerline.support.locations import fused
 
 _LARGEST_BODY = 400  # expressions; a longer chain is cut, which keeps compile time linear
 _SHORTEST_RUN = 16  # padding is read in place only between runs of this many products
@@ -26,6 +27,7 @@ class _Producer:
     is_view: bool
     """Whether it only moves elements, so that it costs nothing to repeat."""
     readers: int
+    location: LocationAttr
 
 
 class _Fuser(Rebuilder):
@@ -39,7 +41,7 @@ class _Fuser(Rebuilder):
         body = self._absorbed(axes, body)
         readers = _readers(old)
         if _is_view(body) or readers == 1:
-            return self._deferred(_Producer(axes, body, _is_view(body), readers))
+            return self._deferred(_Producer(axes, body, _is_view(body), readers, self.b.location))
         return self.b.define(axes, body)
 
     def reshape(self, old: SSAValue, x: Tensor, shape: Sequence[Dim]) -> Tensor:
@@ -51,7 +53,7 @@ class _Fuser(Rebuilder):
         if result is not x and result.array is None and x.elements is None:
             body = scalars.load(x, indices)
             if body.op != "load" or is_linear(body, axes):
-                self.producers[result] = _Producer(axes, body, True, _readers(old))
+                self.producers[result] = _Producer(axes, body, True, _readers(old), self.b.location)
         return result
 
     def _deferred(self, producer: _Producer) -> Tensor:
@@ -96,6 +98,9 @@ class _Fuser(Rebuilder):
                     if not once:
                         shared.update(x.payload for x in find(inlined, "load"))
                     body = scalars.replace(body, {load: inlined})
+                    if not producer.is_view:  # a reduction takes the time, so it names the kernel
+                        both = [self.b.location, producer.location]
+                        self.b.location = fused(*both[:: -1 if find(inlined, "reduce") else 1])
                     break
             else:
                 if _is_view(body):  # its readers may still take the producer in

@@ -25,6 +25,7 @@ from lowerline.lowering.schedule.outline import Outline
 from lowerline.lowering.schedule.reductions import Reductions
 from lowerline.lowering.schedule.splitting import split_loops
 from lowerline.support.attributes import from_attribute
+from lowerline.support.locations import fused
 from lowerline.support.target import Target, find_target
 from lowerline.support.types import INDEX, storage_type
 
@@ -89,7 +90,10 @@ class _Scheduler(Rebuilder):
             end = start + (len(group.kernels) if group else 1)
             freed = [x for k in range(start, end) for x in dying.get(k, ())]
             if kernels:
-                b.location = locations[end - 1]
+                b.location = locations[start]
+                if group:
+                    costliest = max(range(start, end), key=lambda k: self._least_cycles(kernels[k]))
+                    b.location = fused(locations[costliest], *locations[start:end])
                 freed += self._group(group, freed) if group else self._single(kernels[start])
             for x in freed:
                 if x.is_emitted or self.root(x).is_emitted:
@@ -128,6 +132,9 @@ class _Scheduler(Rebuilder):
 
     def _cycles(self, kernel: Kernel) -> Dim:
         return cost(kernel.value) * _size(kernel) // self.target.lanes
+
+    def _least_cycles(self, kernel: Kernel) -> tuple[int, int]:
+        return as_index(self._cycles(kernel)).low, cost(kernel.value).low
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
         if isinstance(op, memref.DeallocOp):
