@@ -50,7 +50,8 @@ class Expr(Arithmetic):
         self.serial = next(_serials)
         self.low, self.high = INT64_RANGE
         """Bounds, for int64 only."""
-        leaves, loads, is_data = _NOTHING, op == "load", op in ("load", "reduce")
+        leaves = _NOTHING
+        loads = is_data = op in ("load", "reduce")  # a loop is no freer to move than a load is
         for arg in args:
             leaves = arg.leaves if leaves <= arg.leaves else leaves | arg.leaves
             loads, is_data = loads or arg.loads, is_data or arg.is_data

@@ -39,7 +39,7 @@ KNOWN_FAILURES = {
         "random: the expected values are those of numpy's generator"
     ),
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "the expected averages count cells that lie beyond the padding"
+        "the expected averages count cells that lie beyond the padding; ONNX Runtime fails too"
     ),
     r"test_dft_inverse(_opset19)?": (
         "the exact result has zeros where numpy's float32 FFT left 1.9e-7, above the tolerance"

@@ -131,6 +131,14 @@ def test_one_compile_serves_all_sizes(backend, compiles):
     assert len(compiles) == 1
 
 
+def test_reduction_of_a_constant_over_a_dynamic_size(backend):
+    graph = """g (float[n] x, float total) => (y) {
+        s = Shape(x) ones = ConstantOfShape<value = float[1] {1}>(s)
+        count = ReduceSum<keepdims=0>(ones) y = Div(total, count) }"""
+    feeds = {"x": normal(50), "total": np.float32(200)}
+    assert load(graph, backend).run(None, feeds)[0] == 4
+
+
 def test_dynamic_size_of_one_broadcasts(backend, compiles):
     session = load(ADD, backend)
     for rows_a, rows_b in [(4, 4), (1, 4), (5, 1), (1, 0), (2, 2)]:
