@@ -76,10 +76,10 @@ def _expm1(x: Expr) -> Expr:
 
 
 def _odd_ratio(x: Expr, end: float, fit: Sequence[Sequence[float]]) -> Expr:
-    """A function that is ±1 beyond ±`end`."""
+    """A function that is ±1 beyond ±`end`. Before that, rounding could take the ratio past 1."""
     square = x * x
     ratio = x * _horner(square, fit[0]) / _horner(square, fit[1])
-    return select(abs(x) >= end, scalars.literal(1.0).copysign(x), ratio)
+    return select((abs(x) >= end) | (abs(ratio) > 1), scalars.literal(1.0).copysign(x), ratio)
 
 
 def sine(x: Expr, is_cosine: bool) -> Expr:
