@@ -24,6 +24,12 @@ def is_linear(load: Expr, loops: Sequence[Expr]) -> bool:
     return all(integers.stride(i, loop) is not None for i in load.args[1:] for loop in loops)
 
 
+def is_in_bounds(load: Expr) -> bool:
+    """Whether that is certain from its indices alone, with no mask or check."""
+    pairs = zip(load.args[1:], load.payload.shape)
+    return all(i.low >= 0 and integers.at_most(i, as_index(size), 1) for i, size in pairs)
+
+
 def is_one_to_one(load: Expr, loops: Sequence[Expr]) -> bool:
     """Whether the loops that move the load never lead to one element twice, as windows do."""
     if any(index.loads for index in load.args[1:]) or not is_linear(load, loops):

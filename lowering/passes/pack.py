@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
-from lowerline.lowering.access import pace
+from lowerline.lowering.access import is_in_bounds, pace
 from lowerline.lowering.builder import Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, as_index, find, index_for, var
 from lowerline.lowering.contraction import GROUP, byte_factors, contraction_in, panel_vectors
@@ -78,6 +78,7 @@ class _Packer(Rebuilder):
         batch = [loop for loop in loops[:-1] if loop in element.leaves]
         number, offset = var((column.extent + width - 1) // width), var(width)
         at = index_for(number) * width + offset
+        (load,) = find(element, "load")
         element = scalars.substitute(element, {column: at})
         if column.extent % width != 0:
             element = scalars.masked(element, at < column.extent)
@@ -86,8 +87,8 @@ class _Packer(Rebuilder):
             *(as_index(x.extent) for x in axes),
             *(x for x in element.leaves if x.op == "value"),
         ]
-        outermost = max(find(element, "load")[0].payload.scope.depth, *map(b.depth, values))
-        with b.inside(b.scopes[outermost]):
+        outermost = max(load.payload.scope.depth, *map(b.depth, values))
+        with b.inside(b.scopes[outermost if is_in_bounds(load) else -1]):  # or behind its checks
             packed = b.define(axes, element)
         indices = [*batch, column // width, *depth, column % width, *group]
         return scalars.load(packed, [index_for(i) if i.op == "var" else i for i in indices])

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from lowerline.lowering.builder import Expr, integers, scalars
-from lowerline.lowering.builder.expr import as_index, index_for, var, walk
+from lowerline.lowering.access import is_in_bounds
+from lowerline.lowering.builder import Expr, scalars
+from lowerline.lowering.builder.expr import index_for, var, walk
 from lowerline.lowering.rebuild import Kernel
 
 
@@ -21,7 +22,7 @@ def split_loops(kernel: Kernel) -> Kernel:
         kernel = replace(kernel, loops=loops, indices=indices, value=value, mask=mask & exists)
 
     def guard(part: Expr) -> Expr:
-        if part.op != "load" or all(map(_is_inside, part.args[1:], part.payload.shape)):
+        if part.op != "load" or is_in_bounds(part):
             return part
         return scalars.load(part.payload, part.args[1:], part.args[0] & kernel.mask)
 
@@ -44,7 +45,3 @@ def _divisions(kernel: Kernel) -> list[tuple[Expr, int, int]]:
                 ):
                     found.append((loop, part.args[1].low, rest.low % part.args[1].low))
     return found
-
-
-def _is_inside(index: Expr, size: int | Expr) -> bool:
-    return index.low >= 0 and integers.at_most(index, as_index(size), 1)
