@@ -27,7 +27,7 @@ from lowerline.interp.machine import Machine
 from lowerline.interp.scalar import CASTS, COMBINERS, FUNCTIONS
 from lowerline.support import plugins
 from lowerline.support.arrays import to_array
-from lowerline.support.errors import RunError, failed_check
+from lowerline.support.errors import RunError, failed_check, require_possible
 from lowerline.support.objects import Objects
 from lowerline.support.types import dtype_of, shape_of
 
@@ -102,7 +102,9 @@ def _host(m: Machine, op: ll.HostOp, args: PythonValues) -> Sequence[Any]:
 
 def _shape(type: Attribute, dynamic: Sequence[Any]) -> list[int]:
     sizes = iter(dynamic)
-    return [int(next(sizes)) if size is None else size for size in shape_of(type)]
+    shape = [int(next(sizes)) if size is None else size for size in shape_of(type)]
+    require_possible(shape)
+    return shape
 
 
 def _mixed(static: DenseArrayBase, dynamic: Sequence[Any]) -> list[int]:

@@ -1,6 +1,7 @@
 """Everything that a model, an input or a file can cause."""
 
-from collections.abc import Generator, Iterable
+import math
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
 from os import PathLike
 
@@ -36,9 +37,12 @@ def source_name(model: object) -> str | None:
 
 @contextmanager
 def in_file(source: str | None) -> Generator[None]:
-    """Put the name of the model's file in front of errors."""
+    """Put the name of the model's file in front of errors. A tensor that is too large is one."""
     try:
-        yield
+        try:
+            yield
+        except MemoryError as error:
+            raise RunError(f"out of memory: {error}".removesuffix(": ")) from error
     except Error as error:
         if source and not str(error).startswith(source):
             error.args = (f"{source}: {error}",)
@@ -50,3 +54,9 @@ def failed_check(message: str, values: Iterable[object], assumption: bool) -> Ru
     pieces = message.split("{}")
     text = "".join(f"{piece}{value}" for piece, value in zip(pieces[:-1], values)) + pieces[-1]
     return (AssumptionFailed if assumption else RunError)(text)
+
+
+def require_possible(shape: Sequence[int]) -> None:
+    """Refuse a shape that numpy cannot even describe."""
+    if math.prod(size or 1 for size in shape) >= 1 << 59:
+        raise RunError(f"cannot allocate a tensor of {'x'.join(map(str, shape))} elements")

@@ -30,7 +30,7 @@ from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
 from lowerline.support.dtypes import I64, NAMES, STRING, storage
-from lowerline.support.errors import ModelError
+from lowerline.support.errors import ModelError, require_possible
 from lowerline.support.types import (
     INDEX,
     dtype_of,
@@ -213,6 +213,7 @@ class Core(Emitter):
         """The tensor whose element at the vars `axes` is `body`. Constants are folded at once."""
         shape, dtype = [axis.extent for axis in axes], body.dtype
         size = math.prod(shape) if all(isinstance(n, int) for n in shape) else None
+        require_possible([n for n in shape if isinstance(n, int)])
         if size == 0:
             return self.constant(np.empty(shape, dtype))
         parts = list(walk([body]))
