@@ -82,7 +82,9 @@ class Graph:
         if self.random.random() > 0.6 if constant is None else constant:
             return self.constant(array)
         self.inputs.append(x := self.value(array))
-        self.declared[x] = [None if self.random.random() < self.dynamic_share else n for n in x.shape]
+        self.declared[x] = [
+            None if self.random.random() < self.dynamic_share else n for n in x.shape
+        ]
         return x
 
     def fresh(self, shape, dtype, constant=None):

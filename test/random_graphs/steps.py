@@ -2,7 +2,6 @@
 
 import numpy as np
 from onnx import helper
-
 from random_graphs.graphs import DTYPES, Graph, require
 
 STEPS = []
@@ -97,7 +96,10 @@ def reshape(g, x):
 def slice(g, x):
     k, stride = axis_of(g, x), g.random.choice([1, 1, 1, 2, 3, -1, -2])
     ends = [g.random.choice([0, 1, 2, -3]), g.random.choice([-1, 5, 2**40, 2**40])]
-    start, end = (g.source(np.array([n]), g.random.random() < 0.9) for n in ends[:: np.sign(stride)])
+    start, end = (
+        g.source(np.array([n]), g.random.random() < 0.9) for n in ends[:: np.sign(stride)]
+    )
+    g.declared[start] = g.declared[end] = [1]
     return g.op("Slice", x, start, end, [k], [stride])
 
 

@@ -1,0 +1,151 @@
+"""The compile cache saves time, and changes nothing else."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+from models import parse
+from processes import output_of, run_script, start_script
+
+import lowerline
+from lowerline import cache, model
+from lowerline.compiler import Compiler
+
+X = np.array([1, -2], np.float32)
+SCRIPT = """
+    (y,) = lowerline.InferenceSession(sys.argv[1]).run(None, {"x": np.float32([1, -2])})
+    print(y, *sorted({"onnx", "xdsl"} & set(sys.modules)))
+"""
+
+
+def scaling(factor):
+    graph = "g (float[2] x) => (float[2] y) { scaled = Mul(x, w)\n y = Relu(scaled) }"
+    return parse(graph, w=np.full(2, factor, np.float32))
+
+
+def result(source, **options):
+    return lowerline.InferenceSession(source, **options).run(None, {"x": X})[0].tolist()
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOWERLINE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(model, "_WORTH_KEEPING", 0)
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def path(tmp_path):
+    onnx.save(scaling(3), tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    variants, compile = [], Compiler.__call__
+    monkeypatch.setattr(Compiler, "__call__", lambda c, x: variants.append(x) or compile(c, x))
+    return variants
+
+
+def test_two_processes_fill_it_at_once_and_a_third_needs_no_compiler(path):
+    for process in [start_script(SCRIPT, path) for _ in range(2)]:
+        assert output_of(process).startswith("[3. 0.]")
+    assert run_script(SCRIPT, path) == "[3. 0.]"
+
+
+@pytest.mark.parametrize("form", [str, lambda path: path.read_bytes(), onnx.load])
+def test_a_model_is_compiled_once_for_each_content(path, compiles, form):
+    assert result(form(path)) == result(form(path)) == [3, 0]
+    assert len(compiles) == 1
+    before = path.stat()
+    onnx.save(scaling(5), path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert result(form(path)) == [5, 0]
+
+
+def test_changed_external_data(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    onnx.save(scaling(3), path.name, save_as_external_data=True, location="w", size_threshold=0)
+    assert result(path) == result(path) == [3, 0]
+    (path.parent / "w").write_bytes(np.float32([7, 7]).tobytes())
+    assert result(path) == [7, 0]
+
+
+def test_other_options_and_shapes(path, compiles):
+    assert result(path) == result(path, threads=1) == result(path, optimize=False) == [3, 0]
+    assert len(compiles) == 2
+    assert result(path, outputs=["scaled"]) == [3, -6]
+    session = lowerline.InferenceSession(path)
+    session.set_input_shape("x", [2, 1])
+    assert session.run(None, {"x": X[:, None]})[0].tolist() == [[3, 3], [0, 0]]
+
+
+def test_a_registered_op_gets_no_stale_code(path, private_rules):
+    assert result(path) == [3, 0]
+    for offset in (1, 2):
+        lowerline.register_op("Relu")(lambda b, x: x + offset)
+        assert result(path) == [3 + offset, -6 + offset]
+
+
+def test_a_file_that_is_deleted_after_loading(path):
+    result(path)
+    session = lowerline.InferenceSession(path)
+    path.unlink()
+    session.set_input_shape("x", [1])
+    assert session.run(None, {"x": X[:1]})[0].tolist() == [3, 3]
+
+
+def test_a_file_that_is_overwritten_after_loading(path):
+    result(path)
+    session = lowerline.InferenceSession(path)
+    path.write_bytes(scaling(5).SerializeToString())
+    assert session.run(None, {"x": X})[0].tolist() == [3, 0]
+    session.set_input_shape("x", [1])
+    for _ in range(2):
+        with pytest.raises(lowerline.Error, match="has changed"):
+            session.run(None, {"x": X[:1]})
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:-1],
+        lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:],
+        lambda data: data[:32] + b"\xff" * 24 + data[56:],
+    ],
+)
+def test_a_damaged_entry_is_replaced(path, folder, compiles, damage):
+    result(path)
+    for entry in folder.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert result(path) == result(path) == [3, 0]
+    assert len(compiles) == 2
+
+
+def test_a_folder_that_cannot_be_made(path, monkeypatch):
+    monkeypatch.setenv("LOWERLINE_CACHE_DIR", str(path / "below a file"))
+    assert result(path) == [3, 0]
+
+
+def test_entries_are_private_and_others_are_not_trusted(path, folder, compiles):
+    result(path)
+    assert not any(x.stat().st_mode & 0o077 for x in (folder, *folder.iterdir()))
+    for entry in folder.iterdir():
+        entry.chmod(0o666)
+    assert result(path) == [3, 0]
+    assert len(compiles) == 2
+
+
+@pytest.mark.parametrize("limit, value", [("_MOST_ENTRIES", 2), ("_MOST_BYTES", 2500)])
+def test_what_was_used_longest_ago_is_evicted(folder, monkeypatch, limit, value):
+    monkeypatch.setattr(cache, limit, value)
+    for age, key in enumerate("ab"):
+        cache.store(key, None, bytes(1000))
+        os.utime(cache._path(key), (age, age))
+    (folder / "notes.txt").touch()
+    cache.load("a")
+    cache.store("c", None, bytes(1000))
+    assert [key for key in "abc" if cache.load(key)] == ["a", "c"]
+    assert (folder / "notes.txt").exists()

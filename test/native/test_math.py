@@ -1,0 +1,43 @@
+"""The vector code of float32 functions, against float64."""
+
+import math
+
+import numpy as np
+import pytest
+from models import run_node
+
+SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, 1e-45, 88.72, 88.73, -103.9, -104.1]
+FUNCTIONS = {
+    "Exp": (np.exp, 2),
+    "Log": (np.log, 2),
+    "Tanh": (np.tanh, 8),
+    "Erf": (np.vectorize(math.erf), 8),
+}
+
+
+@pytest.mark.parametrize("op", FUNCTIONS)
+def test_error_in_units_of_the_last_place(op):
+    function, most = FUNCTIONS[op]
+    every_exponent = np.arange(0, 0x7F80_0000, 50_021, np.int32).view(np.float32)
+    spread = np.linspace(-10, 10, 100_001)
+    x = np.concatenate([every_exponent, -every_exponent, spread, SPECIAL], dtype=np.float32)
+    y = run_node("native", op, x)
+    with np.errstate(all="ignore"):
+        exact = function(x.astype(np.float64))
+        rounded = exact.astype(np.float32)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(y[~finite], rounded[~finite])
+    np.testing.assert_array_equal(np.signbit(y[finite]), np.signbit(rounded[finite]))
+    assert (abs(y[finite] - exact[finite]) / np.spacing(abs(rounded[finite]))).max() <= most
+
+
+@pytest.mark.parametrize("op", ["Tanh", "Erf", "Sigmoid"])
+def test_bounded_functions_stay_in_their_bounds(op):
+    assert run_node("native", op, np.linspace(3, 20, 1_000_001, dtype=np.float32)).max() == 1
+
+
+@pytest.mark.parametrize("op", ["ReduceMax", "ReduceMin"])
+def test_nan_passes_through_every_lane(op):
+    x = np.where(np.eye(83), np.nan, 1).astype(np.float32)
+    for axis in (0, 1):
+        assert np.isnan(run_node("native", op, x, [axis], constant=(1,))).all()
