@@ -20,6 +20,13 @@ class Model:
 
     def __init__(self, function, feeds, dynamic):
         self.feeds = {f"x{i}": np.asarray(x) for i, x in enumerate(feeds)}
+        self.dynamic = dynamic
+        try:
+            self._build(function, dynamic)
+        except ValueError:  # TensorFlow builds some ops for known sizes only
+            self._build(function, dynamic=False)
+
+    def _build(self, function, dynamic):
         with tf.Graph().as_default() as self.graph:
             inputs = [
                 tf.compat.v1.placeholder(x.dtype, [None] * x.ndim if dynamic else x.shape, name)
@@ -40,7 +47,11 @@ class Model:
         """For the backend in the middle, the model is legalized, printed and parsed first."""
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.pb")
-            path.write_bytes(self.graph.as_graph_def().SerializeToString())
+            proto = self.graph.as_graph_def()
+            for node in proto.node[: len(self.feeds) * self.dynamic]:
+                for size in node.attr["shape"].shape.dim:
+                    size.size = -1
+            path.write_bytes(proto.SerializeToString())
             if backend == "interp-loops":
                 module = lowerline.import_model(path)
                 select.select_outputs(select.select_function(module, None), self.outputs)
