@@ -76,4 +76,7 @@ class Plugin(Universe):
 
 
 def _by_name(items: Iterable[Any]) -> dict[str, Callable[[], Any]]:
-    return {item.name: lambda item=item: item for item in items}
+    def factory(item: Any) -> Callable[[], Any]:
+        return lambda: item  # xDSL takes one with parameters for something else
+
+    return {item.name: factory(item) for item in items}

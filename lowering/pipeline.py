@@ -22,6 +22,7 @@ from lowerline.lowering.passes.loops import Fold, LinalgToLoops
 from lowerline.lowering.passes.pack import PackOperands
 from lowerline.lowering.passes.schedule import Schedule
 from lowerline.lowering.passes.stabilize import Stabilize
+from lowerline.lowering.passes.upstream import ExportUpstream
 from lowerline.lowering.passes.winograd import Winograd
 from lowerline.support import plugins
 from lowerline.support.errors import InputError
@@ -41,6 +42,7 @@ PASSES: list[type[ModulePass]] = [
     Bufferize,
     LinalgToLoops,
     Schedule,
+    ExportUpstream,
 ]
 
 _lock = threading.RLock()  # expressions are interned in one table

@@ -27,8 +27,14 @@ def score_scale(b: Builder, scale: float | None, width: Dim) -> Expr:
     return 1 / b.cast(width, F64).sqrt() if scale is None else b.literal(scale, F64)
 
 
-def _heads_first(b: Builder, x: Tensor, heads: int | None, what: str) -> Tensor:
+def heads_first(b: Builder, x: Tensor, heads: int | None, what: str) -> Tensor:
     return x if x.rank == 4 else b.transpose(split_heads(b, x, heads, what), [0, 2, 1, 3])
+
+
+def merge_heads(b: Builder, x: Tensor) -> Tensor:
+    """From batch x heads x length x width to batch x length x features."""
+    batch, heads, length, width = x.shape
+    return b.view(b.transpose(x, [0, 2, 1, 3]), [batch, length, heads * width])
 
 
 def _check_heads(b: Builder, q: Tensor, k: Tensor, v: Tensor) -> None:
@@ -113,9 +119,9 @@ def attention(
     check_choice("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
     b.check(min(left_window_size, right_window_size) >= -1, "a window size must be -1 or more")
     b.check((past_key is None) == (past_value is None), "past_key and past_value go together")
-    q, past = _heads_first(b, query, q_num_heads, "a query"), 0
-    k = _heads_first(b, key, kv_num_heads, "a key")
-    v = _heads_first(b, value, kv_num_heads, "a value")
+    q, past = heads_first(b, query, q_num_heads, "a query"), 0
+    k = heads_first(b, key, kv_num_heads, "a key")
+    v = heads_first(b, value, kv_num_heads, "a value")
     if past_key is not None and past_value is not None:
         b.check(lengths is None, "nonpad_kv_seqlen cannot be combined with past_key")
         k, v, past = b.concat([past_key, k], 2), b.concat([past_value, v], 2), past_key.shape[2]
@@ -131,7 +137,7 @@ def attention(
         weights = b.select(b.max(bias, -1, keepdims=True) == -math.inf, 0, weights)
     y = _weighted(b, weights, v).cast(query.dtype)
     if query.rank == 3:
-        y = b.view(b.transpose(y, [0, 2, 1, 3]), [*query.shape[:2], y.shape[1] * y.shape[3]])
+        y = merge_heads(b, y)
     return y, k, v, (raw, capped, biased, weights)[qk_matmul_output_mode].cast(query.dtype)
 
 

@@ -126,7 +126,7 @@ def layer_normalization(
     return y.cast(x.dtype), mean.cast(stash), inverse.cast(stash)
 
 
-@rule("RMSNormalization")
+@rule("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_normalization(
     b: Builder,
     x: Tensor,
@@ -135,10 +135,12 @@ def rms_normalization(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
+    """The second name is ONNX Runtime's, and only that op has the second output."""
     wide = _stashed(x, stash_type)
     inverse = _inverse_root(b, b.mean(wide**2, range(x.axis(axis), x.rank), True), epsilon)
-    return b.map(lambda v, r, s: v * r * s.cast(v.dtype), wide, inverse, scale).cast(scale.dtype)
+    y = b.map(lambda v, r, s: v * r * s.cast(v.dtype), wide, inverse, scale)
+    return y.cast(scale.dtype), inverse.cast(dtypes.from_onnx(stash_type))
 
 
 @rule("MeanVarianceNormalization")

@@ -1,0 +1,12 @@
+"""The plug-in's lit tests. They need it installed."""
+
+from pathlib import Path
+
+import lit.formats
+
+config = globals()["config"]
+config.name = "lowerline-dsp"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".onnxtxt"]
+config.test_source_root = str(Path(__file__).parent)
+config.test_exec_root = str(Path(__file__).parent.parent / "build" / "lit")

@@ -1,0 +1,209 @@
+"""The com.microsoft ops against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from models import assert_close, node_model, normal, onnxruntime_results
+from onnx import TensorProto, helper
+
+import lowerline
+
+
+def ints(values):
+    return np.array(values, np.int32)
+
+
+def octets(*shape):
+    return np.random.default_rng(shape).integers(0, 256, shape, np.uint8)
+
+
+def model_of(op, inputs, **options):
+    domain = "" if op == "SimplifiedLayerNormalization" else "com.microsoft"
+    model, feeds = node_model(op, inputs, domain=domain, **options)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    if op == "MultiHeadAttention":  # ONNX Runtime cannot infer the type of the scores
+        model.graph.output[-1].type.tensor_type.elem_type = TensorProto.FLOAT
+    return model, feeds
+
+
+X, KEY, VALUE = (normal(2, 3, 32, seed=seed) for seed in range(3))
+G, BETA, BIAS = (normal(32, seed=seed) for seed in range(3))
+W, QKV_BIAS = normal(32, 96) / 4, normal(96)
+PAST = [normal(2, 2, 4, 16, seed=seed) for seed in range(2)]
+MASK, COS, SIN = ints([[1, 1, 0], [1, 1, 1]]), np.cos(normal(9, 8)), np.sin(normal(9, 8))
+IDS, TABLES = ints([[4, 0, 2], [1, 1, 3]]), [normal(n, 32) for n in (5, 4, 2)]
+POSITIONS = np.array([[5, 1, 2], [0, 8, 3]])
+Q, GROUPS = normal(2, 3, 64), {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
+PROMPT = [Q, KEY, VALUE, None, None, ints([2, 2]), ints(3)]
+STEP = [Q[:, :1], KEY[:, :1], VALUE[:, :1], *PAST, ints([4, 2]), ints(5)]
+CHUNK = [x[:1] for x in (Q, KEY, VALUE, *PAST)] + [ints([6]), ints(7)]
+HEADS, NONE = {"num_heads": 2}, [None]
+
+
+def n_bits(bits, *rest, **options):
+    inputs = [normal(2, 3, 40), octets(5, 3, 2 * bits), normal(5, 3), *rest]
+    return "MatMulNBits", inputs, {"K": 40, "N": 5, "block_size": 16, "bits": bits, **options}
+
+
+CASES = {
+    "gelu": ("Gelu", [X], {}),
+    "bias gelu": ("BiasGelu", [X, BIAS], {}),
+    "fast gelu": ("FastGelu", [X, BIAS], {}),
+    "quick gelu": ("QuickGelu", [X], {}),
+    "simplified": ("SimplifiedLayerNormalization", [X, G], {"outputs": 2, "epsilon": 0.1}),
+    "skip": ("SkipLayerNormalization", [X, KEY, G, BETA, BIAS], {"outputs": 4}),
+    "shared skip": ("SkipLayerNormalization", [X, KEY[0], G], {"epsilon": 0.1}),
+    "skip simplified": ("SkipSimplifiedLayerNormalization", [X, KEY, G, BIAS], {"outputs": 4}),
+    "embed": ("EmbedLayerNormalization", [IDS, MASK, *TABLES, G, BETA, MASK], {"outputs": 3}),
+    "embed at positions": (
+        "EmbedLayerNormalization",
+        [IDS, None, *TABLES[:2], None, G, BETA, None, ints([[3, 0, 1]])],
+        {"outputs": 2},
+    ),
+    "transposed": ("FusedMatMul", [X, normal(2, 5, 3)], {"transA": 1, "transB": 1, "alpha": 0.5}),
+    "batch transposed": (
+        "FusedMatMul",
+        [normal(3, 2, 4, 5), normal(6, 2, 4, 5)],
+        {"transBatchA": 1, "transBatchB": 1, "transB": 1},
+    ),
+    "2 bits": n_bits(2),
+    "4 bits": n_bits(4, octets(5, 2), None, normal(5), constant=(1, 2, 3)),
+    "4 bits, real zeros": n_bits(4, normal(5, 3)),
+    "8 bits": n_bits(8, octets(5, 3), constant=(1, 2, 3)),
+    "rotary": ("RotaryEmbedding", [X, POSITIONS, COS, SIN], {"interleaved": 1}),
+    "rotary offset": ("RotaryEmbedding", [PAST[0], np.array([3]), COS, SIN], {}),
+    "rotary part": (
+        "RotaryEmbedding",
+        [X, POSITIONS, COS[:, :4], SIN[:, :4]],
+        {"rotary_embedding_dim": 8, **HEADS},
+    ),
+    "lengths": ("Attention", [X, W, QKV_BIAS, ints([2, 0])], HEADS),
+    "ends and starts": ("Attention", [X, W, QKV_BIAS, ints([2, 3, 0, 1])], {"scale": 0.1, **HEADS}),
+    "narrow values": (
+        "Attention",
+        [X, W[:, :72], QKV_BIAS[:72], MASK, None, normal(1, 2, 3, 3)],
+        {"qkv_hidden_sizes": [32, 32, 8], "mask_filter_value": -2.0, **HEADS},
+    ),
+    "past": (
+        "Attention",
+        [X, W, QKV_BIAS, None, np.stack(PAST)],
+        {"unidirectional": 1, "outputs": 2, **HEADS},
+    ),
+    "heads": ("MultiHeadAttention", [X, KEY, VALUE, QKV_BIAS, MASK], HEADS),
+    "cross": ("MultiHeadAttention", [X, *PAST, QKV_BIAS, ints(octets(2, 3, 4) > 99)], HEADS),
+    "heads with a past": (
+        "MultiHeadAttention",
+        [X, KEY, VALUE, None, None, normal(2, 1, 3, 7), *PAST],
+        {"unidirectional": 1, "outputs": 3, **HEADS},
+    ),
+    "scores": (
+        "MultiHeadAttention",
+        [X, KEY, VALUE, None, None, normal(2, 1, 3, 7), *PAST],
+        {"outputs": 4, **HEADS},
+    ),
+    "prompt": ("GroupQueryAttention", PROMPT, {"softcap": 2.0, "local_window_size": 2, **GROUPS}),
+    "padded prompt": ("GroupQueryAttention", [*PROMPT[:5], ints([1, 2]), ints(3)], GROUPS),
+    "both ways": ("GroupQueryAttention", PROMPT, {"causal": 0, **GROUPS}),
+    "packed": (
+        "GroupQueryAttention",
+        [normal(2, 3, 128), *NONE * 4, *PROMPT[5:], COS, SIN],
+        {"do_rotary": 1, "rotary_interleaved": 1, "smooth_softmax": 1, **GROUPS},
+    ),
+    "step": ("GroupQueryAttention", [*STEP, COS, SIN], {"do_rotary": 1, **GROUPS}),
+    "step in a buffer": ("GroupQueryAttention", [*STEP[:5], ints([1, 2]), ints(3)], GROUPS),
+    "prompt at positions": (
+        "GroupQueryAttention",
+        [*PROMPT, COS, SIN, POSITIONS],
+        {"do_rotary": 1, **GROUPS},
+    ),
+    "chunk": (
+        "GroupQueryAttention",
+        [*CHUNK, COS, SIN, POSITIONS[:1], normal(1, 4, 3, 7), normal(4)],
+        {"do_rotary": 1, "softcap": 3.0, **GROUPS},
+    ),
+    "weights": ("GroupQueryAttention", CHUNK, {**GROUPS, "outputs": 4, "qk_output": 2}),
+    "products": ("GroupQueryAttention", CHUNK, {**GROUPS, "outputs": 4, "qk_output": 1}),
+}
+EVERYWHERE = ["embed", "4 bits", "ends and starts", "step"]
+
+
+def check(backend, case, dynamic):
+    op, inputs, options = CASES[case]
+    expected = onnxruntime_results(*model_of(op, inputs, **options))
+    model, feeds = model_of(op, inputs, dynamic=dynamic, **options)
+    assert_close(lowerline.InferenceSession(model, backend=backend).run(None, feeds), expected)
+
+
+def run(op, *inputs, **options):
+    model, feeds = model_of(op, inputs, **options)
+    return lowerline.InferenceSession(model, backend="interp").run(None, feeds)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_with_dynamic_sizes(case):
+    check("interp", case, dynamic=True)
+
+
+@pytest.mark.parametrize("case", EVERYWHERE)
+def test_on_every_backend(backend, case):
+    check(backend, case, dynamic=False)
+
+
+def test_rows_that_name_their_blocks():
+    """Against the definition, from which ONNX Runtime's result departs."""
+    op, inputs, options = n_bits(4, octets(5, 2), ints(np.arange(40) % 3))
+    x, packed, scales, zeros, blocks = inputs
+    codes, zeros = (
+        np.float32(np.stack([a & 15, a >> 4], -1)).reshape(5, -1) for a in (packed, zeros)
+    )
+    weights = (codes[:, :40] - zeros[:, blocks]) * scales[:, blocks]
+    assert_close(run(op, *inputs, **options), [x @ weights.T])
+
+
+def test_half_precision():
+    inputs = [x.astype(np.float16) for x in (X, W, QKV_BIAS)]
+    (exact,) = run("Attention", *(x.astype(np.float32) for x in inputs), **HEADS)
+    assert_close(run("Attention", *inputs, **HEADS), [exact.astype(np.float16)], 1e-3)
+
+
+def test_packed_heads_are_like_separate_ones():
+    packed = np.stack([x.reshape(2, 3, 2, 16) for x in (X, KEY, VALUE)], 3)
+    expected = run("MultiHeadAttention", X, KEY, VALUE, **HEADS)
+    assert_close(run("MultiHeadAttention", packed, **HEADS), expected)
+    assert_close(run("MultiHeadAttention", X, packed[:, :, :, 1:], **HEADS), expected)
+
+
+def test_a_shared_buffer_is_like_a_growing_cache():
+    options = {"unidirectional": 1, "outputs": 2, **HEADS}
+    y, present = run("Attention", X, W, QKV_BIAS, None, np.stack(PAST), **options)
+    room = [(0, 0)] * 3 + [(0, 5), (0, 0)]
+    inputs = [X, W, QKV_BIAS, None, np.pad(np.stack(PAST), room), None, ints([4])]
+    shared = run("Attention", *inputs, past_present_share_buffer=1, **options)
+    assert_close(shared, [y, np.pad(present, room)[:, :, :, :9]])
+
+
+def test_norms_of_queries_and_keys():
+    def normalized(x):
+        heads = x.reshape(2, 3, -1, 16)
+        return (heads / np.sqrt((heads**2).mean(-1, keepdims=True) + 1e-6) * G[:16]).reshape(
+            x.shape
+        )
+
+    expected = run("GroupQueryAttention", normalized(Q), normalized(KEY), *PROMPT[2:], **GROUPS)
+    assert_close(run("GroupQueryAttention", *PROMPT, *NONE * 7, G[:16], G[:16], **GROUPS), expected)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "options", "message"),
+    [
+        ("BiasGelu", [X, G[:3]], {}, "the bias must have the shape 32, not 3"),
+        ("EmbedLayerNormalization", [-IDS, MASK, *TABLES, G, G], {}, "index of a word -4"),
+        ("Attention", [X, W, QKV_BIAS, ints([1, 2, 3])], HEADS, "does not fit a batch of 2"),
+        ("Attention", [X, W], {"do_rotary": 1, **HEADS}, "do_rotary is not supported"),
+        ("GroupQueryAttention", [*STEP[:5], ints([4, 5]), ints(5)], GROUPS, "last key 5"),
+        ("GroupQueryAttention", [*STEP[:5], ints([7, 2]), ints(8)], GROUPS, "cached keys 7"),
+        (*n_bits(4, octets(5, 1)), "cannot reshape 5x1"),
+    ],
+)
+def test_bad_input(op, inputs, options, message):
+    with pytest.raises(lowerline.Error, match=message):
+        run(op, *inputs, dynamic=True, **options)
