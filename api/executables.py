@@ -14,7 +14,7 @@ from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
 Shortcut = Callable[[Mapping[str, Any]], list[np.ndarray] | None]
-"""Runs feeds that are like those of the last call, with no further checks; gives None for others."""
+"""Runs feeds like those of the last call, with no further checks; gives None for others."""
 
 
 @dataclass(frozen=True)

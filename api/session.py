@@ -41,7 +41,7 @@ class InferenceSession:
     Args:
         model: A path in any supported format, bytes, an `onnx.ModelProto` or an xDSL `ModuleOp`.
         backend: "native", "interp" or "interp-loops".
-        threads: For the native backend; by default and at most, the cores that this process may use.
+        threads: For the native backend; by default and at most, the cores of this process.
         outputs: The tensors to return, intermediate ones too; by default, the model's outputs.
         signature: Which signature or function, if the model has several.
         optimize: If false, only the passes that are needed to run.

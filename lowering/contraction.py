@@ -1,4 +1,4 @@
-"""Recognizes contractions: sums of products of two loads, as in matrix products and convolutions."""
+"""Recognizes contractions: sums of products of two loads, such as matrix products."""
 
 import numpy as np
 

@@ -12,15 +12,13 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import arith, func, linalg, memref, scf, tensor
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    DenseArrayBase,
     FloatAttr,
     FunctionType,
     IntegerAttr,
     MemRefType,
     ModuleOp,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll
@@ -35,7 +33,7 @@ from lowerline.lowering.dead_code import remove_dead_code
 from lowerline.support.arrays import to_array
 from lowerline.support.dtypes import BOOL, storage
 from lowerline.support.errors import ModelError
-from lowerline.support.types import INDEX, dtype_of, shape_of
+from lowerline.support.types import INDEX, dtype_of, shape_of, with_dynamic
 
 NESTED = "ll.nested"
 """Marks a function whose reductions are loops inside the bodies of generics."""
@@ -224,20 +222,10 @@ def _constant(r: Rebuilder, op: Any, operands: Sequence[Any]) -> Sequence[Any]:
     return [r.b.constant(to_array(op.value))]
 
 
-def _shape(type: Attribute, dynamic: Sequence[Expr]) -> list[Dim]:
-    sizes = iter(dynamic)
-    return [next(sizes) if size is None else size for size in shape_of(type)]
-
-
-def _mixed(r: Rebuilder, static: DenseArrayBase, dynamic: Sequence[SSAValue]) -> list[Dim]:
-    values = iter(dynamic)
-    return [r[next(values)] if n == DYNAMIC_INDEX else int(n) for n in static.get_values()]
-
-
 @_reads(tensor.EmptyOp, memref.AllocOp)
 def _empty(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
     type = op.results[0].type
-    return [r.b.empty(_shape(type, operands), dtype_of(type))]
+    return [r.b.empty(with_dynamic(type, operands), dtype_of(type))]
 
 
 @_reads(memref.DeallocOp)
@@ -276,7 +264,7 @@ def _store(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any
 @_reads(tensor.FromElementsOp)
 def _from_elements(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
     type = op.results[0].type
-    return [r.b.view(r.b.constant(operands, dtype_of(type)), _shape(type, ()))]
+    return [r.b.view(r.b.constant(operands, dtype_of(type)), with_dynamic(type, ()))]
 
 
 @_reads(tensor.ReshapeOp)
@@ -288,13 +276,15 @@ def _reshape(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[A
 def _view(r: Rebuilder, op: ll.ViewOp, operands: Sequence[Any]) -> Sequence[Any]:
     if operands[1] != 0:
         raise ModelError("a view with an offset belongs in a kernel of the vector stage")
-    return [r.b.view(operands[0], _shape(op.result.type, operands[2:]))]
+    return [r.b.view(operands[0], with_dynamic(op.result.type, operands[2:]))]
 
 
 def _window(r: Rebuilder, op: tensor.InsertSliceOp | memref.SubviewOp) -> tuple[list[Dim], ...]:
     if op.strides or set(op.static_strides.get_values()) - {1}:
         raise ModelError(f"{op.name} is supported with strides of 1 only")
-    return _mixed(r, op.static_offsets, op.offsets), _mixed(r, op.static_sizes, op.sizes)
+    return with_dynamic(op.static_offsets, (r[x] for x in op.offsets)), with_dynamic(
+        op.static_sizes, (r[x] for x in op.sizes)
+    )
 
 
 @_reads(tensor.InsertSliceOp)
@@ -353,7 +343,7 @@ def _generic(r: Rebuilder, op: linalg.ops.GenericOp, operands: Sequence[Any]) ->
     maps = [attribute.data.results for attribute in op.indexing_maps]
     places = [[scalars.literal(evaluate_affine(x, indices)) for x in map] for map in maps]
     block, first = op.body.block, len(op.inputs)
-    arguments = [
+    arguments: list[Any] = [
         scalars.load(x, place) if isinstance(x, Tensor) and argument.first_use else x
         for x, place, argument in zip(operands, places, block.args)
     ]

@@ -180,7 +180,7 @@ class Code:
         return self._library(op.replace("powf", "pow"), [a, *others], type)
 
     def dot(self, signs: str, a: Value, b: Value, total: Value) -> Value:
-        """`ll.dot`: one instruction with VNNI, or else the even and the odd bytes as 16-bit pairs."""
+        """`ll.dot`: one instruction with VNNI, or else even and odd bytes as 16-bit pairs."""
         type, target = total.type, self.unit.target
         if target.has_dot and signs in ("us", "su"):
             data = [self.convert("bitcast", x, Type("i8", 4 * type.lanes)) for x in (a, b)]

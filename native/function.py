@@ -11,7 +11,7 @@ from lowerline.dialects import ll
 from lowerline.dialects.scalar import mnemonic
 from lowerline.native.arithmetic import I1, I32, I64, POINTER, Code, Type, Unit, Value, type_of
 from lowerline.support.errors import ModelError
-from lowerline.support.types import shape_of
+from lowerline.support.types import shape_of, with_dynamic
 
 Parts = list[Value]
 """A scalar or vector is one part. A memref is its pointer, and then its sizes."""
@@ -63,8 +63,7 @@ class Function(Code):
             self.do(f"store {part}, {self.offset(words, I64, k)}")
 
     def sizes(self, type: Attribute, dynamic: Sequence[Value]) -> Parts:
-        given = iter(dynamic)
-        return [next(given) if size is None else I64.constant(size) for size in shape_of(type)]
+        return [I64.constant(n) if isinstance(n, int) else n for n in with_dynamic(type, dynamic)]
 
     def block(self, block: Block) -> Parts:
         """Translate all but the terminator, and give the parts of its operands."""
@@ -248,8 +247,10 @@ class Function(Code):
 
 
 def _constant(op: arith.ConstantOp) -> Value:
-    type, attribute = type_of(op.result.type), op.value
+    type = type_of(op.result.type)
+    attribute: Any = op.value
     if not isinstance(attribute, DenseIntOrFPElementsAttr):
-        return type.constant(attribute.value.data)  # pyright: ignore
-    lanes = (Type(type.element).constant(number) for number in attribute.get_values())
+        return type.constant(attribute.value.data)
+    numbers: Any = attribute.get_values()
+    lanes = (Type(type.element).constant(number) for number in numbers)
     return Value(type, f"<{', '.join(map(str, lanes))}>")

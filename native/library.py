@@ -4,7 +4,7 @@ Memory: a context keeps the blocks that it has allocated, each with a header of 
 in use). Later requests and calls reuse them, so a steady model allocates nothing, and an early
 return leaks nothing.
 
-Threads: a launch gives each thread a range of tasks in a slot of the pool, cut into pieces. A thread
+Threads: a launch puts a range of tasks, cut into pieces, in each thread's slot of the pool. One
 takes its own pieces first, which keeps data in its cache, and then those of the others. So a worker
 that sleeps or has no core delays nobody. Workers spin briefly, then sleep on a pipe.
 """

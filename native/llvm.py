@@ -129,7 +129,7 @@ class Main(Function):
         size, offered = self._bytes(buffer, op.memref), buffer[0]
         if op in self.offered and op.parent is self.function.body.block:
             position = self.offered[op]
-            array = self._array(len(op.parent.args) + position, self.results[position])
+            array = self._array(len(self.function.args) + position, self.results[position])
             fits = self.binary("icmp eq", size, self._bytes(array, op.memref))
             offered = self.select(fits, array[0], offered)
         buffer[0] = self.call(POINTER, "ll_alloc", _CONTEXT, size, offered)

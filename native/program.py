@@ -38,7 +38,7 @@ def _take_array(words: Iterator[int], dtype: np.dtype, rank: int) -> np.ndarray:
     """A view of memory that a context owns."""
     address, shape = next(words), [next(words) for _ in range(rank)]
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
-    return np.frombuffer(memory, dtype).reshape(shape)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 @dataclass
@@ -88,7 +88,7 @@ class _Context:
         self._callback = _CALLBACK(server.send)
         words[abi.MAIN], words[abi.WEIGHTS] = main, image.weights.ctypes.data
         words[abi.POOL], words[abi.THREADS] = runtime.pool, threads
-        words[abi.CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value
+        words[abi.CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
         self.address = ctypes.c_void_p(words.ctypes.data)
         weakref.finalize(self, lambda: runtime.reset(words.ctypes.data, True)).atexit = False
 
@@ -102,10 +102,10 @@ class Program:
         self._image, self._threads = image, min(threads, library.MOST_THREADS)
         self._code, self._run = runtime.link(image.code, ("main",)), runtime.run
         self._contexts: list[_Context] = []
-        names, shapes = ([result[k] for result in image.layout.results] for k in (0, 1))
-        self._expected = [
+        names = [name for name, _ in image.layout.results]
+        self._expected: list[tuple[tuple[int, ...], np.dtype]] = [
             (tuple(size or 0 for size in shape), np.dtype(dtype))
-            for shape, dtype in zip(shapes, dtypes or names)
+            for (_, shape), dtype in zip(image.layout.results, dtypes or names)
         ]
         """Results are offered arrays of the shapes that they had last time."""
         runtime.start_workers(self._threads)

@@ -1,7 +1,8 @@
 """Between numpy dtypes and xDSL types."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import builtin
@@ -21,6 +22,7 @@ from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 
 INDEX = IndexType()
+_Size = TypeVar("_Size")
 
 
 @irdl_attr_definition
@@ -82,6 +84,16 @@ def shape_of(type: Attribute) -> tuple[int | None, ...]:
 def static_sizes(shape: Sequence[object]) -> tuple[int, ...]:
     """The shape as xDSL spells it: whatever is not an int is dynamic."""
     return tuple(size if isinstance(size, int) else DYNAMIC_INDEX for size in shape)
+
+
+def with_dynamic(sizes: Attribute, dynamic: Iterable[_Size]) -> list[int | _Size]:
+    """The sizes of a shaped type or a dense array, with `dynamic` in the places that are open."""
+    numbers: Any = sizes
+    static = (
+        numbers.get_values() if isinstance(sizes, builtin.DenseArrayBase) else numbers.get_shape()
+    )
+    given = iter(dynamic)
+    return [next(given) if size == DYNAMIC_INDEX else size for size in static]
 
 
 @cache

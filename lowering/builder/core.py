@@ -146,7 +146,7 @@ class Core(Emitter):
     # Scalars from tensors
 
     def scalar(self, x: Expr) -> Any:
-        """Evaluate an expression outside any loop, so that it can serve as a size or a condition."""
+        """Evaluate an expression outside any loop, to serve as a size or a condition."""
         x = self._outline_reductions(x, ())
         pins = {}
         for load in find(x, "load"):
@@ -222,7 +222,9 @@ class Core(Emitter):
             if (small := self._elementwise(axes, body, parts, size)) is not None:
                 return small
         if body.op == "const" and size is not None:
-            return self.constant(np.broadcast_to(np.asarray(body.payload, dtype), shape))
+            return self.constant(
+                np.broadcast_to(np.asarray(body.payload, dtype), [*map(int, shape)])
+            )
         if body.op == "load" and _is_copy(axes, body):
             return body.payload
         if not self.nested and (outlined := self._outline_reductions(body, axes, True)) is not body:
@@ -330,7 +332,7 @@ class Core(Emitter):
         outputs: Sequence[tuple[np.dtype, Sequence[Dim | None]]],
         **keywords: Any,
     ) -> list[Tensor]:
-        """Call a `host_function` when the model runs. A size of None is the function's to decide."""
+        """Call a `host_function` when the model runs. The function decides sizes of None."""
         properties = {
             "function": to_attribute(function.__name__),
             "keywords": to_attribute(keywords),

@@ -93,7 +93,7 @@ Dim = int | Expr
 def node(
     op: str, args: tuple[Expr, ...], dtype: np.dtype, payload: Any = None, key: object = None
 ) -> tuple[Expr, bool]:
-    """The interned node, and whether it is new. `key` stands for a payload that is no plain value."""
+    """The interned node, and whether it is new. `key` stands for a complex payload."""
     identity = (op, dtype, payload if key is None else key, *[arg.serial for arg in args])
     if (found := _interned.get(identity)) is not None:
         return found, False

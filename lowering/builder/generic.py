@@ -66,7 +66,7 @@ def _affine_map(load: Expr, loops: dict[Expr, int]) -> _Map | None:
 
 
 def emit_generic(b: Core, axes: Sequence[Expr], body: Expr, nested: bool) -> SSAValue:
-    """A reduction at the root becomes reduction loops, unless it is to stay `nested` in the body."""
+    """A reduction at the root becomes reduction loops, unless it stays `nested` in the body."""
     result = b.empty([axis.extent for axis in axes], body.dtype).value
     combiner, reduced = body.payload if body.op == "reduce" and not nested else (None, ())
     if combiner:
@@ -78,7 +78,9 @@ def emit_generic(b: Core, axes: Sequence[Expr], body: Expr, nested: bool) -> SSA
     for load in find(body, "load"):
         source = load.payload.value
         if load not in in_reductions and (map := _affine_map(load, loops)) is not None:
-            loads.append(load), operands.append(source), maps.append(map)
+            loads.append(load)
+            operands.append(source)
+            maps.append(map)
     sized = {pairs[0][0] for map in maps for pairs in map if len(pairs) == 1 and pairs[0][1] == 1}
     if unsized := [loop for loop in reduced if loops[loop] not in sized]:
         operands.append(b.empty([loop.extent for loop in unsized], body.dtype).value)

@@ -43,7 +43,8 @@ class Arithmetic:
     __rshift__, __rrshift__ = _binary("shr"), _reflected("shr")
     __lt__, __gt__ = _binary("lt"), _reflected("lt")
     __le__, __ge__ = _binary("le"), _reflected("le")
-    __eq__, __ne__ = _binary("eq"), _binary("ne")
+    __eq__: Any = _binary("eq")
+    __ne__: Any = _binary("ne")
     __hash__ = object.__hash__
     __neg__, __abs__, __invert__ = _unary("neg"), _unary("abs"), _unary("not")
 
@@ -60,7 +61,7 @@ class Arithmetic:
     atan2, copysign = _binary("atan2"), _binary("copysign")
 
     def cast(self, dtype: np.dtype, *, saturate: bool = False) -> Self:
-        """Convert as C does. With `saturate`, what is too large for a narrow float is its largest."""
+        """Convert as C does. With `saturate`, a narrow float stops at its largest value."""
         return scalars.elementwise(lambda x: scalars.cast(x, np.dtype(dtype), saturate), self)
 
     def bitcast(self, dtype: np.dtype) -> Self:

@@ -327,7 +327,7 @@ def rebuild(x: Expr, args: Sequence[Expr]) -> Expr:
         case "load":
             return load(x.payload, args[1:], args[0])
         case "reduce":
-            return reduce(*x.payload, args[0])
+            return reduce(x.payload[0], x.payload[1], args[0])
         case "select":
             return _select(*args)
         case "cast":

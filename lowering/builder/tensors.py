@@ -79,7 +79,7 @@ class Tensors(Control):
             if size == 1
             else index
             if self.knows(size == whole)
-            else index * (size != 1).cast(I64)
+            else index * scalars.cast(size != 1, I64)
             for size, index, whole in zip(shape, indices[skipped:], full[skipped:])
         ]
 
@@ -238,7 +238,7 @@ class Tensors(Control):
     # What is not a formula
 
     def argsort(self, x: Tensor, descending: bool = False, count: Dim | None = None) -> Tensor:
-        """The first `count` positions that sort the last axis. Ties keep their order; NaN is the largest."""
+        """The first `count` positions that sort the last axis. Stable; NaN is the largest."""
         keys = self.map(lambda v: ~_ordered(v) if descending else _ordered(v), x)
         rows = self.view(keys, [integers.product(x.shape[:-1]), x.shape[-1]])
         count = x.shape[-1] if count is None else count
@@ -258,7 +258,7 @@ class Tensors(Control):
     def scatter(
         self, target: Tensor, rows: Tensor, updates: Tensor, combiner: str = "replace"
     ) -> Tensor:
-        """`target[rows[i]] = combine(target[rows[i]], updates[i])` for each `i` of a vector, in order.
+        """`target[rows[i]] = combine(target[rows[i]], updates[i])` for each `i`, in order.
 
         The combiner is replace, add, mul, max or min. Rows outside the target are skipped.
         """

@@ -4,7 +4,7 @@ A block owns the buffers that it allocates or receives from a loop or branch. It
 its last use, overwrites it if that use is a write, and hands it over if that use is a yield.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,7 +99,7 @@ class _Block:
         op_class: type[Operation],
         operands: Sequence[SSAValue] = (),
         types: Sequence[Attribute] = (),
-        properties: dict[str, Attribute] | None = None,
+        properties: Mapping[str, Attribute] | None = None,
     ) -> Operation:
         op = op_class.create(
             operands=operands,

@@ -73,7 +73,7 @@ class _Fuser(Rebuilder):
         return made
 
     def _absorbed(self, axes: Sequence[Expr], body: Expr, final: bool = False) -> Expr:
-        """The body with every producer put in that costs no more there than in a kernel of its own."""
+        """The body with every producer put in that costs no more there than on its own."""
         shared: set[Tensor] = set()
         while True:
             loads = find(body, "load")

@@ -95,7 +95,7 @@ class _Packer(Rebuilder):
 
 
 def _vector_loop(loops: Sequence[Expr], body: Expr) -> Expr | None:
-    """The result's last loop, unless that is no contraction and its data lie along a reduced one."""
+    """The result's last loop, unless the data lie along a reduced loop instead."""
     data = [x for x in find(body, "load") if x.payload.array is None]
     reduced = [loop for x in find(body, "reduce") for loop in x.payload[1]]
     if loops and (

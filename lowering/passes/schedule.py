@@ -79,7 +79,7 @@ class _Scheduler(Rebuilder):
 
     def flush(self) -> None:
         b, location = self.b, self.b.location
-        kernels, locations = ([pair[k] for pair in self.pending] for k in (0, 1))
+        kernels, locations = [x for x, _ in self.pending], [x for _, x in self.pending]
         last_use = {self.root(x): k for k, kernel in enumerate(kernels) for x in _buffers(kernel)}
         dying: dict[int, list[Tensor]] = {}
         for x in self.dead:

@@ -90,7 +90,7 @@ class Elementwise:
 
 
 def _choosing_loops(nest: Nest) -> list[Expr]:
-    """Short loops that pick one of several formulas. Written out, the formulas share their parts."""
+    """Short loops that pick one of several formulas. Written out, these share their parts."""
     tests = (x.args for x in find(nest.value, "eq") if any(arg.op == "const" for arg in x.args))
     tested = {arg for args in tests for arg in args}
     loops = [x for x in nest.loops[:-1] if x in tested and isinstance(x.extent, int)]

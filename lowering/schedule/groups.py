@@ -22,7 +22,7 @@ _LEAST_BLOCKS, _LEAST_BYTES = 12, 1 << 20  # less is in the cache anyway
 class Group:
     kernels: Sequence[Kernel]
     rows: Sequence[Sequence[Expr]]
-    """The same loops in each kernel. A task has one value of all but the last, and a block of that."""
+    """The same loops in each kernel. A task is a block of the last, at one place of the rest."""
     block: Dim
 
     def row_size(self, member: int) -> Dim:
@@ -92,7 +92,7 @@ def _rows_of(
 
 
 def _weights(kernels: Sequence[Kernel]) -> int:
-    """Bytes of the constants that every block reads anew. Tables that are looked up do not count."""
+    """Bytes of the constants that every block reads anew. Lookup tables do not count."""
     loads = (load for kernel in kernels for load in find(kernel.value, "load"))
     arrays = {x.payload: x.payload.array for x in loads if not any(i.loads for i in x.args)}
     return sum(array.nbytes for array in arrays.values() if array is not None)

@@ -1,4 +1,4 @@
-"""Splits loops whose index a kernel divides, so that quotient and remainder are loops themselves."""
+"""Splits loops whose index a kernel divides, so that quotient and remainder are loops."""
 
 from dataclasses import replace
 

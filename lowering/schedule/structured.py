@@ -23,7 +23,7 @@ def _combine(kind: str, a: Expr, b: Expr) -> Expr:
 
 
 def sort(w: Writer, buffers: Sequence[Tensor], rows: Dim, length: Dim, wanted: Dim) -> Dim:
-    """The first `wanted` positions of each sorted row: by insertion if they are few, or by radix."""
+    """The first `wanted` positions of each sorted row: by insertion if few, else by radix."""
     keys, order, spare_keys, spare_order = buffers
     with w.tasks(rows) as row:
         base = 2 * w.thread * length

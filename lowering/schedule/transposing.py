@@ -81,7 +81,8 @@ class Transposing:
             value = scalars.replace(nest.value, {self.load: w.pin(square[k * lanes + w.lane])})
             parts = scalars.substitute_all([nest.position, value], outer | {across: row + k})
             mask = inside(column, start)
-            w.put(nest.target, *w.all_at(parts, column, start, mask), mask)
+            position, value = w.all_at(parts, column, start, mask)
+            w.put(nest.target, position, value, mask)
 
         w.count(scalars.clamp(across.extent - row, 0, lanes), store)
 

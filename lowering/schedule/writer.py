@@ -1,4 +1,4 @@
-"""Writes the body of one kernel: loops, and expressions as vectors wherever they depend on `lane`."""
+"""Writes a kernel: loops, and expressions as vectors wherever they depend on `lane`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -61,7 +61,7 @@ class Writer(Control):
         carried: Sequence[SSAValue] = (),
         unroll: int = 1,
     ) -> Sequence[SSAValue]:
-        """`for i in range(times): carried = body(i, *carried)`; written out, up to `unroll` times."""
+        """`for i in range(times): carried = body(i, *carried)`; written out if few."""
         times = as_dim(times)
         if isinstance(times, int) and times <= unroll:
             for step in range(times):
@@ -172,7 +172,7 @@ class Writer(Control):
         return self.create(ll.GatherOp, [source, *operands], [type]).results[0]
 
     def _redirected(self, source: Tensor, position: Expr, mask: Expr) -> tuple[SSAValue, Expr]:
-        """Read padding from a row of zeros: one choice of pointer serves all loops inside the mask."""
+        """Read padding from a row of zeros: one choice of pointer serves all inner loops."""
         depth = self.depth(mask)
         parts = integers.terms(position).items()
         inner = integers.polynomial(
