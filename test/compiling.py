@@ -1,4 +1,4 @@
-"""Runs models in ways that the interface does not offer: for other CPUs, and against guard pages."""
+"""Runs models as the interface does not: for other CPUs, and against guard pages."""
 
 import ctypes
 import mmap

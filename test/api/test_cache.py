@@ -11,6 +11,7 @@ from processes import output_of, run_script, start_script
 import lowerline
 from lowerline import cache, model
 from lowerline.compiler import Compiler
+from lowerline.lowering import registry
 
 X = np.array([1, -2], np.float32)
 SCRIPT = """
@@ -149,3 +150,22 @@ def test_what_was_used_longest_ago_is_evicted(folder, monkeypatch, limit, value)
     cache.store("c", None, bytes(1000))
     assert [key for key in "abc" if cache.load(key)] == ["a", "c"]
     assert (folder / "notes.txt").exists()
+
+
+def test_an_override_of_an_op_that_a_pass_brings_in_is_not_kept(private_rules):
+    graph = "g (float[2] x) => (float[1] y) { e = Exp(x)\n s = ReduceSum(e)\n y = Log(s) }"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(registry, "_rules", {key: [*x] for key, x in registry._rules.items()})
+        lowerline.register_op("ReduceLogSumExp")(lambda b, x, *_, **__: b.ReduceMin(x))
+        result(parse(graph))
+    assert result(parse(graph)) == pytest.approx([np.log(np.exp(X).sum())])
+
+
+def test_calls_to_python_survive_in_it(compiles):
+    graph = """g (string[N] x) => (string[] y) {
+        y = StringNormalizer<case_change_action = "UPPER", stopwords = ["a"]>(x)
+    }"""
+    for _ in range(2):
+        session = lowerline.InferenceSession(parse(graph).SerializeToString())
+        assert session.run(None, {"x": np.array(["a", "é"], object)})[0].tolist() == ["É"]
+    assert len(compiles) == 1

@@ -1,4 +1,4 @@
-"""Random ONNX graphs. ONNX Runtime runs each node as it is added, which gives shapes and results."""
+"""Random ONNX graphs. ONNX Runtime runs each node as it is added, for shapes and results."""
 
 from dataclasses import dataclass
 

@@ -12,7 +12,9 @@ def step(weight):
 
 
 def random_graph(random):
-    return Graph(random).grow(STEPS, random.randint(2, 9))
+    """Most graphs use only a few kinds of steps, so that rare pairs of them meet."""
+    steps = random.sample(STEPS, random.choice([4, 6, 10, len(STEPS)]))
+    return Graph(random).grow(steps, random.randint(2, 9))
 
 
 def axis_of(g, x):
@@ -231,6 +233,41 @@ def pool(g, x):
     return g.op(op, x, rounds=op == "AveragePool", **window(g, x))
 
 
+@step(2)
+def resample(g, x):
+    x, pick = with_rank(g, x, 4), g.random.choice
+    require(x.size)
+    op = pick(["Resize", "Resize", "DepthToSpace", "SpaceToDepth"])
+    if op != "Resize":
+        return g.op(op, x, blocksize=2)
+    mode = pick(["nearest", "linear"] if x.dtype == np.float32 else ["nearest"])
+    scales = np.float32([1, 1, pick([1, 2, 3]), pick([2, 4])])
+    return g.op(op, x, np.float32([]), scales, mode=mode, rounds=mode == "linear")
+
+
+@step(2)
+def einsum(g, x):
+    require(x.ndim > 1 and x.size)
+    if g.random.random() < 0.3:
+        return g.op(
+            "Einsum", g.op("Einsum", x, x, equation="...ik,...jk->...ij"), equation="...ii->...i"
+        )
+    own = "abcde"[: x.ndim]
+    sizes = dict(zip(own, x.shape), z=g.size() or 1)
+    other = "".join(g.random.sample([*sizes], g.random.randint(1, 3)))
+    letters = sorted({*own, *other})
+    kept = "".join(g.random.sample(letters, g.random.randint(1, len(letters) - 1)))
+    y = g.operand([sizes[letter] for letter in other], x.dtype)
+    return g.op("Einsum", x, y, equation=f"{own},{other}->{kept}")
+
+
+@step(1)
+def quantize(g, x):
+    zero = g.fresh([], g.random.choice(["int8", "uint8"]), constant=True)
+    y = g.op("QuantizeLinear", x, np.float32(0.25), zero)
+    return y if g.random.random() < 0.6 else g.op("DequantizeLinear", y, np.float32(0.5), zero)
+
+
 def _chain(g, x, steps):
     for _ in range(g.random.randint(0, 2)):
         x = g.random.choice(steps)(g, x)
@@ -239,7 +276,7 @@ def _chain(g, x, steps):
 
 @step(1)
 def branch(g, x):
-    steps = [unary, binary, concat, slice, scatter, pad]
+    steps = [unary, binary, concat, slice, scatter, pad, matmul, gather]
     (then, a), (otherwise, b) = (g.subgraph([], lambda: [_chain(g, x, steps)]) for _ in range(2))
     condition = g.source(np.array(g.random.random() < 0.5), constant=False)
     rounds = not (a[0].exact and b[0].exact)
@@ -264,3 +301,16 @@ def loop(g, x):
     count = g.source(np.array(trips))
     results = g.op("Loop", count, True, x, other, outputs=3, captured=g.visible(), body=graph)
     return g.random.choice(results[: 3 if trips else 2])
+
+
+@step(1)
+def growing_loop(g, x):
+    k, arguments = axis_of(g, x), [g.value(y) for y in (np.int64(0), True, x.array)]
+
+    def body():
+        pieces = [arguments[2], g.op("Neg", g.random.choice([x, arguments[2]]))]
+        return [arguments[1], g.op("Concat", *g.random.sample(pieces, 2), axis=k)]
+
+    graph, _ = g.subgraph(arguments, body)
+    count = g.source(np.array(g.random.randint(0, 3)))
+    return g.op("Loop", count, True, x, captured=g.visible(), body=graph)
