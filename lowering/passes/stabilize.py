@@ -26,7 +26,7 @@ def _log_sum_exp(log: LogOp) -> Operation | None:
         result_types=log.result_types,
         properties=dict(total.properties),
         attributes=dict(log.attributes),
-        location=log.location,
+        location=total.location,  # only the sum can fail
     )
 
 

@@ -34,3 +34,11 @@ def shaped(b: Builder, x: Tensor, shape: Sequence[Dim | None], name: str) -> tup
     wanted = [size if other is None else other for size, other in zip(x.shape, shape)]
     message = f"{name} must be {{}}, not {{}}"
     return tuple(b.same(*pair, message, wanted, x.shape) for pair in zip(x.shape, wanted))
+
+
+def of_length(b: Builder, x: Tensor, count: int, name: str) -> Tensor:
+    """A list whose length the node decides, so that reading it needs no compile for each length."""
+    if isinstance(x.size, int):
+        return x
+    b.check(x.size == count, f"{name} must have {count} values, not {{}}", x.size)
+    return b.view(x, [count])

@@ -6,7 +6,7 @@ from typing import Any
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import by_axis, one_of
+from lowerline.lowering.rules.onnx.arguments import by_axis, of_length, one_of
 from lowerline.support.errors import ModelError
 
 
@@ -84,6 +84,7 @@ def pad(
 def center_crop_pad(
     b: Builder, x: Tensor, shape: Tensor, *, axes: Sequence[int] | None = None
 ) -> Tensor:
+    shape = of_length(b, shape, len(b.axes(x, axes)), "the shape")
     given = by_axis(b, x, axes, b.dims(shape), "the shape")
     growth = [b.literal(b.size(given.get(k, size)) - size) for k, size in enumerate(x.shape)]
     return b.pad(x, [n / 2 for n in growth], [n - n / 2 for n in growth])

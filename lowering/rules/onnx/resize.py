@@ -11,7 +11,7 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import by_axis, one_of
+from lowerline.lowering.rules.onnx.arguments import by_axis, of_length, one_of
 from lowerline.lowering.rules.onnx.interpolation import REACH, from_real, real, to_index, weight
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64
@@ -246,6 +246,6 @@ def upsample(
 ) -> Tensor:
     if given is None:
         given = b.constant(np.array(scales or [1, 1, height_scale, width_scale], F32))
-    factors = by_axis(b, x, None, _numbers(given), "scales")
+    factors = by_axis(b, x, None, _numbers(of_length(b, given, x.rank, "scales")), "scales")
     axes = {k: _scaled(b, x.shape[k], scale) for k, scale in factors.items()}
     return _resize(b, x, axes, {}, mode.removeprefix("bi"), "asymmetric", "outward")

@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import of_length
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
@@ -95,7 +96,7 @@ def split(
     num_outputs: int | None = None,
 ) -> list[Tensor]:
     count, whole = num_outputs or len(b.node.outputs), x.shape[x.axis(axis)]
-    sizes = b.dims(split if given is None else given)
+    sizes = b.dims(split if given is None else of_length(b, given, count, "split"))
     if not sizes:
         each = (whole + count - 1) // count
         sizes = [b.clamp(whole - i * each, 0, each) for i in range(count)]
