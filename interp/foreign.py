@@ -33,10 +33,12 @@ def isolated(op: Operation) -> str:
 
 
 @lru_cache(256)
-def _parsed(text: str) -> ModuleOp:
+def _parsed(text: str, *functions: object) -> ModuleOp:
+    """The functions are part of the key, since a file that is loaded again has new op classes."""
     return Parser(new_context(), text).parse_module()
 
 
 @host_function
 def interpreted(*arrays: np.ndarray, module: str) -> tuple[np.ndarray, ...]:
-    return tuple(interpret(entry_point(_parsed(module)), arrays, Objects()))
+    function = entry_point(_parsed(module, *map(type, plugins.interpreter_functions())))
+    return tuple(interpret(function, arrays, Objects()))

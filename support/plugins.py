@@ -38,12 +38,17 @@ class Loading:
 
     is_installed: bool
     undo: list[Callable[[], object]] = field(default_factory=list)
-    """Takes back what it has registered, should it fail."""
+    """Takes back what it has registered."""
+
+    def take_back(self) -> None:
+        while self.undo:
+            self.undo.pop()()
 
 
 _lock = threading.RLock()
 _loaded: list[tuple[str, Universe]] = []
 _loading: list[Loading] = []
+_files: dict[Path, Loading] = {}
 _has_searched = False
 
 
@@ -105,7 +110,10 @@ def _installed(target: str) -> list[Universe]:
 
 
 def load_plugin(path: str | os.PathLike[str]) -> None:
-    """Run a Python file, and use the ops that it registers and each `Plugin` that it defines."""
+    """Run a Python file, and use the ops that it registers and each `Plugin` that it defines.
+
+    This replaces whatever an earlier call took from the same file.
+    """
     from types import ModuleType
 
     from xdsl.universe import Universe
@@ -122,10 +130,12 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
     name = os.fspath(path)
     with _lock:
         loaded()
-        _load(name, run, is_installed=False)
+        if earlier := _files.get(file := Path(path).resolve()):
+            earlier.take_back()
+        _files[file] = _load(name, run, is_installed=False)
 
 
-def _load(name: str, run: Callable[[], list[Universe]], is_installed: bool) -> None:
+def _load(name: str, run: Callable[[], list[Universe]], is_installed: bool) -> Loading:
     """All of the plug-in, or nothing of it."""
     _loading.append(state := Loading(is_installed))
     try:
@@ -134,12 +144,12 @@ def _load(name: str, run: Callable[[], list[Universe]], is_installed: bool) -> N
             _loaded.append((name, universe))
             state.undo.append(partial(_loaded.remove, (name, universe)))
     except (Exception, SystemExit) as error:
-        for undo in state.undo:
-            undo()
+        state.take_back()
         cause = f"{type(error).__name__}: {error}{_line_of(error)}"
         raise InputError(f'the plug-in "{name}" failed to load: {cause}') from error
     finally:
         _loading.pop()
+    return state
 
 
 def _line_of(error: BaseException) -> str:

@@ -1,11 +1,15 @@
 """The examples in the documentation run, and its links lead somewhere."""
 
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import lowerline
 from lowerline.tools import opt
 
 ROOT = Path(__file__).parents[1]
@@ -21,7 +25,9 @@ def beside_the_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/extending.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/extending.md", "docs/builder.md"]
+)
 def test_python_examples(page, private_rules):
     assert (code := "\n".join(blocks(page, "python")))
     exec(compile(code, page, "exec"), {})
@@ -36,6 +42,23 @@ def test_command_examples(page, capsys):
         assert capsys.readouterr().out or " -o " in command
 
 
+def test_the_tutorial(monkeypatch):
+    """Its files are saved as it says, and each command prints the lines that follow it."""
+    page = (ROOT / "docs/extending.md").read_text("utf-8")
+    for name, text in re.findall(r'^```\w+ title="(.*?)"\n(.*?)^```', page, re.M | re.S):
+        Path(name).write_text(text)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    assert (steps := re.split(r"(?m)^\$ ", "".join(blocks("docs/extending.md", "console")))[1:])
+    for command, *expected in map(str.splitlines, steps):
+        printed = subprocess.check_output(command, shell=True, text=True).splitlines()
+        assert set(expected) <= set(printed), command
+
+
+def test_the_documented_builder_exists():
+    names = set(re.findall(r"\bb\.([a-z_]+)", (ROOT / "docs/builder.md").read_text("utf-8")))
+    assert names and [name for name in names if not hasattr(lowerline.Builder, name)] == []
+
+
 def test_every_flag_of_ours_is_documented():
     page = (ROOT / "docs/opt-tool.md").read_text()
     flags = re.findall(r'(?:add|add_argument)\(\s*"(--[a-z-]+)"', Path(opt.__file__).read_text())
@@ -43,7 +66,9 @@ def test_every_flag_of_ours_is_documented():
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page",
+    [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))],
+    ids=lambda page: page.name,
 )
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))

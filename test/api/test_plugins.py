@@ -10,7 +10,6 @@ import pytest
 from models import parse
 
 import lowerline
-from lowerline.interp import foreign
 from lowerline.lowering import pipeline
 from lowerline.support import plugins
 from lowerline.tools import opt
@@ -97,12 +96,12 @@ PLUGIN = lowerline.Plugin(
 def site(tmp_path, monkeypatch, private_rules):
     """A folder to install into, and a process that has not yet looked for plug-ins."""
     monkeypatch.setattr(plugins, "_loaded", [])
+    monkeypatch.setattr(plugins, "_files", {})
     monkeypatch.setattr(plugins, "_has_searched", False)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
     onnx.save(parse("g (float[2] x) => (y) { y = Relu(x) }"), "relu.onnx")
     yield
-    foreign._parsed.cache_clear()  # each test has op classes of its own
     for file in tmp_path.glob("*.py"):
         sys.modules.pop(file.stem, None)
 
@@ -138,6 +137,16 @@ def test_a_file(capsys):
     opt.main(["--list-ops"])
     printed = capsys.readouterr().out
     assert "[4.0, 0.0, 2.0]" in printed and "dsp-merge-delays" in printed and "Echo" in printed
+
+
+def test_a_file_that_is_loaded_again_replaces_itself():
+    Path("toy.py").write_text(TOY + DOUBLING.replace("PLUGIN", "OTHER"))
+    Path("model.toy").write_text("onnx.Relu toy.flip")
+    lowerline.load_plugin("toy.py")
+    assert result("model.toy") == [4, -2]
+    Path("toy.py").write_text(TOY.replace("np.flip", "np.square"))
+    lowerline.load_plugin("toy.py")
+    assert result("model.toy") == [0, 4]
 
 
 def test_the_program_wins_over_an_installed_rule():
