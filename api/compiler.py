@@ -11,9 +11,9 @@ from xdsl.printer import Printer
 
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
-from lowerline.executables import Executable, native_executable
+from lowerline.executables import Executable, direct_call, native_executable
 from lowerline.importers import import_model
-from lowerline.interp.functions import interpret
+from lowerline.interp.functions import interpreter
 from lowerline.lowering import pipeline, registry, select
 from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_supported
 from lowerline.native.llvm import translate
@@ -90,11 +90,12 @@ class Compiler:
             return native_executable(image, self.threads, outputs, probe)
         if any(isinstance(op, ll.HostOp) for op in function.walk()):
             registry.load_rules()  # and with them, the host functions
+        interpret = interpreter(function)
 
         def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
-            return [np.array(x, order="C") for x in interpret(function, arguments, objects)]
+            return [np.array(x, order="C") for x in interpret(arguments, objects)]
 
-        return Executable(run, outputs, probe)
+        return Executable(run, outputs, probe, direct=direct_call(run, outputs))
 
     def uses_added_rules(self) -> bool:
         added = {(domain, name) for domain, name, _ in registry.added_rules()}

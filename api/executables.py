@@ -54,6 +54,19 @@ def native_executable(
     return Executable(run, outputs, probe, image, direct)
 
 
+def direct_call(
+    run: Callable[[Sequence[np.ndarray], Objects], list[np.ndarray]], outputs: Sequence[Port]
+) -> Callable[[list[np.ndarray]], list[np.ndarray]] | None:
+    """`Executable.direct` for code that needs its arrays in their storage types."""
+
+    def direct(arguments: list[np.ndarray]) -> list[np.ndarray]:
+        objects = Objects()
+        results = run([objects.to_storage(x) for x in arguments], objects)
+        return [objects.from_storage(x, port.dtype) for x, port in zip(results, outputs)]
+
+    return direct if all(map(_is_plain, outputs)) else None
+
+
 def shortcut(
     executable: Executable, ports: Sequence[Port], feeds: Sequence[Any]
 ) -> Shortcut | None:

@@ -1,11 +1,13 @@
 """What each op does in the interpreter."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith, func, linalg, memref, scf, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, FloatAttr, IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FloatAttr, IntegerAttr, ModuleOp, ShapedType
 from xdsl.interpreter import (
     InterpreterFunctions,
     PythonValues,
@@ -14,202 +16,256 @@ from xdsl.interpreter import (
     impl_terminator,
     register_impls,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.ir.affine import AffineExpr
+from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from lowerline.dialects import ll
-from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.dialects.scalar import definition, mnemonic, reduction_step
 from lowerline.interp import grid
+from lowerline.interp.analysis import captured
 from lowerline.interp.host import call_host
+from lowerline.interp.kernel import Kernel
 from lowerline.interp.machine import Machine
+from lowerline.interp.program import Program, Run, Watch
 from lowerline.interp.scalar import CASTS, COMBINERS, FUNCTIONS
+from lowerline.interp.tape import Traced, call
 from lowerline.support import plugins
 from lowerline.support.arrays import to_array
 from lowerline.support.errors import RunError, failed_check, require_possible
 from lowerline.support.objects import Objects
 from lowerline.support.types import dtype_of, shape_of
 
-_Function = Callable[[Machine, Any, PythonValues], Sequence[Any]]
+_Function = Callable[[Machine, Any, Sequence[Any]], Sequence[Any]]
+_Prepare = TypeVar("_Prepare", bound=Callable[[Any], Run])
 _IMPLEMENTATIONS: dict[str, Any] = {}
+_LARGE = 1 << 13  # elements from which a faster loop makes up for a slower call
+
+
+def _prepares(*op_classes: type[Operation]) -> Callable[[_Prepare], _Prepare]:
+    """Register a function that reads an op once, and gives what runs it."""
+
+    def register(prepare: _Prepare) -> _Prepare:
+        def run(_: object, machine: Any, op: Operation, args: PythonValues) -> Any:
+            return tuple(prepare(op)(machine, args))
+
+        def leave(_: object, machine: Any, op: Operation, args: PythonValues) -> Any:
+            return ReturnedValues(run(_, machine, op, args)), ()
+
+        for op_class in op_classes:
+            ends = op_class.has_trait(IsTerminator)
+            made: Any = impl_terminator(op_class)(leave) if ends else impl(op_class)(run)
+            made.prepare = prepare
+            _IMPLEMENTATIONS[op_class.name] = made
+        return prepare
+
+    return register
 
 
 def _runs(*op_classes: type[Operation]) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        def run(_: object, machine: Any, op: Operation, args: PythonValues) -> Any:
-            return function(machine, op, args)
-
-        def leave(_: object, machine: Any, op: Operation, args: PythonValues) -> Any:
-            return ReturnedValues(tuple(function(machine, op, args))), ()
-
-        for op_class in op_classes:
-            ends = op_class.has_trait(IsTerminator)
-            made = impl_terminator(op_class)(leave) if ends else impl(op_class)(run)
-            _IMPLEMENTATIONS[op_class.name] = made
+        _prepares(*op_classes)(lambda op: lambda m, args: function(m, op, args))
         return function
 
     return register
 
 
-@_runs(*{definition(name)[0] for name in FUNCTIONS})
-def _scalar(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
-    if grid.Linear in map(type, args):
-        if op.name == "arith.muli":
-            return (grid.multiply(*args),)
-        if op.name in ("arith.addi", "arith.subi"):
-            return (grid.add(args[0], args[1] if "add" in op.name else grid.multiply(args[1], -1)),)
-        args = tuple(map(grid.dense, args))
-    if (function := FUNCTIONS.get(mnemonic(op))) is None:
-        raise RunError(f"the interpreter cannot run {mnemonic(op)}")
-    return (function(*args),)
+def _subtract(a: Any, b: Any) -> Any:
+    return grid.add(a, grid.multiply(b, -1))
 
 
-@_runs(*(definition(name)[0] for name in CASTS))
-def _cast(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
-    return (CASTS[op.name](args[0], dtype_of(op.results[0].type)),)
+_ON_INDICES = {"arith.addi": grid.add, "arith.subi": _subtract, "arith.muli": grid.multiply}
+
+
+@_prepares(*{definition(name)[0] for name in FUNCTIONS})
+def _scalar(op: Operation) -> Run:
+    function, on_indices = FUNCTIONS.get(mnemonic(op)), _ON_INDICES.get(op.name)
+    is_bound = op.name in ("arith.maximumf", "arith.minimumf")
+
+    def run(m: Machine, args: Sequence[Any]) -> Sequence[Any]:
+        if function is None:
+            raise RunError(f"the interpreter cannot run {mnemonic(op)}")
+        if not m.grid:
+            return (call(function, *args),)
+        if on_indices and grid.Linear in map(type, args):
+            return (on_indices(*args),)
+        if function is np.where:
+            return (_select(*args),)
+        if is_bound and isinstance(args[1], np.floating) and math.prod(m.grid) > _LARGE:
+            # numpy has a vector loop for clipping to scalars, but none for comparing with one.
+            limits = (args[1], np.inf) if function is np.maximum else (-np.inf, args[1])
+            return (grid.elementwise(np.clip, (args[0], *limits)),)
+        return (grid.elementwise(function, args),)
+
+    return run
+
+
+def _box(condition: Any) -> grid.Box | None:
+    return grid.box_of(condition) if isinstance(condition, np.ndarray) and condition.ndim else None
+
+
+def _select(condition: Any, a: Any, b: Any) -> Any:
+    if grid.is_uniform(b) and (box := _box(condition)):
+        return grid.Padded(box, grid.dense(grid.restrict(a, box)), b)
+    return grid.elementwise(np.where, (condition, a, b))
+
+
+@_prepares(*(definition(name)[0] for name in CASTS))
+def _cast(op: Operation) -> Run:
+    cast, dtype = CASTS[op.name], dtype_of(op.results[0].type)
+    return lambda m, args: (call(cast, grid.dense(args[0]), dtype),)
 
 
 @_runs(arith.ConstantOp)
-def _constant(m: Machine, op: arith.ConstantOp, args: PythonValues) -> Sequence[Any]:
+def _constant(m: Machine, op: arith.ConstantOp, args: Sequence[Any]) -> Sequence[Any]:
     if isinstance(op.value, IntegerAttr | FloatAttr):
         return (np.array(op.value.value.data).astype(dtype_of(op.result.type))[()],)
     return (to_array(op.value),)
 
 
 @_runs(ll.ConstantOp)
-def _weights(m: Machine, op: ll.ConstantOp, args: PythonValues) -> Sequence[Any]:
+def _weights(m: Machine, op: ll.ConstantOp, args: Sequence[Any]) -> Sequence[Any]:
     return (op.value.data,)
 
 
-@_runs(func.ReturnOp, scf.YieldOp, scf.ConditionOp, scf.ReduceOp, linalg.ops.YieldOp, tensor.CastOp)
-@_runs(memref.CastOp)
-def _forward(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
-    return args
+@_prepares(func.ReturnOp, scf.YieldOp, scf.ConditionOp, scf.ReduceOp, linalg.ops.YieldOp)
+@_prepares(tensor.CastOp, memref.CastOp)
+def _forward(op: Operation) -> Run:
+    return lambda m, args: args
 
 
 @_runs(ll.CheckOp)
-def _check(m: Machine, op: ll.CheckOp, args: PythonValues) -> Sequence[Any]:
+def _check(m: Machine, op: ll.CheckOp, args: Sequence[Any]) -> Sequence[Any]:
     if not args[0]:
         raise failed_check(op.message.data, args[1:], op.assumption is not None)
     return ()
 
 
 @_runs(ll.HostOp)
-def _host(m: Machine, op: ll.HostOp, args: PythonValues) -> Sequence[Any]:
+def _host(m: Machine, op: ll.HostOp, args: Sequence[Any]) -> Sequence[Any]:
     return [result.copy() for result in call_host(op.call(), m.objects, args)]
 
 
-def _shape(type: Attribute, dynamic: Sequence[Any]) -> list[int]:
-    sizes = iter(dynamic)
-    shape = [int(next(sizes)) if size is None else size for size in shape_of(type)]
-    require_possible(shape)
+def _completed(static: Sequence[int | None], dynamic: Iterator[Any]) -> list[int]:
+    return [int(next(dynamic)) if n is None else n for n in static]
+
+
+def _shape(static: Sequence[int | None], dynamic: Sequence[Any]) -> list[int]:
+    require_possible(shape := _completed(static, iter(dynamic)))
     return shape
 
 
-def _mixed(static: DenseArrayBase, dynamic: Sequence[Any]) -> list[int]:
-    values = iter(dynamic)
-    return [int(next(values)) if n == DYNAMIC_INDEX else int(n) for n in static.get_values()]
+@_prepares(tensor.EmptyOp)
+def _empty(op: Operation) -> Run:
+    shape, zero = shape_of(op.results[0].type), np.zeros((), dtype_of(op.results[0].type))
+    tensor_of = lru_cache(1)(lambda *sizes: (grid.shaped(zero, _shape(shape, sizes)),))
+    return lambda m, args: tensor_of(*map(int, args))
 
 
-@_runs(tensor.EmptyOp)
-def _empty(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
-    type = op.results[0].type
-    return (np.broadcast_to(np.zeros((), dtype_of(type)), _shape(type, args)),)
-
-
-@_runs(memref.AllocOp)
-def _alloc(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
-    type = op.results[0].type
-    return (np.empty(_shape(type, args), dtype_of(type)),)
+@_prepares(memref.AllocOp)
+def _alloc(op: Operation) -> Run:
+    shape, dtype = shape_of(op.results[0].type), dtype_of(op.results[0].type)
+    return lambda m, args: (np.empty(_shape(shape, args), dtype),)
 
 
 @_runs(memref.DeallocOp)
-def _dealloc(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
-    del m.values[op.operands[0]]
+def _dealloc(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    del m.values[id(op.operands[0])]
     return ()
 
 
 @_runs(tensor.DimOp, memref.DimOp)
-def _dim(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
+def _dim(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return (np.int64(args[0].shape[args[1]]),)
 
 
 @_runs(tensor.ExtractOp, memref.LoadOp)
-def _load(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
+def _load(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return (grid.load(args[0], args[1:]),)
 
 
 @_runs(memref.StoreOp)
-def _store(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
+def _store(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     grid.store(args[1], args[2:], args[0])
     return ()
 
 
 @_runs(memref.CopyOp)
-def _copy(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
+def _copy(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     args[1][...] = args[0]
     return ()
 
 
-@_runs(tensor.FromElementsOp)
-def _from_elements(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
-    type = op.results[0].type
-    return (np.array(args, dtype_of(type)).reshape(_shape(type, ())),)
+@_prepares(tensor.FromElementsOp)
+def _from_elements(op: Operation) -> Run:
+    shape, dtype = _shape(shape_of(op.results[0].type), ()), dtype_of(op.results[0].type)
+    return lambda m, args: (np.array(args, dtype).reshape(shape),)
 
 
 @_runs(tensor.ReshapeOp)
-def _reshape(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
-    return (args[0].reshape(args[1]),)
+def _reshape(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return (args[0].reshape(args[1].tolist()),)
 
 
 @_runs(ll.ViewOp)
-def _view(m: Machine, op: ll.ViewOp, args: PythonValues) -> Sequence[Any]:
-    shape = _shape(op.result.type, args[2:])
+def _view(m: Machine, op: ll.ViewOp, args: Sequence[Any]) -> Sequence[Any]:
+    shape = _shape(shape_of(op.result.type), args[2:])
     return (args[0].reshape(-1)[args[1] : args[1] + np.prod(shape, dtype=int)].reshape(shape),)
 
 
-def _window(m: Machine, op: tensor.InsertSliceOp | memref.SubviewOp) -> tuple[Any, ...]:
-    offsets = _mixed(op.static_offsets, m.get_values(op.offsets))
-    sizes = _mixed(op.static_sizes, m.get_values(op.sizes))
-    strides = _mixed(op.static_strides, m.get_values(op.strides))
-    return (*(slice(a, a + n * step, step) for a, n, step in zip(offsets, sizes, strides)), ...)
+def _window(op: tensor.InsertSliceOp | memref.SubviewOp) -> Callable[[Sequence[Any]], Any]:
+    """From the dynamic offsets, sizes and strides to the index of the op's slice."""
+    lists = (op.static_offsets, op.static_sizes, op.static_strides)
+    static = [None if n == DYNAMIC_INDEX else int(n) for some in lists for n in some.get_values()]
+    rank = len(static) // 3
+
+    def window(dynamic: Sequence[Any]) -> Any:
+        numbers = _completed(static, iter(dynamic))
+        axes = zip(numbers, numbers[rank:], numbers[2 * rank :])
+        return (*[slice(start, start + n * step, step) for start, n, step in axes], ...)
+
+    return window
 
 
-@_runs(memref.SubviewOp)
-def _subview(m: Machine, op: memref.SubviewOp, args: PythonValues) -> Sequence[Any]:
-    return (args[0][_window(m, op)],)
+@_prepares(memref.SubviewOp)
+def _subview(op: memref.SubviewOp) -> Run:
+    window = _window(op)
+    return lambda m, args: (args[0][window(args[1:])],)
 
 
-@_runs(tensor.InsertSliceOp)
-def _insert_slice(m: Machine, op: tensor.InsertSliceOp, args: PythonValues) -> Sequence[Any]:
-    target = args[1] if id(args[1]) in m.private else args[1].copy()
-    target[_window(m, op)] = args[0]
-    m.private[id(target)] = target  # so that filling a buffer piece by piece takes linear time
-    return (target,)
+@_prepares(tensor.InsertSliceOp)
+def _insert_slice(op: tensor.InsertSliceOp) -> Run:
+    window = _window(op)
+
+    def run(m: Machine, args: Sequence[Any]) -> Sequence[Any]:
+        if id(target := args[1]) not in m.private:
+            target = target.copy()
+            m.private[id(target)] = target  # so that filling it piece by piece takes linear time
+        target[window(args[2:])] = args[0]
+        return (target,)
+
+    return run
 
 
 def _result(op: Operation, target: np.ndarray, result: Any) -> Sequence[Any]:
     """Give a tensor its shape, or fill a memref."""
     if op.results:
-        result = np.asarray(result)
-        return (result if result.shape == target.shape else np.broadcast_to(result, target.shape),)
+        return (grid.shaped(result, target.shape),)
     target[...] = result
     return ()
 
 
 @_runs(linalg.ops.FillOp)
-def _fill(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
+def _fill(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return _result(op, args[1], args[0])
 
 
 @_runs(ll.SortOp)
-def _sort(m: Machine, op: Operation, args: PythonValues) -> Sequence[Any]:
+def _sort(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return _result(op, args[1], np.argsort(args[0], axis=1, kind="stable")[:, : args[1].shape[1]])
 
 
 @_runs(ll.ScanOp)
-def _scan(m: Machine, op: ll.ScanOp, args: PythonValues) -> Sequence[Any]:
+def _scan(m: Machine, op: ll.ScanOp, args: Sequence[Any]) -> Sequence[Any]:
     source, target = args
     dtype = np.float64 if source.dtype.kind == "f" else source.dtype
     running = COMBINERS[op.kind.data].accumulate(source, 1, dtype)
@@ -217,7 +273,7 @@ def _scan(m: Machine, op: ll.ScanOp, args: PythonValues) -> Sequence[Any]:
 
 
 @_runs(ll.ScatterOp)
-def _scatter(m: Machine, op: ll.ScatterOp, args: PythonValues) -> Sequence[Any]:
+def _scatter(m: Machine, op: ll.ScatterOp, args: Sequence[Any]) -> Sequence[Any]:
     rows, updates, target = args
     target = target.copy() if op.results else target
     if not (inside := (rows >= 0) & (rows < len(target))).all():
@@ -232,63 +288,15 @@ def _scatter(m: Machine, op: ll.ScatterOp, args: PythonValues) -> Sequence[Any]:
 
 
 @_runs(linalg.ops.IndexOp)
-def _index(m: Machine, op: linalg.ops.IndexOp, args: PythonValues) -> Sequence[Any]:
+def _index(m: Machine, op: linalg.ops.IndexOp, args: Sequence[Any]) -> Sequence[Any]:
     return (m.loop_indices[op.dim.value.data],)
 
 
-def _at(map: Sequence[AffineExpr], indices: Sequence[Any]) -> list[Any]:
-    return [evaluate_affine(expr, indices, grid.add, grid.multiply, grid.dense) for expr in map]
-
-
-@_runs(linalg.ops.GenericOp)
-def _generic(m: Machine, op: linalg.ops.GenericOp, args: PythonValues) -> Sequence[Any]:
-    maps = [attribute.data.results for attribute in op.indexing_maps]
-    ranges = [range(n) for n in loop_sizes(op, [np.shape(x) for x in args])]
-    parallel = [i for i, kind in enumerate(op.iterator_types) if kind.data.value == "parallel"]
-    reduced = [i for i in range(len(ranges)) if i not in parallel]
-    block, first = op.body.block, len(op.inputs)
-    if not all(ranges[i] for i in parallel):
-        return args[first:] if op.results else ()
-    indices: list[Any] = [None] * len(ranges)
-
-    def bind(loops: Sequence[int], values: Sequence[Any], operands: range) -> None:
-        for loop, index in zip(loops, values):
-            indices[loop] = index
-        m.loop_indices = indices
-        for i in operands:
-            if block.args[i].first_use:
-                m.values[block.args[i]] = grid.load(np.asarray(args[i]), _at(maps[i], indices))
-
-    with m.nest([ranges[i] for i in parallel]) as outer:
-        bind(parallel, outer, range(first if reduced else 0, len(args)))
-        *ops, last = block.ops
-        results = []
-        for total, result in zip(block.args[first:], last.operands) if reduced else ():
-            kind, term = reduction_step(total, result)
-            results.append(
-                m.reduce(
-                    kind,
-                    m.values[total],
-                    [ranges[i] for i in reduced],
-                    [x for x in ops if not set(x.results) & set(last.operands)],
-                    term,
-                    lambda inner: bind(reduced, inner, range(first)),
-                )
-            )
-        results = results or m.run_ssacfg_region(op.body, ())
-    m.forget(block)
-    outputs = []
-    for target, map, result in zip(args[first:], maps[first:], results):
-        if op.results and _at(map, range(len(ranges))) == parallel:
-            outputs += _result(op, target, m.detached(result))
-        else:
-            outputs.append(target.copy() if op.results else target)
-            grid.store(outputs[-1], _at(map, indices), result)
-    return outputs[: len(op.results)]
+_prepares(linalg.ops.GenericOp)(Kernel)
 
 
 @_runs(scf.ParallelOp)
-def _parallel(m: Machine, op: scf.ParallelOp, args: PythonValues) -> Sequence[Any]:
+def _parallel(m: Machine, op: scf.ParallelOp, args: Sequence[Any]) -> Sequence[Any]:
     bounds = [m.get_values(values) for values in (op.lowerBound, op.upperBound, op.step)]
     ranges = [range(*map(int, bound)) for bound in zip(*bounds)]
     block = op.body.block
@@ -303,23 +311,33 @@ def _parallel(m: Machine, op: scf.ParallelOp, args: PythonValues) -> Sequence[An
     for initial, term, region in zip(m.get_values(op.initVals), last.operands, last.regions):
         kind, _ = reduction_step(region.block.args[0], list(region.ops)[-1].operands[0])
         totals.append(
-            m.reduce(kind, initial, ranges, ops, term, lambda at: m.set_values(zip(block.args, at)))
+            m.reduce(kind, term, initial, ranges, ops, lambda at: m.set_values(zip(block.args, at)))
         )
     return totals
 
 
 @_runs(scf.IfOp)
-def _if(m: Machine, op: scf.IfOp, args: PythonValues) -> Sequence[Any]:
-    if np.ndim(args[0]) == 0:
-        return m.run_ssacfg_region(op.true_region if args[0] else op.false_region, ())
+def _if(m: Machine, op: scf.IfOp, args: Sequence[Any]) -> Sequence[Any]:
+    condition = grid.dense(args[0])
+    box = _box(condition)
+    if box == {} or (not isinstance(condition, Traced) and np.ndim(condition) == 0):
+        return m.run_ssacfg_region(
+            op.true_region if box == {} or condition else op.false_region, ()
+        )
     if not op.results:
         raise RunError("the interpreter cannot run a conditional store inside a parallel loop")
-    arms = [m.run_ssacfg_region(region, ()) for region in op.regions]
-    return [np.where(args[0], a, b) for a, b in zip(*arms)]
+    others = m.run_ssacfg_region(op.false_region, ())
+    if box and all(map(grid.is_uniform, others)):
+        scalars = [x for x in captured(op) if not isinstance(x.type, ShapedType)]
+        with m.within(box, scalars):
+            insides = m.run_ssacfg_region(op.true_region, ())
+        return [grid.Padded(box, grid.dense(a), b) for a, b in zip(insides, others)]
+    arms = zip(m.run_ssacfg_region(op.true_region, ()), others)
+    return [grid.elementwise(np.where, (condition, a, b)) for a, b in arms]
 
 
 @_runs(scf.ForOp)
-def _for(m: Machine, op: scf.ForOp, args: PythonValues) -> Sequence[Any]:
+def _for(m: Machine, op: scf.ForOp, args: Sequence[Any]) -> Sequence[Any]:
     carried = args[3:]
     for index in range(*map(int, args[:3])):
         carried = m.run_ssacfg_region(op.body, (np.int64(index), *carried))
@@ -327,52 +345,59 @@ def _for(m: Machine, op: scf.ForOp, args: PythonValues) -> Sequence[Any]:
 
 
 @_runs(scf.WhileOp)
-def _while(m: Machine, op: scf.WhileOp, args: PythonValues) -> Sequence[Any]:
-    while (decision := m.run_ssacfg_region(op.before_region, args))[0]:
+def _while(m: Machine, op: scf.WhileOp, args: Sequence[Any]) -> Sequence[Any]:
+    while (decision := m.run_ssacfg_region(op.before_region, tuple(args)))[0]:
         args = m.run_ssacfg_region(op.after_region, decision[1:])
     return decision[1:]
 
 
 @_runs(func.CallOp)
-def _call(m: Machine, op: func.CallOp, args: PythonValues) -> Sequence[Any]:
-    return m.run_ssacfg_region(m.get_op_for_symbol(op.callee).regions[0], args)
+def _call(m: Machine, op: func.CallOp, args: Sequence[Any]) -> Sequence[Any]:
+    return m.run_ssacfg_region(m.get_op_for_symbol(op.callee).regions[0], tuple(args))
 
 
 NumpyFunctions = register_impls(type("NumpyFunctions", (InterpreterFunctions,), _IMPLEMENTATIONS))
 
 
-def _machine(module: ModuleOp, objects: Objects | None = None) -> Machine:
-    machine = Machine(module, objects)
-    for functions in (*plugins.interpreter_functions(), NumpyFunctions()):  # ours win
-        machine.register_implementations(functions, override=True)
-    return machine
+def _program(module: ModuleOp, watch: Watch | None = None) -> Program:
+    return Program(module, (*plugins.interpreter_functions(), NumpyFunctions()), watch)  # ours win
+
+
+def interpreter(
+    function: func.FuncOp, watch: Watch | None = None
+) -> Callable[[Sequence[np.ndarray], Objects], Sequence[Any]]:
+    """What runs a function of the linalg or loops stage. Results may share memory with anything."""
+    module = function.parent_op()
+    assert isinstance(module, ModuleOp)
+    program, body = _program(module, watch), function.body
+
+    def run(inputs: Sequence[np.ndarray], objects: Objects) -> Sequence[Any]:
+        with np.errstate(all="ignore"):
+            return Machine(program, objects).run_ssacfg_region(body, tuple(inputs))
+
+    return run
 
 
 def interpret(
     function: func.FuncOp,
     inputs: Sequence[np.ndarray],
     objects: Objects,
-    watch: Callable[[Operation], None] | None = None,
+    watch: Watch | None = None,
 ) -> list[Any]:
-    """Run a function of the linalg or loops stage. Results may share memory with anything."""
-    module = function.parent_op()
-    assert isinstance(module, ModuleOp)
-    machine = _machine(module, objects)
-    machine.watch = watch
-    with np.errstate(all="ignore"):
-        return list(machine.run_ssacfg_region(function.body, tuple(inputs)))
+    """Run a function just once."""
+    return list(interpreter(function, watch)(inputs, objects))
 
 
 def evaluate(value: SSAValue) -> np.ndarray:
     """Compute a tensor that depends on constants alone."""
-    machine = _machine(ModuleOp([]))
+    machine = Machine(_program(ModuleOp([])), Objects())
 
     def run(op: Any) -> None:
-        for operand in (x for inner in op.walk() for x in inner.operands):
-            if operand not in machine.values and not op.is_ancestor(operand.owner):
+        for operand in (*op.operands, *captured(op)):
+            if id(operand) not in machine.values:
                 run(operand.owner)
         machine.step(op)
 
     with np.errstate(all="ignore"):
         run(value.owner)
-    return machine.values[value]
+    return machine.values[id(value)]

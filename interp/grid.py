@@ -1,18 +1,22 @@
-"""Whole-array execution of loop nests: index grids, strided views and contractions.
+"""Whole-array execution of loop nests: index grids, strided views and padding.
 
 Inside a parallel nest, each value is an array with one axis for each loop. Axes are numbered from
 the right, outermost nest last, so that numpy broadcasts the values of outer nests by itself.
 """
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-_EXACT_IN_FLOAT64 = 2**53
+from lowerline.interp.tape import Traced, call
+
+Box = dict[int, tuple[int, int, int]]
+"""Part of a grid: the start, the stop and the full length along each axis that it cuts."""
 
 
 @dataclass(frozen=True)
@@ -35,20 +39,99 @@ class Linear:
         return self.base + low, self.base + sum(reaches) - low
 
 
+@dataclass(frozen=True)
+class Padded:
+    """A value that is one scalar everywhere outside a box, so that only the inside takes work."""
+
+    box: Box
+    inside: Any
+    outside: Any
+
+
 def as_linear(index: Any) -> Linear | None:
     if isinstance(index, Linear):
         return index
-    return Linear(int(index), {}) if np.ndim(index) == 0 else None
+    known = not isinstance(index, Traced | Padded) and np.ndim(index) == 0
+    return Linear(int(index), {}) if known else None
 
 
 def dense(value: Any) -> Any:
+    if isinstance(value, Padded):
+        return call(_pad, value.box, value.inside, value.outside)
     return np.asarray(value) if isinstance(value, Linear) else value
+
+
+def _pad(box: Box, inside: Any, outside: Any) -> np.ndarray:
+    rank = max(inside.ndim, -min(box))
+    shape = [1] * (rank - inside.ndim) + list(inside.shape)
+    for axis, (_, _, length) in box.items():
+        shape[axis] = length
+    whole = rest = np.empty(shape, inside.dtype)
+    for axis, (start, stop, _) in box.items():
+        after = (slice(None),) * (-axis - 1)
+        rest[(..., slice(start), *after)] = rest[(..., slice(stop, None), *after)] = outside
+        rest = rest[(..., slice(start, stop), *after)]
+    rest[...] = inside
+    return whole
+
+
+def box_of(mask: np.ndarray) -> Box | None:
+    """Where the mask is true, if that is a box and not empty."""
+    box, volume = {}, 1
+    for axis in range(-mask.ndim, 0):
+        hits = np.flatnonzero(mask.any(tuple(i for i in range(-mask.ndim, 0) if i != axis)))
+        if not hits.size:
+            return None
+        start, stop = int(hits[0]), int(hits[-1]) + 1
+        volume *= stop - start
+        if stop - start < mask.shape[axis]:
+            box[axis] = start, stop, mask.shape[axis]
+    return box if volume == np.count_nonzero(mask) else None
+
+
+def restrict(value: Any, box: Box) -> Any:
+    """The value on the grid that just covers the box."""
+    if isinstance(value, Padded) and value.box == box:
+        return value.inside
+    if isinstance(value, Linear):
+        base, axes = value.base, dict(value.axes)
+        for axis in box.keys() & axes:
+            (start, stop, _), step = box[axis], axes[axis][0]
+            base, axes[axis] = base + start * step, (step, stop - start)
+        return Linear(base, axes)
+    shape = np.shape(value := dense(value))
+    cuts = [
+        slice(*box[axis][:2]) if axis in box and shape[axis] > 1 else slice(None)
+        for axis in range(-len(shape), 0)
+    ]
+    return call(operator.getitem, value, tuple(cuts)) if cuts else value
+
+
+def elementwise(function: Callable[..., Any], args: Sequence[Any]) -> Any:
+    boxes = [x.box for x in args if isinstance(x, Padded)]
+    if boxes and all(x.box == boxes[0] if isinstance(x, Padded) else is_uniform(x) for x in args):
+        inside = call(function, *(restrict(x, boxes[0]) for x in args))
+        outside = call(function, *(x.outside if isinstance(x, Padded) else x for x in args))
+        return Padded(boxes[0], inside, outside)
+    return call(function, *map(dense, args))
+
+
+def is_uniform(value: Any) -> bool:
+    return not isinstance(value, Linear | Padded) and np.ndim(value) == 0
+
+
+def shaped(value: Any, shape: Sequence[int]) -> np.ndarray:
+    """Like `np.broadcast_to`, which takes several times as long."""
+    array = np.asarray(value)
+    if not array.ndim:
+        return np.ndarray(shape, array.dtype, array, 0, (0,) * len(shape))
+    return array.reshape(shape) if array.size == math.prod(shape) else np.broadcast_to(array, shape)
 
 
 def add(a: Any, b: Any) -> Any:
     x, y = as_linear(a), as_linear(b)
     if x is None or y is None:
-        return dense(a) + dense(b)
+        return elementwise(np.add, (a, b))
     both = {k: (step + x.axes.get(k, (0,))[0], length) for k, (step, length) in y.axes.items()}
     return Linear(x.base + y.base, x.axes | both)
 
@@ -56,7 +139,7 @@ def add(a: Any, b: Any) -> Any:
 def multiply(a: Any, b: Any) -> Any:
     x, y = as_linear(a), as_linear(b)
     if x is None or y is None or (x.axes and y.axes):
-        return dense(a) * dense(b)
+        return elementwise(np.multiply, (a, b))
     x, factor = (x, y.base) if x.axes else (y, x.base)
     return Linear(x.base * factor, {k: (step * factor, n) for k, (step, n) in x.axes.items()})
 
@@ -82,10 +165,12 @@ def _view(array: np.ndarray, indices: Sequence[Linear], kept: int = 0) -> np.nda
     return as_strided(start, (*array.shape[:kept], *shape), (*array.strides[:kept], *strides))
 
 
-def load(array: np.ndarray, indices: Sequence[Any]) -> Any:
+def load(array: Any, indices: Sequence[Any]) -> Any:
     """Elements out of range are arbitrary: only a lane that is masked off may ask for one."""
     if not array.size:
         return array.dtype.type(0)
+    if type(array) is np.ndarray and all(isinstance(i, int | np.integer) for i in indices):
+        return _row(array, *indices)
     linear = {axis: x for axis, index in enumerate(indices) if (x := as_linear(index))}
     spans = {axis: index.span() for axis, index in linear.items()}
     margins = [
@@ -94,23 +179,34 @@ def load(array: np.ndarray, indices: Sequence[Any]) -> Any:
     ]
     if any(map(any, margins)):
         if math.prod(n + sum(m) for n, m in zip(array.shape, margins)) > 4 * array.size + 2**16:
-            return _gather(array, indices)
-        array = np.pad(array, margins)
+            return call(_gather, array, *map(dense, indices))
+        array = call(np.pad, array, margins)
         linear = {axis: add(index, margins[axis][0]) for axis, index in linear.items()}
-    if len(linear) == array.ndim:
-        return _view(array, list(linear.values()))[()]
     others = [axis for axis in range(array.ndim) if axis not in linear]
-    view = _view(array.transpose(*others, *linear), list(linear.values()), len(others))
-    picks = [np.clip(indices[axis], 0, array.shape[axis] - 1) for axis in others]
-    return _pick(view, picks)
+    if not others:
+        view = call(_view, array, list(linear.values()))
+        return view[()] if type(view) is np.ndarray else view
+    array = call(np.transpose, array, (*others, *linear))
+    view = call(_view, array, list(linear.values()), len(others))
+    picks = [dense(indices[axis]) for axis in others]
+    return call(_row if all(map(is_uniform, picks)) else _pick, view, *picks)
 
 
-def _gather(array: np.ndarray, indices: Sequence[Any]) -> Any:
-    return array[tuple(np.clip(dense(i), 0, n - 1) for i, n in zip(indices, array.shape))]
+def _row(array: np.ndarray, *indices: Any) -> Any:
+    return array[tuple([min(max(int(i), 0), n - 1) for i, n in zip(indices, array.shape)])]
 
 
-def _pick(view: np.ndarray, picks: Sequence[np.ndarray]) -> np.ndarray:
+def _clamped(array: np.ndarray, indices: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(np.minimum(np.maximum(i, 0), n - 1) for i, n in zip(indices, array.shape))
+
+
+def _gather(array: np.ndarray, *indices: Any) -> Any:
+    return array[_clamped(array, indices)]
+
+
+def _pick(view: np.ndarray, *indices: Any) -> np.ndarray:
     """Index the leading axes. Where picks and view vary along different axes, rows copy whole."""
+    picks = _clamped(view, indices)
     outer, inner = np.broadcast_shapes(*(p.shape for p in picks)), view.shape[len(picks) :]
     rank = max(len(outer), len(inner))
     outer, inner = ((1,) * (rank - len(shape)) + shape for shape in (outer, inner))
@@ -125,39 +221,10 @@ def _pick(view: np.ndarray, picks: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def store(array: np.ndarray, indices: Sequence[Any], value: Any) -> None:
-    value = np.asarray(value)
+    value = dense(value)
     linear = [x for index in indices if (x := as_linear(index))]
     spans = [index.span() for index in linear]
     if len(linear) == array.ndim and all(0 <= a and b < n for (a, b), n in zip(spans, array.shape)):
         _view(array, linear)[...] = value
     else:
         array[tuple(map(dense, indices))] = value
-
-
-def contract(a: np.ndarray, b: np.ndarray, summed: int) -> np.ndarray:
-    """Sum `a * b` over its first `summed` axes, as a matrix product. Ranks must be equal."""
-    rest = range(summed, a.ndim)
-    batch = [axis for axis in rest if (a.shape[axis] == 1) == (b.shape[axis] == 1)]
-    rows = [axis for axis in rest if axis not in batch and b.shape[axis] == 1]
-    columns = [axis for axis in rest if axis not in batch and a.shape[axis] == 1]
-    shape = np.broadcast_shapes(a.shape, b.shape)
-    depth = sorted(range(summed), key=lambda axis: -b.strides[axis])
-    dtype = a.dtype
-    if dtype.kind == "i":  # numpy multiplies integer matrices far slower than floats
-        bound = math.prod(max(-int(x.min()), int(x.max())) for x in (a, b))
-        if bound * math.prod(shape[:summed]) < _EXACT_IN_FLOAT64:
-            a, b = a.astype(np.float64), b.astype(np.float64)
-
-    def matrices(x: np.ndarray, own: list[int], other: list[int]) -> np.ndarray:
-        x = np.broadcast_to(x, (*shape[:summed], *x.shape[summed:]))
-        sizes = [math.prod(shape[axis] for axis in axes) for axes in (own, depth)]
-        lead = [shape[axis] for axis in batch]
-        if own and depth and x.strides[own[-1]] < x.strides[depth[-1]]:  # copy along the rows
-            return x.transpose(*batch, *depth, *own, *other).reshape(*lead, *sizes[::-1]).mT
-        return x.transpose(*batch, *own, *depth, *other).reshape(*lead, *sizes)
-
-    product = matrices(a, rows, columns) @ matrices(b, columns, rows).mT
-    if product.dtype != dtype:
-        product = product.astype(np.int64).astype(dtype)
-    order = batch + rows + columns
-    return product.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))

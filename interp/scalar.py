@@ -4,37 +4,42 @@ Integers are signless and held as signed. Division is total: by zero, it gives z
 """
 
 import math
-import operator
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-_ERF_STEPS = 256  # table points for each unit of x
+_ERF_STEPS = 4096  # table points for each unit of x
 _ERF_END = 6  # where erf reaches 1 in float64
 
 
 @cache
 def _erf_series(dtype: np.dtype) -> list[np.ndarray]:
-    """Taylor coefficients around each table point, highest order first."""
-    x = np.arange(_ERF_END * _ERF_STEPS + 1) / _ERF_STEPS
+    """Taylor coefficients around each table point, in units of a step, highest order first."""
+    x = np.arange(-_ERF_END * _ERF_STEPS, _ERF_END * _ERF_STEPS + 1) / _ERF_STEPS
     gauss = 2 / math.sqrt(math.pi) * np.exp(-x * x)
-    series = [np.array([math.erf(point) for point in x])]
-    for order in range(6 if dtype == np.float64 else 3):
+    series = [np.array([math.erf(point) for point in x.tolist()])]
+    for order in range(4 if dtype == np.float64 else 1):
         hermite = np.polynomial.hermite.hermval(x, [0] * order + [1])
-        series.append((-1) ** order * hermite * gauss / math.factorial(order + 1))
+        scale = math.factorial(order + 1) * _ERF_STEPS ** (order + 1)
+        series.append((-1) ** order * hermite * gauss / scale)
     return [coefficients.astype(dtype) for coefficients in reversed(series)]
 
 
 def _erf(x: Any) -> Any:
-    size = np.minimum(np.abs(x), _ERF_END)
-    nearest = np.rint(size * _ERF_STEPS)
-    point, step = nearest.astype(np.intp), size - nearest / _ERF_STEPS
-    total = 0
-    for coefficients in _erf_series(x.dtype):
-        total = total * step + coefficients.take(point, mode="clip")
-    return np.copysign(total, x)
+    step = x.clip(-_ERF_END, _ERF_END).astype(np.promote_types(x.dtype, np.float32), copy=False)
+    step *= _ERF_STEPS
+    nearest = np.rint(step)
+    step -= nearest
+    nearest += _ERF_END * _ERF_STEPS
+    point = nearest.astype(np.intp)
+    highest, *lower = _erf_series(step.dtype)
+    total = highest.take(point, mode="clip")
+    for coefficients in lower:
+        total *= step
+        total += coefficients.take(point, mode="clip")
+    return np.copysign(total, x).astype(x.dtype, copy=False)
 
 
 def _as_unsigned(x: Any) -> Any:
@@ -58,9 +63,9 @@ _COMPARISONS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.g
 _SAME_NAME = "ceil copysign cos cosh exp exp2 expm1 floor log log10 log1p log2 sin sinh sqrt tan"
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("arith.addf", "arith.addi"), operator.add),
-    **dict.fromkeys(("arith.subf", "arith.subi"), operator.sub),
-    **dict.fromkeys(("arith.mulf", "arith.muli"), operator.mul),
+    **dict.fromkeys(("arith.addf", "arith.addi"), np.add),
+    **dict.fromkeys(("arith.subf", "arith.subi"), np.subtract),
+    **dict.fromkeys(("arith.mulf", "arith.muli"), np.multiply),
     **dict.fromkeys(("arith.maximumf", "arith.maxsi"), np.maximum),
     **dict.fromkeys(("arith.minimumf", "arith.minsi"), np.minimum),
     **dict.fromkeys(("arith.cmpi eq", "arith.cmpf oeq"), np.equal),

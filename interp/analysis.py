@@ -1,0 +1,90 @@
+"""What the interpreter can tell about values from the IR alone."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Block, Operation, SSAValue
+
+_CONSTANTS = ("arith.constant", "ll.constant", "tensor.empty", "linalg.fill")
+_READERS = ("tensor.dim", "tensor.extract", "linalg.generic")  # see `Machine.detached`
+_HAND_ON = ("tensor.insert_slice", "tensor.cast", "scf.yield", "scf.condition", "scf.while")
+_PRIVATE_SOURCES = ("tensor.insert_slice", "tensor.cast", "scf.", "func.call")
+_NO_ARITHMETIC = ("tensor.extract", "memref.load", "linalg.index", "arith.ext", "arith.index_cast")
+
+
+def is_constant(value: SSAValue) -> bool:
+    """Whether it is the same in each run, and takes no memory of its own."""
+    op = value.owner
+    return (
+        isinstance(op, Operation) and op.name in _CONSTANTS and all(map(is_constant, op.operands))
+    )
+
+
+def captured(op: Operation) -> list[SSAValue]:
+    """The values from outside that an op's regions use."""
+    used = (x for region in op.regions for inner in region.walk() for x in inner.operands)
+    return [x for x in dict.fromkeys(used) if not op.is_ancestor(x.owner)]
+
+
+def last_uses(block: Block) -> dict[Operation, list[SSAValue]]:
+    """After which op each tensor of a function's body can go."""
+    dying: dict[Operation, list[SSAValue]] = {}
+    if (parent := block.parent_op()) is not None and parent.name == "func.func":
+        order = {op: position for position, op in enumerate(block.ops)}
+        for op in order:
+            for result in op.results:
+                if isinstance(result.type, TensorType) and not is_constant(result):
+                    users = [block.find_ancestor_op_in_block(use.operation) for use in result.uses]
+                    last = max((user for user in users if user), key=order.__getitem__, default=op)
+                    dying.setdefault(last, []).append(result)
+    return dying
+
+
+def shared_operands(op: Operation) -> list[int]:
+    """Which operands stop being private. They stay so while handed on to one op, once."""
+    if op.name in _READERS:
+        return []
+    private = ((i, x) for i, x in enumerate(op.operands) if _can_be_private(x))
+    return [i for i, x in private if not _is_handed_on(x, op)]
+
+
+def _can_be_private(value: SSAValue) -> bool:
+    owner = value.owner
+    is_passed = isinstance(owner, Block) or owner.name.startswith(_PRIVATE_SOURCES)
+    return is_passed and isinstance(value.type, TensorType)
+
+
+def _is_handed_on(value: SSAValue, op: Operation) -> bool:
+    if op.name not in _HAND_ON or sum(operand is value for operand in op.operands) > 1:
+        return False
+    block = value.owner if isinstance(value.owner, Block) else value.owner.parent
+    outer = op
+    while outer.parent is not block:  # branches run once; loops would use the value again
+        if (outer := outer.parent_op()) is None or outer.name != "scf.if":
+            return False
+    for use in value.uses:
+        user = block and block.find_ancestor_op_in_block(use.operation)
+        later = user is not None and user is not outer and outer.is_before_in_block(user)
+        if later or (user is outer and use.operation is not op and _follows(op, use.operation)):
+            return False
+    return True
+
+
+def _follows(first: Operation | None, second: Operation) -> bool:
+    """Whether `second` can run after or inside `first`, when both lie in one op."""
+    while first is not None and first.parent is not None:
+        if (sibling := first.parent.find_ancestor_op_in_block(second)) is not None:
+            nested = sibling is first and first.name != "scf.if"
+            return nested or first.is_before_in_block(sibling)
+        first = first.parent_op()
+    return False
+
+
+def factors(term: SSAValue, ops: Sequence[Operation]) -> Sequence[SSAValue]:
+    """The operands of a product of plain loads, which BLAS can sum without forming it."""
+    if not ops or term.owner is not ops[-1] or ops[-1].name not in ("arith.mulf", "arith.muli"):
+        return ()
+    plain = all(
+        op.name.startswith(_NO_ARITHMETIC) or op.results[0].type.name == "index" for op in ops[:-1]
+    )
+    return list(ops[-1].operands) if plain else ()

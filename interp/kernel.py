@@ -1,0 +1,158 @@
+"""Runs `linalg.generic`: the body once, on whole arrays, and from then on from a tape."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import linalg, scf, tensor
+from xdsl.dialects.builtin import IndexType, IntegerType, ShapedType
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineExpr
+
+from lowerline.dialects.affine import evaluate_affine, loop_sizes
+from lowerline.dialects.scalar import reduction_step
+from lowerline.interp import grid
+from lowerline.interp.analysis import captured, is_constant
+from lowerline.interp.machine import Machine
+from lowerline.interp.tape import Tape, call, concrete, getter
+
+_TAPES = 8  # layouts that one kernel remembers
+_HELD_BYTES = 1 << 20  # a tape that would keep more than this alive is not worth having
+_TRACEABLE = ("arith.", "math.", "ll.remf", "linalg.index", "linalg.yield", "scf.if", "scf.yield")
+
+
+class Kernel:
+    """One `linalg.generic`. Runs on any number of threads share it."""
+
+    def __init__(self, op: linalg.ops.GenericOp) -> None:
+        self.op = op
+        self.maps = [attribute.data.results for attribute in op.indexing_maps]
+        kinds = [kind.data.value for kind in op.iterator_types]
+        self.parallel = [i for i, kind in enumerate(kinds) if kind == "parallel"]
+        self.reduced = [i for i, kind in enumerate(kinds) if kind != "parallel"]
+        used = [x for x in dict.fromkeys((*op.operands, *captured(op))) if not is_constant(x)]
+        self.traced = [x for x in used if not _is_size(x)]
+        self.inputs = getter([id(x) for x in self.traced])
+        self.sizes = getter([id(x) for x in used if x not in self.traced])
+        self.tapes: dict[Any, tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]] = {}
+
+    def __call__(self, m: Machine, args: Sequence[Any]) -> Sequence[Any]:
+        if m.grid:
+            return self._evaluate(m)
+        inputs = self.inputs(m.values)
+        key = (*[(x.shape, x.strides) for x in inputs], *map(int, self.sizes(m.values)))
+        if (known := self.tapes.get(key)) is not None:
+            replay, gives_views = known
+            results = replay(inputs)
+            return [m.detached(x) for x in results] if gives_views else results
+        results = self._trace(m, inputs, key) if self._can_trace(m) else self._evaluate(m)
+        return [m.detached(x) for x in results]
+
+    def _can_trace(self, m: Machine) -> bool:
+        return bool(self.op.results) and all(
+            m.program.is_ours(op)
+            and (op.name.startswith(_TRACEABLE) or isinstance(op, tensor.ExtractOp))
+            for op in self.op.body.walk()
+        )
+
+    def _trace(self, m: Machine, inputs: Sequence[Any], key: Any) -> Sequence[Any]:
+        tape = Tape()
+        with m.rebound(self.traced, [tape.input(x) for x in inputs]):
+            traced = self._evaluate(m)
+        replay, results = tape.finish(traced), [concrete(x) for x in traced]
+        given = {id(_memory(x)) for x in m.get_values((*self.op.operands, *captured(self.op)))}
+        held = (_memory(x) for x in tape.constants())
+        if sum(x.nbytes for x in held if id(x) not in given) <= _HELD_BYTES:
+            if len(self.tapes) >= _TAPES:
+                self.tapes = {}
+            self.tapes[key] = replay, any(id(_memory(x)) in given for x in results)
+        return results
+
+    def _evaluate(self, m: Machine) -> Sequence[Any]:
+        op, block, first = self.op, self.op.body.block, len(self.op.inputs)
+        args = m.get_values(op.operands)
+        ranges = [range(n) for n in loop_sizes(op, [np.shape(x) for x in args])]
+        if not all(ranges[i] for i in self.parallel):
+            return args[first:] if op.results else ()
+        indices: list[Any] = [None] * len(ranges)
+
+        def bind(loops: Sequence[int], values: Sequence[Any], operands: range) -> None:
+            for loop, index in zip(loops, values):
+                indices[loop] = index
+            m.loop_indices = indices
+            for i in operands:
+                if block.args[i].first_use:
+                    m.set_values([(block.args[i], self._element(m, i, indices))])
+
+        with m.nest([ranges[i] for i in self.parallel]) as outer:
+            bind(self.parallel, outer, range(first if self.reduced else 0, len(args)))
+            *ops, last = block.ops
+            results = [
+                m.reduce(
+                    *reduction_step(total, result),
+                    m.get_values([total])[0],
+                    [ranges[i] for i in self.reduced],
+                    [x for x in ops if not set(x.results) & set(last.operands)],
+                    lambda inner: bind(self.reduced, inner, range(first)),
+                )
+                for total, result in zip(block.args[first:], last.operands)
+                if self.reduced
+            ] or m.run_ssacfg_region(op.body, ())
+        m.forget(block)
+        outputs = []
+        for target, at, result in zip(args[first:], self.maps[first:], map(grid.dense, results)):
+            if not op.results:
+                grid.store(target, _at(at, indices), result)
+            elif list(at) == [AffineDimExpr(i) for i in self.parallel]:
+                outputs.append(call(grid.shaped, result, target.shape))
+            else:
+                outputs.append(call(_stored, target, _at(at, indices), result))
+        return outputs
+
+    def _element(self, m: Machine, operand: int, indices: Sequence[Any]) -> Any:
+        value = self.op.operands[operand]
+        if isinstance(fill := value.owner, linalg.ops.FillOp) and is_constant(fill.operands[0]):
+            value = fill.operands[0]
+        (x,) = m.get_values([value])
+        is_array = isinstance(value.type, ShapedType)
+        return grid.load(x, _at(self.maps[operand], indices)) if is_array else x
+
+
+def _at(map: Sequence[AffineExpr], indices: Sequence[Any]) -> list[Any]:
+    return [evaluate_affine(expr, indices, grid.add, grid.multiply, grid.dense) for expr in map]
+
+
+def _stored(target: np.ndarray, indices: Sequence[Any], value: Any) -> np.ndarray:
+    grid.store(target := target.copy(), indices, value)
+    return target
+
+
+def _memory(array: Any) -> Any:
+    """The outermost array that this one is a view of."""
+    owner = array
+    while (array := getattr(array, "base", None)) is not None:
+        owner = array if isinstance(array, np.ndarray) else owner
+    return owner
+
+
+def _is_size(value: SSAValue) -> bool:
+    """Whether it is an integer that no loop changes, so that a tape may rely on its value."""
+    if not isinstance(value.type, IndexType | IntegerType):
+        return False
+    pending, seen = [value], {value}
+    while pending:
+        owner = pending.pop().owner
+        if isinstance(owner, Block | tensor.ExtractOp | scf.IfOp) and _is_in_loop(owner):
+            return False
+        if isinstance(owner, Operation):
+            new = {x for x in owner.operands if not isinstance(x.type, ShapedType)} - seen
+            seen |= new
+            pending += new
+    return True
+
+
+def _is_in_loop(node: Block | Operation) -> bool:
+    parent = node.parent_op()
+    return parent is not None and (
+        isinstance(parent, scf.ForOp | scf.WhileOp) or _is_in_loop(parent)
+    )

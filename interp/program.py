@@ -1,0 +1,109 @@
+"""A module made ready to interpret: each op is looked at once, not on each run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.interpreter import Interpreter, InterpreterFunctions, ReturnedValues
+from xdsl.ir import Block, Operation
+from xdsl.traits import IsTerminator
+
+from lowerline.interp import grid
+from lowerline.interp.analysis import is_constant, last_uses, shared_operands
+from lowerline.interp.tape import getter
+from lowerline.support.errors import RunError
+
+Run = Callable[[Any, Sequence[Any]], Sequence[Any]]
+"""From a machine and an op's operands to its results, or to what a terminator returns."""
+Step = tuple[Run, Callable[[dict[int, Any]], Sequence[Any]], list[int]]
+"""How an op runs, how it finds its operands, and where its results go."""
+Watch = Callable[[Operation], None]
+"""Is told of each finished op outside the kernels, for profiles."""
+
+
+class Plan(NamedTuple):
+    arguments: list[int]
+    constants: dict[int, Any]
+    steps: list[tuple[Run, Callable[[dict[int, Any]], Sequence[Any]], list[int], list[int]]]
+    """Each with the values that can go after it."""
+
+
+class Program:
+    """Holds nothing of any one run, so that threads can share it. The module must not change."""
+
+    def __init__(
+        self, module: ModuleOp, functions: Iterable[InterpreterFunctions], watch: Watch | None
+    ) -> None:
+        interpreter = Interpreter(module)
+        for some in functions:
+            interpreter.register_implementations(some, override=True)
+        self.module, self.implementations = module, interpreter._impls
+        self._watch = watch
+        self._steps: dict[int, Step] = {}
+        self._plans: dict[int, Plan] = {}
+        self._constants: dict[int, Any] = {}
+
+    def is_ours(self, op: Operation) -> bool:
+        """Whether its implementation comes with `prepare`, a function from the op to its `Run`."""
+        entry = self.implementations._impl_dict.get(type(op))
+        return entry is not None and hasattr(entry[1], "prepare")
+
+    def step(self, op: Operation) -> Step:
+        if (step := self._steps.get(id(op))) is None:
+            run = self._prepare(op)
+            if shared := shared_operands(op):
+                run = _sharing(run, shared)
+            if self._watch and not op.has_trait(IsTerminator):
+                run = _watched(run, op, self._watch)
+            step = run, getter([id(x) for x in op.operands]), [id(x) for x in op.results]
+            self._steps[id(op)] = step
+        return step
+
+    def plan(self, block: Block) -> Plan:
+        if (plan := self._plans.get(id(block))) is None:
+            plan, dying = Plan([id(x) for x in block.args], {}, []), last_uses(block)
+            for op in block.ops:
+                if op.results and is_constant(op.results[0]):
+                    plan.constants[id(op.results[0])] = self._constant(op)
+                else:
+                    plan.steps.append((*self.step(op), [id(x) for x in dying.get(op, ())]))
+            self._plans[id(block)] = plan
+        return plan
+
+    def _constant(self, op: Any) -> Any:
+        if id(op) not in self._constants:
+            operands = [self._constant(x.owner) for x in op.operands]
+            self._constants[id(op)] = self._prepare(op)(None, operands)[0]
+        return self._constants[id(op)]
+
+    def _prepare(self, op: Operation) -> Run:
+        entry: Any = self.implementations._impl_dict.get(type(op))
+        if self.is_ours(op):
+            return entry[1].prepare(op)
+
+        def run(machine: Any, args: Sequence[Any]) -> Sequence[Any]:
+            if entry is None:
+                raise RunError(f"the interpreter cannot run {op.name}")
+            results, end = entry[1](entry[0], machine, op, tuple(map(grid.dense, args)))
+            return end.values if isinstance(end, ReturnedValues) else results
+
+        return run
+
+
+def _sharing(run: Run, shared: Sequence[int]) -> Run:
+    def share(machine: Any, args: Sequence[Any]) -> Sequence[Any]:
+        for position in shared:
+            machine.private.pop(id(args[position]), None)
+        return run(machine, args)
+
+    return share
+
+
+def _watched(run: Run, op: Operation, watch: Watch) -> Run:
+    def report(machine: Any, args: Sequence[Any]) -> Sequence[Any]:
+        results = run(machine, args)
+        if not machine.grid:
+            watch(op)
+        return results
+
+    return report

@@ -1,0 +1,151 @@
+"""Remembers which numpy calls a kernel came down to, so that its next run can skip the planning.
+
+Code that does all of its work on elements through `call` runs on arrays and on `Traced` arrays
+alike. With traced ones, whatever depends on sizes and constants alone happens once, and the rest
+goes on a tape, which is valid for any inputs of the same shapes and strides.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+
+def getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
+    """Like `itemgetter`, but it gives a tuple for any number of keys."""
+    if len(keys) > 1:
+        return itemgetter(*keys)
+    if not keys:
+        return lambda _: ()
+    key = keys[0]
+    return lambda items: (items[key],)
+
+
+class Traced:
+    """An array whose layout may guide decisions, but whose elements may not."""
+
+    def __init__(self, tape: "Tape", slot: int, array: Any, root: Any = None) -> None:
+        self.tape, self.slot, self.array = tape, slot, array
+        self.root = array if root is None else root
+        """What the slot holds. The array is a view of it, which costs nothing until it is used."""
+        self.shape, self.strides, self.dtype = _layout(array)
+        self.ndim, self.size = array.ndim, array.size
+
+
+def call(function: Callable[..., Any], *args: Any) -> Any:
+    """Apply a pure function. Whether it gives a view must follow from its arguments' layouts."""
+    for arg in args:
+        if type(arg) is Traced:
+            return arg.tape.record(function, args)
+    return function(*args)
+
+
+@dataclass
+class _Call:
+    function: Callable[..., Any]
+    args: list[int]
+    result: int
+
+
+class Tape:
+    """Slots hold the inputs first, then constants and results."""
+
+    def __init__(self) -> None:
+        self._slots: list[Any] = []
+        self._calls: list[_Call] = []
+        self._temporaries: dict[int, Any] = {}
+        """The layouts of the results that nothing else shares memory with."""
+
+    def input(self, array: Any) -> Traced:
+        return Traced(self, self._new_slot(), array)
+
+    def record(self, function: Callable[..., Any], args: Sequence[Any]) -> Traced:
+        result = function(*map(concrete, args))
+        traced = [arg for arg in args if type(arg) is Traced]
+        viewed = [x for x in traced if np.may_share_memory(result, x.array)]
+        if viewed and len(traced) == 1:
+            return Traced(self, viewed[0].slot, result, viewed[0].root)
+        if isinstance(function, np.ufunc):  # which would convert a scalar on each call
+            args = [np.asarray(x) if isinstance(x, np.generic) else x for x in args]
+        slot = self._append(function, [self._slot_of(arg) for arg in args])
+        for x in viewed:
+            self._temporaries.pop(x.slot, None)
+        if isinstance(result, np.ndarray) and result.base is None and not viewed:
+            self._temporaries[slot] = _layout(result)
+        return Traced(self, slot, result)
+
+    def _new_slot(self, constant: Any = None) -> int:
+        self._slots.append(constant)
+        return len(self._slots) - 1
+
+    def _append(self, function: Callable[..., Any], args: list[int]) -> int:
+        self._calls.append(_Call(function, args, self._new_slot()))
+        return self._calls[-1].result
+
+    def _slot_of(self, x: Any) -> int:
+        if type(x) is not Traced:
+            return self._new_slot(x)
+        if x.array is x.root:
+            return x.slot
+        offset = _address(x.array) - _address(x.root)
+        if not offset and _layout(x.array) == _layout(x.root):
+            return x.slot
+        self._temporaries.pop(x.slot, None)
+        shape, dtype, *place = map(self._new_slot, (x.shape, x.dtype, offset, x.strides))
+        view = np.ndarray if x.root.flags.forc else _strided
+        x.slot, x.root = self._append(view, [shape, dtype, x.slot, *place]), x.array
+        return x.slot
+
+    def constants(self) -> list[np.ndarray]:
+        return [x for x in self._slots if isinstance(x, np.ndarray)]
+
+    def finish(self, results: Sequence[Any]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+        """The function from inputs to these results. It writes over temporaries that are dead."""
+        kept = [self._slot_of(result) for result in results]
+        steps, live = [], set(kept)
+        for made in reversed(self._calls):
+            if made.result not in live:
+                continue
+            dead = [slot for slot in made.args if slot not in live and self._slots[slot] is None]
+            live.update(made.args)
+            layout, out = self._temporaries.get(made.result), None
+            if layout and (isinstance(made.function, np.ufunc) and not made.function.signature):
+                out = next((slot for slot in dead if self._temporaries.get(slot) == layout), None)
+            steps.append((made.function, getter(made.args), out, made.result, dead))
+        steps.reverse()
+        initial, outputs = self._slots, getter(kept)
+
+        def replay(inputs: Sequence[Any]) -> Sequence[Any]:
+            slots = initial.copy()
+            slots[: len(inputs)] = inputs
+            for function, args, out, result, dead in steps:
+                if out is None:
+                    slots[result] = function(*args(slots))
+                else:
+                    slots[result] = function(*args(slots), out=slots[out])
+                for slot in dead:
+                    slots[slot] = None
+            return outputs(slots)
+
+        return replay
+
+
+def concrete(x: Any) -> Any:
+    return x.array if type(x) is Traced else x
+
+
+def _layout(array: Any) -> tuple[Any, Any, Any]:
+    return array.shape, array.strides, array.dtype
+
+
+def _address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def _strided(shape: Any, dtype: Any, root: np.ndarray, offset: int, strides: Any) -> np.ndarray:
+    """What `np.ndarray` does with these arguments, for a root that is not contiguous."""
+    start = as_strided(root, (2,), (offset,))[1:] if offset else root
+    return as_strided(start, shape, strides).view(dtype)
