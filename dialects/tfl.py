@@ -674,14 +674,11 @@ class LOG_SOFTMAXOp(Op):
 class LSTMOp(Op):
     name = "tfl.LSTM"
     INPUTS: ClassVar = (
-        "x input_to_input? input_to_forget? "
-        "input_to_cell? input_to_output? recurrent_to_input? "
-        "recurrent_to_forget? recurrent_to_cell? recurrent_to_output? "
-        "cell_to_input? cell_to_forget? cell_to_output? "
-        "input_bias? forget_bias? cell_bias? "
-        "output_bias? projection? projection_bias? "
-        "output_state cell_state input_norm? "
-        "forget_norm? cell_norm? output_norm? "
+        "x input_to_input? input_to_forget? input_to_cell? input_to_output? recurrent_to_input? "
+        "recurrent_to_forget? recurrent_to_cell? recurrent_to_output? cell_to_input? "
+        "cell_to_forget? cell_to_output? input_bias? forget_bias? cell_bias? output_bias? "
+        "projection? projection_bias? output_state cell_state input_norm? forget_norm? cell_norm? "
+        "output_norm? "
     )
     OUTPUTS: ClassVar = "y"
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)
@@ -1358,14 +1355,11 @@ class TRANSPOSE_CONVOp(Op):
 class UNIDIRECTIONAL_SEQUENCE_LSTMOp(Op):
     name = "tfl.UNIDIRECTIONAL_SEQUENCE_LSTM"
     INPUTS: ClassVar = (
-        "x input_to_input? input_to_forget? "
-        "input_to_cell? input_to_output? recurrent_to_input? "
-        "recurrent_to_forget? recurrent_to_cell? recurrent_to_output? "
-        "cell_to_input? cell_to_forget? cell_to_output? "
-        "input_bias? forget_bias? cell_bias? "
-        "output_bias? projection? projection_bias? "
-        "output_state cell_state input_norm? "
-        "forget_norm? cell_norm? output_norm? "
+        "x input_to_input? input_to_forget? input_to_cell? input_to_output? recurrent_to_input? "
+        "recurrent_to_forget? recurrent_to_cell? recurrent_to_output? cell_to_input? "
+        "cell_to_forget? cell_to_output? input_bias? forget_bias? cell_bias? output_bias? "
+        "projection? projection_bias? output_state cell_state input_norm? forget_norm? cell_norm? "
+        "output_norm? "
     )
     OUTPUTS: ClassVar = "y"
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)

@@ -72,9 +72,14 @@ def _print_select(self: arith.SelectOp, printer: Printer) -> None:
 
 
 def _parse_select(parser: Parser) -> arith.SelectOp:
-    operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+    start = parser.pos
+    names = parser.parse_comma_separated_list(
+        parser.Delimiter.NONE, parser.parse_unresolved_operand
+    )
     parser.parse_punctuation(":")
     types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+    mask = types[0] if len(types) > 1 else i1
+    operands = parser.resolve_operands(names, [mask, types[-1], types[-1]], start)
     return arith.SelectOp.create(operands=operands, result_types=types[-1:])
 
 

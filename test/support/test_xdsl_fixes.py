@@ -1,7 +1,10 @@
 """One test for each workaround. Remove the workaround when its test passes without it."""
 
+from io import StringIO
+
 import pytest
 from xdsl.ir import Block
+from xdsl.printer import Printer
 
 import lowerline
 from lowerline.dialects import ll
@@ -72,6 +75,16 @@ def test_text_that_is_not_ascii_parses_back():
     (constant, _) = mlir.parse(printed.encode(), new_context()).ops.first.body.ops
     assert constant.attributes["ll.names"].data[0].data == "größe"
     assert constant.value.data.item() == "é"
+
+
+def test_while_with_a_location_parses_back():
+    loop = """%r = scf.while (%a = %s) : (f32) -> f32 { scf.condition(%c) %a : f32 }
+        do { ^bb0(%b: f32): scf.yield %b : f32 } loc("loop"("onnx.Loop"))"""
+    saved = StringIO()
+    Printer(saved, print_debuginfo=True).print_op(
+        mlir.parse(reprinted(loop).encode(), new_context())
+    )
+    assert "scf.while" in str(mlir.parse(saved.getvalue().encode(), new_context()))
 
 
 def test_reshape_to_dynamic_sizes():
