@@ -84,6 +84,9 @@ class Function(Code):
                 return [[_constant(op)]]
             case arith.SelectOp() if isinstance(type, MemRefType):
                 return [[self.select(*operands), *self.values[op.lhs][1:]]]
+            case vector.FMAOp() if self._is_paired(op):  # LLVM would move the sums around
+                call = f'call {type_of(type)} asm "vfmadd231ps $2, $1, $0", "=v,v,v,0"'
+                return [[self.let(type_of(type), f"{call}({', '.join(map(str, operands))})")]]
             case _ if op.name.startswith(("arith.", "math.", "ll.remf", "vector.fma")):
                 return [[self.compute(mnemonic(op), operands, type_of(type))]]
             case memref.LoadOp() | vector.LoadOp():
@@ -144,6 +147,12 @@ class Function(Code):
             case _:
                 raise ModelError(f"the native backend cannot compile {op.name}")
         return []
+
+    def _is_paired(self, op: vector.FMAOp) -> bool:
+        """Whether a sum takes in the product of two sums, in a whole register."""
+        are_sums = all(isinstance(x.owner, arith.AddfOp) for x in op.operands[:2])
+        is_whole = type_of(op.res.type) == Type("float", self.unit.target.lanes)
+        return are_sums and is_whole and self.unit.target.has_spare_adders
 
     def _address(self, buffer: SSAValue, indices: Parts) -> Value:
         pointer, *sizes = self.values[buffer]

@@ -22,6 +22,7 @@ _lock = threading.RLock()
 def _machine(level: int) -> binding.TargetMachine:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
+    binding.initialize_native_asmparser()
     return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         binding.get_host_cpu_name(),
         binding.get_host_cpu_features().flatten(),

@@ -14,6 +14,8 @@ class Target:
     triple: str
     has_dot: bool = False
     """Whether one instruction sums four products of an unsigned and a signed byte."""
+    has_spare_adders: bool = False
+    """Whether it can add as many vectors as it multiplies, at the same time."""
 
     @property
     def lanes(self) -> int:
@@ -25,6 +27,7 @@ _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 TARGETS = {
     target.name: target
     for target in (
+        Target("zen5", 64, 32, _X86, has_dot=True, has_spare_adders=True),
         Target("avx512-vnni", 64, 32, _X86, has_dot=True),
         Target("avx512", 64, 32, _X86),
         Target("avx2", 32, 16, _X86),
@@ -41,6 +44,8 @@ def _host() -> str:
     if not binding.get_process_triple().startswith("x86"):
         return "neon"
     features = binding.get_host_cpu_features()
+    if binding.get_host_cpu_name() == "znver5" and features.get("avx512vnni"):
+        return "zen5"
     tests = {"avx512vnni": "avx512-vnni", "avx512bw": "avx512", "avx2": "avx2"}
     return next((name for feature, name in tests.items() if features.get(feature)), "sse")
 

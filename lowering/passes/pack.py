@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects import func
 from xdsl.ir import SSAValue
@@ -10,6 +11,7 @@ from lowerline.lowering.access import is_in_bounds, pace
 from lowerline.lowering.builder import Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, as_index, find, index_for, var
 from lowerline.lowering.contraction import GROUP, byte_factors, contraction_in, panel_vectors
+from lowerline.lowering.pairing import paired, pays
 from lowerline.lowering.rebuild import Rebuilder, RebuildPass
 from lowerline.support.dtypes import I8, I32, U8
 from lowerline.support.target import Target, find_target
@@ -46,6 +48,10 @@ class _Packer(Rebuilder):
 
     def _packed(self, loops: Sequence[Expr], reduction: Expr, panel: Expr, other: Expr) -> Expr:
         """The sum, over panels of a tile's width, each in the order in which the tile reads it."""
+        if self.target.has_spare_adders and pays(loops, reduction, other, panel, self.target.lanes):
+            pack = partial(self._panels, loops)
+            if (total := paired(self.b, loops, reduction, other, panel, pack)) is not None:
+                return total
         masked = other.args[0].leaves
         *depth, last = sorted(
             reduction.payload[1], key=lambda k: (k not in masked, -pace(other, k))
@@ -53,16 +59,14 @@ class _Packer(Rebuilder):
         factors = byte_factors(reduction)
         if not factors or last.extent % GROUP != 0 or last in masked or pace(other, last) != 1:
             term = scalars.replace(
-                reduction.args[0], {panel: self._panels(loops, panel, [*depth, last], [])}
+                reduction.args[0], {panel: self._panels(loops, panel, [*depth, last])}
             )
             return scalars.reduce("add", [*depth, last], term)
         x, w = sorted(factors, key=lambda factor: loops[-1] in factor.leaves)
         depth, byte = [*depth, var(last.extent // GROUP)], var(GROUP)
         x, w = scalars.substitute_all([x, w], {last: index_for(depth[-1]) * GROUP + byte})
         loops_of_sum, correction = [*depth, byte], scalars.zero(I32)
-        if (
-            self.target.has_dot and x.dtype == w.dtype
-        ):  # it takes one signed and one unsigned operand
+        if self.target.has_dot and x.dtype == w.dtype:  # it takes one operand of each kind
             offset, kind = (-128, U8) if x.dtype == I8 else (128, I8)
             axes = [loop for loop in loops if loop in w.leaves]
             totals = self.b.define(axes, scalars.reduce("add", loops_of_sum, w.cast(I32)))
@@ -71,7 +75,11 @@ class _Packer(Rebuilder):
         return scalars.reduce("add", loops_of_sum, term) + correction
 
     def _panels(
-        self, loops: Sequence[Expr], element: Expr, depth: Sequence[Expr], group: Sequence[Expr]
+        self,
+        loops: Sequence[Expr],
+        element: Expr,
+        depth: Sequence[Expr],
+        group: Sequence[Expr] = (),
     ) -> Expr:
         b, column = self.b, loops[-1]
         width = panel_vectors(self.target, column.extent, element.dtype) * self.target.lanes
@@ -127,7 +135,8 @@ class PackOperands(RebuildPass):
 
         %w : tensor<384x1536xf32>   ->   %packed : tensor<24x384x64xf32>
 
-    Constants are packed now; other operands when the model runs, if that pays.
+    Constants are packed now; other operands when the model runs, if that pays. For a CPU with
+    spare adders, large products with constant weights are also paired: see `lowering.pairing`.
     """
 
     name = "pack-operands"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from lowerline.lowering.builder import Dim, Expr, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, as_dim, as_index, find, var
-from lowerline.lowering.contraction import contraction_in, panel_vectors
+from lowerline.lowering.contraction import panel_vectors, tile_loads
 from lowerline.lowering.schedule.nests import Nest, coalesced
 from lowerline.lowering.schedule.reductions import Reductions
 from lowerline.lowering.schedule.writer import CACHE_LINE
@@ -33,18 +33,21 @@ class Contraction:
 
     @staticmethod
     def match(w: Reductions, nest: Nest) -> "Contraction | None":
-        if not nest.loops or not (found := contraction_in(nest.value)):
+        if not nest.loops or not (loads := tile_loads(nest.value)):
             return None
         column = nest.loops[-1]
-        along = [load for load in found[1:] if column in load.leaves]
-        if len(along) != 1 or integers.stride(nest.position, column) != 1:
+        along = [load for load in loads if column in load.leaves]
+        if 2 * len(along) != len(loads) or integers.stride(nest.position, column) != 1:
             return None
-        (panel,), vectors = along, panel_vectors(w.target, column.extent, along[0].dtype)
-        start = var(column.extent) * vectors * w.lanes
-        if (
-            panel.args[0] is not TRUE
-            or integers.stride(w.at(panel.args[1], column, start), w.lane) != 1
+        panel = min(along, key=lambda load: integers.terms(load.args[1]).get((), 0))
+        if any(
+            (load.args[1] - panel.args[1]).op != "const" or load.args[0] is not TRUE
+            for load in along
         ):
+            return None
+        vectors = panel_vectors(w.target, column.extent, panel.dtype)
+        start = var(column.extent) * vectors * w.lanes
+        if integers.stride(w.at(panel.args[1], column, start), w.lane) != 1:
             return None
         rows = [loop for loop in nest.loops if loop not in panel.leaves]
         batch = [loop for loop in nest.loops[:-1] if loop in panel.leaves]
@@ -57,10 +60,13 @@ class Contraction:
         self.width = self.vectors * w.lanes
         self.row_count = as_index(integers.product(loop.extent for loop in self.rows))
         self.panels = as_index(self.column.extent + self.width - 1) // self.width
-        self.depth = as_index(integers.product(k.extent for k in self.reduction.payload[1]))
+        self.steps = as_index(integers.product(k.extent for k in self.reduction.payload[1]))
+        self.per_step = len(tile_loads(self.nest.value)) // 2
+        self.depth = self.steps * self.per_step
         self.is_packed = integers.stride(self.panel.args[1], self.column) is None
         registers = w.target.registers * 4 // max(4, dtype.itemsize)
-        most = min((registers - 2) // self.vectors - 1, _MOST_ROWS if len(self.rows) < 2 else 8)
+        operands = min(self.per_step, 2) * (self.vectors + 2)
+        most = min((registers - operands) // self.vectors, _MOST_ROWS if len(self.rows) < 2 else 8)
         self.height = max(1, most)
         if isinstance(count := as_dim(self.row_count), int):
             self.height = -(-count // -(-count // self.height))  # tiles of even height
@@ -91,9 +97,8 @@ class Contraction:
 
     def _row_bytes(self) -> Expr:
         """What each further row reads that its neighbours have not: windows overlap."""
-        (other,) = [x for x in find(self.reduction, "load") if self.column not in x.leaves]
         longest = max(self.reduction.payload[1], key=lambda k: k.high)
-        return as_index(longest.extent) * other.dtype.itemsize
+        return as_index(longest.extent) * self.per_step * self.panel.dtype.itemsize
 
     def _row(self, row: Expr) -> dict[Expr, Expr]:
         return dict(zip(self.rows, integers.delinearize(row, [x.extent for x in self.rows])))
@@ -153,10 +158,10 @@ class Contraction:
             """Each tile of a panel fetches its share of the next one."""
             assert share is not None
             line = CACHE_LINE // self.panel.dtype.itemsize
-            stride = scalars.minimum((self.width + share[1] - 1) // share[1], line)
+            stride = scalars.minimum((self.width * self.per_step + share[1] - 1) // share[1], line)
             step = integers.linearize([indices[k] for k in loops], [k.extent for k in loops])
             base = scalars.substitute(position, dict.fromkeys(loops, 0)) + self.depth * self.width
-            w.prefetch(self.panel.payload, base + (share[0] * self.depth + step) * stride)
+            w.prefetch(self.panel.payload, base + (share[0] * self.steps + step) * stride)
 
         loops = sorted(self.reduction.payload[1], key=pace)
         each_step = prefetch if share and self.panel.payload.is_constant and len(rows) > 1 else None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import as_dim, as_index, find
+from lowerline.lowering.contraction import tile_loads
 from lowerline.lowering.rebuild import Kernel
 
 _MOST_SHARED = 640 << 10  # bytes that every block reads, and that must stay in the cache
@@ -49,7 +50,8 @@ def next_group(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> G
     for count, kernel in enumerate(kernels[1:], 2):
         own = _rows_of(kernel, kernels[: count - 1], rows, root)
         rows = [each[: len(own)] for each in (*rows, own)]
-        if not own or _weights(kernels[:count]) > _MOST_SHARED:
+        is_paired = any(len(tile_loads(k.value)) > 2 for k in (first, kernel))
+        if not own or is_paired or _weights(kernels[:count]) > _MOST_SHARED:
             break
         best = _blocked(kernels[:count], rows) or best
     return best

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import as_dim, as_index, find, var
-from lowerline.lowering.contraction import contraction_in
+from lowerline.lowering.contraction import tile_loads
 from lowerline.lowering.schedule.approximations import approximated
 from lowerline.lowering.schedule.contraction import Contraction
 from lowerline.lowering.schedule.dot import in_words
@@ -53,7 +53,7 @@ def write_group(
             if nest.target in private
         }
         for member, (nest, (*above, blocked)) in enumerate(zip(nests, rows)):
-            w.ahead = ahead if member == busiest and contraction_in(nest.value) else ()
+            w.ahead = ahead if member == busiest and tile_loads(nest.value) else ()
             row = var(count)
             at = dict(zip(above, place)) | {blocked: place[-1] + row}
             own = dict.fromkeys(above, 0) | {blocked: w.thread * block + row}
