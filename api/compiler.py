@@ -16,7 +16,7 @@ from lowerline.importers import import_model
 from lowerline.interp.functions import interpreter
 from lowerline.lowering import pipeline, registry, select
 from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_supported
-from lowerline.native.llvm import translate
+from lowerline.native.llvm import Translation, translate
 from lowerline.native.program import build
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.attributes import from_attribute, to_attribute
@@ -80,12 +80,15 @@ class Compiler:
                 self.run_passes(module, pipeline.passes(start, stage, self.optimize))
             return self._executable(module)
 
+    def _translate(self, module: ModuleOp) -> Translation:
+        return translate(module)
+
     def _executable(self, module: ModuleOp) -> Executable:
         function = signature.entry_point(module)
         outputs, probe = signature.outputs_of(function), function.attributes.get(PROBE)
         probe = from_attribute(probe) if probe else None
         if self.backend == "native":
-            translation = translate(module)
+            translation = self._translate(module)
             image = build(translation.text, translation.layout, translation.constants)
             return native_executable(image, self.threads, outputs, probe)
         if any(isinstance(op, ll.HostOp) for op in function.walk()):

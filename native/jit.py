@@ -105,9 +105,13 @@ class Runtime:
         self.start_workers(threads)
 
 
+def is_x86() -> bool:
+    return binding.get_process_triple().startswith("x86")
+
+
 @cache
 def library_code() -> bytes:
-    return compile_object(library.library_text(binding.get_process_triple().startswith("x86")), 1)
+    return compile_object(library.library_text(is_x86()), 1)
 
 
 _runtimes: list[Runtime] = []

@@ -1,6 +1,6 @@
 """Vector-stage IR to LLVM text: a plain translation, with no optimization of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -173,12 +173,12 @@ def _kernel(unit: Unit, function: func.FuncOp, name: str) -> str:
     )
 
 
-def translate(module: ModuleOp, main_class: type[Main] = Main) -> Translation:
+def translate(module: ModuleOp, make_main: Callable[..., Main] = Main) -> Translation:
     target = find_target(from_attribute(module.attributes[signature.TARGET]))
     entry, unit = signature.entry_point(module), Unit(target)
     kernels = [op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_visibility]
     names = {kernel.sym_name.data: f"@kernel{k}" for k, kernel in enumerate(kernels)}
-    main = main_class(unit, entry, names)
+    main = make_main(unit, entry, names)
     functions = [
         main.translate(),
         *(_kernel(unit, k, names[k.sym_name.data]) for k in kernels),

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import PassPipeline
 from xdsl.universe import XDSL_UNIVERSE
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
@@ -19,6 +18,7 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from lowerline.compiler import Compiler
 from lowerline.dialects import signature
 from lowerline.dialects.context import new_context
+from lowerline.dialects.source import SourceOp
 from lowerline.importers import checked, import_model, mlir
 from lowerline.lowering import pipeline, registry, select
 from lowerline.session import BACKENDS, available_cores, checked_feeds
@@ -26,12 +26,20 @@ from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error, InputError, ModelError, in_file
 from lowerline.support.files import refuse_stand_in, replacing
-from lowerline.support.ports import with_shape
-from lowerline.support.progress import Progress
+from lowerline.support.locations import node_location, origin, origins
+from lowerline.support.ports import Port, with_shape
 from lowerline.tools import feeds
+from lowerline.tools.replay import PassCrash, PassRunner
 from lowerline.variants import Variants
 
-_RUN_FLAGS = ("input", "inputs", "random_inputs", "save", "backend", "threads")
+_MODES = ("run", "check_stages", "reduce", "profile", "report", "export")
+_NEEDS = {
+    **dict.fromkeys(("input", "inputs", "random_inputs", "threads"), _MODES[:-1]),
+    "save": ("run",),
+    "backend": ("run", "profile", "report"),
+    "tolerance": ("check_stages", "reduce"),
+}
+"""The modes in which a flag means something."""
 
 
 class OptTool(xDSLOptMain):
@@ -77,6 +85,13 @@ class OptTool(xDSLOptMain):
         add("--inputs", metavar="FILE.npz", help="take inputs from an archive")
         add("--random-inputs", action="store_true", help="make up the inputs that are not given")
         add("--save", metavar="FILE.npz", help="save the results")
+        add = group("inspecting and shipping")
+        add("--check-stages", action="store_true", help="find the stage and node that go wrong")
+        add("--reduce", action="store_true", help="shrink a failing model to a lit test")
+        add("--tolerance", type=float, metavar="X", help="of a result's largest magnitude")
+        add("--profile", metavar="FILE.json", help="time each node, and save a trace")
+        add("--report", metavar="FILE.html", help="write a page with the graph and each stage")
+        add("--export", metavar="FOLDER", help="write an object file, a C header and the weights")
         add = group("extending")
         add("--load", action="append", metavar="FILE.py", help="use a plug-in from a file")
         add = group("listing")
@@ -95,11 +110,7 @@ class OptTool(xDSLOptMain):
             return _list_ops()
         if self.args.list_passes:
             return self._list_passes()
-        for flag in _RUN_FLAGS:
-            if getattr(self.args, flag) and not self.args.run:
-                raise InputError(f"--{flag.replace('_', '-')} needs --run")
-        if self.args.threads < 0:
-            raise InputError(f"--threads cannot be {self.args.threads}")
+        self._check_flags()
         printed = []
         with in_file(None if self.args.input_file == "-" else self.args.input_file):
             for first_line, text in self._chunks():
@@ -112,6 +123,23 @@ class OptTool(xDSLOptMain):
         target = self.args.output_file
         with replacing(target, "w") if target else nullcontext(sys.stdout) as stream:
             stream.write("// -----\n".join(printed))
+
+    @property
+    def _mode(self) -> str | None:
+        return next((mode for mode in _MODES if getattr(self.args, mode)), None)
+
+    def _check_flags(self) -> None:
+        args = self.args
+        if len(modes := [mode for mode in _MODES if getattr(args, mode)]) > 1:
+            raise InputError(f"{_flag(modes[0])} and {_flag(modes[1])} exclude each other")
+        for flag, modes in _NEEDS.items():
+            if getattr(args, flag) and self._mode not in modes:
+                raise InputError(f"{_flag(flag)} needs {_flag(modes[0])}")
+        if args.stage and self._mode not in (None, "run", "profile"):
+            raise InputError(f"{_flag(self._mode)} picks its own stages; leave out --lower")
+        for flag in ("threads", "tolerance"):
+            if not (getattr(args, flag) or 0) >= 0:
+                raise InputError(f"{_flag(flag)} cannot be {getattr(args, flag)}")
 
     def _list_passes(self) -> None:
         for pass_class in pipeline.PASSES:
@@ -141,7 +169,7 @@ class OptTool(xDSLOptMain):
 
     def _process(self, module: ModuleOp) -> str:
         args = self.args
-        if args.signature or args.fetch or args.shape or args.run:
+        if args.signature or args.fetch or args.shape or self._mode:
             function = select.select_function(module, args.signature)
             if args.fetch:
                 select.select_outputs(function, args.fetch)
@@ -153,6 +181,8 @@ class OptTool(xDSLOptMain):
                 select.set_inputs(function, with_shape(ports, name, feeds.parse_shape(shape)))
         if args.run:
             return self._execute(module)
+        if self._mode:
+            return self._use_tool(module)
         self._transform(module)
         if args.stage == "llvm":
             from lowerline.native.llvm import translate
@@ -162,43 +192,86 @@ class OptTool(xDSLOptMain):
         with nullcontext() if args.output_file else abbreviated_weights(), pipeline.compiling():
             return self.output_resulting_program(module)
 
+    @property
+    def _run_passes(self) -> PassRunner:
+        loads = [
+            word for path in self.args.load or () for word in ("--load", os.path.abspath(path))
+        ]
+        return PassRunner(self.ctx, loads, saves=not self.args.traceback)
+
     def _transform(self, module: ModuleOp) -> None:
         """Run the passes of -p, then those that lead to the stage."""
-        with pipeline.compiling(), abbreviated_weights(), Progress() as progress:
-            self._apply(module, self.pipeline, progress)
-            if stage := self.args.stage:
-                for function in signature.public_functions(module):
-                    select.prune(function)
-                start, end = pipeline.stage_of(module), "vector" if stage == "llvm" else stage
-                steps = tuple(pipeline.passes(start, end, not self.args.no_optimize))
-                self._apply(module, dataclasses.replace(self.pipeline, passes=steps), progress)
+        self._run_passes(module, self.pipeline.passes, self._between)
+        if stage := "vector" if self.args.export else self.args.stage:
+            for function in signature.public_functions(module):
+                select.prune(function)
+            start, end = pipeline.stage_of(module), "vector" if stage == "llvm" else stage
+            steps = pipeline.passes(start, end, not self.args.no_optimize)
+            self._run_passes(module, steps, self._between)
 
-    def _apply(self, module: ModuleOp, passes: PassPipeline, progress: Progress) -> None:
-        def between(previous: Any, module: ModuleOp, following: Any) -> None:
-            if passes.callback:
-                passes.callback(previous, module, following)
-            progress.step(following.name if following else "printing")
+    def _between(self, previous: Any, module: ModuleOp, following: Any) -> None:
+        if self.pipeline.callback:
+            with abbreviated_weights():
+                self.pipeline.callback(previous, module, following)
 
-        if passes.passes:
-            dataclasses.replace(passes, callback=between).apply(self.ctx, module)
-
-    def _execute(self, module: ModuleOp) -> str:
+    def _compiler(self, module: ModuleOp) -> Compiler:
         args = self.args
-        threads = args.threads or available_cores()
-        backend = args.backend or "interp"
-        compiler = Compiler(module, backend, threads, not args.no_optimize, self._transform)
-        interface = compiler.interface(None, None)
+        options = args.backend or "interp", args.threads or available_cores(), not args.no_optimize
+        return Compiler(module, *options, self._transform, self._run_passes)
+
+    def _feeds(self, compiler: Compiler) -> tuple[list[Port], list[Any]]:
+        args, interface = self.args, compiler.interface(None, None)
         given = feeds.read_archive(args.inputs) if args.inputs else {}
         for name, text in (feeds.assignment(text, "--input") for text in args.input):
             given[name] = feeds.read_input(text)
         if args.random_inputs:
             given |= feeds.random_inputs([x for x in interface.inputs if x.name not in given])
-        ports, values = checked_feeds(interface.inputs, interface.defaults, given)
-        outputs, results, _ = Variants(compiler).run(ports, values)
+        return checked_feeds(interface.inputs, interface.defaults, given)
+
+    def _execute(self, module: ModuleOp) -> str:
+        compiler = self._compiler(module)
+        outputs, results, _ = Variants(compiler).run(*self._feeds(compiler))
         names = [port.name for port in outputs]
-        if args.save:
-            feeds.save_archive(args.save, names, results)
+        if self.args.save:
+            feeds.save_archive(self.args.save, names, results)
         return "".join(f"{feeds.format_result(*pair)}\n" for pair in zip(names, results))
+
+    def _use_tool(self, module: ModuleOp) -> str:
+        from lowerline.tools import diagnose, export, profile, report, stages
+
+        args, compiler = self.args, self._compiler(module)
+        name = "model" if args.input_file in (None, "-") else Path(args.input_file).resolve().stem
+        for op in module.walk():  # hand-written IR has only its values' names
+            if isinstance(op, SourceOp) and not origins(op):
+                op.location = node_location(*origin(op))
+        if args.export:
+            self._transform(module)
+            return export.export(module, Path(args.export), name)
+        if args.report:
+            runs = args.input or args.inputs or args.random_inputs or args.backend
+            timed = profile.profile(compiler, *self._feeds(compiler)) if runs else None
+            page = report.report(compiler, name, timed)
+            with replacing(args.report, "w") as file:
+                file.write(page)
+            return f"{args.report}\n"
+        ports, values = self._feeds(compiler)
+        if args.profile:
+            timed = profile.profile(compiler, ports, values)
+            with replacing(args.profile, "w") as file:
+                file.write(timed.trace())
+            return timed.table()
+        if pipeline.stage_of(module) == "onnx":
+            select.set_inputs(signature.entry_point(module), ports)
+        runner = dataclasses.replace(self._run_passes, saves=False)
+        options = compiler.optimize, compiler.threads, args.tolerance
+        checker = stages.Checker(runner, self.pipeline.passes, *options)
+        if args.reduce:
+            return diagnose.reduce(checker, stages.Case(module, values), args.output_file)
+        return diagnose.check_stages(checker, stages.Case(module, values))
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _list_ops() -> None:
@@ -233,7 +306,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _message(error: BaseException) -> str:
-    if isinstance(error, Error):
+    if isinstance(error, Error | PassCrash):
         return str(error)
     if isinstance(error, OSError):
         return f"{error.filename or 'output'}: {error.strerror}"

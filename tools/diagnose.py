@@ -1,0 +1,100 @@
+"""`--check-stages` and `--reduce`."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lowerline.support import dtypes
+from lowerline.support.errors import InputError, ModelError
+from lowerline.support.locations import describe, origin
+from lowerline.tools import feeds
+from lowerline.tools.replay import saved_text, spelled
+from lowerline.tools.shrink import Shrinker, nodes_of
+from lowerline.tools.stages import REFERENCE, Case, Checker, Outcome
+
+_MOST_INLINE = 1024  # elements of input that a RUN line spells out
+
+
+def _title(stage: str) -> str:
+    return "native" if stage == "vector" else stage
+
+
+def _verdict(checker: Checker, case: Case, outcome: Outcome) -> str:
+    if outcome.stage == REFERENCE:
+        return f"the rules alone fail: {outcome.detail}"
+    step, nodes = checker.culprit(case, outcome), nodes_of(case.module)
+    lines = [f"the stage {_title(outcome.stage)} is the first to go wrong"]
+    lines[0] += f", at {describe(*origin(nodes[-1]))}" if nodes else ""
+    lines.append(outcome.detail)
+    if step:
+        lines.append(f"it goes wrong with the pass {spelled([step])}")
+    return "\n  note: ".join(lines)
+
+
+def check_stages(checker: Checker, case: Case) -> str:
+    """A line for each stage if all agree, and otherwise an error."""
+    *passed, last = checker.check(case)
+    lines = [f"{_title(x.stage):8}{x.detail}\n" for x in (*passed, last)[1:]]
+    if not last.failure:
+        return "".join(lines)
+    print("".join(lines), end="", flush=True)
+    shrinker = Shrinker(checker, case, last)
+    if shrinker.nodes and last.stage != REFERENCE:
+        shrinker.locate()
+    hint = "\n  note: --reduce makes a small test of this" if len(nodes_of(case.module)) > 3 else ""
+    raise ModelError(_verdict(checker, shrinker.case, shrinker.outcome) + hint)
+
+
+def reduce(checker: Checker, case: Case, target: str | None) -> str:
+    """A lit test that fails for as long as the fault is there. It is going to lie at `target`."""
+    if not (before := len(nodes_of(case.module))):
+        raise InputError("--reduce takes a model, or IR in a source dialect")
+    *_, last = checker.check(case)
+    if not last.failure:
+        raise InputError("all stages agree on these inputs, so there is nothing to reduce")
+    shrinker = Shrinker(checker, case, last)
+    shrinker.locate()
+    shrinker.minimize()
+    case = shrinker.case
+    print(f"note: {len(shrinker.nodes)} of {before} nodes are left", file=sys.stderr)
+    flags = [*checker.run_passes.flags, *["--no-optimize"] * (not checker.optimize)]
+    flags += ["-p", spelled(checker.given)] if checker.given else []
+    flags += [] if checker.tolerance is None else ["--tolerance", str(checker.tolerance)]
+    inputs = _input_flags(checker, case, shrinker.outcome, Path(target or "reduced.mlir"))
+    verdict = _verdict(checker, case, shrinker.outcome).splitlines()
+    lines = [
+        " ".join(["RUN: opt-tool %s --check-stages", *map(_quoted, flags), *inputs]),
+        "END.",  # lit reads no further, so no name in the model can pass for a command
+        *verdict,
+    ]
+    return "".join(f"// {line}\n" for line in lines) + "\n" + saved_text(case.module)
+
+
+def _quoted(word: str) -> str:
+    return shlex.quote(word).replace("%", "%%")
+
+
+def _plain(x: Any) -> Any:
+    return x.astype(dtypes.widened(x.dtype)).tolist()
+
+
+def _input_flags(checker: Checker, case: Case, outcome: Outcome, target: Path) -> list[str]:
+    """Spelled out if they are small; else random, if those fail too; else in a file."""
+    ports, values = case.ports, case.values
+    if all(isinstance(x, np.ndarray) for x in values):
+        sizes = [x.size for x in values]
+        if sum(sizes) > _MOST_INLINE or 0 in sizes:
+            if all(port.shape == list(x.shape) for port, x in zip(ports, values)):
+                made_up = list(feeds.random_inputs(ports).values())
+                if checker.again(Case(case.module, made_up), outcome):
+                    return ["--random-inputs"]
+            archive = target.with_suffix(".npz")
+            feeds.save_archive(str(archive), [port.name for port in ports], values)
+            print(f"note: the test's inputs are in {archive}", file=sys.stderr)
+            return ["--inputs", f"%S/{_quoted(archive.name)}"]
+    texts = (json.dumps(x, default=_plain, separators=(",", ":")) for x in values)
+    return [f"--input {_quoted(f'{port.name}={text}')}" for port, text in zip(ports, texts)]

@@ -1,0 +1,81 @@
+"""Runs passes so that a crash in one leaves its input behind, with a command that replays it."""
+
+import shlex
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from io import StringIO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import DiagnosticException
+
+from lowerline.lowering import pipeline
+from lowerline.support.errors import Error
+from lowerline.support.progress import Progress
+
+Between = Callable[[ModulePass | None, ModuleOp, ModulePass | None], None]
+
+
+class PassCrash(Exception):
+    """A pass raised what no model should be able to cause."""
+
+    def __init__(self, step: ModulePass, cause: Exception) -> None:
+        super().__init__(f"the pass {step.name} crashed: {cause!r}")
+        self.kind = f"{step.name} {type(cause).__name__}"
+
+
+def saved_text(module: ModuleOp) -> str:
+    """With weights and node names, so that it reads back."""
+    with pipeline.compiling():
+        Printer(text := StringIO(), print_debuginfo=True).print_op(module)
+    return f"{text.getvalue()}\n"
+
+
+def spelled(steps: Sequence[ModulePass]) -> str:
+    """As `-p` takes them."""
+    return ",".join(str(step.pipeline_pass_spec()) for step in steps)
+
+
+@dataclass(frozen=True)
+class PassRunner:
+    ctx: Context
+    flags: Sequence[str] = ()
+    """What any command needs to know the same passes and ops."""
+    saves: bool = True
+
+    def __call__(
+        self, module: ModuleOp, steps: Sequence[ModulePass], between: Between | None = None
+    ) -> None:
+        if not steps:
+            return
+        with pipeline.compiling(), Progress() as progress:
+            original = module.clone() if self.saves else None
+            if between:
+                between(None, module, steps[0])
+            for done, (step, following) in enumerate(zip(steps, [*steps[1:], None])):
+                progress.step(step.name)
+                try:
+                    step.apply(self.ctx, module)
+                except (Error, DiagnosticException, MemoryError, OSError):
+                    raise
+                except Exception as error:
+                    crash = PassCrash(step, error)
+                    if original is not None:
+                        crash.args = (f"{crash}{self._save(original, steps[:done], step)}",)
+                    raise crash from error
+                if between:
+                    between(step, module, following)
+
+    def _save(self, module: ModuleOp, earlier: Sequence[ModulePass], step: ModulePass) -> str:
+        """The pass has left its input half changed, so make it again from the first one's."""
+        for each in earlier:
+            each.apply(self.ctx, module)
+        with tempfile.NamedTemporaryFile(
+            "w", encoding="utf-8", prefix="lowerline-crash-", suffix=".mlir", delete=False
+        ) as file:
+            file.write(saved_text(module))
+        command = ["opt-tool", file.name, *self.flags, "-p", spelled([step]), "--traceback"]
+        return f"\n  note: its input is saved; to replay: {shlex.join(command)}"
