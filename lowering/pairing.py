@@ -24,6 +24,7 @@ from lowerline.support.dtypes import F32, F64, I64
 
 _SAVED = 0.24  # of a product's time
 _ROW_CYCLES, _VECTOR_CYCLES = 50, 5  # to prepare a row: once, and for each vector of it
+_LEAST_RETURN = 4  # preparing also costs launches and traffic between cores
 _FEW_ROWS = 32  # fewer wait for memory, not for arithmetic
 _UNEVEN = 16  # rows of weights that differ more are evened out, and the data the other way
 _TINY = 1e-30
@@ -52,7 +53,7 @@ def pays(loops: Sequence[Expr], reduction: Expr, x: Expr, w: Expr, lanes: int) -
     )
     saved = _SAVED * depth * columns / (2 * lanes)
     spent = _ROW_CYCLES + _VECTOR_CYCLES * depth / lanes + columns / lanes
-    return is_tall and saved > 2 * spent and is_one_to_one(x, [*loops, k])
+    return is_tall and saved > _LEAST_RETURN * spent and is_one_to_one(x, [*loops, k])
 
 
 def _root_mean_square(array: np.ndarray, axis: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import lowerline
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes.pack import PackOperands
 
-DEPTH, COLUMNS = 200, 520
+DEPTH, COLUMNS = 200, 680
 
 
 def product(x, w):
