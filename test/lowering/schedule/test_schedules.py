@@ -8,6 +8,7 @@ from compiling import run_fenced, scheduled, text_of
 from models import assert_close, node_model, normal, onnxruntime_results, parse
 
 import lowerline
+from lowerline.lowering.passes import winograd
 
 OTHER_TARGETS = ["avx512", "avx2", "sse", "neon"]  # the host's is the only one that may need VNNI
 SIGNS = list(product([np.int8, np.uint8], repeat=2))
@@ -63,7 +64,10 @@ WINOGRAD = {
 
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("case", WINOGRAD)
-def test_winograd(case, dynamic):
+def test_winograd(monkeypatch, case, dynamic):
+    transforms, matrices = [], winograd._matrices
+    monkeypatch.setattr(winograd, "_matrices", lambda *x: transforms.append(x) or matrices(*x))
+    monkeypatch.setattr(winograd, "_LEAST_GAIN", 100)
     shape, filters, attributes = WINOGRAD[case]
     operands = normal(*shape), normal(*filters), normal(filters[0])
     model, feeds = node_model("Conv", operands, constant=(1, 2), **attributes)
@@ -73,6 +77,7 @@ def test_winograd(case, dynamic):
             model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"n{axis}"
         calls += [{"x0": normal(1, shape[1], *[n] * len(shape[2:]))} for n in range(3, 12)]
     check(model, *calls, tolerance=5e-5)
+    assert transforms
 
 
 CONVOLUTIONS = {
