@@ -1,5 +1,5 @@
 // RUN: opt-tool %s -p dsp-merge-delays | filecheck %s
-// RUN: opt-tool %s --lower-to onnx | filecheck %s
+// RUN: opt-tool %s --lower --print-between-passes | filecheck %s
 // RUN: xdsl-opt %s -p dsp-merge-delays,infer-types | filecheck %s
 
 // The rewrite runs alone, as a part of the pipeline, and in xdsl-opt beside lowerline's passes.

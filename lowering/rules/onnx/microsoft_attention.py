@@ -54,7 +54,8 @@ def _appended(
         return new, new
     new = new.cast(past.dtype)
     if used is None:
-        return (b.concat([past, new], 2),) * 2
+        present = b.concat([past, new], 2)
+        return present, present
     check_shape(b, past, [*new.shape[:2], past.shape[2], new.shape[3]], "the cache")
     start = b.size(used.item())
     present = b.update(past, new, [0, 0, start, 0])
