@@ -35,8 +35,6 @@ BUILT = "mobilenetv2_int8"
 MODELS = [*(name for names in WHEELS.values() for name in names), BUILT]
 TOLERANCE = 1e-4
 """For floats: the largest difference over the largest expected magnitude. Integers get one step."""
-SENSITIVE = {"nmp": 2e-3, "pose_landmark_full": 2e-3}
-"""These amplify rounding: on noise, LiteRT's own kernels are up to 1e-3 from a float64 run."""
 ROUNDS, SECONDS = 2, 0.7
 
 Arrays = list[np.ndarray]
@@ -148,7 +146,7 @@ def measure(
     return statistics.median(times or [np.nan]) * 1e3, outputs
 
 
-def difference(actual: Arrays, expected: Arrays, tolerance: float) -> tuple[str, bool]:
+def difference(actual: Arrays, expected: Arrays) -> tuple[str, bool]:
     """How far the outputs are off, and whether that is acceptable."""
     if [(y.shape, y.dtype) for y in actual] != [(y.shape, y.dtype) for y in expected]:
         return "other shapes or types", False
@@ -156,7 +154,7 @@ def difference(actual: Arrays, expected: Arrays, tolerance: float) -> tuple[str,
     if expected[0].dtype == np.int8:
         return f"{max(errors):.0f} steps", max(errors) <= 1
     worst = np.max([error / np.abs(e).max() for error, e in zip(errors, expected)])
-    return f"{worst:.1e}", worst <= tolerance
+    return f"{worst:.1e}", worst <= TOLERANCE
 
 
 def main() -> None:
@@ -181,10 +179,9 @@ def main() -> None:
             [isolated(measure, engine, path, args.threads, inputs, seconds) for engine in engines]
             for _ in range(count)
         ]
-        limit = SENSITIVE.get(path.stem, TOLERANCE)
-        (error, matches), (peer_error, _) = (difference(y, expected, limit) for _, y in rounds[0])
+        (error, matches), (peer_error, _) = (difference(y, expected) for _, y in rounds[0])
         ours, theirs = (min(ms for ms, _ in results) for results in zip(*rounds))
-        cells = [path.stem, error if matches else f"**{error}: wrong**", peer_error]
+        cells = [path.stem, error if matches else f"**{error}: over the bound**", peer_error]
         cells += [] if args.check else [f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
         failed |= not matches
