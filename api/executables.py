@@ -58,11 +58,12 @@ def direct_call(
     run: Callable[[Sequence[np.ndarray], Objects], list[np.ndarray]], outputs: Sequence[Port]
 ) -> Callable[[list[np.ndarray]], list[np.ndarray]] | None:
     """`Executable.direct` for code that needs its arrays in their storage types."""
+    dtypes: list[Any] = [port.dtype for port in outputs]
 
     def direct(arguments: list[np.ndarray]) -> list[np.ndarray]:
         objects = Objects()
         results = run([objects.to_storage(x) for x in arguments], objects)
-        return [objects.from_storage(x, port.dtype) for x, port in zip(results, outputs)]
+        return [x.view(dtype) for x, dtype in zip(results, dtypes)]
 
     return direct if all(map(_is_plain, outputs)) else None
 

@@ -40,6 +40,14 @@ def last_uses(block: Block) -> dict[Operation, list[SSAValue]]:
     return dying
 
 
+def is_left_to(value: SSAValue, op: Operation) -> bool:
+    """Whether it is another op's only result, and nothing but one run of `op` reads it."""
+    owner = value.owner
+    if not isinstance(owner, Operation) or len(owner.results) > 1 or owner.parent is not op.parent:
+        return False
+    return all(op.is_ancestor(use.operation) for use in value.uses)
+
+
 def shared_operands(op: Operation) -> list[int]:
     """Which operands stop being private. They stay so while handed on to one op, once."""
     if op.name in _READERS:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,10 @@ import numpy as np
 from lowerline.interp.tape import call
 
 _EXACT_IN_FLOAT64 = 2**53
+_CACHE_LINE = 64
+_ROW_COST = 256  # of starting a row of a copy, in bytes that could be read meanwhile
+_Axes = Sequence[tuple[int, int]]
+"""Lengths and strides."""
 
 
 def contract(a: Any, b: Any, summed: int) -> Any:
@@ -31,20 +36,34 @@ def contract(a: Any, b: Any, summed: int) -> Any:
 
 def _matrices(x: np.ndarray, lead: list[int], down: list[int], across: list[int]) -> np.ndarray:
     """A view if there is one that BLAS can read, else a copy that is quick to make."""
+    order = [*lead, *down, *across]
+    x = x.transpose(*order, *(i for i in range(x.ndim) if i not in order))
+    x = x.reshape(x.shape[: len(order)])
+    batch, middle = x.shape[: len(lead)], len(lead) + len(down)
+    groups = range(len(lead), middle), range(middle, x.ndim)
+    rows, columns = ([(x.shape[i], x.strides[i]) for i in g if x.shape[i] > 1] for g in groups)
+    height, width = (math.prod(n for n, _ in group) for group in (rows, columns))
+    if _is_one_axis(rows) and _is_one_axis(columns):
+        view = x.reshape(*batch, height, width)
+        small, large = sorted(zip(view.strides[-2:], (height, width)))
+        if 1 in (height, width) or (small[0] == x.itemsize and large[0] >= small[0] * small[1]):
+            return view
+    if _copy_cost(columns) <= _copy_cost(rows):
+        return x.copy().reshape(*batch, height, width)
+    flipped = x.transpose(*range(len(lead)), *groups[1], *groups[0])
+    return flipped.copy().reshape(*batch, width, height).mT
 
-    def stride(axes: Sequence[int]) -> float:
-        return next((abs(x.strides[i]) for i in reversed(axes) if x.shape[i] > 1), math.inf)
 
-    flipped = stride(down) < stride(across)
-    groups = (across, down) if flipped else (down, across)
-    order = [*lead, *groups[0], *groups[1]]
-    shape = [*(x.shape[i] for i in lead), *(math.prod(x.shape[i] for i in g) for g in groups)]
-    x = x.transpose(*order, *(i for i in range(x.ndim) if i not in order)).reshape(shape)
-    if min(x.shape[-2:]) > 1 and not (
-        x.strides[-1] == x.itemsize and x.strides[-2] >= x.shape[-1] * x.itemsize
-    ):
-        x = x.copy()
-    return x.mT if flipped else x
+def _is_one_axis(axes: _Axes) -> bool:
+    return all(outer == n * inner for (_, outer), (n, inner) in pairwise(axes))
+
+
+def _copy_cost(axes: _Axes) -> float:
+    """Roughly, for each element of a copy that runs along these axes."""
+    if not axes:
+        return math.inf
+    length, stride = axes[-1]
+    return min(abs(stride), _CACHE_LINE) + _ROW_COST / length
 
 
 def _integer_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:

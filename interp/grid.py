@@ -51,8 +51,7 @@ class Padded:
 def as_linear(index: Any) -> Linear | None:
     if isinstance(index, Linear):
         return index
-    known = not isinstance(index, Traced | Padded) and np.ndim(index) == 0
-    return Linear(int(index), {}) if known else None
+    return Linear(int(index), {}) if type(index) is not Traced and is_uniform(index) else None
 
 
 def dense(value: Any) -> Any:

@@ -12,13 +12,15 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.dialects.scalar import reduction_step
 from lowerline.interp import grid
-from lowerline.interp.analysis import captured, is_constant
+from lowerline.interp.analysis import captured, is_constant, is_left_to
 from lowerline.interp.machine import Machine
 from lowerline.interp.tape import Tape, call, concrete, getter
 
 _TAPES = 8  # layouts that one kernel remembers
 _HELD_BYTES = 1 << 20  # a tape that would keep more than this alive is not worth having
 _TRACEABLE = ("arith.", "math.", "ll.remf", "linalg.index", "linalg.yield", "scf.if", "scf.yield")
+_Known = tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]
+"""A tape, and whether its results are new arrays rather than views or constants."""
 
 
 class Kernel:
@@ -34,18 +36,26 @@ class Kernel:
         self.traced = [x for x in used if not _is_size(x)]
         self.inputs = getter([id(x) for x in self.traced])
         self.sizes = getter([id(x) for x in used if x not in self.traced])
-        self.tapes: dict[Any, tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]] = {}
+        self.results = [id(x) for x in op.results]
+        self.donors = [id(x) for x in self.traced if is_left_to(x, op)]
+        self.tapes: dict[Any, _Known] = {}
 
     def __call__(self, m: Machine, args: Sequence[Any]) -> Sequence[Any]:
         if m.grid:
             return self._evaluate(m)
-        inputs = self.inputs(m.values)
-        key = (*[(x.shape, x.strides) for x in inputs], *map(int, self.sizes(m.values)))
+        inputs, owned = self.inputs(m.values), frozenset(m.fresh.intersection(self.donors))
+        key = (*[(x.shape, x.strides) for x in inputs], *map(int, self.sizes(m.values)), owned)
         if (known := self.tapes.get(key)) is not None:
-            replay, gives_views = known
+            replay, is_fresh = known
             results = replay(inputs)
-            return [m.detached(x) for x in results] if gives_views else results
-        results = self._trace(m, inputs, key) if self._can_trace(m) else self._evaluate(m)
+        elif self._can_trace(m):
+            results, is_fresh = self._trace(m, inputs, owned, key)
+        else:
+            results, is_fresh = self._evaluate(m), False
+        if is_fresh:
+            m.fresh.update(self.results)
+            return results
+        m.fresh.difference_update(self.results)
         return [m.detached(x) for x in results]
 
     def _can_trace(self, m: Machine) -> bool:
@@ -55,18 +65,23 @@ class Kernel:
             for op in self.op.body.walk()
         )
 
-    def _trace(self, m: Machine, inputs: Sequence[Any], key: Any) -> Sequence[Any]:
+    def _trace(
+        self, m: Machine, inputs: Sequence[Any], owned: frozenset[int], key: Any
+    ) -> tuple[Sequence[Any], bool]:
         tape = Tape()
-        with m.rebound(self.traced, [tape.input(x) for x in inputs]):
+        stand_ins = [tape.input(x, id(value) in owned) for value, x in zip(self.traced, inputs)]
+        with m.rebound(self.traced, stand_ins):
             traced = self._evaluate(m)
         replay, results = tape.finish(traced), [concrete(x) for x in traced]
         given = {id(_memory(x)) for x in m.get_values((*self.op.operands, *captured(self.op)))}
-        held = (_memory(x) for x in tape.constants())
-        if sum(x.nbytes for x in held if id(x) not in given) <= _HELD_BYTES:
+        held = {id(x): x.nbytes for x in map(_memory, tape.constants()) if id(x) not in given}
+        old = given | held.keys()
+        is_fresh = all(x.flags.writeable and id(_memory(x)) not in old for x in results)
+        if sum(held.values()) <= _HELD_BYTES:
             if len(self.tapes) >= _TAPES:
                 self.tapes = {}
-            self.tapes[key] = replay, any(id(_memory(x)) in given for x in results)
-        return results
+            self.tapes[key] = replay, is_fresh
+        return results, is_fresh
 
     def _evaluate(self, m: Machine) -> Sequence[Any]:
         op, block, first = self.op, self.op.body.block, len(self.op.inputs)

@@ -36,6 +36,8 @@ class Machine(Interpreter):
         """Of the `linalg.generic` that is running."""
         self.private: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
         """By id, the arrays that one value alone refers to, which its reader may overwrite."""
+        self.fresh: set[int] = set()
+        """The results of kernels that are new arrays, which their only reader may overwrite."""
 
     def get_values(self, values: Iterable[SSAValue]) -> tuple[Any, ...]:
         return tuple([self.values[id(value)] for value in values])

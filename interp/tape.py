@@ -5,6 +5,7 @@ alike. With traced ones, whatever depends on sizes and constants alone happens o
 goes on a tape, which is valid for any inputs of the same shapes and strides.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -48,6 +49,9 @@ class _Call:
     function: Callable[..., Any]
     args: list[int]
     result: int
+    layout: Any
+    viewed: list[int]
+    """The arguments that the result shares memory with."""
 
 
 class Tape:
@@ -56,33 +60,35 @@ class Tape:
     def __init__(self) -> None:
         self._slots: list[Any] = []
         self._calls: list[_Call] = []
-        self._temporaries: dict[int, Any] = {}
-        """The layouts of the results that nothing else shares memory with."""
+        self._owned: dict[int, Any] = {}
+        """The layouts of the arrays that nothing outside the tape can see."""
 
-    def input(self, array: Any) -> Traced:
-        return Traced(self, self._new_slot(), array)
+    def input(self, array: Any, is_owned: bool) -> Traced:
+        slot = self._new_slot()
+        if is_owned:
+            self._owned[slot] = _layout(array)
+        return Traced(self, slot, array)
 
     def record(self, function: Callable[..., Any], args: Sequence[Any]) -> Traced:
         result = function(*map(concrete, args))
         traced = [arg for arg in args if type(arg) is Traced]
         viewed = [x for x in traced if np.may_share_memory(result, x.array)]
-        if viewed and len(traced) == 1:
-            return Traced(self, viewed[0].slot, result, viewed[0].root)
-        if isinstance(function, np.ufunc):  # which would convert a scalar on each call
+        if viewed and len(traced) == 1 and traced[0] is args[0]:
+            return Traced(self, args[0].slot, result, args[0].root)
+        if _is_elementwise(function):  # which would convert a scalar on each call
             args = [np.asarray(x) if isinstance(x, np.generic) else x for x in args]
-        slot = self._append(function, [self._slot_of(arg) for arg in args])
-        for x in viewed:
-            self._temporaries.pop(x.slot, None)
+        slots = [self._slot_of(arg) for arg in args]
+        slot = self._append(function, slots, result, [x.slot for x in viewed])
         if isinstance(result, np.ndarray) and result.base is None and not viewed:
-            self._temporaries[slot] = _layout(result)
+            self._owned[slot] = _layout(result)
         return Traced(self, slot, result)
 
     def _new_slot(self, constant: Any = None) -> int:
         self._slots.append(constant)
         return len(self._slots) - 1
 
-    def _append(self, function: Callable[..., Any], args: list[int]) -> int:
-        self._calls.append(_Call(function, args, self._new_slot()))
+    def _append(self, function: Any, args: list[int], result: Any, viewed: list[int]) -> int:
+        self._calls.append(_Call(function, args, self._new_slot(), _layout(result), viewed))
         return self._calls[-1].result
 
     def _slot_of(self, x: Any) -> int:
@@ -93,27 +99,36 @@ class Tape:
         offset = _address(x.array) - _address(x.root)
         if not offset and _layout(x.array) == _layout(x.root):
             return x.slot
-        self._temporaries.pop(x.slot, None)
         shape, dtype, *place = map(self._new_slot, (x.shape, x.dtype, offset, x.strides))
         view = np.ndarray if x.root.flags.forc else _strided
-        x.slot, x.root = self._append(view, [shape, dtype, x.slot, *place]), x.array
+        x.slot = self._append(view, [shape, dtype, x.slot, *place], x.array, [x.slot])
+        x.root = x.array
         return x.slot
 
     def constants(self) -> list[np.ndarray]:
         return [x for x in self._slots if isinstance(x, np.ndarray)]
 
+    def _unshared(self, kept: Sequence[int]) -> dict[int, Any]:
+        """The layouts of the slots whose memory is free after their last use."""
+        free = dict(self._owned)
+        uses = Counter([*kept, *(slot for made in self._calls for slot in made.args)])
+        for made in self._calls:
+            for root in made.viewed:
+                if free.pop(root, None) and uses[root] == 1:
+                    free[made.result] = made.layout
+        return free
+
     def finish(self, results: Sequence[Any]) -> Callable[[Sequence[Any]], Sequence[Any]]:
         """The function from inputs to these results. It writes over temporaries that are dead."""
         kept = [self._slot_of(result) for result in results]
-        steps, live = [], set(kept)
+        steps, live, free = [], set(kept), self._unshared(kept)
         for made in reversed(self._calls):
             if made.result not in live:
                 continue
             dead = [slot for slot in made.args if slot not in live and self._slots[slot] is None]
             live.update(made.args)
-            layout, out = self._temporaries.get(made.result), None
-            if layout and (isinstance(made.function, np.ufunc) and not made.function.signature):
-                out = next((slot for slot in dead if self._temporaries.get(slot) == layout), None)
+            fitting = (slot for slot in dead if made.layout[0] and free.get(slot) == made.layout)
+            out = next(fitting, None) if _is_elementwise(made.function) else None
             steps.append((made.function, getter(made.args), out, made.result, dead))
         steps.reverse()
         initial, outputs = self._slots, getter(kept)
@@ -135,6 +150,10 @@ class Tape:
 
 def concrete(x: Any) -> Any:
     return x.array if type(x) is Traced else x
+
+
+def _is_elementwise(function: object) -> bool:
+    return function is np.clip or (isinstance(function, np.ufunc) and not function.signature)
 
 
 def _layout(array: Any) -> tuple[Any, Any, Any]:
