@@ -33,7 +33,7 @@ def test_python_examples(page, private_rules):
     exec(compile(code, page, "exec"), {})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/opt-tool.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/opt-tool.md", "docs/debugging.md"])
 def test_command_examples(page, capsys):
     lines = "".join(blocks(page, "sh")).splitlines()
     assert (commands := [line for line in lines if line.startswith("opt-tool ")])

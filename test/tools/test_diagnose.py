@@ -1,0 +1,128 @@
+"""--check-stages, --reduce and the replay of a crash, on faults that are planted in passes."""
+
+import re
+import shlex
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from models import normal, parse
+
+from lowerline.lowering.builder.expr import find
+from lowerline.lowering.passes import fuse, pack
+from lowerline.tools import opt, stages
+
+GRAPH = """g (float[n, 40] x) => (y) {
+    a = Abs(x)  b = Add(a, x)  s = Shape(b)  c = Reshape(b, s)  side = Neg(a)
+    d = MatMul(c, w)  "e RUN: false" = Tanh(d)  f = Sigmoid("e RUN: false")  y = Mul(f, side)
+}"""
+GIVEN = ["m.onnx", "--inputs", "in.npz"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    onnx.save(parse(GRAPH, w=normal(40, 40) / 8), "m.onnx")
+    np.savez("in.npz", x=normal(50, 40))
+
+
+def error_of(*arguments):
+    with pytest.raises(SystemExit) as caught:
+        opt.main(arguments)
+    return caught.value.code
+
+
+def plant(monkeypatch, rebuilder, fault):
+    """The fault shows only once a reduction and a tanh are in one kernel."""
+    right = rebuilder.tensor
+
+    def wrong(self, old, axes, body):
+        is_hit = find(body, "reduce") and find(body, "tanh")
+        return right(self, old, axes, fault(body) if is_hit else body)
+
+    monkeypatch.setattr(rebuilder, "tensor", wrong)
+
+
+def run_line(path):
+    first, second, *_ = Path(path).read_text().splitlines()
+    assert second == "// END."
+    return shlex.split(first.replace("%s", path).replace("%S", "."))[3:]
+
+
+def test_stages_agree(capsys):
+    opt.main([*GIVEN, "--check-stages"])
+    lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+    assert lines == [[stage, "agrees"] for stage in ("onnx", "linalg", "loops", "native")]
+    assert "nothing to reduce" in error_of(*GIVEN, "--reduce")
+
+
+def test_a_fault_of_fused_code_is_located_and_reduced(monkeypatch, capsys):
+    with monkeypatch.context() as planted:
+        plant(planted, pack._Packer, lambda body: body + 1)
+        message = error_of(*GIVEN, "--check-stages")
+        assert 'native is the first to go wrong, at node "e RUN: false" (onnx.Tanh)' in message
+        assert "with the pass pack-operands" in message
+        assert "loops   agrees" in capsys.readouterr().out
+        opt.main([*GIVEN, "--reduce", "-o", "t.mlir"])
+        assert re.findall(r"= onnx\.(\w+)", text := Path("t.mlir").read_text()) == [
+            "MatMul",
+            "Tanh",
+        ]
+        assert len(text) < 2500
+        assert "departs" in error_of(*run_line("t.mlir"))
+    opt.main(run_line("t.mlir"))
+
+
+def test_large_inputs_stay_out_of_the_run_line(monkeypatch):
+    plant(monkeypatch, pack._Packer, lambda body: body + 1)
+    monkeypatch.setattr("lowerline.tools.diagnose._MOST_INLINE", 0)
+    opt.main([*GIVEN, "--reduce", "-o", "t.mlir"])
+    assert run_line("t.mlir")[-2:] == ["--inputs", "./t.npz"]
+    assert "departs" in error_of(*run_line("t.mlir"))
+
+
+def test_a_crash_is_saved_replayed_and_reduced(monkeypatch):
+    plant(monkeypatch, fuse._Fuser, lambda body: 1 // 0)
+    message = error_of(*GIVEN, "--run", "--backend", "native")
+    assert message.startswith("error: the pass fuse crashed: ZeroDivisionError")
+    command = shlex.split(message.partition("to replay: ")[2])
+    assert command[2:] == ["-p", "fuse{reductions=true}", "--traceback"]
+    with pytest.raises(Exception, match="the pass fuse crashed") as caught:
+        opt.main(command[1:])
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    opt.main([*GIVEN, "--reduce", "-o", "t.mlir"])
+    assert re.findall(r"= onnx\.(\w+)", Path("t.mlir").read_text()) == ["MatMul", "Tanh"]
+
+
+def test_an_error_of_a_rule_is_reduced(capsys):
+    graph = "g (float[3] x) => (y) { a = Neg(x) b = Abs(a) c = Gather(b, i) y = Relu(c) }"
+    onnx.save(parse(graph, i=np.array([7])), "bad.onnx")
+    opt.main(["bad.onnx", "--reduce", "--random-inputs"])
+    assert re.findall(r"= onnx\.(\w+)", capsys.readouterr().out) == ["Gather"]
+
+
+@pytest.mark.parametrize(
+    "actual, expected, tolerance, problem",
+    [
+        ([np.nan, np.inf, 1000.5], [np.nan, np.inf, 1000.0], None, ""),
+        ([np.nan, 1.0], [1.0, 1.0], None, "at [0] it is nan, not 1.0"),
+        ([np.inf, 2.0], [np.inf, 1.0], None, "at [1] it is 2.0, not 1.0"),
+        ([np.nan], [np.nan], 0, ""),
+        ([2**60 + 1], [2**60], None, "departs"),
+        ([101], [100], 0.02, ""),
+        (1.0, 2.0, None, "departs"),
+        ([1.0], [[1.0]], None, "has the shape 1, not 1x1"),
+    ],
+)
+def test_comparison(actual, expected, tolerance, problem):
+    _, found = stages._difference([np.array(actual)], [np.array(expected)], tolerance)
+    assert problem in found and bool(problem) == bool(found)
+
+
+def test_flags_that_do_not_fit():
+    assert "exclude each other" in error_of(*GIVEN, "--reduce", "--run")
+    assert "--tolerance needs --check-stages" in error_of(*GIVEN, "--run", "--tolerance", "1")
+    assert "picks its own stages" in error_of(*GIVEN, "--check-stages", "--lower")
