@@ -278,6 +278,7 @@ def _chain(g, x, steps):
 def branch(g, x):
     steps = [unary, binary, concat, slice, scatter, pad, matmul, gather]
     (then, a), (otherwise, b) = (g.subgraph([], lambda: [_chain(g, x, steps)]) for _ in range(2))
+    require(a[0].ndim == b[0].ndim and a[0].dtype == b[0].dtype)
     condition = g.source(np.array(g.random.random() < 0.5), constant=False)
     rounds = not (a[0].exact and b[0].exact)
     branches = {"then_branch": then, "else_branch": otherwise}

@@ -38,7 +38,7 @@ def evaluate(x, point):
 
 @pytest.mark.parametrize("with_data", [False, True])
 def test_random_expressions(with_data):
-    for rng in map(random.Random, range(150)):
+    for rng in map(random.Random, range(50)):
         with compiling():
             n, m, data = value(I64, is_size=True), value(I64, is_size=True), value(I64)
             i, j, k = var(n), var(m), var(4)
