@@ -14,11 +14,12 @@ from lowerline.dialects import ll
 from lowerline.dialects.signature import TARGET, public_functions
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.emitter import is_index
-from lowerline.lowering.builder.expr import as_index, find
+from lowerline.lowering.builder.expr import as_index
 from lowerline.lowering.dead_code import remove_dead_code
-from lowerline.lowering.rebuild import Kernel, Rebuilder
+from lowerline.lowering.kernel import Kernel
+from lowerline.lowering.rebuild import Rebuilder
 from lowerline.lowering.schedule import structured
-from lowerline.lowering.schedule.groups import Group, next_group
+from lowerline.lowering.schedule.groups import Group, next_group, regrouped
 from lowerline.lowering.schedule.kernels import write_group, write_nest
 from lowerline.lowering.schedule.nests import cost
 from lowerline.lowering.schedule.outline import Outline
@@ -39,10 +40,6 @@ def _is_nest(op: Operation) -> bool:
 
 def _size(kernel: Kernel) -> Dim:
     return integers.product(loop.extent for loop in kernel.loops)
-
-
-def _buffers(kernel: Kernel) -> list[Tensor]:
-    return [kernel.target, *(load.payload for load in find(kernel.value, "load"))]
 
 
 @dataclass(frozen=True)
@@ -80,7 +77,11 @@ class _Scheduler(Rebuilder):
     def flush(self) -> None:
         b, location = self.b, self.b.location
         kernels, locations = [x for x, _ in self.pending], [x for _, x in self.pending]
-        last_use = {self.root(x): k for k, kernel in enumerate(kernels) for x in _buffers(kernel)}
+        order = regrouped(kernels, self.root)
+        kernels, locations = [kernels[k] for k in order], [locations[k] for k in order]
+        last_use = {
+            self.root(x): k for k, each in enumerate(kernels) for x in (each.target, *each.sources)
+        }
         dying: dict[int, list[Tensor]] = {}
         for x in self.dead:
             dying.setdefault(last_use.get(self.root(x), 0), []).append(x)

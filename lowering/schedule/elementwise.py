@@ -47,6 +47,8 @@ class Elementwise:
             return 1
         budget = _TASK * (w.lanes if self.is_vector else 1)
         work, split = as_dim(cost(self.value)), len(loops) - 1
+        if self.is_window and isinstance(loops[-1].extent, int):
+            work, split = as_dim(work * loops[-1].extent), split - 1
         while (
             split and isinstance(more := as_dim(work * loops[split].extent), int) and more <= budget
         ):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import as_dim, as_index, find
 from lowerline.lowering.contraction import tile_loads
-from lowerline.lowering.rebuild import Kernel
+from lowerline.lowering.kernel import Kernel
 
 _MOST_SHARED = 640 << 10  # bytes that every block reads, and that must stay in the cache
 _SMALL, _LARGE = 32 << 10, 288 << 10  # bytes of a block, for the first- and second-level cache
@@ -42,10 +42,33 @@ def _row_size(kernel: Kernel, rows: Sequence[Expr]) -> Dim:
     return integers.product(size for index, size in pairs if index.leaves.isdisjoint(rows))
 
 
+def regrouped(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> list[int]:
+    """An order in which no product with weights interrupts products of data, as in attention."""
+    weighted = [{x.payload.array is not None for x in tile_loads(k.value)} for k in kernels]
+    order: list[int] = []
+
+    def precedes(first: Kernel, second: Kernel) -> bool:
+        return any(
+            root(a.target) in {root(x) for x in (b.target, *b.sources)}
+            for a, b in ((first, second), (second, first))
+        )
+
+    for number, kernel in enumerate(kernels):
+        place = len(order)
+        while True in weighted[number] and place and True not in weighted[order[place - 1]]:
+            if precedes(kernels[order[place - 1]], kernel):
+                break
+            place -= 1
+        order.insert(place if any(weighted[k] for k in order[place:]) else len(order), number)
+    return order
+
+
 def next_group(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> Group | None:
     """The longest worthwhile group that starts with the first kernel."""
     first, best = kernels[0], None
-    leading = [i for i, size in zip(first.indices, first.target.shape[:-1]) if size != 1]
+    sums_rows = find(first.value, "reduce") and not tile_loads(first.value) and _is_per_row(first)
+    shape = first.target.shape if sums_rows else first.target.shape[:-1]
+    leading = [i for i, size in zip(first.indices, shape) if size != 1]
     rows = [_while_loops(leading, first)]
     for count, kernel in enumerate(kernels[1:], 2):
         own = _rows_of(kernel, kernels[: count - 1], rows, root)
@@ -55,6 +78,12 @@ def next_group(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> G
             break
         best = _blocked(kernels[:count], rows) or best
     return best
+
+
+def _is_per_row(kernel: Kernel) -> bool:
+    """Whether the kernel reduces along the last axis of what it reads."""
+    loads = find(kernel.value, "load")
+    return all(load.args[-1].leaves.isdisjoint(kernel.loops) for load in loads)
 
 
 def _while_loops(indices: Sequence[Expr | None], kernel: Kernel) -> list[Expr]:
@@ -75,7 +104,7 @@ def _rows_of(
     root: Callable[[Tensor], Tensor],
 ) -> list[Expr]:
     """The loops of a kernel that match the rows of the earlier ones, as far as any do."""
-    touched = {root(x.payload) for k in earlier for x in find(k.value, "load")}
+    touched = {root(x) for k in earlier for x in k.sources}
     writers = {root(k.target): (k, own) for k, own in zip(earlier, rows)}
     if root(kernel.target) in touched | writers.keys():
         return []
@@ -127,12 +156,12 @@ def _blocked(kernels: Sequence[Kernel], all_rows: Sequence[Sequence[Expr]]) -> G
         budget = _SMALL if max(shared, size.low * _ROWS) <= _SMALL else _LARGE
         block = scalars.maximum(budget // scalars.maximum(size, 1), 1)
         block = block if size.low > _SMALL else scalars.maximum(block // _ROWS, 1) * _ROWS
+        count = extent * integers.product(n for n in above if isinstance(n, int))
         if isinstance(extent, int):
-            count = extent * int(integers.product(n for n in above if isinstance(n, int)))
             if count * size.low < _LEAST_BYTES:
                 return None
             block = scalars.clamp(count // _LEAST_BLOCKS, 1, scalars.minimum(block, extent))
         else:
-            block = scalars.minimum(block, _ROWS * (1 + extent // (4 * _ROWS * _LEAST_BLOCKS)))
+            block = scalars.minimum(block, _ROWS * (1 + count // (2 * _ROWS * _LEAST_BLOCKS)))
         return Group(kernels, rows, as_dim(block))
     return None

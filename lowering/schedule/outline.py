@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.core import Core
 from lowerline.lowering.builder.expr import as_dim, as_index, value, var
-from lowerline.lowering.rebuild import Kernel
+from lowerline.lowering.kernel import Kernel
 from lowerline.lowering.schedule.nests import Nest
 from lowerline.support.dtypes import I64
 

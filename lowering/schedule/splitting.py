@@ -5,7 +5,7 @@ from dataclasses import replace
 from lowerline.lowering.access import is_in_bounds
 from lowerline.lowering.builder import Expr, scalars
 from lowerline.lowering.builder.expr import index_for, var, walk
-from lowerline.lowering.rebuild import Kernel
+from lowerline.lowering.kernel import Kernel
 
 
 def split_loops(kernel: Kernel) -> Kernel:

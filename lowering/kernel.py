@@ -1,0 +1,23 @@
+"""A loop nest on memrefs, as a formula."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lowerline.lowering.builder import Expr, Tensor
+from lowerline.lowering.builder.expr import TRUE, find
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`target[indices] = value` for each point of the vars `loops`, in any order."""
+
+    loops: Sequence[Expr]
+    target: Tensor
+    indices: Sequence[Expr]
+    value: Expr
+    mask: Expr = TRUE
+    """Where it is false, nothing is stored."""
+
+    @property
+    def sources(self) -> list[Tensor]:
+        return [load.payload for load in find(self.value, "load")]
