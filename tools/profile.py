@@ -166,7 +166,7 @@ def _does_work(op: Operation) -> bool:
 
 
 def profile(compiler: Compiler, ports: Sequence[Port], values: Sequence[Any]) -> Profile:
-    """Of the median run, after one that compiles and warms up."""
+    """Of the fastest run, which other processes have disturbed least. The first only warms up."""
     timed = _TimedCompiler(**vars(compiler))
     variants, runs = Variants(timed), []
     variants.run(ports, values)
@@ -174,7 +174,7 @@ def profile(compiler: Compiler, ports: Sequence[Port], values: Sequence[Any]) ->
     while not runs or (len(runs) < _MOST_RUNS and _clock() - began < _ENOUGH_NS):
         variants.run(ports, values)
         runs.append(timed.latest)
-    events, start, end = sorted(runs, key=lambda run: run[2] - run[1])[(len(runs) - 1) // 2]
+    events, start, end = min(runs, key=lambda run: run[2] - run[1])
     fixed = [
         replace(port, dtype=x.dtype, shape=list(x.shape)) if not port.containers else port
         for port, x in zip(ports, values)

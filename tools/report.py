@@ -25,6 +25,7 @@ from lowerline.tools.profile import Profile
 from lowerline.tools.report_page import page
 
 _LONGEST_LINE = 600
+_LONGEST_HINT = 16  # a longer name would push its op out of a narrow pane
 
 _Owners = frozenset[Origin]
 
@@ -42,6 +43,9 @@ class _Listing(Printer):
         for op in module.walk():
             if isinstance(op, ll.LaunchOp):
                 self.launchers[op.kernel.string_value()].update(origins(op))
+            for result in op.results:
+                if len(result.name_hint or "") > _LONGEST_HINT:
+                    result.name_hint = None
         with abbreviated_weights():
             self.print_op(module)
 
@@ -95,7 +99,7 @@ def _graph(module: ModuleOp, typed: ModuleOp) -> tuple[list[dict[str, Any]], dic
     for port, x in zip(signature.inputs_of(function), function.body.block.args):
         made_by[x] = add(port.name, "input", str(signature.port_type(port)), ())
     for op in function.body.ops:
-        if isinstance(op, SourceOp):
+        if isinstance(op, SourceOp) and op.op_type != "Constant":
             type = ", ".join(map(str, types.get(origin(op), ())))
             position = add(*origin(op), type, (x for inner in op.walk() for x in inner.operands))
             made_by.update(dict.fromkeys(op.results, position))

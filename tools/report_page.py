@@ -19,7 +19,7 @@ section { flex: 1; min-width: 0; display: flex; flex-direction: column;
   border-right: 1px solid var(--line); }
 section[hidden] { display: none; }
 #side { flex: none; width: 340px; }
-.scroll { flex: 1; overflow: auto; min-height: 0; }
+.scroll { flex: 1; overflow: scroll; min-height: 0; }
 #list { flex: 0 0 24%; }
 #list button { display: block; width: 100%; padding: 2px 8px; border: 0; background: none;
   font: 12px monospace; text-align: left; white-space: pre; overflow: hidden;
@@ -121,7 +121,9 @@ function drawGraph() {
 function listNodes() {
   for (const [k, node] of [...nodes.entries()].sort((a, b) => cost(b[1]) - cost(a[1]))) {
     const amount = !cost(node) ? "" : run ? `${node.ms.toFixed(3)} ms` : scaled(node.flops);
-    node.entry = add($("#list"), "button", `${amount.padStart(10)} ${kind(node)} ${node.name}`);
+    const start = `${amount.padStart(10)} ${kind(node)} `, room = Math.max(8, 42 - start.length);
+    const name = node.name.length > room ? `…${node.name.slice(1 - room)}` : node.name;
+    node.entry = add($("#list"), "button", start + name, { title: node.name });
     node.entry.onclick = () => select(k);
   }
   $("input[type=search]").oninput = ({ target }) => {

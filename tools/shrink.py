@@ -55,7 +55,8 @@ class Shrinker:
         self.checker, self.case, self.outcome = checker, case, outcome
         self._whole, self.nodes = case.module, nodes_of(case.module)
         block = signature.entry_point(case.module).body.block
-        self._known = dict(zip(block.args, zip(case.ports, case.values)))
+        self._known: dict[SSAValue, tuple[Port, Any]] = {}
+        self._known.update(zip(block.args, zip(case.ports, case.values)))
         self._varying: set[SSAValue] = set(block.args)
         for node in self.nodes:
             if not self._varying.isdisjoint(_reads(node)):
