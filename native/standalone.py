@@ -194,10 +194,7 @@ def _string(name: str, text: str) -> str:
 
 def _formats(layout: abi.Layout) -> list[str]:
     """For `snprintf`: first the lack of memory, and then each check."""
-    messages = ["cannot allocate a tensor of {} bytes"]
-    messages += [
-        f"an assumption of the export fails: {x}" if guards else x for x, guards in layout.checks
-    ]
+    messages = ["cannot allocate a tensor of {} bytes", *(text for text, _ in layout.checks)]
     formats = [message.replace("%", "%%").replace("{}", "%lld") for message in messages]
     pointers = ", ".join(f"ptr @format{k}" for k in range(len(formats)))
     table = f"@formats = private constant [{len(formats)} x ptr] [{pointers}]"
