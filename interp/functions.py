@@ -22,13 +22,13 @@ from xdsl.traits import IsTerminator
 from lowerline.dialects import ll
 from lowerline.dialects.scalar import definition, mnemonic, reduction_step
 from lowerline.interp import grid
-from lowerline.interp.analysis import captured
+from lowerline.interp.analysis import captured, is_constant
 from lowerline.interp.host import call_host
 from lowerline.interp.kernel import Kernel
 from lowerline.interp.machine import Machine
 from lowerline.interp.program import Program, Run, Watch
 from lowerline.interp.scalar import CASTS, COMBINERS, FUNCTIONS
-from lowerline.interp.tape import Traced, call
+from lowerline.interp.tape import LARGE, Traced, call
 from lowerline.support import plugins
 from lowerline.support.arrays import to_array
 from lowerline.support.errors import RunError, failed_check, require_possible
@@ -38,7 +38,7 @@ from lowerline.support.types import dtype_of, shape_of
 _Function = Callable[[Machine, Any, Sequence[Any]], Sequence[Any]]
 _Prepare = TypeVar("_Prepare", bound=Callable[[Any], Run])
 _IMPLEMENTATIONS: dict[str, Any] = {}
-_LARGE = 1 << 13  # elements from which a faster loop makes up for a slower call
+_HEAP_BYTES = 31 << 20
 
 
 def _prepares(*op_classes: type[Operation]) -> Callable[[_Prepare], _Prepare]:
@@ -90,7 +90,7 @@ def _scalar(op: Operation) -> Run:
             return (on_indices(*args),)
         if function is np.where:
             return (_select(*args),)
-        if is_bound and isinstance(args[1], np.floating) and math.prod(m.grid) > _LARGE:
+        if is_bound and isinstance(args[1], np.floating) and math.prod(m.grid) > LARGE:
             # numpy has a vector loop for clipping to scalars, but none for comparing with one.
             limits = (args[1], np.inf) if function is np.maximum else (-np.inf, args[1])
             return (grid.elementwise(np.clip, (args[0], *limits)),)
@@ -254,9 +254,12 @@ def _result(op: Operation, target: np.ndarray, result: Any) -> Sequence[Any]:
     return ()
 
 
-@_runs(linalg.ops.FillOp)
-def _fill(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
-    return _result(op, args[1], args[0])
+@_prepares(linalg.ops.FillOp)
+def _fill(op: Operation) -> Run:
+    if op.results and is_constant(op.operands[0]):
+        filled = lru_cache(1)(lambda value, shape: (grid.shaped(value, shape),))
+        return lambda m, args: filled(args[0], args[1].shape)
+    return lambda m, args: _result(op, args[1], args[0])
 
 
 @_runs(ll.SortOp)
@@ -369,6 +372,9 @@ def interpreter(
     """What runs a function of the linalg or loops stage. Results may share memory with anything."""
     module = function.parent_op()
     assert isinstance(module, ModuleOp)
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it hands
+    # them back to the system, and each temporary pays for its page faults anew.
+    np.empty(_HEAP_BYTES, np.uint8)
     program, body = _program(module, watch), function.body
 
     def run(inputs: Sequence[np.ndarray], objects: Objects) -> Sequence[Any]:

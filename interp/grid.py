@@ -192,7 +192,9 @@ def load(array: Any, indices: Sequence[Any]) -> Any:
 
 
 def _row(array: np.ndarray, *indices: Any) -> Any:
-    return array[tuple([min(max(int(i), 0), n - 1) for i, n in zip(indices, array.shape)])]
+    for index in map(int, indices):
+        array = array[index if 0 <= index < len(array) else 0]
+    return array if indices else array[()]
 
 
 def _clamped(array: np.ndarray, indices: Sequence[Any]) -> tuple[Any, ...]:

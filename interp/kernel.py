@@ -1,6 +1,7 @@
 """Runs `linalg.generic`: the body once, on whole arrays, and from then on from a tape."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from lowerline.interp.tape import Tape, call, concrete, getter
 _TAPES = 8  # layouts that one kernel remembers
 _HELD_BYTES = 1 << 20  # a tape that would keep more than this alive is not worth having
 _TRACEABLE = ("arith.", "math.", "ll.remf", "linalg.index", "linalg.yield", "scf.if", "scf.yield")
+_LAYOUT = attrgetter("shape", "strides")
 _Known = tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]
 """A tape, and whether its results are new arrays rather than views or constants."""
 
@@ -36,27 +38,24 @@ class Kernel:
         self.traced = [x for x in used if not _is_size(x)]
         self.inputs = getter([id(x) for x in self.traced])
         self.sizes = getter([id(x) for x in used if x not in self.traced])
-        self.results = [id(x) for x in op.results]
+        self.result = id(op.results[0]) if op.results else 0
         self.donors = [id(x) for x in self.traced if is_left_to(x, op)]
         self.tapes: dict[Any, _Known] = {}
 
     def __call__(self, m: Machine, args: Sequence[Any]) -> Sequence[Any]:
         if m.grid:
             return self._evaluate(m)
-        inputs, owned = self.inputs(m.values), frozenset(m.fresh.intersection(self.donors))
-        key = (*[(x.shape, x.strides) for x in inputs], *map(int, self.sizes(m.values)), owned)
+        inputs, owned = self.inputs(m.values), m.fresh.get
+        key = (*map(_LAYOUT, inputs), *map(int, self.sizes(m.values)), *map(owned, self.donors))
         if (known := self.tapes.get(key)) is not None:
             replay, is_fresh = known
             results = replay(inputs)
         elif self._can_trace(m):
-            results, is_fresh = self._trace(m, inputs, owned, key)
+            results, is_fresh = self._trace(m, inputs, key)
         else:
             results, is_fresh = self._evaluate(m), False
-        if is_fresh:
-            m.fresh.update(self.results)
-            return results
-        m.fresh.difference_update(self.results)
-        return [m.detached(x) for x in results]
+        m.fresh[self.result] = is_fresh
+        return results if is_fresh else [m.detached(x) for x in results]
 
     def _can_trace(self, m: Machine) -> bool:
         return bool(self.op.results) and all(
@@ -65,10 +64,8 @@ class Kernel:
             for op in self.op.body.walk()
         )
 
-    def _trace(
-        self, m: Machine, inputs: Sequence[Any], owned: frozenset[int], key: Any
-    ) -> tuple[Sequence[Any], bool]:
-        tape = Tape()
+    def _trace(self, m: Machine, inputs: Sequence[Any], key: Any) -> tuple[Sequence[Any], bool]:
+        tape, owned = Tape(), set(filter(m.fresh.get, self.donors))
         stand_ins = [tape.input(x, id(value) in owned) for value, x in zip(self.traced, inputs)]
         with m.rebound(self.traced, stand_ins):
             traced = self._evaluate(m)

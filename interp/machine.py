@@ -36,8 +36,8 @@ class Machine(Interpreter):
         """Of the `linalg.generic` that is running."""
         self.private: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
         """By id, the arrays that one value alone refers to, which its reader may overwrite."""
-        self.fresh: set[int] = set()
-        """The results of kernels that are new arrays, which their only reader may overwrite."""
+        self.fresh: dict[int, bool] = {}
+        """Whether a kernel's result is a new array, which its only reader may overwrite."""
 
     def get_values(self, values: Iterable[SSAValue]) -> tuple[Any, ...]:
         return tuple([self.values[id(value)] for value in values])
@@ -78,8 +78,9 @@ class Machine(Interpreter):
                 values[results[0]] = given[0]
             elif results:
                 values.update(zip(results, given))
-            for value in dying:
-                del values[value]
+            if dying:
+                for value in dying:
+                    del values[value]
         return tuple(given)
 
     def forget(self, block: Block) -> None:

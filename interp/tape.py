@@ -14,6 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+LARGE = 1 << 13
+"""Elements from which a faster loop or less memory makes up for a slower call."""
+
 
 def getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
     """Like `itemgetter`, but it gives a tuple for any number of keys."""
@@ -60,11 +63,13 @@ class Tape:
     def __init__(self) -> None:
         self._slots: list[Any] = []
         self._calls: list[_Call] = []
+        self._large: set[int] = set()
+        """The slots whose memory is worth freeing early, or writing over."""
         self._owned: dict[int, Any] = {}
         """The layouts of the arrays that nothing outside the tape can see."""
 
     def input(self, array: Any, is_owned: bool) -> Traced:
-        slot = self._new_slot()
+        slot = self._new_variable(array)
         if is_owned:
             self._owned[slot] = _layout(array)
         return Traced(self, slot, array)
@@ -87,9 +92,15 @@ class Tape:
         self._slots.append(constant)
         return len(self._slots) - 1
 
+    def _new_variable(self, array: Any) -> int:
+        if array.size >= LARGE:
+            self._large.add(len(self._slots))
+        return self._new_slot()
+
     def _append(self, function: Any, args: list[int], result: Any, viewed: list[int]) -> int:
-        self._calls.append(_Call(function, args, self._new_slot(), _layout(result), viewed))
-        return self._calls[-1].result
+        slot = self._new_variable(result)
+        self._calls.append(_Call(function, args, slot, _layout(result), viewed))
+        return slot
 
     def _slot_of(self, x: Any) -> int:
         if type(x) is not Traced:
@@ -99,10 +110,13 @@ class Tape:
         offset = _address(x.array) - _address(x.root)
         if not offset and _layout(x.array) == _layout(x.root):
             return x.slot
-        shape, dtype, *place = map(self._new_slot, (x.shape, x.dtype, offset, x.strides))
-        view = np.ndarray if x.root.flags.forc else _strided
-        x.slot = self._append(view, [shape, dtype, x.slot, *place], x.array, [x.slot])
-        x.root = x.array
+        function, args = _strided, (x.shape, x.dtype, x, offset, x.strides)
+        if _is_reshaped(x.array, x.root):
+            function, args = np.ndarray.reshape, (x, x.shape)
+        elif x.root.flags.forc:
+            function = np.ndarray
+        slots = [x.slot if arg is x else self._new_slot(arg) for arg in args]
+        x.slot, x.root = self._append(function, slots, x.array, [x.slot]), x.array
         return x.slot
 
     def constants(self) -> list[np.ndarray]:
@@ -125,11 +139,13 @@ class Tape:
         for made in reversed(self._calls):
             if made.result not in live:
                 continue
-            dead = [slot for slot in made.args if slot not in live and self._slots[slot] is None]
+            dead = [slot for slot in made.args if slot not in live and slot in self._large]
             live.update(made.args)
-            fitting = (slot for slot in dead if made.layout[0] and free.get(slot) == made.layout)
+            fitting = (slot for slot in dead if free.get(slot) == made.layout)
             out = next(fitting, None) if _is_elementwise(made.function) else None
-            steps.append((made.function, getter(made.args), out, made.result, dead))
+            first, *others = made.args
+            args = itemgetter(*made.args) if others else itemgetter(slice(first, first + 1))
+            steps.append((made.function, args, out, made.result, dead))
         steps.reverse()
         initial, outputs = self._slots, getter(kept)
 
@@ -141,8 +157,9 @@ class Tape:
                     slots[result] = function(*args(slots))
                 else:
                     slots[result] = function(*args(slots), out=slots[out])
-                for slot in dead:
-                    slots[slot] = None
+                if dead:
+                    for slot in dead:
+                        slots[slot] = None
             return outputs(slots)
 
         return replay
@@ -158,6 +175,13 @@ def _is_elementwise(function: object) -> bool:
 
 def _layout(array: Any) -> tuple[Any, Any, Any]:
     return array.shape, array.strides, array.dtype
+
+
+def _is_reshaped(view: Any, root: Any) -> bool:
+    """Whether `reshape`, which is the quickest way to a view, gives this one."""
+    if not (type(root) is np.ndarray and root.flags.c_contiguous and view.flags.c_contiguous):
+        return False
+    return view.size == root.size and view.dtype == root.dtype
 
 
 def _address(array: np.ndarray) -> int:

@@ -49,8 +49,7 @@ def model_of(name):
 @pytest.mark.parametrize("name", GRAPHS)
 def test_each_run_follows_its_own_input(backend, name):
     session = lowerline.InferenceSession(model := model_of(name), backend=backend)
-    layouts = [lambda: floats(1, 4, 6, 6), lambda: floats(3, 4, 6, 6), lambda: floats(6, 6, 4, 3).T]
-    inputs = [make() for make in layouts * 3]
+    inputs = [floats(n, 4, 6, 6) for n in (1, 400) * 3] + [floats(6, 6, 4, 400).T for _ in range(2)]
     before = [x.copy() for x in inputs]
     results = [session.run(None, {"x": x}) for x in inputs]
     np.testing.assert_equal(inputs, before)
@@ -60,7 +59,7 @@ def test_each_run_follows_its_own_input(backend, name):
 
 def test_threads_share_plans_but_no_temporaries():
     session = lowerline.InferenceSession(model := model_of("padded windows"), backend="interp")
-    feeds = [{"x": floats(60 + i % 2, 4, 6, 6)} for i in range(24)]
+    feeds = [{"x": floats(400 + i % 2, 4, 6, 6)} for i in range(24)]
     with ThreadPoolExecutor(4) as pool:
         for feed, result in zip(feeds, pool.map(lambda feed: session.run(None, feed), feeds)):
             assert_close(result, onnxruntime_results(model, feed))
