@@ -208,9 +208,12 @@ class _Block:
     def _sizes(self, op: tensor.ReshapeOp) -> list[SSAValue]:
         shape, sizes = op.shape.owner, []
         for axis in (k for k, size in enumerate(shape_of(op.result.type)) if size is None):
-            if not isinstance(shape, tensor.FromElementsOp):
+            if isinstance(shape, ll.ConstantOp | arith.ConstantOp):  # a check has fixed the sizes
+                size = self._index(int(to_array(shape.value)[axis]))
+            elif isinstance(shape, tensor.FromElementsOp):
+                size = shape.operands[axis]
+            else:
                 raise ModelError("the shape of a tensor.reshape must come from its elements")
-            size = shape.operands[axis]
             if size.type != INDEX:
                 size = self._add(arith.IndexCastOp, [size], [INDEX]).results[0]
             sizes.append(size)

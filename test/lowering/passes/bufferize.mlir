@@ -45,3 +45,13 @@ func.func @update(%x: tensor<8xf32>, %piece: tensor<2xf32>) -> tensor<8xf32> {
   %b = "tensor.insert_slice"(%piece, %a) <{static_offsets = array<i64: 4>, static_sizes = array<i64: 2>, static_strides = array<i64: 1>, operandSegmentSizes = array<i32: 1, 1, 0, 0, 0>}> : (tensor<2xf32>, tensor<8xf32>) -> tensor<8xf32>
   func.return %b : tensor<8xf32>
 }
+
+// A size that is dynamic in the type may have turned out to be a constant.
+// CHECK-LABEL: @known_size
+// CHECK:       %[[SIZE:[a-z0-9]+]] = arith.constant 4 : index
+// CHECK:       ll.view {{.*}}%[[SIZE]]{{.*}}memref<?x2xf32>
+func.func @known_size(%x: tensor<8xf32>) -> tensor<?x2xf32> {
+  %shape = ll.constant tensor<2xi64> = [4, 2]
+  %y = tensor.reshape %x(%shape) : (tensor<8xf32>, tensor<2xi64>) -> tensor<?x2xf32>
+  func.return %y : tensor<?x2xf32>
+}
