@@ -7,9 +7,9 @@ Winograd's identity for inner products trades two multiplications for one and tw
 The last two terms are summed once for each row and column. Of every three products, two are paired
 so and one is not, which keeps adders and multipliers equally busy.
 
-The sums mix both operands, so each row and column is first scaled to a root mean square of 1, and
-random signs keep the extra terms from piling up. The error is then a small multiple of the plain
-sum's, provided that every result depends on every input: weights with zeros are left alone.
+The sums mix both operands, so each row and column is first scaled to about the same size, and
+random signs keep the extra terms from piling up. The error is then a few millionths of the row's
+largest result. That suits only results that depend on all inputs: sparse weights are left alone.
 """
 
 import math
@@ -27,6 +27,7 @@ _ROW_CYCLES, _VECTOR_CYCLES = 50, 5  # to prepare a row: once, and for each vect
 _LEAST_RETURN = 4  # preparing also costs launches and traffic between cores
 _FEW_ROWS = 32  # fewer wait for memory, not for arithmetic
 _UNEVEN = 16  # rows of weights that differ more are evened out, and the data the other way
+_DATA_SCALE = 2  # activations have long tails, so most lie well below their root mean square
 _TINY = 1e-30
 
 _PLACES = [value(I64) for _ in range(64)]
@@ -122,7 +123,7 @@ def _prepared(
     """Each row's size, the row over its size with zeros up to three thirds, and its extra terms."""
     wide = (x * factors).cast(F64)  # its squares cannot overflow
     squares = scalars.reduce("add", [k], wide * wide)
-    size = (squares * (1 / int(k.extent))).sqrt().cast(F32)
+    size = (squares * (1 / (_DATA_SCALE**2 * int(k.extent)))).sqrt().cast(F32)
     size = b.define(rows, scalars.select(size == 0, 0, scalars.maximum(size, _TINY)))
     padded, step = var(3 * third), var(third)
     element = scalars.substitute(x * factors, {k: padded})

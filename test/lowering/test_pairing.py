@@ -1,4 +1,4 @@
-"""Paired products must be as accurate as plain ones, whatever the scales of data and weights."""
+"""Paired products must be accurate, whatever the scales of data and weights."""
 
 import numpy as np
 import pytest
@@ -47,6 +47,13 @@ def test_the_error_is_small_beside_the_terms(case):
     x, w = x.astype(float), w.astype(float)
     assert is_paired
     assert (np.abs(result - x @ w) <= 2e-5 * (np.abs(x) @ np.abs(w))).all()
+
+
+def test_outliers_that_are_paired_with_each_other():
+    x = X.copy()
+    x[:, [7, 7 + -(-DEPTH // 3)]] *= 1e4
+    expected = x.astype(float) @ W
+    assert (np.abs(product(x, W)[0] - expected) <= 1e-5 * np.abs(expected).max(1)[:, None]).all()
 
 
 @pytest.mark.parametrize("w", [np.rint(W * 3), W * np.tri(DEPTH, COLUMNS, dtype=np.float32)])
