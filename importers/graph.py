@@ -1,9 +1,9 @@
 """Builds source-dialect IR from named tensors, for the importers of every format."""
 
 from collections import ChainMap
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import func
@@ -18,6 +18,32 @@ from lowerline.support.locations import node_location
 from lowerline.support.ports import Port
 from lowerline.support.types import element_type, tensor_type
 from lowerline.support.xdsl_fixes import hint
+
+_Node = TypeVar("_Node", bound=Hashable)
+
+
+def in_order(
+    nodes: Iterable[_Node],
+    needs: Callable[[_Node], Iterable[_Node]],
+    name: Callable[[_Node], str] = str,
+) -> Iterator[_Node]:
+    """The nodes and all that they need, each after its needs. Graphs are too deep to recurse.
+
+    The given order is kept where it will do, since a file's order keeps lives short.
+    """
+    done: set[_Node] = set()
+    for first in nodes:
+        path = {} if first in done else {first: iter(needs(first))}
+        while path:
+            node = next(reversed(path))
+            waiting = next((other for other in path[node] if other not in done), None)
+            if waiting is None:
+                done.add(path.popitem()[0])
+                yield node
+            elif waiting in path:
+                raise ModelError(f'node "{name(waiting)}" depends on its own result')
+            else:
+                path[waiting] = iter(needs(waiting))
 
 
 class Graph:

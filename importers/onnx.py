@@ -15,7 +15,7 @@ from xdsl.ir import Region
 from lowerline.dialects import signature
 from lowerline.dialects.onnx import OPS, Custom
 from lowerline.importers import onnx_tensors
-from lowerline.importers.graph import Graph
+from lowerline.importers.graph import Graph, in_order
 from lowerline.importers.onnx_gradient import with_differentiated_graphs
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
@@ -81,21 +81,14 @@ def _text(data: bytes) -> str | bytes:
 def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterable[onnx.NodeProto]:
     """The nodes with producers first, which not every writer sees to."""
     producers = {name: i for i, node in enumerate(nodes) for name in node.output if name}
-    done: set[int] = set()
-    for first in range(len(nodes)):
-        path = {first: None}
-        while path and first not in done:
-            position = next(reversed(path))
-            needed = (producers.get(name, first) for name in _reads(nodes[position], producers))
-            waiting = next((i for i in needed if i not in done), None)
-            if waiting in path:
-                name = nodes[position].name or nodes[position].output[0]
-                raise ModelError(f'node "{name}" depends on its own result')
-            if waiting is None:
-                done.add(path.popitem()[0])
-                yield nodes[position]
-            else:
-                path[waiting] = None
+
+    def needs(position: int) -> Iterable[int]:
+        return (producers[name] for name in _reads(nodes[position], producers))
+
+    def label(position: int) -> str:
+        return nodes[position].name or nodes[position].output[0]
+
+    return (nodes[position] for position in in_order(range(len(nodes)), needs, label))
 
 
 def _reads(node: onnx.NodeProto, among: Mapping[str, int]) -> Iterable[str]:

@@ -14,8 +14,8 @@ from xdsl.utils.exceptions import VerifyException
 from lowerline.dialects import signature, source
 from lowerline.dialects.ov import OPS, Custom
 from lowerline.importers import openvino_tensors as tensors
-from lowerline.importers.graph import Graph
-from lowerline.importers.openvino_xml import Layer, in_order, layers_of, names_in, parse, required
+from lowerline.importers.graph import Graph, in_order
+from lowerline.importers.openvino_xml import Layer, layers_of, names_in, parse, required
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
@@ -110,7 +110,7 @@ class _Network:
                 taken.add(self.names.setdefault((layer, port), name))
         self.graph = Graph([self.input(layer) for layer in self.parameters])
         ends = {*self.parameters, *self.results}
-        for layer in in_order(self.layers):
+        for layer in in_order(self.layers, Layer.producers, lambda layer: layer.name):
             if layer not in ends:
                 with _about(layer):
                     self.add(layer)

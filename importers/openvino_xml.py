@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -54,6 +53,9 @@ class Layer:
         """What holds the attributes. Version 2 also calls it `concat_data` and the like."""
         return next((x for x in self.element if x.tag.endswith("data")), Element("data"))
 
+    def producers(self) -> list["Layer"]:
+        return [source for source, _ in self.sources.values()]
+
 
 def _layer(element: Element) -> Layer:
     id = required(element, "id")
@@ -80,15 +82,3 @@ def layers_of(net: Element) -> list[Layer]:
         if loose := [port for port in layer.inputs if port not in layer.sources]:
             raise ModelError(f'no edge leads to port {loose[0]} of the layer "{layer.name}"')
     return list(layers.values())
-
-
-def in_order(layers: list[Layer]) -> list[Layer]:
-    """With producers first. The file's order is kept if it will do, since it keeps lives short."""
-    producers = {layer: [source for source, _ in layer.sources.values()] for layer in layers}
-    place = {layer: position for position, layer in enumerate(layers)}
-    if all(place[source] < place[layer] for layer in layers for source in producers[layer]):
-        return layers
-    try:
-        return list(TopologicalSorter(producers).static_order())
-    except CycleError as error:
-        raise ModelError(f'the layer "{error.args[1][0].name}" depends on its own result') from None

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from lowerline.importers.tensorflow_nodes import Body, Context, Node, in_order, origin, producer
+from lowerline.importers.graph import in_order
+from lowerline.importers.tensorflow_nodes import Body, Context, Node, origin, producer
 
 _FLOW = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
 _LOOP = -1

@@ -12,14 +12,13 @@ from xdsl.ir import Region
 
 from lowerline.dialects.tf import OPS, Custom
 from lowerline.importers import tensorflow_protos as protos
-from lowerline.importers.graph import Graph
+from lowerline.importers.graph import Graph, in_order
 from lowerline.importers.tensorflow_flow import raised
 from lowerline.importers.tensorflow_nodes import (
     CALLS,
     Body,
     Context,
     Node,
-    in_order,
     own_attributes,
     producer,
     read_body,

@@ -1,6 +1,6 @@
 """The nodes of GraphDefs and of functions, in one form where every tensor is `node:port`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,23 +69,6 @@ def origin(nodes: Mapping[str, Node], tensor: str) -> str:
             break
         tensor = node.inputs[0]
     return tensor
-
-
-def in_order(names: Iterable[str], needs: Callable[[str], Iterable[str]]) -> Iterator[str]:
-    """The names and all that they need, each after its needs. Graphs are too deep to recurse."""
-    done: set[str] = set()
-    for first in names:
-        path = {} if first in done else {first: iter(needs(first))}
-        while path:
-            name = next(reversed(path))
-            waiting = next((other for other in path[name] if other not in done), None)
-            if waiting in path:
-                raise ModelError(f'node "{waiting}" depends on its own result')
-            if waiting is None:
-                done.add(path.popitem()[0])
-                yield name
-            else:
-                path[waiting] = iter(needs(waiting))
 
 
 def own_attributes(signature: Any) -> list[Any]:
