@@ -21,25 +21,16 @@ from lowerline.dialects.context import new_context
 from lowerline.dialects.source import SourceOp
 from lowerline.importers import checked, import_model, mlir
 from lowerline.lowering import pipeline, registry, select
-from lowerline.session import BACKENDS, available_cores, checked_feeds
+from lowerline.session import available_cores, checked_feeds
 from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error, InputError, ModelError, in_file
 from lowerline.support.files import refuse_stand_in, replacing
 from lowerline.support.locations import node_location, origin, origins
 from lowerline.support.ports import Port, with_shape
-from lowerline.tools import feeds
+from lowerline.tools import feeds, flags
 from lowerline.tools.replay import PassCrash, PassRunner
 from lowerline.variants import Variants
-
-_MODES = ("run", "check_stages", "reduce", "profile", "report", "export")
-_NEEDS = {
-    **dict.fromkeys(("input", "inputs", "random_inputs", "threads"), _MODES[:-1]),
-    "save": ("run",),
-    "backend": ("run", "profile", "report"),
-    "tolerance": ("check_stages", "reduce"),
-}
-"""The modes in which a flag means something."""
 
 
 class OptTool(xDSLOptMain):
@@ -63,41 +54,7 @@ class OptTool(xDSLOptMain):
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
-        for action in arg_parser._actions:
-            if action.dest == "passes":
-                action.help = "passes to run, separated by commas; see --list-passes"
-
-        def group(title: str) -> Any:
-            return arg_parser.add_argument_group(title).add_argument
-
-        add = group("lowering")
-        add("--lower", dest="stage", action="store_const", const="loops", help="lower to loops")
-        add("--lower-to", dest="stage", choices=[*pipeline.STAGES, "llvm"], help="lower to a stage")
-        add("--shape", action="append", default=[], metavar="NAME=1x3", help="set an input's shape")
-        add("--signature", metavar="NAME", help="pick a signature or function")
-        add("--fetch", action="append", metavar="NAME", help="return this tensor; inner ones too")
-        add("--no-optimize", action="store_true", help="only the passes that are needed to run")
-        add = group("running")
-        add("--run", action="store_true", help="run the IR as the passes left it")
-        add("--backend", choices=BACKENDS, help="interp by default")
-        add("--threads", type=int, default=0, help="for the native backend")
-        add("--input", action="append", default=[], metavar="NAME=VALUE", help="a file or JSON")
-        add("--inputs", metavar="FILE.npz", help="take inputs from an archive")
-        add("--random-inputs", action="store_true", help="make up the inputs that are not given")
-        add("--save", metavar="FILE.npz", help="save the results")
-        add = group("inspecting and shipping")
-        add("--check-stages", action="store_true", help="find the stage and node that go wrong")
-        add("--reduce", action="store_true", help="shrink a failing model to a lit test")
-        add("--tolerance", type=float, metavar="X", help="of a result's largest magnitude")
-        add("--profile", metavar="FILE.json", help="time each node, and save a trace")
-        add("--report", metavar="FILE.html", help="write a page with the graph and each stage")
-        add("--export", metavar="FOLDER", help="write an object file, a C header and the weights")
-        add = group("extending")
-        add("--load", action="append", metavar="FILE.py", help="use a plug-in from a file")
-        add = group("listing")
-        add("--list-ops", action="store_true", help="list the ops that have rules")
-        add("--list-passes", action="store_true", help="list the passes")
-        arg_parser.add_argument("--traceback", action="store_true", help="show where errors arise")
+        flags.add_to(arg_parser)
 
     def setup_pipeline(self) -> None:
         try:
@@ -110,7 +67,7 @@ class OptTool(xDSLOptMain):
             return _list_ops()
         if self.args.list_passes:
             return self._list_passes()
-        self._check_flags()
+        flags.check(self.args)
         printed = []
         with in_file(None if self.args.input_file == "-" else self.args.input_file):
             for first_line, text in self._chunks():
@@ -123,23 +80,6 @@ class OptTool(xDSLOptMain):
         target = self.args.output_file
         with replacing(target, "w") if target else nullcontext(sys.stdout) as stream:
             stream.write("// -----\n".join(printed))
-
-    @property
-    def _mode(self) -> str | None:
-        return next((mode for mode in _MODES if getattr(self.args, mode)), None)
-
-    def _check_flags(self) -> None:
-        args = self.args
-        if len(modes := [mode for mode in _MODES if getattr(args, mode)]) > 1:
-            raise InputError(f"{_flag(modes[0])} and {_flag(modes[1])} exclude each other")
-        for flag, modes in _NEEDS.items():
-            if getattr(args, flag) and self._mode not in modes:
-                raise InputError(f"{_flag(flag)} needs {_flag(modes[0])}")
-        if args.stage and self._mode not in (None, "run", "profile"):
-            raise InputError(f"{_flag(self._mode)} picks its own stages; leave out --lower")
-        for flag in ("threads", "tolerance"):
-            if not (getattr(args, flag) or 0) >= 0:
-                raise InputError(f"{_flag(flag)} cannot be {getattr(args, flag)}")
 
     def _list_passes(self) -> None:
         for pass_class in pipeline.PASSES:
@@ -169,7 +109,7 @@ class OptTool(xDSLOptMain):
 
     def _process(self, module: ModuleOp) -> str:
         args = self.args
-        if args.signature or args.fetch or args.shape or self._mode:
+        if args.signature or args.fetch or args.shape or flags.mode(args):
             function = select.select_function(module, args.signature)
             if args.fetch:
                 select.select_outputs(function, args.fetch)
@@ -181,7 +121,7 @@ class OptTool(xDSLOptMain):
                 select.set_inputs(function, with_shape(ports, name, feeds.parse_shape(shape)))
         if args.run:
             return self._execute(module)
-        if self._mode:
+        if flags.mode(args):
             return self._use_tool(module)
         self._transform(module)
         if args.stage == "llvm":
@@ -268,10 +208,6 @@ class OptTool(xDSLOptMain):
         if args.reduce:
             return diagnose.reduce(checker, stages.Case(module, values), args.output_file)
         return diagnose.check_stages(checker, stages.Case(module, values))
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def _list_ops() -> None:

@@ -1,0 +1,78 @@
+"""The flags that `opt-tool` adds to xdsl-opt's, and which of them go together."""
+
+import argparse
+from typing import Any
+
+from lowerline.lowering import pipeline
+from lowerline.session import BACKENDS
+from lowerline.support.errors import InputError
+
+_MODES = ("run", "check_stages", "reduce", "profile", "report", "export")
+_NEEDS = {
+    **dict.fromkeys(("input", "inputs", "random_inputs", "threads"), _MODES[:-1]),
+    "save": ("run",),
+    "backend": ("run", "profile", "report"),
+    "tolerance": ("check_stages", "reduce"),
+}
+"""The modes in which a flag means something."""
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    for action in parser._actions:
+        if action.dest == "passes":
+            action.help = "passes to run, separated by commas; see --list-passes"
+
+    def group(title: str) -> Any:
+        return parser.add_argument_group(title).add_argument
+
+    add = group("lowering")
+    add("--lower", dest="stage", action="store_const", const="loops", help="lower to loops")
+    add("--lower-to", dest="stage", choices=[*pipeline.STAGES, "llvm"], help="lower to a stage")
+    add("--shape", action="append", default=[], metavar="NAME=1x3", help="set an input's shape")
+    add("--signature", metavar="NAME", help="pick a signature or function")
+    add("--fetch", action="append", metavar="NAME", help="return this tensor; inner ones too")
+    add("--no-optimize", action="store_true", help="only the passes that are needed to run")
+    add = group("running")
+    add("--run", action="store_true", help="run the IR as the passes left it")
+    add("--backend", choices=BACKENDS, help="interp by default")
+    add("--threads", type=int, default=0, help="for the native backend")
+    add("--input", action="append", default=[], metavar="NAME=VALUE", help="a file or JSON")
+    add("--inputs", metavar="FILE.npz", help="take inputs from an archive")
+    add("--random-inputs", action="store_true", help="make up the inputs that are not given")
+    add("--save", metavar="FILE.npz", help="save the results")
+    add = group("inspecting and shipping")
+    add("--check-stages", action="store_true", help="find the stage and node that go wrong")
+    add("--reduce", action="store_true", help="shrink a failing model to a lit test")
+    add("--tolerance", type=float, metavar="X", help="of a result's largest magnitude")
+    add("--profile", metavar="FILE.json", help="time each node, and save a trace")
+    add("--report", metavar="FILE.html", help="write a page with the graph and each stage")
+    add("--export", metavar="FOLDER", help="write an object file, a C header and the weights")
+    add = group("extending")
+    add("--load", action="append", metavar="FILE.py", help="use a plug-in from a file")
+    add = group("listing")
+    add("--list-ops", action="store_true", help="list the ops that have rules")
+    add("--list-passes", action="store_true", help="list the passes")
+    parser.add_argument("--traceback", action="store_true", help="show where errors arise")
+
+
+def mode(args: argparse.Namespace) -> str | None:
+    """What is asked for in place of printing the IR."""
+    return next((name for name in _MODES if getattr(args, name)), None)
+
+
+def check(args: argparse.Namespace) -> None:
+    chosen = mode(args)
+    if len(modes := [name for name in _MODES if getattr(args, name)]) > 1:
+        raise InputError(f"{_flag(modes[0])} and {_flag(modes[1])} exclude each other")
+    for flag, modes in _NEEDS.items():
+        if getattr(args, flag) and chosen not in modes:
+            raise InputError(f"{_flag(flag)} needs {_flag(modes[0])}")
+    if args.stage and chosen not in (None, "run", "profile"):
+        raise InputError(f"{_flag(chosen)} picks its own stages; leave out --lower")
+    for flag in ("threads", "tolerance"):
+        if not (getattr(args, flag) or 0) >= 0:
+            raise InputError(f"{_flag(flag)} cannot be {getattr(args, flag)}")
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
