@@ -4,7 +4,7 @@ import math
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice, check_shape
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.support import dtypes
 
 
@@ -18,7 +18,7 @@ def _softplus(b: Builder, v: Expr) -> Expr:
 
 
 def _gelu(v: Expr, approximate: str) -> Expr:
-    check_choice("approximate", approximate, "none", "tanh")
+    one_of("approximate", approximate, "none", "tanh")
     if approximate == "tanh":
         return 0.5 * v * (1 + (math.sqrt(2 / math.pi) * (v + 0.044715 * v**3)).tanh())
     return 0.5 * v * (1 + (v * math.sqrt(0.5)).erf())
@@ -121,11 +121,11 @@ def shrink(b: Builder, x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> T
 
 @rule("SwiGLU")
 def swiglu(b: Builder, gate: Tensor, x: Tensor, *, alpha: float = 1.0) -> Tensor:
-    check_shape(b, x, gate.shape, "the gated input")
+    shaped(b, x, gate.shape, "the gated input")
     return b.map(lambda g, v: g * _sigmoid(alpha * g) * v, gate, x)
 
 
 @rule("GeGLU")
 def geglu(b: Builder, gate: Tensor, x: Tensor, *, approximate: str = "none") -> Tensor:
-    check_shape(b, x, gate.shape, "the gated input")
+    shaped(b, x, gate.shape, "the gated input")
     return b.map(lambda g, v: _gelu(g, approximate) * v, gate, x)

@@ -1,17 +1,18 @@
-"""Checks of the attributes and shapes that ops of several families take."""
+"""Checks and conversions of the attributes and inputs that ops of several families take."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
+from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 
+_T = TypeVar("_T")
 
-def one_of(name: str, value: str, *choices: str) -> str:
+
+def one_of(name: str, value: _T, *choices: _T) -> _T:
     if value not in choices:
-        raise ModelError(
-            f'{name} must be {", ".join(choices[:-1])} or {choices[-1]}, not "{value}"'
-        )
+        raise ModelError(f"{name} must be one of {', '.join(map(str, choices))}, not {value}")
     return value
 
 
@@ -32,7 +33,7 @@ def shaped(b: Builder, x: Tensor, shape: Sequence[Dim | None], name: str) -> tup
     if x.rank != len(shape):
         raise ModelError(f"{name} must have rank {len(shape)}, not {x.rank}")
     wanted = [size if other is None else other for size, other in zip(x.shape, shape)]
-    message = f"{name} must be {{}}, not {{}}"
+    message = f"{name} must have the shape {{}}, not {{}}"
     return tuple(b.same(*pair, message, wanted, x.shape) for pair in zip(x.shape, wanted))
 
 
@@ -42,3 +43,8 @@ def of_length(b: Builder, x: Tensor, count: int, name: str) -> Tensor:
         return x
     b.check(x.size == count, f"{name} must have {count} values, not {{}}", x.size)
     return b.view(x, [count])
+
+
+def widen(x: Tensor) -> Tensor:
+    """The tensor in the type that it is computed in, so that no step rounds to a narrow one."""
+    return x.cast(dtypes.widened(x.dtype))

@@ -9,7 +9,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice
+from lowerline.lowering.rules.onnx.arguments import one_of
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, I64, U64
 
@@ -86,7 +86,7 @@ _binary("Pow", _power)
 
 @rule("Mod")
 def mod(b: Builder, x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
-    check_choice("fmod", fmod, 0, 1)
+    one_of("fmod", fmod, 0, 1)
     check_divisor(b, y)
     if fmod:
         return x.fmod(y)
@@ -95,7 +95,7 @@ def mod(b: Builder, x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
 
 @rule("BitShift")
 def bit_shift(b: Builder, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
-    check_choice("direction", direction, "LEFT", "RIGHT")
+    one_of("direction", direction, "LEFT", "RIGHT")
     last = 8 * x.dtype.itemsize - 1
 
     def element(v: Expr, amount: Expr) -> Expr:

@@ -6,7 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice, check_shape, widen
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64
 from lowerline.support.errors import ModelError
@@ -42,8 +42,8 @@ def _check_heads(b: Builder, q: Tensor, k: Tensor, v: Tensor) -> None:
     heads, shared = q.shape[1], k.shape[1]
     message = "{} query heads cannot share {} key heads"
     b.check((shared > 0) & (heads % shared == 0), message, heads, shared)
-    check_shape(b, k, [q.shape[0], shared, k.shape[2], q.shape[3]], "the keys")
-    check_shape(b, v, [*k.shape[:3], v.shape[3]], "the values")
+    shaped(b, k, [q.shape[0], shared, k.shape[2], q.shape[3]], "the keys")
+    shaped(b, v, [*k.shape[:3], v.shape[3]], "the values")
 
 
 def _shared_product(b: Builder, x: Tensor, y: Tensor, equation: str) -> Tensor:
@@ -84,7 +84,7 @@ def _bias(
     if lengths is None and left < 0 and right < 0:
         return bias
     if lengths is not None:
-        check_shape(b, lengths, [batch], "nonpad_kv_seqlen")
+        shaped(b, lengths, [batch], "nonpad_kv_seqlen")
 
     def visible(n: Expr, _: Expr, i: Expr, j: Expr) -> Any:
         ahead = j - i - (past if lengths is None else lengths[n] - queries)
@@ -116,7 +116,7 @@ def attention(
     left_window_size: int = -1,
     right_window_size: int = -1,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    check_choice("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
+    one_of("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
     b.check(min(left_window_size, right_window_size) >= -1, "a window size must be -1 or more")
     b.check((past_key is None) == (past_value is None), "past_key and past_value go together")
     q, past = heads_first(b, query, q_num_heads, "a query"), 0
@@ -155,7 +155,7 @@ def flex_attention(
 ) -> Tensor:
     def modified(x: Tensor, graph: _Graph | None, name: str) -> Tensor:
         (result,) = [x] if graph is None else graph(x)
-        check_shape(b, result, x.shape, f"the result of {name}")
+        shaped(b, result, x.shape, f"the result of {name}")
         return result
 
     _check_heads(b, q, k, v)

@@ -9,7 +9,7 @@ import numpy as np
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Tensor, narrow
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice, widen
+from lowerline.lowering.rules.onnx.arguments import one_of, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, NAMES, STRING, U8, U64
 from lowerline.support.errors import ModelError, RunError
@@ -55,7 +55,7 @@ def _convert(
         whole = dtypes.is_integer(dtype)
         x = b.host(parse_numbers, [x], [(U64 if whole else F64, x.shape)], whole=int(whole))[0]
     if dtype == narrow.E8M0:
-        check_choice("round_mode", round_mode, "up", "down", "nearest")
+        one_of("round_mode", round_mode, "up", "down", "nearest")
         return b.map(narrow.power_of_two, x, bool(saturate), round_mode)
     if b.opset < 24 and NAMES[dtype].endswith("fnuz") and dtypes.is_float(x.dtype):
         # Until then, infinities did not saturate.

@@ -12,7 +12,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice, check_shape
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F16, F32, I8, I32, NAMES, U8, U16
 from lowerline.support.errors import ModelError
@@ -227,13 +227,13 @@ _FORMATS: dict[str, tuple[int, int, Callable[[_Block, Expr], Expr]]] = {
 def dequantize_packed(
     b: Builder, x: Tensor, *, format: str, shape: Sequence[int], output_dtype: int = 1
 ) -> Tensor:
-    check_choice("format", format, *(f"gguf:{name}" for name in _FORMATS))
-    check_choice("the type of the input", NAMES[x.dtype], "uint8")
+    one_of("format", format, *(f"gguf:{name}" for name in _FORMATS))
+    one_of("the type of the input", NAMES[x.dtype], "uint8")
     elements, size, formula = _FORMATS[format.removeprefix("gguf:")]
     if not shape or shape[-1] % elements:
         raise ModelError(f"the rows of {format} must be a multiple of {elements} elements long")
     count = b.product(map(b.size, shape)) // elements
-    check_shape(b, x, [count * size], "the packed data")
+    shaped(b, x, [count * size], "the packed data")
     data, dtype = b.view(x, [count, size]), dtypes.from_onnx(output_dtype)
     blocks = b.compute([count, elements], lambda row, j: formula(_Block(b, data, row), j), dtype)
     return b.view(blocks, shape)

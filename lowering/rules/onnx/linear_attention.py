@@ -2,8 +2,8 @@
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
 from lowerline.lowering.rules.onnx.attention import score_scale, split_heads
-from lowerline.lowering.rules.onnx.operands import check_choice, check_shape, widen
 from lowerline.support import dtypes
 
 
@@ -18,15 +18,15 @@ def causal_conv_with_state(
     activation: str = "none",
     dilation: int = 1,
 ) -> tuple[Tensor, Tensor]:
-    check_choice("activation", activation, "none", "silu", "swish")
+    one_of("activation", activation, "none", "silu", "swish")
     (batch, channels, length), taps, wide = x.shape, w.shape[-1], dtypes.widened(x.dtype)
-    check_shape(b, w, [channels, 1, taps], "the weights")
+    shaped(b, w, [channels, 1, taps], "the weights")
     b.check((taps > 0) & (dilation > 0), "the kernel size and the dilation must be positive")
     history = b.size((taps - 1) * dilation)
     if past is None:
         samples = b.pad(x, [0, 0, history], [0, 0, 0])
     else:
-        check_shape(b, past, [batch, channels, history], "past_state")
+        shaped(b, past, [batch, channels, history], "past_state")
         samples = b.concat([past, x], 2)
 
     def element(n: Expr, c: Expr, t: Expr) -> Expr:
@@ -37,7 +37,7 @@ def causal_conv_with_state(
 
     y = b.compute(x.shape, element)
     if bias is not None:
-        check_shape(b, bias, [channels], "the bias")
+        shaped(b, bias, [channels], "the bias")
         y = y + b.view(bias.cast(wide), [channels, 1])
     y = y if activation == "none" else b.Swish(y)
     return y.cast(x.dtype), b.slice(samples, 2, length, history)
@@ -60,7 +60,7 @@ def linear_attention(
     scale: float = 0.0,
     chunk_size: int = 64,
 ) -> list[Tensor]:
-    check_choice("update_rule", update_rule, "linear", "gated", "delta", "gated_delta")
+    one_of("update_rule", update_rule, "linear", "gated", "delta", "gated_delta")
     for name, given, word in (("decay", decay, "gated"), ("beta", beta, "delta")):
         verb = "needs" if given is None else "takes no"
         b.check((given is not None) == (word in update_rule), f"{update_rule} {verb} {name}")
@@ -73,11 +73,11 @@ def linear_attention(
         fits, "{} query, {} key and {} value heads do not fit", q_num_heads, kv_num_heads, heads
     )
     (batch, length, _, depth), width = q.shape, v.shape[3]
-    check_shape(b, key, [batch, length, kv_num_heads * depth], "the keys")
-    check_shape(b, value, [batch, length, value.shape[2]], "the values")
+    shaped(b, key, [batch, length, kv_num_heads * depth], "the keys")
+    shaped(b, value, [batch, length, value.shape[2]], "the values")
     shape, state_type = [batch, heads, depth, width], (query if past is None else past).dtype
     if past is not None:
-        check_shape(b, past, shape, "past_state")
+        shaped(b, past, shape, "past_state")
     q, k = _repeated(b, q, readers), _repeated(b, k, heads)
     q = b.view(q, [batch, length, heads, readers // heads, depth])
     if decay is not None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice, check_shape, widen
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
 from lowerline.support.dtypes import I64
 
 
@@ -18,15 +18,15 @@ def negative_log_likelihood(
     ignore_index: int | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    check_choice("reduction", reduction, "none", "sum", "mean")
+    one_of("reduction", reduction, "none", "sum", "mean")
     wide, labels, (batch, classes, *rest) = widen(x), target.cast(I64), x.shape
-    check_shape(b, labels, [batch, *rest], "the labels")
+    shaped(b, labels, [batch, *rest], "the labels")
     counts = b.map(lambda label: ignore_index is None or label != ignore_index, labels)
     b.check_range(b.select(counts, labels, 0), 0, classes, "index of a class")
     if weight is None:
         weights = counts.cast(wide.dtype)
     else:
-        check_shape(b, weight, [classes], "the weights")
+        shaped(b, weight, [classes], "the weights")
         each = b.compute(labels.shape, lambda *i: weight[labels[i]], wide.dtype)
         weights = b.select(counts, each, 0)
 

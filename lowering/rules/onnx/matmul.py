@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_shape
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
@@ -78,12 +78,12 @@ def grouped_matmul(
 ) -> Tensor:
     """The choices are sorted by group, so that each group is one matrix product."""
     (tokens, depth), groups, width = x.shape, w.shape[0], w.shape[1 if transB else 2]
-    check_shape(b, w, [groups, width, depth] if transB else [groups, depth, width], "the weights")
+    shaped(b, w, [groups, width, depth] if transB else [groups, depth, width], "the weights")
     each, wide = choices.shape[-1], dtypes.widened(x.dtype)
-    check_shape(b, choices, [tokens, each], "the group indices")
+    shaped(b, choices, [tokens, each], "the group indices")
     b.check_range(choices, 0, groups, "index of a group")
     if bias is not None:
-        check_shape(b, bias, [groups, width], "the bias")
+        shaped(b, bias, [groups, width], "the bias")
     flat = b.view(choices.cast(I64), [tokens * each])
     order = b.argsort(flat)
     counts = b.scatter(b.full([groups], 0, I64), flat, b.full(flat.shape, 1, I64), "add")

@@ -2,7 +2,7 @@
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice, check_shape, widen
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
 from lowerline.support.dtypes import I32, NAMES, U8
 
 MICROSOFT = "com.microsoft"
@@ -12,7 +12,7 @@ def biased(b: Builder, x: Tensor, bias: Tensor | None) -> Tensor:
     """`x` plus a vector along its last axis, not rounded to a narrow type."""
     if bias is None:
         return widen(x)
-    check_shape(b, bias, x.shape[-1:], "the bias")
+    shaped(b, bias, x.shape[-1:], "the bias")
     return widen(x) + widen(bias)
 
 
@@ -36,7 +36,7 @@ def _layer_norm(
 ) -> list[Tensor]:
     for name, vector in {"gamma": gamma, "beta": beta}.items():
         if vector is not None:
-            check_shape(b, vector, x.shape[-1:], name)
+            shaped(b, vector, x.shape[-1:], name)
     return b.LayerNormalization(x, gamma, beta, epsilon=epsilon, outputs=3)
 
 
@@ -71,7 +71,7 @@ def skip_simplified_layer_normalization(
     epsilon: float = 1e-12,
 ) -> list[Tensor]:
     total = _with_skip(b, x, skip, bias)
-    check_shape(b, gamma, x.shape[-1:], "gamma")
+    shaped(b, gamma, x.shape[-1:], "gamma")
     y, inverse = b.SimplifiedLayerNormalization(total, gamma, epsilon=epsilon, outputs=2)
     return [y.cast(x.dtype), b.full(inverse.shape, 0, inverse.dtype), inverse, total.cast(x.dtype)]
 
@@ -95,7 +95,7 @@ def embed_layer_normalization(
     batch, length = ids.shape
 
     def embedded(table: Tensor, rows: Tensor, what: str) -> Tensor:
-        check_shape(b, table, [table.shape[0], words.shape[1]], f"the table of {what}s")
+        shaped(b, table, [table.shape[0], words.shape[1]], f"the table of {what}s")
         b.check_range(rows, 0, table.shape[0], f"index of a {what}")
         return widen(b.Gather(table, b.broadcast_to(rows, ids.shape)))
 
@@ -107,7 +107,7 @@ def embed_layer_normalization(
         total += embedded(segments, segment_ids, "segment")
     counts = b.full([batch], 0, I32)
     if mask is not None:
-        check_shape(b, mask, ids.shape, "the mask")
+        shaped(b, mask, ids.shape, "the mask")
         counts = b.sum((mask == 1).cast(I32), 1)
     y = _layer_norm(b, total, gamma, beta, epsilon)[0]
     return [y.cast(words.dtype), counts, total.cast(words.dtype)]
@@ -151,9 +151,9 @@ def matmul_n_bits(
     weight_prepacked: int = 0,
 ) -> Tensor:
     """`accuracy_level` only permits a coarser product, so the exact one serves every level."""
-    check_choice("bits", bits, 2, 4, 8)
-    check_choice("weight_prepacked", weight_prepacked, 0)
-    check_choice("the type of the weights", NAMES[packed.dtype], "uint8")
+    one_of("bits", bits, 2, 4, 8)
+    one_of("weight_prepacked", weight_prepacked, 0)
+    one_of("the type of the weights", NAMES[packed.dtype], "uint8")
     b.check(block_size > 0 and block_size % 8 == 0, "blocks cannot have {} elements", block_size)
     blocks, per_byte = -(-K // block_size), 8 // bits
     packed = b.reshape(packed, [N, blocks * block_size // per_byte])

@@ -6,9 +6,9 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
 from lowerline.lowering.rules.onnx.attention import heads_first, merge_heads
 from lowerline.lowering.rules.onnx.microsoft import MICROSOFT, biased
-from lowerline.lowering.rules.onnx.operands import check_choice, check_shape, widen
 from lowerline.support.dtypes import F32, I64
 from lowerline.support.errors import ModelError
 
@@ -41,7 +41,7 @@ def _padding_bias(b: Builder, mask: Tensor, shape: Sequence[Dim], hidden: float)
     elif mask.rank == 2:
         seen = b.view(b.broadcast_to(mask > 0, [batch, keys]), [batch, 1, keys])
     else:
-        check_shape(b, mask, [batch, queries, keys], "the mask")
+        shaped(b, mask, [batch, queries, keys], "the mask")
         seen = mask > 0
     return b.view(b.select(seen, b.literal(0, F32), hidden), [batch, 1, seen.shape[1], keys])
 
@@ -56,14 +56,14 @@ def _appended(
     if used is None:
         present = b.concat([past, new], 2)
         return present, present
-    check_shape(b, past, [*new.shape[:2], past.shape[2], new.shape[3]], "the cache")
+    shaped(b, past, [*new.shape[:2], past.shape[2], new.shape[3]], "the cache")
     start = b.size(used.item())
     present = b.update(past, new, [0, 0, start, 0])
     return b.slice(present, 2, 0, start + new.shape[2]), present
 
 
 def _check_bias(b: Builder, bias: Tensor, queries: Dim, keys: Dim) -> None:
-    check_shape(b, bias, [*bias.shape[:2], queries, keys], "the attention bias")
+    shaped(b, bias, [*bias.shape[:2], queries, keys], "the attention bias")
 
 
 @rule("MultiHeadAttention", domain=MICROSOFT)
@@ -86,7 +86,7 @@ def multi_head_attention(
     unidirectional: int = 0,
 ) -> list[Tensor]:
     def unpacked(x: Tensor, count: int) -> list[Tensor]:
-        check_shape(b, x, [*x.shape[:2], num_heads, count, x.shape[-1]], "a packed input")
+        shaped(b, x, [*x.shape[:2], num_heads, count, x.shape[-1]], "a packed input")
         shape = [*x.shape[:2], num_heads * x.shape[4]]
         return [b.view(b.slice(x, 3, i, 1), shape) for i in range(count)]
 
@@ -231,8 +231,8 @@ def group_query_attention(
     """Each row of the batch has its own length; its new keys follow its old ones in the cache."""
     _refuse(k_scale=k_scale, v_scale=v_scale, query_seqlens=query_seqlens)
     _refuse(sliding_window_cache=sliding_window_cache)
-    check_choice("the cache's quantization", f"{k_quant_type}/{v_quant_type}", "NONE/NONE")
-    check_choice("qk_output", qk_output, 0, 1, 2)
+    one_of("the cache's quantization", f"{k_quant_type}/{v_quant_type}", "NONE/NONE")
+    one_of("qk_output", qk_output, 0, 1, 2)
     b.check((key is None) == (value is None), "the key and the value go together")
     b.check((past_key is None) == (past_value is None), "past_key and past_value go together")
     counts = [num_heads, kv_num_heads, kv_num_heads]
@@ -269,9 +269,9 @@ def group_query_attention(
         return b.RotaryEmbedding(x, cos, sin, at, **layout)
 
     def cached(past: Tensor | None, new: Tensor) -> Tensor:
-        check_shape(b, new, [batch, kv_num_heads, queries, width], "the new keys and values")
+        shaped(b, new, [batch, kv_num_heads, queries, width], "the new keys and values")
         old = b.full([batch, kv_num_heads, 0, width], 0, new.dtype) if past is None else past
-        check_shape(b, old, [batch, kv_num_heads, old.shape[2], width], "the cache")
+        shaped(b, old, [batch, kv_num_heads, old.shape[2], width], "the cache")
         b.check_range(starts, 0, old.shape[2] + 1, "amount of cached keys")
 
         def element(n: Expr, h: Expr, j: Expr, d: Expr) -> Expr:

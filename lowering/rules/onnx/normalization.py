@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice, check_shape, widen
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64
 
@@ -28,7 +28,7 @@ def _inverse_root(b: Builder, variance: Tensor, epsilon: float) -> Tensor:
 def _per_channel(b: Builder, values: Tensor, x: Tensor, what: str, axes: int = 1) -> Tensor:
     """A tensor with the shape of the `axes` after the batch, made to broadcast against `x`."""
     shape = x.shape[1 : 1 + axes] or [1]
-    check_shape(b, values, shape, what)
+    shaped(b, values, shape, what)
     return b.view(values.cast(x.dtype), [*shape, *[1] * (x.rank - 1 - len(shape))])
 
 
@@ -97,7 +97,7 @@ def group_normalization(
     groups = b.view(_stashed(x, stash_type), [batch, num_groups, each, b.product(space)])
 
     def grouped(values: Tensor, what: str) -> Tensor:
-        check_shape(b, values, [num_groups if b.opset < 21 else channels], what)
+        shaped(b, values, [num_groups if b.opset < 21 else channels], what)
         return b.view(values.cast(groups.dtype), [num_groups, 1 if b.opset < 21 else each, 1])
 
     mean, variance = _moments(b, groups, [2, 3])
@@ -154,7 +154,7 @@ def mean_variance_normalization(
 
 @rule("LpNormalization")
 def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
-    check_choice("p", p, 1, 2)
+    one_of("p", p, 1, 2)
     wide = widen(x)
     norm = b.op(f"ReduceL{p}", wide, axes=[axis])
     return b.map(lambda v, n: b.select(n == 0, 0, v / n), wide, norm).cast(x.dtype)

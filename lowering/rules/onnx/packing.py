@@ -5,7 +5,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice
+from lowerline.lowering.rules.onnx.arguments import one_of
 from lowerline.support import dtypes
 from lowerline.support.dtypes import NAMES, U8, U64
 from lowerline.support.errors import ModelError
@@ -36,7 +36,7 @@ def _code(
     *, bits: int | None = None, radix: int | None = None, group_size: int | None = None
 ) -> _Code:
     if bits is not None and radix is None and group_size is None:
-        check_choice("bits", bits, *range(1, 9))
+        one_of("bits", bits, *range(1, 9))
         return _Code(1 << bits, 1)
     if bits is not None or radix is None or group_size is None:
         raise ModelError("give either bits, or both radix and group_size")
@@ -63,7 +63,7 @@ def _recut(b: Builder, x: Tensor, old: int, new: int, count: Dim) -> Tensor:
 @rule("Pack")
 def pack(b: Builder, x: Tensor, *, axis: int = -1, output_type: int = 2, **layout: Any) -> Tensor:
     code, rows, dtype = _code(**layout), b.move_axis(x, axis, -1), dtypes.from_onnx(output_type)
-    check_choice("the type of the words", NAMES[dtype], "uint8", "uint32")
+    one_of("the type of the words", NAMES[dtype], "uint8", "uint32")
     *outer, count = rows.shape
     powers, word = code.powers(b), 8 * dtype.itemsize
     digits = b.compute(
@@ -76,7 +76,7 @@ def pack(b: Builder, x: Tensor, *, axis: int = -1, output_type: int = 2, **layou
 
 @rule("Unpack")
 def unpack(b: Builder, x: Tensor, given: Tensor, *, axis: int = -1, **layout: Any) -> Tensor:
-    check_choice("the type of the words", NAMES[x.dtype], "uint8", "uint32")
+    one_of("the type of the words", NAMES[x.dtype], "uint8", "uint32")
     code, rows, count = _code(**layout), b.move_axis(x, axis, -1), b.size(given.item())
     *outer, words = rows.shape
     powers, word = code.powers(b), 8 * x.dtype.itemsize

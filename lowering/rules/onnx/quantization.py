@@ -6,9 +6,9 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor, narrow
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import shaped, widen
 from lowerline.lowering.rules.onnx.convolution import convolve
 from lowerline.lowering.rules.onnx.matmul import product
-from lowerline.lowering.rules.onnx.operands import check_shape, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I16, I32, NAMES, U8
 from lowerline.support.errors import ModelError
@@ -22,7 +22,7 @@ def _spread(b: Builder, values: Tensor, x: Tensor, axis: int, block: int = 0) ->
         b.check(block > 0, "block_size must be positive, not {}", block)
         axis, shape = x.axis(axis), list(x.shape)
         shape[axis] = (shape[axis] + block - 1) // block
-        check_shape(b, values, shape, "the scales and zero points of blocks")
+        shaped(b, values, shape, "the scales and zero points of blocks")
         return b.compute(x.shape, lambda *i: values[*i[:axis], i[axis] // block, *i[axis + 1 :]])
     if axis >= x.rank and x.rank < 2:  # the default axis, which such a tensor lacks
         return b.reshape(values, [])
@@ -187,13 +187,42 @@ def conv_integer(
     w_zero: Tensor | None = None,
     **attributes: Any,
 ) -> Tensor:
-    """The zero point comes off before the padding, which stands for real zeros."""
+    """The bytes are multiplied as they are, and sums of weights and windows correct the result.
 
-    def centered(t: Tensor, zero: Tensor | None, axis: int) -> Tensor:
-        return t if zero is None or _is_zero(zero) else _centered(t, _spread(b, zero, t, axis), I16)
+    The padding stands for real zeros, so it holds the zero point.
+    """
+    x_zero, w_zero = (
+        None if zero is None or _is_zero(zero) else _spread(b, zero, t, axis)
+        for zero, t, axis in ((x_zero, x, 1), (w_zero, w, 0))
+    )
+    if x_zero is not None and x_zero.rank:  # no one value can fill the padding
+        x, x_zero = _centered(x, x_zero, I16), None
+    if w_zero is not None and w.shape[1:2] == (1,):  # the windows' sums would double the work
+        w, w_zero = _centered(w, w_zero, I16), None
+    fill = None if x_zero is None else x_zero.item().cast(x.dtype)
+    total = convolve(b, x, w, lambda v: v.cast(I32), fill, **attributes)
+    if x_zero is not None:
+        weights = b.sum(_centered(w, w_zero, I32), range(1, w.rank), keepdims=True)
+        total = total - x_zero.cast(I32) * b.move_axis(weights, 0, 1)
+    if w_zero is not None:
+        zeros = b.move_axis(w_zero, 0, 1) if w_zero.rank else w_zero
+        total = total - zeros.cast(I32) * _window_sums(b, x, w, fill, **attributes)
+    return total
 
-    x, w = centered(x, x_zero, 1), centered(w, w_zero, 0)
-    return convolve(b, x, w, lambda v: v.cast(I32), **attributes)
+
+def _window_sums(
+    b: Builder, x: Tensor, w: Tensor, fill: Expr | None, *, group: int = 1, **attributes: Any
+) -> Tensor:
+    """The convolution with weights that are all 1, which the filters of a group share."""
+    (batch, _, *sizes), (filters, depth, *kernel) = x.shape, w.shape
+    pixels = b.sum(b.view(x, [batch, group, depth, *sizes]).cast(I32), 2)
+    fill = None if fill is None else fill.cast(I32) * b.cast(depth, I32)
+    ones = b.full([group, 1, *kernel], 1, I32)
+    sums = convolve(b, pixels, ones, lambda v: v, fill, group=group, **attributes)
+    if group == 1:
+        return sums
+    each = filters // group
+    return b.compute([batch, filters, *sums.shape[2:]], lambda n, f, *at: sums[n, f // each, *at])
 
 
 @rule("QLinearConv")

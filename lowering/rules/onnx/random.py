@@ -13,7 +13,7 @@ import numpy as np
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import widen
+from lowerline.lowering.rules.onnx.arguments import widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, I64, NAMES, U64
 from lowerline.support.errors import ModelError

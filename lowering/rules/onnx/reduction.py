@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import widen
+from lowerline.lowering.rules.onnx.arguments import widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64, I64, U64
 

@@ -9,6 +9,7 @@ from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.boxes import Sides, overlap, sides
 from lowerline.support.dtypes import BOOL, I64, STRING
 
 
@@ -106,22 +107,6 @@ def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -
     return [_take(b, x, first, axis), first, inverse, counts]
 
 
-def _sides(b: Builder, box: list[Expr], centered: int) -> list[tuple[Expr, Expr]]:
-    """A box's lower and upper end along each axis."""
-    if centered:
-        return [(box[k] - box[k + 2] / 2, box[k] + box[k + 2] / 2) for k in range(2)]
-    return [(b.minimum(box[k], box[k + 2]), b.maximum(box[k], box[k + 2])) for k in range(2)]
-
-
-def _overlap(b: Builder, *boxes: list[tuple[Expr, Expr]]) -> Expr:
-    """The intersection over the union; NaN if both boxes are empty."""
-    high, wide = (
-        b.maximum(b.minimum(p[1], q[1]) - b.maximum(p[0], q[0]), 0) for p, q in zip(*boxes)
-    )
-    first, second = ((y[1] - y[0]) * (x[1] - x[0]) for y, x in boxes)
-    return high * wide / (first + second - high * wide)
-
-
 @rule("NonMaxSuppression")
 def non_max_suppression(
     b: Builder,
@@ -149,14 +134,14 @@ def non_max_suppression(
             alive = b.compute(shape, lambda n, c, k: scores[n, c, order[n, c, k]] > lowest)
         ranked = [b.compute(shape, lambda *i: boxes[i[0], order[i], j]) for j in range(4)]
 
-        def box(*i: Expr) -> list[tuple[Expr, Expr]]:
-            return _sides(b, [coordinate[i] for coordinate in ranked], center_point_box)
+        def box(*i: Expr) -> Sides:
+            return sides(b, [coordinate[i] for coordinate in ranked], center_point_box)
 
         def keep_best(done: Expr, alive: Tensor, kept: Tensor) -> list[Any]:
             best = b.min(b.compute(shape, lambda *i: b.select(alive[i], i[2], count)), 2)
 
             def survives(n: Expr, c: Expr, k: Expr) -> Expr:
-                overlaps = _overlap(b, box(n, c, best[n, c]), box(n, c, k)) > limit
+                overlaps = overlap(b, box(n, c, best[n, c]), box(n, c, k)) > limit
                 return alive[n, c, k] & (k != best[n, c]) & ~overlaps
 
             chosen = b.compute(shape, lambda *i: kept[i] | (i[2] == best[i[:2]]))

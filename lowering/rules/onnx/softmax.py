@@ -2,7 +2,7 @@
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import widen
+from lowerline.lowering.rules.onnx.arguments import widen
 from lowerline.lowering.rules.onnx.reduction import log_sum_exp_shifted, position_of
 
 

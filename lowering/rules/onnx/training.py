@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.operands import check_choice
+from lowerline.lowering.rules.onnx.arguments import one_of
 from lowerline.support.dtypes import F64
 from lowerline.support.errors import ModelError
 
@@ -80,7 +80,7 @@ def momentum(
     mode: str,
     norm_coefficient: float,
 ) -> list[Tensor]:
-    check_choice("mode", mode, "standard", "nesterov")
+    one_of("mode", mode, "standard", "nesterov")
     r, share = _real(b, rate), b.select(_real(b, step) > 0, b.literal(beta, F64), 1)
 
     def update(x: Tensor, g: Tensor, v: Tensor) -> list[Tensor]:

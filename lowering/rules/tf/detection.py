@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.onnx import boxes as geometry
 from lowerline.lowering.rules.tf.common import cast, integer, of_rank, reshape, rule, same_shape
 from lowerline.lowering.rules.tf.padding import padded
 from lowerline.support.dtypes import F32, I32, I64
@@ -27,7 +28,7 @@ def _selected(b: Builder, boxes: Tensor, scores: Tensor, limit: Dim, *thresholds
     return b.NonMaxSuppression(boxes, scores, [limit], overlap, score)
 
 
-def _finished(b: Builder, limit: Dim, pad: bool, *lists: Tensor) -> list[Tensor]:
+def finished(b: Builder, limit: Dim, pad: bool, *lists: Tensor) -> list[Tensor]:
     """The lists, filled up with zeros if asked, and their length."""
     count = lists[0].shape[0]
     return [
@@ -53,10 +54,10 @@ def suppress(
     overlap = b.constant(iou_threshold) if overlap is None else overlap
     score = b.constant(-math.inf) if score is None else score
     found = _selected(b, b.Unsqueeze(boxes, [0]), b.Unsqueeze(scores, [0]), limit, overlap, score)
-    return _finished(b, limit, pad_to_max_output_size, cast(b, b.Gather(found, 2, axis=1), I32))
+    return finished(b, limit, pad_to_max_output_size, cast(b, b.Gather(found, 2, axis=1), I32))
 
 
-def _greedy(
+def greedy(
     b: Builder,
     scores: Tensor,
     limit: Dim,
@@ -88,15 +89,12 @@ def _greedy(
     return b.slice(indices, 0, 0, count), b.slice(values, 0, 0, count)
 
 
-def _overlap(b: Builder, boxes: Tensor, i: Expr, j: Expr) -> Expr:
-    """Intersection over union. A box is any two opposite corners."""
-    shared, areas = b.literal(1.0), [b.literal(1.0)] * 2
-    for axis in (0, 1):
-        ends = [(boxes[box, axis], boxes[box, axis + 2]) for box in (i, j)]
-        lows, highs = ([extreme(*pair) for pair in ends] for extreme in (b.minimum, b.maximum))
-        shared *= b.maximum(b.minimum(*highs) - b.maximum(*lows), 0)
-        areas = [area * (high - low) for area, low, high in zip(areas, lows, highs)]
-    return b.select(b.minimum(*areas) > 0, shared / (areas[0] + areas[1] - shared), 0)
+def overlap_of(b: Builder, boxes: Tensor, i: Expr, j: Expr) -> Expr:
+    """Intersection over union, or 0 if a box is empty. A box is any two opposite corners."""
+    share = geometry.overlap(
+        b, *(geometry.sides(b, [boxes[n, k] for k in range(4)]) for n in (i, j))
+    )
+    return b.select(share > 0, share, 0)
 
 
 @rule("NonMaxSuppressionV5")
@@ -115,7 +113,7 @@ def suppress_softly(
     b.check(sigma >= 0, "soft_nms_sigma cannot be negative")
 
     def rescore(score: Expr, box: Expr, taken: Expr) -> Expr:
-        overlap = _overlap(b, corners, box, taken)
+        overlap = overlap_of(b, corners, box, taken)
         softened = score * (-0.5 / sigma * overlap * overlap).exp()
         return b.select(sigma > 0, softened, b.select(overlap > most, -math.inf, score))
 
@@ -123,8 +121,8 @@ def suppress_softly(
         indices = suppress(b, boxes, scores, max_output_size, *settings[:2])[0]
         values = b.Gather(scores, indices)
     else:
-        indices, values = _greedy(b, scores.cast(F32), limit, least, rescore)
-    return _finished(b, limit, pad_to_max_output_size, indices, values.cast(scores.dtype))
+        indices, values = greedy(b, scores.cast(F32), limit, least, rescore)
+    return finished(b, limit, pad_to_max_output_size, indices, values.cast(scores.dtype))
 
 
 @rule("NonMaxSuppressionWithOverlaps")
@@ -142,7 +140,7 @@ def suppress_by_overlaps(
     def rescore(score: Expr, box: Expr, taken: Expr) -> Expr:
         return b.select(overlaps[box, taken] > limit, -math.inf, score)
 
-    return _greedy(b, scores, _limit(b, max_output_size), least.item(), rescore)[0]
+    return greedy(b, scores, _limit(b, max_output_size), least.item(), rescore)[0]
 
 
 @rule("CombinedNonMaxSuppression")

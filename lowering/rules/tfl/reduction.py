@@ -69,9 +69,9 @@ def suppress(
     corners = b.reshape(boxes, [scores.size, 4])
 
     def rescore(score: Expr, box: Expr, taken: Expr) -> Expr:
-        overlap = detection._overlap(b, corners, box, taken)
+        overlap = detection.overlap_of(b, corners, box, taken)
         weight = b.select(sigma > 0, (-0.5 / sigma * overlap * overlap).exp(), 1)
         return b.select(overlap >= most, -math.inf, score * weight)
 
-    indices, values = detection._greedy(b, scores, limit, least, rescore)
-    return detection._finished(b, limit, True, *[indices, values][: len(settings) - 1])
+    indices, values = detection.greedy(b, scores, limit, least, rescore)
+    return detection.finished(b, limit, True, *[indices, values][: len(settings) - 1])

@@ -6,7 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.onnx.pooling import pool
-from lowerline.lowering.rules.onnx.windows import padded, windows
+from lowerline.lowering.rules.onnx.windows import windows
 from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, on_reals, tf
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, with_codes
 from lowerline.lowering.rules.tfl.weighted import Product, weighted
@@ -56,14 +56,8 @@ def _convolution(
     group = max(1, b.value(source.shape[1] // b.maximum(filters.shape[1], 1)))
     geometry = _geometry("dhw"[2 - len(order) :], **options)
 
-    def narrow(x: Tensor, w: Tensor, x_zero: Tensor, w_zero: Tensor) -> Tensor:
-        """The bytes are multiplied as they are: so the padding holds the zero point."""
-        x = padded(b, x, windows(b, x, w.shape[2:], **geometry), x_zero.item())
-        sums = b.ConvInteger(x, w, None, w_zero, group=group, **geometry | {"auto_pad": "VALID"})
-        totals = b.sum(w.cast(I32) - w_zero.cast(I32), range(1, w.rank), keepdims=True)
-        return b.Sub(sums, b.move_axis(totals, 0, 1) * x_zero.cast(I32))
-
-    product = Product(partial(b.Conv, group=group, **geometry), narrow, channels=1)
+    wide, narrow = (partial(op, group=group, **geometry) for op in (b.Conv, b.ConvInteger))
+    product = Product(wide, narrow, channels=1)
     by_channel = isinstance(w, Quantized) and len(set(w.encoding.scale.flat)) > 1
     asymmetric = by_channel or order == _DEPTHWISE  # LiteRT's choice, for a dynamic range
     x, w = with_codes(x, source), with_codes(w, filters)

@@ -45,7 +45,7 @@ func.func @no_recurrence(%x: tensor<2x1x1xf32>) -> !ll.unknown {
 
 // -----
 
-// CHECK: W must be 1x3x1, not 2x1x1
+// CHECK: W must have the shape 1x3x1, not 2x1x1
 func.func @too_few_gates(%x: tensor<2x1x1xf32>) -> !ll.unknown {
   %y = onnx.GRU(%x, %x, %x) : (tensor<2x1x1xf32>, tensor<2x1x1xf32>, tensor<2x1x1xf32>) -> !ll.unknown
   func.return %y : !ll.unknown

@@ -55,6 +55,15 @@ def test_a_padded_convolution_with_a_scale_for_each_filter(backend):
     assert_matches_onnxruntime(backend, model, feeds)
 
 
+@pytest.mark.parametrize(("group", "dynamic"), [(1, False), (2, True), (8, False)])
+def test_an_integer_convolution_with_both_zero_points_is_exact(backend, group, dynamic):
+    x, w = integers(np.uint8, 2, 8, 6, 7), integers(np.uint8, 16, 8 // group, 3, 2)
+    geometry = {"pads": [2, 0, 1, 1], "strides": [1, 2], "dilations": [2, 1]}
+    inputs = [x, w, np.uint8(120), np.uint8(131)]
+    model, feeds = node_model("ConvInteger", inputs, group=group, dynamic=dynamic, **geometry)
+    assert_matches_onnxruntime(backend, model, feeds, tolerance=0)
+
+
 @pytest.mark.parametrize("x", [normal(1000), abs(normal(70)), np.zeros(3, np.float32)])
 def test_dynamic_quantization_is_bit_exact(backend, x):
     model, feeds = node_model("DynamicQuantizeLinear", [x], outputs=3, dynamic=True)

@@ -9,7 +9,7 @@ import lowerline
     ("op", "inputs", "message"),
     [
         ("ScatterElements", ([[2]], normal(1, 1)), r"index 2 is out of range \[-2, 1\]"),
-        ("ScatterElements", ([[0]], normal(1, 2)), "the updates must be 1x1, not 1x2"),
+        ("ScatterElements", ([[0]], normal(1, 2)), "the updates must have the shape 1x1, not 1x2"),
         ("ScatterND", ([[0, 3]], normal(1)), r"index \[0, 3\] is out of range for sizes of 2x3"),
     ],
 )
