@@ -27,6 +27,7 @@ class _Packer(Rebuilder):
 
     def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
         loops = [axis for axis in axes if axis.extent != 1]
+        given = set(find(body, "load"))  # panels are in their best order already
         if loops and (found := contraction_in(body)):
             reduction, *loads = found
             other, panel = sorted(loads, key=lambda load: loops[-1] in load.leaves)
@@ -35,7 +36,9 @@ class _Packer(Rebuilder):
                     body, {reduction: self._packed(loops, reduction, panel, other)}
                 )
         if (column := _vector_loop(loops, body)) is not None:
-            strided = [x for x in find(body, "load") if _is_strided_constant(x, column)]
+            strided = [
+                x for x in find(body, "load") if x in given and _is_strided_constant(x, column)
+            ]
             body = scalars.replace(body, {x: self._turned(x, column) for x in strided})
         return self.b.define(axes, body)
 

@@ -131,6 +131,30 @@ def test_padded_convolutions_of_bytes_are_exact(first, second, zero):
     np.testing.assert_array_equal(y, np.einsum("nchwij,fcij->nfhw", windows, w), strict=True)
 
 
+@pytest.mark.parametrize(
+    "first, second, filters, target",
+    [
+        (*SIGNS[0], 20, "host"),
+        (*SIGNS[2], 64, "host"),
+        (*SIGNS[3], 5, "avx2"),
+        (*SIGNS[1], 80, "host"),
+    ],
+)
+def test_convolutions_with_zero_points_sum_four_bytes_at_a_time(first, second, filters, target):
+    graph = f"""g ({first.__name__}[1,9,7,32] x) => (int32[] y) {{
+        planes = Transpose<perm = [0, 3, 1, 2]>(x)
+        y = ConvInteger<pads = [1, 1, 1, 1]>(planes, w, x_zero, w_zero)
+    }}"""
+    x, w = integers(first, 1, 9, 7, 32), integers(second, filters, 32, 3, 3)
+    module = scheduled(parse(graph, w=w, x_zero=first(5), w_zero=second(3)), target)
+    assert "ll.dot" in text_of(module)
+    padded = np.pad(x.astype(np.int32) - 5, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+    expected = np.einsum("nhwcij,fcij->nfhw", windows, w.astype(np.int32) - 3)
+    (y,) = run_fenced(lowerline.InferenceSession(module), {"x": x})
+    np.testing.assert_array_equal(y, expected, strict=True)
+
+
 @pytest.mark.parametrize("rows, target", [("N", "host"), (3001, "host"), ("N", "neon")])
 def test_group_of_a_perceptron_and_a_normalization(rows, target):
     graph = f"""g (float[{rows},40] x) => (float[] y, float[] h) {{
