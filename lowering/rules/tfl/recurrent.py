@@ -64,7 +64,8 @@ class _Layer:
         state = [b.broadcast_to(x, [batch, x.shape[-1]]) for x in state]
         if first.rank == 2:
             return cell(*drives, *state)[0]
-        drives, length = [b.move_axis(x, time, 0) for x in drives], first.shape[time]
+        drives = [b.move_axis(b.broadcast_to(x, first.shape), time, 0) for x in drives]
+        length = first.shape[time]
 
         def step(i: Expr, *state: Tensor) -> Step:
             at = length - 1 - i if backward else i
