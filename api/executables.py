@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lowerline.native.program import Image, Program
-from lowerline.support.dtypes import STRING
+from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port

@@ -17,7 +17,8 @@ from lowerline.executables import Executable, native_executable
 from lowerline.native import jit
 from lowerline.native.abi import Layout
 from lowerline.native.program import Image
-from lowerline.support import dtypes, plugins
+from lowerline.support import plugins
+from lowerline.support.elements import name_of, named
 from lowerline.support.errors import Error, ModelError
 from lowerline.support.ports import Port
 from lowerline.variants import Interface, Variant
@@ -157,10 +158,11 @@ def _is_extended() -> bool:
 
 
 def _plain(ports: Sequence[Port]) -> list[Any]:
-    return [(p.name, dtypes.NAMES.get(p.dtype), p.shape, p.containers) for p in ports]  # pyright: ignore
+    return [(p.name, name_of(p.dtype), p.shape, p.containers) for p in ports]
 
 
 def _ports(rows: Sequence[Any]) -> list[Port]:
     return [
-        Port(name, dtypes.BY_NAME.get(type), shape, tuple(held)) for name, type, shape, held in rows
+        Port(name, named(type) if type else None, shape, tuple(held))
+        for name, type, shape, held in rows
     ]

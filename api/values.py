@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lowerline.support.dtypes import BY_NAME, I64, NAMES, STRING
+from lowerline.support.elements import STRING, name_of, named
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port, format_shape
@@ -24,7 +24,7 @@ def checked(port: Port, value: Any) -> Any:
     if container == "seq" and isinstance(value, list | tuple):
         return [checked(port.element, item) for item in value]
     if container == "map" and isinstance(value, Mapping):
-        keys = _checked_array(Port(port.name, BY_NAME[key], [None]), list(value))
+        keys = _checked_array(Port(port.name, named(key), [None]), list(value))
         items = _checked_array(Port(port.name, port.dtype, [None]), list(value.values()))
         return dict(zip(keys.tolist(), items.tolist()))
     wanted = "list" if container == "seq" else "dict"
@@ -49,8 +49,8 @@ def _checked_array(port: Port, value: Any) -> np.ndarray:
         if not array.dtype.isnative
         else array
     )
-    if array.dtype not in NAMES or (port.dtype is not None and array.dtype != port.dtype):
-        given = NAMES.get(array.dtype, array.dtype)
+    if not name_of(array.dtype) or (port.dtype is not None and array.dtype != port.dtype):
+        given = name_of(array.dtype) or array.dtype
         raise InputError(f'the input "{port.name}" must be a {port.type}, not a tensor({given})')
     if port.shape is not None and not _fits(array.shape, port.shape):
         raise InputError(
@@ -102,7 +102,7 @@ def flatten(port: Port, value: Any, objects: Objects) -> list[np.ndarray]:
     offsets = accumulate((x.size for x in value), initial=0)
     table = [[at, x.ndim, *x.shape, *[1] * (rank - x.ndim)] for at, x in zip(offsets, value)]
     data = np.concatenate([np.empty(0, port.dtype), *(x.ravel() for x in value)])
-    return [objects.to_storage(data), np.array(table, I64).reshape(len(value), 2 + rank)]
+    return [objects.to_storage(data), np.array(table, np.int64).reshape(len(value), 2 + rank)]
 
 
 def _blank(port: Port) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from lowerline import values
 from lowerline.executables import Executable, Shortcut, shortcut
-from lowerline.support.dtypes import NAMES
+from lowerline.support.elements import name_of
 from lowerline.support.errors import AssumptionFailed
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
@@ -38,7 +38,7 @@ class Variant:
 
     def key(self) -> str:
         answers = [(name, x.dtype.name, x.shape, x.tolist()) for name, x in self.answers]
-        inputs = [(p.name, NAMES.get(p.dtype), p.shape, p.containers) for p in self.inputs]  # pyright: ignore
+        inputs = [(p.name, name_of(p.dtype), p.shape, p.containers) for p in self.inputs]
         return repr((inputs, self.general, answers))
 
 

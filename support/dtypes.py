@@ -3,6 +3,9 @@
 import ml_dtypes
 import numpy as np
 
+from lowerline.support.elements import STRING as STRING
+from lowerline.support.elements import TYPES, named
+from lowerline.support.elements import storage as storage
 from lowerline.support.errors import ModelError
 
 BOOL = np.dtype(np.bool_)
@@ -10,38 +13,8 @@ I8, I16, I32, I64 = (np.dtype(f"i{size}") for size in (1, 2, 4, 8))
 U8, U16, U32, U64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 F16, F32, F64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
 BF16 = np.dtype(ml_dtypes.bfloat16)
-STRING = np.dtype(object)
-"""Strings and other Python objects. Compiled code sees 64-bit handles to them."""
 
-# ONNX's code and name of each type.
-_TYPES: dict[int, tuple[str, np.dtype]] = {
-    1: ("float", F32),
-    2: ("uint8", U8),
-    3: ("int8", I8),
-    4: ("uint16", U16),
-    5: ("int16", I16),
-    6: ("int32", I32),
-    7: ("int64", I64),
-    8: ("string", STRING),
-    9: ("bool", BOOL),
-    10: ("float16", F16),
-    11: ("double", F64),
-    12: ("uint32", U32),
-    13: ("uint64", U64),
-    16: ("bfloat16", BF16),
-    17: ("float8e4m3fn", np.dtype(ml_dtypes.float8_e4m3fn)),
-    18: ("float8e4m3fnuz", np.dtype(ml_dtypes.float8_e4m3fnuz)),
-    19: ("float8e5m2", np.dtype(ml_dtypes.float8_e5m2)),
-    20: ("float8e5m2fnuz", np.dtype(ml_dtypes.float8_e5m2fnuz)),
-    21: ("uint4", np.dtype(ml_dtypes.uint4)),
-    22: ("int4", np.dtype(ml_dtypes.int4)),
-    23: ("float4e2m1", np.dtype(ml_dtypes.float4_e2m1fn)),
-    24: ("float8e8m0", np.dtype(ml_dtypes.float8_e8m0fnu)),
-    25: ("uint2", np.dtype(ml_dtypes.uint2)),
-    26: ("int2", np.dtype(ml_dtypes.int2)),
-    27: ("float6e2m3", np.dtype(ml_dtypes.float6_e2m3fn)),
-    28: ("float6e3m2", np.dtype(ml_dtypes.float6_e3m2fn)),
-}
+_TYPES = {code: (name, named(name)) for code, (name, _) in TYPES.items()}
 NAMES = {dtype: name for name, dtype in _TYPES.values()}
 BY_NAME = {name: dtype for dtype, name in NAMES.items()}
 ONNX_CODES = {dtype: code for code, (_, dtype) in _TYPES.items()}
@@ -76,13 +49,6 @@ def is_unsigned(dtype: np.dtype) -> bool:
 def widened(dtype: np.dtype) -> np.dtype:
     """The type that arithmetic on `dtype` is done in: narrow types are for storage only."""
     return _WIDER.get(dtype, dtype)
-
-
-def storage(dtype: np.dtype) -> np.dtype:
-    """The type that holds `dtype` from the linalg stage on: a plain float or signless integer."""
-    if dtype in (BOOL, F16, F32, F64):
-        return dtype
-    return I64 if dtype == STRING else np.dtype(f"i{dtype.itemsize}")
 
 
 def integer_range(dtype: np.dtype) -> tuple[int, int]:

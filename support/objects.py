@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lowerline.support.dtypes import I64, STRING, storage
+from lowerline.support.elements import STRING, storage
 
 
 class Objects:
@@ -23,7 +23,7 @@ class Objects:
         """The array as lowered code sees it."""
         if array.dtype != STRING:
             return array.view(storage(array.dtype))
-        return np.fromiter(map(self._handle, array.flat), I64, array.size).reshape(array.shape)
+        return np.fromiter(map(self._handle, array.flat), np.int64, array.size).reshape(array.shape)
 
     def from_storage(self, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         if dtype != STRING:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lowerline.support.dtypes import NAMES
+from lowerline.support.elements import name_of
 from lowerline.support.errors import InputError
 
 Shape = list[int | str | None]
@@ -31,7 +31,7 @@ class Port:
 
     @property
     def type(self) -> str:
-        text = f"tensor({'undefined' if self.dtype is None else NAMES[self.dtype]})"
+        text = f"tensor({name_of(self.dtype) or 'undefined'})"
         for container in reversed(self.containers):
             kind, _, key = container.partition(":")
             text = f"{kind}({key},{text})" if key else f"{kind}({text})"
