@@ -8,8 +8,10 @@ import json
 import os
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,20 +26,37 @@ from lowerline.support.files import replacing
 
 _HEADER = struct.Struct("<32s3Q")
 _MOST_BYTES, _MOST_ENTRIES = 8 << 30, 1000
+_PIECE, _CHUNK, _READERS = 8 << 20, 256 << 10, 4
 _SUFFIX = ".lowerline"
 
 
 def digest(*parts: Any) -> str:
-    """Of bytes, contiguous arrays and open files."""
-    hasher = blake3()
-    for part in parts:
-        if hasattr(part, "readinto"):
-            chunk = memoryview(bytearray(1 << 18))
-            while count := part.readinto(chunk):
-                hasher.update(chunk[:count])
-        else:
-            hasher.update(part)
-    return hasher.hexdigest()
+    """Of bytes and other buffers, and of open files."""
+    return blake3(b"".join(piece for part in parts for piece in _digests(part))).hexdigest()
+
+
+def _digests(part: Any, start: int = 0, into: memoryview | None = None) -> list[bytes]:
+    """One for each piece, so that threads can share the work. A file can be read `into` memory."""
+    part = part.getvalue() if isinstance(part, BytesIO) else part
+    is_file = hasattr(part, "fileno")
+    size = os.fstat(part.fileno()).st_size - start if is_file else memoryview(part).nbytes
+
+    def piece(first: int) -> bytes:
+        hasher, spare = blake3(), memoryview(bytearray(min(size, _CHUNK) * (is_file and not into)))
+        for at in range(first, min(first + _PIECE, size), _CHUNK):
+            count = min(_CHUNK, size - at)
+            if is_file:
+                data = into[at : at + count] if into else spare[:count]
+                data = data[: os.preadv(part.fileno(), [data], start + at)]
+            else:
+                data = memoryview(part)[at : at + count]
+            hasher.update(data)
+        return hasher.digest()
+
+    if size <= _PIECE:
+        return [piece(0)]
+    with ThreadPoolExecutor(_READERS) as pool:
+        return list(pool.map(piece, range(0, size, _PIECE)))
 
 
 @cache
@@ -70,8 +89,8 @@ def load(key: str) -> tuple[Any, bytes, np.ndarray] | None:
         expected, *sizes = _HEADER.unpack(file.read(_HEADER.size))
         if _is_private(file) and _HEADER.size + sum(sizes) == os.fstat(file.fileno()).st_size:
             text, code, weights = file.read(sizes[0]), file.read(sizes[1]), jit.aligned(sizes[2])
-            file.readinto(weights[: sizes[2]].data)
-            if _checksum(text, code, weights[: sizes[2]]) == expected:
+            pieces = _digests(file, _HEADER.size + len(text) + len(code), weights[: sizes[2]].data)
+            if _checksum(text, code, pieces) == expected:
                 with suppress(OSError):
                     os.utime(file.fileno())
                 return json.loads(text), code, weights
@@ -90,14 +109,19 @@ def store(key: str, description: Any, code: bytes = b"", weights: np.ndarray | N
             with replacing(_path(key)) as file:
                 os.fchmod(file.fileno(), 0o600)
                 file.write(
-                    _HEADER.pack(_checksum(text, code, data), len(text), len(code), data.nbytes)
+                    _HEADER.pack(
+                        _checksum(text, code, _digests(data.data)),
+                        len(text),
+                        len(code),
+                        data.nbytes,
+                    )
                 )
                 file.writelines([text, code, data.data])
             _evict()
 
 
-def _checksum(text: bytes, code: bytes, weights: np.ndarray) -> bytes:
-    return bytes.fromhex(digest(repr((len(text), len(code))).encode(), text, code, weights.data))
+def _checksum(text: bytes, code: bytes, weights: list[bytes]) -> bytes:
+    return bytes.fromhex(digest(text, code, b"".join(weights)))
 
 
 def _evict() -> None:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from lowerline.interp.host import FUNCTIONS, call_host
 from lowerline.native.program import Image, Program
 from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
@@ -34,10 +36,8 @@ def _is_plain(port: Port) -> bool:
 
 
 def _call_host(objects: Objects, call: dict[str, Any], arrays: Sequence[np.ndarray]) -> Any:
-    from lowerline.interp.host import call_host
-    from lowerline.lowering.registry import load_rules
-
-    load_rules()  # and with them, the host functions
+    if call["function"] not in FUNCTIONS:
+        import_module("lowerline.lowering.registry").load_rules()  # which define the others
     return call_host(call, objects, arrays)
 
 

@@ -1,11 +1,12 @@
 """Python functions behind `ll.host`, for values that are not numbers."""
 
+import secrets
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from lowerline.support import dtypes
+from lowerline.support.elements import named
 from lowerline.support.errors import Error, RunError
 from lowerline.support.objects import Objects
 
@@ -25,17 +26,23 @@ def strings(*, value: np.ndarray) -> np.ndarray:
     return value
 
 
+@host_function
+def entropy() -> np.ndarray:
+    """The seed of a random op that has none. It is here so that a warm start needs no rules."""
+    return np.array(secrets.randbits(64), np.uint64)
+
+
 def call_host(
     call: dict[str, Any], objects: Objects, arguments: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """Run what `ll.HostOp.call` describes, on arrays in their storage types."""
     if call["function"] not in FUNCTIONS:
         raise RunError(f"{call['node']}: there is no host function {call['function']}")
-    arrays = [objects.from_storage(x, dtypes.BY_NAME[t]) for x, t in zip(arguments, call["takes"])]
+    arrays = [objects.from_storage(x, named(t)) for x, t in zip(arguments, call["takes"])]
     try:
         results = FUNCTIONS[call["function"]](*arrays, **call["keywords"])
         results = results if isinstance(results, tuple) else (results,)
-        arrays = [np.asarray(x, dtypes.BY_NAME[t]) for x, t in zip(results, call["gives"])]
+        arrays = [np.asarray(x, named(t)) for x, t in zip(results, call["gives"])]
     except Exception as error:
         cause = error if isinstance(error, Error) else repr(error)
         raise RunError(f"{call['node']}: {cause}") from error

@@ -24,7 +24,7 @@ from lowerline.support.dtypes import F32, F64, I64
 
 _SAVED = 0.24  # of a product's time
 _ROW_CYCLES, _VECTOR_CYCLES = 50, 5  # to prepare a row: once, and for each vector of it
-_LEAST_RETURN = 4  # preparing also costs launches and traffic between cores
+_LEAST_RETURN, _LEAST_SAVED = 4, 250_000  # preparing also costs launches and traffic between cores
 _FEW_ROWS = 32  # fewer wait for memory, not for arithmetic
 _UNEVEN = 16  # rows of weights that differ more are evened out, and the data the other way
 _DATA_SCALE = 2  # activations have long tails, so most lie well below their root mean square
@@ -47,13 +47,14 @@ def pays(loops: Sequence[Expr], reduction: Expr, x: Expr, w: Expr, lanes: int) -
         return False
     sizes = [loop.extent for loop in loops if loop not in w.leaves]
     static = [size for size in sizes if isinstance(size, int)]  # the others may be a batch of 1
-    is_tall = math.prod(static) > _FEW_ROWS or (bool(sizes) and not static)
     depth, columns = (
         int(k.extent),
         int(integers.product(c.extent for c in own if c not in x.leaves)),
     )
     saved = _SAVED * depth * columns / (2 * lanes)
     spent = _ROW_CYCLES + _VECTOR_CYCLES * depth / lanes + columns / lanes
+    rows = math.prod(static) if static or not sizes else math.inf
+    is_tall = rows > _FEW_ROWS and rows * saved > _LEAST_SAVED
     return is_tall and saved > _LEAST_RETURN * spent and is_one_to_one(x, [*loops, k])
 
 

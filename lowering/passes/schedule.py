@@ -15,6 +15,7 @@ from lowerline.dialects.signature import TARGET, public_functions
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.emitter import is_index
 from lowerline.lowering.builder.expr import as_index
+from lowerline.lowering.contraction import tile_loads
 from lowerline.lowering.dead_code import remove_dead_code
 from lowerline.lowering.kernel import Kernel
 from lowerline.lowering.rebuild import Rebuilder
@@ -132,7 +133,10 @@ class _Scheduler(Rebuilder):
         return self.b.pinned(self.b.create(ll.ThreadsOp, (), [INDEX]).results[0], is_size=True)
 
     def _cycles(self, kernel: Kernel) -> Dim:
-        return cost(kernel.value) * _size(kernel) // self.target.lanes
+        cycles = cost(kernel.value) * _size(kernel) // self.target.lanes
+        loops = {loop for loop in kernel.loops if loop.extent != 1}
+        is_one_row = any(loops <= load.leaves for load in tile_loads(kernel.value))
+        return cycles * (1 + is_one_row)  # which waits for its weights
 
     def _least_cycles(self, kernel: Kernel) -> tuple[int, int]:
         return as_index(self._cycles(kernel)).low, cost(kernel.value).low

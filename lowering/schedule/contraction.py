@@ -71,6 +71,10 @@ class Contraction:
         if isinstance(count := as_dim(self.row_count), int):
             self.height = -(-count // -(-count // self.height))  # tiles of even height
         self.tiles = (self.row_count + self.height - 1) // self.height
+        self.pitch = as_index(self.height)
+        """Rows from one tile to the next. Few are shared out evenly, whatever their number."""
+        if not isinstance(count, int):
+            self.pitch = scalars.clamp(-(-count // scalars.maximum(self.tiles, 1)), 1, self.height)
         self.sums = w.scratch(self.height * self.width, dtype)
 
     def write(self) -> Dim:
@@ -78,7 +82,8 @@ class Contraction:
         w, size = self.w, self.panel.dtype.itemsize
         batch = [loop.extent for loop in self.batch]
         streamed = integers.product(batch) if self.panel.payload.is_constant else 1
-        if (self.depth * self.panels * self.width * size * streamed).high <= _CACHED_BYTES:
+        weights = (self.depth * self.panels * self.width * size * streamed).high
+        if weights <= (_CACHED_BYTES // 4 if self.tiles.high == 1 else _CACHED_BYTES):
             with w.tasks(count := integers.product([*batch, self.tiles])) as task:
                 *outer, tile = integers.delinearize(task, [*batch, self.tiles])
                 w.count(self.panels, lambda panel: self._tile(outer, tile, panel, None))
@@ -106,14 +111,16 @@ class Contraction:
     def _tile(
         self, outer: Sequence[Expr], tile: Expr, panel: Expr, share: tuple[Expr, Expr] | None
     ) -> None:
-        w, height, first = self.w, self.height, tile * self.height
+        w, height, first = self.w, self.height, tile * self.pitch
         batch, start = dict(zip(self.batch, outer)), panel * self.width
         if isinstance(total := as_dim(self.row_count), int):
             heights = [height, total % height] if total % height else [height]
         else:
             heights = sorted({height, (2 * height + 2) // 3, (height + 2) // 3, 1}, reverse=True)
         count = (
-            scalars.clamp(self.row_count - first, 1, height) if heights[1:] else as_index(height)
+            scalars.clamp(self.row_count - first, 1, self.pitch)
+            if heights[1:]
+            else as_index(height)
         )
 
         def choose(options: Sequence[int]) -> None:
@@ -158,10 +165,12 @@ class Contraction:
             """Each tile of a panel fetches its share of the next one."""
             assert share is not None
             line = CACHE_LINE // self.panel.dtype.itemsize
-            stride = scalars.minimum((self.width * self.per_step + share[1] - 1) // share[1], line)
+            stride = scalars.minimum((self.width + share[1] - 1) // share[1], line)
             step = integers.linearize([indices[k] for k in loops], [k.extent for k in loops])
             base = scalars.substitute(position, dict.fromkeys(loops, 0)) + self.depth * self.width
-            w.prefetch(self.panel.payload, base + (share[0] * self.steps + step) * stride)
+            for k in range(self.per_step):
+                ahead = (share[0] * self.steps + step) * self.per_step + k
+                w.prefetch(self.panel.payload, base + ahead * stride)
 
         loops = sorted(self.reduction.payload[1], key=pace)
         each_step = prefetch if share and self.panel.payload.is_constant and len(rows) > 1 else None

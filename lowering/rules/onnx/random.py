@@ -1,7 +1,6 @@
 """Random ops. An element is a hash of a key and of its position, so all are drawn in parallel."""
 
 import math
-import secrets
 import struct
 import zlib
 from collections.abc import Sequence
@@ -10,18 +9,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from lowerline.interp.host import host_function
+from lowerline.interp.host import entropy
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, I64, NAMES, U64
 from lowerline.support.errors import ModelError
-
-
-@host_function
-def entropy() -> np.ndarray:
-    return np.array(secrets.randbits(64), U64)
 
 
 def _draw(b: Builder, key: Expr, counter: Dim) -> Expr:
