@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from circle_schema import circle
+from circle_schema.v0_10 import circle
 from flatbuffers import flexbuffers
 
 

@@ -83,7 +83,7 @@ def paired(
     depth, third = int(k.extent), -(-int(k.extent) // 3)
     shared = tuple(axis for axis, loop in enumerate(batch) if loop not in x.leaves)
     with np.errstate(all="ignore"):
-        signs = np.random.default_rng(0).choice(np.float32([-1, 1]), depth)
+        signs = np.random.default_rng(0).choice(np.array([-1, 1], F32), depth)
         by_depth = _root_mean_square(weights, -1).max(shared, keepdims=True)
         is_even = by_depth.max() < _UNEVEN * by_depth.min()
         by_depth = signs * (np.ones_like(by_depth) if is_even else by_depth)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import flatbuffers
 import numpy as np
-from circle_schema import circle
+from circle_schema.v0_10 import circle
 
 
 @dataclass(eq=False)

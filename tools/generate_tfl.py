@@ -3,7 +3,7 @@
 The schema says nothing of inputs and outputs, nor of which table holds an op's options.
 """
 
-from circle_schema import circle
+from circle_schema.v0_10 import circle
 
 from lowerline.importers.tflite_options import ENUMS, attribute_name
 from lowerline.tools.declarations import Declaration, dialect_source
