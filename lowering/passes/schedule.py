@@ -19,7 +19,7 @@ from lowerline.lowering.contraction import tile_loads
 from lowerline.lowering.dead_code import remove_dead_code
 from lowerline.lowering.kernel import Kernel
 from lowerline.lowering.rebuild import Rebuilder
-from lowerline.lowering.schedule import structured
+from lowerline.lowering.schedule import sorting, structured
 from lowerline.lowering.schedule.groups import Group, next_group, regrouped
 from lowerline.lowering.schedule.kernels import write_group, write_nest
 from lowerline.lowering.schedule.nests import cost
@@ -158,7 +158,7 @@ class _Scheduler(Rebuilder):
         write: Callable[..., Dim]
         if isinstance(op, ll.SortOp):
             spare = [b.empty([self._threads(), 2, first.shape[1]], x.dtype) for x in operands]
-            write, sizes, weight = structured.sort, (*first.shape, operands[1].shape[1]), 16
+            write, sizes, weight = sorting.sort, (*first.shape, operands[1].shape[1]), 16
         elif isinstance(op, ll.ScanOp):
             write, sizes, weight = structured.scan, first.shape, 2
         else:

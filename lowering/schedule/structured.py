@@ -1,4 +1,4 @@
-"""The loops of the ops that are no formula: sort, scan and scatter. All buffers are flat."""
+"""The loops of `ll.scan` and `ll.scatter`, on flat buffers."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,8 @@ from xdsl.ir import SSAValue
 from lowerline.lowering.builder import Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import TRUE, as_index, var
 from lowerline.lowering.schedule.writer import Writer
-from lowerline.support.dtypes import F64, I64, integer_range
+from lowerline.support.dtypes import F64
 
-_MOST_INSERTED = 32
 _COLUMNS = 256  # of a scan, that one task takes
 
 
@@ -20,74 +19,6 @@ def _combine(kind: str, a: Expr, b: Expr) -> Expr:
         return scalars.apply(kind, a, b)
     gap = scalars.select(a == b, 0, -abs(a - b))  # equal infinities have no difference
     return scalars.maximum(a, b) + gap.exp().log1p()
-
-
-def sort(w: Writer, buffers: Sequence[Tensor], rows: Dim, length: Dim, wanted: Dim) -> Dim:
-    """The first `wanted` positions of each sorted row: by insertion if few, else by radix."""
-    keys, order, spare_keys, spare_order = buffers
-    with w.tasks(rows) as row:
-        base = 2 * w.thread * length
-
-        def key(i: Expr) -> Expr:
-            return keys[row * length + i]
-
-        def move(origin: Dim, place: Dim) -> None:
-            for spare in (spare_keys, spare_order):
-                w.put(spare, as_index(base + place), w.pin(spare[base + origin]))
-
-        def insert(i: Expr, free: Dim) -> None:
-            def shift(place: Expr) -> list[Expr]:
-                move(place - 1, place)
-                return [place - 1]
-
-            def is_before(place: Expr) -> Expr:
-                other = w.pin(spare_keys[base + scalars.maximum(place - 1, 0)])
-                return (place > 0) & (key(i) < other)
-
-            (place,) = w.loop(is_before, shift, [free])
-            w.put(spare_keys, base + place, key(i))
-            w.put(spare_order, base + place, i)
-
-        def challenge(i: Expr) -> None:
-            w.when(key(i) < w.pin(spare_keys[base + wanted - 1]), lambda: insert(i, wanted - 1))
-
-        def by_insertion() -> None:
-            w.count(wanted, lambda i: insert(i, i))
-            w.when(wanted > 0, lambda: w.count(length - wanted, lambda i: challenge(wanted + i)))
-
-        def by_radix() -> None:
-            """A pass for each byte, from one half of the spare buffers to the other."""
-            starts, passes = w.scratch(256, I64), keys.dtype.itemsize
-            first = passes % 2 * length
-
-            def begin(i: Expr) -> None:
-                w.put(spare_keys, base + first + i, key(i) ^ integer_range(keys.dtype)[0])
-                w.put(spare_order, base + first + i, i)
-
-            def one_pass(number: Expr) -> None:
-                source = (passes - number) % 2 * length
-
-                def advance(i: Expr) -> Expr:
-                    digit = (w.pin(spare_keys[base + source + i]).cast(I64) >> 8 * number) & 255
-                    w.put(starts, digit, (place := w.pin(starts[digit])) + 1)
-                    return place
-
-                def accumulate(digit: Expr, total: SSAValue) -> list[SSAValue]:
-                    count, before = w.pin(starts[digit]), w.pinned(total)
-                    w.put(starts, digit, before)
-                    return [w.element(before + count)]
-
-                w.vectors(256, lambda at, _: w.put(starts, at[0] + w.lane, as_index(0)))
-                w.count(length, lambda i: (advance(i), None)[1])
-                w.count(256, accumulate, [w.element(as_index(0))])
-                w.count(length, lambda i: move(source + i, length - source + advance(i)))
-
-            w.count(length, begin)
-            w.count(passes, one_pass)
-
-        w.when(wanted <= _MOST_INSERTED, by_insertion, by_radix)
-        w.count(wanted, lambda i: w.put(order, row * wanted + i, w.pin(spare_order[base + i])))
-    return rows
 
 
 def scan(

@@ -124,11 +124,12 @@ def non_max_suppression(
     rounds = 0 if most is None else most.cast(I64).item()
     limit = b.literal(0, boxes.dtype) if iou_threshold is None else iou_threshold.item()
     b.check((limit >= 0) & (limit <= 1), "iou_threshold must be between 0 and 1")
-    order, rounds = b.argsort(scores, descending=True), b.size(b.clamp(rounds, 0, count))
+    rounds = b.size(b.clamp(rounds, 0, count))
 
-    def among_best(candidates: Dim) -> Tensor:
+    def among_best(candidates: Dim) -> list[Tensor]:
+        """The best boxes in order, and which of them are kept."""
         shape = [*scores.shape[:2], b.size(b.minimum(candidates, count))]
-        alive = b.full(shape, True)
+        order, alive = b.argsort(scores, True, shape[2]), b.full(shape, True)
         if score_threshold is not None:
             lowest = score_threshold.item()
             alive = b.compute(shape, lambda n, c, k: scores[n, c, order[n, c, k]] > lowest)
@@ -148,16 +149,17 @@ def non_max_suppression(
             return [done + 1, b.compute(shape, survives), chosen]
 
         state = [0, alive, b.full(shape, False)]
-        return b.loop(lambda i, alive, _: (i < rounds) & b.max(alive).item(), keep_best, state)[2]
+        *_, kept = b.loop(lambda i, alive, _: (i < rounds) & b.max(alive).item(), keep_best, state)
+        return [order, kept]
 
-    def wants_more(kept: Tensor) -> Expr:
+    def wants_more(order: Tensor, kept: Tensor) -> Expr:
         return (kept.shape[2] < count) & (b.min(b.sum(kept.cast(I64), 2)).item() < rounds)
 
     # Worse boxes never suppress better ones, so the best few often settle the result.
-    (kept,) = b.loop(
+    order, kept = b.loop(
         wants_more,
-        lambda kept: [among_best(b.maximum(4 * kept.shape[2], 2 * rounds))],
-        [b.full([*scores.shape[:2], 0], False)],
+        lambda _, kept: among_best(b.maximum(4 * kept.shape[2], 2 * rounds)),
+        [b.full([*scores.shape[:2], 0], start) for start in (0, False)],
     )
     found = _coordinates(b, kept)
     return b.compute(
