@@ -22,9 +22,10 @@ _LOG = (
     *(0.141634679, -0.132088052, 0.130048436, -0.0782336671),
 )
 _SIN = (-0.166666666, 0.00833333122, -0.000198408801, 2.75258623e-06, -2.3895327e-08)
-_ERF = (
-    (1.12837915, 0.190407467, 0.0527488593, 0.00376566119, 0.000284883944, 2.05008232e-06),
-    (1.0, 0.502076965, 0.114109529, 0.0149693046, 0.00116254668, 3.80917278e-05),
+_ERF = (1.12837913, -0.376123557, 0.112804116, -0.0267177081, 0.00492478986, -0.000566015541)
+_ERFC_ROOT = (
+    *(0.655038339, -0.287299878, -0.0100843001, 0.0207310791, -0.000523438684),
+    *(-0.00113498542, 0.000119846141, 3.00643318e-05, -5.56339425e-06),
 )
 _TANH = (
     (1.0, 0.1338037, 0.00349480922, 2.05962459e-05, 1.33368128e-08),
@@ -75,11 +76,16 @@ def _expm1(x: Expr) -> Expr:
     return select(abs(x) < 0.34, x * _horner(x, _EXP[1:]), _exp(x) - 1)
 
 
-def _odd_ratio(x: Expr, end: float, fit: Sequence[Sequence[float]]) -> Expr:
-    """A function that is ±1 beyond ±`end`. Before that, rounding could take the ratio past 1."""
-    square = x * x
-    ratio = x * _horner(square, fit[0]) / _horner(square, fit[1])
-    return select((abs(x) >= end) | (abs(ratio) > 1), scalars.literal(1.0).copysign(x), ratio)
+def _erf(x: Expr) -> Expr:
+    """From 1 on, by the eighth root of 1 - erf: GELU's tail needs every bit of that difference."""
+    root = _horner(scalars.minimum(abs(x), 4.0) - 1.5, _ERFC_ROOT)
+    return select(abs(x) < 1, x * _horner(x * x, _ERF), (1 - ((root**2) ** 2) ** 2).copysign(x))
+
+
+def _tanh(x: Expr) -> Expr:
+    """It is ±1 beyond ±8.6. Before that, rounding could take the ratio past 1."""
+    ratio = x * _horner(x * x, _TANH[0]) / _horner(x * x, _TANH[1])
+    return select((abs(x) >= 8.6) | (abs(ratio) > 1), scalars.literal(1.0).copysign(x), ratio)
 
 
 def sine(x: Expr, is_cosine: bool) -> Expr:
@@ -97,8 +103,8 @@ _FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
     "expm1": _expm1,
     "log": _log,
     "log1p": _log1p,
-    "erf": lambda x: _odd_ratio(x, 3.83, _ERF),
-    "tanh": lambda x: _odd_ratio(x, 8.6, _TANH),
+    "erf": _erf,
+    "tanh": _tanh,
 }
 
 

@@ -41,3 +41,9 @@ def test_nan_passes_through_every_lane(op):
     x = np.where(np.eye(83), np.nan, 1).astype(np.float32)
     for axis in (0, 1):
         assert np.isnan(run_node("native", op, x, [axis], constant=(1,))).all()
+
+
+def test_the_tail_of_gelu_keeps_its_digits():
+    x = np.linspace(-5.5, -2.5, 200, dtype=np.float32)
+    exact = np.array([math.erf(v) for v in x / np.float32(math.sqrt(2))])
+    assert np.abs(run_node("native", "Erf", x / np.float32(math.sqrt(2))) - exact).max() < 4.5e-8
