@@ -124,13 +124,13 @@ class Main(Function):
         return []
 
     def _alloc(self, op: memref.AllocOp, dynamic: Parts) -> Parts:
-        """A result goes straight into the array that the caller offers, if that has its size."""
+        """A result goes straight into the array that the caller offers, if that is large enough."""
         buffer = [Value(POINTER, "null"), *self.sizes(op.memref.type, dynamic)]
         size, offered = self._bytes(buffer, op.memref), buffer[0]
         if op in self.offered and op.parent is self.function.body.block:
             position = self.offered[op]
             array = self._array(len(self.function.args) + position, self.results[position])
-            fits = self.binary("icmp eq", size, self._bytes(array, op.memref))
+            fits = self.binary("icmp ule", size, self._bytes(array, op.memref))
             offered = self.select(fits, array[0], offered)
         buffer[0] = self.call(POINTER, "ll_alloc", _CONTEXT, size, offered)
         self._fail_unless(

@@ -108,6 +108,7 @@ class Program:
             for (_, shape), dtype in zip(image.layout.results, dtypes or names)
         ]
         """Results are offered arrays of the shapes that they had last time."""
+        self._shapes: list[tuple[int, ...]] = []
         runtime.start_workers(self._threads)
 
     def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
@@ -139,10 +140,24 @@ class Program:
         if status > 0:
             message, is_assumption = self._image.layout.checks[status - 1]
             raise failed_check(message, words, is_assumption)
-        results = []
-        for array in offered:
-            result = _take_array(words, array.dtype, array.ndim)
-            in_place = array.size and result.ctypes.data == array.ctypes.data
-            results.append(array.reshape(result.shape) if in_place else result.copy())
-        self._expected = [(result.shape, result.dtype) for result in results]
+        results = [_collected(words, array) for array in offered]
+        shapes, self._shapes = self._shapes, [result.shape for result in results]
+        self._expected = [
+            (tuple(map(_with_room, result.shape, before)), result.dtype)
+            for result, before in zip(results, shapes or self._shapes)
+        ]
         return results
+
+
+def _collected(words: Iterator[int], offered: np.ndarray) -> np.ndarray:
+    """A result that the caller owns, and that keeps no much larger array alive."""
+    address, shape = next(words), [next(words) for _ in range(offered.ndim)]
+    size = math.prod(shape)
+    if address == offered.ctypes.data and 0 < offered.size <= 2 * size:
+        return offered.reshape(-1)[:size].reshape(shape)
+    return _take_array(iter([address, *shape]), offered.dtype, offered.ndim).copy()
+
+
+def _with_room(size: int, before: int) -> int:
+    """A size that has grown will grow again, as a decoder's cache does."""
+    return size + min(2 * max(0, size - before), size // 4 + 2)

@@ -71,3 +71,13 @@ def test_erf_is_right_to_the_last_places(dtype):
     x = np.append(x, np.array([np.inf, -np.inf, np.nan], dtype))
     expected = [math.erf(point) for point in x.tolist()]
     np.testing.assert_allclose(run_node("interp", "Erf", x), expected, 2 * np.finfo(dtype).eps)
+
+
+def test_results_that_grow_and_shrink_stay_the_callers_own(backend):
+    model = parse("g (float[N,3] x) => (float[M,3] y) { y = Concat <axis = 0> (x, x) }")
+    session = lowerline.InferenceSession(model, backend=backend)
+    inputs = [normal(rows, 3) for rows in (4, 5, 6, 7, 8, 8, 40, 39, 1, 0, 2)]
+    results = [session.run(None, {"x": x})[0] for x in inputs]
+    for x, y in zip(inputs, results):
+        np.testing.assert_array_equal(y, np.concatenate([x, x]), strict=True)
+        assert y.flags.c_contiguous and y.flags.writeable
