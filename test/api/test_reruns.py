@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from models import assert_close, onnxruntime_results, parse, run_node
+from models import assert_close, normal, onnxruntime_results, parse, run_node
 
 import lowerline
 
