@@ -253,6 +253,8 @@ class Core(Emitter):
         return self._from_scalars(np.fromiter(items, object, size).reshape(shape), body.dtype)
 
     def _folded(self, result: Tensor, sources: Sequence[Tensor]) -> Tensor:
+        if not all(isinstance(size, int) for size in result.shape):
+            return result
         if any(x.array is None for x in sources) or any(
             x.dtype == STRING for x in (result, *sources)
         ):

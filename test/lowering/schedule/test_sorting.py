@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import node_model
+from models import node_model, run_node
 
 import lowerline
 
@@ -23,3 +23,9 @@ def test_top_k_is_a_stable_sort_cut_short(dtype, largest):
         values, indices = session.run(None, feeds | {"x1": np.array([count])})
         np.testing.assert_array_equal(indices, order[:, :count])
         np.testing.assert_array_equal(values, np.take_along_axis(x, indices, 1))
+
+
+def test_constant_keys_with_a_count_from_the_caller(backend):
+    keys = np.array([3, 9, 1, 7], np.float32)
+    values, indices = run_node(backend, "TopK", keys, [2], outputs=2, constant=[0])
+    assert (values.tolist(), indices.tolist()) == ([9, 7], [1, 3])
