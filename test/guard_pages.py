@@ -1,0 +1,147 @@
+"""A test mode in which every buffer of native code touches a page that cannot be accessed.
+
+Inputs, weights, intermediates and results each get a mapping of their own, with no slack. Inputs and
+weights are read-only, new buffers hold poison, and freed ones are unreadable. A stray access ends
+the process. `pytest --guard-pages=start` and `=end` run any tests so.
+"""
+
+import ctypes
+import mmap
+import threading
+from contextlib import contextmanager, suppress
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+
+from lowerline.dialects import ll
+from lowerline.native import jit, llvm
+from lowerline.native.arithmetic import I64, POINTER, Value
+from lowerline.native.program import Program
+
+# NaN or -1, and a huge number. They differ so that a result which depends on them does too.
+POISON = {"start": 0xFF, "end": 0x7B}
+
+_pointer, _word = ctypes.c_void_p, ctypes.c_uint64
+_ALLOC, _FREE = ctypes.CFUNCTYPE(_pointer, _pointer, _word, _pointer), ctypes.CFUNCTYPE(None, _pointer)
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = _pointer, ctypes.c_size_t, ctypes.c_int
+
+
+class _Buffer:
+    def __init__(self, size, side):
+        page = mmap.PAGESIZE
+        self._length = -(-size // page) * page
+        self._mapping = mmap.mmap(-1, self._length + 2 * page, mmap.MAP_PRIVATE, prot=3)
+        memory = np.frombuffer(self._mapping, np.uint8)
+        self._first = memory.ctypes.data + page
+        start = page + (self._length - size) * (side == "end")
+        self.bytes, self.address = memory[start : start + size], memory.ctypes.data + start
+        memory[page : page + self._length] = POISON[side]
+        assert _mprotect(memory.ctypes.data, page, 0) == 0
+        assert _mprotect(self._first + self._length, page, 0) == 0
+
+    def protect(self, access):
+        assert _mprotect(self._first, self._length, access) == 0
+
+    def free(self):
+        self.protect(0)
+        self._mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def fenced(array, side):
+    """A read-only copy whose start, or end, touches a guard page."""
+    if not isinstance(array, np.ndarray) or array.dtype == object:
+        return array
+    buffer = _Buffer(array.nbytes, side)
+    copy = buffer.bytes.view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    buffer.protect(mmap.PROT_READ)
+    return copy
+
+
+class _Allocator(threading.local):
+    """Stands in for `ll_alloc` and `ll_free` during a call, and passes other requests on."""
+
+    side = buffers = weights = None
+
+    def __init__(self, real_alloc, real_free):
+        self._real_alloc, self._real_free = real_alloc, real_free
+
+    def alloc(self, context, size, offered):
+        if self.side is None:
+            return self._real_alloc(context, size, offered)
+        if context is None:
+            if (offered, size) not in self.weights:
+                weight = np.frombuffer(ctypes.string_at(offered, size), np.uint8)
+                self.weights[offered, size] = fenced(weight, self.side)
+            return self.weights[offered, size].ctypes.data
+        with suppress(OSError, OverflowError):
+            buffer = _Buffer(size, self.side)
+            self.buffers[buffer.address] = buffer
+            return buffer.address
+
+    def free(self, address):
+        if self.side is None:
+            return self._real_free(address)
+        self.buffers[address].free()
+
+
+@cache
+def _allocator():
+    symbols = jit.runtime()._symbols
+    allocator = _Allocator(_ALLOC(symbols["ll_alloc"]), _FREE(symbols["ll_free"]))
+    return allocator, {"ll_alloc": _ALLOC(allocator.alloc), "ll_free": _FREE(allocator.free)}
+
+
+_sides = []
+_real_call, _real_op = Program.__call__, llvm.Main.op
+
+
+def _call(program, arguments, *rest):
+    if not _sides:  # an InferenceSession keeps this function
+        return _real_call(program, arguments, *rest)
+    state, side = vars(_allocator()[0]), _sides[-1]
+    with patch.dict(state, side=side, buffers={}, weights={}):
+        return _real_call(program, [fenced(x, side) for x in arguments], *rest)
+
+
+def _op(main, op, operands):
+    """A weight is offered to `ll_alloc` with no context. The real one just hands it back."""
+    results = _real_op(main, op, operands)
+    if isinstance(op, ll.ConstantOp):
+        size = I64.constant(op.value.data.nbytes)
+        results[0][0] = main.call(POINTER, "ll_alloc", Value(POINTER, "null"), size, results[0][0])
+    return results
+
+
+@contextmanager
+def guard_pages(side):
+    """For the native code that is compiled inside, whenever it runs inside."""
+    runtime, callbacks = jit.runtime(), _allocator()[1]
+    addresses = {name: ctypes.cast(x, _pointer).value for name, x in callbacks.items()}
+    with (
+        patch.dict(runtime._symbols, addresses),
+        patch.object(runtime, "alloc", callbacks["ll_alloc"]),
+        patch.object(Program, "__call__", _call),
+        patch.object(llvm.Main, "op", _op),
+    ):
+        _sides.append(side)
+        try:
+            yield
+        finally:
+            _sides.pop()
+
+
+def run_fenced(session, feeds):
+    """The results, which must be the same with guard pages on either side and with none.
+
+    The InferenceSession must not have compiled anything outside the mode.
+    """
+    runs = []
+    for side in POISON:
+        with guard_pages(side):
+            runs.append(session.run(None, {name: fenced(x, side) for name, x in feeds.items()}))
+    results = session.run(None, feeds)
+    np.testing.assert_equal(runs, [results, results])
+    return results
