@@ -1,8 +1,8 @@
 """A test mode in which every buffer of native code touches a page that cannot be accessed.
 
-Inputs, weights, intermediates and results each get a mapping of their own, with no slack. Inputs and
-weights are read-only, new buffers hold poison, and freed ones are unreadable. A stray access ends
-the process. `pytest --guard-pages=start` and `=end` run any tests so.
+Inputs, weights, intermediates, results and the calling thread's stack arrays each get a mapping of
+their own, with no slack. Inputs and weights are read-only, new buffers hold poison, and freed ones
+are unreadable. A stray access ends the process.
 """
 
 import ctypes
@@ -17,13 +17,21 @@ import numpy as np
 from lowerline.dialects import ll
 from lowerline.native import jit, llvm
 from lowerline.native.arithmetic import I64, POINTER, Value
+from lowerline.native.function import Function
 from lowerline.native.program import Program
 
 # NaN or -1, and a huge number. They differ so that a result which depends on them does too.
 POISON = {"start": 0xFF, "end": 0x7B}
 
+# Code offers its weights and stack arrays to `ll_alloc` with these for a context. The real one
+# hands back whatever it is offered, so the same code also runs outside the mode.
+_WEIGHT, _STACK = 1, 2
+
 _pointer, _word = ctypes.c_void_p, ctypes.c_uint64
-_ALLOC, _FREE = ctypes.CFUNCTYPE(_pointer, _pointer, _word, _pointer), ctypes.CFUNCTYPE(None, _pointer)
+_ALLOC, _FREE = (
+    ctypes.CFUNCTYPE(_pointer, _pointer, _word, _pointer),
+    ctypes.CFUNCTYPE(None, _pointer),
+)
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = _pointer, ctypes.c_size_t, ctypes.c_int
 
@@ -32,7 +40,7 @@ class _Buffer:
     def __init__(self, size, side):
         page = mmap.PAGESIZE
         self._length = -(-size // page) * page
-        self._mapping = mmap.mmap(-1, self._length + 2 * page, mmap.MAP_PRIVATE, prot=3)
+        self._mapping = mmap.mmap(-1, self._length + 2 * page, mmap.MAP_PRIVATE)
         memory = np.frombuffer(self._mapping, np.uint8)
         self._first = memory.ctypes.data + page
         start = page + (self._length - size) * (side == "end")
@@ -63,7 +71,7 @@ def fenced(array, side):
 class _Allocator(threading.local):
     """Stands in for `ll_alloc` and `ll_free` during a call, and passes other requests on."""
 
-    side = buffers = weights = None
+    side = buffers = None
 
     def __init__(self, real_alloc, real_free):
         self._real_alloc, self._real_free = real_alloc, real_free
@@ -71,11 +79,13 @@ class _Allocator(threading.local):
     def alloc(self, context, size, offered):
         if self.side is None:
             return self._real_alloc(context, size, offered)
-        if context is None:
-            if (offered, size) not in self.weights:
-                weight = np.frombuffer(ctypes.string_at(offered, size), np.uint8)
-                self.weights[offered, size] = fenced(weight, self.side)
-            return self.weights[offered, size].ctypes.data
+        if context in (_WEIGHT, _STACK):
+            if (key := (offered, size)) not in self.buffers:
+                self.buffers[key] = buffer = _Buffer(size, self.side)
+                if context == _WEIGHT:
+                    ctypes.memmove(buffer.address, offered, size)
+                    buffer.protect(mmap.PROT_READ)
+            return self.buffers[key].address
         with suppress(OSError, OverflowError):
             buffer = _Buffer(size, self.side)
             self.buffers[buffer.address] = buffer
@@ -95,24 +105,32 @@ def _allocator():
 
 
 _sides = []
-_real_call, _real_op = Program.__call__, llvm.Main.op
+_real_call, _real_op, _real_stack = Program.__call__, llvm.Main.op, Function.stack
 
 
 def _call(program, arguments, *rest):
     if not _sides:  # an InferenceSession keeps this function
         return _real_call(program, arguments, *rest)
     state, side = vars(_allocator()[0]), _sides[-1]
-    with patch.dict(state, side=side, buffers={}, weights={}):
+    with patch.dict(state, side=side, buffers={}):
         return _real_call(program, [fenced(x, side) for x in arguments], *rest)
 
 
+def _offer(code, kind, size, pointer):
+    context = Value(POINTER, f"inttoptr (i64 {kind} to ptr)")
+    return code.call(POINTER, "ll_alloc", context, I64.constant(size), pointer)
+
+
 def _op(main, op, operands):
-    """A weight is offered to `ll_alloc` with no context. The real one just hands it back."""
     results = _real_op(main, op, operands)
     if isinstance(op, ll.ConstantOp):
-        size = I64.constant(op.value.data.nbytes)
-        results[0][0] = main.call(POINTER, "ll_alloc", Value(POINTER, "null"), size, results[0][0])
+        results[0][0] = _offer(main, _WEIGHT, op.value.data.nbytes, results[0][0])
     return results
+
+
+def _stack(function, type, count):
+    with patch.object(function, "lines", function.prologue):
+        return _offer(function, _STACK, type.bits // 8 * count, _real_stack(function, type, count))
 
 
 @contextmanager
@@ -125,6 +143,7 @@ def guard_pages(side):
         patch.object(runtime, "alloc", callbacks["ll_alloc"]),
         patch.object(Program, "__call__", _call),
         patch.object(llvm.Main, "op", _op),
+        patch.object(Function, "stack", _stack),
     ):
         _sides.append(side)
         try:

@@ -4,7 +4,8 @@ import platform
 
 import numpy as np
 import pytest
-from compiling import run_fenced, scheduled
+from compiling import scheduled
+from guard_pages import run_fenced
 from llvmlite import binding
 from models import assert_close, normal, onnxruntime_results, parse
 

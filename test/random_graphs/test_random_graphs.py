@@ -6,7 +6,8 @@ The graphs are the same few in each run. With LOWERLINE_FUZZ=N, each test draws 
 import os
 
 import pytest
-from compiling import run_fenced, scheduled, text_of
+from compiling import scheduled, text_of
+from guard_pages import run_fenced
 from hypothesis import HealthCheck, given, reject, settings, strategies
 from random_graphs.steps import random_graph
 

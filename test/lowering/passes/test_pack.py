@@ -1,5 +1,5 @@
 import numpy as np
-from compiling import run_fenced
+from guard_pages import run_fenced
 from models import assert_close, normal, parse
 
 import lowerline

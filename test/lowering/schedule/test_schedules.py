@@ -4,7 +4,8 @@ from itertools import product
 
 import numpy as np
 import pytest
-from compiling import run_fenced, scheduled, text_of
+from compiling import scheduled, text_of
+from guard_pages import run_fenced
 from models import assert_close, node_model, normal, onnxruntime_results, parse
 
 import lowerline
