@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -11,6 +12,16 @@ sys.modules["openvino_telemetry"] = None  # makes OpenVINO use its do-nothing st
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="all of ONNX's suite, not a share of it")
+    parser.addoption("--guard-pages", choices=["start", "end"], help="at this side of each buffer")
+
+
+@pytest.fixture(autouse=True)
+def guarded(request):
+    from guard_pages import guard_pages  # not before numpy's threads are set
+
+    side = request.config.getoption("--guard-pages")
+    with guard_pages(side) if side else nullcontext():
+        yield
 
 
 @pytest.fixture(params=["interp", "interp-loops", "native"])

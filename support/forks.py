@@ -1,0 +1,52 @@
+"""What keeps a forked child usable, whatever the other threads of its parent were doing."""
+
+# These two take locks of their own before a fork. Hooks run newest first, so importing them here
+# lets a compile, which may need those locks, finish before they are taken.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
+import os
+import threading
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+from weakref import WeakSet
+
+COMPILING = threading.RLock()
+"""Held while the compiler is imported or runs, since its tables belong to the whole process."""
+
+
+class _Watcher(Protocol):
+    def after_fork(self) -> None: ...
+
+
+_locks: list[AbstractContextManager[Any]] = [COMPILING]
+_watchers: WeakSet[_Watcher] = WeakSet()
+
+
+def wait_for(lock: AbstractContextManager[Any]) -> None:
+    """Make each fork wait until this lock is free. Its holder must not wait for `COMPILING`."""
+    with COMPILING:
+        _locks.append(lock)
+
+
+def watch(watcher: _Watcher) -> None:
+    """Call `after_fork` in each child, for as long as the watcher lives."""
+    _watchers.add(watcher)
+
+
+def _acquire() -> None:
+    for lock in _locks:
+        lock.__enter__()
+
+
+def _release() -> None:
+    for lock in reversed(_locks):
+        lock.__exit__(None, None, None)
+
+
+def _start_child() -> None:
+    _release()
+    for watcher in list(_watchers):
+        watcher.after_fork()
+
+
+os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_start_child)
