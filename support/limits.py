@@ -1,0 +1,49 @@
+"""How large and how deep a model may be. Real ones stay far below; past these, one is refused."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lowerline.support.errors import ModelError
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    unit: str
+
+    def check(self, count: int, subject: str) -> None:
+        if count > self.most:
+            raise ModelError(f"{subject} exceeds the limit of {self.most:,} {self.unit}")
+
+
+NODES = Limit(1_000_000, "nodes, with functions inlined")
+"""A node counts once for each of its outputs."""
+OUTPUTS = Limit(100_000, "outputs of one node")
+NESTING = Limit(100, "levels of subgraphs and function calls")
+BRACKETS = Limit(256, "levels of brackets")
+"""In a model that is text. Parsers recurse, and onnx's does so on the C stack."""
+RANK = Limit(32, "dimensions")
+ELEMENTS = Limit(1 << 48, "elements")
+"""No address space holds more."""
+EXPANDED = Limit(1 << 31, "elements of a sparse or repeated constant")
+"""These take memory that the size of the file does not foretell."""
+
+
+def check_shape(shape: Sequence[object], subject: str, elements: Limit = ELEMENTS) -> None:
+    """Sizes that are 0 or no integers count as 1: the others still multiply into strides."""
+    RANK.check(len(shape), subject)
+    sizes = [size for size in shape if isinstance(size, int)]
+    if min(sizes, default=0) < 0:
+        raise ModelError(f"{subject} has the negative size {min(sizes)}")
+    elements.check(math.prod(size or 1 for size in sizes), subject)
+
+
+def check_brackets(text: str, opening: str, closing: str, skipped: str) -> None:
+    """`skipped` is a pattern for the language's strings and comments."""
+    brackets = re.sub(f"{skipped}|[^{re.escape(opening + closing)}]", "", text, flags=re.DOTALL)
+    depth = 0
+    for bracket in brackets:
+        depth += 1 if bracket in opening else -1
+        BRACKETS.check(depth, "the text")

@@ -1,0 +1,127 @@
+"""ONNX: binary, with external data, and both kinds of text."""
+
+import numpy as np
+import onnx
+from damaged.mutations import change_message, reworded
+from damaged.trials import Format
+from google.protobuf import text_format
+from models import normal, parse
+from onnx import helper, numpy_helper
+
+HEAD = '<ir_version: 10, opset_import: ["": 21, "local": 1]>\n'
+LOCAL = '<domain: "local", opset_import: ["": 21, "local": 1]>\n'
+FUNCTIONS = f"""{HEAD}g (float[n, 3] x) => (y) {{ y = local.Twice<slope = 3.0>(x) }}
+{LOCAL}Leak <slope: float = 0.5> (a) => (b) {{ b = LeakyRelu<alpha: float = @slope>(a) }}
+{LOCAL}Twice <slope> (a) => (b) {{
+    t = local.Leak<slope: float = @slope>(a)  b = local.Leak(t)
+}}"""
+
+
+def models():
+    yield parse(
+        """g (float[1, 2, 5, 5] x) => (float[1, 3, 2, 2] y) {
+            c = Conv<pads = [1, 1, 1, 1], strides = [1, 1], group = 1>(x, w, b)
+            y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(c) }""",
+        w=normal(3, 2, 3, 3),
+        b=normal(3),
+    )
+    yield parse(
+        """g (float[n, 6] x) => (y, i) {
+            r = Reshape(x, s)  p = Gemm<transB = 1>(r, w)  y, i = TopK<axis = 1>(p, k) }""",
+        s=np.int64([-1, 3]),
+        w=normal(4, 3),
+        k=np.int64([2]),
+    )
+    yield parse(
+        """g (int64[2] i) => (y) {
+            e = Gather<axis = 0>(t, i)  s = Slice(e, a, z, a)  p = Pad(s, q)
+            u, v = Split<axis = 1, num_outputs = 2>(p)  y = Concat<axis = 0>(u, v) }""",
+        t=normal(5, 4).astype(np.float16),
+        a=np.int64([1]),
+        z=np.int64([3]),
+        q=np.int64([0, 1, 0, 1]),
+    )
+    yield parse(
+        """g (float[3] x, bool c) => (y, all) {
+            y, all = Loop(n, "", x) <body = b (int64 i, bool go, float[3] v) => (on, w, each) {
+                on = Identity(go)  each = Neg(v)
+                w = If(c) <then_branch = t () => (p) { p = Add(v, x) },
+                           else_branch = e () => (q) { q = Abs(v) }> }> }""",
+        n=np.array(3),
+    )
+    yield parse(
+        """g (float[2, 4] x) => (y) {
+            q = QuantizeLinear(x, s, z)  p = MatMulInteger(q, w, z)  y = DequantizeLinear(p, s) }""",
+        s=np.array(0.1, np.float32),
+        z=np.array(3, np.uint8),
+        w=np.arange(12, dtype=np.int8).reshape(4, 3),
+    )
+    yield parse(
+        """g (float[2, 3] x) => (y, z) {
+            s = Shape(x)  c = ConstantOfShape<value = float[1] {2}>(s)  e = Expand(c, big)
+            t = Tile(x, twice)  l = SequenceConstruct(t, x)  y = SequenceAt(l, zero)
+            r = Transpose<perm = [2, 0, 1]>(e)  z = Where(mask, r, r) }""",
+        big=np.int64([2, 2, 3]),
+        twice=np.int64([2, 1]),
+        zero=np.array(0),
+        mask=np.array([True, False]),
+    )
+    yield onnx.parser.parse_model(FUNCTIONS)
+    sparse = parse("g (float[2, 2] x) => (y) { y = Mul(x, w) }")
+    parts = map(numpy_helper.from_array, (normal(2), np.int64([[0, 1], [1, 0]])), "wi")
+    sparse.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [2, 2]))
+    yield sparse
+
+
+def binary(model):
+    return {"m.onnx": model.SerializeToString()}
+
+
+def external(model):
+    data = b""
+    for tensor in model.graph.initializer:
+        fields = {"location": "w.bin", "offset": len(data), "length": len(tensor.raw_data)}
+        data += tensor.raw_data
+        tensor.ClearField("raw_data")
+        tensor.data_location = tensor.EXTERNAL
+        for key, value in fields.items():
+            tensor.external_data.add(key=key, value=str(value))
+    return binary(model) | {"w.bin": data}
+
+
+def prototxt(model):
+    return {"m.prototxt": text_format.MessageToString(model).encode()}
+
+
+def onnxtxt(model):
+    return {"m.onnxtxt": onnx.printer.to_text(model).encode()}
+
+
+def change_binary(random, files):
+    return files | binary(change_message(random, onnx.ModelProto.FromString(files["m.onnx"])))
+
+
+def change_prototxt(random, files):
+    return prototxt(
+        change_message(random, text_format.Parse(files["m.prototxt"], onnx.ModelProto()))
+    )
+
+
+def change_onnxtxt(random, files):
+    return {"m.onnxtxt": reworded(random, files["m.onnxtxt"])}
+
+
+FORMATS = [
+    Format("onnx", lambda: [binary(x) for x in models()], change_binary),
+    Format(
+        "onnx-external",
+        lambda: [external(x) for x in models() if x.graph.initializer],
+        change_binary,
+    ),
+    Format("prototxt", lambda: [prototxt(x) for x in models()], change_prototxt),
+    Format(
+        "onnxtxt",
+        lambda: [onnxtxt(x) for x in models() if not x.graph.sparse_initializer],
+        change_onnxtxt,
+    ),
+]
