@@ -1,0 +1,175 @@
+"""Changes the operands and attributes of working ops, as a damaged model or feed would.
+
+Nothing here knows a format: `perturbed` changes plain values, and `outcomes` runs anything.
+"""
+
+import faulthandler
+import multiprocessing
+import resource
+import signal
+import traceback
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import lowerline
+
+_INTEGERS = [0, 1, 2, 3, 5, -1, -2, -3, -7, 2**31 - 1, 2**32, 2**40, 2**62, 2**63 - 1, -(2**63)]
+_FLOATS = [0.0, -1.0, 0.3, 2.5, 1e-30, 1e12, -1e30, np.inf, np.nan]
+_TYPES = ["bool", "uint8", "int32", "int64", "uint64", "float16", "float32", "float64", "object"]
+_SECONDS, _BYTES = 3, 2 << 30  # of CPU and of further memory, for each case
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def _resized(x, axis, size):
+    if not x.shape[axis]:
+        return np.resize(x, (*x.shape[:axis], size, *x.shape[axis + 1 :]))
+    return x.take(range(size), axis, mode="wrap")
+
+
+def _other_size(rng, size):
+    return pick(rng, [n for n in (0, 0, 1, size - 1, size + 1, 2 * size) if 0 <= n != size])
+
+
+def _other_value(rng, value):
+    if isinstance(value, list):
+        if not value or rng.random() < 0.3:
+            return pick(rng, [value[:-1], value[:1], value + (value[-1:] or [1]), value * 2])
+        at = rng.integers(len(value))
+        other = _other_value(rng, value[at])
+        return pick(rng, [[*value[:at], other, *value[at + 1 :]]] * 3 + [[other] * len(value)])
+    if isinstance(value, np.ndarray):
+        return _other_array(rng, value)
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int):
+        return pick(rng, [*_INTEGERS, *(n for n in (value - 1, value + 1) if abs(n) < 2**63)])
+    if isinstance(value, float):
+        return pick(rng, _FLOATS)
+    return pick(rng, [value[:0], value[1:], value * 2]) if isinstance(value, str | bytes) else value
+
+
+def _other_array(rng, x):
+    change = pick(rng, ["size", "size", "rank", "type", *["value"] * (4 if x.size < 9 else 1)])
+    if change == "size" and x.ndim:
+        axis = rng.integers(x.ndim)
+        return _resized(x, axis, _other_size(rng, x.shape[axis]))
+    if change == "type":
+        dtype = pick(rng, _TYPES)
+        x = np.ones(x.shape) if x.dtype == object else x.astype(np.float64)
+        return (x.astype(str) if dtype == "object" else x).astype(dtype)
+    if change == "value" and x.size and x.dtype.kind in "iuf":
+        x, at = x.copy(), pick(rng, [rng.integers(x.size), slice(None)])
+        x.flat[at] = np.array(_other_value(rng, x.flat[0].item())).astype(x.dtype)
+        return x
+    lower = [x[0, ...], x[..., 0], x.ravel(), x.ravel()[0, ...]] if x.size and x.ndim else []
+    return pick(rng, [x[None], x[..., None], np.stack([x, x]), *lower])
+
+
+def perturbed(rng, operands, attributes, others=()):
+    """The list of operands and the dict of attributes, with one thing changed.
+
+    Operands that are no arrays stay, or become None. `others` has values for absent attributes.
+    """
+    operands, attributes = list(operands), dict(attributes)
+    arrays = [i for i, x in enumerate(operands) if isinstance(x, np.ndarray)]
+    sizes, known = [n for i in arrays for n in operands[i].shape], dict(others) | attributes
+    choice = rng.random()
+    with np.errstate(all="ignore"):
+        if known and (choice < 0.35 or not arrays):
+            name = pick(rng, sorted(known))
+            attributes[name] = _other_value(rng, known[name])
+            if rng.random() < 0.1:
+                del attributes[name]
+        elif sizes and choice > 0.8:  # a size changes wherever it occurs, so most ops stay valid
+            old = pick(rng, sizes)
+            new = _other_size(rng, old)
+            for i in arrays:
+                for axis in np.flatnonzero(np.equal(operands[i].shape, old)):
+                    operands[i] = _resized(operands[i], axis, new)
+        elif operands:
+            i = rng.integers(len(operands))
+            stays = i in arrays and rng.random() < 0.95
+            operands[i] = _other_array(rng, operands[i]) if stays else None
+    return operands, attributes
+
+
+class Outcome(NamedTuple):
+    kind: str
+    """One of: result, refused, slow (it compiled, and was still running), fault."""
+    value: object
+
+
+class _Timeout(BaseException):
+    pass
+
+
+def _outcome(run, case):
+    try:
+        signal.setitimer(signal.ITIMER_PROF, _SECONDS)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 2 * _SECONDS)  # ends what Python cannot interrupt
+        try:
+            return Outcome("result", run(case))
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+    except lowerline.Error as error:
+        is_fault = len(str(error)) > 600 or any(text in str(error) for text in _FAULTS)
+        return Outcome("fault" if is_fault else "refused", str(error)[:1000])
+    except _Timeout:
+        stack = traceback.format_exc()
+        is_fault = "lowering" in stack and "interp" not in stack.partition("lowering")[2]
+        return Outcome("fault", stack[-1500:]) if is_fault else Outcome("slow", None)
+    except Exception:
+        return Outcome("fault", traceback.format_exc()[-1500:])
+
+
+_FAULTS = ("out of bounds",)
+"""What only lowered code that a rule left unchecked can report."""
+
+
+def _work(run, cases, pipe):
+    def interrupt(*_):
+        raise _Timeout
+
+    faulthandler.disable()
+    signal.signal(signal.SIGPROF, interrupt)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if (usage := Path("/proc/self/statm")).exists():
+        used = int(usage.read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + _BYTES,) * 2)
+    for case in cases:
+        pipe.send(_outcome(run, case))
+
+
+def outcomes(run, cases):
+    """The `Outcome` of `run(case)` for each case, from a child whose CPU and memory are capped."""
+    done, fork = 0, multiprocessing.get_context("fork")
+    while done < len(cases):
+        ours, theirs = fork.Pipe(duplex=False)
+        child = fork.Process(target=_work, args=(run, cases[done:], theirs), daemon=True)
+        child.start()
+        theirs.close()
+        try:
+            while done < len(cases):
+                yield ours.recv()
+                done += 1
+        except EOFError:
+            child.join()
+            done += 1
+            is_slow = child.exitcode == -signal.SIGVTALRM
+            yield Outcome("slow" if is_slow else "fault", f"exit status {child.exitcode}")
+        finally:
+            child.kill()
+            child.join()
+
+
+def assert_no_faults(run, cases):
+    """Each case gives a result or a short error, and both happen."""
+    found = list(outcomes(run, cases))
+    faults = [f"{case}: {x.value}" for case, x in zip(cases, found) if x.kind == "fault"]
+    assert not faults, "\n\n".join(faults)
+    assert {"result", "refused"} <= {x.kind for x in found}
