@@ -10,6 +10,7 @@ import mmap
 import threading
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import pairwise
 from unittest.mock import patch
 
 import numpy as np
@@ -27,11 +28,13 @@ POISON = {"start": 0xFF, "end": 0x7B}
 # hands back whatever it is offered, so the same code also runs outside the mode.
 _WEIGHT, _STACK = 1, 2
 
-_pointer, _word = ctypes.c_void_p, ctypes.c_uint64
-_ALLOC, _FREE = (
-    ctypes.CFUNCTYPE(_pointer, _pointer, _word, _pointer),
-    ctypes.CFUNCTYPE(None, _pointer),
-)
+_pointer, _word = ctypes.c_void_p, ctypes.c_int64
+_KERNEL = ctypes.CFUNCTYPE(None, _word, _word, _word, _pointer)
+_FUNCTIONS = {
+    "ll_alloc": ctypes.CFUNCTYPE(_pointer, _pointer, ctypes.c_uint64, _pointer),
+    "ll_free": ctypes.CFUNCTYPE(None, _pointer),
+    "ll_launch": ctypes.CFUNCTYPE(None, _pointer, _pointer, _pointer, _word, _word),
+}
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = _pointer, ctypes.c_size_t, ctypes.c_int
 
@@ -68,17 +71,17 @@ def fenced(array, side):
     return copy
 
 
-class _Allocator(threading.local):
-    """Stands in for `ll_alloc` and `ll_free` during a call, and passes other requests on."""
+class _Library(threading.local):
+    """Stands in for the run-time library during a call, and passes other requests on."""
 
     side = buffers = None
 
-    def __init__(self, real_alloc, real_free):
-        self._real_alloc, self._real_free = real_alloc, real_free
+    def __init__(self, real):
+        self._real = real
 
-    def alloc(self, context, size, offered):
+    def ll_alloc(self, context, size, offered):
         if self.side is None:
-            return self._real_alloc(context, size, offered)
+            return self._real["ll_alloc"](context, size, offered)
         if context in (_WEIGHT, _STACK):
             if (key := (offered, size)) not in self.buffers:
                 self.buffers[key] = buffer = _Buffer(size, self.side)
@@ -91,17 +94,25 @@ class _Allocator(threading.local):
             self.buffers[buffer.address] = buffer
             return buffer.address
 
-    def free(self, address):
+    def ll_free(self, address):
         if self.side is None:
-            return self._real_free(address)
+            return self._real["ll_free"](address)
         self.buffers[address].free()
+
+    def ll_launch(self, context, kernel, arguments, tasks, cycles):
+        """On one side, a kernel's tasks run in pieces from last to first, as threads might."""
+        if self.side != "start":
+            return self._real["ll_launch"](context, kernel, arguments, tasks, cycles)
+        bounds = sorted({max(tasks, 0) * k // 5 for k in range(6)})
+        for begin, end in reversed(list(pairwise(bounds))):
+            _KERNEL(kernel)(begin, end, 0, arguments)
 
 
 @cache
-def _allocator():
+def _stand_ins():
     symbols = jit.runtime()._symbols
-    allocator = _Allocator(_ALLOC(symbols["ll_alloc"]), _FREE(symbols["ll_free"]))
-    return allocator, {"ll_alloc": _ALLOC(allocator.alloc), "ll_free": _FREE(allocator.free)}
+    library = _Library({name: type(symbols[name]) for name, type in _FUNCTIONS.items()})
+    return library, {name: type(getattr(library, name)) for name, type in _FUNCTIONS.items()}
 
 
 _sides = []
@@ -111,7 +122,7 @@ _real_call, _real_op, _real_stack = Program.__call__, llvm.Main.op, Function.sta
 def _call(program, arguments, *rest):
     if not _sides:  # an InferenceSession keeps this function
         return _real_call(program, arguments, *rest)
-    state, side = vars(_allocator()[0]), _sides[-1]
+    state, side = vars(_stand_ins()[0]), _sides[-1]
     with patch.dict(state, side=side, buffers={}):
         return _real_call(program, [fenced(x, side) for x in arguments], *rest)
 
@@ -136,7 +147,7 @@ def _stack(function, type, count):
 @contextmanager
 def guard_pages(side):
     """For the native code that is compiled inside, whenever it runs inside."""
-    runtime, callbacks = jit.runtime(), _allocator()[1]
+    runtime, callbacks = jit.runtime(), _stand_ins()[1]
     addresses = {name: ctypes.cast(x, _pointer).value for name, x in callbacks.items()}
     with (
         patch.dict(runtime._symbols, addresses),

@@ -1,74 +1,46 @@
-"""Random ONNX graphs. ONNX Runtime runs each node as it is added, for shapes and results."""
+"""A random ONNX graph as it grows. Each node is run when it is added, for shapes and results."""
 
-from dataclasses import dataclass
+from contextlib import suppress
 
 import numpy as np
-import onnx
-import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper
+from random_graphs.oracle import MOST_ELEMENTS, Node, Rejected, Value, model_of, require
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 13, 16, 17, 32, 33, 48, 70]
-DTYPES = [*["float32"] * 8, "float64", "float16", "int64", "int64", "int32", "int8", "uint8"]
-MOST_ELEMENTS = 40_000
+DTYPES = [*["float32"] * 14, *["float16", "int64", "int32", "int8", "uint8"] * 2]
+DTYPES += ["float64", "int64", "bool", "int16", "uint16", "uint32", "uint64"]
 
 
-class Rejected(Exception):
-    """The step does not suit its operands, and another is drawn."""
+def _names_read(nodes):
+    for node in nodes:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from _names_read(attribute.g.node)
 
 
-def require(condition):
-    if not condition:
-        raise Rejected
-
-
-@dataclass(eq=False)
-class Value:
-    name: str
-    array: np.ndarray
-    exact: bool = True
-    """Whether no rounding went into it, so that comparing or truncating it has one right answer."""
-
-    def __getattr__(self, name):
-        return getattr(self.array, name)
-
-    def info(self, shape=None):
-        type = helper.np_dtype_to_tensor_dtype(self.dtype)
-        return helper.make_tensor_value_info(self.name, type, shape)
-
-
-def _model(nodes, inputs, outputs, constants=()):
-    weights = [numpy_helper.from_array(x.array, x.name) for x in constants]
-    graph = helper.make_graph(nodes, "random", inputs, outputs, weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
-
-
-def _evaluate(node, values):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    outputs = [onnx.ValueInfoProto(name=name) for name in node.output]
-    model = _model([node], [x.info(x.shape) for x in values], outputs)
-    try:
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        return session.run(None, {x.name: x.array for x in values})
-    except Exception as error:
-        raise Rejected from error
+def _extremes(dtype):
+    if dtype.kind == "f":
+        return [np.nan, np.inf, -np.inf]
+    limits = np.iinfo(dtype)
+    return [limits.min, limits.min + 1, limits.max // 2 + 1, limits.max - 1, limits.max]
 
 
 class Graph:
     def __init__(self, random):
-        self.random, self.count = random, 0
-        self.nodes, self.inputs, self.constants, self.values, self.outputs = [], [], [], [], []
-        self.declared = {}
-        self.dynamic_share = random.choice([0, 0, 0.4, 1])
-        self.sizes = SIZES + [0, 0] * (random.random() > 0.85)
+        self.random, self.numpy = random, np.random.default_rng(random.getrandbits(64))
+        self.nodes, self.inputs, self.constants, self.outputs = [], {}, [], []
+        self.named = {}
+        """Every value; `values` has those that steps may build on."""
+        self.values = []
+        self.is_extreme = random.random() < 0.2
+        self.sizes = SIZES + [0, 0] * (random.random() < 0.15)
+        self._dynamic_share = random.choice([0, 0, 0.4, 1, 1])
+        self._size_name = random.choice([None, None, "n{}", "n{}", "n"])
 
-    def __repr__(self):
-        return onnx.printer.to_text(self.model()) + repr({x.name: x.shape for x in self.inputs})
-
-    def value(self, array, exact=True):
-        self.count += 1
-        return Value(f"v{self.count}", np.asarray(array), exact)
+    def value(self, array, precision=0):
+        array = np.asarray(array)
+        x = self.named[name] = Value(name := f"v{len(self.named)}", array, array.dtype, precision)
+        return x
 
     def size(self):
         return self.random.choice(self.sizes)
@@ -77,25 +49,31 @@ class Graph:
         self.constants.append(x := self.value(np.asarray(array, dtype)))
         return x
 
-    def source(self, array, constant=None):
+    def source(self, array, constant=None, static=False):
         """A new input or constant."""
         if self.random.random() > 0.6 if constant is None else constant:
             return self.constant(array)
-        self.inputs.append(x := self.value(array))
-        self.declared[x] = [
-            None if self.random.random() < self.dynamic_share else n for n in x.shape
+        x, name = self.value(array), self._size_name
+        self.inputs[x] = [
+            n if static or self.random.random() >= self._dynamic_share else name and name.format(n)
+            for n in x.shape
         ]
         return x
 
     def fresh(self, shape, dtype, constant=None):
         """Floats are multiples of a half, so that their sums and products are exact."""
         require(np.prod(shape) <= MOST_ELEMENTS)
-        rng, dtype = np.random.default_rng(self.count), np.dtype(dtype)
-        if dtype.kind == "f":
-            array = rng.integers(-4, 5, shape) / 2
+        if (dtype := np.dtype(dtype)).kind == "f":
+            array = self.numpy.integers(-4, 5, shape) / 2
         else:
-            array = rng.integers(*{"b": (0, 2), "u": (0, 256), "i": (-128, 128)}[dtype.kind], shape)
-        return self.source(np.asarray(array).astype(dtype), constant)
+            bounds = {"b": (0, 2), "u": (0, 256), "i": (-128, 128)}[dtype.kind]
+            array = self.numpy.integers(*bounds, shape)
+        array = np.array(array).astype(dtype)
+        if self.is_extreme and array.size and dtype.kind != "b" and self.random.random() < 0.7:
+            count = self.random.randint(1, 3) if dtype.kind == "f" else array.size // 3 + 1
+            extremes = self.numpy.choice(np.array(_extremes(dtype), dtype), count)
+            array.flat[self.numpy.integers(array.size, size=count)] = extremes
+        return self.source(array, constant)
 
     def operand(self, shape, dtype):
         """An earlier value of this type, or a new one."""
@@ -104,71 +82,89 @@ class Graph:
             return self.random.choice(known)
         return self.fresh(shape, dtype)
 
-    def op(self, op, *inputs, outputs=1, rounds=False, captured=(), **attributes):
+    def op(self, op, *inputs, outputs=1, rounds=False, inner=(), holds=None, **attributes):
         """Operands that are lists or numbers become constants."""
-        inputs = [x if isinstance(x, Value) else self.constant(x) for x in inputs]
-        results = [self.value(0) for _ in range(outputs)]
-        names = ([x.name for x in values] for values in (inputs, results))
-        node = helper.make_node(op, *names, **attributes)
-        read = list(dict.fromkeys([*inputs, *captured]))
-        for result, array in zip(results, _evaluate(node, read)):
-            result.array, result.exact = array, not rounds and all(x.exact for x in read)
-            require(array.size <= MOST_ELEMENTS and array.ndim <= 5)
-            if array.dtype.kind == "f":
-                require((abs(array) < 2000).all())
-                result.exact &= bool((array * 16 % 1 == 0).all())
-                require(array.dtype != np.float16 or result.exact and (abs(array) < 64).all())
-            else:
-                require(result.exact and (abs(array.astype(float)) < 2**30).all())
+        inputs = [x if x is None or isinstance(x, Value) else self.constant(x) for x in inputs]
+        names = [x.name if x else "" for x in inputs]
+        proto = helper.make_node(
+            op, names, [self.value(0).name for _ in range(outputs)], **attributes
+        )
+        bodies = [x.g for x in proto.attribute]
+        own = {x for body in bodies for x in _names_defined(body)}
+        captured = {x for body in bodies for x in _names_read(body.node)} - own
+        node = Node(proto, [x for x in (*names, *sorted(captured)) if x], rounds, list(inner))
+        results = node.evaluate(self.named, holds)
+        require(self.is_extreme or all(np.isfinite(x.numbers).all() for x in results))
         self.nodes.append(node)
+        self.named |= {x.name: x for x in results}
         return results[0] if outputs == 1 else results
 
     def subgraph(self, arguments, build):
-        """The graph of `build()`, and the outer values that it reads."""
+        """The graph of `build()`, and its results."""
         outer, self.nodes = self.nodes, []
         try:
             results = [self.op("Identity", x) for x in build()]
         finally:
-            nodes, self.nodes = self.nodes, outer
-        infos = [x.info([None] * x.ndim) for x in arguments]
+            nodes, self.nodes = [x.proto for x in self.nodes], outer
+        infos = [x.info([None] * getattr(x, "ndim", 0)) for x in arguments]
         return helper.make_graph(nodes, "body", infos, [x.info() for x in results]), results
 
-    def visible(self):
-        return [*self.inputs, *self.constants, *self.values]
+    def attempt(self, steps, x):
+        """The result of one of the steps, unless that does not suit `x`."""
+        kept = len(self.nodes), len(self.outputs)
+        with suppress(Rejected):
+            return self.random.choice(steps)(self, x)
+        del self.nodes[kept[0] :], self.outputs[kept[1] :]
 
     def grow(self, steps, count):
-        random = self.random
+        random, unused = self.random, []
         while not self.values:
-            shape = [self.size() for _ in range(random.choice([1, 2, 2, 3, 3, 4, 4]))]
-            if np.prod(shape) <= MOST_ELEMENTS:
+            shape = [self.size() for _ in range(random.choice([0, 1, 1, *[2, 3, 4] * 4]))]
+            with suppress(Rejected):
                 self.values.append(self.fresh(shape, random.choice(DTYPES), constant=False))
-        unused = []
-        for _ in range(4 * count):
+        for _ in range(5 * count):
             x = self.values[-1] if random.random() < 0.75 else random.choice(self.values)
-            kept = len(self.nodes)
-            try:
-                self.values.append(random.choice(steps)(self, x))
-            except Rejected:
-                del self.nodes[kept:]
-                continue
-            unused = [y for y in unused if y is not x or random.random() > 0.9] + self.values[-1:]
-            if len(self.values) > count:
-                break
-        self.outputs = list(dict.fromkeys(unused or self.values))
+            if len(self.values) <= count and (y := self.attempt(steps, x)):
+                self.values.append(y)
+                unused = [z for z in unused if z is not x or random.random() > 0.9] + [y]
+        self.outputs += dict.fromkeys(unused or self.values)
+        if random.random() < 0.15:
+            self.outputs.append(random.choice([*self.outputs, self.values[0], *self.constants[:1]]))
+        used = {*_names_read(x.proto for x in self.nodes), *(x.name for x in self.outputs)}
+        self.inputs = {x: shape for x, shape in self.inputs.items() if x.name in used}
+        self.constants = [x for x in self.constants if x.name in used]
         return self
 
     def model(self):
-        inputs = [x.info(self.declared[x]) for x in self.inputs]
-        return _model(self.nodes, inputs, [x.info() for x in self.outputs], self.constants)
+        inputs = [x.info(shape) for x, shape in self.inputs.items()]
+        outputs = [x.info() for x in self.outputs]
+        return model_of([x.proto for x in self.nodes], inputs, outputs, self.constants)
 
-    def feeds(self):
-        return {x.name: x.array for x in self.inputs}
+    def calls(self):
+        """Feeds with their outputs: those it grew with, and others of another size if any fit."""
+        yield {x.name: x.array for x in self.inputs}, self.outputs
+        sizes = {n for x, shape in self.inputs.items() for n, m in zip(x.shape, shape) if n != m}
+        for size in self.random.sample(sorted(sizes), min(3, len(sizes))):
+            with suppress(Rejected):
+                yield self._with_size(size, size + self.random.choice([1, 1, 2, 5, 16, 31]))
+                return
 
-    def assert_results(self, results):
-        floats = [x.array for x in self.values if x.dtype.kind == "f"]
-        scale = max([1, *(float(abs(x).max(initial=0)) for x in floats)])
-        for actual, x in zip(results, self.outputs, strict=True):
-            if x.dtype.kind == "f":
-                np.testing.assert_allclose(actual, x.array, 0, 1e-4 * scale, strict=True)
-            else:
-                np.testing.assert_array_equal(actual, x.array, strict=True)
+    def _with_size(self, old, new):
+        values = {x.name: x for x in self.constants}
+        for x, declared in self.inputs.items():
+            shape = [new if old == n != m else n for n, m in zip(x.shape, declared)]
+            require(np.prod(shape) <= MOST_ELEMENTS)
+            values[x.name] = Value(x.name, np.resize(x.array, shape), x.dtype)
+        for node in self.nodes:
+            results = node.evaluate(values, self.named[node.proto.output[0]].dtype)
+            values |= {x.name: x for x in results}
+        feeds = {x.name: values[x.name].array for x in self.inputs}
+        return feeds, [values[x.name] for x in self.outputs]
+
+
+def _names_defined(graph):
+    yield from (x.name for x in graph.input)
+    for node in graph.node:
+        yield from node.output
+        for attribute in node.attribute:
+            yield from _names_defined(attribute.g)

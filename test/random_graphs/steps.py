@@ -2,19 +2,14 @@
 
 import numpy as np
 from onnx import helper
-from random_graphs.graphs import DTYPES, Graph, require
+from random_graphs.graphs import DTYPES
+from random_graphs.oracle import require
 
 STEPS = []
 
 
 def step(weight):
     return lambda function: STEPS.extend([function] * weight) or function
-
-
-def random_graph(random):
-    """Most graphs use only a few kinds of steps, so that rare pairs of them meet."""
-    steps = random.sample(STEPS, random.choice([4, 6, 10, len(STEPS)]))
-    return Graph(random).grow(steps, random.randint(2, 9))
 
 
 def axis_of(g, x):
@@ -40,37 +35,76 @@ def cast_to(g, x, dtype):
     return g.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
-@step(4)
+@step(3)
 def unary(g, x):
-    op = g.random.choice("Relu Neg Abs Floor Sign Tanh Sigmoid Erf Exp Softplus".split())
-    require(x.exact or op not in ("Floor", "Sign"))
-    return g.op(op, x, rounds=op in ("Tanh", "Sigmoid", "Erf", "Exp", "Softplus"))
+    ops = {"f": "Relu Relu Neg Abs Floor Ceil Round Sign", "i": "Relu Neg Abs Sign BitwiseNot"}
+    ops |= {"u": "Abs Sign BitwiseNot", "b": "Not"}
+    return g.op(g.random.choice(ops[x.dtype.kind].split()), x)
 
 
-@step(6)
+@step(3)
+def curve(g, x):
+    ops = (
+        "Tanh Sigmoid Erf Exp Softplus Sin Cos Gelu Elu LeakyRelu HardSigmoid HardSwish Reciprocal"
+    )
+    op = g.random.choice([*ops.split(), "Sqrt", "Log", "Pow", "Pow"])
+    if op == "Pow":
+        exponent = g.random.choice(
+            [2, 2, 3, 1, 0, 0.5, -1] if x.dtype.kind == "f" else [0, 1, 2, 3]
+        )
+        return g.op(op, x, g.source(np.array(exponent, x.dtype)), rounds=x.dtype.kind == "f")
+    return g.op(op, g.op("Abs", x) if op in ("Sqrt", "Log") else x, rounds=True)
+
+
+@step(7)
 def binary(g, x):
-    operands = g.random.sample([x, broadcastable(g, x)], 2)
-    return g.op(g.random.choice("Add Add Sub Mul Max Min".split()), *operands)
-
-
-@step(1)
-def divide(g, x):
-    require(x.dtype.kind in "iu")
-    divisor = g.source(np.array(g.random.choice([1, 2, 3, 7, 16, -3])).astype(x.dtype))
-    return g.op(g.random.choice(["Div", "Mod"]), x, divisor)
-
-
-@step(1)
-def where(g, x):
-    condition = g.op(g.random.choice(["Less", "Equal"]), x, broadcastable(g, x))
-    return g.op("Where", condition, x, broadcastable(g, x))
+    ops = {"f": "Add Add Sub Mul Mul Max Min Sum", "b": "And Or Xor"}.get(x.dtype.kind)
+    op = g.random.choice((ops or "Add Sub Mul Max Min BitwiseAnd BitwiseOr BitwiseXor").split())
+    count = g.random.randint(1, 2) if op in ("Max", "Min", "Sum") else 1
+    operands = [x, *(broadcastable(g, x) for _ in range(count))]
+    return g.op(op, *g.random.sample(operands, len(operands)))
 
 
 @step(2)
+def divide(g, x):
+    shape = g.random.choice([(), x.shape[-1:]])
+    if x.dtype.kind == "u" and g.random.random() < 0.4:
+        places = g.source(np.array(g.numpy.integers(0, 8 * x.itemsize, shape), x.dtype))
+        return g.op("BitShift", x, places, direction=g.random.choice(["LEFT", "RIGHT"]))
+    divisors = [1, 2, 3, 7, 16, -3, *[0] * (g.is_extreme and x.dtype.kind == "f")]
+    divisor = g.source(np.array(g.numpy.choice(divisors, shape)).astype(x.dtype))
+    if g.random.random() < 0.6:
+        return g.op("Div", x, divisor)
+    return g.op("Mod", x, divisor, fmod=int(x.dtype.kind == "f" or g.random.random() < 0.3))
+
+
+@step(1)
+def clip(g, x):
+    require(x.dtype != bool)
+    low, high = (g.source(np.array(g.random.choice(n), x.dtype)) for n in ([0, 1], [1, 6, 100]))
+    return g.op("Clip", x, *g.random.choice([[low], [None, high], [low, high], [high, low]]))
+
+
+def compared(g, x):
+    if x.dtype == bool:
+        return x
+    if x.dtype.kind == "f" and g.is_extreme and g.random.random() < 0.3:
+        return g.op(g.random.choice(["IsNaN", "IsInf"]), x)
+    op = g.random.choice(["Less", "Equal", "Greater", "LessOrEqual", "GreaterOrEqual"])
+    return g.op(op, x, broadcastable(g, x))
+
+
+@step(2)
+def where(g, x):
+    condition = g.random.choice([compared, lambda g, x: g.fresh(x.shape[-1:], bool)])(g, x)
+    if g.random.random() < 0.2:
+        return condition
+    return g.op("Where", condition, *g.random.sample([x, broadcastable(g, x)], 2))
+
+
+@step(3)
 def cast(g, x):
-    dtype = g.random.choice([*DTYPES, "bool"])
-    require(x.dtype.kind != "f" or "int8" not in dtype)
-    return cast_to(g, x, dtype)
+    return cast_to(g, x, g.random.choice(["float32", *dict.fromkeys(DTYPES)]))
 
 
 @step(3)
@@ -97,11 +131,11 @@ def reshape(g, x):
 @step(3)
 def slice(g, x):
     k, stride = axis_of(g, x), g.random.choice([1, 1, 1, 2, 3, -1, -2])
-    ends = [g.random.choice([0, 1, 2, -3]), g.random.choice([-1, 5, 2**40, 2**40])]
+    ends = [g.random.choice([0, 1, 2, -3]), g.random.choice([-1, 5, 2**40, 2**63 - 2])]
     start, end = (
-        g.source(np.array([n]), g.random.random() < 0.9) for n in ends[:: np.sign(stride)]
+        g.source(np.array([n]), g.random.random() < 0.9, static=True)
+        for n in ends[:: np.sign(stride)]
     )
-    g.declared[start] = g.declared[end] = [1]
     return g.op("Slice", x, start, end, [k], [stride])
 
 
@@ -114,10 +148,27 @@ def concat(g, x):
 
 
 @step(2)
+def split(g, x):
+    k, count = axis_of(g, x), g.random.randint(2, 3)
+    if g.random.random() < 0.5:
+        pieces = g.op("Split", x, axis=k, outputs=count, num_outputs=count)
+    else:
+        sizes = np.diff([0, *sorted(g.numpy.integers(0, x.shape[k] + 1, count - 1)), x.shape[k]])
+        pieces = g.op("Split", x, g.source(sizes, static=True), axis=k, outputs=count)
+    first, second = g.random.sample(pieces, 2)
+    if first.shape == second.shape and g.random.random() < 0.5:
+        return g.op("Mul", first, second)
+    return g.op("Concat", first, second, axis=k) if g.random.random() < 0.5 else first
+
+
+@step(2)
 def pad(g, x):
     require(x.ndim and x.size)
     mode = g.random.choice(["constant", "constant", "edge", "reflect", "wrap"])
     pads = [min(g.random.choice([0, 0, 1, 2]), n - 1) for n in x.shape * 2]
+    if mode == "constant" and x.shape[-1] > 1 and g.random.random() < 0.2:
+        pads[-1] = -1
+    pads = g.source(np.array(pads), g.random.random() < 0.9, static=True)
     return g.op("Pad", x, pads, g.constant(g.random.choice([0, 3]), x.dtype), mode=mode)
 
 
@@ -131,7 +182,7 @@ def repeat(g, x):
 
 def indices_into(g, size, shape):
     require(size)
-    return g.source(np.asarray(np.random.default_rng(g.count).integers(-size, size, shape)))
+    return g.source(np.asarray(g.numpy.integers(-size, size, shape)))
 
 
 @step(3)
@@ -152,35 +203,98 @@ def scatter(g, x):
     return g.op("ScatterElements", x, *operands, axis=k, reduction=g.random.choice(["add", "max"]))
 
 
-@step(1)
-def along_an_axis(g, x):
-    k, op = axis_of(g, x), g.random.choice(["CumSum", "TopK", "ArgMax", "Trilu"])
+@step(2)
+def index_by_rows(g, x):
+    depth = axis_of(g, x) + 1
     require(x.size)
+    count = np.prod(x.shape[:depth])
+    reduction = g.random.choice(["gather", "gather", "none", "add", "min"])
+    places = g.numpy.choice(count, min(count, g.size()), replace=reduction != "none")
+    rows = np.stack(np.unravel_index(places, x.shape[:depth]), -1)
+    rows -= g.numpy.integers(0, 2, rows.shape) * x.shape[:depth] * (reduction != "none")
+    indices = g.source(rows, static=reduction == "none")
+    if indices in g.inputs:
+        g.inputs[indices][-1] = depth
+    if reduction == "gather":
+        return g.op("GatherND", x, indices)
+    updates = g.operand([len(rows), *x.shape[depth:]], x.dtype)
+    return g.op("ScatterND", x, indices, updates, reduction=reduction)
+
+
+@step(3)
+def size_from_data(g, x):
+    k, op = axis_of(g, x), g.random.choice(["NonZero", "Compress", "Unique", "Range"])
+    if op == "NonZero":
+        found = g.op(op, g.random.choice([x, compared(g, x)]))
+        return g.op("GatherND", x, g.op("Transpose", found)) if g.random.random() < 0.5 else found
+    if op == "Compress":
+        return g.op(op, x, g.operand(x.shape[k : k + 1], bool), axis=k)
+    if op == "Unique":
+        require(x.size)
+        return g.random.choice(g.op(op, x, outputs=4, sorted=g.random.randint(0, 1)))
+    limit = g.op("Gather", g.op("Shape", x), k)
+    start, stride = (g.source(np.array(g.random.choice(n))) for n in ([0, 0, 1, 9], [1, 1, 2, 3]))
+    return g.op("Gather", x, g.op("Range", start, limit, stride), axis=k)
+
+
+@step(2)
+def along_an_axis(g, x):
+    k, flag = axis_of(g, x), g.random.randint(0, 1)
+    op = g.random.choice(["CumSum", "CumSum", "TopK", "TopK", "ArgMax", "ArgMin", "Trilu"])
+    require(x.shape[k] or op == "CumSum")
     if op == "TopK":
-        count = g.random.randint(1, x.shape[k])
-        return g.random.choice(g.op(op, x, [count], axis=k, outputs=2))
-    if op == "ArgMax":
-        return g.op(op, x, axis=k)
-    return g.op(op, x, k, **{"reverse" if op == "CumSum" else "upper": g.random.randint(0, 1)})
+        count = g.source(np.array([g.random.randint(1, x.shape[k])]), static=True)
+        return g.random.choice(g.op(op, x, count, axis=k, largest=flag, outputs=2))
+    if op == "CumSum":
+        return g.op(op, x, k, reverse=flag, exclusive=g.random.randint(0, 1))
+    if op == "Trilu":
+        return g.op(op, x, k - 1, upper=flag)
+    return g.op(op, x, axis=k, select_last_index=flag, keepdims=g.random.randint(0, 1))
 
 
 @step(4)
 def reduce(g, x):
     axes = sorted({axis_of(g, x) for _ in range(g.random.randint(1, 3))})
-    op = "Reduce" + g.random.choice(["Sum", "Sum", "Max", "Min", "Mean", "SumSquare"])
-    require(x.size or op == "ReduceSum")
-    keep = g.random.randint(0, 1)
-    y = g.op(op, x, axes, keepdims=keep, rounds=op == "ReduceMean")
+    kinds = "Sum Sum Sum Max Max Min Mean Mean SumSquare L1 L2 LogSumExp".split()
+    kind, keep = g.random.choice(kinds), g.random.randint(0, 1)
+    require(x.size or kind in ("Sum", "Max", "Min"))
+    y = g.op(f"Reduce{kind}", x, axes, keepdims=keep, rounds=kind in ("Mean", "L2", "LogSumExp"))
     return g.op("Sub", x, y) if keep and g.random.random() < 0.5 else y
 
 
-@step(2)
+@step(3)
 def normalize(g, x):
-    require(x.size and x.ndim)
-    if g.random.random() < 0.6:
-        op = g.random.choice(["Softmax", "LogSoftmax"])
-        return g.op(op, x, axis=g.random.choice([-1, axis_of(g, x)]), rounds=True)
-    return g.op("LayerNormalization", x, g.fresh(x.shape[-1:], x.dtype), epsilon=0.5, rounds=True)
+    require(x.size and x.dtype.kind == "f")
+    k = g.random.choice([-1, axis_of(g, x)])
+    op = g.random.choice(
+        ["Softmax", "Softmax", "LogSoftmax", "Layer", "Layer", "Instance", "Batch"]
+    )
+    if op.endswith("Softmax"):
+        return g.op(op, x, axis=k, rounds=True)
+    require(op == "Layer" or x.ndim > 2)
+    shape, attributes = (x.shape[k:], {"axis": k}) if op == "Layer" else (x.shape[1:2], {})
+    operands = [g.fresh(shape, x.dtype) for _ in range(3 if op == "Batch" else 2)]
+    operands += [g.source(np.full(shape, 1.5, x.dtype))] if op == "Batch" else []
+    return g.op(f"{op}Normalization", x, *operands, epsilon=0.5, rounds=True, **attributes)
+
+
+@step(3)
+def dense(g, x):
+    """Weights such as training gives, which are no multiples of anything."""
+    require(x.ndim and x.dtype.kind == "f")
+    depth, width = x.shape[-1], g.size()
+    w = g.numpy.normal(0, (depth + 1) ** -0.5, (depth, width)).astype(x.dtype)
+    if x.ndim != 2 or g.random.random() < 0.3:
+        return g.op("MatMul", x, g.constant(w), rounds=True)
+    flags = {"transA": g.random.randint(0, 1), "transB": g.random.randint(0, 1)}
+    a, b = (
+        g.op("Transpose", x) if flags["transA"] else x,
+        g.source(w.T.copy() if flags["transB"] else w),
+    )
+    bias = g.fresh(g.random.choice([[], [width], [x.shape[0], 1], [x.shape[0], width]]), x.dtype)
+    return g.op(
+        "Gemm", a, b, bias, alpha=g.random.choice([1.0, 0.5]), beta=2.0, rounds=True, **flags
+    )
 
 
 @step(5)
@@ -194,7 +308,6 @@ def matmul(g, x):
     else:
         order = [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]
         operands = x, g.op("Transpose", g.operand(x.shape, x.dtype), perm=order)
-    require(all(y.size for y in operands))  # ONNX Runtime leaves an empty sum uninitialized
     if x.dtype.itemsize > 1:
         return g.op("MatMul", *operands)
     zeros = [g.fresh([], y.dtype) for y in operands if x.dtype != bool] * g.random.randint(0, 1)
@@ -209,7 +322,10 @@ def window(g, x):
     pads = [pick([0, k // 2, k // 2]) for k in kernel * 2]
     spans = zip(x.shape[2:], kernel, dilations, pads, pads[len(kernel) :])
     require(x.size and all(n + p + q > (k - 1) * d and n >= d for n, k, d, p, q in spans))
-    return {"kernel_shape": kernel, "strides": strides, "dilations": dilations, "pads": pads}
+    attributes = {"kernel_shape": kernel, "strides": strides}
+    if g.random.random() < 0.2 and all(k >= s for k, s in zip(kernel, strides)):
+        return attributes | {"auto_pad": pick(["SAME_UPPER", "SAME_LOWER"])}
+    return attributes | {"dilations": dilations, "pads": pads}
 
 
 @step(6)
@@ -222,15 +338,19 @@ def convolve(g, x):
     w = g.fresh(shape, x.dtype, g.random.random() < 0.85)
     if x.dtype.itemsize == 1:
         return g.op("ConvInteger", x, w, g.fresh([], x.dtype), group=group, **attributes)
-    if g.random.random() > 0.85:
+    if g.random.random() > 0.85 and "pads" in attributes:
         return g.op("ConvTranspose", x, g.fresh([channels, 3, *shape[2:]], x.dtype), **attributes)
     return g.op("Conv", x, w, g.fresh([filters], x.dtype), group=group, rounds=True, **attributes)
 
 
 @step(2)
 def pool(g, x):
-    x, op = with_rank(g, x, g.random.choice([3, 4])), g.random.choice(["MaxPool", "AveragePool"])
-    return g.op(op, x, rounds=op == "AveragePool", **window(g, x))
+    x, pick = with_rank(g, x, g.random.choice([3, 4])), g.random.choice
+    op = pick(["MaxPool", "MaxPool", "AveragePool", "AveragePool", "GlobalAveragePool"])
+    attributes = window(g, x)
+    attributes |= {"ceil_mode": pick([0, 1])} if "pads" in attributes else {}
+    attributes |= {"count_include_pad": pick([0, 1])} if op == "AveragePool" else {}
+    return g.op(op, x, rounds=op != "MaxPool", **{} if "Global" in op else attributes)
 
 
 @step(2)
@@ -266,52 +386,3 @@ def quantize(g, x):
     zero = g.fresh([], g.random.choice(["int8", "uint8"]), constant=True)
     y = g.op("QuantizeLinear", x, np.float32(0.25), zero)
     return y if g.random.random() < 0.6 else g.op("DequantizeLinear", y, np.float32(0.5), zero)
-
-
-def _chain(g, x, steps):
-    for _ in range(g.random.randint(0, 2)):
-        x = g.random.choice(steps)(g, x)
-    return x
-
-
-@step(1)
-def branch(g, x):
-    steps = [unary, binary, concat, slice, scatter, pad, matmul, gather]
-    (then, a), (otherwise, b) = (g.subgraph([], lambda: [_chain(g, x, steps)]) for _ in range(2))
-    require(a[0].ndim == b[0].ndim and a[0].dtype == b[0].dtype)
-    condition = g.source(np.array(g.random.random() < 0.5), constant=False)
-    rounds = not (a[0].exact and b[0].exact)
-    branches = {"then_branch": then, "else_branch": otherwise}
-    return g.op("If", condition, captured=g.visible(), rounds=rounds, **branches)
-
-
-@step(1)
-def loop(g, x):
-    """Two carried values that trade places, and a scan output."""
-    trips, other = g.random.randint(0, 3), g.operand(x.shape, x.dtype)
-    arguments = [g.value(y) for y in (np.int64(0), True, x.array, other.array)]
-    _, going, first, second = arguments
-
-    def body():
-        y = g.op("Add", first, g.random.choice([x, second, first]))
-        if x.size and g.random.random() < 0.5:
-            y = scatter(g, y)
-        return [going, g.random.choice([second, x]), y, g.random.choice([first, y])]
-
-    graph, _ = g.subgraph(arguments, body)
-    count = g.source(np.array(trips))
-    results = g.op("Loop", count, True, x, other, outputs=3, captured=g.visible(), body=graph)
-    return g.random.choice(results[: 3 if trips else 2])
-
-
-@step(1)
-def growing_loop(g, x):
-    k, arguments = axis_of(g, x), [g.value(y) for y in (np.int64(0), True, x.array)]
-
-    def body():
-        pieces = [arguments[2], g.op("Neg", g.random.choice([x, arguments[2]]))]
-        return [arguments[1], g.op("Concat", *g.random.sample(pieces, 2), axis=k)]
-
-    graph, _ = g.subgraph(arguments, body)
-    count = g.source(np.array(g.random.randint(0, 3)))
-    return g.op("Loop", count, True, x, captured=g.visible(), body=graph)

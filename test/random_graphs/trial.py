@@ -1,0 +1,145 @@
+"""The property: however a random graph is compiled, it gives ONNX Runtime's results."""
+
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from itertools import combinations
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import numpy as np
+import random_graphs.flow  # noqa: F401 (adds its steps)
+from compiling import text_of
+from guard_pages import fenced, run_fenced
+from random_graphs.graphs import Graph
+from random_graphs.steps import STEPS
+from xdsl.dialects.builtin import UnitAttr
+
+import lowerline
+from lowerline.dialects import signature
+from lowerline.lowering import pairing
+from lowerline.lowering.passes import convert, pack, winograd
+from lowerline.lowering.schedule import contraction, groups
+from lowerline.support import target
+from lowerline.support.errors import AssumptionFailed
+
+BACKENDS = ["interp", "interp-loops", "native"]
+# A stage to save, and the backend that runs what is read back. Vector IR is slow to parse.
+_SAVED = [("onnx", x) for x in BACKENDS] * 2 + [("linalg", x) for x in BACKENDS] * 2
+_SAVED += [("loops", "interp-loops")] * 3 + [("loops", "native"), *[("vector", "native")] * 2]
+# With these, small tensors get the schedules that are meant for large ones.
+_LOW_THRESHOLDS = [
+    (groups, {"_LEAST_BYTES": 0}),
+    (contraction, {"_CACHED_BYTES": 2048}),
+    (winograd, {"_LEAST_GAIN": 100}),
+    (pack, {"_FEW_ROWS": 2, "_LONG_ROW": 16}),
+    (pairing, {"_FEW_ROWS": 0, "_LEAST_RETURN": 0, "_LEAST_SAVED": 0}),
+]
+
+
+def _random_graph(random):
+    """Most graphs use only a few kinds of steps, so that rare pairs of them meet."""
+    while True:
+        steps = random.sample(STEPS, random.choice([4, 6, 10, len(STEPS)]))
+        if (
+            len((graph := Graph(random).grow(steps, random.choice([2, 2, 3, 3, 4, 5, 7]))).nodes)
+            > 1
+        ):
+            return graph
+
+
+class Trial:
+    """A graph and the ways to compile it, all drawn from one seed."""
+
+    def __init__(self, seed):
+        random = Random(seed)
+        graph = _random_graph(random)
+        self.model, self.calls = graph.model(), list(graph.calls())
+        settings = [random.random() < 0.5 for _ in range(2)] + [random.random() < 0.8]
+        if len(set(settings)) == 1:
+            settings[random.randrange(2)] ^= True
+        self.optimize = dict(zip(BACKENDS, settings))
+        self.stage, self.reader = random.choice(_SAVED)
+        self.target = random.choice(["host", "host", "avx2", "neon"])
+        self.has_low_thresholds = random.random() < 0.5
+        self.counts = Counter(
+            {
+                "graphs": 1,
+                "nodes": len(graph.nodes),
+                "with a second set of sizes": len(self.calls) - 1,
+                "with NaN, infinities or extreme integers": graph.is_extreme,
+                "with low thresholds": self.has_low_thresholds,
+                f"for the target {self.target}": 1,
+                f"read back at the stage {self.stage}": 1,
+            }
+        )
+        self.counts.update(f"on {x} with optimize={y}" for x, y in self.optimize.items())
+
+    def __str__(self):
+        return (
+            f"optimize {self.optimize}, {self.stage} read back by {self.reader}, "
+            f"target {self.target}, low thresholds {self.has_low_thresholds}"
+        )
+
+    def check(self):
+        module = lowerline.import_model(self.model)
+        with self.settings():
+            results = {backend: self._results(module, backend) for backend in BACKENDS}
+        outputs = [x for _, outputs in self.calls for x in outputs]
+        results = {"ONNX Runtime": [x.array for x in outputs], **results}
+        disagreements = {}
+        for first, second in combinations(results, 2):
+            for x, a, b in zip(outputs, results[first], results[second], strict=True):
+                try:
+                    x.assert_matches(b, a)
+                except AssertionError as error:
+                    disagreements[f"{second} with {first}"] = error
+        if disagreements:
+            raise AssertionError(f"{', '.join(disagreements)}: {[*disagreements.values()][0]}")
+
+    @contextmanager
+    def settings(self):
+        name = target.find_target(self.target).name
+        with ExitStack() as stack:
+            stack.enter_context(patch.object(target, "_host", lambda: name))
+            for module, values in _LOW_THRESHOLDS * self.has_low_thresholds:
+                stack.enter_context(patch.multiple(module, **values))
+            yield
+
+    def _results(self, module, backend):
+        if backend != self.reader:
+            return self._run(module, backend)
+        saved = self._read_back(module)
+        if convert.PROBE in signature.entry_point(saved).attributes:
+            self.counts["read back, but run from the source since they specialize"] += 1
+            return self._run(module, backend)
+        try:
+            return self._run(saved, backend)
+        except AssumptionFailed:  # saved IR cannot fall back by itself
+            self.counts["read back again as the general variant"] += 1
+            module = module.clone()
+            signature.entry_point(module).attributes[convert.GENERAL] = UnitAttr()
+            return self._run(self._read_back(module), backend)
+
+    def _read_back(self, module):
+        lowered = lowerline.lower(module, self.stage, optimize=self.optimize[self.reader])
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, "graph.mlir")).write_text(text := text_of(lowered))
+            parsed = lowerline.import_model(path)
+        parsed.verify()
+        assert text_of(parsed) == text
+        return parsed
+
+    def _run(self, module, backend):
+        session = lowerline.InferenceSession(module, backend, optimize=self.optimize[backend])
+        run = run_fenced if backend == "native" else _run_read_only
+        return [x for feeds, _ in self.calls for x in run(session, feeds)]
+
+
+def _run_read_only(session, feeds):
+    """The interpreter's second run repeats what it noted in the first."""
+    feeds = {name: fenced(x, "end") for name, x in feeds.items()}
+    first, second = session.run(None, feeds), session.run(None, feeds)
+    np.testing.assert_equal(first, second)
+    return second
