@@ -1,13 +1,33 @@
 """Everything that a model, an input or a file can cause."""
 
 import math
+import re
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
 from os import PathLike
 
+_CONTROLS = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONG_WORD = re.compile(r"(?<!\S)(\S{200})\S{100,}(\S{100})")
+
+
+def printable(text: str) -> str:
+    """With escapes for what a terminal would obey or cannot show. Line ends and tabs stay."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most * 2 // 3]} ... {text[-most // 4 :]}"
+
 
 class Error(Exception):
     """The base of every error that lowerline raises."""
+
+    _longest = 2000
+
+    def __str__(self) -> str:
+        """A message quotes names from a file, which can be of any length and hold anything."""
+        text = printable(shortened(super().__str__(), 1 << 20))
+        return shortened(_LONG_WORD.sub(r"\1...\2", text), self._longest)
 
 
 class ModelError(Error):
@@ -16,6 +36,8 @@ class ModelError(Error):
 
 class UnsupportedOpError(Error):
     """A model uses ops that have no rule."""
+
+    _longest = 20_000  # it lists them all
 
 
 class InputError(Error):
@@ -44,7 +66,7 @@ def in_file(source: str | None) -> Generator[None]:
         except MemoryError as error:
             raise RunError(f"out of memory: {error}".removesuffix(": ")) from error
     except Error as error:
-        if source and not str(error).startswith(source):
+        if source and not str(error).startswith(printable(source)[:200]):
             error.args = (f"{source}: {error}",)
         raise
 

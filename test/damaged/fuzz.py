@@ -16,11 +16,12 @@ import tempfile
 from collections import Counter
 from contextlib import redirect_stderr
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from random import Random
 
 from damaged.mutations import garbled
-from damaged.trials import GOOD, trial
+from damaged.trials import GOOD, trials
 
 FORMATS = {
     format.name: format
@@ -56,6 +57,16 @@ def cases(format, seeds, count, seed):
         yield str(number), files, backend, None
 
 
+def tried(format, cases, folder):
+    """A fork costs more than most files do, so each child gets several."""
+    while batch := [
+        (place, write(place, files), backend, pattern)
+        for label, files, backend, pattern in islice(cases, 50)
+        for place in [folder / f"{format.name}-{label}"]
+    ]:
+        yield from zip(batch, trials(format.use, [job[1:3] for job in batch]))
+
+
 def fuzz(format, count, seed, folder, verbose=False):
     """Gives the number of failures."""
     seeds, outcomes, failures = format.seeds(), Counter(), 0
@@ -65,9 +76,9 @@ def fuzz(format, count, seed, folder, verbose=False):
             format.use(path, "interp" if number else "native")
             shutil.rmtree(folder / "seed")
     gc.freeze()
-    for label, files, backend, pattern in cases(format, seeds, count, seed):
-        path = write(place := folder / f"{format.name}-{label}", files)
-        kind, message, where = trial(format.use, path, backend)
+    for (place, path, backend, pattern), (kind, message, where) in tried(
+        format, cases(format, seeds, count, seed), folder
+    ):
         outcomes[kind] += pattern is None
         failed = kind not in (*GOOD, "vague")
         failed |= pattern is not None and not re.search(pattern, message)

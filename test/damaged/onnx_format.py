@@ -51,7 +51,8 @@ def models():
     )
     yield parse(
         """g (float[2, 4] x) => (y) {
-            q = QuantizeLinear(x, s, z)  p = MatMulInteger(q, w, z)  y = DequantizeLinear(p, s) }""",
+            q = QuantizeLinear(x, s, z)  p = MatMulInteger(q, w, z)
+            y = DequantizeLinear(p, s) }""",
         s=np.array(0.1, np.float32),
         z=np.array(3, np.uint8),
         w=np.arange(12, dtype=np.int8).reshape(4, 3),

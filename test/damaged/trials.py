@@ -1,4 +1,4 @@
-"""Loads, compiles and runs one file in a forked child, under a cap on memory and on time."""
+"""Loads, compiles and runs files in a forked child, under a cap on memory and on time."""
 
 import json
 import math
@@ -6,6 +6,7 @@ import os
 import re
 import resource
 import signal
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,7 +24,8 @@ LONGEST_MESSAGE = 2000
 GOOD = ("results", "error", "interrupted")
 """A file may mean an endless loop or a huge sum: "interrupted" is a run that Ctrl-C has ended."""
 
-_COMPILER = re.compile(r"lowerline/(importers|lowering/(passes|schedule)|compiler)|xdsl/parser")
+_COMPILER = re.compile(r"/(importers|passes|schedule|parser)/\w+\.py|/(pipeline|llvm)\.py")
+_OURS = re.compile(r"/(api|support|dialects|importers|interp|lowering|native|tools)/[\w/]+\.py")
 _PYTHON_ONLY = (LookupError, TypeError, AttributeError, AssertionError, RecursionError)
 
 
@@ -66,44 +68,54 @@ def _outcome(use, path, backend):
         while cause.__cause__:
             cause = cause.__cause__
         frames = traceback.extract_tb(cause.__traceback__)
-        ours = [x for x in frames if "/lowerline/" in x.filename] or frames
-        where = f"{ours[-1].filename.rpartition('/lowerline/')[2]}:{ours[-1].lineno}"
+        last = ([x for x in frames if _OURS.search(x.filename)] or frames)[-1]
+        where = f"{'/'.join(last.filename.split('/')[-2:])}:{last.lineno}"
         if isinstance(error, KeyboardInterrupt):
             compiles = any(_COMPILER.search(frame.filename) for frame in frames)
             return "hang" if compiles else "interrupted", "", where
         if not isinstance(error, lowerline.Error):
             return "traceback", repr(error)[:LONGEST_MESSAGE], where
-        if len(message := str(error)) > LONGEST_MESSAGE or re.search("[\0-\t\v-\x1f]", message):
+        if len(message := str(error)) > LONGEST_MESSAGE or re.search("[\0-\b\v-\x1f]", message):
             return "unreadable", ascii(message[:200]), where
         return "vague" if isinstance(cause, _PYTHON_ONLY) else "error", message, where
     return "results", "", ""
 
 
-def _cap():
+def _serve(use, jobs, pipe):
+    """In the child. It ends after a Ctrl-C, which may have come anywhere."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     with open("/proc/self/statm") as file:
         most = int(file.read().split()[0]) * resource.getpagesize() + SPARE_BYTES
     resource.setrlimit(resource.RLIMIT_AS, (most, most))
-    resource.setrlimit(resource.RLIMIT_CPU, (2 * CPU_SECONDS, 2 * CPU_SECONDS + 1))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGPROF, lambda *_: signal.raise_signal(signal.SIGINT))
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-    signal.alarm(BLOCKED_SECONDS)
+    for path, backend in jobs:
+        end = math.ceil(time.process_time()) + 2 * CPU_SECONDS
+        resource.setrlimit(resource.RLIMIT_CPU, (end, resource.getrlimit(resource.RLIMIT_CPU)[1]))
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+        signal.alarm(BLOCKED_SECONDS)
+        outcome = _outcome(use, path, backend)
+        os.write(pipe, f"{json.dumps(outcome)}\n".encode())
+        if outcome[0] in ("hang", "interrupted"):
+            return
 
 
-def trial(use, path, backend):
-    reader, writer = os.pipe()
-    if not (child := os.fork()):
-        try:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-            _cap()
-            os.write(writer, json.dumps(_outcome(use, path, backend)).encode())
-        finally:
-            os._exit(0)
-    os.close(writer)
-    with open(reader, "rb") as pipe:
-        told = pipe.read()
-    if (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) or not told:
-        kind = "hang" if -code in (signal.SIGXCPU, signal.SIGALRM) else "signal"
-        return kind, signal.strsignal(-code) if code < 0 else f"exit status {code}", ""
-    return tuple(json.loads(told))
+def trials(use, jobs):
+    """The outcome for each path and backend. A child takes one after another, while it lives."""
+    outcomes = []
+    while len(outcomes) < len(jobs):
+        reader, writer = os.pipe()
+        if not (child := os.fork()):
+            try:
+                _serve(use, jobs[len(outcomes) :], writer)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        os.close(writer)
+        with open(reader, "rb") as pipe:
+            outcomes += map(json.loads, pipe)
+        if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+            kind = "hang" if -code in (signal.SIGXCPU, signal.SIGALRM) else "signal"
+            outcomes.append((kind, signal.strsignal(-code) if code < 0 else f"status {code}", ""))
+    return outcomes
