@@ -1,6 +1,5 @@
 """`InferenceSession`: a loaded model, with ONNX Runtime's interface."""
 
-import os
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ import numpy as np
 from lowerline import values
 from lowerline.executables import Shortcut
 from lowerline.model import Model, Options
+from lowerline.support.cores import available_cores as available_cores
 from lowerline.support.errors import InputError, in_file, source_name
 from lowerline.support.ports import Port, spelled, with_shape
 from lowerline.variants import Variant, Variants
@@ -29,10 +29,6 @@ class ModelMetadata:
     description: str = ""
     version: int = 0
     custom_metadata_map: dict[str, str] = field(default_factory=dict)
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class InferenceSession:
@@ -65,9 +61,8 @@ class InferenceSession:
         if providers and _CPU not in [p if isinstance(p, str) else p[0] for p in providers]:
             raise InputError(f"the only provider is {_CPU}")
         self._source = source_name(model)
-        threads = min(threads or available_cores(), available_cores())
         with in_file(self._source):
-            loaded = Model(model, Options(backend, threads, optimize, signature, outputs))
+            loaded = Model(model, Options(backend, threads or 0, optimize, signature, outputs))
         self._interface, self._variants = loaded.interface, Variants(loaded)
         self._inputs, self._outputs = self._interface.inputs, self._interface.outputs
         self._shortcut: Shortcut | None = None

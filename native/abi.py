@@ -10,7 +10,8 @@ from typing import Any
 ALIGNMENT = 64
 
 # The words of a context.
-MAIN, WEIGHTS, CALLBACK, POOL, THREADS, ACTIVE_THREADS, BLOCKS, BUDGET, EXCHANGE = range(9)
+MAIN, WEIGHTS, POOL, THREADS, ACTIVE_THREADS, BLOCKS, BUDGET = range(7)
+CALLBACK, THREAD_STATE, HOST, EXCHANGE = range(7, 11)
 """From EXCHANGE on: a failed check's values, or the pointer and sizes of each of some arrays."""
 
 WORKERS = 25
@@ -22,7 +23,7 @@ ELSEWHERE = -1
 """Done, but some result is not in the offered array; all are described in the context."""
 NO_MEMORY = -2
 RAISED = -3
-"""A call back to Python raised an exception."""
+"""A call back to Python raised an exception, which is still set."""
 
 POLL = -1
 """The request to the callback that only lets Python handle its signals."""

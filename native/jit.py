@@ -1,9 +1,6 @@
-"""LLVM text to machine code in this process, and the pool of worker threads."""
+"""LLVM text to machine code in this process, and what all compiled models share."""
 
-import _thread
 import ctypes
-import os
-import threading
 from collections.abc import Callable
 from functools import cache
 from itertools import count
@@ -13,9 +10,11 @@ import numpy as np
 from llvmlite import binding
 
 from lowerline.native import abi, library
+from lowerline.support import forks
 
 _names = count()
-_lock = threading.RLock()
+_lock = binding.ffi.lib._lock  # llvmlite holds it during each call into LLVM
+forks.wait_for(_lock)
 
 
 @cache
@@ -68,13 +67,11 @@ class Runtime:
         self.run = ctypes.PYFUNCTYPE(word, pointer, ctypes.py_object)(self._symbols["ll_run"])
         self.alloc = ctypes.PYFUNCTYPE(pointer, pointer, word, pointer)(self._symbols["ll_alloc"])
         self.reset = ctypes.PYFUNCTYPE(None, pointer, ctypes.c_bool)(self._symbols["ll_reset"])
-        self._worker = ctypes.CFUNCTYPE(None, pointer, word)(self._symbols["ll_worker"])
-        size = library.MOST_THREADS * library.SLOT_WORDS * 8
-        self._slots = aligned(size)[:size].view(np.int64).reshape(library.MOST_THREADS, -1)
-        self._threads = 1
+        self.callback: int = self._symbols["ll_ask_python"]
+        self._slots = aligned(library.MOST_THREADS * library.SLOT_WORDS * 8)
         self.pool: int = self._slots.ctypes.data
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # workers outlive the interpreter
-        os.register_at_fork(after_in_child=self._after_fork)
+        forks.watch(self)
 
     def link(self, code: bytes, exports: tuple[str, ...]) -> Any:
         """Load an object file. The code stays for as long as the result does."""
@@ -85,24 +82,9 @@ class Runtime:
             builder.export_symbol(name)
         return builder.link(self._linker, f"lowerline{next(_names)}")
 
-    def start_workers(self, threads: int) -> None:
-        with _lock:
-            for number in range(self._threads, threads):
-                self._slots[number, library.PIPE :].view(np.int32)[:2] = os.pipe()
-                self._slots[0, abi.WORKERS] = number
-                _thread.start_new_thread(self._worker, (self.pool, number))
-                self._threads = number + 1
-
-    def _after_fork(self) -> None:
-        """A child has none of its parent's threads."""
-        global _lock
-        _lock = threading.RLock()
-        for slot in self._slots[1 : self._threads]:
-            for end in slot[library.PIPE :].view(np.int32)[:2]:
-                os.close(end)
+    def after_fork(self) -> None:
+        """A child has none of its parent's workers. Its first run starts its own."""
         self._slots[:] = 0
-        threads, self._threads = self._threads, 1
-        self.start_workers(threads)
 
 
 def is_x86() -> bool:
@@ -119,7 +101,7 @@ _runtimes: list[Runtime] = []
 
 def runtime(code: Callable[[], bytes] = library_code) -> Runtime:
     """The only one. The first caller may know a quicker way to the library's code."""
-    with _lock:
-        if not _runtimes:
-            _runtimes.append(Runtime(code()))
-        return _runtimes[0]
+    if not _runtimes:  # the lock may be held for the length of a compile
+        with _lock:
+            _runtimes[:] = _runtimes or [Runtime(code())]
+    return _runtimes[0]

@@ -1,29 +1,34 @@
 """The run-time library of compiled models, as LLVM text: memory, threads and calls back.
 
 Memory: a context keeps the blocks that it has allocated, each with a header of (capacity, next,
-in use). Later requests and calls reuse them, so a steady model allocates nothing, and an early
-return leaks nothing.
+in use, calls since it was used). Later requests and calls reuse them, so a steady model allocates
+nothing, and an early return leaks nothing.
 
 Threads: a launch puts a range of tasks, cut into pieces, in each thread's slot of the pool. One
 takes its own pieces first, which keeps data in its cache, and then those of the others. So a worker
-that sleeps or has no core delays nobody. Workers spin briefly, then sleep on a pipe.
+that sleeps or has no core delays nobody. Workers spin briefly, giving way to any other thread that
+wants their core, and then sleep.
 """
 
+import re
 from string import Template
 
 from lowerline.native import abi
 
 MOST_THREADS = 256
 SLOT_WORDS = 32
-# The words of a slot. The last three have cache lines of their own.
-REMAINING, KERNEL, ARGUMENTS, BEGIN, END, PIECES, SLOTS = range(7)
-PENDING, ASLEEP, PIPE, BUSY = 8, 16, 17, 24  # a pipe has two ends; only slot 0 is ever busy
+# The words of a slot. PENDING, ASLEEP and BUSY have cache lines of their own.
+REMAINING, KERNEL, ARGUMENTS, BEGIN, END, PIECES, SLOTS, NUMBER = range(8)
+PENDING, ASLEEP, CONDITION, BUSY = 8, 16, 18, 24  # only slot 0 is ever busy
+PIPE = 17
 
 _SETTINGS = {
     "CYCLES_PER_THREAD": 3000,  # less work than this is done sooner than handed over
     "CYCLES_PER_PIECE": 20000,
     "MOST_PIECES": 16,
     "SPINS": 20000,
+    "SPINS_PER_YIELD": 512,
+    "IDLE_CALLS": 100,  # after which a block that none of them used is given back
     "CYCLES_PER_POLL": 100_000_000,
     "LARGEST": 1 << 46,
     "HUGE_PAGE": 2 << 20,
@@ -34,8 +39,13 @@ declare ptr @aligned_alloc(i64, i64)
 declare void @free(ptr)
 declare i32 @madvise(ptr, i64, i32)
 declare i32 @sched_yield()
-declare i64 @read(i32, ptr, i64)
-declare i64 @write(i32, ptr, i64)
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_detach(i64)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_signal(ptr)
 
 define ptr @ll_alloc(ptr %context, i64 %size, ptr %offered) {
 entry:
@@ -117,7 +127,7 @@ enlist:
 take:
   %taken = phi ptr [%best, %scanned], [%new, %enlist]
   %taken.used = getelementptr i64, ptr %taken, i64 2
-  store i64 1, ptr %taken.used
+  store [2 x i64] [i64 1, i64 0], ptr %taken.used
   %data = getelementptr i8, ptr %taken, i64 $ALIGNMENT
   ret ptr %data
 }
@@ -129,25 +139,30 @@ define void @ll_free(ptr %data) {
   ret void
 }
 
-; Marks all blocks as unused; with %release, gives them back to the system.
+; Marks all blocks as unused, and gives back those that have long been so; with %release, all.
 define void @ll_reset(ptr %context, i1 %release) {
 entry:
   %head = getelementptr i64, ptr %context, i64 $BLOCKS
-  %first = load ptr, ptr %head
-  %kept = select i1 %release, ptr null, ptr %first
-  store ptr %kept, ptr %head
   br label %test
 test:
-  %block = phi ptr [%first, %entry], [%next, %each], [%next, %give]
+  %link = phi ptr [%head, %entry], [%next.at, %each], [%link, %give]
+  %block = load ptr, ptr %link
   %at.end = icmp eq ptr %block, null
   br i1 %at.end, label %done, label %each
 each:
   %next.at = getelementptr i64, ptr %block, i64 1
-  %next = load ptr, ptr %next.at
   %used = getelementptr i64, ptr %block, i64 2
   store i64 0, ptr %used
-  br i1 %release, label %give, label %test
+  %idle.at = getelementptr i64, ptr %block, i64 3
+  %idle = load i64, ptr %idle.at
+  %idle.1 = add i64 %idle, 1
+  store i64 %idle.1, ptr %idle.at
+  %is.old = icmp uge i64 %idle, $IDLE_CALLS
+  %goes = or i1 %release, %is.old
+  br i1 %goes, label %give, label %test
 give:
+  %next = load ptr, ptr %next.at
+  store ptr %next, ptr %link
   call void @free(ptr %block)
   br label %test
 done:
@@ -157,7 +172,7 @@ done:
 define i1 @ll_call_back(ptr %context, i64 %request) {
   %at = getelementptr i64, ptr %context, i64 $CALLBACK
   %callback = load ptr, ptr %at
-  %status = call i64 %callback(i64 %request)
+  %status = call i64 %callback(i64 %request, ptr %context)
   %succeeded = icmp eq i64 %status, 1
   ret i1 %succeeded
 }
@@ -229,13 +244,19 @@ define internal i64 @share(i64 %begin, i64 %length, i64 %part, i64 %parts) {
   ret i64 %position
 }
 
+; A signal that comes just before the wait is lost. That costs one launch this worker's help.
 define void @ll_worker(ptr %pool, i64 %own) {
 entry:
-  %byte = alloca i8
+  %mutex = alloca [8 x i64]
   %slot = getelementptr [$SLOT_WORDS x i64], ptr %pool, i64 %own
+  %asleep = getelementptr i64, ptr %slot, i64 $ASLEEP
+  %condition = getelementptr i64, ptr %slot, i64 $CONDITION
+  call i32 @pthread_cond_init(ptr %condition, ptr null)
+  call i32 @pthread_mutex_init(ptr %mutex, ptr null)
+  call i32 @pthread_mutex_lock(ptr %mutex)
   br label %spin
 spin:
-  %spins = phi i64 [$SPINS, %entry], [%spins.1, %wait], [0, %start], [0, %sleep]
+  %spins = phi i64 [0, %entry], [%spins.1, %wait], [%spins.1, %yield], [0, %start], [0, %wake]
   %remaining = load atomic i64, ptr %slot acquire, align 8
   %any = icmp sgt i64 %remaining, 0
   br i1 %any, label %start, label %wait
@@ -247,15 +268,62 @@ start:
 wait:
   $PAUSE
   %spins.1 = add i64 %spins, 1
+  %turn = urem i64 %spins.1, $SPINS_PER_YIELD
+  %goes.on = icmp ne i64 %turn, 0
+  br i1 %goes.on, label %spin, label %yield
+yield:
+  call i32 @sched_yield()
   %patient = icmp ult i64 %spins, $SPINS
-  br i1 %patient, label %spin, label %sleep
-sleep:
-  %asleep = getelementptr i64, ptr %slot, i64 $ASLEEP
+  br i1 %patient, label %spin, label %doze
+doze:
   store atomic i64 1, ptr %asleep seq_cst, align 8
-  %pipe.at = getelementptr i64, ptr %slot, i64 $PIPE
-  %pipe = load i32, ptr %pipe.at
-  call i64 @read(i32 %pipe, ptr %byte, i64 1)
+  %late = load atomic i64, ptr %slot seq_cst, align 8
+  %is.wanted = icmp sgt i64 %late, 0
+  br i1 %is.wanted, label %wake, label %sleep
+sleep:
+  call i32 @pthread_cond_wait(ptr %condition, ptr %mutex)
+  br label %wake
+wake:
+  store atomic i64 0, ptr %asleep monotonic, align 8
   br label %spin
+}
+
+define internal ptr @worker(ptr %slot) {
+  %number.at = getelementptr i64, ptr %slot, i64 $NUMBER
+  %number = load i64, ptr %number.at
+  %back = sub i64 0, %number
+  %pool = getelementptr [$SLOT_WORDS x i64], ptr %slot, i64 %back
+  call void @ll_worker(ptr %pool, i64 %number)
+  ret ptr null
+}
+
+; Gives how many threads there are to use, which is fewer if the system refuses some. Only the call
+; that has the pool makes it grow, and so never while buffers are sized for its threads.
+define internal i64 @grow(ptr %pool, i64 %wanted) {
+entry:
+  %id = alloca i64
+  %workers.at = getelementptr i64, ptr %pool, i64 $WORKERS
+  br label %test
+test:
+  %workers = load i64, ptr %workers.at
+  %number = add i64 %workers, 1
+  %more = icmp slt i64 %number, %wanted
+  br i1 %more, label %start, label %done
+start:
+  %slot = getelementptr [$SLOT_WORDS x i64], ptr %pool, i64 %number
+  %number.at = getelementptr i64, ptr %slot, i64 $NUMBER
+  store i64 %number, ptr %number.at
+  %error = call i32 @pthread_create(ptr %id, ptr null, ptr @worker, ptr %slot)
+  %runs = icmp eq i32 %error, 0
+  br i1 %runs, label %started, label %done
+started:
+  %thread = load i64, ptr %id
+  call i32 @pthread_detach(i64 %thread)
+  store i64 %number, ptr %workers.at
+  br label %test
+done:
+  %threads = call i64 @llvm.smin.i64(i64 %number, i64 %wanted)
+  ret i64 %threads
 }
 
 define void @ll_launch(ptr %context, ptr %kernel, ptr %arguments, i64 %tasks, i64 %cycles) {
@@ -308,10 +376,8 @@ post:
   %sleeps = icmp ne i64 %asleep, 0
   br i1 %sleeps, label %wake, label %posted
 wake:
-  store atomic i64 0, ptr %asleep.at monotonic, align 8
-  %pipe.at = getelementptr [2 x i32], ptr %slot, i64 $PIPE, i64 1
-  %pipe = load i32, ptr %pipe.at
-  call i64 @write(i32 %pipe, ptr %slot, i64 1)
+  %condition = getelementptr i64, ptr %slot, i64 $CONDITION
+  call i32 @pthread_cond_signal(ptr %condition)
   br label %posted
 posted:
   %last = icmp eq i64 %number, 0
@@ -356,7 +422,12 @@ entry:
   %exchange = cmpxchg ptr %busy, i64 0, i64 %claim acquire monotonic
   %was.free = extractvalue {i64, i1} %exchange, 1
   %has.pool = and i1 %was.free, %wants
-  %active = select i1 %has.pool, i64 %threads, i64 1
+  br i1 %has.pool, label %gather, label %run
+gather:
+  %gathered = call i64 @grow(ptr %pool, i64 %threads)
+  br label %run
+run:
+  %active = phi i64 [1, %entry], [%gathered, %gather]
   %active.at = getelementptr i64, ptr %context, i64 $ACTIVE_THREADS
   store i64 %active, ptr %active.at
   %main = load ptr, ptr %context
@@ -373,6 +444,39 @@ done:
 _FOR_PYTHON = """
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyErr_CheckSignals()
+declare ptr @PyObject_CallFunction(ptr, ptr, ...)
+declare void @Py_DecRef(ptr)
+
+@one_integer = private constant [2 x i8] c"L\\00"
+
+; The callback. An exception stays set, and ctypes raises it when the call returns. If Python is
+; shutting down, a daemon thread ends here, where a callback made by ctypes could crash.
+define i64 @ll_ask_python(i64 %request, ptr %context) {
+entry:
+  %state.at = getelementptr i64, ptr %context, i64 $THREAD_STATE
+  %state = load ptr, ptr %state.at
+  call void @PyEval_RestoreThread(ptr %state)
+  %is.poll = icmp eq i64 %request, $POLL
+  br i1 %is.poll, label %poll, label %host
+poll:
+  %error = call i32 @PyErr_CheckSignals()
+  %is.quiet = icmp eq i32 %error, 0
+  br label %done
+host:
+  %function.at = getelementptr i64, ptr %context, i64 $HOST
+  %function = load ptr, ptr %function.at
+  %result = call ptr (ptr, ptr, ...)
+    @PyObject_CallFunction(ptr %function, ptr @one_integer, i64 %request)
+  %has.result = icmp ne ptr %result, null
+  call void @Py_DecRef(ptr %result)
+  br label %done
+done:
+  %succeeded = phi i1 [%is.quiet, %poll], [%has.result, %host]
+  call ptr @PyEval_SaveThread()
+  %status = zext i1 %succeeded to i64
+  ret i64 %status
+}
 
 ; Runs a model on a Python list of numpy arrays.
 define i64 @ll_run(ptr %context, ptr %list) {
@@ -400,6 +504,8 @@ unpack:
   br label %test
 unpacked:
   %python = call ptr @PyEval_SaveThread()
+  %state.at = getelementptr i64, ptr %context, i64 $THREAD_STATE
+  store ptr %python, ptr %state.at
   %status = call i64 @ll_call(ptr %context, ptr %arrays)
   call void @PyEval_RestoreThread(ptr %python)
   ret i64 %status
@@ -413,7 +519,7 @@ EXPORTS = (
     "ll_call_back",
     "ll_poll",
     "ll_launch",
-    "ll_worker",
+    "ll_ask_python",
     "ll_run",
 )
 
@@ -421,4 +527,5 @@ EXPORTS = (
 def library_text(is_x86: bool, entry_points: str = _FOR_PYTHON) -> str:
     """`entry_points` may use the names of this module and of `abi`, as in `$POOL`."""
     pause = "call void @llvm.x86.sse2.pause()" if is_x86 else "call void @llvm.aarch64.hint(i32 1)"
+    entry_points = re.sub(r"declare i32 @pthread_(create|detach).*", "", entry_points)
     return Template(_TEXT + entry_points).substitute(vars(abi) | globals() | _SETTINGS, PAUSE=pause)

@@ -3,19 +3,20 @@
 import ctypes
 import math
 import weakref
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lowerline.native import abi, jit, library
-from lowerline.support.errors import RunError, failed_check
+from lowerline.support import forks
+from lowerline.support.cores import available_cores
+from lowerline.support.errors import RunError, failed_check, require_possible
 
 Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
 """Runs a host op, given its description and its arguments."""
-
-_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 
 
 @dataclass(frozen=True)
@@ -37,40 +38,16 @@ def build(text: str, layout: abi.Layout, constants: Sequence[tuple[int, np.ndarr
 def _take_array(words: Iterator[int], dtype: np.dtype, rank: int) -> np.ndarray:
     """A view of memory that a context owns."""
     address, shape = next(words), [next(words) for _ in range(rank)]
+    require_possible(shape)
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
     return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
-@dataclass
-class _Call:
-    """What a context's callback needs to know of the call in progress."""
-
-    host: Host | None = None
-    error: BaseException | None = None
-
-
-def _serve(call: _Call, words: np.ndarray, layout: abi.Layout) -> Generator[int, int, None]:
-    """Answers compiled code. As a generator it is inside `try` from its first instruction, so that
-    an exception from a signal handler cannot escape into ctypes."""
-    status = 1
-    while True:
-        try:
-            while True:
-                request = yield status
-                status = 1
-                if request != abi.POLL:
-                    _run_host(call, words, layout.hosts[request])
-        except GeneratorExit:
-            return
-        except BaseException as error:
-            call.error, status = error, 0
-
-
-def _run_host(call: _Call, words: np.ndarray, op: dict[str, Any]) -> None:
-    assert call.host is not None
+def _run_host(host: Host, words: np.ndarray, layout: abi.Layout, request: int) -> None:
+    op = layout.hosts[request]
     given, answer = iter(words[abi.EXCHANGE :].tolist()), []
     arguments = [_take_array(given, np.dtype(name), rank) for name, rank in op["arguments"]]
-    for result in call.host(op, arguments):
+    for result in host(op, arguments):
         if not (address := jit.runtime().alloc(words.ctypes.data, result.nbytes, None)):
             raise RunError(f"cannot allocate {result.nbytes} bytes")
         _take_array(iter([address, *result.shape]), result.dtype, result.ndim)[...] = result
@@ -82,13 +59,11 @@ class _Context:
     """The memory of one call at a time."""
 
     def __init__(self, main: int, image: Image, threads: int) -> None:
-        runtime, self.call = jit.runtime(), _Call()
+        runtime, cores = jit.runtime(), min(available_cores(), library.MOST_THREADS)
         self.words = words = np.zeros(abi.EXCHANGE + image.layout.exchanged, np.int64)
-        next(server := _serve(self.call, words, image.layout))
-        self._callback = _CALLBACK(server.send)
         words[abi.MAIN], words[abi.WEIGHTS] = main, image.weights.ctypes.data
-        words[abi.POOL], words[abi.THREADS] = runtime.pool, threads
-        words[abi.CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+        words[abi.POOL], words[abi.THREADS] = runtime.pool, min(threads or cores, cores)
+        words[abi.CALLBACK] = runtime.callback
         self.address = ctypes.c_void_p(words.ctypes.data)
         weakref.finalize(self, lambda: runtime.reset(words.ctypes.data, True)).atexit = False
 
@@ -97,19 +72,24 @@ class Program:
     """Any number of threads may call it at once."""
 
     def __init__(self, image: Image, threads: int, dtypes: Sequence[Any] | None = None) -> None:
-        """Results come in `dtypes`, by default their storage types."""
+        """With 0 `threads`, it uses all cores. `dtypes` are by default the storage types."""
         runtime = jit.runtime()
-        self._image, self._threads = image, min(threads, library.MOST_THREADS)
+        self._image, self._threads = image, threads
         self._code, self._run = runtime.link(image.code, ("main",)), runtime.run
         self._contexts: list[_Context] = []
         names = [name for name, _ in image.layout.results]
-        self._expected: list[tuple[tuple[int, ...], np.dtype]] = [
+        self._declared: list[tuple[tuple[int, ...], np.dtype]] = [
             (tuple(size or 0 for size in shape), np.dtype(dtype))
             for (_, shape), dtype in zip(image.layout.results, dtypes or names)
         ]
+        self._expected = self._declared
         """Results are offered arrays of the shapes that they had last time."""
         self._shapes: list[tuple[int, ...]] = []
-        runtime.start_workers(self._threads)
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        """New contexts count the child's cores."""
+        self._contexts.clear()
 
     def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
         """Takes over the list, whose arrays must be contiguous and of the compiled types."""
@@ -117,25 +97,29 @@ class Program:
             context = self._contexts.pop()
         except IndexError:
             context = _Context(self._code["main"], self._image, self._threads)
-        count, context.call.host = len(arguments), host
-        for shape, dtype in self._expected:
-            arguments.append(np.empty(shape, dtype))
+        if host:
+            run_host = partial(_run_host, host, context.words, self._image.layout)
+            context.words[abi.HOST] = id(run_host)
+        count = len(arguments)
         try:
+            for shape, dtype in self._expected:
+                arguments.append(np.empty(shape, dtype))
             if status := self._run(context.address, arguments):
                 return self._unusual(status, context, arguments[count:])
             return arguments[count:]
+        except MemoryError:  # what an earlier run needed must not stand in the way of the next
+            self._expected = self._declared
+            jit.runtime().reset(context.address, True)
+            raise
         finally:
-            context.call.host = None
             self._contexts.append(context)
 
     def _unusual(
         self, status: int, context: _Context, offered: list[np.ndarray]
     ) -> list[np.ndarray]:
         words = iter(context.words[abi.EXCHANGE :].tolist())
-        if status == abi.RAISED:
-            error, context.call.error = context.call.error, None
-            raise error or KeyboardInterrupt
         if status == abi.NO_MEMORY:
+            jit.runtime().reset(context.address, True)
             raise RunError(f"cannot allocate a tensor of {next(words) % 2**64} bytes")
         if status > 0:
             message, is_assumption = self._image.layout.checks[status - 1]

@@ -6,7 +6,7 @@ import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
 import threading
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Protocol
 from weakref import WeakSet
 
@@ -19,13 +19,13 @@ class _Watcher(Protocol):
 
 
 _locks: list[AbstractContextManager[Any]] = [COMPILING]
+_held = ExitStack()
 _watchers: WeakSet[_Watcher] = WeakSet()
 
 
 def wait_for(lock: AbstractContextManager[Any]) -> None:
     """Make each fork wait until this lock is free. Its holder must not wait for `COMPILING`."""
-    with COMPILING:
-        _locks.append(lock)
+    _locks.append(lock)
 
 
 def watch(watcher: _Watcher) -> None:
@@ -35,12 +35,11 @@ def watch(watcher: _Watcher) -> None:
 
 def _acquire() -> None:
     for lock in _locks:
-        lock.__enter__()
+        _held.enter_context(lock)
 
 
 def _release() -> None:
-    for lock in reversed(_locks):
-        lock.__exit__(None, None, None)
+    _held.pop_all().close()  # another thread may fork as soon as the locks are free
 
 
 def _start_child() -> None:
