@@ -45,6 +45,8 @@ PASSES: list[type[ModulePass]] = [
     ExportUpstream,
 ]
 
+_MOST_GARBAGE = 2_000_000  # objects, about 200 MB
+_MOST_FRAMES = 20_000
 _lock = threading.RLock()  # expressions are interned in one table
 
 
@@ -103,7 +105,7 @@ def compiling() -> Generator[None]:
     with _lock:
         collects, limit = gc.isenabled(), sys.getrecursionlimit()
         gc.disable()
-        sys.setrecursionlimit(max(limit, 20_000))
+        sys.setrecursionlimit(max(limit, _MOST_FRAMES))
         try:
             yield
         finally:
@@ -118,6 +120,8 @@ def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
         for step in steps:
             progress.step(step.name)
             step.apply(Context(), module)
+            if gc.get_count()[0] > _MOST_GARBAGE:  # each pass leaves the last one's IR behind
+                gc.collect()
 
 
 def lower(module: ModuleOp, to: str = "loops", *, optimize: bool = True) -> ModuleOp:

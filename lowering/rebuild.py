@@ -47,13 +47,10 @@ class Rebuilder:
 
     def run(self) -> None:
         old = self.function.body.block
-        self.finish(self.block(old, [self.argument(argument) for argument in old.args]))
-
-    def argument(self, old: SSAValue) -> Any:
-        block = self.b.scopes[0].block
-        new = block.insert_arg(old.type, len(block.args))
-        new.name_hint = old.name_hint
-        return self.b.wrap(new)
+        new = self.b.scopes[0].block = Block(arg_types=old.arg_types)
+        for argument, before in zip(new.args, old.args):
+            argument.name_hint = before.name_hint
+        self.finish(self.block(old, [self.b.wrap(argument) for argument in new.args]))
 
     def finish(self, results: Sequence[Tensor]) -> None:
         """Return `results`, and put the new body in place of the old."""
@@ -106,7 +103,8 @@ class Rebuilder:
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
         if (meaning := MEANINGS.get(mnemonic(op))) is not None:
-            return [read_scalar(op, *meaning, operands)]
+            x = read_scalar(op, *meaning, operands)
+            return [x if self.in_kernel else self.b.shallow(x)]
         if (reader := READERS.get(type(op))) is None:
             if self.in_kernel or not foreign.is_foreign(op):
                 raise ModelError(f"{op.name} is not supported here")

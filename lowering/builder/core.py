@@ -60,8 +60,8 @@ class Core(Emitter):
 
     def resolve(self, x: Any) -> Any:
         """The scalar in terms of what is known now; sizes as ints where possible."""
-        while isinstance(x, Expr) and not x.leaves.isdisjoint(self.facts):
-            x = scalars.substitute(x, self.facts)
+        while self.facts and isinstance(x, Expr) and (known := self.facts.keys() & x.leaves):
+            x = scalars.substitute(x, {leaf: self.facts[leaf] for leaf in known})
         return as_dim(x) if not isinstance(x, Expr) or x.dtype == I64 else x
 
     def type_for(self, dtype: np.dtype, shape: Sequence[object]) -> Attribute:
@@ -155,7 +155,7 @@ class Core(Emitter):
                 known = self.scopes[-1].emitted
                 known["pin", load] = self.pin(load)
             pins[load] = known["pin", load]
-        return self.resolve(scalars.replace(x, pins))
+        return self.resolve(self.shallow(scalars.replace(x, pins)))
 
     def items(self, x: Tensor) -> list[Any]:
         if not isinstance(x.size, int):
@@ -289,15 +289,19 @@ class Core(Emitter):
             if x.elements is not None:
                 return self._from_scalars(x.elements.reshape(shape), x.dtype)  # pyright: ignore
 
+        base = x if x.base is None else x.base
+
         def emit() -> SSAValue:
-            source, type = x.value, self.type_for(x.dtype, shape)
+            source, type = base.value, self.type_for(x.dtype, shape)
             if self.buffers:
                 operands = [source, self.index(0), *self.dynamic_sizes(shape)]
                 return self.create(ll.ViewOp, operands, [type]).results[0]
             sizes = self.constant([as_index(size) for size in shape], I64).value
             return self.create(tensor.ReshapeOp, [source, sizes], [type]).results[0]
 
-        return Tensor(self, x.dtype, shape, emit)
+        made = Tensor(self, x.dtype, shape, emit)
+        made.base = base
+        return made
 
     def insert(self, target: Tensor, piece: Tensor, offsets: Sequence[Dim]) -> Tensor:
         """`Builder.update`, where the piece is known to fit."""

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from lowerline.lowering.builder.tensor import Tensor
 
 _INDEX_OPS = ("const", "var", "value", "poly", "floordiv", "mod", "min", "max", "select")
+_TALLEST, _WIDEST = 64, 8  # of a formula for a size
 
 
 @cache
@@ -124,6 +125,20 @@ class Emitter:
             return self.pinned(self.load(part), part.dtype) if part.op == "load" else part
 
         return scalars.transform(x, read, lambda part: part.loads)
+
+    def shallow(self, x: Expr) -> Expr:
+        """The scalar, or a run-time value in its place once its formula has grown too large.
+
+        This cuts the chains that run through many nodes, which keeps compile time linear.
+        """
+        if x.loads or (x.height <= _TALLEST and len(x.args) <= _WIDEST):
+            return x
+        scope = self.scopes[self.depth(x)]
+        if ("shallow", x) not in scope.emitted:
+            with self.inside(scope):
+                made = scope.emitted["shallow", x] = self.pinned(self.emit(x), x.dtype)
+            made.low, made.high, made.is_data = x.low, x.high, x.is_data
+        return scope.emitted["shallow", x]
 
     def depth(self, x: Expr) -> int:
         depth = max([self._depths[leaf] for leaf in x.leaves], default=0)

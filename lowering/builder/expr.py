@@ -42,7 +42,7 @@ class Expr(Arithmetic):
 
     __slots__ = (
         *("op", "args", "dtype", "payload", "serial"),
-        *("low", "high", "leaves", "loads", "is_data", "__weakref__"),
+        *("low", "high", "leaves", "loads", "is_data", "height", "__weakref__"),
     )
 
     def __init__(self, op: str, args: tuple["Expr", ...], dtype: np.dtype, payload: Any) -> None:
@@ -50,13 +50,16 @@ class Expr(Arithmetic):
         self.serial = next(_serials)
         self.low, self.high = INT64_RANGE
         """Bounds, for int64 only."""
-        leaves = _NOTHING
+        leaves, height = _NOTHING, 0
         loads = is_data = op in ("load", "reduce")  # a loop is no freer to move than a load is
         for arg in args:
             leaves = arg.leaves if leaves <= arg.leaves else leaves | arg.leaves
             loads, is_data = loads or arg.loads, is_data or arg.is_data
+            height = arg.height if arg.height > height else height
         self.leaves: frozenset[Expr] = leaves
         """The vars and values that it depends on."""
+        self.height: int = height + 1
+        """How deep a recursion over it goes."""
         self.loads: bool = loads
         self.is_data: bool = is_data
         """Whether it comes from tensors' elements, and so may overflow. Sizes never do."""

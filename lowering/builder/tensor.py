@@ -46,6 +46,8 @@ class Tensor(Arithmetic):
         """An array of expressions, if it is small and each element is known as a scalar."""
         self.formula: Formula | None = None
         """If set, loads evaluate this in place of reading memory."""
+        self.base: Tensor | None = None
+        """What it is a reshape of, which is itself none."""
         self.is_blank = False
         """Whether nothing has been written to it."""
 

@@ -221,7 +221,10 @@ class Tensors(Control):
             message = f"cannot concatenate {{}} and {{}} along axis {axis}"
             for k in (k for k in range(first.rank) if k != axis):
                 shape[k] = self.same(shape[k], piece.shape[k], message, first.shape, piece.shape)
-        *offsets, shape[axis] = accumulate((piece.shape[axis] for piece in pieces), initial=0)
+        lengths = (piece.shape[axis] for piece in pieces)
+        *offsets, shape[axis] = accumulate(
+            lengths, lambda total, more: self.scalar(scalars.literal(total + more)), initial=0
+        )
         if len(full := [piece for piece in pieces if piece.shape[axis] != 0]) == 1:
             return full[0]
         if all(piece.array is not None for piece in pieces):

@@ -1,6 +1,6 @@
 """Source dialects to linalg: one forward sweep that runs each op's rule, and so types it too."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -121,7 +121,7 @@ class Converter(Rebuilder):
                 ) from None
             results, outputs = [needed.tensor], [Port("probe", None, None)]
             function.attributes[PROBE] = to_attribute(needed.key)
-        outputs = [self.output(port, x) for port, x in zip(outputs, results)]
+        outputs = self.outputs(outputs, results)
         self.finish([part for x in results for part in boundary.flatten(self.b, x)])
         signature.set_ports(function, signature.INPUTS, inputs)
         signature.set_ports(function, signature.OUTPUTS, outputs)
@@ -147,13 +147,16 @@ class Converter(Rebuilder):
                 b.assume(size == first, "the sizes named {} are equal", name)
         return x
 
-    def output(self, declared: Port, x: Any) -> Port:
-        """The port as computed, with the names of sizes where they are known."""
+    def outputs(self, declared: Sequence[Port], results: Sequence[Any]) -> list[Port]:
+        """The ports as computed, with the names of sizes where they are known."""
+        names = {self.b.resolve(size): name for name, size in self.named_sizes.items()}
+        return [self.output(port, x, names) for port, x in zip(declared, results)]
+
+    def output(self, declared: Port, x: Any, names: Mapping[Dim, str]) -> Port:
         if x is None:
             raise ModelError(f'the output "{declared.name}" is absent: its op gives no value')
         if not isinstance(x, Tensor):
             return boundary.port_of(declared.name, x)
-        names = {self.b.resolve(size): name for name, size in self.named_sizes.items()}
         fits = declared.shape is not None and len(declared.shape) == x.rank
         given = declared.shape if declared.shape and fits else [None] * x.rank
         shape = [

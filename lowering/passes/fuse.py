@@ -17,6 +17,7 @@ from lowerline.lowering.rebuild import NESTED, Rebuilder, RebuildPass
 from lowerline.support.locations import fused
 
 _LARGEST_BODY = 400  # expressions; a longer chain is cut, which keeps compile time linear
+_LONGEST_WAIT = 16  # tensors that are put off behind one another, and then made in one recursion
 _SHORTEST_RUN = 16  # padding is read in place only between runs of this many products
 
 
@@ -36,11 +37,12 @@ class _Fuser(Rebuilder):
             function.attributes[NESTED] = UnitAttr()
         super().__init__(function)
         self.producers: dict[Tensor, _Producer] = {}
+        self.waits: dict[Tensor | None, int] = {}
 
     def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
         body = self._absorbed(axes, body)
         readers = _readers(old)
-        if _is_view(body) or readers == 1:
+        if body.height <= _LARGEST_BODY and (_is_view(body) or readers == 1):
             return self._deferred(_Producer(axes, body, _is_view(body), readers, self.b.location))
         return self.b.define(axes, body)
 
@@ -60,7 +62,10 @@ class _Fuser(Rebuilder):
         b, axes, body, location = self.b, producer.axes, producer.body, self.b.location
         loads = find(body, "load")
         is_static = all(isinstance(axis.extent, int) for axis in axes)
-        if loads and is_static and all(load.payload.array is not None for load in loads):
+        is_constant = loads and is_static and all(x.payload.array is not None for x in loads)
+        waiting = [load.payload for load in loads if not load.payload.is_emitted]
+        wait = 1 + max((self.waits.get(y, 0) for x in waiting for y in (x, x.base)), default=0)
+        if is_constant or wait > _LONGEST_WAIT:
             return b.define(axes, body)
 
         def emit() -> SSAValue:
@@ -69,7 +74,7 @@ class _Fuser(Rebuilder):
             return b.define(axes, self._absorbed(axes, body, final=True) if whole else body).value
 
         made = Tensor(b, body.dtype, [axis.extent for axis in axes], emit)
-        self.producers[made] = producer
+        self.producers[made], self.waits[made] = producer, wait
         return made
 
     def _absorbed(self, axes: Sequence[Expr], body: Expr, final: bool = False) -> Expr:

@@ -42,7 +42,7 @@ class _Typer(Converter):
         function = self.function
         with suppress(ValueNeeded):  # what follows stays untyped
             results = self.sweep()
-            outputs = [self.output(*pair) for pair in zip(signature.outputs_of(function), results)]
+            outputs = self.outputs(signature.outputs_of(function), results)
             signature.set_ports(function, signature.OUTPUTS, outputs)
         self.b.scopes[0].block.drop_all_references()
         for op in [op for op in function.walk() if isinstance(op, SourceOp)]:
@@ -55,7 +55,7 @@ class _Typer(Converter):
 
     def _settle(self, op: SourceOp, position: int, x: Any) -> None:
         result = op.results[position]
-        type = signature.port_type(self.output(Port("", None, None), x))
+        type = signature.port_type(self.output(Port("", None, None), x, {}))
         array = x.array if isinstance(x, Tensor) else None
         at_top = op.parent is self.function.body.block  # a loop's body is typed more than once
         if array is None or result in self.defaults or not at_top:

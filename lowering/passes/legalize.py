@@ -193,7 +193,7 @@ class _Legalizer(Converter):
             results = None
         if results is None or not all(isinstance(x, Tensor) for x in results):
             return block.drop_all_references()
-        outputs = [self.output(*pair) for pair in zip(outputs, results)]
+        outputs = self.outputs(outputs, results)
         self.finish([Tensor(self.b, x.dtype, x.shape, self.composer.exact(x)) for x in results])
         signature.set_ports(function, signature.INPUTS, inputs)
         signature.set_ports(function, signature.OUTPUTS, outputs)
