@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import threading
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 
@@ -26,6 +25,7 @@ from lowerline.lowering.passes.upstream import ExportUpstream
 from lowerline.lowering.passes.winograd import Winograd
 from lowerline.support import plugins
 from lowerline.support.errors import InputError
+from lowerline.support.forks import COMPILING
 from lowerline.support.progress import Progress
 
 STAGES = ("onnx", "linalg", "loops", "vector")
@@ -47,7 +47,6 @@ PASSES: list[type[ModulePass]] = [
 
 _MOST_GARBAGE = 2_000_000  # objects, about 200 MB
 _MOST_FRAMES = 20_000
-_lock = threading.RLock()  # expressions are interned in one table
 
 
 def stage_of(module: ModuleOp) -> str:
@@ -102,7 +101,7 @@ def _own_passes(start: str, to: str, optimize: bool) -> list[ModulePass]:
 @contextmanager
 def compiling() -> Generator[None]:
     """One compile at a time, with room for deep expressions and no collector in the way."""
-    with _lock:
+    with COMPILING:  # expressions are interned in one table
         collects, limit = gc.isenabled(), sys.getrecursionlimit()
         gc.disable()
         sys.setrecursionlimit(max(limit, _MOST_FRAMES))

@@ -65,7 +65,9 @@ def layers(g, nodes):
     """Residual blocks with a spelled-out normalization, each with weights of its own."""
 
     def block(x):
-        y = g.op("Relu", g.op("Add", g.op("MatMul", x, g.normal(WIDTH, WIDTH) / 64), g.normal(WIDTH)))
+        y = g.op(
+            "Relu", g.op("Add", g.op("MatMul", x, g.normal(WIDTH, WIDTH) / 64), g.normal(WIDTH))
+        )
         y = g.op("Add", x, g.op("MatMul", y, g.normal(WIDTH, WIDTH) / 64))
         mean = g.op("ReduceMean", g.op("Mul", y, y), [-1])
         return g.op("Div", y, g.op("Sqrt", g.op("Add", mean, np.float32(1e-3))))

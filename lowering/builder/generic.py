@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from xdsl.dialects import linalg
@@ -25,7 +25,7 @@ _Map = tuple[tuple[tuple[int, int], ...], ...]
 """For each axis, (loop, factor) pairs; the loop -1 stands for the constant."""
 
 
-@cache
+@lru_cache(4096)
 def _map_attribute(loops: int, map: _Map) -> Attribute:
     results = []
     for pairs in map:
