@@ -16,6 +16,7 @@ from lowerline.lowering.kernel import Kernel
 _MOST_SHARED = 640 << 10  # bytes that every block reads, and that must stay in the cache
 _SMALL, _LARGE = 32 << 10, 288 << 10  # bytes of a block, for the first- and second-level cache
 _ROWS = 12  # a multiple of the heights of register tiles
+_FARTHEST = 64  # kernels that one may move past, which keeps compile time linear
 _LEAST_BLOCKS, _LEAST_BYTES = 12, 1 << 20  # less is in the cache anyway
 
 
@@ -54,8 +55,10 @@ def regrouped(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> li
         )
 
     for number, kernel in enumerate(kernels):
-        place = len(order)
-        while True in weighted[number] and place and True not in weighted[order[place - 1]]:
+        place, earliest = len(order), max(0, len(order) - _FARTHEST)
+        while (
+            True in weighted[number] and place > earliest and True not in weighted[order[place - 1]]
+        ):
             if precedes(kernels[order[place - 1]], kernel):
                 break
             place -= 1

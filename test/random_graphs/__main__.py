@@ -19,14 +19,12 @@ import numpy as np
 import onnx
 from random_graphs.trial import Trial
 
-from lowerline.lowering import registry
-from lowerline.native import jit
-
-_BATCH = 25  # graphs for one process, which collects no garbage
+_BATCH = 250  # graphs for one process
 _CPU_SECONDS = 60  # for one graph
 
 
 def _check_each(seeds, pipe):
+    gc.disable()
     for seed in seeds:
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
         trial, failure = Trial(seed), None
@@ -35,6 +33,7 @@ def _check_each(seeds, pipe):
         except Exception:
             failure = f"{trial}\n{traceback.format_exc(-4)}"
         pipe.send((trial.counts, failure))
+        gc.collect(0)  # once for each graph is a tenth quicker than as Python would
 
 
 def _outcomes(seeds):
@@ -74,7 +73,6 @@ def main():
     options = parser.parse_args()
     seeds, totals = range(options.start, options.stop), Counter(failed=0)
     with TemporaryDirectory() as os.environ["LOWERLINE_CACHE_DIR"]:
-        jit.runtime(), registry.load_rules(), gc.disable()  # once for all processes
         for seed, (counts, failure) in zip(seeds, _outcomes(seeds)):
             totals.update(counts, failed=bool(failure))
             if failure:
