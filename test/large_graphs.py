@@ -46,14 +46,16 @@ class Graph:
             x = step(x)
         return x
 
+    def model(self, results):
+        outputs = [onnx.ValueInfoProto(name=name) for name in results]
+        graph = helper.make_graph(self.nodes, "large", self.inputs, outputs, self.weights)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+
 
 def large_model(kind, nodes):
     """A model of about so many nodes, and its feeds."""
-    results = KINDS[kind](g := Graph(), nodes)
-    outputs = [onnx.ValueInfoProto(name=name) for name in results]
-    graph = helper.make_graph(g.nodes, kind, g.inputs, outputs, g.weights)
-    opsets = [helper.make_opsetid("", 21)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=10), g.feeds
+    g = Graph()
+    return g.model(KINDS[kind](g, nodes)), g.feeds
 
 
 def kind(function):
