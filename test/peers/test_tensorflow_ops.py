@@ -109,10 +109,10 @@ CASES["ApproximateEqual"].append(
 )
 for count, dtype in [(1, f32), (2, i32), (9, f64)]:
     case("AddN", tuple((normal(2, 3, seed=k) * 9).astype(dtype) for k in range(count)))
-refused("AddN", "shapes differ", (X, X[:1]))
+refused("AddN", "each input must have the shape", (X, X[:1]))
 case("BiasAdd BiasAddV1", X, normal(4))
 case("BiasAdd", IMAGE, normal(7), data_format="NCHW")
-refused("BiasAdd", "does not fit", X, normal(1))
+refused("BiasAdd", "the bias must have the shape 4", X, normal(1))
 for condition in (MASK, MASK[:, 0, 1], np.array(True)):
     case("Select", condition, X, -X)
 case("SelectV2", MASK[0, 0], X, Y)

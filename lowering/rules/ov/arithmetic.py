@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.ov.common import one_of, rule
+from lowerline.lowering.rules.tf.common import move_axis, tf
 from lowerline.support import dtypes
 
 
@@ -17,14 +19,13 @@ def _aligned(
     b: Builder, x: Tensor, y: Tensor, auto_broadcast: str = "numpy", auto_broadcast_axis: int = -1
 ) -> Tensor:
     """The second operand, such that numpy's broadcasting does what the attributes ask for."""
-    mode = one_of("auto_broadcast", auto_broadcast, "none explicit numpy pdpd")
+    mode = one_of("auto_broadcast", auto_broadcast, "none", "explicit", "numpy", "pdpd")
     if mode == "pdpd" and auto_broadcast_axis >= 0:
+        b.check(auto_broadcast_axis <= x.rank, "{} has no axis {}", x.shape, auto_broadcast_axis)
         shape = [*y.shape, *[1] * x.rank][: x.rank - auto_broadcast_axis]
         return b.broadcast_to(b.reshape(y, shape), x.shape)
     if mode in ("none", "explicit"):
-        message = "without broadcasting, {} and {} must be equal"
-        for same in (x.rank == y.rank, *(m == n for m, n in zip(x.shape, y.shape))):
-            b.check(same, message, x.shape, y.shape)
+        shaped(b, y, x.shape, "without broadcasting, each operand")
     return y
 
 
@@ -50,10 +51,10 @@ _AS_IN_ONNX = {
 for _name, _onnx in _AS_IN_ONNX.items():
     _binary(_name, lambda b, x, y, onnx=_onnx: b.op(onnx, x, y))
 for _name in ("FloorMod", "NotEqual", "SquaredDifference"):
-    _binary(_name, lambda b, x, y, name=_name: b.op(name, x, y, domain="tf"))
+    _binary(_name, lambda b, x, y, name=_name: tf(b, name, x, y))
 _binary("Mod", lambda b, x, y: b.Mod(x, y, fmod=1))
-_binary("BitwiseLeftShift", lambda b, x, y: x << y)
-_binary("BitwiseRightShift", lambda b, x, y: x >> y)
+_binary("BitwiseLeftShift", lambda b, x, y: b.BitShift(x, y, direction="LEFT"))
+_binary("BitwiseRightShift", lambda b, x, y: b.BitShift(x, y, direction="RIGHT"))
 
 
 @rule("Divide")
@@ -67,7 +68,7 @@ def divide(
 ) -> Tensor:
     y = _aligned(b, x, y, **broadcasting)
     floors = m_pythondiv and dtypes.is_integer(x.dtype)
-    return b.op("FloorDiv", x, y, domain="tf") if floors else b.Div(x, y)
+    return tf(b, "FloorDiv", x, y) if floors else b.Div(x, y)
 
 
 @rule("Select")
@@ -79,7 +80,7 @@ def select(
 
 
 def _swapped(b: Builder, x: Tensor) -> Tensor:
-    return b.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2]) if x.rank > 1 else x
+    return move_axis(b, x, -1, -2) if x.rank > 1 else x
 
 
 @rule("MatMul")

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from lowerline.lowering import registry
-from lowerline.support.errors import ModelError
+from lowerline.lowering.rules.onnx import arguments
 
 _T = TypeVar("_T")
 
@@ -18,11 +18,10 @@ NEWEST = registry.NEWEST
 
 
 def choice(name: str, value: str, options: Mapping[str, _T]) -> _T:
-    """What an enumerated attribute stands for. OpenVINO writes some in capitals."""
-    if value.lower() not in options:
-        raise ModelError(f'{name} must be one of {", ".join(options)}, not "{value}"')
-    return options[value.lower()]
+    """What an enumerated attribute stands for."""
+    return options[one_of(name, value, *options)]
 
 
-def one_of(name: str, value: str, options: str) -> str:
-    return choice(name, value, {option: option for option in options.split()})
+def one_of(name: str, value: str, *options: str) -> str:
+    """In lower case: OpenVINO writes some in capitals."""
+    return arguments.one_of(name, value.lower(), *options)

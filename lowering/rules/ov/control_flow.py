@@ -5,14 +5,22 @@ A body sees only its parameters. `inputs` lists which of the op's inputs feeds e
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.flow import Step, branch, iterate
 from lowerline.lowering.passes.convert import Subgraph
 from lowerline.lowering.rules.ov.common import rule
 from lowerline.support.dtypes import I64
+from lowerline.support.errors import ModelError
+
+
+def _picked(values: Sequence[Tensor], positions: Sequence[int]) -> list[Tensor]:
+    if not all(0 <= position < len(values) for position in positions):
+        raise ModelError("the port map names a port that does not exist")
+    return [values[position] for position in positions]
 
 
 @rule("If", specializes="the condition, if the branches differ in rank")
@@ -28,11 +36,7 @@ def if_(
     else_outputs: Sequence[int],
 ) -> list[Tensor]:
     def arm(body: Subgraph, inputs: Sequence[int], outputs: Sequence[int]) -> Callable[[], Any]:
-        def results() -> list[Tensor]:
-            given = body(*((condition, *operands)[i] for i in inputs))
-            return [given[i] for i in outputs]
-
-        return results
+        return lambda: _picked(body(*_picked([condition, *operands], inputs)), outputs)
 
     then = arm(then_body, then_inputs, then_outputs)
     return branch(b, condition, then, arm(else_body, else_inputs, else_outputs))
@@ -60,6 +64,11 @@ class _Parts:
     stride: int
     size: int
 
+    def __post_init__(self) -> None:
+        if not self.stride or self.size < 1 or max(map(abs, astuple(self))) > MAX_SIZE:
+            steps = f"from {self.start} to {self.end} in steps of {self.stride}"
+            raise ModelError(f"there are no parts of size {self.size} {steps}")
+
     def _bounds(self, x: Tensor) -> list[Dim]:
         """The bounds lie between elements, and -1 is after the last."""
         ends = (self.start, self.end) if self.stride > 0 else (self.end, self.start)
@@ -67,7 +76,7 @@ class _Parts:
 
     def count(self, b: Builder, x: Tensor) -> Dim:
         low, high = self._bounds(x)
-        fits = (self.stride != 0 and self.size > 0) & (0 <= low) & (high <= x.shape[self.axis])
+        fits = (0 <= low) & (high <= x.shape[x.axis(self.axis)])
         b.check(fits, "cannot cut {} from {} to {}", x.shape, self.start, self.end)
         return b.maximum((high - low - self.size) // abs(self.stride) + 1, 0)
 
@@ -101,7 +110,7 @@ def _loop(
     back = {k: result for k, result in back.items() if inputs[k] >= 0}
     slices, joins = (_by_position(ports.get(key, ())) for key in ("slices", "concatenations"))
     for k, parts in slices.items():
-        available = parts.count(b, operands[inputs[k]])
+        available = parts.count(b, *_picked(operands, [inputs[k]]))
         count = available if count is None else b.minimum(count, available)
     # A last value that no back edge carries is the last of a stack.
     stacked = [r for k, r in enumerate(outputs) if k in joins or r not in back.values()]
@@ -117,7 +126,7 @@ def _loop(
 
         results = body(*map(argument, range(len(inputs))))
         again = results[ports["condition"]] if "condition" in ports else True
-        return Step([results[r] for r in back.values()], [results[r] for r in stacked], again)
+        return Step(_picked(results, [*back.values()]), _picked(results, stacked), again)
 
     last, stacks = iterate(b, step, [operands[inputs[k]] for k in back], count, start)
 

@@ -5,7 +5,9 @@ from typing import Any
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.onnx.arguments import widen
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
+from lowerline.lowering.rules.tfl.fixed_point import rounded
 from lowerline.support import dtypes
 from lowerline.support.types import dtype_of
 
@@ -44,15 +46,15 @@ def is_finite(b: Builder, x: Tensor) -> Tensor:
 
 @rule("Round")
 def round_(b: Builder, x: Tensor, *, mode: str = "half_to_even") -> Tensor:
-    def away(v: Expr) -> Expr:
-        return b.select(abs(v - v.trunc()) == 0.5, (2 * v).trunc() - v.trunc(), v.round())
-
     to_even = choice("mode", mode, {"half_to_even": True, "half_away_from_zero": False})
-    return x if not dtypes.is_float(x.dtype) else x.round() if to_even else b.map(away, x)
+    if to_even or not dtypes.is_float(x.dtype):
+        return x.round()
+    return b.map(rounded, widen(x)).cast(x.dtype)
 
 
 @rule("Clamp")
 def clamp(b: Builder, x: Tensor, *, min: float, max: float) -> Tensor:
+    b.check(min <= max, "min must not exceed max, but they are {} and {}", min, max)
     if dtypes.is_float(x.dtype):
         return b.Clip(x, min, max)
     lowest, highest = dtypes.integer_range(x.dtype)
@@ -125,6 +127,6 @@ def fake_quantize(
         above = b.select(v > b.maximum(low, high), last, inside)
         return b.select(v <= b.minimum(low, high), first, above)
 
-    one_of("auto_broadcast", auto_broadcast, "none numpy")
+    one_of("auto_broadcast", auto_broadcast, "none", "numpy")
     b.check(levels > 1, "there must be at least 2 levels, not {}", levels)
     return b.map(element, x, input_low, input_high, output_low, output_high)

@@ -1,39 +1,36 @@
 """Ops that pick or replace elements."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.onnx.indexing import from_front
 from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
+from lowerline.lowering.rules.tf.common import as_indices, axis_of, integer, tf
+from lowerline.lowering.rules.tf.indexing import batch_rank, gathered
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
+from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of
 
 _AXIS = "the axis"
 _REDUCTIONS = {"none": "none", "sum": "add", "prod": "mul", "min": "min", "max": "max"}
 
 
-def _gather(b: Builder, x: Tensor, indices: Tensor, axis: int, batch: int, wraps: bool) -> Tensor:
-    """Where ONNX and TensorFlow refuse an index that is out of range, this gives zeros."""
-    b.check(0 <= batch <= min(axis, indices.rank), "batch_dims cannot be {}", batch)
-    for m, n in zip(x.shape[:batch], indices.shape):
-        b.same(m, n, "the batches of {} and {} differ", x.shape, indices.shape)
-    end = axis + indices.rank - batch
-
-    def element(*i: Expr) -> Expr:
-        index = indices[*i[:batch], *i[axis:end]]
-        return x.get([*i[:axis], from_front(b, index, x.shape[axis]) if wraps else index, *i[end:]])
-
-    return b.compute([*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]], element)
-
-
 @rule("Gather", specializes=_AXIS)
 def gather(b: Builder, x: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int = 0) -> Tensor:
-    batch = batch_dims + indices.rank if batch_dims < 0 else batch_dims
-    return _gather(b, x, indices, x.axis(*b.ints(axis)), batch, wraps=True)
+    """Where ONNX and TensorFlow refuse an index that is out of range, this gives zeros."""
+    along = x.axis(axis_of(b, axis))
+
+    def read(place: list[Any]) -> Expr:
+        place[along] = from_front(b, place[along], x.shape[along])
+        return x.get(place)
+
+    return gathered(b, x, as_indices(b, indices), along, batch_rank(indices, batch_dims), read)
 
 
 @rule("LegacyGather", specializes="which leading sizes are 1")
@@ -52,7 +49,7 @@ def legacy_gather(b: Builder, dictionary: Tensor, indices: Tensor, *, axis: int 
     along = dictionary.axis(axis)
     if dtypes.is_float(indices.dtype):  # what int64 cannot hold is out of range, as is NaN
         indices = b.select(abs(indices.cast(dtypes.F32)) < 2.0**62, indices, -1)
-    y = _gather(b, dictionary, indices.cast(I64), along, 0, wraps=False)
+    y = gathered(b, dictionary, indices.cast(I64), along, 0, dictionary.get)
     return b.reshape(y, [*[1] * (rank - y.rank), *y.shape])
 
 
@@ -78,6 +75,13 @@ def slice_(
     return b.Slice(x, start, stop, axes, step)
 
 
+def _mask(name: str, bits: Sequence[int]) -> int:
+    """As TensorFlow has it: a number, with the first flag as its lowest bit."""
+    if not set(bits) <= {0, 1}:
+        raise ModelError(f"{name} must hold only 0 and 1")
+    return int("".join("01"[bit] for bit in reversed(bits)) or "0", 2)
+
+
 @rule("StridedSlice", specializes="how many axes are listed")
 def strided_slice(
     b: Builder,
@@ -99,14 +103,15 @@ def strided_slice(
         "shrink_axis_mask": shrink_axis_mask,
         "ellipsis_mask": ellipsis_mask,
     }
-    masks = {name: sum(bit << k for k, bit in enumerate(bits)) for name, bits in lists.items()}
+    masks = {name: _mask(name, bits) for name, bits in lists.items()}
     strides = b.full(begin.shape, 1, I64) if strides is None else strides
-    return b.op("StridedSlice", x, begin, end, strides, domain="tf", **masks)
+    return tf(b, "StridedSlice", x, begin, end, strides, **masks)
 
 
 @rule("ScatterUpdate", specializes=_AXIS)
 def scatter_update(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, axis: Tensor) -> Tensor:
-    along = x.axis(*b.ints(axis))
+    along = x.axis(axis_of(b, axis))
+    shaped(b, updates, [*x.shape[:along], *indices.shape, *x.shape[along + 1 :]], "the updates")
     shape = [*x.shape[:along], indices.size, *x.shape[along + 1 :]]
     rows = b.move_axis(b.reshape(updates, shape), along, 0)
     y = b.ScatterND(b.move_axis(x, along, 0), b.reshape(indices, [indices.size, 1]), rows)
@@ -118,7 +123,8 @@ def scatter_nd_update(
     b: Builder, x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
 ) -> Tensor:
     combiner = choice("reduction", reduction, _REDUCTIONS | {"sub": "add"})
-    updates = b.reshape(updates, [*indices.shape[:-1], *x.shape[b.value(indices.shape[-1]) :]])
+    if indices.rank == updates.rank == 1 and b.value(indices.size == x.rank):
+        updates = b.reshape(updates, [])  # a single element may come as a vector
     updates = -updates if reduction.lower() == "sub" else updates
     return b.ScatterND(x, indices, updates, reduction=combiner)
 
@@ -134,7 +140,8 @@ def scatter_elements_update(
     reduction: str = "none",
     use_init_val: bool = True,
 ) -> Tensor:
-    combiner, (along,) = choice("reduction", reduction, _REDUCTIONS | {"mean": "add"}), b.ints(axis)
+    combiner = choice("reduction", reduction, _REDUCTIONS | {"mean": "add"})
+    along = axis_of(b, axis)
 
     def scattered(x: Tensor, updates: Tensor, combiner: str) -> Tensor:
         return b.ScatterElements(x, indices, updates, axis=along, reduction=combiner)
@@ -163,10 +170,11 @@ def one_hot(
     axis: int = -1,
     negative_indices_mode: str = "ignore_negative",
 ) -> Tensor:
-    mode = one_of("negative_indices_mode", negative_indices_mode, "ignore_negative normalize")
+    mode = one_of("negative_indices_mode", negative_indices_mode, "ignore_negative", "normalize")
     if mode == "normalize":
-        indices = b.map(lambda index: from_front(b, index, depth.cast(I64).item()), indices)
-    return b.op("OneHot", indices, depth, on, off, axis=indices.axis(axis, 1), domain="tf")
+        classes = integer(b, depth)
+        indices = b.map(lambda index: from_front(b, index, classes), as_indices(b, indices))
+    return tf(b, "OneHot", indices, depth, on, off, axis=axis)
 
 
 @rule("NonZero")

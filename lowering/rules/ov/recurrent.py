@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.ov.common import one_of, rule
-from lowerline.support.dtypes import I32
+from lowerline.support.dtypes import I64
+
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_ACTIVATIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
+"""How many of them each direction has."""
 
 
 class Cell(TypedDict, total=False):
     hidden_size: int
     activations: Sequence[str]
     activations_alpha: Sequence[float]
+    """Ignored, as the next is: none of the activations has a parameter."""
     activations_beta: Sequence[float]
     clip: float
 
@@ -29,22 +35,28 @@ def _sequence(
 ) -> list[Tensor]:
     """The ONNX op, for which time comes before the batch and there are two biases."""
     w, r, bias = weights
-    hidden, rows = r.shape[-1], r.shape[-2]
+    sides, _, hidden = shaped(b, r, [None] * 3, "R")
+    rows, late = _GATES[op] * hidden, hidden if options.get("linear_before_reset") else 0
+    shaped(b, w, [sides, rows, None], "W")
+    shaped(b, r, [sides, rows, hidden], "R")
+    shaped(b, bias, [sides, rows + late], "B")
     if op == "LSTM":  # from the gates f, i, c, o to i, o, f, c
         w, r, bias = (
             b.concat([b.slice(z, 1, gate * hidden, hidden) for gate in (1, 3, 0, 2)], 1)
             for z in weights
         )
     # A GRU that resets late has a fourth part: the last one of the second bias.
-    rest = b.slice(bias, 1, rows, bias.shape[1] - rows)
-    rest = b.pad(rest, [0, rows - rest.shape[1]], [0, 0])
+    rest = b.pad(b.slice(bias, 1, rows, late), [0, rows - late], [0, 0])
     bias = b.concat([b.slice(bias, 1, 0, rows), rest], 1)
-    direction = one_of("direction", direction, "forward reverse bidirectional")
-    if names := [name.capitalize() for name in cell.get("activations", ())]:
-        options["activations"] = names * (2 if direction == "bidirectional" else 1)
+    direction = one_of("direction", direction, "forward", "reverse", "bidirectional")
+    if names := cell.get("activations", ())[: _ACTIVATIONS[op]]:
+        names = [one_of("an activation", name, "relu", "sigmoid", "tanh") for name in names]
+        directions = 2 if direction == "bidirectional" else 1
+        options["activations"] = [name.capitalize() for name in names] * directions
     if clip := cell.get("clip"):
+        b.check(clip > 0, "clip must be positive, not {}", clip)
         options["clip"] = clip
-    inputs = [b.move_axis(x, 0, 1), w, r, bias, None if lengths is None else lengths.cast(I32)]
+    inputs = [b.move_axis(x, 0, 1), w, r, bias, None if lengths is None else lengths.cast(I64)]
     inputs += [b.move_axis(state, 0, 1) for state in states]
     options |= {"direction": direction, "hidden_size": cell.get("hidden_size")}
     y, *last = b.op(op, *inputs, outputs=1 + len(states), **options)

@@ -6,8 +6,8 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.onnx.arguments import widen
 from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
-from lowerline.support import dtypes
 from lowerline.support.types import dtype_of
 
 _AXES = "the axes"
@@ -52,7 +52,7 @@ def top_k(
     count = b.minimum(b.size(k.item()), x.shape[x.axis(axis)])
     largest = choice("mode", mode, {"max": 1, "min": 0})
     values, indices = b.TopK(x, [count], axis=axis, largest=largest, outputs=2)
-    if one_of("sort", sort, "none value index") == "index":
+    if one_of("sort", sort, "none", "value", "index") == "index":
         indices, order = b.TopK(indices, [count], axis=axis, largest=0, outputs=2)
         values = b.GatherElements(values, order, axis=axis)
     return values, indices.cast(dtype_of(index_element_type))
@@ -82,7 +82,7 @@ def mvn(
 ) -> Tensor:
     """Before opset 6, the axes are attributes."""
     over = reduction_axes or range(1 if across_channels else 2, x.rank)
-    over, wide = over if axes is None else b.ints(axes), x.cast(dtypes.widened(x.dtype))
+    over, wide = over if axes is None else b.ints(axes), widen(x)
     centred = wide - b.mean(wide, over, keepdims=True)
     if not normalize_variance:
         return centred.cast(x.dtype)
@@ -95,7 +95,7 @@ def mvn(
 def normalize_l2(b: Builder, x: Tensor, axes: Tensor, *, eps: float, eps_mode: str) -> Tensor:
     if not (over := b.ints(axes)):
         return b.cast(x != 0, x.dtype)
-    wide = x.cast(dtypes.widened(x.dtype))
+    wide = widen(x)
     total = b.sum(wide**2, over, keepdims=True)
     adds = choice("eps_mode", eps_mode, {"add": True, "max": False})
     return (wide / (total + eps if adds else b.maximum(total, eps)).sqrt()).cast(x.dtype)
@@ -130,7 +130,7 @@ def lrn(
     b: Builder, x: Tensor, axes: Tensor, *, alpha: float, beta: float, bias: float, size: int
 ) -> Tensor:
     over = set(b.axes(x, b.ints(axes)))
-    wide = x.cast(dtypes.widened(x.dtype))
+    wide = widen(x)
     squares, extents = wide**2, [size if axis in over else 1 for axis in range(x.rank)]
     b.check(size > 0, "the size must be positive, not {}", size)
     sums = b.compute(

@@ -7,10 +7,13 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
+from lowerline.lowering.rules.onnx.arguments import by_axis
+from lowerline.lowering.rules.ov.common import NEWEST, choice, rule
+from lowerline.lowering.rules.tf.padding import padded
 from lowerline.support.dtypes import F32, I64
 from lowerline.support.types import dtype_of
 
+_BY_SIZES = {"sizes": True, "scales": False}
 _PILLOW = {"antialias": 1, "exclude_outside": 1, "coordinate_transformation_mode": "half_pixel"}
 _MODES: dict[str, dict[str, Any]] = {
     "nearest": {"mode": "nearest"},
@@ -43,7 +46,7 @@ def interpolate(
     version: int = NEWEST,
 ) -> Tensor:
     """Opset 1 takes sizes; opset 4 sizes, scales and axes; opset 11 one of the two, and axes."""
-    by_sizes = one_of("shape_calculation_mode", shape_calculation_mode, "sizes scales") == "sizes"
+    by_sizes = choice("shape_calculation_mode", shape_calculation_mode, _BY_SIZES)
     if version < 4:
         coordinate_transformation_mode = "align_corners" if align_corners else "asymmetric"
         nearest_mode = "simple"
@@ -58,7 +61,8 @@ def interpolate(
     } | choice("mode", mode, _MODES)
     if antialias and mode.lower() == "linear":
         options |= {"antialias": 1, "exclude_outside": 1}
-    x = b.pad(x, *([*pads, *[0] * x.rank][: x.rank] for pads in (pads_begin, pads_end)))
+    b.check(not any([*pads_begin[x.rank :], *pads_end[x.rank :]]), "there are too many pads")
+    x = padded(b, x, *([*pads, *[0] * x.rank][: x.rank] for pads in (pads_begin, pads_end)))
     axes, target = b.axes(x, axes), target.cast(I64 if by_sizes else F32)
 
     def resize(x: Tensor, amounts: Any, axes: Sequence[int]) -> Tensor:
@@ -67,7 +71,7 @@ def interpolate(
 
     if options["nearest_mode"] != "simple":
         return resize(x, target, axes)
-    for axis, amount in zip(axes, target.items(), strict=True):
+    for axis, amount in by_axis(b, x, axes, target.items(), "the sizes or scales").items():
         shrinks = b.value(amount < (x.shape[axis] if by_sizes else 1))
         options["nearest_mode"] = "ceil" if shrinks else "floor"
         x = resize(x, b.constant([amount], target.dtype), [axis])

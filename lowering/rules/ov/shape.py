@@ -1,10 +1,15 @@
 """Ops that make or rearrange a tensor without looking at its elements."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
-from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.builder import Builder, Dim, Tensor
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
+from lowerline.lowering.rules.tf.common import output_count, tf
+from lowerline.lowering.rules.tf.padding import padded
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.types import dtype_of
@@ -54,10 +59,10 @@ def random_uniform(
 ) -> Tensor:
     """The distribution is OpenVINO's; the numbers are those of our own generator."""
     dtype = dtype_of(output_type)
-    seed = {"seed": float((global_seed * 65537 + op_seed) % 2**24)} if global_seed | op_seed else {}
     real = dtypes.widened(dtype) if dtypes.is_float(dtype) else dtypes.F64
-    unit = b.RandomUniformLike(b.full(b.dims(shape), 0, real), **seed)
+    unit = tf(b, "RandomUniform", shape, dtype=real, seed=global_seed, seed2=op_seed)
     start, stop = (b.cast(x.item(), real) for x in (low, high))
+    b.check(start <= stop, "the range ends before it starts")
     y = unit * (stop - start) + start
     return (y if dtypes.is_float(dtype) else y.floor()).cast(dtype)
 
@@ -97,12 +102,15 @@ def transpose(b: Builder, x: Tensor, order: Tensor) -> Tensor:
 def broadcast(
     b: Builder, x: Tensor, shape: Tensor, axes: Tensor | None = None, *, mode: str = "numpy"
 ) -> Tensor:
-    mode = one_of("mode", mode, "numpy bidirectional explicit none")
+    mode = one_of("mode", mode, "numpy", "bidirectional", "explicit", "none")
     if mode == "bidirectional":
         return b.Expand(x, shape)
     sizes = [b.size(size) for size in b.dims(shape)]
     if mode != "numpy":
-        placed = dict(zip(b.ints(axes), x.shape, strict=True))
+        given = b.ints(axes) or []
+        rises = given == [axis for axis in range(len(sizes)) if axis in given]
+        b.check(rises and len(given) == x.rank, "the axes do not place {} in {}", x.shape, sizes)
+        placed = dict(zip(given, x.shape))
         x = b.reshape(x, [placed.get(axis, 1) for axis in range(len(sizes))])
     return b.broadcast_to(x, sizes)
 
@@ -121,13 +129,12 @@ def concat(b: Builder, *pieces: Tensor, axis: int = 1) -> Tensor:
 
 @rule("Split", specializes="the axis")
 def split(b: Builder, x: Tensor, axis: Tensor, *, num_splits: int) -> list[Tensor]:
-    return b.op("Split", axis, x, num_split=num_splits, outputs=num_splits, domain="tf")
+    return tf(b, "Split", axis, x, outputs=output_count(b, num_splits))
 
 
 @rule("VariadicSplit", specializes="the axis")
 def variadic_split(b: Builder, x: Tensor, axis: Tensor, lengths: Tensor) -> list[Tensor]:
-    count = len(b.node.outputs)
-    return b.op("SplitV", x, lengths, axis, num_split=count, outputs=count, domain="tf")
+    return tf(b, "SplitV", x, lengths, axis, outputs=len(b.node.outputs))
 
 
 @rule("Pad")
@@ -140,30 +147,37 @@ def pad(
     *,
     pad_mode: str = "constant",
 ) -> Tensor:
-    mode = one_of("pad_mode", pad_mode, "constant edge reflect symmetric")
+    mode = one_of("pad_mode", pad_mode, "constant", "edge", "reflect", "symmetric")
+    starts, ends = (_per_axis(b, x, amounts, "the pads") for amounts in (before, after))
     if mode == "constant":
-        return b.Pad(x, [*b.dims(before), *b.dims(after)], value)
+        return padded(b, x, starts, ends, value)
     # What is added comes from the whole input, even from what the other end crops.
-    added = [b.maximum(amounts, 0) for amounts in (before, after)]
+    added = [[b.maximum(n, 0) for n in amounts] for amounts in (starts, ends)]
     if mode == "symmetric":
-        x = b.op("MirrorPad", x, _pairs(b, added[0], added[1]), mode="SYMMETRIC", domain="tf")
+        x = tf(b, "MirrorPad", x, _pairs(b, *added), mode="SYMMETRIC")
     else:
-        x = b.Pad(x, b.concat(added, 0), mode=mode)
-    return b.pad(x, *(b.dims(b.minimum(amounts, 0)) for amounts in (before, after)))
+        x = b.Pad(x, [*added[0], *added[1]], mode=mode)
+    return padded(b, x, *([b.minimum(n, 0) for n in amounts] for amounts in (starts, ends)))
 
 
-def _pairs(b: Builder, before: Tensor, after: Tensor, first: int = 0) -> Tensor:
-    """Amounts for both ends of the axes from `first` on, as TensorFlow lists them."""
-    pairs = [list(pair) for pair in zip(b.dims(before), b.dims(after), strict=True)]
-    return b.constant(pairs[first:], I64)
+def _per_axis(b: Builder, x: Tensor, values: Tensor, name: str) -> list[Dim]:
+    shaped(b, values, [x.rank], name)
+    return b.dims(values)
+
+
+def _pairs(b: Builder, before: Sequence[Dim], after: Sequence[Dim]) -> Tensor:
+    """Amounts for both ends of each axis, as TensorFlow lists them."""
+    return b.reshape(b.constant([*map(list, zip(before, after))], I64), [len(before), 2])
 
 
 def _batching(name: str) -> None:
     @rule(name, specializes="the block")
     def batching(b: Builder, x: Tensor, block: Tensor, before: Tensor, after: Tensor) -> Tensor:
-        first, *rest = b.dims(block)
-        b.check(first == 1, "the block must be 1 along the batch, not {}", first)
-        return b.op(f"{name}ND", x, rest, _pairs(b, before, after, 1), domain="tf")
+        b.check(x.rank > 0, "a scalar has no batch")
+        steps, starts, ends = (_per_axis(b, x, z, "each list") for z in (block, before, after))
+        whole = (steps[0] == 1) & (starts[0] == 0) & (ends[0] == 0)
+        b.check(whole, "along the batch, the block must be 1 and the margins 0")
+        return tf(b, f"{name}ND", x, steps[1:], _pairs(b, starts[1:], ends[1:]))
 
 
 _batching("SpaceToBatch")
@@ -199,26 +213,23 @@ def space_to_depth(b: Builder, x: Tensor, *, mode: str, block_size: int = 1) -> 
 @rule("ShuffleChannels")
 def shuffle_channels(b: Builder, x: Tensor, *, axis: int = 1, group: int = 1) -> Tensor:
     axis = x.axis(axis)
+    b.check(group > 0, "group must be positive, not {}", group)
     parts = b.reshape(x, [*x.shape[:axis], group, x.shape[axis] // group, *x.shape[axis + 1 :]])
     return b.reshape(b.move_axis(parts, axis, axis + 1), x.shape)
 
 
 @rule("Roll", specializes=_AXES)
 def roll(b: Builder, x: Tensor, shift: Tensor, axes: Tensor) -> Tensor:
-    return b.op("Roll", x, b.broadcast_to(shift, axes.shape or shift.shape), axes, domain="tf")
+    return tf(b, "Roll", x, b.broadcast_to(shift, axes.shape or shift.shape), axes)
 
 
 @rule("Reverse", specializes=_AXES)
 def reverse(b: Builder, x: Tensor, axes: Tensor, *, mode: str = "index") -> Tensor:
-    given = b.ints(axes)
-    if one_of("mode", mode, "index mask") == "mask":
-        given = [axis for axis, flag in enumerate(given) if flag]
-    return b.op("ReverseV2", x, given, domain="tf")
+    return tf(b, choice("mode", mode, {"index": "ReverseV2", "mask": "Reverse"}), x, axes)
 
 
 @rule("ReverseSequence")
 def reverse_sequence(
     b: Builder, x: Tensor, lengths: Tensor, *, batch_axis: int = 0, seq_axis: int = 1
 ) -> Tensor:
-    axes = {"batch_dim": x.axis(batch_axis), "seq_dim": x.axis(seq_axis)}
-    return b.op("ReverseSequence", x, lengths.cast(I64), domain="tf", **axes)
+    return tf(b, "ReverseSequence", x, lengths.cast(I64), batch_dim=batch_axis, seq_dim=seq_axis)

@@ -7,9 +7,11 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.onnx.windows import windows
+from lowerline.lowering.rules.onnx.arguments import by_axis, shaped, widen
+from lowerline.lowering.rules.onnx.windows import per_axis, windows
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
-from lowerline.support import dtypes
+from lowerline.lowering.rules.tf.padding import padded
+from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of
 
 _AUTO_PAD = {
@@ -31,10 +33,12 @@ class Geometry(TypedDict, total=False):
 
 def _as_onnx(geometry: Geometry) -> dict[str, Any]:
     auto_pad = choice("auto_pad", geometry.get("auto_pad", "explicit"), _AUTO_PAD)
-    pads = [*geometry.get("pads_begin", ()), *geometry.get("pads_end", ())]
+    before, after = geometry.get("pads_begin", ()), geometry.get("pads_end", ())
+    if auto_pad == "NOTSET" and len(before) != len(after):
+        raise ModelError("pads_begin and pads_end differ in length")
     return {
         "auto_pad": auto_pad,
-        "pads": pads if auto_pad == "NOTSET" else [],
+        "pads": [*before, *after] if auto_pad == "NOTSET" else [],
         "strides": geometry.get("strides", []),
         "dilations": geometry.get("dilations", []),
     }
@@ -42,6 +46,7 @@ def _as_onnx(geometry: Geometry) -> dict[str, Any]:
 
 def _merged(b: Builder, w: Tensor) -> tuple[Tensor, int]:
     """Grouped weights without their first axis, and its size."""
+    b.check(w.rank > 2, "weights of {} have no groups", w.shape)
     return b.reshape(w, [w.shape[0] * w.shape[1], *w.shape[2:]]), b.value(w.shape[0])
 
 
@@ -74,12 +79,15 @@ def _backprop(name: str, grouped: bool) -> None:
         options |= {"group": group, "output_padding": output_padding}
         if output_shape is None:
             return b.ConvTranspose(x, w, pads=pads, **options)
-        whole, sizes = b.ConvTranspose(x, w, **options), b.dims(output_shape)
-        spare = [full - b.size(size) for full, size in zip(whole.shape[2:], sizes, strict=True)]
-        starts = [b.maximum(n + (auto_pad == "SAME_UPPER"), 0) // 2 for n in spare]
-        starts = starts if auto_pad.startswith("SAME") else pads[: len(spare)] or [0] * len(spare)
+        whole, rank = b.ConvTranspose(x, w, **options), x.rank - 2
+        shaped(b, output_shape, [rank], "the output shape")
+        spare = [full - b.size(size) for full, size in zip(whole.shape[2:], b.dims(output_shape))]
+        if auto_pad.startswith("SAME"):
+            starts = [b.maximum(n + (auto_pad == "SAME_UPPER"), 0) // 2 for n in spare]
+        else:
+            starts = per_axis(pads, 2 * rank, 0, "pads")[:rank]
         ends = [start - n for start, n in zip(starts, spare)]
-        return b.pad(whole, [0, 0, *(-start for start in starts)], [0, 0, *ends])
+        return padded(b, whole, [0, 0, *(-start for start in starts)], [0, 0, *ends])
 
 
 _backprop("ConvolutionBackpropData", grouped=False)
@@ -88,11 +96,12 @@ _backprop("GroupConvolutionBackpropData", grouped=True)
 
 def _pooling(kernel: Sequence[int], rounding_type: str, geometry: Geometry) -> dict[str, Any]:
     """Unlike ONNX, `ceil` keeps a last window that starts in the padding: pad, and round down."""
-    rounding = one_of("rounding_type", rounding_type, "floor ceil ceil_torch")
+    rounding = one_of("rounding_type", rounding_type, "floor", "ceil", "ceil_torch")
     options, rank = _as_onnx(geometry), len(kernel)
     if rounding == "ceil" and not options["auto_pad"].startswith("SAME"):
-        pads, strides = options["pads"] or [0] * 2 * rank, options["strides"] or [1] * rank
-        ends = [pad + stride - 1 for pad, stride in zip(pads[rank:], strides, strict=True)]
+        pads = per_axis(options["pads"], 2 * rank, 0, "pads")
+        strides = per_axis(options["strides"], rank, 1, "strides")
+        ends = [pad + stride - 1 for pad, stride in zip(pads[rank:], strides)]
         options |= {"auto_pad": "NOTSET", "pads": [*pads[:rank], *ends]}
     return options | {"kernel_shape": kernel, "ceil_mode": int(rounding == "ceil_torch")}
 
@@ -157,7 +166,7 @@ def _binned(b: Builder, x: Tensor, axis: int, count: Dim) -> Tensor:
 
 @rule("AdaptiveAvgPool")
 def adaptive_avg_pool(b: Builder, x: Tensor, sizes: Tensor) -> Tensor:
-    y = x.cast(dtypes.widened(x.dtype))
-    for axis, count in zip(range(2, x.rank), b.dims(sizes), strict=True):
+    y = widen(x)
+    for axis, count in by_axis(b, x, range(2, x.rank), b.dims(sizes), "the sizes").items():
         y = _binned(b, y, axis, b.size(count))
     return y.cast(x.dtype)

@@ -1,11 +1,16 @@
 """Broadcasting arithmetic, comparisons and logic."""
 
 from collections.abc import Callable
-from functools import reduce
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.onnx.arithmetic import check_divisor
-from lowerline.lowering.rules.tf.common import channel_axis, of_rank, reshape, rule, same_shape
+from lowerline.lowering.rules.tf.common import (
+    along,
+    channel_axis,
+    like_onnx,
+    rule,
+)
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 
@@ -26,17 +31,13 @@ _ONNX = {
     "Minimum": "Min",
     "Mul": "Mul",
     "RealDiv": "Div",
+    "SelectV2": "Where",
     "Sub": "Sub",
 }
-_Binary = Callable[[Builder, Tensor, Tensor], Tensor]
 
 
-def _binary(name: str, function: _Binary) -> None:
+def _binary(name: str, function: Callable[[Builder, Tensor, Tensor], Tensor]) -> None:
     rule(name)(function)
-
-
-def _composing(onnx: str) -> _Binary:
-    return lambda b, x, y: b.op(onnx, x, y)
 
 
 def _unless_zero(b: Builder, test: Tensor, result: Tensor) -> Tensor:
@@ -49,7 +50,7 @@ def _shift_amount(b: Builder, y: Tensor) -> Tensor:
 
 
 for _name, _onnx in _ONNX.items():
-    _binary(_name, _composing(_onnx))
+    rule(_name)(like_onnx(_onnx))
 _binary("Atan2", lambda b, y, x: y.atan2(x))
 _binary("DivNoNan", lambda b, x, y: _unless_zero(b, y, b.Div(x, y)))
 _binary("MulNoNan", lambda b, x, y: _unless_zero(b, y, b.Mul(x, y)))
@@ -112,39 +113,31 @@ def not_equal(b: Builder, x: Tensor, y: Tensor, *, incompatible_shape_error: boo
 
 @rule("ApproximateEqual")
 def approximate_equal(b: Builder, x: Tensor, y: Tensor, *, tolerance: float = 1e-5) -> Tensor:
-    same_shape(b, x.shape, y.shape, "the shapes")
+    shaped(b, y, x.shape, "the second operand")
     return b.LessOrEqual(b.Abs(b.Sub(x, y)), tolerance)
 
 
 @rule("AddN")
 def add_n(b: Builder, first: Tensor, *rest: Tensor) -> Tensor:
     for x in rest:
-        same_shape(b, first.shape, x.shape, "the shapes")
-    return b.Sum(first, *rest) if dtypes.is_float(first.dtype) else reduce(b.Add, rest, first)
+        shaped(b, x, first.shape, "each input")
+    return b.Sum(first, *rest)
 
 
 @rule("BiasAdd", "BiasAddV1")
 def bias_add(b: Builder, x: Tensor, bias: Tensor, *, data_format: str = "NHWC") -> Tensor:
-    axis, (count,) = x.axis(channel_axis(data_format)), of_rank(bias, 1, "the bias").shape
-    b.same(x.shape[axis], count, "a bias of {} does not fit {} channels", count, x.shape[axis])
-    trailing = x.rank - 1 - axis
-    return b.Add(x, reshape(b, bias, [count, *[1] * trailing]) if trailing else bias)
+    return b.Add(x, along(b, x, channel_axis(data_format), bias, "the bias"))
 
 
 @rule("Select")
 def select(b: Builder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """A vector of conditions picks whole rows."""
-    same_shape(b, x.shape, y.shape, "the shapes")
+    shaped(b, y, x.shape, "the second operand")
     if condition.rank not in (0, 1, x.rank):
         raise ModelError(f"a condition of rank {condition.rank} cannot pick from rank {x.rank}")
-    same_shape(b, condition.shape, x.shape[: condition.rank], "the condition and the values")
+    shaped(b, condition, x.shape[: condition.rank], "the condition")
     if 0 < condition.rank < x.rank:
         condition = b.Unsqueeze(condition, list(range(1, x.rank)))
-    return b.Where(condition, x, y)
-
-
-@rule("SelectV2")
-def select_v2(b: Builder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return b.Where(condition, x, y)
 
 

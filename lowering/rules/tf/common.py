@@ -1,6 +1,6 @@
-"""What the rules of TensorFlow's ops share: types, sizes and layouts."""
+"""Types, sizes and layouts, for the rules of TensorFlow and of the formats that build on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ from xdsl.ir import Attribute
 
 from lowerline.lowering import registry
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I32, I64, NAMES
 from lowerline.support.errors import ModelError
@@ -23,6 +24,24 @@ AXES = "the axes"
 RANK = "the length of the shape"
 
 
+def like_onnx(name: str) -> Callable[..., Any]:
+    """The rule of an op that is ONNX's."""
+    return lambda b, *inputs, **attributes: b.op(name, *inputs, **attributes)
+
+
+def tf(b: Builder, name: str, *inputs: Any, **attributes: Any) -> Any:
+    """Compose an op of the tf dialect."""
+    return b.op(name, *inputs, domain="tf", **attributes)
+
+
+def output_count(b: Builder, declared: int | None) -> int:
+    """For an op with an attribute that says how many outputs it has. 0 says nothing."""
+    count = len(b.node.outputs)
+    if declared and declared != count:
+        raise ModelError(f"the op has {count} outputs, but declares {declared}")
+    return count
+
+
 def as_dtype(type: Type) -> np.dtype:
     return dtype_of(type) if isinstance(type, Attribute) else np.dtype(type)
 
@@ -30,6 +49,17 @@ def as_dtype(type: Type) -> np.dtype:
 def cast(b: Builder, x: Tensor, type: Type) -> Tensor:
     dtype = as_dtype(type)
     return x if x.dtype == dtype else b.Cast(x, to=dtypes.ONNX_CODES[dtype], saturate=0)
+
+
+def as_indices(b: Builder, x: Tensor) -> Tensor:
+    """Integers of any type, as int64."""
+    return cast(b, _of_integers(x), I64)
+
+
+def _of_integers(x: Tensor) -> Tensor:
+    if not dtypes.is_integer(x.dtype):
+        raise ModelError(f"expected integers, not {NAMES[x.dtype]}")
+    return x
 
 
 def _widened(x: Expr) -> Expr:
@@ -42,14 +72,14 @@ def _widened(x: Expr) -> Expr:
 
 
 def sizes(b: Builder, x: Tensor) -> list[Any]:
-    """A tensor's elements as sizes or offsets.
+    """The elements of a vector or a scalar as sizes or offsets.
 
     TensorFlow computes with sizes in int32. Doing that arithmetic again in int64 brings back the
     sizes that it started from, so that later checks and reshapes can be decided at compile time.
     """
-    if not dtypes.is_integer(x.dtype):
-        raise ModelError(f"expected integers, not {NAMES[x.dtype]}")
-    return [b.resolve(_widened(b.literal(item))) for item in x.items()]
+    if x.rank > 1:
+        raise ModelError(f"expected a vector, not a tensor of rank {x.rank}")
+    return [b.resolve(_widened(b.literal(item))) for item in _of_integers(x).items()]
 
 
 def integer(b: Builder, x: Tensor) -> Any:
@@ -63,25 +93,19 @@ def axis_of(b: Builder, x: Tensor) -> int:
     return b.value(integer(b, x))
 
 
-def of_rank(x: Tensor, rank: int, what: str) -> Tensor:
-    if x.rank != rank:
-        raise ModelError(f"{what} must have rank {rank}, not {x.rank}")
-    return x
-
-
-def same_shape(b: Builder, first: Sequence[Dim], second: Sequence[Dim], what: str) -> None:
-    """For the ops that do not broadcast."""
-    message = f"{what} differ: {{}} and {{}}"
-    b.check(len(first) == len(second), message, first, second)
-    for pair in zip(first, second):
-        b.same(*pair, message, first, second)
-
-
 def reshape(b: Builder, x: Tensor, shape: Sequence[Dim]) -> Tensor:
     return b.Reshape(x, b.constant(list(shape), I64), allowzero=1)
 
 
+def along(b: Builder, x: Tensor, axis: int, values: Tensor, name: str) -> Tensor:
+    """One value for each index of an axis of `x`, ready to broadcast."""
+    (count,) = shaped(b, values, [x.shape[x.axis(axis)]], name)
+    trailing = x.rank - 1 - x.axis(axis)
+    return reshape(b, values, [count, *[1] * trailing]) if trailing else values
+
+
 def transpose(b: Builder, x: Tensor, order: Sequence[int]) -> Tensor:
+    """Unlike the builder's, this is an op of the `onnx` stage, where changes of layout cancel."""
     return x if list(order) == list(range(x.rank)) else b.Transpose(x, perm=list(order))
 
 
@@ -89,6 +113,12 @@ def move_axis(b: Builder, x: Tensor, source: int, destination: int) -> Tensor:
     order = [axis for axis in range(x.rank) if axis != x.axis(source)]
     order.insert(x.axis(destination), x.axis(source))
     return transpose(b, x, order)
+
+
+def matrices(x: Tensor) -> Tensor:
+    if x.rank < 2:
+        raise ModelError(f"expected matrices, not {x}")
+    return x
 
 
 def channel_axis(data_format: str) -> int:
@@ -99,9 +129,9 @@ def channel_axis(data_format: str) -> int:
     raise ModelError(f"the data_format {data_format} is not supported")
 
 
-def to_onnx_layout(b: Builder, x: Tensor, data_format: str) -> Tensor:
+def to_onnx_layout(b: Builder, x: Tensor, data_format: str = "NHWC") -> Tensor:
     return move_axis(b, x, channel_axis(data_format), 1)
 
 
-def from_onnx_layout(b: Builder, x: Tensor, data_format: str) -> Tensor:
+def from_onnx_layout(b: Builder, x: Tensor, data_format: str = "NHWC") -> Tensor:
     return move_axis(b, x, 1, channel_axis(data_format))

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.flow import branch, while_loop
+from lowerline.lowering.flow import branch, truth, while_loop
 from lowerline.lowering.passes.convert import Subgraph
 from lowerline.lowering.rules.tf.common import integer, rule
 from lowerline.support.dtypes import STRING
+from lowerline.support.errors import ModelError
 
 _RANKS = "the branch, if the branches differ in rank"
+_QUOTED = 8  # strings of each tensor, in the message of a failed assertion
 
 
 @rule("If", "StatelessIf", specializes=_RANKS)
@@ -24,14 +26,17 @@ def if_(
 @rule("Case", "StatelessCase", specializes=_RANKS)
 def case(b: Builder, index: Tensor, *inputs: Any, branches: Sequence[Subgraph]) -> list[Any]:
     """An index out of range takes the last branch."""
-    chosen = integer(b, index)
+    if not branches:
+        raise ModelError("there are no branches")
+    given = integer(b, index)
+    chosen = b.select(given < 0, len(branches), given)
 
-    def from_branch(k: int) -> list[Any]:
-        if k == len(branches) - 1:
-            return branches[k](*inputs)
-        return branch(b, chosen == k, lambda: branches[k](*inputs), lambda: from_branch(k + 1))
+    def among(first: int, end: int) -> list[Any]:
+        if (middle := (first + end) // 2) == first:
+            return branches[first](*inputs)
+        return branch(b, chosen < middle, lambda: among(first, middle), lambda: among(middle, end))
 
-    return from_branch(0)
+    return among(0, len(branches))
 
 
 @rule("While", "StatelessWhile")
@@ -43,8 +48,8 @@ def while_(b: Builder, *state: Any, cond: Subgraph, body: Subgraph) -> list[Any]
 def assert_(b: Builder, condition: Tensor, *data: Tensor, summarize: int = 3) -> Tensor:
     """It gives its condition, for the ops that must wait for it to take as an input."""
     constants = (x.array for x in data if x.dtype == STRING and x.array is not None)
-    words = " ".join(str(text) for array in constants for text in array.flat)
-    b.check(condition.item(), "assertion failed: {}", words or "the condition is false")
+    words = " ".join(str(text) for array in constants for text in array.flat[:_QUOTED])
+    b.check(truth(b, condition), "assertion failed: {}", words or "the condition is false")
     return condition
 
 

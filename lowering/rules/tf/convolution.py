@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.lowering.rules.onnx.windows import windows
 from lowerline.lowering.rules.tf.common import (
     Type,
     cast,
     channel_axis,
     from_onnx_layout,
-    of_rank,
     reshape,
     rule,
-    same_shape,
     sizes,
     to_onnx_layout,
     transpose,
@@ -51,8 +50,9 @@ def _geometry(
     dilations: Ints = (),
 ) -> dict[str, Any]:
     """The attributes as ONNX has them."""
-    if padding not in ("SAME", "VALID", "EXPLICIT"):
-        raise ModelError(f"unknown padding {padding}")
+    one_of("padding", padding, "SAME", "VALID", "EXPLICIT")
+    if any(n < 0 or (n and padding != "EXPLICIT") for n in explicit_paddings):
+        raise ModelError(f"the explicit_paddings do not fit the padding {padding}, or are negative")
     geometry: dict[str, Any] = {"strides": _spatial(strides, rank, data_format, "strides")}
     if any(gap != 1 for gap in dilations):
         geometry["dilations"] = _spatial(dilations, rank, data_format, "dilations")
@@ -78,13 +78,14 @@ def _onnx_filters(b: Builder, w: Tensor) -> Tensor:
 
 def _as_groups(b: Builder, w: Tensor) -> Tensor:
     """Depthwise filters as those of a convolution with one group for each channel."""
-    *kernel, channels, multiplier = of_rank(w, 4, "the filter").shape
+    *kernel, channels, multiplier = shaped(b, w, [None] * 4, "the filter")
     return reshape(b, w, [*kernel, 1, channels * multiplier])
 
 
 @rule("Conv2D", "Conv3D", specializes=_GROUPS)
 def conv(b: Builder, x: Tensor, w: Tensor, *, data_format: str = "NHWC", **rest: Any) -> Tensor:
-    x = to_onnx_layout(b, of_rank(x, w.rank, "the input"), data_format)
+    shaped(b, w, [None] * x.rank, "the filter")
+    x = to_onnx_layout(b, x, data_format)
     group = _groups(b, x.shape[1], w.shape[-2])
     y = b.Conv(x, _onnx_filters(b, w), group=group, **_geometry(x.rank, data_format, **rest))
     return from_onnx_layout(b, y, data_format)
@@ -95,6 +96,7 @@ def conv_nd(
     b: Builder, x: Tensor, w: Tensor, *, batch_dims: int = 1, groups: int = 1, **rest: Any
 ) -> Tensor:
     """The sizes tell the number of groups already."""
+    b.check(0 <= batch_dims < x.rank, "batch_dims cannot be {} for {}", batch_dims, x.shape)
     batch = x.shape[:batch_dims]
     y = conv(b, reshape(b, x, [b.product(batch), *x.shape[batch_dims:]]), w, **rest)
     return reshape(b, y, [*batch, *y.shape[1:]])
@@ -114,14 +116,15 @@ def conv_transpose(
     b: Builder, shape: Tensor, w: Tensor, x: Tensor, *, data_format: str = "NHWC", **rest: Any
 ) -> Tensor:
     """The transpose of the convolution that would take a tensor of `shape` to `x`."""
-    x = to_onnx_layout(b, of_rank(x, w.rank, "the input"), data_format)
+    shaped(b, w, [None] * x.rank, "the filter")
+    x = to_onnx_layout(b, x, data_format)
     batch, channels, space = x.shape[0], w.shape[-2], [b.size(n) for n in sizes(b, shape)]
     if len(space) == x.rank:
         batch, channels, space = _split(space, data_format)
     geometry = _geometry(x.rank, data_format, **rest)
     axes = windows(b, b.empty([batch, channels, *space], x.dtype), w.shape[:-2], **geometry)
     expected = [batch, w.shape[-1], *(axis.count for axis in axes)]
-    same_shape(b, x.shape, expected, "the input and the one that the sizes imply")
+    shaped(b, x, expected, "for these sizes, the input with its channels first")
     steps = {key: geometry[key] for key in ("strides", "dilations") if key in geometry}
     y = b.ConvTranspose(x, _onnx_filters(b, w), group=_groups(b, channels, w.shape[-2]), **steps)
     after = [axis.size + axis.before - full for axis, full in zip(axes, y.shape[2:])]
@@ -175,27 +178,28 @@ def max_pool_with_argmax(
     include_batch_in_index: bool = False,
     **rest: Any,
 ) -> tuple[Tensor, Tensor]:
-    _, height, width, channels = of_rank(x, 4, "the input").shape
+    _, height, width, channels = shaped(b, x, [None] * 4, "the input")
     geometry = _geometry(4, "NHWC", **rest)
     geometry["kernel_shape"] = _spatial(ksize, 4, "NHWC", "ksize")
-    y, found = b.op("MaxPool", to_onnx_layout(b, x, "NHWC"), outputs=2, **geometry)
+    y, found = b.op("MaxPool", to_onnx_layout(b, x), outputs=2, **geometry)
 
     def position(n: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
-        pixel = found[n, c, i, j] + (n * include_batch_in_index - n * channels - c) * height * width
+        images = n if include_batch_in_index else 0
+        pixel = found[n, c, i, j] + (images - n * channels - c) * height * width
         return pixel * channels + c
 
-    y = from_onnx_layout(b, y, "NHWC")
+    y = from_onnx_layout(b, y)
     return y, cast(b, b.compute(y.shape, position), Targmax)
 
 
-def _patches(b: Builder, x: Tensor, kernel: Sequence[Dim], default: Any, **rest: Any) -> Tensor:
+def _patches(b: Builder, x: Tensor, kernel: Sequence[Dim], **rest: Any) -> Tensor:
     """Axes: the batch, the window's position, the position in the window, the channels."""
     like = b.empty([x.shape[0], x.shape[-1], *x.shape[1:-1]], x.dtype)
     axes = windows(b, like, kernel, **_geometry(x.rank, "NHWC", **rest))
 
     def element(n: Expr, *i: Expr) -> Expr:
         at = [axis.index(*pair) for axis, *pair in zip(axes, i, i[len(axes) :])]
-        return x.get([n, *at, i[-1]], default)
+        return x.get([n, *at, i[-1]])
 
     return b.compute([x.shape[0], *(axis.count for axis in axes), *kernel, x.shape[-1]], element)
 
@@ -204,15 +208,15 @@ def _patches(b: Builder, x: Tensor, kernel: Sequence[Dim], default: Any, **rest:
 def extract_patches(
     b: Builder, x: Tensor, *, ksizes: Ints, rates: Ints = (), **rest: Any
 ) -> Tensor:
-    y = _patches(b, x, _spatial(ksizes, x.rank, "NHWC", "ksizes"), None, dilations=rates, **rest)
+    y = _patches(b, x, _spatial(ksizes, x.rank, "NHWC", "ksizes"), dilations=rates, **rest)
     return reshape(b, y, [*y.shape[: x.rank - 1], b.product(y.shape[x.rank - 1 :])])
 
 
 @rule("Dilation2D")
 def dilation(b: Builder, x: Tensor, w: Tensor, *, rates: Ints, **rest: Any) -> Tensor:
-    *kernel, depth = of_rank(w, 3, "the filter").shape
-    b.same(depth, x.shape[-1], "a filter of {} does not fit an input of {}", w.shape, x.shape)
+    channels = shaped(b, x, [None] * 4, "the input")[-1]
+    kernel = shaped(b, w, [None, None, channels], "the filter")[:2]
     lowest = scalars.identity("max", x.dtype)
-    values = _patches(b, x, kernel, None, dilations=rates, **rest)
-    inside = _patches(b, b.full(x.shape, True), kernel, None, dilations=rates, **rest)
+    values = _patches(b, x, kernel, dilations=rates, **rest)
+    inside = _patches(b, b.full(x.shape, True), kernel, dilations=rates, **rest)
     return b.max(b.select(inside, values + w, lowest), [3, 4])

@@ -2,8 +2,17 @@
 
 import numpy as np
 
-from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
-from lowerline.lowering.rules.tf.common import RANK, Type, as_dtype, cast, integer, rule, sizes
+from lowerline.lowering.builder import Builder, Tensor, scalars
+from lowerline.lowering.rules.tf.common import (
+    RANK,
+    Type,
+    as_dtype,
+    as_indices,
+    cast,
+    integer,
+    rule,
+    sizes,
+)
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, I32, I64
 
@@ -82,13 +91,9 @@ def lin_space(b: Builder, start: Tensor, stop: Tensor, num: Tensor) -> Tensor:
 def one_hot(
     b: Builder, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int = -1
 ) -> Tensor:
-    """A negative index marks nothing, where ONNX's counts from the end."""
-    axis, hot, cold = indices.axis(axis, 1), on.item(), off.item()
-
-    def element(*i: Expr) -> Expr:
-        return b.select(indices[*i[:axis], *i[axis + 1 :]].cast(I64) == i[axis], hot, cold)
-
-    return b.compute([*indices.shape[:axis], integer(b, depth), *indices.shape[axis:]], element)
+    """A negative index marks nothing, as in ONNX before opset 11."""
+    values = b.concat([b.reshape(x, [1]) for x in (off, on)], 0)
+    return b.OneHot(as_indices(b, indices), integer(b, depth), values, axis=axis, opset=9)
 
 
 def _random(name: str, onnx: str) -> None:

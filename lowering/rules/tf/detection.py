@@ -1,12 +1,13 @@
 """Non-maximum suppression."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.onnx import boxes as geometry
-from lowerline.lowering.rules.tf.common import cast, integer, of_rank, reshape, rule, same_shape
+from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.tf.common import cast, integer, reshape, rule
 from lowerline.lowering.rules.tf.padding import padded
 from lowerline.support.dtypes import F32, I32, I64
 
@@ -16,19 +17,17 @@ def _limit(b: Builder, count: Tensor) -> Dim:
 
 
 def _check_boxes(b: Builder, boxes: Tensor, scores: Tensor) -> None:
-    expected = [*of_rank(scores, 1, "the scores").shape, 4]
-    same_shape(b, boxes.shape, expected, "the shape of the boxes and the one for these scores")
+    shaped(b, boxes, [*shaped(b, scores, [None], "the scores"), 4], "the boxes")
 
 
 def _selected(b: Builder, boxes: Tensor, scores: Tensor, limit: Dim, *thresholds: Tensor) -> Tensor:
     """For each list of boxes and scores along the first axis: rows of (list, 0, box)."""
     overlap, score = (reshape(b, cast(b, x, F32), [1]) for x in thresholds)
-    b.check((overlap.item() >= 0) & (overlap.item() <= 1), "iou_threshold must be in [0, 1]")
     boxes, scores = cast(b, boxes, F32), b.Unsqueeze(cast(b, scores, F32), [1])
     return b.NonMaxSuppression(boxes, scores, [limit], overlap, score)
 
 
-def finished(b: Builder, limit: Dim, pad: bool, *lists: Tensor) -> list[Tensor]:
+def _finished(b: Builder, limit: Dim, pad: bool, *lists: Tensor) -> list[Tensor]:
     """The lists, filled up with zeros if asked, and their length."""
     count = lists[0].shape[0]
     return [
@@ -54,10 +53,10 @@ def suppress(
     overlap = b.constant(iou_threshold) if overlap is None else overlap
     score = b.constant(-math.inf) if score is None else score
     found = _selected(b, b.Unsqueeze(boxes, [0]), b.Unsqueeze(scores, [0]), limit, overlap, score)
-    return finished(b, limit, pad_to_max_output_size, cast(b, b.Gather(found, 2, axis=1), I32))
+    return _finished(b, limit, pad_to_max_output_size, cast(b, b.Gather(found, 2, axis=1), I32))
 
 
-def greedy(
+def _greedy(
     b: Builder,
     scores: Tensor,
     limit: Dim,
@@ -89,12 +88,35 @@ def greedy(
     return b.slice(indices, 0, 0, count), b.slice(values, 0, 0, count)
 
 
-def overlap_of(b: Builder, boxes: Tensor, i: Expr, j: Expr) -> Expr:
-    """Intersection over union, or 0 if a box is empty. A box is any two opposite corners."""
-    share = geometry.overlap(
-        b, *(geometry.sides(b, [boxes[n, k] for k in range(4)]) for n in (i, j))
-    )
-    return b.select(share > 0, share, 0)
+def soft_suppression(
+    b: Builder,
+    boxes: Tensor,
+    scores: Tensor,
+    count: Tensor,
+    settings: Sequence[Tensor],
+    removes: Callable[[Expr, Expr, Expr], Expr],
+    pad: bool,
+) -> list[Tensor]:
+    """The indices, their scores, and how many there are.
+
+    `settings` are the thresholds of the overlap and of the score, and sigma. If that is positive,
+    an overlap lowers a box's score. A box goes where `removes(overlap, threshold, sigma)` holds.
+    """
+    _check_boxes(b, boxes, scores)
+    limit, corners = _limit(b, count), boxes.cast(F32)
+    most, least, sigma = (x.cast(F32).item() for x in settings)
+    b.check((most >= 0) & (most <= 1), "iou_threshold must be between 0 and 1")
+    b.check(sigma >= 0, "sigma cannot be negative")
+
+    def rescore(score: Expr, *pair: Expr) -> Expr:
+        sides = (geometry.sides(b, [corners[n, k] for k in range(4)]) for n in pair)
+        share = geometry.overlap(b, *sides)
+        overlap = b.select(share > 0, share, 0)  # of empty boxes, the share is NaN
+        weight = b.select(sigma > 0, (-0.5 / sigma * overlap * overlap).exp(), 1)
+        return b.select(removes(overlap, most, sigma), -math.inf, score * weight)
+
+    indices, values = _greedy(b, scores.cast(F32), limit, least, rescore)
+    return _finished(b, limit, pad, indices, values.cast(scores.dtype))
 
 
 @rule("NonMaxSuppressionV5")
@@ -102,27 +124,20 @@ def suppress_softly(
     b: Builder,
     boxes: Tensor,
     scores: Tensor,
-    max_output_size: Tensor,
+    count: Tensor,
     *settings: Tensor,
     pad_to_max_output_size: bool = False,
 ) -> list[Tensor]:
-    """With a positive sigma, an overlap lowers a box's score in place of removing the box."""
-    _check_boxes(b, boxes, scores)
-    limit, corners = _limit(b, max_output_size), boxes.cast(F32)
-    most, least, sigma = (x.cast(F32).item() for x in settings)
-    b.check(sigma >= 0, "soft_nms_sigma cannot be negative")
+    """With a positive sigma, no overlap removes a box."""
 
-    def rescore(score: Expr, box: Expr, taken: Expr) -> Expr:
-        overlap = overlap_of(b, corners, box, taken)
-        softened = score * (-0.5 / sigma * overlap * overlap).exp()
-        return b.select(sigma > 0, softened, b.select(overlap > most, -math.inf, score))
+    def removes(overlap: Expr, most: Expr, sigma: Expr) -> Expr:
+        return (sigma == 0) & (overlap > most)
 
-    if b.knows(sigma == 0):
-        indices = suppress(b, boxes, scores, max_output_size, *settings[:2])[0]
-        values = b.Gather(scores, indices)
-    else:
-        indices, values = greedy(b, scores.cast(F32), limit, least, rescore)
-    return finished(b, limit, pad_to_max_output_size, indices, values.cast(scores.dtype))
+    if not b.knows(settings[2].item() == 0):
+        return soft_suppression(b, boxes, scores, count, settings, removes, pad_to_max_output_size)
+    indices = suppress(b, boxes, scores, count, *settings[:2])[0]
+    values = b.Gather(scores, indices)
+    return _finished(b, _limit(b, count), pad_to_max_output_size, indices, values)
 
 
 @rule("NonMaxSuppressionWithOverlaps")
@@ -134,13 +149,13 @@ def suppress_by_overlaps(
     most: Tensor,
     least: Tensor,
 ) -> Tensor:
-    expected, limit = of_rank(scores, 1, "the scores").shape * 2, most.item()
-    same_shape(b, overlaps.shape, expected, "the shape of the overlaps and the expected one")
+    shaped(b, overlaps, shaped(b, scores, [None], "the scores") * 2, "the overlaps")
+    limit = most.item()
 
     def rescore(score: Expr, box: Expr, taken: Expr) -> Expr:
         return b.select(overlaps[box, taken] > limit, -math.inf, score)
 
-    return greedy(b, scores, _limit(b, max_output_size), least.item(), rescore)[0]
+    return _greedy(b, scores, _limit(b, max_output_size), least.item(), rescore)[0]
 
 
 @rule("CombinedNonMaxSuppression")
@@ -155,10 +170,11 @@ def suppress_by_class(
     clip_boxes: bool = True,
 ) -> list[Tensor]:
     """Suppresses within each class of each image, and keeps each image's best boxes."""
-    batch, count, classes = of_rank(scores, 3, "the scores").shape
+    batch, count, classes = shaped(b, scores, [None] * 3, "the scores")
     each, total = _limit(b, max_per_class), _limit(b, max_total)
     total = b.minimum(total, each * classes) if pad_per_class else total
-    boxes = b.broadcast_to(of_rank(boxes, 4, "the boxes"), [batch, count, classes, 4])
+    shaped(b, boxes, [batch, count, None, 4], "the boxes")
+    boxes = b.broadcast_to(boxes, [batch, count, classes, 4])
     boxes = reshape(b, b.Transpose(boxes, perm=[0, 2, 1, 3]), [batch * classes, count, 4])
     scores = reshape(b, b.Transpose(scores, perm=[0, 2, 1]), [batch * classes, count])
     found = _selected(b, boxes, scores, each, *thresholds)

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tf.common import Type, as_dtype, cast, rule
+from lowerline.lowering.rules.tf.common import Type, as_dtype, cast, like_onnx, rule
 from lowerline.support import dtypes
-from lowerline.support.dtypes import BF16, F32, F64, U32
+from lowerline.support.dtypes import F32, F64, U32
 from lowerline.support.errors import ModelError
 
 _AS_IN_ONNX = (
@@ -29,12 +30,8 @@ def _unary(name: str, function: Callable[[Builder, Tensor], Tensor]) -> None:
     rule(name)(function)
 
 
-def _composing(onnx: str) -> Callable[[Builder, Tensor], Tensor]:
-    return lambda b, x: b.op(onnx, x)
-
-
 for _name in (*_AS_IN_ONNX.split(), *_RENAMED):
-    _unary(_name, _composing(_RENAMED.get(_name, _name)))
+    rule(_name)(like_onnx(_RENAMED.get(_name, _name)))
 _unary("Square", lambda b, x: b.Mul(x, x))
 _unary("Rsqrt", lambda b, x: b.Reciprocal(b.Sqrt(x)))
 _unary("Relu6", lambda b, x: b.Clip(x, b.constant(0, x.dtype), b.constant(6, x.dtype)))
@@ -70,8 +67,7 @@ def erfc(b: Builder, x: Tensor) -> Tensor:
 def cast_(b: Builder, x: Tensor, *, DstT: Type, Truncate: bool = False) -> Tensor:
     target = as_dtype(DstT)
     if Truncate and x.dtype in (F32, F64) and dtypes.is_float(target):
-        kept = {BF16: 7, dtypes.F16: 10, F32: 23, F64: 52}[target]
-        dropped = max(np.finfo(x.dtype).nmant - kept, 0)
+        dropped = max(ml_dtypes.finfo(x.dtype).nmant - ml_dtypes.finfo(target).nmant, 0)
         bits = x.bitcast(U32 if x.dtype == F32 else dtypes.U64) >> dropped << dropped
         x = b.select(x.isnan(), x, bits.bitcast(x.dtype))
     return cast(b, x, target)

@@ -2,26 +2,36 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.tf.common import cast, of_rank, rule, same_shape, sizes
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.onnx.interpolation import weight
+from lowerline.lowering.rules.tf.common import cast, rule, sizes
 from lowerline.support.dtypes import F32, I64
 from lowerline.support.errors import ModelError
 
 
-def _target(b: Builder, x: Tensor, size: Tensor) -> list[Dim]:
-    same_shape(b, size.shape, [2], "the shape of the size and the expected one")
+def target_size(b: Builder, x: Tensor, size: Tensor) -> list[Dim]:
+    """The height and the width to resize to."""
+    shaped(b, size, [2], "the size")
     wanted = sizes(b, size)
-    for old, new in zip(of_rank(x, 4, "the images").shape[1:], wanted):
+    for old, new in zip(shaped(b, x, [None] * 4, "the images")[1:], wanted):
         b.check((old > 0) & (new > 0), "cannot resize {} to {}", x.shape[1:3], wanted)
     return [b.size(new) for new in wanted]
 
 
-def _mode(align_corners: bool, half_pixel_centers: bool) -> str:
+def coordinate_mode(align_corners: bool = False, half_pixel_centers: bool = False) -> str:
+    """As ONNX names it."""
     if align_corners and half_pixel_centers:
         raise ModelError("align_corners and half_pixel_centers exclude each other")
     return (
         "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
     )
+
+
+def _shift(mode: str) -> float:
+    return 0.5 if mode == "half_pixel" else 0.0
 
 
 def _scale(b: Builder, old: Dim, new: Dim, mode: str) -> Expr:
@@ -32,7 +42,7 @@ def _scale(b: Builder, old: Dim, new: Dim, mode: str) -> Expr:
 def _separably(
     b: Builder, x: Tensor, size: Tensor, resize: Callable[[Tensor, int, Dim], Tensor]
 ) -> Tensor:
-    height, width = _target(b, x, size)
+    height, width = target_size(b, x, size)
     return resize(resize(x, 2, width), 1, height)
 
 
@@ -46,19 +56,19 @@ def resize_nearest(
     half_pixel_centers: bool = False,
 ) -> Tensor:
     """ONNX's Resize breaks ties exactly; here the rounding of float32 decides them."""
-    mode = _mode(align_corners, half_pixel_centers)
+    mode = coordinate_mode(align_corners, half_pixel_centers)
 
     def resize(x: Tensor, axis: int, new: Dim) -> Tensor:
         def source(i: Expr) -> Expr:
-            at = (i.cast(F32) + 0.5 * half_pixel_centers) * _scale(b, x.shape[axis], new, mode)
+            at = (i.cast(F32) + _shift(mode)) * _scale(b, x.shape[axis], new, mode)
             whole = at.floor()
-            nearest = whole.cast(I64) + (align_corners & (at - whole >= 0.5)).cast(I64)
+            nearest = whole.cast(I64) + (bool(align_corners) & (at - whole >= 0.5)).cast(I64)
             return b.minimum(nearest, x.shape[axis] - 1)
 
         picks = b.compute([new], source)
         if picks.array is not None and isinstance(old := x.shape[axis], int) and new % old == 0:
             times = int(new) // old  # plain repetition needs no table
-            if picks.array.tolist() == [k // times for k in range(int(new))]:
+            if np.array_equal(picks.array, np.arange(int(new)) // times):
                 shape = [*x.shape[:axis], new, *x.shape[axis + 1 :]]
                 return b.compute(shape, lambda *i: x[*i[:axis], i[axis] // times, *i[axis + 1 :]])
         return b.Gather(x, picks, axis=axis)
@@ -75,7 +85,7 @@ def resize_bilinear(
     align_corners: bool = False,
     half_pixel_centers: bool = False,
 ) -> Tensor:
-    mode, wanted = _mode(align_corners, half_pixel_centers), _target(b, x, size)
+    mode, wanted = coordinate_mode(align_corners, half_pixel_centers), target_size(b, x, size)
     attributes = {"axes": [1, 2], "mode": "linear", "coordinate_transformation_mode": mode}
     return b.Resize(cast(b, x, F32), None, None, wanted, **attributes)
 
@@ -94,12 +104,6 @@ def _weighted(b: Builder, x: Tensor, axis: int, first: Tensor, weights: Tensor) 
     return b.compute([*x.shape[:axis], new, *x.shape[axis + 1 :]], element)
 
 
-def _cubic(b: Builder, distance: Expr, a: float) -> Expr:
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
-    return b.select(distance <= 1, near, b.select(distance < 2, far, 0))
-
-
 @rule("ResizeBicubic")
 def resize_bicubic(
     b: Builder,
@@ -110,22 +114,21 @@ def resize_bicubic(
     half_pixel_centers: bool = False,
 ) -> Tensor:
     """TensorFlow looks its weights up in a table, so positions are rounded to 1/1024 of a pixel."""
-    mode, shift = _mode(align_corners, half_pixel_centers), 0.5 * half_pixel_centers
+    shift = _shift(mode := coordinate_mode(align_corners, half_pixel_centers))
 
     def resize(x: Tensor, axis: int, new: Dim) -> Tensor:
         old = x.shape[axis]
         at = b.compute([new], lambda i: (i.cast(F32) + shift) * _scale(b, old, new, mode) - shift)
         first = at.floor().cast(I64) - 1
 
-        def weight(i: Expr, k: Expr) -> Expr:
-            distance = abs(((at[i] - at[i].floor()) * 1024).round() / 1024 + 1 - k.cast(F32))
+        def share(i: Expr, k: Expr) -> Expr:
+            distance = ((at[i] - at[i].floor()) * 1024).round() / 1024 + 1 - k.cast(F32)
             if not half_pixel_centers:
-                return _cubic(b, distance, -0.75)
-            return b.select(
-                (first[i] + k >= 0) & (first[i] + k < old), _cubic(b, distance, -0.5), 0
-            )
+                return weight(b, "cubic", distance, -0.75)
+            inside = (first[i] + k >= 0) & (first[i] + k < old)
+            return b.select(inside, weight(b, "cubic", distance, -0.5), 0)
 
-        weights = b.compute([new, 4], weight)
+        weights = b.compute([new, 4], share)
         return _weighted(b, x, axis, first, weights / b.sum(weights, 1, keepdims=True))
 
     return _separably(b, x, size, resize)
@@ -134,7 +137,7 @@ def resize_bicubic(
 @rule("ResizeArea")
 def resize_area(b: Builder, x: Tensor, size: Tensor, *, align_corners: bool = False) -> Tensor:
     def resize(x: Tensor, axis: int, new: Dim) -> Tensor:
-        scale = _scale(b, x.shape[axis], new, _mode(align_corners, False))
+        scale = _scale(b, x.shape[axis], new, coordinate_mode(align_corners))
         first = b.compute([new], lambda i: (i.cast(F32) * scale).floor(), I64)
 
         def share(i: Expr, k: Expr) -> Expr:
@@ -158,10 +161,9 @@ def crop_and_resize(
     method: str = "bilinear",
     extrapolation_value: float = 0.0,
 ) -> Tensor:
-    if method not in ("bilinear", "nearest"):
-        raise ModelError(f"unknown method {method}")
-    wanted, (count,) = _target(b, x, size), of_rank(images, 1, "box_ind").shape
-    same_shape(b, boxes.shape, [count, 4], "the shape of the boxes and the expected one")
+    one_of("method", method, "bilinear", "nearest")
+    wanted, (count,) = target_size(b, x, size), shaped(b, images, [None], "box_ind")
+    shaped(b, boxes, [count, 4], "the boxes")
     b.check_range(images, 0, x.shape[0], "image")
     lasts = [b.cast(old - 1, F32) for old in x.shape[1:3]]
 

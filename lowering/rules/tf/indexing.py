@@ -1,17 +1,18 @@
 """Ops that pick elements."""
 
+from collections.abc import Callable
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.lowering.rules.tf.common import (
     AXES,
     Type,
+    as_indices,
     axis_of,
-    cast,
-    of_rank,
+    integer,
     reshape,
     rule,
-    same_shape,
     sizes,
 )
 from lowerline.support.dtypes import I64
@@ -50,7 +51,7 @@ def strided_slice(
 ) -> Tensor:
     """Python's `x[...]`: bit `k` of each mask says what kind of subscript the `k`th is."""
     for bounds in (end, strides):
-        same_shape(b, of_rank(begin, 1, "begin").shape, bounds.shape, "the numbers of bounds")
+        shaped(b, bounds, shaped(b, begin, [None], "begin"), "end and strides")
     subscripts = list(zip(*(sizes(b, bounds) for bounds in (begin, end, strides))))
     if ellipsis_mask & (ellipsis_mask - 1):
         raise ModelError("there can be only one ellipsis")
@@ -90,49 +91,56 @@ def strided_slice(
     return b.Unsqueeze(x, added) if added else x
 
 
-def _gather(b: Builder, x: Tensor, indices: Tensor, axis: int, batch: int) -> Tensor:
-    """Unlike ONNX's Gather, it refuses negative indices."""
-    axis, batch = x.axis(axis), batch + indices.rank * (batch < 0)
+def batch_rank(indices: Tensor, batch_dims: int) -> int:
+    return batch_dims + indices.rank * (batch_dims < 0)
+
+
+def gathered(
+    b: Builder, x: Tensor, indices: Tensor, axis: int, batch: int, read: Callable[[list[Any]], Expr]
+) -> Tensor:
+    """A gather whose operands share their first `batch` axes. `read` loads at a place in `x`."""
     if not 0 <= batch <= min(axis, indices.rank):
         raise ModelError(f"batch_dims {batch} does not fit axis {axis} and rank {indices.rank}")
-    same_shape(b, x.shape[:batch], indices.shape[:batch], "the batch sizes")
-    b.check_range(indices, 0, x.shape[axis])
-    if not batch:
-        return b.Gather(x, indices, axis=axis)
+    shaped(b, indices, [*x.shape[:batch], *indices.shape[batch:]], "the indices")
     end = axis + indices.rank - batch
     return b.compute(
         [*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]],
-        lambda *i: x[*i[:axis], indices[*i[:batch], *i[axis:end]], *i[end:]],
+        lambda *i: read([*i[:axis], indices[*i[:batch], *i[axis:end]], *i[end:]]),
     )
 
 
-@rule("GatherV2", specializes=AXES)
-def gather_v2(
-    b: Builder, x: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int = 0
-) -> Tensor:
-    batch = batch_dims + indices.rank * (batch_dims < 0)
-    return _gather(b, x, indices, axis_of(b, axis) or batch, batch_dims)
-
-
 @rule("Gather", "ResourceGather")
+@rule("GatherV2", specializes=AXES)
 def gather(
-    b: Builder, x: Tensor, indices: Tensor, *, batch_dims: int = 0, dtype: Type | None = None
+    b: Builder,
+    x: Tensor,
+    indices: Tensor,
+    axis: Tensor | None = None,
+    *,
+    batch_dims: int = 0,
+    dtype: Type | None = None,
 ) -> Tensor:
-    return _gather(b, x, indices, batch_dims + indices.rank * (batch_dims < 0), batch_dims)
+    """Unlike ONNX's, it refuses negative indices. An axis of 0 is the one after the batch."""
+    batch = batch_rank(indices, batch_dims)
+    along = x.axis((0 if axis is None else axis_of(b, axis)) or batch)
+    b.check_range(indices, 0, x.shape[along])
+    if not batch:
+        return b.Gather(x, indices, axis=along)
+    return gathered(b, x, indices, along, batch, lambda place: x[place])
 
 
 def flat_rows(b: Builder, shape: Any, indices: Tensor, policy: str) -> tuple[Tensor, int]:
     """For tuples of indices along the last axis: their rows in a tensor of `shape` whose indexed
     axes are flattened (-1 for those out of range, if the policy allows them), and their length."""
-    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
-        raise ModelError(f"unknown bad_indices_policy {policy}")
+    one_of("bad_indices_policy", policy or "DEFAULT", "DEFAULT", "ERROR", "IGNORE")
+    indices = as_indices(b, indices)
     if not indices.rank or (depth := b.value(indices.shape[-1])) > len(shape):
         raise ModelError(f"the indices {indices} do not fit rank {len(shape)}")
 
     def row(*i: Expr) -> Expr:
         total, inside = b.literal(0), b.literal(True)
         for axis, size in enumerate(shape[:depth]):
-            index = indices[*i, axis].cast(I64)
+            index = indices[*i, axis]
             total, inside = total * size + index, inside & (index >= 0) & (index < size)
         return b.select(inside, total, -1)
 
@@ -153,7 +161,7 @@ def gather_nd(
 ) -> Tensor:
     rows, depth = flat_rows(b, x.shape, indices, bad_indices_policy)
     if bad_indices_policy != "IGNORE" and depth:
-        return b.GatherND(x, cast(b, indices, I64))
+        return b.GatherND(x, as_indices(b, indices))
     table = reshape(b, x, [b.product(x.shape[:depth]), *x.shape[depth:]])
     return b.compute(
         [*rows.shape, *x.shape[depth:]],
@@ -169,7 +177,7 @@ def where(b: Builder, x: Tensor) -> Tensor:
 @rule("UnravelIndex", specializes="the length of the shape")
 def unravel_index(b: Builder, indices: Tensor, shape: Tensor) -> Tensor:
     extents = [b.size(size) for size in sizes(b, shape)]
-    b.check_range(indices, 0, b.product(extents))
+    b.check_range(indices, 0, b.empty(extents, I64).size)
     strides = b.constant([b.product(extents[k + 1 :]) for k in range(len(extents))], I64)
     return b.compute(
         [len(extents), *indices.shape],
@@ -180,11 +188,7 @@ def unravel_index(b: Builder, indices: Tensor, shape: Tensor) -> Tensor:
 
 @rule("MatrixBandPart")
 def matrix_band_part(b: Builder, x: Tensor, num_lower: Tensor, num_upper: Tensor) -> Tensor:
-    (lower,), (upper,) = sizes(b, num_lower), sizes(b, num_upper)
-
-    def element(*i: Expr) -> Expr:
-        above = i[-1] - i[x.axis(-2)]
-        kept = ((lower < 0) | (-above <= lower)) & ((upper < 0) | (above <= upper))
-        return b.select(kept, x[i], scalars.zero(x.dtype))
-
-    return b.compute(x.shape, element)
+    """A negative count keeps the whole triangle."""
+    lower, upper = (integer(b, count) for count in (num_lower, num_upper))
+    x = b.Trilu(x, b.select(lower < 0, -_FAR, -lower), upper=1)
+    return b.Trilu(x, b.select(upper < 0, _FAR, upper), upper=0)

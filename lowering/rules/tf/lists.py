@@ -7,9 +7,25 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
-from lowerline.lowering.builder.lists import SIZES, Packed, TensorList, merged, table_width
-from lowerline.lowering.flow import Step, iterate
-from lowerline.lowering.rules.tf.common import Type, as_dtype, integer, of_rank, rule, sizes
+from lowerline.lowering.builder.lists import (
+    RANK,
+    SIZES,
+    UNSET,
+    Packed,
+    TensorList,
+    merged,
+    table_width,
+)
+from lowerline.lowering.flow import Step, iterate, row
+from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.tf.common import (
+    Type,
+    as_dtype,
+    as_indices,
+    integer,
+    rule,
+    sizes,
+)
 from lowerline.support.dtypes import I32, I64
 from lowerline.support.errors import ModelError
 
@@ -48,7 +64,7 @@ def _unset(b: Builder, dtype: np.dtype, count: Dim, shape: _Shape) -> TensorList
 
 
 def _position(b: Builder, items: TensorList, index: Tensor | Expr) -> Dim:
-    at = integer(b, index) if isinstance(index, Tensor) else b.scalar(index.cast(I64))
+    at = integer(b, index) if isinstance(index, Tensor) else b.scalar(index)
     b.check(at >= 0, "position {} is out of range for a list of {} items", at, items.length)
     return at
 
@@ -75,20 +91,20 @@ def _item(b: Builder, items: TensorList, at: Dim, shape: _Shape) -> Tensor:
 
 def _scattered(b: Builder, items: TensorList, x: Tensor, indices: Tensor) -> TensorList:
     """The list grows to hold every index."""
-    count = of_rank(indices, 1, "the indices").size
-    b.same(x.shape[0], count, "there are {} indices for {} items", count, x.shape[0])
-    needed = b.maximum(b.max(indices.cast(I64)).item(), -1) + 1
+    b.check(x.rank > 0, "a scalar holds no items")
+    (count,), indices = shaped(b, indices, x.shape[:1], "the indices"), as_indices(b, indices)
+    needed = b.maximum(b.max(indices).item(), -1) + 1
 
     def step(k: Expr, items: TensorList) -> Step:
-        row = b.compute(x.shape[1:], lambda *i: x[k, *i])
-        return Step([items.replaced(_position(b, items, indices[k]), row)])
+        return Step([items.replaced(_position(b, items, indices[k]), row(b, x, k))])
 
     start = _resized(b, items, b.size(b.maximum(needed, items.length)))
     return iterate(b, step, [start], count)[0][0]
 
 
 def _gathered(b: Builder, items: TensorList, indices: Tensor, shape: _Shape) -> Tensor:
-    b.check_range(of_rank(indices, 1, "the indices"), 0, items.length)
+    shaped(b, indices, [None], "the indices")
+    b.check_range(indices, 0, items.length)
     old, width = items.packed, table_width(items.shapes)
     table = items.table(width)
     rows = b.compute([indices.size, width], lambda k, j: table[indices[k], j])
@@ -205,10 +221,21 @@ def gather(
 
 @rule("TensorListConcatV2")
 def concat(
-    b: Builder, items: Any, *shapes: Tensor, element_dtype: Type | None = None
+    b: Builder,
+    items: Any,
+    shape: _Shape = None,
+    leading: Tensor | None = None,
+    *,
+    element_dtype: Type | None = None,
 ) -> tuple[Tensor, Tensor]:
-    joined, table = _list(items).concatenated(), items.packed.table
-    return joined, b.compute([items.length], lambda k: table[k, SIZES])
+    """An item that was never set is zeros, if its shape is known."""
+    count, table = _list(items).length, items.packed.table
+    if items.items is None and (complete := _complete(b, items, shape)):
+        joined = b.reshape(items.stacked(0, complete), [count * complete[0], *complete[1:]])
+        return joined, b.full([count], complete[0], I64)
+    unset = b.fold("max", [count], lambda k: table[k, RANK] == UNSET)
+    b.check(~unset, "an item of unknown shape has not been set")
+    return items.concatenated(), b.compute([count], lambda k: table[k, SIZES])
 
 
 @rule("TensorArrayV3")

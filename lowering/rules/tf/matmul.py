@@ -1,15 +1,16 @@
 """Matrix products and diagonals."""
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.lowering.rules.tf.common import (
     Type,
     cast,
     integer,
+    like_onnx,
+    matrices,
     move_axis,
-    of_rank,
     reshape,
     rule,
-    same_shape,
     sizes,
 )
 from lowerline.support.dtypes import I64
@@ -29,25 +30,22 @@ def batch_matmul(
     Tout: Type | None = None,
 ) -> Tensor:
     def operand(z: Tensor, transposed: bool) -> Tensor:
-        if z.rank < 2:
-            raise ModelError(f"expected matrices, not {z}")
         z = z if Tout is None else cast(b, z, Tout)
         return move_axis(b, z, -1, -2) if transposed else z
 
-    return b.MatMul(operand(x, adj_x), operand(y, adj_y))
+    return b.MatMul(operand(matrices(x), adj_x), operand(matrices(y), adj_y))
 
 
 @rule("MatMul")
 def matmul(
     b: Builder, x: Tensor, y: Tensor, *, transpose_a: bool = False, transpose_b: bool = False
 ) -> Tensor:
-    x, y = of_rank(x, 2, "a matrix"), of_rank(y, 2, "a matrix")
+    for z in (x, y):
+        shaped(b, z, [None, None], "a matrix")
     return batch_matmul(b, x, y, adj_x=transpose_a, adj_y=transpose_b)
 
 
-@rule("Einsum")
-def einsum(b: Builder, *inputs: Tensor, equation: str) -> Tensor:
-    return b.Einsum(*inputs, equation=equation)
+rule("Einsum")(like_onnx("Einsum"))
 
 
 @rule("Diag")
@@ -58,7 +56,7 @@ def diag(b: Builder, x: Tensor) -> Tensor:
 @rule("DiagPart")
 def diag_part(b: Builder, x: Tensor) -> Tensor:
     half = x.shape[: x.rank // 2]
-    same_shape(b, half, x.shape[x.rank // 2 :], "the halves of the shape")
+    shaped(b, x, half * 2, "the input")
     return b.compute(half, lambda *i: x[*i, *i])
 
 
@@ -73,7 +71,15 @@ class _Band:
         b.check(self.low <= self.high, "the diagonals {} and {} are in the wrong order", *ends * 2)
         self.axis: list[Dim] = [self.high - self.low + 1] * b.value(self.low < self.high)
         """The size of the packed form's axis of diagonals, if it has one."""
-        self.align = align.split("_")
+        sides = one_of("align", align, "LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")
+        self.align = sides.split("_")
+
+    def packed_shape(self, x: Tensor) -> list[Dim]:
+        *batch, rows, columns = matrices(x).shape
+        for k in (self.low, self.high):
+            inside = (k == 0) | ((-rows < k) & (k < columns))
+            self.b.check(inside, "a matrix of {} has no diagonal {}", [rows, columns], k)
+        return [*batch, *self.axis, self.length(rows, columns)]
 
     def length(self, rows: Dim, columns: Dim, diagonal: Dim | None = None) -> Dim:
         """Of one diagonal, or of the longest."""
@@ -87,9 +93,8 @@ class _Band:
         return self.b.select(self.b.select(diagonal >= 0, above, below), spare, 0)
 
     def written(self, x: Tensor, packed: Tensor) -> Tensor:
-        b, (*batch, rows, columns) = self.b, x.shape
-        expected = [*batch, *self.axis, self.length(rows, columns)]
-        same_shape(b, packed.shape, expected, "the diagonals and those that fit the matrix")
+        shaped(self.b, packed, self.packed_shape(x), "the diagonals")
+        b, (rows, columns) = self.b, x.shape[-2:]
 
         def element(*i: Expr) -> Expr:
             diagonal = i[-1] - i[-2]
@@ -105,6 +110,7 @@ def matrix_diag(
     b: Builder, packed: Tensor, k: Tensor | None = None, *rest: Tensor, align: str = "RIGHT_LEFT"
 ) -> Tensor:
     band = _Band(b, k, align)
+    b.check(packed.rank > len(band.axis), "{} holds no such diagonals", packed.shape)
     rows, columns = (integer(b, size) for size in rest[:2]) if rest else (-1, -1)
     fewest = packed.shape[-1] - b.minimum(band.high, 0), packed.shape[-1] + b.maximum(band.low, 0)
     square = (rows == -1) & (columns == -1)
@@ -133,7 +139,7 @@ def matrix_diag_part(
     *,
     align: str = "RIGHT_LEFT",
 ) -> Tensor:
-    band, (*batch, rows, columns) = _Band(b, k, align), x.shape
+    band, (*batch, rows, columns) = _Band(b, k, align), matrices(x).shape
     default = None if filler is None else filler.item()
 
     def element(*i: Expr) -> Expr:
@@ -142,4 +148,4 @@ def matrix_diag_part(
         row, column = at - b.minimum(diagonal, 0), at + b.maximum(diagonal, 0)
         return x.get([*i[: len(batch)], row, column], default)
 
-    return b.compute([*batch, *band.axis, band.length(rows, columns)], element)
+    return b.compute(band.packed_shape(x), element)

@@ -1,12 +1,10 @@
 """Softmax, its losses, and normalizations."""
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.tf.common import (
-    cast,
     from_onnx_layout,
-    of_rank,
     rule,
-    same_shape,
     to_onnx_layout,
 )
 
@@ -29,8 +27,8 @@ def cross_entropy(b: Builder, logits: Tensor, labels: Tensor) -> tuple[Tensor, T
 
 @rule("SparseSoftmaxCrossEntropyWithLogits")
 def sparse_cross_entropy(b: Builder, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    rows, classes = of_rank(logits, 2, "the logits").shape
-    same_shape(b, labels.shape, [rows], "the numbers of labels and of rows")
+    rows, classes = shaped(b, logits, [None, None], "the logits")
+    shaped(b, labels, [rows], "the labels")
     b.check_range(labels, 0, classes)
     logs = log_softmax(b, logits)
     hot = b.compute(logits.shape, lambda n, c: labels[n].cast(c.dtype) == c, logits.dtype)
@@ -53,20 +51,19 @@ def fused_batch_norm(
 ) -> list[Tensor]:
     x = to_onnx_layout(b, x, data_format)
     used = reported = [mean, variance]
-    if is_training:
-        wide, axes = cast(b, x, scale.dtype), [0, *range(2, x.rank)]
-        centre = b.ReduceMean(wide, axes)
-        deviation = b.Sub(wide, centre)
-        used = [
-            b.Squeeze(centre, axes),
-            b.ReduceMean(b.Mul(deviation, deviation), axes, keepdims=0),
-        ]
-        count = b.cast(b.product(x.shape[axis] for axis in axes), scale.dtype)
+    if not is_training:
+        y = b.BatchNormalization(x, scale, offset, mean, variance, epsilon=epsilon)
+    else:  # with no momentum, ONNX's running statistics are those of the batch
+        zeros = b.full(scale.shape, 0, scale.dtype)
+        options = {"epsilon": epsilon, "momentum": 0.0, "training_mode": 1}
+        y, *used = b.BatchNormalization(x, scale, offset, zeros, zeros, outputs=3, **options)
+        count = b.cast(b.product([x.shape[0], *x.shape[2:]]), scale.dtype)
         reported = [used[0], used[1] * (count / b.maximum(count - 1, 1))]
         if (share := exponential_avg_factor) != 1:
+            for old in (mean, variance):
+                shaped(b, old, scale.shape, "a running statistic")
             pairs = zip((mean, variance), reported)
             reported = [(1 - share) * old + share * new for old, new in pairs]
-    y = b.BatchNormalization(x, scale, offset, *used, epsilon=epsilon)
     return [from_onnx_layout(b, y, data_format), *reported, *used, b.constant(0, scale.dtype)]
 
 
@@ -81,7 +78,6 @@ def lrn(
     beta: float = 0.5,
 ) -> Tensor:
     """ONNX divides alpha by the window's size."""
-    size, x = 2 * depth_radius + 1, to_onnx_layout(b, x, "NHWC")
-    return from_onnx_layout(
-        b, b.LRN(x, size=size, alpha=alpha * size, beta=beta, bias=bias), "NHWC"
-    )
+    size = 2 * depth_radius + 1
+    y = b.LRN(to_onnx_layout(b, x), size=size, alpha=alpha * size, beta=beta, bias=bias)
+    return from_onnx_layout(b, y)

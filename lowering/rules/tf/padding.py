@@ -4,26 +4,24 @@ from collections.abc import Sequence
 from itertools import chain
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.lowering.rules.tf.common import (
     from_onnx_layout,
-    of_rank,
     reshape,
     rule,
-    same_shape,
     sizes,
     to_onnx_layout,
     transpose,
 )
 from lowerline.support.dtypes import I64
-from lowerline.support.errors import ModelError
 
 _BLOCKS = "the number of blocked axes"
 
 
 def _margins(b: Builder, pairs: Tensor, count: int) -> tuple[list[Dim], list[Dim]]:
     """The amounts before and after each of `count` axes."""
-    same_shape(b, pairs.shape, [count, 2], "the shape of the margins and the expected one")
-    amounts = sizes(b, pairs)
+    shaped(b, pairs, [count, 2], "the margins")
+    amounts = sizes(b, b.reshape(pairs, [2 * count]))
     for amount in amounts:
         b.check(amount >= 0, "a margin cannot be negative, as {} is", amount)
     return amounts[::2], amounts[1::2]
@@ -45,8 +43,7 @@ def pad(b: Builder, x: Tensor, paddings: Tensor, value: Tensor | None = None) ->
 
 @rule("MirrorPad")
 def mirror_pad(b: Builder, x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
-    if mode not in ("REFLECT", "SYMMETRIC"):
-        raise ModelError(f"unknown mode {mode}")
+    one_of("mode", mode, "REFLECT", "SYMMETRIC")
     before, after = _margins(b, paddings, x.rank)
     for size, widest in zip(x.shape, map(b.maximum, before, after)):
         fits = (widest == 0) | (widest <= size - (mode == "REFLECT"))
@@ -63,7 +60,7 @@ def mirror_pad(b: Builder, x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
 
 
 def _block(b: Builder, x: Tensor, block: Tensor) -> list[Dim]:
-    steps = sizes(b, of_rank(block, 1, "the block's shape"))
+    steps = sizes(b, block)
     b.check(len(steps) < x.rank, "a block of {} does not fit an input of {}", steps, x.shape)
     for step in steps:
         b.check(step > 0, "a block cannot have a size of {}", step)

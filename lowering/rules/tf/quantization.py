@@ -3,16 +3,15 @@
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tf.common import axis_of, rule
+from lowerline.lowering.rules.onnx.arguments import one_of
+from lowerline.lowering.rules.tf.common import along, axis_of, rule
 from lowerline.support.dtypes import F32
 from lowerline.support.errors import ModelError
 
 
-def _along(b: Builder, x: Tensor, bound: Tensor, axis: int | None) -> Tensor:
+def _bound(b: Builder, x: Tensor, bound: Tensor, axis: int | None) -> Tensor:
     """A scalar, or one value for each index of an axis, ready to broadcast."""
-    count, trailing = (1, 0) if axis is None else (x.shape[x.axis(axis)], x.rank - 1 - x.axis(axis))
-    b.same(bound.size, count, "expected {} bounds, not {}", count, bound.size)
-    return b.reshape(bound, [] if axis is None else [count, *[1] * trailing])
+    return b.reshape(bound, []) if axis is None else along(b, x, axis, bound, "a bound")
 
 
 def _fake_quant(
@@ -21,7 +20,7 @@ def _fake_quant(
     """The range is shifted so that 0 lies on the grid."""
     if not 2 <= num_bits <= 16:
         raise ModelError(f"num_bits must be between 2 and 16, not {num_bits}")
-    first, last = int(narrow_range), (1 << num_bits) - 1
+    first, last = 1 if narrow_range else 0, (1 << num_bits) - 1
     step, inverse = (high - low) / (last - first), (last - first) / (high - low)
     zero = (b.clamp(first - low / step, first, last) + 0.5).floor()
 
@@ -44,12 +43,12 @@ def fake_quant_args(
 
 @rule("FakeQuantWithMinMaxVars")
 def fake_quant_vars(b: Builder, x: Tensor, low: Tensor, high: Tensor, **grid: Any) -> Tensor:
-    return _fake_quant(b, x, _along(b, x, low, None), _along(b, x, high, None), **grid)
+    return _fake_quant(b, x, _bound(b, x, low, None), _bound(b, x, high, None), **grid)
 
 
 @rule("FakeQuantWithMinMaxVarsPerChannel")
 def fake_quant_channels(b: Builder, x: Tensor, low: Tensor, high: Tensor, **grid: Any) -> Tensor:
-    return _fake_quant(b, x, _along(b, x, low, -1), _along(b, x, high, -1), **grid)
+    return _fake_quant(b, x, _bound(b, x, low, -1), _bound(b, x, high, -1), **grid)
 
 
 @rule("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
@@ -67,17 +66,16 @@ def quantize_and_dequantize(
     axis: int = -1,
 ) -> Tensor:
     """The grid is symmetric about 0, and just wide enough for the range. An axis of -1 is none."""
-    if round_mode not in ("HALF_TO_EVEN", "HALF_UP"):
-        raise ModelError(f"unknown round_mode {round_mode}")
+    one_of("round_mode", round_mode, "HALF_TO_EVEN", "HALF_UP")
     if not 0 < num_bits < 62:
         raise ModelError(f"num_bits cannot be {num_bits}")
     if range_given:
-        low, high = (_along(b, x, end, None if axis == -1 else axis) for end in (low, high))
+        low, high = (_bound(b, x, end, None if axis == -1 else axis) for end in (low, high))
         b.check(b.min(low <= high).item(), "the range ends before it starts")
     else:
         others = [k for k in range(x.rank) if axis == -1 or k != x.axis(axis)]
         low, high = b.min(x, others, keepdims=True), b.max(x, others, keepdims=True)
-    last = float((1 << num_bits - signed_input) - 1)
+    last = float((1 << num_bits - bool(signed_input)) - 1)
     first = -(last + (not narrow_range)) if signed_input else 0.0
     scales = [
         b.select(n * end > 0, n / end, float("inf")) for n, end in ((first, low), (last, high))

@@ -5,16 +5,17 @@ from typing import Any
 import ml_dtypes
 
 from lowerline.lowering.builder import Builder, Dim, Tensor, scalars
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.tf.common import (
     RANK,
+    as_indices,
     integer,
-    of_rank,
+    output_count,
     reshape,
     rule,
-    same_shape,
     sizes,
 )
-from lowerline.lowering.rules.tf.indexing import flat_rows, strided_slice
+from lowerline.lowering.rules.tf.indexing import flat_rows, gather, strided_slice
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 
@@ -24,8 +25,7 @@ _COMBINERS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
 
 def _scatter(b: Builder, target: Tensor, rows: Tensor, updates: Tensor, combiner: str) -> Tensor:
     """`Builder.scatter`, for rows of any rank."""
-    expected = [*rows.shape, *target.shape[1:]]
-    same_shape(b, updates.shape, expected, "the shape of the values and the one for these indices")
+    shaped(b, updates, [*rows.shape, *target.shape[1:]], "for these indices, the values")
     flat = b.reshape(updates, [rows.size, *target.shape[1:]])
     return b.scatter(target, b.reshape(rows, [rows.size]), flat, combiner)
 
@@ -69,7 +69,7 @@ def sparse_to_dense(
     b: Builder, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor
 ) -> Tensor:
     target = b.full(sizes(b, shape), default.item(), default.dtype)
-    indices = indices if indices.rank == 2 else b.reshape(indices, [indices.size, 1])
+    indices = indices if indices.rank > 1 else b.reshape(indices, [indices.size, 1])
     return _scatter_nd(b, target, indices, b.broadcast_to(values, indices.shape[:1]), "replace", "")
 
 
@@ -83,9 +83,14 @@ def strided_update(
     return reshape(b, _scatter(b, reshape(b, x, [x.size]), rows, updates, "replace"), x.shape)
 
 
+def _span(b: Builder, ids: Tensor) -> Dim:
+    """How many rows it takes to hold those that `ids` name."""
+    return b.size(b.maximum(b.max(as_indices(b, ids)).item(), -1) + 1)
+
+
 def _segments(b: Builder, combiner: str, data: Tensor, ids: Tensor, count: Dim) -> Tensor:
     """Negative ids are dropped. Floats start from the most extreme finite value."""
-    largest = b.max(ids.cast(I64)).item()
+    largest = b.max(as_indices(b, ids)).item()
     b.check(largest < count, "segment {} is out of range for {} segments", largest, count)
     start: Any = int(combiner == "mul")
     if combiner in ("max", "min"):
@@ -97,10 +102,10 @@ def _segments(b: Builder, combiner: str, data: Tensor, ids: Tensor, count: Dim) 
 
 def _sorted_segments(b: Builder, name: str, data: Tensor, ids: Tensor, count: Any) -> Tensor:
     """Except for a product, an empty segment gives 0."""
-    ids = of_rank(ids, 1, "the segment ids").cast(I64)
+    shaped(b, ids, [None], "the segment ids")
     in_order = b.compute(ids.shape, lambda i: ids.get([i - 1]) <= ids[i])
     b.check(b.min(in_order).item(), "the segment ids must be sorted and not negative")
-    count = b.size(b.maximum(b.max(ids).item(), -1) + 1 if count is None else integer(b, count))
+    count = _span(b, ids) if count is None else b.size(integer(b, count))
     totals = _segments(b, _COMBINERS.get(name, "add"), data, ids, count)
     if name in ("Sum", "Prod"):
         return totals
@@ -122,7 +127,7 @@ def _segment_ops(name: str) -> None:
     def sparse(
         b: Builder, data: Tensor, indices: Tensor, ids: Tensor, count: Tensor | None = None
     ) -> Tensor:
-        return _sorted_segments(b, name, b.op("Gather", data, indices, domain="tf"), ids, count)
+        return _sorted_segments(b, name, gather(b, data, indices), ids, count)
 
     if name in _COMBINERS:
         rule(f"UnsortedSegment{name}")(unsorted)
@@ -147,7 +152,7 @@ def dense_bincount(
     b: Builder, x: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False
 ) -> Tensor:
     """Each row of a matrix has bins of its own. Empty weights count as ones."""
-    bins, x = b.size(integer(b, size)), x.cast(I64)
+    bins, x = b.size(integer(b, size)), as_indices(b, x)
     b.check(b.min(x >= 0).item(), "cannot count negative values")
     fits = (weights.size == 0) | (weights.size == x.size)
     b.check(fits, "weights of {} do not fit values of {}", weights.shape, x.shape)
@@ -169,22 +174,23 @@ def dense_bincount(
 def dynamic_partition(
     b: Builder, data: Tensor, partitions: Tensor, *, num_partitions: int
 ) -> list[Tensor]:
-    same_shape(b, partitions.shape, data.shape[: partitions.rank], "the partitions and the data")
-    b.check_range(partitions, 0, num_partitions)
+    shaped(b, partitions, data.shape[: partitions.rank], "the partitions")
+    b.check_range(partitions, 0, count := output_count(b, num_partitions))
     rows = reshape(b, data, [partitions.size, *data.shape[partitions.rank :]])
     flat = reshape(b, partitions, [partitions.size])
-    return [b.Compress(rows, flat == part, axis=0) for part in range(num_partitions)]
+    return [b.Compress(rows, flat == part, axis=0) for part in range(count)]
 
 
 @rule("DynamicStitch", "ParallelDynamicStitch")
 def dynamic_stitch(b: Builder, *inputs: Tensor) -> Tensor:
+    b.check(len(inputs) > 0 and len(inputs) % 2 == 0, "expected as many indices as pieces")
     indices, pieces = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
     count: Dim = 0
     for rows in indices:
         b.check(b.min(rows >= 0).item(), "an index cannot be negative")
-        count = b.maximum(count, b.maximum(b.max(rows.cast(I64)).item(), -1) + 1)
+        count = b.maximum(count, _span(b, rows))
     shape = [count, *pieces[0].shape[indices[0].rank :]]
     result = b.full(shape, scalars.zero(pieces[0].dtype))
-    for rows, piece in zip(indices, pieces, strict=True):
+    for rows, piece in zip(indices, pieces):
         result = _scatter(b, result, rows, piece, "replace")
     return result

@@ -1,19 +1,18 @@
 """Ops that sort, search or tell values apart."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.tf.common import (
     AXES,
     Type,
     as_dtype,
     cast,
     integer,
-    of_rank,
     rule,
-    same_shape,
 )
-from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I32, I64
 from lowerline.support.errors import ModelError
 
@@ -33,16 +32,11 @@ def top_k(b: Builder, x: Tensor, *, k: int, sorted: bool = True) -> tuple[Tensor
 
 @rule("InTopKV2")
 def in_top_k(b: Builder, scores: Tensor, targets: Tensor, k: Tensor) -> Tensor:
-    (rows, _), places = of_rank(scores, 2, "the predictions").shape, integer(b, k)
-    same_shape(b, targets.shape, [rows], "the numbers of targets and of rows")
+    (rows, _), places = shaped(b, scores, [None, None], "the predictions"), integer(b, k)
+    shaped(b, targets, [rows], "the targets")
     own = b.compute([rows, 1], lambda n, _: scores.get([n, targets[n]], float("nan")))
     finite = b.min((abs(scores) < float("inf")) & ~own.isnan(), 1)
     return finite & (b.sum((scores > own).cast(I64), 1) < places)
-
-
-def _unique(b: Builder, x: Tensor, axis: int, out_idx: Type) -> tuple[Tensor, Tensor, Tensor]:
-    values, _, positions, counts = b.op("Unique", x, outputs=4, sorted=0, axis=axis)
-    return values, cast(b, positions, out_idx), cast(b, counts, out_idx)
 
 
 @rule("Unique", "UniqueWithCounts", "UniqueV2", "UniqueWithCountsV2", specializes=AXES)
@@ -50,17 +44,18 @@ def unique(
     b: Builder, x: Tensor, axis: Tensor | None = None, *, out_idx: Type = I32
 ) -> tuple[Tensor, Tensor, Tensor]:
     if not (axes := b.ints(axis)):
-        x, axes = of_rank(x, 1, "without an axis, the input"), [0]
-    if len(axes) > 1:
+        shaped(b, x, [None], "without an axis, the input")
+    elif len(axes) > 1:
         raise ModelError(f"expected one axis, not {len(axes)}")
-    return _unique(b, x, axes[0], out_idx)
+    values, _, places, counts = b.Unique(x, outputs=4, sorted=0, axis=axes[0] if axes else 0)
+    return values, cast(b, places, out_idx), cast(b, counts, out_idx)
 
 
 @rule("ListDiff")
 def list_diff(b: Builder, x: Tensor, y: Tensor, *, out_idx: Type = I32) -> tuple[Tensor, Tensor]:
     """With `y` in front, the values that first occur after it are those that it lacks."""
-    both = b.Concat(of_rank(y, 1, "a list"), of_rank(x, 1, "a list"), axis=0)
-    _, firsts, groups = b.op("Unique", both, outputs=3)
+    shaped(b, x, [None], "a list")
+    _, firsts, groups = b.Unique(b.Concat(y, x, axis=0), outputs=3)
     kept = b.compute(x.shape, lambda i: firsts[groups[i + y.size]] >= y.size)
     positions = b.Squeeze(b.NonZero(kept), [0])
     return b.Gather(x, positions), cast(b, positions, out_idx)
@@ -68,27 +63,25 @@ def list_diff(b: Builder, x: Tensor, y: Tensor, *, out_idx: Type = I32) -> tuple
 
 def _search(b: Builder, rows: Tensor, values: Tensor, after_equals: bool) -> Tensor:
     """By bisection: how many of each sorted row's elements come before each of its values."""
-    length = rows.shape[1]
-    steps = length.bit_length() if isinstance(length, int) else dtypes.I32.itemsize * 8
-    counts = b.full(values.shape, 0)
 
-    def refined(counts: Tensor, step: Expr) -> Tensor:
+    def halved(doubt: Expr, counts: Tensor) -> list[Any]:
+        """Each answer is between its count and `doubt` more."""
+
         def element(n: Expr, i: Expr) -> Expr:
-            more = counts[n, i] + step
+            more = counts[n, i] + (doubt + 1) // 2
             last, value = rows.get([n, more - 1]), values[n, i]
-            before = ~(value < last) if after_equals else last < value
-            return b.select((more <= length) & before, more, counts[n, i])
+            return b.select(~(value < last) if after_equals else last < value, more, counts[n, i])
 
-        return b.compute(values.shape, element)
+        return [doubt // 2, b.compute(values.shape, element)]
 
-    return b.repeat(steps, lambda k, known: [refined(known, 1 << steps - 1 - k)], [counts])[0]
+    return b.loop(lambda doubt, _: doubt > 0, halved, [rows.shape[1], b.full(values.shape, 0)])[1]
 
 
 def _bound(name: str) -> None:
     @rule(name)
     def bound(b: Builder, rows: Tensor, values: Tensor, *, out_type: Type = I32) -> Tensor:
-        counts = (of_rank(x, 2, "an input").shape[:1] for x in (rows, values))
-        same_shape(b, next(counts), next(counts), "the numbers of rows")
+        count, _ = shaped(b, rows, [None, None], "the sorted rows")
+        shaped(b, values, [count, None], "the values")
         return _search(b, rows, values, name == "UpperBound").cast(as_dtype(out_type))
 
 

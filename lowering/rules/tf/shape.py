@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.tf.common import (
     AXES,
     RANK,
     Type,
+    as_indices,
     axis_of,
-    cast,
-    of_rank,
+    output_count,
     reshape,
     rule,
     sizes,
@@ -72,10 +73,10 @@ def transpose_(b: Builder, x: Tensor, order: Tensor) -> Tensor:
 
 @rule("InvertPermutation")
 def invert_permutation(b: Builder, x: Tensor) -> Tensor:
-    (count,) = of_rank(x, 1, "a permutation").shape
-    inverse = b.scatter(b.full([count], -1, x.dtype), x, b.compute([count], lambda i: i, x.dtype))
+    (count,) = shaped(b, x, [None], "a permutation")
+    inverse = b.scatter(b.full([count], -1), as_indices(b, x), b.compute([count], lambda i: i))
     b.check(b.min(inverse >= 0).item(), "the input is not a permutation")
-    return inverse
+    return inverse.cast(x.dtype)
 
 
 @rule("BroadcastTo", specializes=RANK)
@@ -103,6 +104,7 @@ def tile(b: Builder, x: Tensor, multiples: Tensor) -> Tensor:
 
 @rule("ConcatV2", specializes=AXES)
 def concat_v2(b: Builder, *inputs: Tensor) -> Tensor:
+    b.check(len(inputs) > 1, "there is nothing to concatenate")
     *pieces, axis = inputs
     return b.Concat(*pieces, axis=axis_of(b, axis))
 
@@ -124,14 +126,14 @@ def _split(b: Builder, x: Tensor, axis: int, lengths: Sequence[Dim]) -> list[Ten
 
 @rule("Unpack")
 def unpack(b: Builder, x: Tensor, *, num: int | None = None, axis: int = 0) -> list[Tensor]:
-    count, size = len(b.node.outputs) if num is None else num, x.shape[x.axis(axis)]
+    count, size = output_count(b, num), x.shape[x.axis(axis)]
     b.same(size, count, "cannot unpack a size of {} into {} tensors", size, count)
     return [b.Gather(x, position, axis=axis) for position in range(count)]
 
 
 @rule("Split", specializes=AXES)
 def split(b: Builder, axis: Tensor, x: Tensor, *, num_split: int | None = None) -> list[Tensor]:
-    along, count = x.axis(axis_of(b, axis)), num_split or len(b.node.outputs)
+    along, count = x.axis(axis_of(b, axis)), output_count(b, num_split)
     size = x.shape[along]
     b.check(size % count == 0, "cannot split a size of {} into {} equal parts", size, count)
     return _split(b, x, along, [size // count] * count)
@@ -141,7 +143,7 @@ def split(b: Builder, axis: Tensor, x: Tensor, *, num_split: int | None = None) 
 def split_v(
     b: Builder, x: Tensor, lengths: Tensor, axis: Tensor, *, num_split: int | None = None
 ) -> list[Tensor]:
-    along, count = x.axis(axis_of(b, axis)), num_split or len(b.node.outputs)
+    along, count = x.axis(axis_of(b, axis)), output_count(b, num_split)
     b.same(lengths.size, count, "expected {} sizes, not {}", count, lengths.size)
     given = sizes(b, lengths)
     b.check(sum(b.cast(n == -1, I64) for n in given) <= 1, "only one size can be -1")
@@ -174,8 +176,7 @@ def reverse_sequence(
 ) -> Tensor:
     front = b.axes(x, [batch_dim, seq_dim])
     order = front + [axis for axis in range(x.rank) if axis not in front]
-    b.check_range(lengths, 0, x.shape[front[1]] + 1, "end of a sequence at")
-    y = b.ReverseSequence(transpose(b, x, order), cast(b, lengths, I64), batch_axis=0, time_axis=1)
+    y = b.ReverseSequence(transpose(b, x, order), as_indices(b, lengths), batch_axis=0, time_axis=1)
     return transpose(b, y, [order.index(axis) for axis in range(x.rank)])
 
 
@@ -184,7 +185,7 @@ def roll(b: Builder, x: Tensor, shift: Tensor, axis: Tensor) -> Tensor:
     b.same(shift.size, axis.size, "there are {} shifts for {} axes", shift.size, axis.size)
     totals: list[Dim] = [0] * x.rank
     for along, amount in zip(b.axes(x, b.ints(axis)), sizes(b, shift)):
-        totals[along] += amount
+        totals[along] += b.literal(amount) % x.shape[along]
 
     def element(*i: Expr) -> Expr:
         return x[[k if by == 0 else (k - by) % n for k, by, n in zip(i, totals, x.shape)]]

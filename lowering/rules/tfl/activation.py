@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tfl.builtin import like_onnx, like_tf, on_reals, quantized
+from lowerline.lowering.rules.tf.common import like_onnx
+from lowerline.lowering.rules.tfl.builtin import like_tf, on_reals, quantized
 from lowerline.lowering.rules.tfl.fixed_point import halved, multiplier, scaled, shortened
 from lowerline.lowering.rules.tfl.quantization import RANGES, Output, Quantized, activate, real
 from lowerline.support.dtypes import I16, I32, integer_range

@@ -8,18 +8,12 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tfl.builtin import (
-    builtin,
-    like_onnx,
-    like_tf,
-    on_codes,
-    on_reals,
-    quantized,
-    tf,
-)
+from lowerline.lowering.rules.tf.common import like_onnx, tf
+from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, on_reals, quantized
 from lowerline.lowering.rules.tfl.fixed_point import multiplier, scaled
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, real
-from lowerline.support.dtypes import F32
+from lowerline.support.dtypes import F32, is_float
+from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of
 
 _AS_ONNX = {
@@ -112,6 +106,8 @@ on_reals(
 
 @builtin("QUANTIZE")
 def quantize(b: Builder, x: Operand, *, out: Output) -> Tensor:
+    if out.given is None:
+        raise ModelError("the output is not quantized")
     if not isinstance(x, Quantized):
         return out.from_real(x)
     factor = multiplier(b, np.float64(x.scale.item()) / out.scale.item())
@@ -120,7 +116,9 @@ def quantize(b: Builder, x: Operand, *, out: Output) -> Tensor:
 
 @builtin("DEQUANTIZE")
 def dequantize(b: Builder, x: Operand, *, out: Output) -> Tensor:
-    return real(b, x).cast(F32)
+    if not is_float((y := real(b, x)).dtype):
+        raise ModelError("the input is neither quantized nor of floats")
+    return y.cast(F32)
 
 
 @on_codes("DENSIFY")

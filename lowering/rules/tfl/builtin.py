@@ -6,6 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.tf.common import tf
 from lowerline.lowering.rules.tfl.quantization import Encoding, Output, Quantized, codes, real
 from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of
@@ -73,11 +74,6 @@ def on_reals(*names: str, integer: Function | None = None, specializes: str = ""
     return register
 
 
-def tf(b: Builder, name: str, *inputs: Any, **attributes: Any) -> Any:
-    """Compose an op of the tf dialect."""
-    return b.op(name, *inputs, domain="tf", **attributes)
-
-
 def like_tf(name: str, **renamed: str) -> Function:
     """The rule of an op that is TensorFlow's, with some attributes `renamed` from ours to theirs.
 
@@ -93,10 +89,6 @@ def like_tf(name: str, **renamed: str) -> Function:
         return [*others, last] if others else last
 
     return function
-
-
-def like_onnx(name: str) -> Function:
-    return lambda b, *inputs, **attributes: b.op(name, *inputs, **attributes)
 
 
 def quantized(x: Any) -> Quantized:

@@ -23,9 +23,10 @@ def per_channel(b: Builder, values: np.ndarray, dtype: np.dtype) -> Any:
     return values.astype(dtype).flat[0].item() if agree else b.constant(values, dtype)
 
 
-def multiplier(b: Builder, factor: Any) -> Multiplier:
+def multiplier(b: Builder, factor: Any, dtype: np.dtype = I32) -> Multiplier:
+    """For values of `dtype`, which decides how large a factor `scaled` can apply."""
     factor = np.asarray(factor, np.float64)
-    if not (np.abs(factor) < 1 << 30).all():
+    if not (np.abs(factor) < 1 << (13 if dtype == I64 else 30)).all():
         raise ModelError("the scales of the inputs and the output are too far apart")
     fraction, exponent = np.frexp(factor)
     mantissa = np.trunc(fraction * (1 << 31) + np.copysign(0.5, fraction))

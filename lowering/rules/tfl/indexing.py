@@ -1,11 +1,11 @@
 """Gathers, scatters and selections."""
 
-from typing import Any
-
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, tf
+from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.tf.common import sizes, tf
+from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, real
 from lowerline.support.dtypes import F32, I64, U8
 from lowerline.support.errors import ModelError
@@ -40,6 +40,7 @@ def embedding_lookup(b: Builder, indices: Tensor, table: Operand, *, out: Output
         return real(b, Quantized(rows, table.encoding))
     if table.encoding.axis or np.any(table.encoding.zero_point):
         return gather(b, real(b, table), indices)
+    table.encoding.check_channels(b, table.codes)
     scales = gather(b, b.constant(table.encoding.scale), indices)
     return b.compute(rows.shape, lambda *i: rows[i].cast(F32) * scales[i[: scales.rank]])
 
@@ -49,17 +50,12 @@ def hashtable_lookup(
     b: Builder, lookups: Tensor, keys: Tensor, values: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The row of each key, or zeros; and whether there was one. The keys are sorted."""
-    count = b.same(keys.size, values.shape[0], "{} keys do not fit {}", keys.size, values.shape)
-    rows = b.full(lookups.shape, 0, I64)
-    for bit in reversed(range(b.literal(count).high.bit_length())):  # a binary search
-
-        def advanced(row: Any, key: Any) -> Any:
-            further = row + (1 << bit)
-            return b.select((further < count) & (keys.get(further) <= key), further, row)
-
-        rows = b.map(advanced, rows, lookups)
+    b.check(values.rank > 0, "the values cannot be a scalar")
+    (count,) = shaped(b, keys, values.shape[:1], "the keys")
+    shape = [*shaped(b, lookups, [None], "the lookups"), *values.shape[1:]]
+    places = tf(b, "LowerBound", *(b.Unsqueeze(x, [0]) for x in (keys, lookups)), out_type=I64)
+    rows = b.Squeeze(places, [0])
     hits = b.map(lambda row, key: (row < count) & (keys.get(row) == key), rows, lookups)
-    shape = [*lookups.shape, *values.shape[1:]]
     found = b.compute(shape, lambda n, *i: values.get([b.select(hits[n], rows[n], -1), *i]))
     return found, hits.cast(U8)
 
@@ -67,7 +63,7 @@ def hashtable_lookup(
 @on_codes("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(b: Builder, x: Tensor, update: Tensor, start: Tensor) -> Tensor:
     """The start moves as far as it must for the update to fit."""
-    starts = b.dims(start)
+    starts = sizes(b, start)
     if not len(starts) == update.rank == x.rank:
         raise ModelError(f"cannot write {update} into {x} at {len(starts)} indices")
     room = [b.maximum(whole - size, 0) for whole, size in zip(x.shape, update.shape)]

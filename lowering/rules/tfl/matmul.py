@@ -1,16 +1,15 @@
 """Matrix products."""
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.tf.common import matrices, move_axis, reshape
 from lowerline.lowering.rules.tfl.builtin import builtin
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, codes, with_codes
 from lowerline.lowering.rules.tfl.weighted import Product, weighted
-from lowerline.support.errors import ModelError
 
 
 def _transposed(b: Builder, x: Operand) -> Operand:
-    if (rank := codes(x).rank) < 2:
-        raise ModelError(f"expected a matrix, not {codes(x)}")
-    return with_codes(x, b.Transpose(codes(x), perm=[*range(rank - 2), rank - 1, rank - 2]))
+    return with_codes(x, move_axis(b, matrices(codes(x)), -1, -2))
 
 
 def project(
@@ -39,12 +38,10 @@ def fully_connected(
     asymmetric_quantize_inputs: bool = False,
     weights_format: str = "DEFAULT",
 ) -> Tensor:
-    if weights_format != "DEFAULT":
-        raise ModelError(f"the weights format {weights_format} is not supported")
-    if codes(w).rank != 2:
-        raise ModelError(f"the weights must be a matrix, not {codes(w)}")
+    one_of("weights_format", weights_format, "DEFAULT")
+    _, depth = shaped(b, codes(w), [None, None], "the weights")
     if not keep_num_dims:
-        x = with_codes(x, b.Reshape(codes(x), [-1, codes(w).shape[1]]))
+        x = with_codes(x, reshape(b, codes(x), [-1, depth]))
     return project(b, x, w, bias, out, asymmetric_quantize_inputs)
 
 

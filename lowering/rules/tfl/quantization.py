@@ -42,6 +42,11 @@ class Encoding:
             raise ModelError(f"a quantized tensor cannot be of {dtypes.NAMES[dtype]}")
         if not (np.isfinite(scale).all() and (scale >= 0).all() and scale.any()):
             raise ModelError("a quantization scale must be positive")
+        if zero_point.size not in (1, scale.size):
+            raise ModelError(f"{zero_point.size} zero points do not fit {scale.size} scales")
+        low, high = dtypes.integer_range(dtype)
+        if zero_point.min() < low - high or zero_point.max() > high - low:
+            raise ModelError(f"a zero point is far outside the range of {dtypes.NAMES[dtype]}")
         return Encoding(dtype, scale, zero_point, entry.get("axis", 0))
 
     @property
@@ -58,13 +63,18 @@ class Encoding:
             raise ModelError("the op cannot take a scale for each channel")
         return self.scale.reshape(())
 
+    def check_channels(self, b: Builder, x: Tensor) -> int:
+        """The axis of `x` that has a scale for each index."""
+        axis = x.axis(self.axis if x.rank > 1 else 0)  # a bias may name its weights' axis
+        count = self.scale.size
+        b.same(x.shape[axis], count, "{} scales do not fit axis {} of {}", count, axis, x.shape)
+        return axis
+
     def operands(self, b: Builder, x: Tensor) -> list[Any]:
         """The scale and the zero point, to broadcast with `x` in `b.map`."""
-        if (count := max(self.scale.size, self.zero_point.size)) == 1:
+        if self.scale.size == 1:
             return [self.scale.item(), self.zero]
-        axis = x.axis(self.axis) if x.rank > 1 else 0  # a bias may name its weights' axis
-        b.same(x.shape[axis], count, "{} scales do not fit axis {} of {}", count, axis, x.shape)
-        shape = [-1] + [1] * (x.rank - 1 - axis)
+        shape = [-1] + [1] * (x.rank - 1 - self.check_channels(b, x))
         pairs = (self.scale, F32), (self.zero_point, I32)
         return [per_channel(b, values.reshape(shape), dtype) for values, dtype in pairs]
 

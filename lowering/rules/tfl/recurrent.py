@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.flow import Step, iterate
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.flow import Step, iterate, row
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.lowering.rules.tfl.builtin import Decorator, Function, builtin
 from lowerline.lowering.rules.tfl.matmul import project
 from lowerline.lowering.rules.tfl.quantization import (
@@ -41,6 +42,12 @@ class _Layer:
     def project(self, x: Operand, w: Operand, bias: Operand | None = None) -> Tensor:
         return project(self.b, x, w, bias, asymmetric=self.asymmetric_quantize_inputs)
 
+    def require(self, x: Operand | None, shape: Sequence[Dim | None], name: str) -> Sequence[Dim]:
+        """The shape of a parameter, which must be there and must not broadcast."""
+        if x is None:
+            raise ModelError(f"the op lacks {name}")
+        return shaped(self.b, codes(x), shape, name)
+
     def stored(self, h: Tensor) -> Tensor:
         """What the next step reads of an output."""
         encoding = self.out.given
@@ -48,8 +55,12 @@ class _Layer:
 
     def drive(self, x: Any, w: Any, extra: Any = None, extra_weights: Any = None) -> Tensor:
         """What the input, and the auxiliary one, add to a gate: for all steps in one product."""
-        y = self.project(x, w)
-        return y if extra_weights is None else y + self.project(extra, extra_weights)
+        b, y = self.b, self.project(x, w)
+        if extra_weights is None:
+            return y
+        b.check(extra is not None, "there are weights for an auxiliary input, but no such input")
+        shaped(b, more := self.project(extra, extra_weights), y.shape, "the auxiliary term")
+        return y + more
 
     def unroll(
         self,
@@ -59,18 +70,18 @@ class _Layer:
         backward: bool,
     ) -> Tensor:
         """`state = cell(*drives[t], *state)`, collecting the first state. A matrix is one step."""
-        b, first, time = self.b, drives[0], 1 - self.time_major
+        b, first, time = self.b, drives[0], 0 if self.time_major else 1
+        b.check(first.rank in (2, 3), "the input must have rank 2 or 3, not {}", first.rank)
         batch = first.shape[1 - time if first.rank == 3 else 0]
-        state = [b.broadcast_to(x, [batch, x.shape[-1]]) for x in state]
+        state = [b.broadcast_to(x, [batch, *x.shape[-1:]]) for x in state]
         if first.rank == 2:
             return cell(*drives, *state)[0]
-        drives = [b.move_axis(b.broadcast_to(x, first.shape), time, 0) for x in drives]
+        drives = [b.move_axis(x, time, 0) for x in drives]
         length = first.shape[time]
 
         def step(i: Expr, *state: Tensor) -> Step:
             at = length - 1 - i if backward else i
-            rows = [b.compute(x.shape[1:], lambda n, k: x[at, n, k]) for x in drives]
-            y, *others = cell(*rows, *state)
+            y, *others = cell(*(row(b, x, at) for x in drives), *state)
             return Step([self.stored(y), *others], [y])
 
         (y,) = iterate(b, step, state, length)[1]
@@ -84,6 +95,8 @@ class _Layer:
         backward: bool = False,
     ) -> Tensor:
         w, recurrent, bias, state = parameters
+        units, _ = self.require(w, [None, None], "the weights")
+        self.require(recurrent, [units, units], "the recurrent weights")
 
         def cell(drive: Tensor, h: Tensor) -> list[Tensor]:
             return [activate(self.b, drive + self.project(h, recurrent, bias), self.activation)]
@@ -98,16 +111,24 @@ class _Layer:
         backward: bool = False,
     ) -> Tensor:
         """The gates are input, forget, cell and output. Without the first, it is 1 - forget."""
-        if self.kernel_type != "FULL":
-            raise ModelError(f"the kernel type {self.kernel_type} is not supported")
+        one_of("kernel_type", self.kernel_type, "FULL")
         b, p = self.b, [*parameters, *[None] * 4]
         weights, recurrent, biases, norms = p[0:4], p[4:8], p[11:15], p[19:23]
-        peepholes, (projection, projection_bias), state = (
-            [*p[8:10], None, p[10]],
-            p[15:17],
-            p[17:19],
-        )
+        peepholes, state = [*p[8:10], None, p[10]], p[17:19]
+        projection, projection_bias = p[15:17]
         gates = range(weights[0] is None, 4)
+        cells, _ = self.require(weights[1], [None, None], "the weights of a gate")
+        back = [cells] if self.diagonal_recurrent_tensors else [cells, None]
+        for k in gates:
+            self.require(weights[k], [cells, None], "the weights of a gate")
+            self.require(recurrent[k], back, "the recurrent weights of a gate")
+        for vector in (z for z in (*peepholes, *biases, *norms) if z is not None):
+            self.require(vector, [cells], "a peephole, a bias or a gain")
+        width = cells
+        if projection is not None:
+            width, _ = self.require(projection, [None, cells], "the projection")
+        for z, size in zip(state, (width, cells)):
+            b.same(z.shape[-1], size, "a state of {} does not fit {} units", z.shape, size)
         auxiliary, *extra_weights = extra or [None] * 5
         drives = [self.drive(x, weights[k], auxiliary, extra_weights[k]) for k in gates]
 
@@ -202,9 +223,13 @@ def svdf(
     layer: _Layer, x: Tensor, features: Operand, times: Operand, bias: Tensor | None, state: Tensor
 ) -> list[Tensor]:
     """Each filter weighs its last few activations, and each unit adds up `rank` filters."""
-    b, newest = layer.b, layer.project(x, features)
-    batch, (filters, memory) = newest.shape[0], codes(times).shape
+    b, rank = layer.b, layer.rank
+    filters, memory = layer.require(times, [None, None], "the time weights")
+    b.check(rank > 0 and filters % rank == 0, "{} filters do not have a rank of {}", filters, rank)
+    if bias is not None:
+        layer.require(bias, [filters // rank], "the bias")
+    batch, _ = shaped(b, newest := layer.project(x, features), [None, filters], "the features")
     past = b.broadcast_to(b.Reshape(state, [-1, filters, memory]), [batch, filters, memory])
     history = b.concat([b.slice(past, 2, 1, memory - 1), b.reshape(newest, [batch, filters, 1])], 2)
-    y = b.sum(b.Reshape(history * real(b, times), [0, filters // layer.rank, -1]), 2)
+    y = b.sum(b.Reshape(history * real(b, times), [0, filters // rank, -1]), 2)
     return [activate(b, y if bias is None else y + bias, layer.activation)]

@@ -1,12 +1,12 @@
 """Ops that make, rearrange or pad tensors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, tf
+from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.tf.common import sizes, tf
+from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, real
-from lowerline.support.errors import ModelError
 
 _AS_TF = {
     "BATCH_TO_SPACE_ND": ("BatchToSpaceND", ""),
@@ -60,7 +60,9 @@ def concatenation(b: Builder, *pieces: Operand, out: Output, axis: int = 0) -> T
 def strided_slice(
     b: Builder, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, **masks: int
 ) -> Tensor:
-    end = b.Add(begin, end) if masks.pop("offset", False) else end
+    if masks.pop("offset", False):
+        shaped(b, end, begin.shape, "the offsets")
+        end = b.Add(begin, end)
     return tf(b, "StridedSlice", x, begin, end, strides, **masks)
 
 
@@ -86,9 +88,8 @@ def space_to_batch(b: Builder, x: Operand, *sizes: Tensor, out: Output) -> Tenso
 @on_codes("DILATE")
 def dilate(b: Builder, x: Tensor, dilations: Tensor, value: Tensor) -> Tensor:
     """Put `dilation - 1` copies of the value between neighbours."""
-    gaps: list[Any] = [b.size(gap) for gap in b.dims(dilations)]
-    if len(gaps) != x.rank:
-        raise ModelError(f"{len(gaps)} dilations do not fit {x}")
+    shaped(b, dilations, [x.rank], "the dilations")
+    gaps = [b.size(gap) for gap in sizes(b, dilations)]
     for gap in gaps:
         b.check(gap > 0, "a dilation must be positive")
     filler = value.item()

@@ -5,13 +5,21 @@ from functools import partial
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.lowering.rules.onnx.pooling import pool
 from lowerline.lowering.rules.onnx.windows import windows
-from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, on_reals, tf
+from lowerline.lowering.rules.tf.common import (
+    from_onnx_layout,
+    sizes,
+    tf,
+    to_onnx_layout,
+    transpose,
+)
+from lowerline.lowering.rules.tf.image import coordinate_mode, target_size
+from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, on_reals
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, with_codes
 from lowerline.lowering.rules.tfl.weighted import Product, weighted
 from lowerline.support.dtypes import F32, I32, I64, U8
-from lowerline.support.errors import ModelError
 
 _PADDINGS = {"SAME": "SAME_UPPER", "VALID": "VALID"}
 _DEPTHWISE = [3, 0, 1, 2]
@@ -20,25 +28,21 @@ _FRACTION = 10  # bits of a position, when integers are resized
 
 def _geometry(axes: str, padding: str = "SAME", **options: int) -> dict[str, Any]:
     """ONNX's attributes for the options of the spatial `axes`, which are letters."""
-    if padding not in _PADDINGS:
-        raise ModelError(f"the padding must be SAME or VALID, not {padding}")
+    one_of("padding", padding, *_PADDINGS)
     strides = [options.get(f"stride_{axis}", 1) for axis in axes]
     dilations = [options.get(f"dilation_{axis}_factor", 1) for axis in axes]
     return {"auto_pad": _PADDINGS[padding], "strides": strides, "dilations": dilations}
 
 
-def _permuted(b: Builder, x: Tensor, order: Sequence[int]) -> Tensor:
-    if x.rank != len(order):
-        raise ModelError(f"expected a tensor of rank {len(order)}, not {x}")
-    return b.Transpose(x, perm=list(order))
+def _filters(b: Builder, w: Tensor, order: Sequence[int]) -> Tensor:
+    shaped(b, w, [None] * len(order), "the weights")
+    return transpose(b, w, order)
 
 
-def _channels_first(b: Builder, x: Tensor, rank: int = 4) -> Tensor:
-    return _permuted(b, x, [0, rank - 1, *range(1, rank - 1)])
-
-
-def _channels_last(b: Builder, x: Tensor) -> Tensor:
-    return b.Transpose(x, perm=[0, *range(2, x.rank), 1])
+def _images(b: Builder, x: Tensor, rank: int = 4) -> Tensor:
+    """In ONNX's layout."""
+    shaped(b, x, [None] * rank, "the input")
+    return to_onnx_layout(b, x)
 
 
 def _convolution(
@@ -52,7 +56,7 @@ def _convolution(
     **options: Any,
 ) -> Tensor:
     """`order` puts the axes of the weights as ONNX has them. Their depth decides the groups."""
-    source, filters = _channels_first(b, codes(x), len(order)), _permuted(b, codes(w), order)
+    source, filters = _images(b, codes(x), len(order)), _filters(b, codes(w), order)
     group = max(1, b.value(source.shape[1] // b.maximum(filters.shape[1], 1)))
     geometry = _geometry("dhw"[2 - len(order) :], **options)
 
@@ -61,7 +65,7 @@ def _convolution(
     by_channel = isinstance(w, Quantized) and len(set(w.encoding.scale.flat)) > 1
     asymmetric = by_channel or order == _DEPTHWISE  # LiteRT's choice, for a dynamic range
     x, w = with_codes(x, source), with_codes(w, filters)
-    return _channels_last(b, weighted(b, product, x, w, bias, out, asymmetric))
+    return from_onnx_layout(b, weighted(b, product, x, w, bias, out, asymmetric))
 
 
 _ORDERS = {"CONV_2D": [0, 3, 1, 2], "CONV_3D": [4, 3, 0, 1, 2], "DEPTHWISE_CONV_2D": _DEPTHWISE}
@@ -85,10 +89,12 @@ def _transposed_convolution(
     """`order` puts the axes of the weights as TensorFlow has them."""
     geometry = _geometry("dhw"[2 - len(order) :], padding, **options)
     steps = {key: [1, *geometry[key], 1] for key in ("strides", "dilations")}
-    sizes = [codes(x).shape[0], *b.dims(shape)[1:]]  # the stored batch size goes stale
+    shaped(b, shape, [len(order)], "the output shape")
+    batch = shaped(b, codes(x), [None] * len(order), "the input")[0]
+    wanted = [batch, *sizes(b, shape)[1:]]  # the stored batch size goes stale
 
     def product(x: Tensor, w: Tensor) -> Tensor:
-        return tf(b, op, sizes, _permuted(b, w, order), x, padding=padding, **steps)
+        return tf(b, op, wanted, _filters(b, w, order), x, padding=padding, **steps)
 
     return weighted(b, Product(product), x, w, bias, out, asymmetric=True)
 
@@ -101,7 +107,7 @@ def _pool(
     op: str, b: Builder, x: Tensor, *, filter_height: int, filter_width: int, **options: Any
 ) -> Tensor:
     kernel, geometry = [filter_height, filter_width], _geometry("hw", **options)
-    return _channels_last(b, b.op(op, _channels_first(b, x), kernel_shape=kernel, **geometry))
+    return from_onnx_layout(b, b.op(op, _images(b, x), kernel_shape=kernel, **geometry))
 
 
 def _integer_max_pool(b: Builder, x: Quantized, *, out: Output, **options: Any) -> Tensor:
@@ -111,14 +117,14 @@ def _integer_max_pool(b: Builder, x: Quantized, *, out: Output, **options: Any) 
 def _integer_average_pool(
     b: Builder, x: Quantized, *, out: Output, filter_height: int, filter_width: int, **options: Any
 ) -> Tensor:
-    source = _channels_first(b, x.codes).cast(I32)
+    source = _images(b, x.codes).cast(I32)
     axes = windows(b, source, [filter_height, filter_width], **_geometry("hw", **options))
     counts = pool(b, "add", b.full([1, 1, *source.shape[2:]], 1, I32), axes)
 
     def average(total: Expr, count: Expr) -> Expr:
         return out.clamped((total + b.select(total > 0, count / 2, -count / 2)) / count)
 
-    return _channels_last(b, b.map(average, pool(b, "add", source, axes), counts))
+    return from_onnx_layout(b, b.map(average, pool(b, "add", source, axes), counts))
 
 
 on_reals("MAX_POOL_2D", integer=_integer_max_pool)(partial(_pool, "MaxPool"))
@@ -136,34 +142,27 @@ on_codes("RESIZE_NEAREST_NEIGHBOR")(like_tf("ResizeNearestNeighbor"))
 @on_codes("RESIZE_BILINEAR")
 def resize_bilinear(b: Builder, x: Tensor, size: Tensor, **options: bool) -> Tensor:
     if x.dtype.kind == "i":
-        return _fixed_point_resize(b, x, size, **options)
+        return _fixed_point_resize(b, x, size, coordinate_mode(**options))
     y = tf(b, "ResizeBilinear", x.cast(F32), size, **options)
     return (y + 0.5 if x.dtype == U8 else y).cast(x.dtype)
 
 
-def _fixed_point_resize(
-    b: Builder,
-    x: Tensor,
-    size: Tensor,
-    align_corners: bool = False,
-    half_pixel_centers: bool = False,
-) -> Tensor:
+def _fixed_point_resize(b: Builder, x: Tensor, size: Tensor, mode: str) -> Tensor:
     one = 1 << _FRACTION
 
     def along(x: Tensor, axis: int, count: Dim) -> Tensor:
         old = x.shape[axis]
-        b.check((old > 0) & (count > 0), "cannot resize {} elements to {}", old, count)
-        ends = b.cast((count > 1) & bool(align_corners), I64)
+        ends = b.cast((count > 1) & (mode == "align_corners"), I64)
         step = (one * (old - ends) + (count - ends) // 2) // (count - ends)
 
         def element(*i: Expr) -> Expr:
-            position = i[axis] * step + ((step - one) // 2 if half_pixel_centers else 0)
+            position = i[axis] * step + ((step - one) // 2 if mode == "half_pixel" else 0)
             near = (b.clamp(position // one + k, 0, old - 1) for k in (0, 1))
             low, high = (x[*i[:axis], k, *i[axis + 1 :]].cast(I64) for k in near)
             return low * one + (high - low) * (position % one)
 
         return b.compute([*x.shape[:axis], count, *x.shape[axis + 1 :]], element)
 
-    height, width = map(b.size, b.dims(size))
+    height, width = target_size(b, x, size)
     sums, half = along(along(x, 1, height), 2, width), one * one // 2
     return b.map(lambda v: ((v + b.select(v > 0, half, -half)) / (one * one)).cast(x.dtype), sums)

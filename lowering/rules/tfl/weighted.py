@@ -16,6 +16,7 @@ from lowerline.lowering.rules.tfl.fixed_point import multiplier, per_channel, ro
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I8, I32, I64, U8
+from lowerline.support.errors import ModelError
 
 _FAR = 1 << 30  # more steps than any output has
 
@@ -45,13 +46,21 @@ class Product:
         if bias is None:
             return y
         shape = self.shape_for(b, y, bias.size, "a bias of {} does not fit {} channels")
-        return b.Add(y, b.reshape(bias, shape).cast(y.dtype))
+        return b.Add(y, _like(b.reshape(bias, shape), y))
 
     def scales(self, b: Builder, y: Tensor, w: Quantized) -> np.ndarray:
         """Those of the weights, to broadcast with a result."""
         if (scale := w.encoding.scale).size == 1:
             return w.scale
         return scale.reshape(self.shape_for(b, y, scale.size, "{} scales do not fit {} channels"))
+
+
+def _like(parameter: Tensor, x: Tensor) -> Tensor:
+    """In the type of `x`. Between integers and floats that would take a scale."""
+    if dtypes.is_float(parameter.dtype) != dtypes.is_float(x.dtype):
+        names = (dtypes.NAMES[z.dtype] for z in (parameter, x))
+        raise ModelError("weights or a bias of {} do not fit values of {}".format(*names))
+    return parameter.cast(x.dtype)
 
 
 def weighted(
@@ -69,7 +78,7 @@ def weighted(
     if isinstance(w, Quantized):
         y = _dynamic_range(b, product, x, w, asymmetric)
     else:
-        y = product.wide(x, w.cast(x.dtype))
+        y = product.wide(x, _like(w, x))
     return out.from_real(product.biased(b, y, codes(bias)))
 
 
@@ -89,12 +98,12 @@ def _integer(
         factors = (b.map(z.centered, z.codes).cast(I32 if short else I64) for z in (x, w))
         sums = product.wide(*factors)
     sums, scales = product.biased(b, sums, bias), product.scales(b, sums, w)
-    if out.given is None:
+    if out.given is None and out.activation == "NONE":
         return sums
     step = x.scale * scales.astype(F32 if weights.dtype == U8 else F64)  # as precise as LiteRT's
     factor = np.asarray(np.asarray(step, F64) / out.scale.item())
     if not product.rounds_once:
-        return out.requantized(sums, multiplier(b, factor))
+        return out.requantized(sums, multiplier(b, factor, sums.dtype))
 
     def code(total: Expr, factor: Any) -> Expr:
         return out.code(b.clamp(rounded(total.cast(F64) * factor), -_FAR, _FAR).cast(I32))

@@ -16,7 +16,7 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
 
 // -----
 
-// CHECK: mode must be one of half_to_even, half_away_from_zero, not "up"
+// CHECK: mode must be one of half_to_even, half_away_from_zero, not up
 func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %y = ov.Round(%x) {mode = "up"} : (tensor<2xf32>) -> tensor<2xf32>
   func.return %y : tensor<2xf32>
@@ -24,7 +24,7 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
 
 // -----
 
-// CHECK: without broadcasting, 2 and 1 must be equal
+// CHECK: without broadcasting, each operand must have the shape 2, not 1
 func.func @main(%x: tensor<2xf32>, %z: tensor<1xf32>) -> tensor<2xf32> {
   %y = ov.Add(%x, %z) {auto_broadcast = "none"} : (tensor<2xf32>, tensor<1xf32>) -> tensor<2xf32>
   func.return %y : tensor<2xf32>
@@ -40,7 +40,7 @@ func.func @main(%x: tensor<1x3x8xf32>, %w: tensor<2x2x2x3xf32>) -> tensor<1x4x6x
 
 // -----
 
-// CHECK: the batches of 2x3 and 4x1 differ
+// CHECK: the indices must have the shape 2x1, not 4x1
 func.func @main(%x: tensor<2x3xf32>, %i: tensor<4x1xi64>) -> tensor<2x1xf32> {
   %axis = ll.constant tensor<i64> = [1]
   %y = ov.Gather(%x, %i, %axis) {batch_dims = 1} : (tensor<2x3xf32>, tensor<4x1xi64>, tensor<i64>) -> tensor<2x1xf32>

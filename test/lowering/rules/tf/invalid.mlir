@@ -17,7 +17,7 @@ func.func @main(%x: tensor<2xf32>) -> (!ll.unknown) {
 // -----
 
 // AddN does not broadcast.
-// CHECK: node "y" (tf.AddN): the shapes differ: 2x3 and 1x3
+// CHECK: node "y" (tf.AddN): each input must have the shape 2x3, not 1x3
 func.func @main(%x: tensor<2x3xf32>, %z: tensor<1x3xf32>) -> (!ll.unknown) {
   %y = tf.AddN(%x, %z) : (tensor<2x3xf32>, tensor<1x3xf32>) -> !ll.unknown
   func.return %y : !ll.unknown

@@ -24,7 +24,7 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
 
 // -----
 
-// CHECK: the padding must be SAME or VALID, not FULL
+// CHECK: padding must be one of SAME, VALID, not FULL
 func.func @main(%x: tensor<1x4x4x3xf32>, %w: tensor<2x1x1x3xf32>) -> tensor<1x4x4x2xf32> {
   %y = tfl.CONV_2D(%x, %w) {padding = "FULL"} : (tensor<1x4x4x3xf32>, tensor<2x1x1x3xf32>) -> tensor<1x4x4x2xf32>
   func.return %y : tensor<1x4x4x2xf32>
