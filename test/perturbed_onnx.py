@@ -26,9 +26,7 @@ def _absent_attributes(model):
         return {}
     attributes = defs.get_schema(node.op_type, opsets[node.domain], node.domain).attributes
     examples = {name: _EXAMPLES.get(int(x.type)) for name, x in attributes.items()}
-    return {
-        name: x * 2 if name == "pads" else x for name, x in examples.items() if x is not None
-    }
+    return {name: x * 2 if name == "pads" else x for name, x in examples.items() if x is not None}
 
 
 @dataclass

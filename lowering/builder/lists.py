@@ -22,6 +22,7 @@ OFFSET, RANK, SIZES = 0, 1, 2
 UNSET = -1
 """The rank of an item that has a place but no value yet."""
 _MOST_ITEMS = 32  # a longer list is never spelled out item by item
+_MOST_INSERTED = 256  # nor grown so, which copies it each time
 
 
 def merged(shapes: Iterable[Sequence[object]]) -> Shapes:
@@ -178,7 +179,7 @@ class TensorList:
         """With `x` before `position`, or at the end."""
         b = self.b
         at = self.length if position is None else self._position(position, 1)
-        if self.items is not None and isinstance(at, int):
+        if self.items is not None and isinstance(at, int) and len(self.items) < _MOST_INSERTED:
             return TensorList(b, self.dtype, [*self.items[:at], x, *self.items[at:]])
         shapes = merged([*self.shapes, self._checked(x).shape])
         count, width = self.length + 1, table_width(shapes)

@@ -8,6 +8,7 @@ from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 
 _T = TypeVar("_T")
+_LONGEST = 1 << 31  # so that the product of two such lengths does not overflow
 
 
 def one_of(name: str, value: _T, *choices: _T) -> _T:
@@ -16,25 +17,55 @@ def one_of(name: str, value: _T, *choices: _T) -> _T:
     return value
 
 
+def bounded(name: str, length: int, least: int | None = 1) -> int:
+    """An attribute that indices are computed from, such as a stride."""
+    if least is not None and length < least:
+        raise ModelError(f"{name} must be {'positive' if least == 1 else f'at least {least}'}")
+    if abs(length) > _LONGEST:
+        raise ModelError(f"{length} is too large for {name}")
+    return length
+
+
+def counted(name: str, values: Sequence[_T], *counts: int) -> Sequence[_T]:
+    """A list that must have one of these lengths."""
+    if len(values) not in counts:
+        wanted = " or ".join(map(str, dict.fromkeys(counts)))
+        raise ModelError(f"{name} must have {wanted} values, not {len(values)}")
+    return values
+
+
+def one_axis(b: Builder, given: Tensor) -> int:
+    b.check(given.size == 1, "expected one axis, not {}", given.size)
+    return b.ints(given)[0]
+
+
 def by_axis(
     b: Builder, x: Tensor, axes: Sequence[int] | None, values: Sequence[Any], name: str
 ) -> dict[int, Any]:
     """Pair `values` with `axes`, by default all, which are then counted from the front."""
     axes = b.axes(x, axes)
-    if len(values) != len(axes):
-        raise ModelError(f"{name} must have {len(axes)} values, not {len(values)}")
+    counted(name, values, len(axes))
     if len(set(axes)) < len(axes):
         raise ModelError(f"the axes {axes} are not all different")
     return dict(zip(axes, values))
 
 
-def shaped(b: Builder, x: Tensor, shape: Sequence[Dim | None], name: str) -> tuple[Dim, ...]:
-    """Check the shape of an input, and give it. None stands for any size."""
+def shaped(b: Builder, x: Tensor | None, shape: Sequence[Dim | None], name: str) -> tuple[Dim, ...]:
+    """Check the shape of an input, unless it is absent, and give it. None stands for any size."""
+    if x is None:
+        return ()
     if x.rank != len(shape):
         raise ModelError(f"{name} must have rank {len(shape)}, not {x.rank}")
     wanted = [size if other is None else other for size, other in zip(x.shape, shape)]
     message = f"{name} must have the shape {{}}, not {{}}"
     return tuple(b.same(*pair, message, wanted, x.shape) for pair in zip(x.shape, wanted))
+
+
+def ranked(x: Tensor, least: int, name: str = "the input") -> tuple[Dim, ...]:
+    """The shape of an input that must have at least so many axes."""
+    if x.rank < least:
+        raise ModelError(f"{name} must have at least rank {least}, not {x.rank}")
+    return x.shape
 
 
 def of_length(b: Builder, x: Tensor, count: int, name: str) -> Tensor:

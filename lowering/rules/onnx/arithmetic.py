@@ -1,7 +1,7 @@
 """Broadcasting arithmetic, comparisons and logic."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -11,14 +11,19 @@ from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import one_of
 from lowerline.support import dtypes
-from lowerline.support.dtypes import BOOL, F64, I64, U64
+from lowerline.support.dtypes import BOOL, F64, I64, NAMES, U64
+from lowerline.support.errors import ModelError
+
+_AT_ONCE = 16
 
 
 def _aligned(b: Builder, x: Tensor, y: Tensor, axis: int | None) -> Tensor:
     """Before opset 7, `axis` says where in the first operand's shape the second's begins."""
     if axis is None:
         return y
-    return b.reshape(y, [*y.shape, *[1] * (x.rank - x.axis(axis) - y.rank)])
+    spare = x.rank - x.axis(axis) - y.rank
+    b.check(spare >= 0, "{} does not fit in {} from axis {} on", y.shape, x.shape, axis)
+    return b.view(y, [*y.shape, *[1] * spare])
 
 
 def _binary(name: str, function: Callable[[Builder, Tensor, Tensor], Tensor]) -> None:
@@ -108,24 +113,45 @@ def bit_shift(b: Builder, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
     return b.map(element, x, y)
 
 
+def _combined(
+    b: Builder, function: Callable[[Any, Any], Any], inputs: Sequence[Tensor], divisor: int = 1
+) -> Tensor:
+    """From left to right, a few inputs to a formula. Only the result rounds to a narrow type."""
+    dtype, wide = inputs[0].dtype, dtypes.widened(inputs[0].dtype)
+    if other := [x for x in inputs if x.dtype != dtype]:
+        raise ModelError(f"the element types differ: {NAMES[dtype]} and {NAMES[other[0].dtype]}")
+
+    def partial(*values: Expr) -> Expr:
+        return reduce(function, (v.cast(wide) for v in values))
+
+    def whole(*values: Expr) -> Expr:
+        return (partial(*values) / divisor if divisor > 1 else partial(*values)).cast(dtype)
+
+    *groups, last = (inputs[k : k + _AT_ONCE] for k in range(0, len(inputs), _AT_ONCE))
+    so_far: list[Tensor] = []
+    for group in groups:
+        so_far = [b.map(partial, *so_far, *group)]
+    return b.map(whole, *so_far, *last)
+
+
 @rule("Sum")
-def sum_(b: Builder, *inputs: Tensor) -> Tensor:
-    return b.map(lambda *values: reduce(operator.add, values), *inputs)
+def sum_(b: Builder, first: Tensor, *rest: Tensor) -> Tensor:
+    return _combined(b, operator.add, [first, *rest])
 
 
 @rule("Mean")
-def mean(b: Builder, *inputs: Tensor) -> Tensor:
-    return b.map(lambda *values: reduce(operator.add, values) / len(values), *inputs)
+def mean(b: Builder, first: Tensor, *rest: Tensor) -> Tensor:
+    return _combined(b, operator.add, [first, *rest], 1 + len(rest))
 
 
 @rule("Max")
-def max_(b: Builder, *inputs: Tensor) -> Tensor:
-    return b.map(lambda *values: reduce(b.maximum, values), *inputs)
+def max_(b: Builder, first: Tensor, *rest: Tensor) -> Tensor:
+    return _combined(b, b.maximum, [first, *rest])
 
 
 @rule("Min")
-def min_(b: Builder, *inputs: Tensor) -> Tensor:
-    return b.map(lambda *values: reduce(b.minimum, values), *inputs)
+def min_(b: Builder, first: Tensor, *rest: Tensor) -> Tensor:
+    return _combined(b, b.minimum, [first, *rest])
 
 
 @rule("Where")

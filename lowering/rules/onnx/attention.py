@@ -6,7 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import one_of, ranked, shaped, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64
 from lowerline.support.errors import ModelError
@@ -85,6 +85,7 @@ def _bias(
         return bias
     if lengths is not None:
         shaped(b, lengths, [batch], "nonpad_kv_seqlen")
+        b.check_range(lengths, 0, keys + 1, "amount of keys")
 
     def visible(n: Expr, _: Expr, i: Expr, j: Expr) -> Any:
         ahead = j - i - (past if lengths is None else lengths[n] - queries)
@@ -185,7 +186,8 @@ def rotary_embedding(
     half = b.size(turned // 2)
 
     def per_token(cache: Tensor) -> Tensor:
-        b.check(cache.shape[-1] == half, "a cache of {} does not fit {} pairs", cache.shape, half)
+        fits = ranked(cache, 1, "a cache")[-1] == half
+        b.check(fits, "a cache of {} does not fit {} pairs", cache.shape, half)
         if positions is None:
             return b.broadcast_to(cache, [outer[0], outer[time], half])
         b.check_range(positions, 0, cache.shape[0], "index of a position")

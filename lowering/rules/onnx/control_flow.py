@@ -8,6 +8,7 @@ from lowerline.lowering.builder.containers import Maybe
 from lowerline.lowering.flow import Step, branch, iterate, row, truth
 from lowerline.lowering.passes.convert import Subgraph
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import counted
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
@@ -59,9 +60,7 @@ def _length(b: Builder, tensors: Sequence[Tensor], axis: int) -> Dim:
 
 
 def _each(values: Sequence[int] | None, count: int, what: str) -> Sequence[int]:
-    if values and len(values) != count:
-        raise ModelError(f"expected {count} {what}, not {len(values)}")
-    return values or [0] * count
+    return counted(f"the {what}", values, count) if values else [0] * count
 
 
 def _split(inputs: Sequence[Tensor], scanned: int) -> tuple[Sequence[Tensor], Sequence[Tensor]]:

@@ -6,13 +6,20 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.arguments import counted, shaped
 from lowerline.lowering.rules.onnx.interpolation import interpolate
-from lowerline.lowering.rules.onnx.windows import explicit_pads, padded, per_axis, windows
+from lowerline.lowering.rules.onnx.windows import (
+    check_window,
+    explicit_pads,
+    padded,
+    per_axis,
+    windows,
+)
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 
 _GROUPS = "an input of {} and weights of {} do not make {} groups"
+_MOST_AXES = 6  # a deformed tap reads 2 pixels along each, and all are in one formula
 
 
 def _kernel(
@@ -23,11 +30,12 @@ def _kernel(
         raise ModelError(f"weights {w} do not have the type of the input {x}")
     b.check(x.rank == w.rank >= 2, "weights of {} do not fit an input of {}", w.shape, x.shape)
     b.check(group > 0 and w.shape[0] % group == 0, _GROUPS, x.shape, w.shape, group)
-    if not kernel_shape:
-        return list(w.shape[2:])
-    message = "weights of {} do not have the kernel_shape {}"
-    pairs = zip(w.shape[2:], per_axis(kernel_shape, w.rank - 2, 1, "kernel_shape"))
-    return [b.same(*pair, message, w.shape, kernel_shape) for pair in pairs]
+    if kernel_shape:
+        message = "weights of {} do not have the kernel_shape {}"
+        for pair in zip(w.shape[2:], per_axis(kernel_shape, w.rank - 2, 1, "kernel_shape")):
+            b.same(*pair, message, w.shape, kernel_shape)
+        return list(kernel_shape)
+    return list(w.shape[2:])
 
 
 def convolve(
@@ -104,8 +112,10 @@ def conv_transpose(
     gaps = per_axis(geometry.pop("dilations", None), rank, 1, "dilations")
     extra = per_axis(geometry.pop("output_padding", None), rank, 0, "output_padding")
     pads = explicit_pads(auto_pad, geometry.pop("pads", None), rank)
-    if output_shape and len(output_shape) not in (rank, x.rank):
-        raise ModelError(f"output_shape must have {rank} values, not {len(output_shape)}")
+    check_window(b, kernel)
+    if output_shape:
+        for size in counted("output_shape", output_shape, rank, x.rank)[-rank:]:
+            b.size(size)
     depth = b.same(x.shape[1], channels, _GROUPS, x.shape, w.shape, group) // group
     sizes: list[Dim] = []
     starts: list[Dim] = []
@@ -130,9 +140,8 @@ def conv_transpose(
 
     phased = b.compute([group, *strides, each, depth, *taps], weight)
     lead = [(b.maximum(-start, 0) + s - 1) // s for start, s in zip(starts, strides)]
-    starts = [
-        start + n * s for start, n, s in zip(starts, lead, strides)
-    ]  # negative pads add zeros
+    # Negative pads add zeros.
+    starts = [start + n * s for start, n, s in zip(starts, lead, strides)]
     counts = [(size + start + s - 1) // s for size, start, s in zip(sizes, starts, strides)]
     after = [b.maximum(count - size, 0) for count, size in zip(counts, x.shape[2:])]
     source = b.pad(x, [0, 0, *(n - 1 + more for n, more in zip(taps, lead))], [0, 0, *after])
@@ -178,15 +187,12 @@ def deform_conv(
     b.same(channels, w.shape[1] * group, _GROUPS, x.shape, w.shape, group)
     divides = offset_group > 0 and channels % offset_group == 0
     b.check(divides, "{} channels do not make {} offset groups", channels, offset_group)
-    axes, area, each = (
-        windows(b, x, kernel, **geometry),
-        b.product(kernel),
-        channels // offset_group,
-    )
+    b.check(len(kernel) <= _MOST_AXES, "there can be {} spatial axes at most", _MOST_AXES)
+    axes = windows(b, x, kernel, **geometry)
+    area, each = b.product(kernel), channels // offset_group
     counts, rank = [axis.count for axis in axes], len(axes)
     shaped(b, offsets, [batch, offset_group * area * rank, *counts], "the offsets")
-    if mask is not None:
-        shaped(b, mask, [batch, offset_group * area, *counts], "the mask")
+    shaped(b, mask, [batch, offset_group * area, *counts], "the mask")
 
     def sample(n: Expr, g: Expr, c: Expr, *rest: Expr) -> Expr:
         taps, position = rest[:rank], rest[rank:]

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder.expr import INT64_RANGE
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.onnx.indexing import from_front
 from lowerline.lowering.rules.onnx.interpolation import to_index
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F32, F64, I64, STRING
+from lowerline.support.dtypes import F32, F64, I64, STRING, U64
 from lowerline.support.errors import ModelError
 
 
@@ -38,6 +39,15 @@ def size(b: Builder, x: Tensor) -> Tensor:
     return b.constant(x.size, I64)
 
 
+def _steps(b: Builder, start: Expr, limit: Expr, step: Expr) -> Expr:
+    """How many it takes to reach the limit, which may be further away than an int64 can tell."""
+    if max(limit.high - start.low, start.high - limit.low) <= INT64_RANGE[1]:
+        return -((start - limit) // step)
+    low, high = b.select(step > 0, start, limit), b.select(step > 0, limit, start)
+    count = (high.cast(U64) - low.cast(U64) - 1) // abs(step).cast(U64) + 1
+    return b.select(low < high, b.minimum(count, INT64_RANGE[1]).cast(I64), 0)
+
+
 @rule("Range")
 def range_(b: Builder, first: Tensor, end: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
     dtype = first.dtype
@@ -47,7 +57,7 @@ def range_(b: Builder, first: Tensor, end: Tensor, delta: Tensor, *, stash_type:
     start, limit, step = (b.cast(x.item(), wide) for x in (first, end, delta))
     b.check(step != 0, "the step cannot be 0")
     if wide == I64:
-        count = -((start - limit) // step)
+        count = _steps(b, start, limit, step)
     else:
         count = to_index(b, ((limit.cast(F64) - start.cast(F64)) / step.cast(F64)).ceil())
     return b.compute([b.maximum(count, 0)], lambda i: start + i.cast(wide) * step, dtype)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -15,6 +16,7 @@ _Label = str | int
 """A letter, or for an axis of the ellipsis its position from the end."""
 _SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 _TYPICAL_SIZE = 64  # stands in for a dynamic size when the order of contractions is chosen
+_CANDIDATES = 12  # how many operands the next contraction is chosen among
 
 
 class _Term(NamedTuple):
@@ -76,12 +78,15 @@ def einsum(b: Builder, *inputs: Tensor, equation: str) -> Tensor:
     sizes: dict[_Label, Dim] = {}
     for x, labels in terms:
         for label, size in zip(labels, x.shape):
+            b.same(size, x.shape[labels.index(label)], "{} has no diagonal {}", x.shape, label)
             (sizes[label],) = b.broadcast_shapes([sizes.get(label, 1)], [size])
+
+    users = Counter(label for term in terms for label in set(term.labels))
 
     def kept(chosen: Sequence[int]) -> list[_Label]:
         """The labels of some terms that the others or the output still need."""
-        needed = {*output, *_labels_of([t for k, t in enumerate(terms) if k not in chosen])}
-        return [label for label in _labels_of([terms[k] for k in chosen]) if label in needed]
+        own = Counter(label for k in chosen for label in dict.fromkeys(terms[k].labels))
+        return [label for label, count in own.items() if label in output or users[label] > count]
 
     def work(chosen: Sequence[int]) -> int:
         extents = (sizes[label] for label in _labels_of([terms[k] for k in chosen]))
@@ -91,7 +96,10 @@ def einsum(b: Builder, *inputs: Tensor, equation: str) -> Tensor:
         if len(terms) > 1 and kept([k]) != term.labels:
             terms[k] = _contract(b, [term], kept([k]), sizes)
     while len(terms) > 2:
-        pair = min(combinations(range(len(terms)), 2), key=work)
-        terms[pair[0]] = _contract(b, [terms[k] for k in pair], kept(pair), sizes)
+        pair = min(combinations(range(len(terms))[:_CANDIDATES], 2), key=work)
+        result = _contract(b, [terms[k] for k in pair], kept(pair), sizes)
+        users.subtract(label for k in pair for label in terms[k].labels)
+        users.update(result.labels)
+        terms[pair[0]] = result
         del terms[pair[1]]
     return _contract(b, terms, output, sizes).tensor.cast(inputs[0].dtype)

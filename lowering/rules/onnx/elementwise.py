@@ -7,6 +7,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import ranked
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64
 
@@ -55,7 +56,8 @@ def image_scaler(
 ) -> Tensor:
     if not bias:
         return x * scale
-    b.check(x.shape[1] == len(bias), "{} biases do not fit {} channels", len(bias), x.shape[1])
+    channels = ranked(x, 2)[1]
+    b.check(channels == len(bias), "{} biases do not fit {} channels", len(bias), channels)
     shift = b.reshape(b.constant(list(bias), x.dtype), [len(bias), *[1] * (x.rank - 2)])
     return b.map(lambda v, c: v * scale + c, x, shift)
 

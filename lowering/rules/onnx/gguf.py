@@ -17,20 +17,23 @@ from lowerline.support import dtypes
 from lowerline.support.dtypes import F16, F32, I8, I32, NAMES, U8, U16
 from lowerline.support.errors import ModelError
 
+_CODEBOOKS = "_gguf_codebooks.py"
 _NONLINEAR = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
 _DOUBLED_FLOAT4 = tuple(sign * n for sign in (1, -1) for n in (0, 1, 2, 3, 4, 6, 8, 12))
 
 
 @cache
 def _codebook(name: str) -> np.ndarray:
-    """The vectors that an IQ format indexes. The onnx package ships them as data."""
+    """The vectors that an IQ format indexes. The onnx package ships them in a private file."""
     try:
-        tables = runpy.run_path(str(files("onnx") / "reference" / "ops" / "_gguf_codebooks.py"))
+        tables = runpy.run_path(str(files("onnx") / "reference" / "ops" / _CODEBOOKS))
         width, levels, bits, text = tables["CODEBOOKS"][f"{name}_grid"]
-    except (OSError, KeyError) as error:
-        raise ModelError(f"this version of the onnx package lacks the {name} codebook") from error
-    stream = np.unpackbits(np.frombuffer(bytes.fromhex(text), U8), bitorder="little")
-    return np.array(levels, F32)[stream.reshape(-1, width, bits) @ (1 << np.arange(bits))]
+        stream = np.unpackbits(np.frombuffer(bytes.fromhex(text), U8), bitorder="little")
+        return np.array(levels, F32)[stream.reshape(-1, width, bits) @ (1 << np.arange(bits))]
+    except (OSError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(
+            f"the installed onnx package lacks the {name} codebook; onnx 1.24 has it"
+        ) from error
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import bounded, one_of, shaped, widen
 from lowerline.lowering.rules.onnx.attention import score_scale, split_heads
 from lowerline.support import dtypes
 
@@ -19,10 +19,10 @@ def causal_conv_with_state(
     dilation: int = 1,
 ) -> tuple[Tensor, Tensor]:
     one_of("activation", activation, "none", "silu", "swish")
-    (batch, channels, length), taps, wide = x.shape, w.shape[-1], dtypes.widened(x.dtype)
-    shaped(b, w, [channels, 1, taps], "the weights")
+    batch, channels, length = shaped(b, x, [None] * 3, "the input")
+    taps, wide = shaped(b, w, [channels, 1, None], "the weights")[2], dtypes.widened(x.dtype)
     b.check((taps > 0) & (dilation > 0), "the kernel size and the dilation must be positive")
-    history = b.size((taps - 1) * dilation)
+    history = b.size((taps - 1) * bounded("the dilation", dilation))
     if past is None:
         samples = b.pad(x, [0, 0, history], [0, 0, 0])
     else:
@@ -76,8 +76,7 @@ def linear_attention(
     shaped(b, key, [batch, length, kv_num_heads * depth], "the keys")
     shaped(b, value, [batch, length, value.shape[2]], "the values")
     shape, state_type = [batch, heads, depth, width], (query if past is None else past).dtype
-    if past is not None:
-        shaped(b, past, shape, "past_state")
+    shaped(b, past, shape, "past_state")
     q, k = _repeated(b, q, readers), _repeated(b, k, heads)
     q = b.view(q, [batch, length, heads, readers // heads, depth])
     if decay is not None:

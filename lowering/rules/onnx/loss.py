@@ -4,7 +4,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import one_of, ranked, shaped, widen
 from lowerline.support.dtypes import I64
 
 
@@ -19,10 +19,11 @@ def negative_log_likelihood(
     reduction: str = "mean",
 ) -> Tensor:
     one_of("reduction", reduction, "none", "sum", "mean")
-    wide, labels, (batch, classes, *rest) = widen(x), target.cast(I64), x.shape
+    wide, labels, (batch, classes, *rest) = widen(x), target.cast(I64), ranked(x, 2)
     shaped(b, labels, [batch, *rest], "the labels")
     counts = b.map(lambda label: ignore_index is None or label != ignore_index, labels)
-    b.check_range(b.select(counts, labels, 0), 0, classes, "index of a class")
+    labels = b.select(counts, labels, 0)
+    b.check_range(labels, 0, classes, "index of a class")
     if weight is None:
         weights = counts.cast(wide.dtype)
     else:

@@ -77,13 +77,12 @@ def grouped_matmul(
     transB: int = 0,
 ) -> Tensor:
     """The choices are sorted by group, so that each group is one matrix product."""
-    (tokens, depth), groups, width = x.shape, w.shape[0], w.shape[1 if transB else 2]
-    shaped(b, w, [groups, width, depth] if transB else [groups, depth, width], "the weights")
-    each, wide = choices.shape[-1], dtypes.widened(x.dtype)
-    shaped(b, choices, [tokens, each], "the group indices")
+    tokens, depth = shaped(b, x, [None, None], "the input")
+    sizes = shaped(b, w, [None, None, depth] if transB else [None, depth, None], "the weights")
+    groups, width, wide = sizes[0], sizes[1 if transB else 2], dtypes.widened(x.dtype)
+    each = shaped(b, choices, [tokens, None], "the group indices")[1]
     b.check_range(choices, 0, groups, "index of a group")
-    if bias is not None:
-        shaped(b, bias, [groups, width], "the bias")
+    shaped(b, bias, [groups, width], "the bias")
     flat = b.view(choices.cast(I64), [tokens * each])
     order = b.argsort(flat)
     counts = b.scatter(b.full([groups], 0, I64), flat, b.full(flat.shape, 1, I64), "add")

@@ -34,9 +34,8 @@ def quick_gelu(b: Builder, x: Tensor, *, alpha: float = 1.702) -> Tensor:
 def _layer_norm(
     b: Builder, x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float
 ) -> list[Tensor]:
-    for name, vector in {"gamma": gamma, "beta": beta}.items():
-        if vector is not None:
-            shaped(b, vector, x.shape[-1:], name)
+    shaped(b, gamma, x.shape[-1:], "gamma")
+    shaped(b, beta, x.shape[-1:], "beta")
     return b.LayerNormalization(x, gamma, beta, epsilon=epsilon, outputs=3)
 
 
@@ -92,10 +91,11 @@ def embed_layer_normalization(
     epsilon: float = 1e-12,
     mask_index_type: int = 1,
 ) -> list[Tensor]:
-    batch, length = ids.shape
+    batch, length = shaped(b, ids, [None, None], "the ids")
+    width = shaped(b, words, [None, None], "the table of words")[1]
 
     def embedded(table: Tensor, rows: Tensor, what: str) -> Tensor:
-        shaped(b, table, [table.shape[0], words.shape[1]], f"the table of {what}s")
+        shaped(b, table, [None, width], f"the table of {what}s")
         b.check_range(rows, 0, table.shape[0], f"index of a {what}")
         return widen(b.Gather(table, b.broadcast_to(rows, ids.shape)))
 
@@ -161,7 +161,8 @@ def matmul_n_bits(
     if zeros is not None:
         zeros = b.reshape(zeros, [N, -(-blocks // per_byte) if zeros.dtype == U8 else blocks])
     if groups is not None:
-        b.check(groups.shape[0] >= K, "g_idx of {} does not cover {} rows", groups.shape, K)
+        (covered,) = shaped(b, groups, [None], "g_idx")
+        b.check(covered >= K, "g_idx of {} does not cover {} rows", covered, K)
         b.check_range(groups, 0, blocks, "index of a block")
 
     def code(row_bytes: Tensor, n: Expr, k: Expr) -> Expr:

@@ -6,7 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import bounded, counted, one_of, ranked, shaped, widen
 from lowerline.lowering.rules.onnx.attention import heads_first, merge_heads
 from lowerline.lowering.rules.onnx.microsoft import MICROSOFT, biased
 from lowerline.support.dtypes import F32, I64
@@ -21,8 +21,9 @@ def _refuse(**given: object) -> None:
 
 def _split(b: Builder, x: Tensor, sizes: Sequence[Dim]) -> list[Tensor]:
     """Along the last axis, into the parts of the query, the key and the value."""
-    b.check(x.shape[-1] == sum(sizes), "{} does not hold {} features", x.shape, sum(sizes))
-    return [b.slice(x, -1, sum(sizes[:i]), b.size(size)) for i, size in enumerate(sizes)]
+    sizes = [b.size(size) for size in counted("the hidden sizes", sizes, 3)]
+    b.check(ranked(x, 1)[-1] == sum(sizes), "{} does not hold {} features", x.shape, sum(sizes))
+    return [b.slice(x, -1, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
 
 
 def _padding_bias(b: Builder, mask: Tensor, shape: Sequence[Dim], hidden: float) -> Tensor:
@@ -56,14 +57,14 @@ def _appended(
     if used is None:
         present = b.concat([past, new], 2)
         return present, present
-    shaped(b, past, [*new.shape[:2], past.shape[2], new.shape[3]], "the cache")
+    shaped(b, past, [*new.shape[:2], None, new.shape[3]], "the cache")
     start = b.size(used.item())
     present = b.update(past, new, [0, 0, start, 0])
     return b.slice(present, 2, 0, start + new.shape[2]), present
 
 
 def _check_bias(b: Builder, bias: Tensor, queries: Dim, keys: Dim) -> None:
-    shaped(b, bias, [*bias.shape[:2], queries, keys], "the attention bias")
+    shaped(b, bias, [None, None, queries, keys], "the attention bias")
 
 
 @rule("MultiHeadAttention", domain=MICROSOFT)
@@ -86,7 +87,7 @@ def multi_head_attention(
     unidirectional: int = 0,
 ) -> list[Tensor]:
     def unpacked(x: Tensor, count: int) -> list[Tensor]:
-        shaped(b, x, [*x.shape[:2], num_heads, count, x.shape[-1]], "a packed input")
+        shaped(b, x, [None, None, num_heads, count, None], "a packed input")
         shape = [*x.shape[:2], num_heads * x.shape[4]]
         return [b.view(b.slice(x, 3, i, 1), shape) for i in range(count)]
 
@@ -97,7 +98,7 @@ def multi_head_attention(
     else:
         parts = [query, *(unpacked(key, 2) if value is None else [key, value])]
     if bias is not None:  # keys and values that come split into heads have theirs already
-        sizes = [x.shape[-1] * (num_heads if x.rank == 4 else 1) for x in parts]
+        sizes = [ranked(x, 3)[-1] * (num_heads if x.rank == 4 else 1) for x in parts]
         pairs = zip(parts, _split(b, bias, sizes))
         parts = [x if x.rank == 4 else biased(b, x, part) for x, part in pairs]
     q, new_k, new_v = (heads_first(b, x, num_heads, "an input") for x in parts)
@@ -139,21 +140,17 @@ def attention(
     **attributes: Any,
 ) -> tuple[Tensor, Tensor | None]:
     _refuse(do_rotary=do_rotary)
+    columns = shaped(b, weights, [None, None], "the weights")[1]
     projected = biased(b, b.MatMul(widen(x), widen(weights)), bias)
-    parts = _split(b, projected, qkv_hidden_sizes or [weights.shape[1] // 3] * 3)
+    parts = _split(b, projected, qkv_hidden_sizes or [columns // 3] * 3)
     caches = [None, None]
     if past is not None:
-        b.check(past.shape[0] == 2, "a past of {} does not hold keys and values", past.shape)
+        shaped(b, past, [2, *[None] * 4], "the past")
         caches = [b.view(b.slice(past, 0, i, 1), past.shape[1:]) for i in (0, 1)]
     if past_present_share_buffer:
         b.check(past_length is not None, "a shared buffer needs past_sequence_length")
-    inputs = [
-        None,
-        mask,
-        attention_bias,
-        *caches,
-        past_length if past_present_share_buffer else None,
-    ]
+    used = past_length if past_present_share_buffer else None
+    inputs = [None, mask, attention_bias, *caches, used]
     y, *present = b.MultiHeadAttention(*parts, *inputs, domain=MICROSOFT, outputs=3, **attributes)
     if not b.wants(1):
         return y.cast(x.dtype), None
@@ -177,10 +174,11 @@ def rotary_embedding(
     """`scale` belongs to the making of the caches, and has no effect here."""
     if positions.rank < 2:  # only the first token's
         first = positions.item()
-        positions = b.compute([1, x.shape[-2]], lambda _, t: t + b.cast(first, I64))
+        positions = b.compute([1, ranked(x, 3)[-2]], lambda _, t: t + b.cast(first, I64))
     if x.rank == 3 and not num_heads:  # each head is as wide as the caches say
         b.check(not rotary_embedding_dim, "rotary_embedding_dim needs num_heads")
-        width = 2 * cos.shape[1]
+        width = 2 * shaped(b, cos, [None, None], "a cache")[1]
+        b.check(width > 0, "a cache of {} is empty", cos.shape)
         heads = b.transpose(b.reshape(x, [*x.shape[:2], x.shape[2] // width, width]), [0, 2, 1, 3])
         return merge_heads(
             b, b.RotaryEmbedding(heads, cos, sin, positions, interleaved=interleaved)
@@ -235,9 +233,9 @@ def group_query_attention(
     one_of("qk_output", qk_output, 0, 1, 2)
     b.check((key is None) == (value is None), "the key and the value go together")
     b.check((past_key is None) == (past_value is None), "past_key and past_value go together")
-    counts = [num_heads, kv_num_heads, kv_num_heads]
+    counts = [bounded("num_heads", num_heads), *[bounded("kv_num_heads", kv_num_heads)] * 2]
     if key is None or value is None:
-        parts = _split(b, query, [query.shape[2] // sum(counts) * count for count in counts])
+        parts = _split(b, query, [ranked(query, 3)[2] // sum(counts) * count for count in counts])
     else:
         parts = [query, key, value]
     q, k, v = (heads_first(b, x, count, "an input") for x, count in zip(parts, counts))
@@ -250,7 +248,8 @@ def group_query_attention(
     def position(n: Expr, t: Expr) -> Expr:
         if positions is None:
             return starts[n] + t
-        fits = is_prompt | ((positions.shape[0] == batch) & (positions.shape[1] >= queries))
+        rows, columns = shaped(b, positions, [None, None], "position_ids")
+        fits = is_prompt | ((rows == batch) & (columns >= queries))
         b.check(fits & (positions.size > 0), "position_ids of {} are too few", positions.shape)
         return b.select(is_prompt, positions[0, 0].cast(I64) + t, positions.get([n, t]).cast(I64))
 
@@ -262,16 +261,14 @@ def group_query_attention(
         if cos is None or sin is None:
             raise ModelError("do_rotary needs cos_cache and sin_cache")
         at = b.compute([batch, queries], position)
-        layout = {
-            "interleaved": rotary_interleaved,
-            "rotary_embedding_dim": 2 * b.value(cos.shape[1]),
-        }
+        pairs = b.value(shaped(b, cos, [None, None], "a cache")[1])
+        layout = {"interleaved": rotary_interleaved, "rotary_embedding_dim": 2 * pairs}
         return b.RotaryEmbedding(x, cos, sin, at, **layout)
 
     def cached(past: Tensor | None, new: Tensor) -> Tensor:
         shaped(b, new, [batch, kv_num_heads, queries, width], "the new keys and values")
         old = b.full([batch, kv_num_heads, 0, width], 0, new.dtype) if past is None else past
-        shaped(b, old, [batch, kv_num_heads, old.shape[2], width], "the cache")
+        shaped(b, old, [batch, kv_num_heads, None, width], "the cache")
         b.check_range(starts, 0, old.shape[2] + 1, "amount of cached keys")
 
         def element(n: Expr, h: Expr, j: Expr, d: Expr) -> Expr:
@@ -289,7 +286,7 @@ def group_query_attention(
     k, v = (b.slice(x, 2, 0, keys) for x in present)
     bias: Any = b.literal(0, F32)
     if attention_bias is not None:
-        _check_bias(b, attention_bias, queries, b.maximum(keys, attention_bias.shape[-1]))
+        _check_bias(b, attention_bias, queries, b.maximum(keys, ranked(attention_bias, 4)[-1]))
         bias = b.slice(attention_bias.cast(F32), 3, 0, keys)
     seen = b.compute([batch, 1, queries, keys], visible)
     bias = b.select(seen, bias, -math.inf)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import counted, one_of
 from lowerline.lowering.rules.onnx.lookup import positions_in, translated
 from lowerline.lowering.rules.onnx.ml_scores import ML, class_labels
 from lowerline.support import dtypes
@@ -39,12 +40,10 @@ def binarizer(b: Builder, x: Tensor, *, threshold: float = 0.0) -> Tensor:
 
 @rule("FeatureVectorizer", domain=ML)
 def feature_vectorizer(b: Builder, *inputs: Tensor, inputdimensions: Sequence[int]) -> Tensor:
-    if len(inputs) != len(inputdimensions):
-        raise ModelError(f"there are {len(inputs)} inputs for {len(inputdimensions)} dimensions")
     pieces = []
-    for x, width in zip(inputs, inputdimensions):
+    for x, width in zip(inputs, counted("inputdimensions", inputdimensions, len(inputs))):
         rows = b.Flatten(x, axis=int(x.rank > 1))
-        pieces.append(b.pad(rows.cast(F32), [0, 0], [0, width - rows.shape[1]]))
+        pieces.append(b.pad(rows.cast(F32), [0, 0], [0, b.size(width) - rows.shape[1]]))
     return b.concat(pieces, 1)
 
 
@@ -66,15 +65,13 @@ def imputer(
 @rule("Normalizer", domain=ML)
 def normalizer(b: Builder, x: Tensor, *, norm: str = "MAX") -> Tensor:
     x, axis = x.cast(F64 if x.dtype == F64 else F32), min(x.rank - 1, 1)
-    match norm:
+    match one_of("norm", norm, "MAX", "L1", "L2"):
         case "MAX":
             size = b.max(x, axis, True)
         case "L1":
             size = b.sum(abs(x), axis, True)
-        case "L2":
-            size = b.sum(x * x, axis, True).sqrt()
         case _:
-            raise ModelError(f'there is no norm "{norm}"')
+            size = b.sum(x * x, axis, True).sqrt()
     return b.select(size == 0, x, x / size).cast(F32)
 
 
@@ -151,6 +148,6 @@ def label_encoder(
         )
     keys, values = _column(lists, "keys"), _column(lists, "values")
     default = {"O": default_string, "f": default_float}.get(values.dtype.kind, default_int64)
-    return translated(
-        b, x, keys, values, default if default_tensor is None else default_tensor.item()
-    )
+    if default_tensor is not None:
+        (default,) = counted("default_tensor", default_tensor.ravel().tolist(), 1)
+    return translated(b, x, keys, values, default)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import counted
 from lowerline.lowering.rules.onnx.ml_scores import (
     ML,
     best_label,
@@ -22,7 +23,7 @@ _MOST_SWEEPS = 100  # as libsvm
 
 
 def _matrix(values: Sequence[float], rows: int, what: str) -> np.ndarray:
-    if rows < 1 or len(values) % rows:
+    if not 0 < rows <= len(values) or len(values) % rows:
         raise ModelError(f"cannot divide {len(values)} {what} into {rows} rows")
     return np.array(values, F32).reshape(rows, -1)
 
@@ -30,6 +31,7 @@ def _matrix(values: Sequence[float], rows: int, what: str) -> np.ndarray:
 def _affine(b: Builder, x: Tensor, weights: np.ndarray, offsets: Sequence[float]) -> Tensor:
     """`weights` has a row for each score."""
     wanted = weights.shape[1]
+    counted("the intercepts", offsets, len(weights), 1, 0)
     b.check(x.shape[1] == wanted, "expected {} features, not {}", wanted, x.shape[1])
     scores = b.MatMul(x, np.ascontiguousarray(weights.T, x.dtype))
     return scores + b.constant(np.array(offsets, x.dtype)) if len(offsets) else scores
@@ -79,7 +81,8 @@ def _kernel(
     kernel_params: Sequence[float] = (0.0, 0.0, 0.0),
 ) -> Tensor:
     """Each sample against each support vector."""
-    vectors, (gamma, constant, degree) = _matrix(support_vectors, count, "values"), kernel_params
+    vectors = _matrix(support_vectors, count, "values")
+    gamma, constant, degree = counted("kernel_params", kernel_params, 3)
     products = _affine(b, x, vectors, ())
     match kernel_type:
         case "LINEAR":
@@ -137,20 +140,22 @@ def svm_classifier(
     if not sum(vectors_per_class):
         scores = _affine(b, x, _matrix(coefficients, classes, "coefficients"), rho[:1])
         return best_label(b, scores, labels), transformed(b, scores, post_transform)
-    if len(vectors_per_class) != classes:
-        raise ModelError(f"vectors_per_class must have an entry for each of {classes} classes")
+    pairs = len(counted("rho", rho, classes * (classes - 1) // 2))
     dual = _matrix(coefficients, classes - 1, "coefficients")
+    counted("vectors_per_class", vectors_per_class, classes)
+    if min(vectors_per_class) < 0 or sum(vectors_per_class) != dual.shape[1]:
+        raise ModelError(f"vectors_per_class must add up to the {dual.shape[1]} support vectors")
     owners = np.repeat(np.arange(classes), vectors_per_class)
     first, second = np.triu_indices(classes, 1)
-    weights = dual[second - 1] * (owners == first[:, None]) + dual[first] * (
-        owners == second[:, None]
-    )
+    weights = dual[second - 1] * (owners == first[:, None])
+    weights += dual[first] * (owners == second[:, None])
     kernels = _kernel(b, x, len(owners), **kernel).cast(F64)  # large terms of both signs cancel
     scores = _affine(b, kernels, weights, rho).cast(F32)
     won = _by_class(b, (scores > 0).cast(I64), classes)
     label = best_label(b, b.sum(won, 2), labels)
     if prob_a:
-        slope, shift = (b.constant(np.array(values, F32)) for values in (prob_a, prob_b))
+        given = counted("prob_a", prob_a, pairs), counted("prob_b", prob_b, pairs)
+        slope, shift = (b.constant(np.array(values, F32)) for values in given)
         chances = b.clamp(b.Sigmoid(-(scores * slope + shift)), 1e-7, 1 - 1e-7)
         scores = _coupled(b, _by_class(b, chances, classes))
     elif classes == 2:

@@ -9,6 +9,7 @@ from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.builder.containers import Maps, Value
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import one_of
 from lowerline.lowering.rules.onnx.ml_scores import ML, class_labels, feature_rows
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, I64, STRING
@@ -49,13 +50,9 @@ def values_at(x: np.ndarray, *, keys: np.ndarray, default: Any) -> list[list[Any
 
 
 @host_function
-def values_in_order(x: np.ndarray) -> list[list[Any]]:
-    return [[value for _, value in sorted(x.item().items())]]
-
-
-def _vector(b: Builder, x: Maps, keys: np.ndarray, default: Any) -> Tensor:
-    outputs = [(x.dtype, [1, len(keys)])]
-    return b.host(values_at, [x.handles], outputs, keys=keys, default=default)[0]
+def items_in_order(x: np.ndarray) -> tuple[list[Any], list[Any]]:
+    keys = sorted(x.item())
+    return keys, [x.item()[key] for key in keys]
 
 
 @rule("DictVectorizer", domain=ML, host=True)
@@ -69,7 +66,8 @@ def dict_vectorizer(
     x, keys = _one_map(x), class_labels(int64_vocabulary, string_vocabulary)
     if keys.dtype != x.key:
         raise ModelError("the vocabulary and the map's keys differ in type")
-    return _vector(b, x, keys, "" if x.dtype == STRING else 0)
+    outputs, default = [(x.dtype, [1, len(keys)])], "" if x.dtype == STRING else 0
+    return b.host(values_at, [x.handles], outputs, keys=keys, default=default)[0]
 
 
 @rule("CastMap", domain=ML, host=True)
@@ -77,10 +75,9 @@ def cast_map(
     b: Builder, x: Value, *, cast_to: str = "TO_FLOAT", map_form: str = "DENSE", max_map: int = 1
 ) -> Tensor:
     x = _one_map(x)
-    if cast_to not in _TARGETS or map_form not in ("DENSE", "SPARSE"):
-        raise ModelError(f"cannot cast a map {cast_to} in the form {map_form}")
-    if map_form == "SPARSE":
-        values = _vector(b, x, np.arange(max_map), "0" if x.dtype == STRING else 0)
-    else:
-        (values,) = b.host(values_in_order, [x.handles], [(x.dtype, [1, None])])
-    return b.Cast(values, to=dtypes.ONNX_CODES[_TARGETS[cast_to]])
+    target = _TARGETS[one_of("cast_to", cast_to, *_TARGETS)]
+    keys, values = b.host(items_in_order, [x.handles], [(x.key, [None]), (x.dtype, [None])])
+    if one_of("map_form", map_form, "DENSE", "SPARSE") == "SPARSE":
+        zero = b.constant(np.array("0" if x.dtype == STRING else 0, x.dtype))
+        values = b.scatter(b.broadcast_to(zero, [b.size(max_map)]), keys, values)
+    return b.Cast(b.view(values, [1, values.size]), to=dtypes.ONNX_CODES[target])

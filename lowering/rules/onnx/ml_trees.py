@@ -46,6 +46,11 @@ def _within(values: Any, count: int, what: str) -> np.ndarray:
     return array
 
 
+def _same_length(what: str, *lists: Any) -> None:
+    if len(shapes := {np.shape(values) for values in lists}) > 1 or len(shapes.pop()) != 1:
+        raise ModelError(f"the lists that describe the {what} differ in length")
+
+
 @dataclass(frozen=True)
 class _Forest:
     """The nodes of all trees, leaves included."""
@@ -60,6 +65,9 @@ class _Forest:
     members: np.ndarray | None = None
     """The sets of the membership tests, each ended by NaN."""
 
+    def __post_init__(self) -> None:
+        _same_length("nodes", self.modes, self.features, self.thresholds, self.missing_is_true)
+
     def successors(self) -> np.ndarray:
         """Where each node leads for a feature below, at or above its threshold, or missing.
 
@@ -70,12 +78,17 @@ class _Forest:
         return np.where(self.modes[:, None] == _LEAF, np.arange(len(holds))[:, None], children)
 
     def depth(self) -> int:
-        level = self.roots
-        for depth in range(len(self.modes) + 1):
-            if not (level := level[self.modes[level] != _LEAF]).size:
-                return depth
-            level = np.union1d(self.if_true[level], self.if_false[level])
-        raise ModelError("the nodes of a tree form a cycle")
+        """Of the deepest tree. A node joins a level once its last parent has: so only once."""
+        is_inner, children = self.modes != _LEAF, np.column_stack([self.if_true, self.if_false])
+        parents = np.bincount(children[is_inner].ravel(), minlength=len(is_inner))
+        level, depth = np.flatnonzero(parents == 0), 0
+        while (level := level[is_inner[level]]).size:
+            below, counts = np.unique(children[level], return_counts=True)
+            parents[below] -= counts
+            level, depth = below[parents[below] == 0], depth + 1
+        if parents.any():
+            raise ModelError("the nodes of a tree form a cycle")
+        return depth
 
     def leaves(self, b: Builder, x: Tensor) -> Tensor:
         """The leaf that each sample reaches in each tree."""
@@ -120,7 +133,7 @@ def _scores(
     b: Builder,
     x: Tensor,
     forest: _Forest,
-    votes: tuple[np.ndarray, Sequence[int], np.ndarray],
+    votes: tuple[np.ndarray, Any, np.ndarray],
     targets: int,
     aggregate: str,
 ) -> Tensor:
@@ -128,17 +141,23 @@ def _scores(
     one_of("aggregate_function", aggregate, *_AGGREGATES)
     combine, neutral = _COMBINERS.get(aggregate, (np.add, 0.0))
     nodes, columns, weights = votes
-    table = np.full((len(forest.modes), targets), neutral, x.dtype)
-    combine.at(table, (nodes, _within(columns, targets, "target")), weights)
+    _same_length("votes", *votes)
+    voted, columns = np.unique(_within(columns, targets, "target"), return_inverse=True)
+    table = np.full((len(forest.modes), len(voted)), neutral, x.dtype)
+    combine.at(table, (nodes, columns), weights)
     values, leaves, trees = b.constant(table), forest.leaves(b, x), len(forest.roots)
     combiner = aggregate.lower() if neutral else "add"
     total = b.compute(
-        [x.shape[0], targets],
+        [x.shape[0], len(voted)],
         lambda n, k: b.fold(combiner, [trees], lambda tree: values[leaves[n, tree], k]),
     )
-    if neutral:  # a target that no leaf voted for
-        return b.select(total == neutral, 0, total)
-    return total / trees if aggregate == "AVERAGE" else total
+    if neutral:  # none of the leaves that were reached voted for the target
+        total = b.select(total == neutral, 0, total)
+    total = total / trees if aggregate == "AVERAGE" else total
+    if len(voted) == targets:
+        return total
+    places = positions_in(b, voted, b.compute([targets], lambda k: k))
+    return b.compute([x.shape[0], targets], lambda n, k: total.get([n, places[k]]))
 
 
 @rule("TreeEnsemble", domain=ML)
@@ -163,7 +182,9 @@ def tree_ensemble(
     nodes_missing_value_tracks_true: Sequence[int] = (),
     post_transform: int = 0,
 ) -> Tensor:
-    inner, count = len(nodes_modes), len(leaf_weights)
+    branches = nodes_truenodeids, nodes_trueleafs, nodes_falsenodeids, nodes_falseleafs
+    _same_length("nodes", nodes_modes, nodes_splits, *branches)
+    inner, count = len(nodes_modes), leaf_weights.size
 
     def with_leaves(values: Any, filler: int = 0) -> np.ndarray:
         return np.pad(np.asarray(values), (0, count), constant_values=filler)
@@ -188,7 +209,8 @@ def tree_ensemble(
     rows = feature_rows(b, x, F64 if x.dtype == F64 else F32)
     votes = inner + np.arange(count), leaf_targetids, leaf_weights
     aggregate = _AGGREGATES[_within(aggregate_function, len(_AGGREGATES), "aggregate_function")]
-    scores = _scores(b, rows, forest, votes, n_targets or max(leaf_targetids) + 1, aggregate)
+    targets = n_targets or max(leaf_targetids, default=0) + 1
+    scores = _scores(b, rows, forest, votes, targets, aggregate)
     transform = TRANSFORMS[_within(post_transform, len(TRANSFORMS), "post_transform")]
     return transformed(b, scores, transform).cast(x.dtype)
 
@@ -208,32 +230,40 @@ def _listed_scores(
             raise ModelError(f"the attribute {name} is missing")
         return np.array(attributes[name], I64)
 
-    trees, numbers = integers("nodes_treeids"), integers("nodes_nodeids")
-    names = (trees << 32) + numbers
-    order = np.argsort(names, kind="stable")
-
-    def find(trees: np.ndarray, numbers: np.ndarray, needed: Any = True) -> np.ndarray:
-        wanted = (trees << 32) + numbers
-        found = order[np.minimum(np.searchsorted(names, wanted, sorter=order), len(names) - 1)]
-        if (lost := np.flatnonzero((names[found] != wanted) & needed)).size:
-            raise ModelError(f"tree {trees[lost[0]]} has no node {numbers[lost[0]]}")
-        return found
-
     codes = {mode: code for code, mode in enumerate(_MODES) if code != _MEMBER}
     if unknown := set(attributes.get("nodes_modes", ())).difference(codes):
         raise ModelError(f'there is no mode "{min(unknown)}"')
     modes = np.array([codes[mode] for mode in attributes.get("nodes_modes", ())], I64)
+    trees, numbers = integers("nodes_treeids"), integers("nodes_nodeids")
+    if_true, if_false = integers("nodes_truenodeids"), integers("nodes_falsenodeids")
+    _same_length("nodes", trees, numbers, if_true, if_false, modes)
+    if not len(trees):
+        raise ModelError("there are no trees")
+    names = (trees << 32) + numbers
+    order = np.argsort(names, kind="stable")
+    if (twice := order[1:][np.diff(names[order]) == 0]).size:
+        raise ModelError(f"tree {trees[twice[0]]} has the node {numbers[twice[0]]} twice")
+
+    def find(tree: np.ndarray, number: np.ndarray, needed: Any = True) -> np.ndarray:
+        wanted = (tree << 32) + number
+        found = order[np.minimum(np.searchsorted(names, wanted, sorter=order), len(names) - 1)]
+        differs = (trees[found] != tree) | (numbers[found] != number)
+        if (lost := np.flatnonzero(differs & needed)).size:
+            raise ModelError(f"tree {tree[lost[0]]} has no node {number[lost[0]]}")
+        return found
+
     forest = _Forest(
         np.unique(trees, return_index=True)[1],
         modes,
         integers("nodes_featureids"),
         _floats(attributes, "nodes_values"),
-        find(trees, integers("nodes_truenodeids"), modes != _LEAF),
-        find(trees, integers("nodes_falsenodeids"), modes != _LEAF),
+        find(trees, if_true, modes != _LEAF),
+        find(trees, if_false, modes != _LEAF),
         np.array(attributes.get("nodes_missing_value_tracks_true") or [0] * len(modes)),
     )
-    leaves = find(integers(f"{stem}_treeids"), integers(f"{stem}_nodeids"))
-    votes = leaves, attributes[f"{stem}_ids"], _floats(attributes, f"{stem}_weights")
+    voters = integers(f"{stem}_treeids"), integers(f"{stem}_nodeids")
+    _same_length("votes", *voters)
+    votes = find(*voters), integers(f"{stem}_ids"), _floats(attributes, f"{stem}_weights")
     rows = feature_rows(b, x, F64 if F64 in (x.dtype, forest.thresholds.dtype) else F32)
     scores = _scores(b, rows, forest, votes, targets, aggregate)
     if (base := _floats(attributes, "base_values")).size not in (0, 1, targets):

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import one_of, ranked, shaped, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64
+
+_FIXED_REACH = 32  # a window that reaches further is cut down to its axis, and may become dynamic
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:
@@ -14,7 +16,7 @@ def _stashed(x: Tensor, stash_type: int) -> Tensor:
     return x.cast(F64) if dtypes.from_onnx(stash_type) == F64 else widen(x)
 
 
-def _moments(b: Builder, x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
+def moments(b: Builder, x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
     """The mean and the variance. In two passes, since E[x²] - E[x]² cancels."""
     axes = list(axes)
     mean = b.mean(x, axes, keepdims=True)
@@ -57,7 +59,7 @@ def batch_normalization(
     scale, bias, *old = (_per_channel(b, t, wide, f"the {key}", own) for key, t in given.items())
     used, extra = old, []
     if training_mode or (b.opset < 14 and not is_test and any(b.node.outputs[1:])):
-        used = _moments(b, wide, [0, *range(1 + own, x.rank)])
+        used = moments(b, wide, [0, *range(1 + own, x.rank)])
     if any(b.node.outputs[1:]):
         running = [
             before if now is before else before * momentum + now * (1 - momentum)
@@ -73,7 +75,7 @@ def instance_normalization(
     b: Builder, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
 ) -> Tensor:
     wide = widen(x)
-    mean, variance = _moments(b, wide, range(2, x.rank))
+    mean, variance = moments(b, wide, range(2, x.rank))
     factor = _per_channel(b, scale, wide, "the scale") * _inverse_root(b, variance, epsilon)
     return _affine(b, wide, mean, factor, _per_channel(b, bias, wide, "the bias")).cast(x.dtype)
 
@@ -90,7 +92,7 @@ def group_normalization(
     stash_type: int = 1,
 ) -> Tensor:
     """Before opset 21, the scale and the bias belong to groups, not to channels."""
-    batch, channels, *space = x.shape
+    batch, channels, *space = ranked(x, 2)
     fits = num_groups > 0 and channels % num_groups == 0
     b.check(fits, "{} channels do not make {} groups", channels, num_groups)
     each = channels // num_groups
@@ -100,7 +102,7 @@ def group_normalization(
         shaped(b, values, [num_groups if b.opset < 21 else channels], what)
         return b.view(values.cast(groups.dtype), [num_groups, 1 if b.opset < 21 else each, 1])
 
-    mean, variance = _moments(b, groups, [2, 3])
+    mean, variance = moments(b, groups, [2, 3])
     factor = grouped(scale, "the scale") * _inverse_root(b, variance, epsilon)
     y = _affine(b, groups, mean, factor, grouped(bias, "the bias"))
     return b.view(y.cast(x.dtype), x.shape)
@@ -118,10 +120,11 @@ def layer_normalization(
     stash_type: int = 1,
 ) -> tuple[Tensor, Tensor, Tensor]:
     wide = _stashed(x, stash_type)
-    mean, variance = _moments(b, wide, range(x.axis(axis), x.rank))
+    mean, variance = moments(b, wide, range(x.axis(axis), x.rank))
     inverse = _inverse_root(b, variance, epsilon)
     y = b.map(lambda v, m, r, s: (v - m) * r * s.cast(v.dtype), wide, mean, inverse, scale)
     y = y if bias is None else y + bias.cast(y.dtype)
+    shaped(b, y, x.shape, "the scaled input")
     stash = dtypes.from_onnx(stash_type)
     return y.cast(x.dtype), mean.cast(stash), inverse.cast(stash)
 
@@ -140,6 +143,7 @@ def rms_normalization(
     wide = _stashed(x, stash_type)
     inverse = _inverse_root(b, b.mean(wide**2, range(x.axis(axis), x.rank), True), epsilon)
     y = b.map(lambda v, r, s: v * r * s.cast(v.dtype), wide, inverse, scale)
+    shaped(b, y, x.shape, "the scaled input")
     return y.cast(scale.dtype), inverse.cast(dtypes.from_onnx(stash_type))
 
 
@@ -148,7 +152,7 @@ def mean_variance_normalization(
     b: Builder, x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
 ) -> Tensor:
     wide = widen(x)
-    mean, variance = _moments(b, wide, axes or range(x.rank))
+    mean, variance = moments(b, wide, axes or range(x.rank))
     return ((wide - mean) / (variance.sqrt() + epsilon)).cast(x.dtype)
 
 
@@ -160,17 +164,30 @@ def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: int = 2) -> Te
     return b.map(lambda v, n: b.select(n == 0, 0, v / n), wide, norm).cast(x.dtype)
 
 
+def local_response(
+    b: Builder, x: Tensor, axes: Sequence[int], size: int, alpha: float, beta: float, bias: float
+) -> Tensor:
+    """Each element over a power of the mean square of the `size` around it along each axis."""
+    b.check(size > 0, "size must be positive, not {}", size)
+    wide, axes = widen(x), sorted(set(b.axes(x, axes)))
+    longest = [b.maximum(n, _FIXED_REACH) if k in axes else 0 for k, n in enumerate(x.shape)]
+    before, after = ([b.minimum(half // 2, n) for n in longest] for half in (size - 1, size))
+    squares = b.pad(wide**2, before, after)
+
+    def element(*i: Expr) -> Expr:
+        def term(*steps: Expr) -> Expr:
+            return squares[[at + dict(zip(axes, steps)).get(k, 0) for k, at in enumerate(i)]]
+
+        total = b.fold("add", [before[k] + 1 + after[k] for k in axes], term)
+        base = bias + alpha / size ** len(axes) * total
+        # Nearly every model has this exponent, and roots cost far less than a power.
+        return wide[i] / (base.sqrt() * base.sqrt().sqrt() if beta == 0.75 else base**beta)
+
+    return b.compute(x.shape, element, x.dtype)
+
+
 @rule("LRN")
 def lrn(
     b: Builder, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
-    b.check(size > 0, "size must be positive, not {}", size)
-    wide, rest = widen(x), [0] * (x.rank - 2)
-    squares = b.pad(wide**2, [0, (size - 1) // 2, *rest], [0, size // 2, *rest])
-
-    def element(n: Expr, c: Expr, *at: Expr) -> Expr:
-        base = bias + alpha / size * b.fold("add", [size], lambda k: squares[n, c + k, *at])
-        # Nearly every model has this exponent, and roots cost far less than a power.
-        return wide[n, c, *at] / (base.sqrt() * base.sqrt().sqrt() if beta == 0.75 else base**beta)
-
-    return b.compute(x.shape, element, x.dtype)
+    return local_response(b, x, [1], size, alpha, beta, bias)

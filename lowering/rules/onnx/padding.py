@@ -6,8 +6,15 @@ from typing import Any
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import by_axis, of_length, one_of
-from lowerline.support.errors import ModelError
+from lowerline.lowering.rules.onnx.arguments import (
+    bounded,
+    by_axis,
+    counted,
+    of_length,
+    one_of,
+    ranked,
+    shaped,
+)
 
 
 def confined(b: Builder, mode: str, index: Expr, size: Dim) -> Expr:
@@ -36,20 +43,26 @@ def pad(
 ) -> Tensor:
     one_of("mode", mode, "constant", "edge", "reflect", "wrap")
     ends, chosen = b.dims((pads or paddings) if amounts is None else amounts), b.ints(axes)
-    expected = 2 * (x.rank if chosen is None else len(chosen))
-    if len(ends) != expected:
-        raise ModelError(f"pads must have {expected} values, not {len(ends)}")
-    for end in ends:
+    count = x.rank if chosen is None else len(chosen)
+    for end in counted("pads", ends, 2 * count):
         b.check((end >= -MAX_SIZE) & (end <= MAX_SIZE), "a pad of {} is too large", end)
     before, after = (
         [by_axis(b, x, chosen, half, "pads").get(axis, 0) for axis in range(x.rank)]
-        for half in (ends[: expected // 2], ends[expected // 2 :])
+        for half in (ends[:count], ends[count:])
     )
-    if mode == "constant":
-        if fill is not None and fill.size != 0:
-            value = fill.item()
-        return b.pad(x, before, after, None if value is None else b.cast(value, x.dtype))
-    shape = [a + size + z for a, size, z in zip(before, x.shape, after)]
+    if mode != "constant":
+        return extended(b, x, before, after, mode)
+    if fill is not None:  # an empty one stands for an absent one
+        b.check(fill.size <= 1, "expected one element, not {}", fill.shape)
+        value = b.scalar(fill.get([0] * fill.rank))
+    return b.pad(x, before, after, None if value is None else b.cast(value, x.dtype))
+
+
+def extended(
+    b: Builder, x: Tensor, before: Sequence[Dim], after: Sequence[Dim], mode: str
+) -> Tensor:
+    """Padded with its own elements, in a mode of `confined`."""
+    shape = [b.size(a + size + z) for a, size, z in zip(before, x.shape, after)]
     kept = [b.minimum(a, 0) + size + b.minimum(z, 0) for a, size, z in zip(before, x.shape, after)]
     for size, rest in zip(shape, kept):
         b.check((rest > 0) | (size == 0), f"mode {mode} finds nothing to copy in {{}}", x.shape)
@@ -108,28 +121,40 @@ def tile(b: Builder, x: Tensor, repeats: Tensor) -> Tensor:
 
 
 def _block_order(x: Tensor, blocksize: int, mode: str) -> list[int]:
-    """Where the axes N, C, H, block row, W and block column are while blocks lie in the depth."""
-    if x.rank != 4 or blocksize < 1:
-        raise ModelError(f"{x} has no blocks of {blocksize}x{blocksize} pixels")
-    return [0, 3, 4, 1, 5, 2] if one_of("mode", mode, "DCR", "CRD") == "DCR" else [0, 1, 4, 2, 5, 3]
+    """Where the axes N, C, H, block row, W, block column... are while blocks lie in the depth."""
+    bounded("blocksize", blocksize)
+    rank, by_depth = len(ranked(x, 3)) - 2, one_of("mode", mode, "DCR", "CRD") == "DCR"
+    channel, first = (rank + 1, 1) if by_depth else (1, 2)
+    return [0, channel, *(axis for k in range(rank) for axis in (rank + 2 + k, first + k))]
+
+
+def to_space(b: Builder, x: Tensor, blocksize: int, mode: str) -> Tensor:
+    order, (n, c, *space) = _block_order(x, blocksize, mode), x.shape
+    area = b.size(blocksize ** len(space))
+    b.check(c % area == 0, "{} channels do not make blocks of {}", c, [blocksize] * len(space))
+    sizes = dict(zip(order, [n, c // area, *(k for size in space for k in (size, blocksize))]))
+    blocks = b.transpose(b.view(x, [sizes[axis] for axis in sorted(order)]), order)
+    return b.view(blocks, [n, c // area, *(size * blocksize for size in space)])
+
+
+def to_depth(b: Builder, x: Tensor, blocksize: int, mode: str) -> Tensor:
+    order, (n, c, *space) = _block_order(x, blocksize, mode), x.shape
+    area, counts = b.size(blocksize ** len(space)), [size // blocksize for size in space]
+    message = "an image of {} does not make blocks of {}"
+    for size in space:
+        b.check(size % blocksize == 0, message, space, [blocksize] * len(space))
+    blocks = b.view(x, [n, c, *(k for count in counts for k in (count, blocksize))])
+    moved = b.transpose(blocks, [order.index(axis) for axis in sorted(order)])
+    return b.view(moved, [n, c * area, *counts])
 
 
 @rule("DepthToSpace")
 def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    order, area = _block_order(x, blocksize, mode), blocksize**2
-    n, c, h, w = x.shape
-    b.check(c % area == 0, "{} channels do not make blocks of {}", c, [blocksize] * 2)
-    sizes = dict(zip(order, [n, c // area, h, blocksize, w, blocksize]))
-    blocks = b.transpose(b.view(x, [sizes[axis] for axis in range(6)]), order)
-    return b.view(blocks, [n, c // area, h * blocksize, w * blocksize])
+    shaped(b, x, [None] * 4, "the input")
+    return to_space(b, x, blocksize, mode)
 
 
 @rule("SpaceToDepth")
 def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    order = _block_order(x, blocksize, mode)
-    n, c, h, w = x.shape
-    fits = (h % blocksize == 0) & (w % blocksize == 0)
-    b.check(fits, "an image of {} does not make blocks of {}", [h, w], [blocksize] * 2)
-    blocks = b.view(x, [n, c, h // blocksize, blocksize, w // blocksize, blocksize])
-    moved = b.transpose(blocks, [order.index(axis) for axis in range(6)])
-    return b.view(moved, [n, c * blocksize**2, h // blocksize, w // blocksize])
+    shaped(b, x, [None] * 4, "the input")
+    return to_depth(b, x, blocksize, mode)

@@ -6,7 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.arguments import ranked, shaped, widen
 from lowerline.lowering.rules.onnx.windows import Window, padded, per_axis, windows
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
@@ -62,7 +62,7 @@ def max_pool(
                 wins &= (index >= 0) & (index < size)
             return b.select(wins, b.linearize(at, sizes), area)
 
-        return b.fold("min", kernel_shape, place)
+        return b.fold("min", [_trimmed(b, axis).kernel for axis in axes], place)
 
     places = b.compute(y.shape, first)
 
@@ -95,9 +95,9 @@ def average_pool(
 
 
 def _norm(x: Tensor, p: float, total: Callable[[Tensor], Tensor]) -> Tensor:
-    if p <= 0:
+    if not p > 0:
         raise ModelError(f"p must be positive, not {p}")
-    sums = total(abs(x.cast(dtypes.widened(x.dtype))) ** p)
+    sums = total(abs(widen(x)) ** p)
     return (sums.sqrt() if p == 2 else sums ** (1 / p)).cast(x.dtype)
 
 
@@ -135,7 +135,7 @@ def max_unpool(
     strides: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
 ) -> Tensor:
-    rank = x.rank - 2
+    rank = len(ranked(x, 3)) - 2
     shaped(b, indices, x.shape, "the indices")
     kernel = per_axis(kernel_shape, rank, 1, "kernel_shape")
     steps, ends = per_axis(strides, rank, 1, "strides"), per_axis(pads, 2 * rank, 0, "pads")

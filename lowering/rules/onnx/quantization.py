@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor, narrow
+from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import shaped, widen
 from lowerline.lowering.rules.onnx.convolution import convolve
@@ -20,7 +21,7 @@ def _spread(b: Builder, values: Tensor, x: Tensor, axis: int, block: int = 0) ->
         return b.view(values, [])
     if block:
         b.check(block > 0, "block_size must be positive, not {}", block)
-        axis, shape = x.axis(axis), list(x.shape)
+        axis, shape, block = x.axis(axis), list(x.shape), min(block, MAX_SIZE)
         shape[axis] = (shape[axis] + block - 1) // block
         shaped(b, values, shape, "the scales and zero points of blocks")
         return b.compute(x.shape, lambda *i: values[*i[:axis], i[axis] // block, *i[axis + 1 :]])
@@ -199,7 +200,7 @@ def conv_integer(
         x, x_zero = _centered(x, x_zero, I16), None
     if w_zero is not None and w.shape[1:2] == (1,):  # the windows' sums would double the work
         w, w_zero = _centered(w, w_zero, I16), None
-    fill = None if x_zero is None else x_zero.item().cast(x.dtype)
+    fill = None if x_zero is None else b.cast(x_zero.item(), x.dtype)
     total = convolve(b, x, w, lambda v: v.cast(I32), fill, **attributes)
     if x_zero is not None:
         weights = b.sum(_centered(w, w_zero, I32), range(1, w.rank), keepdims=True)

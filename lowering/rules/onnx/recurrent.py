@@ -66,11 +66,6 @@ class _Cell:
         return self.functions[function](clipped)
 
 
-def _check_shape(b: Builder, name: str, x: Tensor | None, shape: Sequence[Dim]) -> None:
-    if x is not None:
-        shaped(b, x, shape, name)
-
-
 def _layer(
     b: Builder,
     step: Callable[..., Sequence[Tensor]],
@@ -102,12 +97,12 @@ def _layer(
         assert x is not None
     (steps, batch, depth), width = x.shape, hidden_size or r.shape[2]
     sides, dtype, wide = len(_BACKWARDS[direction]), x.dtype, dtypes.widened(x.dtype)
-    _check_shape(b, "W", w, [sides, gates * width, depth])
-    _check_shape(b, "R", r, [sides, gates * width, width])
-    _check_shape(b, "B", bias, [sides, 2 * gates * width])
-    _check_shape(b, "sequence_lens", lengths, [batch])
+    shaped(b, w, [sides, gates * width, depth], "W")
+    shaped(b, r, [sides, gates * width, width], "R")
+    shaped(b, bias, [sides, 2 * gates * width], "B")
+    shaped(b, lengths, [batch], "sequence_lens")
     for state in initial:
-        _check_shape(b, "an initial state", state, [sides, batch, width])
+        shaped(b, state, [sides, batch, width], "an initial state")
     if lengths is not None:
         b.check_range(lengths, 0, steps + 1, "sequence length")
         lengths = b.view(lengths.cast(dtypes.I64), [batch, 1])
@@ -217,7 +212,8 @@ def lstm(
     input_forget: int = 0,
     **attributes: Any,
 ) -> list[Tensor | None]:
-    _check_shape(b, "P", peepholes, [r.shape[0], 3 * r.shape[-1]])
+    sides, _, width = shaped(b, r, [None] * 3, "R")
+    shaped(b, peepholes, [sides, 3 * width], "P")
 
     def step(cell: _Cell, side: int, projected: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
         sums = projected + cell.recur(h, 0, 4)

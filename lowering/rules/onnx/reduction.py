@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import widen
+from lowerline.lowering.rules.onnx.arguments import one_axis, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64, I64, U64
 
 _Reduction = Callable[[Builder, Tensor, Sequence[int], bool], Tensor]
+_NEUTRAL = {"add": 0, "mul": 1, "logaddexp": -math.inf}
 
 
 def _reduction(name: str, function: _Reduction) -> None:
@@ -106,6 +107,7 @@ def top_k(
     sorted: int = 1,
 ) -> tuple[Tensor, Tensor]:
     rows = b.move_axis(x, axis, -1)
+    b.check(k is not None or given is not None, "k is missing")
     count = b.size(k if given is None else given.item())
     b.check(count <= rows.shape[-1], "k is {}, but the axis has {} elements", count, rows.shape[-1])
     if largest and count == 1:
@@ -116,30 +118,36 @@ def top_k(
     return b.move_axis(values, -1, axis), b.move_axis(order, -1, axis)
 
 
-def _cumulative(name: str, combiner: str, neutral: int) -> None:
+def running(
+    b: Builder, combiner: str, x: Tensor, axis: int, exclusive: int, reverse: int
+) -> Tensor:
+    """`Builder.scan`, perhaps without each element itself, or from the other end."""
+    axis = x.axis(axis)
+    size = x.shape[axis]
+
+    def flipped(t: Tensor) -> Tensor:
+        return b.slice(t, axis, size - 1, size, -1) if reverse else t
+
+    total = b.scan(combiner, flipped(x), axis)
+    if exclusive:
+        step = [int(k == axis) for k in range(x.rank)]
+        total = b.pad(total, step, [-n for n in step], _NEUTRAL[combiner])
+    return flipped(total)
+
+
+def _cumulative(name: str, combiner: str) -> None:
     @rule(name, specializes="the axis")
     def cumulative(
         b: Builder, x: Tensor, given: Tensor | None = None, *, exclusive: int = 0, reverse: int = 0
     ) -> Tensor:
-        given = b.constant(0) if given is None else given
-        b.check(given.size == 1, "expected one axis, not {}", given.size)
-        axis = x.axis(b.ints(given)[0])
-        size = x.shape[axis]
-
-        def flipped(t: Tensor) -> Tensor:
-            return b.slice(t, axis, size - 1, size, -1) if reverse else t
-
-        total = b.scan(combiner, flipped(x), axis)
-        if exclusive:
-            step = [int(k == axis) for k in range(x.rank)]
-            total = b.pad(total, step, [-n for n in step], neutral)
-        return flipped(total)
+        axis = 0 if given is None else one_axis(b, given)
+        return running(b, combiner, x, axis, exclusive, reverse)
 
 
-_cumulative("CumSum", "add", 0)
-_cumulative("CumProd", "mul", 1)
+_cumulative("CumSum", "add")
+_cumulative("CumProd", "mul")
 
 
 @rule("LogCumSumExp")
 def log_cum_sum_exp(b: Builder, x: Tensor, *, axis: int = 0) -> Tensor:
-    return b.scan("logaddexp", x, axis)
+    return b.scan("logaddexp", _real(x), axis).cast(x.dtype)

@@ -121,7 +121,8 @@ def _filters(
     return b.compute(shape, lambda i, t: b.clamp(tap(i, t), 0, axis.size - 1)), weights
 
 
-def _filtered(b: Builder, x: Tensor, k: int, taps: Tensor, weights: Tensor) -> Tensor:
+def filtered(b: Builder, x: Tensor, k: int, taps: Tensor, weights: Tensor) -> Tensor:
+    """Along axis `k`, each output is the weighted sum of the inputs in its row of `taps`."""
     count, width = taps.shape
     weights = weights.cast(x.dtype)
 
@@ -181,7 +182,7 @@ def _resize(
         y = x.cast(real(x.dtype)) if axes else x
         for k in reversed(axes):
             options = mode, cubic_coeff_a, antialias, exclude_outside
-            y = _filtered(b, y, k, *_filters(b, places[k], axes[k], *options))
+            y = filtered(b, y, k, *_filters(b, places[k], axes[k], *options))
         y = from_real(b, y, x.dtype)
     if transform != _CROP:
         return y

@@ -7,7 +7,7 @@ from operator import add
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.onnx.arguments import counted, one_of, shaped
 from lowerline.lowering.rules.onnx.interpolation import REACH, from_real, real, tap, to_index
 from lowerline.lowering.rules.onnx.padding import confined
 from lowerline.support import dtypes
@@ -17,7 +17,9 @@ from lowerline.support.errors import ModelError
 
 @rule("AffineGrid", specializes="the number of spatial axes")
 def affine_grid(b: Builder, theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
-    batch, _, *sizes = (b.size(n) for n in b.dims(size))
+    given = [b.size(n) for n in b.dims(size)]
+    b.check(len(given) > 2, "a size of {} has no spatial axes", given)
+    batch, _, *sizes = given
     rank, wide = len(sizes), dtypes.widened(theta.dtype)
     shaped(b, theta, [batch, rank, rank + 1], "theta")
 
@@ -117,22 +119,31 @@ def roi_align(
     corners = rois.cast(wide) * spatial_scale - 0.5 * (transform == "half_pixel")
 
     def samples(column: int, size: Dim, bins: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Along one axis: each region's samples per bin, and the two taps of each sample."""
+        """Along one axis: each region's samples per bin, and the two taps of each sample.
+
+        Unless their number is given, samples lie at least half a pixel apart. So however large a
+        bin is, only a run of them that is about twice as long as the image needs to be taken.
+        """
         lengths = b.compute([count], lambda r: corners[r, column + 2] - corners[r, column])
         spans = (lengths if transform == "half_pixel" else b.maximum(lengths, 1)) / bins
         counts = b.map(lambda span: b.maximum(to_index(b, span.ceil()), 0), spans)
         counts = b.full([count], sampling_ratio) if sampling_ratio > 0 else counts
+        steps = (
+            sampling_ratio if sampling_ratio > 0 else b.minimum(_largest(b, counts), 2 * size + 8)
+        )
         last = b.cast(size - 1, wide)
 
         def entry(r: Expr, i: Expr, t: Expr) -> tuple[Expr, Expr]:
-            within = (b.cast(t // 2, wide) + 0.5) * spans[r] / counts[r].cast(wide)
-            at = corners[r, column] + i.cast(wide) * spans[r] + within
+            start, sample = corners[r, column] + i.cast(wide) * spans[r], t // 2
+            if sampling_ratio <= 0:
+                outside = to_index(b, (-1 - start) / spans[r] * counts[r].cast(wide)) - 1
+                sample += b.maximum(b.minimum(outside, counts[r] - steps), 0)
+            at = start + (b.cast(sample, wide) + 0.5) * spans[r] / counts[r].cast(wide)
             index, share = tap(b, "linear", b.clamp(at, 0, last), t % 2)
             used = (at >= -1) & (at <= last + 1) & (t // 2 < counts[r])
             return b.select(used, index, -1), b.select(used, share, 0)
 
-        shape = [count, bins, 2 * (sampling_ratio if sampling_ratio > 0 else _largest(b, counts))]
-        return counts, *_tables(b, shape, entry)
+        return counts, *_tables(b, [count, bins, 2 * b.size(steps)], entry)
 
     down, rows, row_shares = samples(1, height, output_height)
     across, columns, column_shares = samples(0, width, output_width)
@@ -146,7 +157,7 @@ def roi_align(
             return b.select((s < 2 * down[r]) & (t < 2 * across[r]), value, float("-inf"))
 
         total = b.fold("add" if mode == "avg" else "max", [rows.shape[2], columns.shape[2]], term)
-        area = (down[r] * across[r]).cast(wide)
+        area = down[r].cast(wide) * across[r].cast(wide)
         return b.select(area == 0, 0, total / area if mode == "avg" else total)
 
     return b.compute([count, channels, output_height, output_width], element, x.dtype)
@@ -158,8 +169,7 @@ def max_roi_pool(
 ) -> Tensor:
     batch, channels, height, width = shaped(b, x, [None] * 4, "the input")
     count, wide = shaped(b, rois, [None, 5], "the regions")[0], real(x.dtype)
-    if len(pooled_shape) != 2:
-        raise ModelError(f"pooled_shape must have 2 values, not {len(pooled_shape)}")
+    down, across = counted("pooled_shape", pooled_shape, 2)
     images = b.compute([count], lambda r: to_index(b, rois[r, 0].cast(wide)))
     b.check_range(images, 0, batch)
     scaled = rois.cast(wide) * spatial_scale
@@ -176,10 +186,7 @@ def max_roi_pool(
         starts = b.compute([count, number], lambda r, i: edge(r, i, False))
         return starts, b.compute([count, number], lambda r, i: edge(r, i + 1, True), I64) - starts
 
-    (tops, highs), (lefts, wides) = (
-        bins(2, height, pooled_shape[0]),
-        bins(1, width, pooled_shape[1]),
-    )
+    (tops, highs), (lefts, wides) = bins(2, height, down), bins(1, width, across)
     extents = [_largest(b, highs), _largest(b, wides)]
 
     def element(r: Expr, c: Expr, i: Expr, j: Expr) -> Expr:

@@ -13,6 +13,7 @@ from lowerline.lowering.builder.lists import TensorList
 from lowerline.lowering.flow import Step, iterate
 from lowerline.lowering.passes.convert import Subgraph
 from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
@@ -74,6 +75,7 @@ def split_to_sequence(
         b.check(each > 0, "cannot split into pieces of length {}", each)
         count = (whole + each - 1) // each
         split = b.compute([count], lambda k: b.minimum(whole - k * each, each))
+    shaped(b, split, [None], "the lengths")
     return TensorList.split(b, x, split, axis)
 
 

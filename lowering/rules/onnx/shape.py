@@ -81,8 +81,8 @@ def expand(b: Builder, x: Tensor, shape: Tensor) -> Tensor:
 
 
 @rule("Concat")
-def concat(b: Builder, *pieces: Tensor, axis: int = 1) -> Tensor:
-    return b.concat(pieces, axis)
+def concat(b: Builder, first: Tensor, *rest: Tensor, axis: int = 1) -> Tensor:
+    return b.concat([first, *rest], axis)
 
 
 @rule("Split")
@@ -95,13 +95,13 @@ def split(
     split: Sequence[int] | None = None,
     num_outputs: int | None = None,
 ) -> list[Tensor]:
-    count, whole = num_outputs or len(b.node.outputs), x.shape[x.axis(axis)]
+    count, whole = len(b.node.outputs), x.shape[x.axis(axis)]
     sizes = b.dims(split if given is None else of_length(b, given, count, "split"))
+    if (parts := len(sizes or ()) or num_outputs or count) != count:
+        raise ModelError(f"cannot split into {parts} parts for {count} outputs")
     if not sizes:
         each = (whole + count - 1) // count
         sizes = [b.clamp(whole - i * each, 0, each) for i in range(count)]
-    if len(sizes) != len(b.node.outputs):
-        raise ModelError(f"cannot split into {len(sizes)} parts for {len(b.node.outputs)} outputs")
     sizes = [b.size(size) for size in sizes]
     b.check(sum(sizes) == whole, "cannot split a size of {} into {}", whole, sizes)
     return [b.slice(x, axis, at, size) for at, size in zip(accumulate(sizes, initial=0), sizes)]

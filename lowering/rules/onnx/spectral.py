@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.arguments import one_axis, shaped
 from lowerline.lowering.rules.onnx.fft import conjugate, fft
 from lowerline.lowering.rules.onnx.interpolation import to_index
 from lowerline.support import dtypes
@@ -50,7 +50,7 @@ def dft(
     onesided: int = 0,
 ) -> Tensor:
     if b.opset >= 20:
-        axis = -2 if given is None else b.value(given).item()
+        axis = -2 if given is None else one_axis(b, given)
     if (axis := x.axis(axis)) == x.rank - 1:
         raise ModelError("the last axis holds real and imaginary parts, and cannot be transformed")
     _check_parts(b, x)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ import numpy as np
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of
+from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.support.dtypes import BOOL, I64, NAMES, STRING, U8
-from lowerline.support.errors import ModelError
-from lowerline.support.regex import compile_re2
+from lowerline.support.errors import ModelError, RunError
 
 _CASES = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
 _CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
 _IMAGE_FORMATS = ("BMP", "JPEG", "JPEG2000", "TIFF", "PNG", "WEBP", "PPM")
+_MOST_PIXELS = 1 << 27  # a file of a few bytes can declare any number
 
 
 def _call(
@@ -91,15 +92,29 @@ def string_normalizer(
     return _call(b, normalize_strings, [x], [(STRING, [*[1] * (x.rank - 1), None])], **options)
 
 
+@lru_cache(maxsize=256)
+def _regex(pattern: str) -> Any:
+    """On RE2, whose syntax ONNX specifies, and which never backtracks. The longest match wins."""
+    import re2
+
+    options = re2.Options()
+    options.longest_match, options.log_errors = True, False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise ModelError(f'cannot use the pattern "{pattern[:80]}": {cause[:80]}') from error
+
+
 @host_function
 def match_strings(x: np.ndarray, *, pattern: str) -> np.ndarray:
-    matches = map(compile_re2(pattern).fullmatch, x.flat)
+    matches = map(_regex(pattern).fullmatch, x.flat)
     return np.fromiter(map(bool, matches), BOOL, x.size).reshape(x.shape)
 
 
 @rule("RegexFullMatch", host=True)
 def regex_full_match(b: Builder, x: Tensor, *, pattern: str = "") -> list[Tensor]:
-    compile_re2(pattern)
+    _regex(pattern)
     return _call(b, match_strings, [x], [(BOOL, x.shape)], pattern=pattern)
 
 
@@ -108,8 +123,8 @@ def tokenize_strings(
     x: np.ndarray, *, token: str, separators: list[str], shortest: int, mark: bool, filler: str
 ) -> np.ndarray:
     def tokens(text: str) -> list[str]:
-        pieces = [found[0] for found in compile_re2(token).finditer(text)] if token else [text]
-        for separator in map(compile_re2, separators):
+        pieces = [found[0] for found in _regex(token).finditer(text)] if token else [text]
+        for separator in map(_regex, separators):
             pieces = [part for x in pieces for part in separator.split(x)[:: separator.groups + 1]]
         pieces = [piece for piece in pieces if len(piece) >= shortest]
         return ["\x02", *pieces, "\x03"] if mark else pieces
@@ -132,7 +147,7 @@ def tokenizer(
     if bool(separators) == bool(tokenexp):
         raise ModelError("give either separators or tokenexp")
     for pattern in (*separators, tokenexp):
-        compile_re2(pattern)
+        _regex(pattern)
     options = {"shortest": max(mincharnum, 1), "mark": bool(mark), "filler": pad_value}
     outputs = [(STRING, [*x.shape, None])]
     return _call(
@@ -146,10 +161,16 @@ def decode_image(data: np.ndarray, *, pixels: str) -> np.ndarray:
 
     try:
         with Image.open(io.BytesIO(data.tobytes()), formats=_IMAGE_FORMATS) as image:
+            if image.width * image.height > _MOST_PIXELS:
+                raise Image.DecompressionBombError
             if image.mode.startswith("I"):  # 16 bits, which converting would clip
                 image = Image.fromarray((np.asarray(image) >> 8).astype(U8))
             array = np.asarray(image.convert("L" if pixels == "Grayscale" else "RGB"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except Image.DecompressionBombError:
+        raise RunError(f"an image may have at most {_MOST_PIXELS} pixels") from None
+    except MemoryError:
+        raise
+    except Exception:  # each of Pillow's decoders has its own for a damaged file
         return np.empty((0, 0, _CHANNELS[pixels]), U8)
     return array[..., ::-1] if pixels == "BGR" else np.atleast_3d(array)
 
@@ -160,5 +181,6 @@ def image_decoder(b: Builder, data: Tensor, *, pixel_format: str = "RGB") -> lis
     one_of("pixel_format", pixel_format, *_CHANNELS)
     if data.dtype != U8:
         raise ModelError(f"the input must hold bytes, not {NAMES[data.dtype]}")
+    shaped(b, data, [None], "the input")
     shape = [None, None, _CHANNELS[pixel_format]]
     return b.host(decode_image, [data], [(U8, shape)], pixels=pixel_format)

@@ -5,21 +5,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
-from lowerline.lowering.rules.onnx.arguments import one_of
-from lowerline.support.errors import ModelError
+from lowerline.lowering.rules.onnx.arguments import bounded, counted, one_of
 
 
 def per_axis(values: Sequence[int] | None, count: int, default: int, name: str) -> list[int]:
-    if values and len(values) != count:
-        raise ModelError(f"{name} must have {count} values, not {len(values)}")
-    if values and default and min(values) < 1:
-        raise ModelError(f"{name} must be positive")
-    return list(values or [default] * count)
+    """Values whose default is 1 must be positive."""
+    values = counted(name, values, count) if values else [default] * count
+    return [bounded(name, value, default or None) for value in values]
 
 
 def explicit_pads(auto_pad: str, pads: Sequence[int] | None, rank: int) -> list[int]:
     one_of("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     return per_axis(None if auto_pad == "VALID" else pads, 2 * rank, 0, "pads")
+
+
+def check_window(b: Builder, kernel: Sequence[Dim]) -> None:
+    for taps in kernel:
+        b.check(taps > 0, "a window of {} is empty", kernel)
+        if isinstance(taps, int):
+            bounded("a window", taps)
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,7 @@ def windows(
     rank = len(kernel)
     if x.rank != rank + 2:
         b.check(False, "a window of {} does not fit an input of {}", kernel, x.shape)
-    for taps in kernel:
-        b.check(taps > 0, "a window of {} is empty", kernel)
+    check_window(b, kernel)
     ends = explicit_pads(auto_pad, pads, rank)
     steps, gaps = per_axis(strides, rank, 1, "strides"), per_axis(dilations, rank, 1, "dilations")
     result = []
