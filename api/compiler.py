@@ -14,9 +14,10 @@ from lowerline.dialects.source import SourceOp
 from lowerline.executables import Executable, direct_call, native_executable
 from lowerline.importers import import_model
 from lowerline.interp.functions import interpreter
-from lowerline.lowering import pipeline, registry, select
+from lowerline.lowering import arrival, pipeline, registry, select
 from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_supported
-from lowerline.native.llvm import Translation, translate
+from lowerline.native.checked_main import CheckedMain
+from lowerline.native.llvm import Main, Translation, translate
 from lowerline.native.program import build
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.attributes import from_attribute, to_attribute
@@ -37,6 +38,12 @@ class Compiler:
     prepare: Callable[[ModuleOp], None] | None = None
     """Passes to run before those that the backend needs."""
     run_passes: Callable[[ModuleOp, Sequence[ModulePass]], None] = pipeline.run_passes
+    checks_bounds: bool = False
+    """Set in any case if the module comes with lowered ops."""
+
+    def __post_init__(self) -> None:
+        arrival.admit(self.module)
+        self.checks_bounds |= not arrival.is_source(self.module)
 
     def interface(self, function_name: str | None, outputs: Sequence[str] | None) -> Interface:
         """Keep what the caller wants, and refuse it if it has unsupported ops."""
@@ -64,6 +71,7 @@ class Compiler:
         with pipeline.compiling():
             module = self.module.clone()
             function = signature.entry_point(module)
+            function.attributes.pop(PROBE, None)  # in a file, it would ask its question for ever
             if pipeline.stage_of(module) == "onnx":
                 select.set_inputs(function, variant.inputs)
                 function.attributes[ANSWERS] = to_attribute(dict(variant.answers))
@@ -78,10 +86,16 @@ class Compiler:
                 raise InputError("IR at the vector stage runs on the native backend only")
             if pipeline.STAGES.index(start) < pipeline.STAGES.index(stage):
                 self.run_passes(module, pipeline.passes(start, stage, self.optimize))
-            return self._executable(module)
+            with arrival.blaming_ir(self.checks_bounds):
+                return self._executable(module)
+
+    def translate(self, module: ModuleOp, *, for_host: bool = True) -> Translation:
+        """Of our module, once it is at the vector stage."""
+        with arrival.blaming_ir(self.checks_bounds):
+            return translate(module, CheckedMain if self.checks_bounds else Main, for_host=for_host)
 
     def _translate(self, module: ModuleOp) -> Translation:
-        return translate(module)
+        return self.translate(module)
 
     def _executable(self, module: ModuleOp) -> Executable:
         function = signature.entry_point(module)
@@ -93,12 +107,13 @@ class Compiler:
             return native_executable(image, self.threads, outputs, probe)
         if any(isinstance(op, ll.HostOp) for op in function.walk()):
             registry.load_rules()  # and with them, the host functions
-        interpret = interpreter(function)
+        interpret = interpreter(function, checks=self.checks_bounds)
 
         def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
             return [np.array(x, order="C") for x in interpret(arguments, objects)]
 
-        return Executable(run, outputs, probe, direct=direct_call(run, outputs))
+        guarded = arrival.blaming_ir()(run) if self.checks_bounds else run
+        return Executable(guarded, outputs, probe, direct=direct_call(guarded, outputs))
 
     def uses_added_rules(self) -> bool:
         added = {(domain, name) for domain, name, _ in registry.added_rules()}

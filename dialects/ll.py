@@ -3,16 +3,20 @@
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import (
+    AnyFloat,
     ArrayAttr,
     DictionaryAttr,
     IndexType,
+    IntegerType,
     MemRefType,
     NoneType,
     StringAttr,
     SymbolRefAttr,
+    TensorType,
     UnitAttr,
     VectorType,
     i1,
+    i32,
 )
 from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import (
@@ -33,12 +37,14 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.type import get_element_type_or_self
 
 import lowerline.support.xdsl_fixes  # noqa: F401
+from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData, parse_array, print_array
 from lowerline.support.attributes import from_attribute
 from lowerline.support.locations import describe, origin
-from lowerline.support.types import StringType, shape_of
+from lowerline.support.types import INDEX, StringType, dtype_of, shape_of, vector_type
 
 
 @irdl_attr_definition
@@ -71,6 +77,19 @@ UNKNOWN = UnknownType()
 NONE = NoneType()
 
 
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise VerifyException(problem)
+
+
+def _is_scalar(type: Attribute) -> bool:
+    return isinstance(type, IndexType | IntegerType | AnyFloat)
+
+
+def _is_array(type: Attribute) -> bool:
+    return isinstance(type, TensorType | MemRefType)
+
+
 @irdl_op_definition
 class ConstantOp(IRDLOperation):
     """Weights, as a tensor or a read-only memref: `%w = ll.constant tensor<2xf32> = [1.0, 2.0]`"""
@@ -91,6 +110,11 @@ class ConstantOp(IRDLOperation):
         printer.print_op_attributes(self.attributes)
         printer.print_string(f" {self.result.type}")
         print_array(printer, self.value.data)
+
+    def verify_(self) -> None:
+        array, type = self.value.data, self.result.type
+        fits = _is_array(type) and (shape_of(type), dtype_of(type)) == (array.shape, array.dtype)
+        _require(fits, "its value has another type")
 
 
 @irdl_op_definition
@@ -130,6 +154,9 @@ class CheckOp(IRDLOperation):
         "(`(` $values^ `:` type($values) `)`)? attr-dict"
     )
 
+    def verify_(self) -> None:
+        _require(all(map(_is_scalar, self.operand_types)), "its values must be scalars")
+
 
 @irdl_op_definition
 class RemfOp(IRDLOperation):
@@ -151,13 +178,14 @@ class StructuredOp(IRDLOperation):
     outputs = var_result_def()
 
     def verify_ranks(self, *ranks: int) -> None:
-        if tuple(len(shape_of(type)) for type in self.operand_types) != ranks:
-            raise VerifyException(f"expected operands of ranks {', '.join(map(str, ranks))}")
+        given = tuple(len(shape_of(type)) if _is_array(type) else 0 for type in self.operand_types)
+        _require(given == ranks, f"expected operands of ranks {', '.join(map(str, ranks))}")
+        tensors = [type for type in self.operand_types[-1:] if isinstance(type, TensorType)]
+        _require(list(self.result_types) == tensors, "its result must be like its last operand")
 
 
 def _verify_kind(kind: StringAttr, *kinds: str) -> None:
-    if kind.data not in kinds:
-        raise VerifyException(f"the kind must be one of {', '.join(kinds)}")
+    _require(kind.data in kinds, f"the kind must be one of {', '.join(kinds)}")
 
 
 _STRUCTURED = "`(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
@@ -219,6 +247,13 @@ class HostOp(IRDLOperation):
     gives = prop_def(ArrayAttr)
     assembly_format = f"$function $takes `to` $gives $keywords {_STRUCTURED}"
 
+    def verify_(self) -> None:
+        for names, types in ((self.takes, self.operand_types), (self.gives, self.result_types)):
+            exact = [dtypes.BY_NAME.get(str(name)) for name in from_attribute(names)]
+            stored = [str(dtypes.storage(dtype_of(x))) if _is_array(x) else "" for x in types]
+            fits = [dtype is not None and str(dtypes.storage(dtype)) for dtype in exact] == stored
+            _require(fits, "it must name the element type of each operand and result")
+
     def call(self) -> dict[str, Any]:
         """All that is needed to make the call, as plain values."""
         call = {key: from_attribute(value) for key, value in self.properties.items()}
@@ -240,6 +275,10 @@ class ViewOp(IRDLOperation):
         "$source `[` $offset `]` `(` $sizes `)` attr-dict `:` type($source) `to` type($result)"
     )
 
+    def verify_(self) -> None:
+        dynamic = shape_of(self.result.type).count(None)
+        _require(len(self.sizes) == dynamic, "it needs an operand for each dynamic size")
+
 
 @irdl_op_definition
 class GatherOp(IRDLOperation):
@@ -251,6 +290,14 @@ class GatherOp(IRDLOperation):
     mask = operand_def(VectorType)
     result = result_def(VectorType)
     assembly_format = "`(` operands `)` attr-dict `:` functional-type(operands, results)"
+
+    def verify_(self) -> None:
+        lanes = (shape_of(self.result.type) or (0,))[0] or 0
+        wanted = [
+            vector_type(x, lanes) for x in (INDEX, i1, get_element_type_or_self(self.source.type))
+        ]
+        given = [self.positions.type, self.mask.type, self.result.type]
+        _require(given == wanted, "expected an index, a mask bit and a result for each lane")
 
 
 @irdl_op_definition
@@ -270,6 +317,11 @@ class DotOp(IRDLOperation):
     traits = traits_def(Pure())
     assembly_format = "$signs $lhs `,` $rhs `,` $total attr-dict `:` type($result)"
 
+    def verify_(self) -> None:
+        type = self.result.type
+        _require(isinstance(type, VectorType) and type.element_type == i32, "it takes i32 vectors")
+        _require(self.signs.data in ("ss", "su", "us", "uu"), "each of two signs must be s or u")
+
 
 ZEROS = 1 << 14
 
@@ -282,6 +334,9 @@ class ZerosOp(IRDLOperation):
     result = result_def(MemRefType)
     traits = traits_def(Pure())
     assembly_format = "attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        _require(shape_of(self.result.type) in ((None,), (ZEROS,)), "its result must be flat")
 
 
 @irdl_op_definition
@@ -321,6 +376,14 @@ class LaunchOp(IRDLOperation):
         "$kernel `(` $arguments `)` `tasks` $tasks `cost` $cost attr-dict `:` "
         "`(` type($arguments) `)`"
     )
+
+    @property
+    def kernel_name(self) -> str:
+        return self.kernel.root_reference.data
+
+    def verify_(self) -> None:
+        fit = (isinstance(type, MemRefType) or _is_scalar(type) for type in self.operand_types)
+        _require(all(fit), "its arguments must be memrefs and scalars")
 
 
 LL = Dialect(

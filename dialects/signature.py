@@ -1,7 +1,8 @@
 """A model's inputs, outputs and opsets, as attributes that last through every stage."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from xdsl.dialects.builtin import (
     MemRefType,
@@ -13,6 +14,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 
 from lowerline.dialects import ll
+from lowerline.dialects.source import NAMES
 from lowerline.support import dtypes
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError, ModelError
@@ -30,6 +32,32 @@ DEFAULT_OF = "ll.default_of"
 """On an `ll.constant`: the name of the input that may replace it."""
 OPEN = "ll.open"
 """On a function whose file declares no outputs: the inputs are those that the chosen ones need."""
+
+
+def _holds(value: Any, container: type, item: type | Callable[[Any], bool]) -> bool:
+    items = value.values() if isinstance(value, dict) else value
+    is_item = (lambda x: isinstance(x, item)) if isinstance(item, type) else item
+    return isinstance(value, container) and all(map(is_item, items))
+
+
+def _is_port(x: Any) -> bool:
+    has_both = isinstance(x, dict) and isinstance(x.get("type"), Attribute)
+    return has_both and isinstance(x.get("name"), str) and _holds(x.get("dims", []), list, str)
+
+
+def _is_field(x: Any) -> bool:
+    return isinstance(x, str | int) or _holds(x, dict, str)
+
+
+_FORMS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    **dict.fromkeys(
+        (INPUTS, OUTPUTS), (lambda x: _holds(x, list, _is_port), "a list of names with types")
+    ),
+    OPSETS: (lambda x: _holds(x, dict, int), "a dictionary of integers"),
+    METADATA: (lambda x: _holds(x, dict, _is_field), "a dictionary of texts and integers"),
+    NAMES: (lambda x: _holds(x, list, str), "a list of strings"),
+    **dict.fromkeys((TARGET, DEFAULT_OF), (lambda x: isinstance(x, str), "a string")),
+}
 
 
 def port_type(port: Port) -> Attribute:
@@ -103,6 +131,15 @@ def returned(function: FuncOp) -> Sequence[SSAValue]:
 
 def opsets_of(module: ModuleOp) -> dict[str, int]:
     return from_attribute(module.attributes[OPSETS]) if OPSETS in module.attributes else {}
+
+
+def verify(module: ModuleOp) -> None:
+    """Our attributes, which a file may garble."""
+    for op in module.walk():
+        for key in op.attributes.keys() & _FORMS:
+            is_right, wanted = _FORMS[key]
+            if not is_right(from_attribute(op.attributes[key])):
+                raise ModelError(f"{key} must be {wanted}")
 
 
 def public_functions(module: ModuleOp) -> list[FuncOp]:

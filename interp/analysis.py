@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
 _CONSTANTS = ("arith.constant", "ll.constant", "tensor.empty", "linalg.fill")
@@ -27,16 +27,15 @@ def captured(op: Operation) -> list[SSAValue]:
 
 
 def last_uses(block: Block) -> dict[Operation, list[SSAValue]]:
-    """After which op each tensor of a function's body can go."""
+    """After which op each array that a block makes can go."""
     dying: dict[Operation, list[SSAValue]] = {}
-    if (parent := block.parent_op()) is not None and parent.name == "func.func":
-        order = {op: position for position, op in enumerate(block.ops)}
-        for op in order:
-            for result in op.results:
-                if isinstance(result.type, TensorType) and not is_constant(result):
-                    users = [block.find_ancestor_op_in_block(use.operation) for use in result.uses]
-                    last = max((user for user in users if user), key=order.__getitem__, default=op)
-                    dying.setdefault(last, []).append(result)
+    order = {op: position for position, op in enumerate(block.ops)}
+    for op in order:
+        for result in op.results:
+            if isinstance(result.type, TensorType | MemRefType) and not is_constant(result):
+                users = [block.find_ancestor_op_in_block(use.operation) for use in result.uses]
+                last = max((user for user in users if user), key=order.__getitem__, default=op)
+                dying.setdefault(last, []).append(result)
     return dying
 
 

@@ -6,13 +6,14 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Operation
-from xdsl.parser import Parser
 
 from lowerline.dialects.context import new_context
 from lowerline.dialects.signature import entry_point
+from lowerline.dialects.text import parse_module
 from lowerline.interp.functions import interpret
 from lowerline.interp.host import host_function
 from lowerline.support import plugins
+from lowerline.support.errors import RunError
 from lowerline.support.objects import Objects
 
 
@@ -35,7 +36,10 @@ def isolated(op: Operation) -> str:
 @lru_cache(256)
 def _parsed(text: str, *functions: object) -> ModuleOp:
     """The functions are part of the key, since a file that is loaded again has new op classes."""
-    return Parser(new_context(), text).parse_module()
+    (module := parse_module(text, new_context())).verify()
+    if not all(map(is_foreign, list(entry_point(module).body.ops)[:-1])):
+        raise RunError("its op is not one that a plug-in interprets")
+    return module
 
 
 @host_function

@@ -7,7 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith, func, linalg, memref, scf, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, FloatAttr, IntegerAttr, ModuleOp, ShapedType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    FloatAttr,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    ShapedType,
+)
 from xdsl.interpreter import (
     InterpreterFunctions,
     PythonValues,
@@ -124,7 +131,14 @@ def _constant(m: Machine, op: arith.ConstantOp, args: Sequence[Any]) -> Sequence
 
 @_runs(ll.ConstantOp)
 def _weights(m: Machine, op: ll.ConstantOp, args: Sequence[Any]) -> Sequence[Any]:
-    return (op.value.data,)
+    return (_protected(op.value.data, op.result),)
+
+
+def _protected(array: np.ndarray, value: SSAValue) -> np.ndarray:
+    """Read-only, if it is a memref that ops could write to."""
+    if isinstance(value.type, MemRefType):
+        (array := array.view()).flags.writeable = False
+    return array
 
 
 @_prepares(func.ReturnOp, scf.YieldOp, scf.ConditionOp, scf.ReduceOp, linalg.ops.YieldOp)
@@ -150,7 +164,9 @@ def _completed(static: Sequence[int | None], dynamic: Iterator[Any]) -> list[int
 
 
 def _shape(static: Sequence[int | None], dynamic: Sequence[Any]) -> list[int]:
-    require_possible(shape := _completed(static, iter(dynamic)))
+    if min(shape := _completed(static, iter(dynamic)), default=0) < 0:
+        raise RunError(f"the IR asks for a tensor of the negative size {min(shape)}")
+    require_possible(shape)
     return shape
 
 
@@ -169,8 +185,7 @@ def _alloc(op: Operation) -> Run:
 
 @_runs(memref.DeallocOp)
 def _dealloc(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
-    del m.values[id(op.operands[0])]
-    return ()
+    return ()  # an array goes after the last use of its values
 
 
 @_runs(tensor.DimOp, memref.DimOp)
@@ -180,7 +195,7 @@ def _dim(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
 
 @_runs(tensor.ExtractOp, memref.LoadOp)
 def _load(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
-    return (grid.load(args[0], args[1:]),)
+    return (m.load(args[0], args[1:]),)
 
 
 @_runs(memref.StoreOp)
@@ -191,7 +206,7 @@ def _store(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
 
 @_runs(memref.CopyOp)
 def _copy(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
-    args[1][...] = args[0]
+    grid.writable(args[1])[...] = args[0]
     return ()
 
 
@@ -209,19 +224,31 @@ def _reshape(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
 @_runs(ll.ViewOp)
 def _view(m: Machine, op: ll.ViewOp, args: Sequence[Any]) -> Sequence[Any]:
     shape = _shape(shape_of(op.result.type), args[2:])
-    return (args[0].reshape(-1)[args[1] : args[1] + np.prod(shape, dtype=int)].reshape(shape),)
+    flat = args[0].reshape(-1)
+    return (flat[_slice(int(args[1]), math.prod(shape), 1, flat.size)].reshape(shape),)
 
 
-def _window(op: tensor.InsertSliceOp | memref.SubviewOp) -> Callable[[Sequence[Any]], Any]:
-    """From the dynamic offsets, sizes and strides to the index of the op's slice."""
+def _slice(start: int, count: int, step: int, size: int) -> slice:
+    """numpy would cut it down to the axis."""
+    if count and (start < 0 or count < 0 or step < 1 or start + (count - 1) * step >= size):
+        raise RunError(
+            f"the IR takes {count} elements from {start} on, along an axis of size {size}"
+        )
+    return slice(start, start + count * step, step)
+
+
+def _window(
+    op: tensor.InsertSliceOp | memref.SubviewOp,
+) -> Callable[[np.ndarray, Sequence[Any]], Any]:
+    """From an array and the dynamic offsets, sizes and strides to the index of the op's slice."""
     lists = (op.static_offsets, op.static_sizes, op.static_strides)
     static = [None if n == DYNAMIC_INDEX else int(n) for some in lists for n in some.get_values()]
     rank = len(static) // 3
 
-    def window(dynamic: Sequence[Any]) -> Any:
+    def window(array: np.ndarray, dynamic: Sequence[Any]) -> Any:
         numbers = _completed(static, iter(dynamic))
-        axes = zip(numbers, numbers[rank:], numbers[2 * rank :])
-        return (*[slice(start, start + n * step, step) for start, n, step in axes], ...)
+        axes = zip(numbers, numbers[rank:], numbers[2 * rank :], array.shape)
+        return (*[_slice(*axis) for axis in axes], ...)
 
     return window
 
@@ -229,7 +256,7 @@ def _window(op: tensor.InsertSliceOp | memref.SubviewOp) -> Callable[[Sequence[A
 @_prepares(memref.SubviewOp)
 def _subview(op: memref.SubviewOp) -> Run:
     window = _window(op)
-    return lambda m, args: (args[0][window(args[1:])],)
+    return lambda m, args: (args[0][window(args[0], args[1:])],)
 
 
 @_prepares(tensor.InsertSliceOp)
@@ -240,7 +267,7 @@ def _insert_slice(op: tensor.InsertSliceOp) -> Run:
         if id(target := args[1]) not in m.private:
             target = target.copy()
             m.private[id(target)] = target  # so that filling it piece by piece takes linear time
-        target[window(args[2:])] = args[0]
+        target[window(target, args[2:])] = args[0]
         return (target,)
 
     return run
@@ -250,7 +277,7 @@ def _result(op: Operation, target: np.ndarray, result: Any) -> Sequence[Any]:
     """Give a tensor its shape, or fill a memref."""
     if op.results:
         return (grid.shaped(result, target.shape),)
-    target[...] = result
+    grid.writable(target)[...] = result
     return ()
 
 
@@ -278,7 +305,7 @@ def _scan(m: Machine, op: ll.ScanOp, args: Sequence[Any]) -> Sequence[Any]:
 @_runs(ll.ScatterOp)
 def _scatter(m: Machine, op: ll.ScatterOp, args: Sequence[Any]) -> Sequence[Any]:
     rows, updates, target = args
-    target = target.copy() if op.results else target
+    target = target.copy() if op.results else grid.writable(target)
     if not (inside := (rows >= 0) & (rows < len(target))).all():
         rows, updates = rows[inside], updates[inside]
     if op.kind.data == "replace":
@@ -329,13 +356,13 @@ def _if(m: Machine, op: scf.IfOp, args: Sequence[Any]) -> Sequence[Any]:
         )
     if not op.results:
         raise RunError("the interpreter cannot run a conditional store inside a parallel loop")
-    others = m.run_ssacfg_region(op.false_region, ())
+    others = m.speculate(op.false_region)
     if box and all(map(grid.is_uniform, others)):
         scalars = [x for x in captured(op) if not isinstance(x.type, ShapedType)]
         with m.within(box, scalars):
             insides = m.run_ssacfg_region(op.true_region, ())
         return [grid.Padded(box, grid.dense(a), b) for a, b in zip(insides, others)]
-    arms = zip(m.run_ssacfg_region(op.true_region, ()), others)
+    arms = zip(m.speculate(op.true_region), others)
     return [grid.elementwise(np.where, (condition, a, b)) for a, b in arms]
 
 
@@ -362,12 +389,13 @@ def _call(m: Machine, op: func.CallOp, args: Sequence[Any]) -> Sequence[Any]:
 NumpyFunctions = register_impls(type("NumpyFunctions", (InterpreterFunctions,), _IMPLEMENTATIONS))
 
 
-def _program(module: ModuleOp, watch: Watch | None = None) -> Program:
-    return Program(module, (*plugins.interpreter_functions(), NumpyFunctions()), watch)  # ours win
+def _program(module: ModuleOp, watch: Watch | None = None, checks: bool = False) -> Program:
+    functions = (*plugins.interpreter_functions(), NumpyFunctions())  # ours win
+    return Program(module, functions, watch, checks)
 
 
 def interpreter(
-    function: func.FuncOp, watch: Watch | None = None
+    function: func.FuncOp, watch: Watch | None = None, checks: bool = False
 ) -> Callable[[Sequence[np.ndarray], Objects], Sequence[Any]]:
     """What runs a function of the linalg or loops stage. Results may share memory with anything."""
     module = function.parent_op()
@@ -375,11 +403,12 @@ def interpreter(
     # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it hands
     # them back to the system, and each temporary pays for its page faults anew.
     np.empty(_HEAP_BYTES, np.uint8)
-    program, body = _program(module, watch), function.body
+    program, body = _program(module, watch, checks), function.body
 
     def run(inputs: Sequence[np.ndarray], objects: Objects) -> Sequence[Any]:
         with np.errstate(all="ignore"):
-            return Machine(program, objects).run_ssacfg_region(body, tuple(inputs))
+            arguments = tuple(map(_protected, inputs, function.args) if checks else inputs)
+            return Machine(program, objects).run_ssacfg_region(body, arguments)
 
     return run
 

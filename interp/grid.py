@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from lowerline.interp.tape import Traced, call
+from lowerline.support.errors import RunError
 
 Box = dict[int, tuple[int, int, int]]
 """Part of a grid: the start, the stop and the full length along each axis that it cuts."""
@@ -158,10 +159,38 @@ def _view(array: np.ndarray, indices: Sequence[Linear], kept: int = 0) -> np.nda
     shape, strides = [1] * rank, [0] * rank
     for index, stride in zip(indices, array.strides[kept:]):
         for axis, (step, length) in index.axes.items():
+            if shape[axis] not in (1, length):  # else the spans would not tell what is reached
+                raise RunError("the IR uses the index of a loop outside that loop")
             shape[axis] = length
             strides[axis] += step * stride
     start = array[(*[slice(None)] * kept, *(slice(i.base, None) for i in indices), ...)]
     return as_strided(start, (*array.shape[:kept], *shape), (*array.strides[:kept], *strides))
+
+
+def inside(array: Any, indices: Sequence[Any], verb: str) -> list[Any]:
+    """The indices, once it is certain that they are in range."""
+    checked = []
+    for index, size in zip(indices, array.shape, strict=True):
+        if linear := as_linear(index):
+            _require_range(*linear.span(), size, verb)
+        checked.append(index if linear else call(_in_range, dense(index), size, verb))
+    return checked
+
+
+def _in_range(index: Any, size: int, verb: str) -> Any:
+    _require_range(index.min(), index.max(), size, verb)
+    return index.copy()  # a tape would take the index itself for a view, and skip the call
+
+
+def _require_range(low: int, high: int, size: int, verb: str) -> None:
+    if low < 0 or high >= size:
+        raise RunError(f"the IR {verb} at {low if low < 0 else high} along an axis of size {size}")
+
+
+def writable(array: np.ndarray) -> np.ndarray:
+    if not array.flags.writeable:
+        raise RunError("the IR writes to an input or a constant")
+    return array
 
 
 def load(array: Any, indices: Sequence[Any]) -> Any:
@@ -222,10 +251,8 @@ def _pick(view: np.ndarray, *indices: Any) -> np.ndarray:
 
 
 def store(array: np.ndarray, indices: Sequence[Any], value: Any) -> None:
-    value = dense(value)
-    linear = [x for index in indices if (x := as_linear(index))]
-    spans = [index.span() for index in linear]
-    if len(linear) == array.ndim and all(0 <= a and b < n for (a, b), n in zip(spans, array.shape)):
+    value, indices = dense(value), inside(writable(array), indices, "writes")
+    if len(linear := [x for index in indices if (x := as_linear(index))]) == array.ndim:
         _view(array, linear)[...] = value
     else:
         array[tuple(map(dense, indices))] = value

@@ -38,15 +38,15 @@ def call_host(
     """Run what `ll.HostOp.call` describes, on arrays in their storage types."""
     if call["function"] not in FUNCTIONS:
         raise RunError(f"{call['node']}: there is no host function {call['function']}")
-    arrays = [objects.from_storage(x, named(t)) for x, t in zip(arguments, call["takes"])]
     try:
+        arrays = [objects.from_storage(x, named(t)) for x, t in zip(arguments, call["takes"])]
         results = FUNCTIONS[call["function"]](*arrays, **call["keywords"])
         results = results if isinstance(results, tuple) else (results,)
-        arrays = [np.asarray(x, named(t)) for x, t in zip(results, call["gives"])]
+        arrays = [np.asarray(x, named(t)) for x, t in zip(results, call["gives"], strict=True)]
     except Exception as error:
         cause = error if isinstance(error, Error) else repr(error)
         raise RunError(f"{call['node']}: {cause}") from error
-    for array, shape in zip(arrays, call["shapes"], strict=True):
+    for array, shape in zip(arrays, call["shapes"]):
         if len(shape) != array.ndim or any(n not in (None, m) for n, m in zip(shape, array.shape)):
             raise RunError(f"{call['node']}: {call['function']} gave {array.shape}, not {shape}")
     return [objects.to_storage(array) for array in arrays]

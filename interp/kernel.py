@@ -127,7 +127,7 @@ class Kernel:
             value = fill.operands[0]
         (x,) = m.get_values([value])
         is_array = isinstance(value.type, ShapedType)
-        return grid.load(x, _at(self.maps[operand], indices)) if is_array else x
+        return m.load(x, _at(self.maps[operand], indices)) if is_array else x
 
 
 def _at(map: Sequence[AffineExpr], indices: Sequence[Any]) -> list[Any]:

@@ -32,6 +32,8 @@ class Machine(Interpreter):
         self.values: dict[int, Any] = {}
         """By the id of their SSA value, which is quicker to hash."""
         self.grid: tuple[int, ...] = ()
+        self.checks = program.checks
+        """Not while a branch runs on lanes that its condition masks off."""
         self.loop_indices: Sequence[Any] = ()
         """Of the `linalg.generic` that is running."""
         self.private: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
@@ -55,6 +57,16 @@ class Machine(Interpreter):
     def step(self, op: Operation) -> None:
         run, operands, results = self.program.step(op)
         self.values.update(zip(results, run(self, operands(self.values))))
+
+    def load(self, array: Any, indices: Sequence[Any]) -> Any:
+        return grid.load(array, grid.inside(array, indices, "reads") if self.checks else indices)
+
+    def speculate(self, region: Region) -> PythonValues:
+        """Run a branch on all lanes."""
+        checks, self.checks = self.checks, False
+        results = self.run_ssacfg_region(region, ())
+        self.checks = checks
+        return results
 
     def detached(self, result: Any) -> Any:
         """A kernel's result, safe from later writes to a private array that it is a view of."""

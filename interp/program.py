@@ -32,12 +32,18 @@ class Program:
     """Holds nothing of any one run, so that threads can share it. The module must not change."""
 
     def __init__(
-        self, module: ModuleOp, functions: Iterable[InterpreterFunctions], watch: Watch | None
+        self,
+        module: ModuleOp,
+        functions: Iterable[InterpreterFunctions],
+        watch: Watch | None,
+        checks: bool,
     ) -> None:
         interpreter = Interpreter(module)
         for some in functions:
             interpreter.register_implementations(some, override=True)
         self.module, self.implementations = module, interpreter._impls
+        self.checks = checks
+        """Whether a load out of range is an error. No access leaves its array either way."""
         self._watch = watch
         self._steps: dict[int, Step] = {}
         self._plans: dict[int, Plan] = {}

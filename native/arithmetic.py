@@ -3,15 +3,19 @@ interpreter's holds: division by zero gives zero, and a long shift shifts everyt
 
 import struct
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 
-from xdsl.dialects.builtin import IntegerType, MemRefType, VectorType
+from xdsl.dialects.builtin import MemRefType, NoneAttr, VectorType
 from xdsl.ir import Attribute
 
 from lowerline.support.errors import ModelError
 from lowerline.support.target import Target
 
-_FLOATS = {"f16": "half", "f32": "float", "f64": "double"}
+MOST_LANES = 256
+_ELEMENTS = {"f16": "half", "f32": "float", "f64": "double", "index": "i64"}
+_ELEMENTS |= {
+    f"{sign}i{bits}": f"i{bits}" for sign in ("", "s", "u") for bits in (1, 8, 16, 32, 64)
+}
 _BITS = {"half": 16, "float": 32, "double": 64}
 
 
@@ -47,17 +51,17 @@ class Type:
 I1, I8, I32, I64, POINTER = (Type(name) for name in ("i1", "i8", "i32", "i64", "ptr"))
 
 
-@cache
+@lru_cache(4096)
 def type_of(type: Attribute) -> Type:
-    if isinstance(type, VectorType):
-        return Type(type_of(type.element_type).element, type.get_shape()[0])
-    if isinstance(type, MemRefType):
-        return POINTER
-    if isinstance(type, IntegerType):
-        return Type(f"i{type.width.data}")
-    if type.name != "index" and type.name not in _FLOATS:
-        raise ModelError(f"the native backend has no type {type}")
-    return Type(_FLOATS.get(type.name, "i64"))
+    if isinstance(type, VectorType) and type.get_num_dims() == 1:
+        if 0 < (lanes := type.get_shape()[0]) <= MOST_LANES and not type.get_num_scalable_dims():
+            return Type(type_of(type.element_type).element, lanes)
+    elif isinstance(type, MemRefType):
+        if isinstance(type.layout, NoneAttr) and str(type.element_type) in _ELEMENTS:
+            return POINTER
+    elif (element := _ELEMENTS.get(str(type))) is not None:
+        return Type(element)
+    raise ModelError(f"the native backend has no type {type}")
 
 
 @dataclass(frozen=True)
@@ -175,14 +179,15 @@ class Code:
             case _ if op in _CASTS:
                 result = self.convert(_CASTS[op], a, type)
                 return self.let(type, f"freeze {result}") if op.startswith("fpto") else result
-        if not name.startswith("math.") or type.element not in ("float", "double"):
+        is_in_c = name.startswith("math.") and op not in ("fpowi", "rsqrt")
+        if not is_in_c or type.element not in ("float", "double"):
             raise ModelError(f"the native backend cannot compile {name} of {type}")
         return self._library(op.replace("powf", "pow"), [a, *others], type)
 
     def dot(self, signs: str, a: Value, b: Value, total: Value) -> Value:
         """`ll.dot`: one instruction with VNNI, or else even and odd bytes as 16-bit pairs."""
         type, target = total.type, self.unit.target
-        if target.has_dot and signs in ("us", "su"):
+        if target.has_dot and signs in ("us", "su") and type.lanes in (4, 8, 16):
             data = [self.convert("bitcast", x, Type("i8", 4 * type.lanes)) for x in (a, b)]
             name = f"llvm.x86.avx512.vpdpbusd.{32 * type.lanes}"
             return self.call(type, name, total, *(data if signs == "us" else data[::-1]))

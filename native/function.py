@@ -27,10 +27,6 @@ def stored(type: Attribute) -> Type:
     return element.of("i8") if element == I1 else element
 
 
-def part_types(type: Attribute) -> list[Type]:
-    return [type_of(type), *[I64] * (len(shape_of(type)) if isinstance(type, MemRefType) else 0)]
-
-
 class Function(Code):
     def __init__(self, unit: Unit) -> None:
         super().__init__(unit)
@@ -77,13 +73,22 @@ class Function(Code):
     def parts(self, values: Sequence[SSAValue]) -> Parts:
         return [part for value in values for part in self.values[value]]
 
+    def part_types(self, type: Attribute) -> list[Type]:
+        rank = len(shape_of(type)) if isinstance(type, MemRefType) else 0
+        return [type_of(type), *[I64] * rank]
+
+    def array(self, buffer: SSAValue) -> Parts:
+        """The pointer and sizes of a memref, without the parts that a subclass adds."""
+        return self.values[buffer][: 1 + len(shape_of(buffer.type))]
+
     def op(self, op: Operation, operands: Parts) -> Sequence[Parts]:
         type: Any = op.results[0].type if op.results else None
         match op:
             case arith.ConstantOp():
                 return [[_constant(op)]]
             case arith.SelectOp() if isinstance(type, MemRefType):
-                return [[self.select(*operands), *self.values[op.lhs][1:]]]
+                pairs = zip(self.values[op.lhs], self.values[op.rhs])
+                return [[a if a == b else self.select(operands[0], a, b) for a, b in pairs]]
             case vector.FMAOp() if self._is_paired(op):  # LLVM would move the sums around
                 call = f'call {type_of(type)} asm "vfmadd231ps $2, $1, $0", "=v,v,v,0"'
                 return [[self.let(type_of(type), f"{call}({', '.join(map(str, operands))})")]]
@@ -104,7 +109,9 @@ class Function(Code):
                 pointers = f"v{element.lanes}p0" if address.type.lanes else "p0"
                 name = f"llvm.masked.{'gather' if address.type.lanes else 'load'}.{element.suffix}"
                 arguments = (address, operands[2], element.constant(0))
-                return [[self._loaded(self.call(element, f"{name}.{pointers}", *arguments), type)]]
+                x = self._loaded(self.call(element, f"{name}.{pointers}", *arguments), type)
+                is_zero = isinstance(op, ll.GatherOp) or operands[3].number == 0
+                return [[x if is_zero else self.select(operands[2], x, operands[3])]]
             case vector.MaskedStoreOp():
                 value, address = self._storable(operands[3]), self._address(op.base, operands[1:2])
                 self.call(
@@ -137,7 +144,9 @@ class Function(Code):
             case memref.CastOp():
                 return [self.values[op.source]]
             case memref.DimOp():
-                return [[self.values[op.source][1 + int(operands[1].number or 0)]]]
+                if (axis := operands[1].number) not in range(len(shape_of(op.source.type))):
+                    raise ModelError("the axis of a memref.dim must be a constant below the rank")
+                return [[self.values[op.source][1 + int(axis or 0)]]]
             case scf.IfOp():
                 return self._if(op, operands[0])
             case scf.ForOp():
@@ -155,11 +164,15 @@ class Function(Code):
         return are_sums and is_whole and self.unit.target.has_spare_adders
 
     def _address(self, buffer: SSAValue, indices: Parts) -> Value:
-        pointer, *sizes = self.values[buffer]
+        position = self.position(buffer, indices)
+        return self.offset(self.values[buffer][0], stored(buffer.type), position)
+
+    def position(self, buffer: SSAValue, indices: Parts) -> Value:
+        """In elements from the memref's pointer."""
         position = indices[0] if indices else I64.constant(0)
-        for index, size in zip(indices[1:], sizes[1:]):
+        for index, size in zip(indices[1:], self.values[buffer][2:]):
             position = self.binary("add", self.binary("mul", position, size), index)
-        return self.offset(pointer, stored(buffer.type), position)
+        return position
 
     def _loaded(self, x: Value, type: Attribute) -> Value:
         return self.binary("icmp ne", x, 0) if type_of(type).element == "i1" else x
@@ -187,7 +200,7 @@ class Function(Code):
     def _join(self, values: Sequence[SSAValue]) -> tuple[int, Parts]:
         """Names for values that several paths define, and where their phis will go."""
         for value in values:
-            self.values[value] = [Value(type, self.fresh()) for type in part_types(value.type)]
+            self.values[value] = [Value(type, self.fresh()) for type in self.part_types(value.type)]
         self.lines.append("")
         return len(self.lines) - 1, self.parts(values)
 

@@ -1,7 +1,7 @@
 """Vector-stage IR to LLVM text: a plain translation, with no optimization of its own."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from lowerline.support.attributes import from_attribute
 from lowerline.support.target import find_target
 from lowerline.support.types import dtype_of, shape_of
 
-_CONTEXT, _ARRAYS = Value(POINTER, "%context"), Value(POINTER, "%arrays")
+CONTEXT, _ARRAYS = Value(POINTER, "%context"), Value(POINTER, "%arrays")
+ARGUMENTS, THREAD = Value(POINTER, "%arguments"), Value(I64, "%thread")
 
 
 @dataclass
@@ -28,8 +29,28 @@ class Translation:
     """Each with its offset in the block of weights."""
 
 
+class Kernel(Function):
+    """`void kernel(begin, end, thread, arguments)`, with the rest of its arguments in words."""
+
+    def translate(self, function: func.FuncOp, name: str) -> str:
+        block, fixed = function.body.block, [Value(I64, "%begin"), Value(I64, "%end"), THREAD]
+        self.values.update(zip(block.args, ([x] for x in fixed)))
+        self.receive(block.args[len(fixed) :])
+        self.block(block)
+        self.do("ret void")
+        parameters = ", ".join(map(str, (*fixed, ARGUMENTS)))
+        return self.text(f"define internal void {name}({parameters}) nounwind")
+
+    def receive(self, arguments: Sequence[SSAValue]) -> None:
+        for position, argument in enumerate(arguments):
+            first = self.read(type_of(argument.type), ARGUMENTS, position)
+            self.values[argument] = [first, I64.constant(0)] if first.type == POINTER else [first]
+
+
 class Main(Function):
     """`i64 main(context, arrays)`: see `abi` for both."""
+
+    kernel_class = Kernel
 
     def __init__(self, unit: Unit, function: func.FuncOp, names: dict[str, str]):
         super().__init__(unit)
@@ -40,14 +61,14 @@ class Main(Function):
         )
         self.constants: dict[int, tuple[int, np.ndarray]] = {}
         self.offered = {_allocation(x): k for k, x in enumerate(self.results)}
-        self.weights = self.read(POINTER, _CONTEXT, abi.WEIGHTS)
+        self.weights = self.read(POINTER, CONTEXT, abi.WEIGHTS)
         widest = max((len(op.operands) for op in function.walk()), default=0)
         self.arguments = self.stack(I64, widest)
 
     def translate(self) -> str:
         block = self.function.body.block
         for position, argument in enumerate(block.args):
-            self.values[argument] = self._array(position, argument)
+            self.values[argument] = self.argument(position, argument)
         self.block(block)
         status = I64.constant(0)
         for position, result in enumerate(self.results):
@@ -56,9 +77,12 @@ class Main(Function):
                 status = self.select(
                     self.binary("icmp eq", ours, theirs), status, I64.constant(abi.ELSEWHERE)
                 )
-        self._exchange(self.parts(self.results))
+        self._exchange([part for x in self.results for part in self.array(x)])
         self.do(f"ret {status}")
-        return self.text(f"define i64 @main({_CONTEXT}, {_ARRAYS})")
+        return self.text(f"define i64 @main({CONTEXT}, {_ARRAYS})")
+
+    def argument(self, position: int, like: SSAValue) -> Parts:
+        return self._array(position, like)
 
     def _array(self, position: int, like: SSAValue) -> Parts:
         pointer, sizes = (self.read(POINTER, _ARRAYS, 2 * position + k) for k in (0, 1))
@@ -68,9 +92,9 @@ class Main(Function):
     def _exchange(self, parts: Parts, answer: int = 0) -> None:
         """Leave values in the context for Python."""
         self.layout.exchanged = max(self.layout.exchanged, len(parts), answer)
-        self.write(_CONTEXT, abi.EXCHANGE, parts)
+        self.write(CONTEXT, abi.EXCHANGE, parts)
 
-    def _fail_unless(self, condition: Value, status: int, parts: Sequence[Value] = ()) -> None:
+    def fail_unless(self, condition: Value, status: int | str, parts: Sequence[Value] = ()) -> None:
         fine, failed = self.fresh("fine"), self.fresh("failed")
         self.do(f"br {condition}, label %{fine}, label %{failed}")
         self.start(failed)
@@ -79,11 +103,11 @@ class Main(Function):
         self.start(fine)
 
     def _call_back(self, request: Value) -> None:
-        succeeded = self.call(I1, "ll_call_back", _CONTEXT, request)
-        self._fail_unless(succeeded, abi.RAISED)
+        succeeded = self.call(I1, "ll_call_back", CONTEXT, request)
+        self.fail_unless(succeeded, abi.RAISED)
 
     def end_of_iteration(self) -> None:
-        self._fail_unless(self.call(I1, "ll_poll", _CONTEXT), abi.RAISED)
+        self.fail_unless(self.call(I1, "ll_poll", CONTEXT), abi.RAISED)
 
     def _bytes(self, buffer: Parts, like: SSAValue) -> Value:
         size = I64.constant(stored(like.type).bits // 8)
@@ -109,13 +133,11 @@ class Main(Function):
                 self.call(None, "ll_free", operands[0])
             case ll.CheckOp():
                 self.layout.checks.append((op.message.data, op.assumption is not None))
-                self._fail_unless(operands[0], len(self.layout.checks), operands[1:])
+                self.fail_unless(operands[0], len(self.layout.checks), operands[1:])
             case ll.LaunchOp():
-                kernel = Value(POINTER, self.names[op.kernel.root_reference.data])
-                self.write(self.arguments, 0, operands[2:])
-                self.call(None, "ll_launch", _CONTEXT, kernel, self.arguments, *operands[:2])
+                self.launch(op, *operands)
             case ll.ThreadsOp():
-                workers = self.read(I64, self.read(POINTER, _CONTEXT, abi.POOL), abi.WORKERS)
+                workers = self.read(I64, self.read(POINTER, CONTEXT, abi.POOL), abi.WORKERS)
                 return [[self.binary("add", workers, 1)]]
             case ll.HostOp():
                 return self._host(op)
@@ -123,17 +145,25 @@ class Main(Function):
                 return super().op(op, operands)
         return []
 
+    def launch(self, op: ll.LaunchOp, tasks: Value, cost: Value, *words: Value) -> None:
+        self.write(self.arguments, 0, words)
+        kernel = Value(POINTER, self.names[op.kernel_name])
+        self.call(None, "ll_launch", CONTEXT, kernel, self.arguments, tasks, cost)
+
+    def is_offered(self, op: Operation) -> bool:
+        return op in self.offered and op.parent is self.function.body.block
+
     def _alloc(self, op: memref.AllocOp, dynamic: Parts) -> Parts:
         """A result goes straight into the array that the caller offers, if that is large enough."""
         buffer = [Value(POINTER, "null"), *self.sizes(op.memref.type, dynamic)]
         size, offered = self._bytes(buffer, op.memref), buffer[0]
-        if op in self.offered and op.parent is self.function.body.block:
+        if self.is_offered(op):
             position = self.offered[op]
             array = self._array(len(self.function.args) + position, self.results[position])
-            fits = self.binary("icmp ule", size, self._bytes(array, op.memref))
+            fits = self.binary("icmp ule", size, self._bytes(array, self.results[position]))
             offered = self.select(fits, array[0], offered)
-        buffer[0] = self.call(POINTER, "ll_alloc", _CONTEXT, size, offered)
-        self._fail_unless(
+        buffer[0] = self.call(POINTER, "ll_alloc", CONTEXT, size, offered)
+        self.fail_unless(
             self.binary("icmp ne", buffer[0], Value(POINTER, "null")), abi.NO_MEMORY, [size]
         )
         return buffer
@@ -143,11 +173,13 @@ class Main(Function):
         call["arguments"] = [(dtype_of(x.type).name, len(shape_of(x.type))) for x in op.operands]
         self.layout.hosts.append(call)
         ranks = [len(shape_of(type)) for type in op.result_types]
-        self._exchange(self.parts(op.operands), sum(ranks) + len(ranks))
+        self._exchange(
+            [part for x in op.operands for part in self.array(x)], sum(ranks) + len(ranks)
+        )
         self._call_back(I64.constant(len(self.layout.hosts) - 1))
         words = iter(range(abi.EXCHANGE, abi.EXCHANGE + sum(ranks) + len(ranks)))
         return [
-            [self.read(type, _CONTEXT, next(words)) for type in (POINTER, *[I64] * rank)]
+            [self.read(type, CONTEXT, next(words)) for type in (POINTER, *[I64] * rank)]
             for rank in ranks
         ]
 
@@ -158,31 +190,27 @@ def _allocation(value: SSAValue) -> object:
     return value.owner
 
 
-def _kernel(unit: Unit, function: func.FuncOp, name: str) -> str:
-    code, arguments = Function(unit), Value(POINTER, "%arguments")
-    begin, end, thread, *rest = function.body.block.args
-    code.values |= {begin: [Value(I64, "%begin")], end: [Value(I64, "%end")]}
-    code.values[thread] = [Value(I64, "%thread")]
-    for position, argument in enumerate(rest):
-        first = code.read(type_of(argument.type), arguments, position)
-        code.values[argument] = [first, I64.constant(0)] if first.type == POINTER else [first]
-    code.block(function.body.block)
-    code.do("ret void")
-    return code.text(
-        f"define internal void {name}(i64 %begin, i64 %end, i64 %thread, {arguments}) nounwind"
-    )
-
-
-def translate(module: ModuleOp, make_main: Callable[..., Main] = Main) -> Translation:
-    target = find_target(from_attribute(module.attributes[signature.TARGET]))
+def translate(
+    module: ModuleOp, make_main: Callable[..., Main] = Main, *, for_host: bool = True
+) -> Translation:
+    """With `for_host`, it does without those of the target's instructions that this CPU lacks."""
+    target, host = find_target(from_attribute(module.attributes[signature.TARGET])), find_target()
+    if for_host:
+        target = replace(
+            target,
+            has_dot=target.has_dot and host.has_dot,
+            has_spare_adders=target.has_spare_adders and host.has_spare_adders,
+        )
     entry, unit = signature.entry_point(module), Unit(target)
-    kernels = [op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_visibility]
+    launched = {op.kernel_name for op in entry.walk() if isinstance(op, ll.LaunchOp)}
+    functions = (op for op in module.ops if isinstance(op, func.FuncOp))
+    kernels = [function for function in functions if function.sym_name.data in launched]
     names = {kernel.sym_name.data: f"@kernel{k}" for k, kernel in enumerate(kernels)}
     main = make_main(unit, entry, names)
-    functions = [
+    texts = [
         main.translate(),
-        *(_kernel(unit, k, names[k.sym_name.data]) for k in kernels),
+        *(main.kernel_class(unit).translate(k, names[k.sym_name.data]) for k in kernels),
     ]
     header = [f'target triple = "{target.triple}"', *unit.declarations.values()]
-    text = "\n\n".join(["\n".join(header), *functions]) + "\n"
+    text = "\n\n".join(["\n".join(header), *texts]) + "\n"
     return Translation(text, main.layout, list(main.constants.values()))

@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from lowerline.dialects import ll
 from lowerline.native import llvm
 from lowerline.native.arithmetic import I32, I64, POINTER, Unit, Value
+from lowerline.native.checked_main import CheckedMain
 from lowerline.native.function import Parts
 
 _COUNT, _CAPACITY, _ENTRIES = range(3)
@@ -26,8 +27,8 @@ class LaunchLog:
         self.header = np.zeros(3, np.int64)
         self.clear()
 
-    def translate(self, module: ModuleOp) -> llvm.Translation:
-        return llvm.translate(module, partial(_TimedMain, self))
+    def translate(self, module: ModuleOp, checked: bool = True) -> llvm.Translation:
+        return llvm.translate(module, partial(_TimedCheckedMain if checked else _TimedMain, self))
 
     def clear(self) -> None:
         """Make room for as many launches as the last call had. Any more go to one spare entry."""
@@ -66,3 +67,7 @@ class _TimedMain(llvm.Main):
 
     def _read_clock(self, into: Value) -> None:
         self.call(I32, "clock_gettime", I32.constant(time.CLOCK_MONOTONIC), into)
+
+
+class _TimedCheckedMain(_TimedMain, CheckedMain):
+    pass

@@ -2,9 +2,10 @@
 
 import base64
 import math
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, TensorType
@@ -18,18 +19,28 @@ from lowerline.support.types import dtype_of, element_type, shape_of, tensor_typ
 
 _SPELLED_OUT = 32  # arrays up to this size print as numbers
 _abbreviate: ContextVar[Callable[[np.ndarray], str] | None] = ContextVar("abbreviate", default=None)
+_supplied: ContextVar[Sequence[np.ndarray] | None] = ContextVar("supplied", default=None)
 
 
 @contextmanager
-def abbreviated_weights(
-    stand_in: Callable[[np.ndarray], str] = lambda _: "elided",
-) -> Generator[None]:
-    """Print large arrays as `elided`, for people to read, or as some other stand-in."""
-    token = _abbreviate.set(stand_in)
+def _setting(variable: ContextVar[Any], value: object) -> Generator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _abbreviate.reset(token)
+        variable.reset(token)
+
+
+def abbreviated_weights(
+    stand_in: Callable[[np.ndarray], str] = lambda _: "elided",
+) -> AbstractContextManager[None]:
+    """Print large arrays as `elided`, for people to read, or as some other stand-in."""
+    return _setting(_abbreviate, stand_in)
+
+
+def supplied_weights(arrays: Sequence[np.ndarray]) -> AbstractContextManager[None]:
+    """Parse `elided 3` as the array at that position, which may come as its bytes."""
+    return _setting(_supplied, arrays)
 
 
 @irdl_attr_definition
@@ -91,6 +102,8 @@ def parse_array(parser: AttrParser, type: Attribute) -> np.ndarray:
     start = parser.pos
     parser.parse_punctuation("=")
     if parser.parse_optional_keyword("elided"):
+        if (arrays := _supplied.get()) is not None:
+            return arrays[parser.parse_integer()].view(dtype).reshape(shape)
         parser.raise_error(
             "the weights were left out of this IR; save it with -o to keep them", start
         )

@@ -1,7 +1,7 @@
 """Between numpy dtypes and xDSL types."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -96,7 +96,7 @@ def with_dynamic(sizes: Attribute, dynamic: Iterable[_Size]) -> list[int | _Size
     return [next(given) if size == DYNAMIC_INDEX else size for size in static]
 
 
-@cache
+@lru_cache(4096)
 def _shaped(kind: type, element: Attribute, sizes: tuple[int, ...]) -> Attribute:
     return kind(element, sizes)
 

@@ -117,6 +117,10 @@ def _lex_string(self: MLIRLexer, start_pos: int) -> MLIRToken:
 
 
 MLIRLexer._lex_string_literal = _lex_string
+# Without the possessive forms, a string that is cut off takes exponential time.
+MLIRLexer._unescaped_characters_regex = re.compile(
+    r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"'
+)
 Operation.emit_error = _emit_error
 arith.SelectOp.print = _print_select
 arith.SelectOp.parse = staticmethod(_parse_select)  # pyright: ignore[reportAttributeAccessIssue]

@@ -1,0 +1,58 @@
+"""Parses IR, within limits: xDSL's parser would expand and recurse as far as a text asks."""
+
+import math
+import re
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import ParseError
+
+from lowerline.support import limits
+from lowerline.support.errors import ModelError
+
+SPLAT = limits.Limit(1 << 24, "elements of a dense<...> that are not spelled out")
+AFFINE = limits.Limit(256, "operators")
+ALIAS = limits.Limit(1 << 20, "characters added by the aliases that it uses")
+_NESTED = limits.Limit(32, "levels of aliases")
+
+_NO_BRACKETS = r'"(?:[^"\\\n]++|\\.)*+"?|//[^\n]*|->'
+_AFFINE = re.compile(r"\baffine_(?:map|set)\s*<((?:->|>=|[^>])*+)")
+
+
+class _Parser(Parser):
+    def __init__(self, context: Context, text: str) -> None:
+        super().__init__(context, text)
+        self._text = text
+        self._aliases: dict[str, tuple[int, int]] = {}
+        """The length of each, were it written out, and its levels of aliases."""
+
+    def _parse_dense_literal_type(self) -> Any:
+        type = super()._parse_dense_literal_type()
+        if (count := math.prod(type.get_shape())) > len(self._text):
+            SPLAT.check(count, str(type))
+        return type
+
+    def _parse_alias_def(self) -> None:
+        name, start = self._current_token.text, self.pos
+        super()._parse_alias_def()
+        text = self._text[start : self.pos]
+        used = [self._aliases[x] for x in re.findall(r"[#!][\w$.-]+", text) if x in self._aliases]
+        added = sum(length for length, _ in used)
+        depth = 1 + max((depth for _, depth in used), default=0)
+        ALIAS.check(added, name)
+        _NESTED.check(depth, name)
+        self._aliases[name] = len(text) + added, depth
+
+
+def parse_module(text: str, context: Context, first_line: int = 1) -> ModuleOp:
+    limits.check_brackets(text, "([{<", ")]}>", _NO_BRACKETS)
+    for found in _AFFINE.finditer(text):
+        AFFINE.check(len(re.findall(r"[-+*]|div|mod", found[1])), "an affine map")
+    try:
+        return _Parser(context, text).parse_module()
+    except ParseError as error:
+        start = error.span.start
+        line, column = first_line + text.count("\n", 0, start), start - text.rfind("\n", 0, start)
+        raise ModelError(f"line {line}, column {column}: {error.msg}") from error

@@ -1,0 +1,173 @@
+"""What the passes and backends rely on, and xDSL's verifiers leave unchecked."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from xdsl.dialects import arith, func, linalg, memref, scf, tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, ModuleOp, TensorType
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from lowerline.dialects import ll
+from lowerline.dialects.source import SourceOp
+from lowerline.support import limits
+from lowerline.support.errors import ModelError
+from lowerline.support.locations import describe, origin
+from lowerline.support.types import INDEX, StringType, memref_type, shape_of
+
+_AXES = limits.Limit(64, "dimensions")  # numpy's; rules add axes to those of a model
+_ENDS: dict[type[Operation], Sequence[type[Operation]]] = {
+    func.FuncOp: [func.ReturnOp],
+    linalg.ops.GenericOp: [linalg.ops.YieldOp],
+    scf.WhileOp: [scf.ConditionOp, scf.YieldOp],
+}
+
+
+def verify(module: ModuleOp) -> None:
+    """For a module that has passed xDSL's own `verify`."""
+    verifier = _Verifier(module)
+    for function in verifier.functions.values():
+        verifier.op(function)
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ModelError(problem)
+
+
+def _kind(type: Attribute) -> object:
+    """A type without its sizes, which are tested as the code runs."""
+    is_shaped = isinstance(type, TensorType | MemRefType)
+    return (type.name, type.element_type, len(type.shape)) if is_shaped else type
+
+
+def _require_alike(what: str, given: Iterable[Attribute], wanted: Iterable[Attribute]) -> None:
+    given, wanted = list(given), list(wanted)
+    if list(map(_kind, given)) != list(map(_kind, wanted)):
+        listed = (", ".join(map(str, types)) for types in (wanted, given))
+        raise ModelError("{} must be ({}), not ({})".format(what, *listed))
+
+
+def _element(value: SSAValue) -> Attribute:
+    return getattr(value.type, "element_type", value.type)
+
+
+def _rank(value: SSAValue) -> int:
+    _require(isinstance(value.type, TensorType | MemRefType), f"{value.type} has no rank")
+    return len(shape_of(value.type))
+
+
+def _yielded(block: Block) -> Sequence[Attribute]:
+    return block.last_op.operand_types if block.last_op else ()
+
+
+class _Verifier:
+    def __init__(self, module: ModuleOp) -> None:
+        functions = (op for op in module.ops if isinstance(op, func.FuncOp))
+        self.functions = {function.sym_name.data: function for function in functions}
+        self.defined: set[SSAValue] = set()
+
+    def op(self, op: Operation) -> None:
+        try:
+            _require(
+                self.defined.issuperset(op.operands), "an operand is used before it is defined"
+            )
+            self._check_regions(op)
+            if not isinstance(op, SourceOp):
+                self._check_types(op)
+                self._check_op(op)
+        except ModelError as error:
+            raise ModelError(f"{describe(*origin(op))}: {error}") from None
+        for block in (region.block for region in op.regions if region.blocks):
+            self.defined.update(block.args)
+            for inner in block.ops:
+                self.op(inner)
+            self.defined.difference_update(block.args, *(inner.results for inner in block.ops))
+        self.defined.update(op.results)
+
+    def _check_regions(self, op: Operation) -> None:
+        _require(all(len(x.blocks) < 2 for x in op.regions), "a region must have a single block")
+        ends = [ll.YieldOp] * len(op.regions) if isinstance(op, SourceOp) else _ENDS.get(type(op))
+        for region, end in zip(op.regions, ends or ()):
+            if region.blocks or not isinstance(op, func.FuncOp):
+                last = region.block.last_op if region.blocks else None
+                _require(isinstance(last, end), f"a region must end in {end.name}")
+
+    def _check_types(self, op: Operation) -> None:
+        arguments = op.function_type.inputs if isinstance(op, func.FuncOp) else ()
+        for type in (*op.result_types, *arguments):
+            if isinstance(type, TensorType | MemRefType):
+                _AXES.check(len(shape := shape_of(type)), "a type")
+                limits.ELEMENTS.check(math.prod(size or 1 for size in shape), "a type")
+        if op.dialect_name() in ("arith", "linalg", "memref", "tensor"):
+            elements = map(_element, (*op.operands, *op.results))
+            _require(StringType() not in elements, "it takes the handles of strings, not strings")
+
+    def _check_op(self, op: Operation) -> None:
+        match op:
+            case arith.ConstantOp():
+                value: Any = op.value
+                _require(value.get_type() == op.result.type, "its value has another type")
+                if isinstance(value, IntegerAttr):
+                    _require(-(2**63) <= value.value.data < 2**63, "its value needs over 64 bits")
+            case scf.IfOp():
+                for region in op.regions:
+                    given = _yielded(region.block) if region.blocks else ()
+                    _require_alike("what a branch yields", given, op.result_types)
+            case scf.WhileOp():
+                before, after = (region.block for region in op.regions)
+                for types in (before.arg_types, _yielded(after)):
+                    _require_alike("what it carries", types, op.operand_types)
+                for types in (after.arg_types, _yielded(before)[1:]):
+                    _require_alike("what its condition passes on", types, op.result_types)
+            case linalg.ops.GenericOp() | linalg.ops.FillOp():
+                tensors = [x.type for x in op.outputs if isinstance(x.type, TensorType)]
+                _require_alike("its results", op.result_types, tensors)
+                if isinstance(op, linalg.ops.GenericOp):
+                    elements = map(_element, op.outputs)
+                    _require_alike("what it yields", _yielded(op.body.block), elements)
+            case linalg.ops.IndexOp():
+                loops = getattr(op.parent_op(), "iterator_types", ())
+                _require(0 <= op.dim.value.data < len(loops), "there is no such loop")
+            case tensor.ExtractOp():
+                _require(len(op.indices) == _rank(op.tensor), "it needs an index for each axis")
+                _require_alike("its result", op.result_types, [_element(op.tensor)])
+            case tensor.EmptyOp():
+                dynamic = shape_of(op.tensor.type).count(None)
+                _require(len(op.operands) == dynamic, "it needs an operand for each dynamic size")
+            case tensor.CastOp() | memref.CastOp():
+                _require_alike("its result", op.result_types, op.operand_types)
+            case tensor.ReshapeOp():
+                _require(_element(op.source) == _element(op.result), "it keeps the element type")
+                _require(shape_of(op.shape.type) == (_rank(op.result),), "it needs each size")
+            case tensor.InsertSliceOp() | memref.SubviewOp():
+                whole = op.dest if isinstance(op, tensor.InsertSliceOp) else op.source
+                _require_alike(
+                    "its operand and result", [op.source.type, op.result.type], [whole.type] * 2
+                )
+                lists = (op.static_offsets, op.static_sizes, op.static_strides)
+                for static, dynamic in zip(lists, (op.offsets, op.sizes, op.strides)):
+                    numbers = static.get_values()
+                    fits = (len(numbers), numbers.count(DYNAMIC_INDEX)) == (
+                        _rank(whole),
+                        len(dynamic),
+                    )
+                    _require(fits, "it needs an offset, a size and a stride for each axis")
+            case ll.LaunchOp():
+                flat = [
+                    memref_type(_element(x), [None]) if isinstance(x.type, MemRefType) else x.type
+                    for x in op.arguments
+                ]
+                self._check_call(op.kernel_name, [INDEX, INDEX, INDEX, *flat], ())
+            case func.CallOp():
+                self._check_call(op.callee.root_reference.data, op.operand_types, op.result_types)
+            case _:
+                pass
+
+    def _check_call(
+        self, name: str, arguments: Sequence[Attribute], results: Sequence[Attribute]
+    ) -> None:
+        if (callee := self.functions.get(name)) is None or not callee.body.blocks:
+            raise ModelError(f"there is no function @{name}")
+        _require_alike(f"the arguments of @{name}", callee.function_type.inputs, arguments)
+        _require_alike(f"the results of @{name}", callee.function_type.outputs, results)
