@@ -1,6 +1,7 @@
 """Lowered IR from a file stays within its buffers, whatever it says."""
 
 import signal
+import threading
 
 import numpy as np
 import pytest
@@ -45,8 +46,13 @@ def compiled(tmp_path):
         session = lowerline.InferenceSession(path, backend)
         return lambda k: session.run(None, {"x": X, "given": np.array(k, np.int64)})[0]
 
+    return compile
+
+
+@pytest.fixture
+def fenced():
     with guard_pages("end"):
-        yield compile
+        yield
 
 
 def loop(body, start="%c0", end="%k", step="%c1"):
@@ -107,7 +113,7 @@ KERNELS = {  # the code, a number that keeps it just inside, its first result th
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_kernels(compiled, name):
+def test_kernels(compiled, fenced, name):
     code, good, expected, bad = KERNELS[name]
     run = compiled(module(kernel=code))
     for k in bad:
@@ -125,7 +131,10 @@ MAINS = {
         memref.store %v, %w[%c0] : memref<1xf32>""",
         "%y",
     ),
-    "has freed": (f"{NEW} {FREE} %u = memref.alloc(%n) : {BUFFER}", "%t"),
+    "has freed": (
+        f"{NEW} {FREE} %u = memref.alloc(%n) : {BUFFER} {copy('%c0').replace('%x', '%t')}",
+        "%u",
+    ),
     "that it has freed": (f"{NEW} {loop(FREE, end='%c2')}", "%y"),
     "frees an input": (FREE.replace("%t", "%x"), "%y"),
     "a result": (FREE.replace("%t", "%y"), "%y"),
@@ -138,7 +147,7 @@ MAINS = {
 
 
 @pytest.mark.parametrize("message", MAINS)
-def test_main_functions(compiled, message):
+def test_main_functions(compiled, fenced, message):
     code, result = MAINS[message]
     with pytest.raises(lowerline.RunError, match=message):
         compiled(module(code, result=result))(0)
@@ -167,9 +176,10 @@ def test_a_masked_load_fills_in_what_it_is_given(compiled):
 
 
 @pytest.mark.parametrize("place", ["main", "kernel"])
-def test_ctrl_c_ends_an_endless_loop(compiled, ctrl_c, place):
+def test_ctrl_c_ends_an_endless_loop(compiled, place):
     run = compiled(module(**{place: loop(copy("%c3"))}))
     assert run(1)[0] == 3
-    with ctrl_c():
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
         run(2**62)
     assert run(1)[0] == 3
