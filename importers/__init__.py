@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lowerline.support import plugins
-from lowerline.support.errors import Error, ModelError, in_file, source_name
-from lowerline.support.files import refuse_stand_in
+from lowerline.support.errors import Error, ModelError, in_file, shortened, source_name
+from lowerline.support.files import refuse_stand_in, require_data
 
 if TYPE_CHECKING:  # the compile cache imports this package, and must not wait for xDSL
     from xdsl.dialects.builtin import ModuleOp
@@ -45,12 +45,16 @@ def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
     try:
         module = read()
         module.verify()
-    except Error:
+    except (Error, MemoryError):
         raise
     except OSError as error:
         raise ModelError(error.strerror or str(error)) from error
     except UnicodeDecodeError as error:
         raise ModelError(f"the text is not UTF-8 (at byte {error.start})") from error
+    except RecursionError as error:
+        raise ModelError("it is nested too deeply") from error
+    except (LookupError, TypeError, AttributeError, AssertionError) as error:
+        raise ModelError(f"it is damaged ({shortened(repr(error), 300)})") from error
     except Exception as error:
         raise ModelError(str(error).strip() or repr(error)) from error
     return module
@@ -82,11 +86,11 @@ def _read(model: object) -> ModuleOp:
         if path.suffix.lower() in _KERAS:
             raise ModelError(
                 "a Keras file holds layers, not a graph of ops; export it as a SavedModel with "
-                f'keras.models.load_model("{path.name}").export("folder"), and load that folder'
+                f"keras.models.load_model({path.name!r}).export('folder'), and load that folder"
             )
         if path.is_dir():
             return _importer("tensorflow").read(path)
-        refuse_stand_in(path)
+        require_data(path, "this")
         if path.suffix.lower() not in READERS:
             return _read_with_plugin(path)
         return _importer(READERS[path.suffix.lower()]).read(path)

@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, SourceOp
+from lowerline.support import limits
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
@@ -50,6 +51,8 @@ class Graph:
     """A block under construction. A subgraph sees the tensors of the graphs around it."""
 
     def __init__(self, inputs: Sequence[Port], outer: "Graph | None" = None) -> None:
+        for port in inputs:
+            limits.check_shape(port.shape or (), f'the input "{port.name}"')
         self.inputs = inputs
         self.block = Block(arg_types=[signature.port_type(port) for port in inputs])
         self.values: ChainMap[str, SSAValue] = outer.values.new_child() if outer else ChainMap()
@@ -57,6 +60,8 @@ class Graph:
         self._label: Callable[[str], str] = outer._label if outer else str
         """What a tensor or node of the current scope is called in the IR."""
         for port, argument in zip(inputs, self.block.args):
+            if port.name in self.values.maps[0]:
+                raise ModelError(f'two inputs are called "{port.name}"')
             hint(argument, port.name)
             self.values[port.name] = argument
 

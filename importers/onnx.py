@@ -3,52 +3,76 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 import onnx.parser
-from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region
 
 from lowerline.dialects import signature
 from lowerline.dialects.onnx import OPS, Custom
-from lowerline.importers import onnx_tensors
+from lowerline.importers import onnx_tensors, stored
+from lowerline.importers.calls import Calls
 from lowerline.importers.graph import Graph, in_order
 from lowerline.importers.onnx_gradient import with_differentiated_graphs
+from lowerline.support import limits
 from lowerline.support.attributes import to_attribute
-from lowerline.support.errors import ModelError
+from lowerline.support.errors import ModelError, shortened
 
-_Attributes = Mapping[str, onnx.AttributeProto]
+_Body = onnx.GraphProto | onnx.FunctionProto
+
+
+class _Given(NamedTuple):
+    """An attribute, and those of the call that it was written in, which a subgraph may refer to."""
+
+    proto: onnx.AttributeProto
+    bound: "_Attributes"
+
+
+_Attributes = Mapping[str, _Given]
 
 
 def read(path: Path) -> ModuleOp:
-    if path.suffix.lower() == ".onnx":
-        return read_bytes(path.read_bytes(), path)
-    text = path.read_text("utf-8-sig")
-    if path.suffix.lower() != ".onnxtxt":
-        return convert(text_format.Parse(text, onnx.ModelProto()), path)
+    match path.suffix.lower():
+        case ".onnx":
+            model = _from_bytes(path.read_bytes())
+        case ".onnxtxt":
+            model = _from_text(path.read_text("utf-8-sig"))
+        case _:
+            model = stored.text_message(path, onnx.ModelProto(), "an ONNX model")
+    return convert(model, path)
+
+
+def read_bytes(data: bytes) -> ModuleOp:
+    return convert(_from_bytes(data))
+
+
+def _from_bytes(data: bytes) -> onnx.ModelProto:
+    return stored.binary_message(data, onnx.ModelProto(), "an ONNX model")
+
+
+def _from_text(text: str) -> onnx.ModelProto:
+    if "\0" in text:
+        raise ModelError("not an ONNX model in text form: it has a NUL character")
+    limits.check_brackets(text, "({", ")}", rf"{stored.QUOTED}|#[^\n]*")
     try:
-        return convert(onnx.parser.parse_model(text), path)
+        return onnx.parser.parse_model(text)
     except onnx.parser.ParseError as error:
         (message,) = error.args
-        raise ModelError(message.decode() if isinstance(message, bytes) else message) from error
-
-
-def read_bytes(data: bytes, path: Path | None = None) -> ModuleOp:
-    try:
-        model = onnx.ModelProto.FromString(data)
+        lines = message.decode(errors="replace") if isinstance(message, bytes) else message
+        raise ModelError("\n".join(shortened(x, 200) for x in lines.split("\n"))) from None
     except DecodeError as error:
-        raise ModelError("not an ONNX model, or a damaged or incomplete one") from error
-    return convert(model, path)
+        raise ModelError(stored.TOO_DEEP) from error
 
 
 def convert(model: onnx.ModelProto, path: Path | None = None) -> ModuleOp:
     if not model.HasField("graph"):
         raise ModelError("not an ONNX model: it has no graph")
     importer = _Importer(model, path)
-    graph = importer.graph(model.graph, None, {})
+    with importer.calls.entering(model.graph, "the graph"):
+        graph = importer.graph(model.graph, None, {})
     outputs = [onnx_tensors.port(output.name, output.type) for output in model.graph.output]
     metadata = {
         "producer_name": model.producer_name,
@@ -71,16 +95,13 @@ def _domain(name: str) -> str:
     return name or "ai.onnx"
 
 
-def _text(data: bytes) -> str | bytes:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data  # custom ops keep blobs in string attributes
-
-
 def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterable[onnx.NodeProto]:
     """The nodes with producers first, which not every writer sees to."""
-    producers = {name: i for i, node in enumerate(nodes) for name in node.output if name}
+    producers: dict[str, int] = {}
+    for position, node in enumerate(nodes):
+        for name in filter(None, node.output):
+            if producers.setdefault(name, position) != position:
+                raise ModelError(f'two nodes produce the tensor "{name}"')
 
     def needs(position: int) -> Iterable[int]:
         return (producers[name] for name in _reads(nodes[position], producers))
@@ -107,7 +128,16 @@ class _Importer:
         self.tensors = onnx_tensors.Tensors(path)
         self.has_defaults = model.ir_version >= 4
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
-        self.calling: list[onnx.FunctionProto] = []
+        self.calls = Calls(self.contents)
+        self.values: dict[int, tuple[Any, onnx.AttributeProto]] = {}
+
+    def function(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
+        return self.functions.get((_domain(node.domain), node.op_type, node.overload))
+
+    def contents(self, body: _Body) -> tuple[int, list[_Body]]:
+        graphs = [a.g for node in body.node for a in node.attribute if a.HasField("g")]
+        size = sum(len(node.output) or 1 for node in body.node)
+        return size, [*graphs, *filter(None, map(self.function, body.node))]
 
     def graph(self, proto: onnx.GraphProto, outer: Graph | None, bound: _Attributes) -> Graph:
         declared = {value.name: onnx_tensors.port(value.name, value.type) for value in proto.input}
@@ -129,15 +159,19 @@ class _Importer:
     def node(self, node: onnx.NodeProto, graph: Graph, bound: _Attributes) -> None:
         """`bound` has the attributes of the function call that this node is part of."""
         given = {
-            a.name: bound.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute
+            a.name: bound.get(a.ref_attr_name) if a.ref_attr_name else _Given(a, bound)
+            for a in node.attribute
         }
         attributes = {name: value for name, value in given.items() if value is not None}
         domain = _domain(node.domain)
-        if function := self.functions.get((domain, node.op_type, node.overload)):
+        self.calls.count_node(node.name or node.op_type, len(node.output))
+        if function := self.function(node):
             return self.inline(function, node, graph, attributes)
         op_class = OPS.get((domain, node.op_type), Custom)
-        subgraphs = {name: a.g for name, a in attributes.items() if a.HasField("g")}
-        values = {n: self.value(a) for n, a in attributes.items() if n not in subgraphs}
+        subgraphs = {name: a for name, a in attributes.items() if a.proto.HasField("g")}
+        values = {
+            n: self.shared_value(a.proto) for n, a in attributes.items() if n not in subgraphs
+        }
         if op_class is Custom:
             values |= {"op_type": node.op_type, "op_domain": domain}
         else:  # a leading underscore marks an exporter's private note
@@ -145,27 +179,36 @@ class _Importer:
         names = sorted(subgraphs, reverse=True)
         if names and "*" in op_class.GRAPHS:
             values["op_graphs"] = names
-        regions = [self.subgraph(subgraphs[name], graph, bound) for name in names]
+        regions = [self.subgraph(subgraphs[name], graph) for name in names]
         graph.node(op_class, node.name, node.input, node.output, values, regions)
 
-    def subgraph(self, proto: onnx.GraphProto, outer: Graph, bound: _Attributes) -> Region:
-        return self.graph(proto, outer, bound).subgraph([output.name for output in proto.output])
+    def subgraph(self, given: _Given, outer: Graph) -> Region:
+        proto = given.proto.g
+        with self.calls.entering(proto, f'the subgraph "{proto.name}"'):
+            return self.graph(proto, outer, given.bound).subgraph([x.name for x in proto.output])
 
     def inline(
         self, function: onnx.FunctionProto, call: onnx.NodeProto, graph: Graph, given: _Attributes
     ) -> None:
-        if any(function is other for other in self.calling):
-            raise ModelError(f'the function "{function.name}" calls itself')
         if len(call.input) > len(function.input) or len(call.output) > len(function.output):
             raise ModelError(f'the function "{function.name}" is called with too many values')
         inputs = dict(zip_longest(function.input, call.input, fillvalue=""))
         outputs = dict(zip(call.output, function.output))
-        attributes = {a.name: a for a in function.attribute_proto} | dict(given)
-        self.calling.append(function)
-        with graph.inlining(call.name or next(filter(None, call.output), ""), inputs, outputs):
+        attributes = {a.name: _Given(a, {}) for a in function.attribute_proto} | dict(given)
+        with (
+            self.calls.entering(function, f'the function "{function.name}"'),
+            graph.inlining(call.name or next(filter(None, call.output), ""), inputs, outputs),
+        ):
             for node in _in_order(function.node):
                 self.node(node, graph, attributes)
-        self.calling.pop()
+
+    def shared_value(self, attribute: onnx.AttributeProto) -> Any:
+        """All the calls of a function share its weights."""
+        if not attribute.HasField("t"):
+            return self.value(attribute)
+        if id(attribute) not in self.values:  # it is kept, so that its id lasts
+            self.values[id(attribute)] = self.value(attribute), attribute
+        return self.values[id(attribute)][0]
 
     def value(self, attribute: onnx.AttributeProto) -> Any:
         if attribute.HasField("t"):
@@ -175,10 +218,10 @@ class _Importer:
         if attribute.HasField("tp"):
             return signature.port_type(onnx_tensors.port("", attribute.tp))
         if attribute.HasField("s") or attribute.type == attribute.STRING:
-            return _text(attribute.s)
+            return stored.text(attribute.s)
         if attribute.HasField("f") or attribute.type == attribute.FLOAT:
             return attribute.f
         if attribute.HasField("i") or attribute.type == attribute.INT:
             return attribute.i
         tensors = [self.tensors.array(tensor) for tensor in attribute.tensors]
-        return [*attribute.ints, *attribute.floats, *map(_text, attribute.strings), *tensors]
+        return [*attribute.ints, *attribute.floats, *map(stored.text, attribute.strings), *tensors]

@@ -1,9 +1,9 @@
 """OpenVINO IR: versions 10 and 11, and the Input, Gather and Concat layers of version 2."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from xml.etree.ElementTree import Element
 
 from xdsl.dialects import func
@@ -14,12 +14,14 @@ from xdsl.utils.exceptions import VerifyException
 from lowerline.dialects import signature, source
 from lowerline.dialects.ov import OPS, Custom
 from lowerline.importers import openvino_tensors as tensors
+from lowerline.importers.calls import Calls
 from lowerline.importers.graph import Graph, in_order
 from lowerline.importers.openvino_xml import Layer, layers_of, names_in, parse, required
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
 
+_Port = TypeVar("_Port")
 _CLASSES = {name.lower(): op_class for (_, name), op_class in OPS.items()}
 _VERSION_2 = {"Gather": _CLASSES["legacygather"], "Concat": _CLASSES["concat"]}
 
@@ -30,9 +32,14 @@ def read(path: Path) -> ModuleOp:
         raise ModelError(f"not OpenVINO IR: the root element is <{net.tag}>, not <net>")
     if (version := required(net, "version")) not in ("2", "10", "11"):
         raise ModelError(f"IR version {version} is not supported; versions 2, 10 and 11 are")
-    function = _Network(net, tensors.Weights(path), is_legacy=version == "2").function()
+    function = _Network(net, tensors.Weights(path), Calls(_contents), version == "2").function()
     metadata = {"graph_name": net.get("name") or net.get("Name", "")}
     return ModuleOp([function], {signature.METADATA: to_attribute(metadata)})
+
+
+def _contents(net: Element) -> tuple[int, list[Element]]:
+    layers = net.findall("layers/layer")
+    return len(layers), [x for layer in layers for x in layer if x.tag.endswith("body")]
 
 
 @contextmanager
@@ -77,24 +84,25 @@ def _attributes(layer: Layer, op_class: type[source.SourceOp]) -> dict[str, Any]
     declared = op_class.attribute_kinds()
     if "version" in declared:  # each layer has its own, so the module cannot hold it
         given["version"] = required(layer.element, "version").removeprefix("opset")
-    if unknown := [key for key in given if key not in declared]:
+    if unknown := [key for key in given if declared.get(key) not in _PARSERS]:
         raise ModelError(f'unknown attribute "{unknown[0]}"')
     return {key: _PARSERS[declared[key]](text) for key, text in given.items()}
 
 
-def _name(layer: Layer, port: str) -> str:
+def _name(layer: Layer, port: Element, position: int) -> str:
     """One of a tensor's names; the layer's name is preferred, and stands in if there is none."""
-    if names := names_in(layer.outputs[port].get("names", "")):
+    if names := names_in(port.get("names", "")):
         return layer.name if layer.name in names else names[0]
-    position = list(layer.outputs).index(port)
     return layer.name if len(layer.outputs) == 1 else f"{layer.name}.{position}"
 
 
 class _Network:
     """The whole model, or the body of a loop or branch."""
 
-    def __init__(self, net: Element, weights: tensors.Weights, is_legacy: bool = False) -> None:
-        self.weights, self.is_legacy = weights, is_legacy
+    def __init__(
+        self, net: Element, weights: tensors.Weights, calls: Calls, is_legacy: bool = False
+    ) -> None:
+        self.weights, self.calls, self.is_legacy = weights, calls, is_legacy
         self.layers = layers_of(net)
         self.precision = net.get("precision", "FP32")
         kind = "Input" if is_legacy else "Parameter"
@@ -103,21 +111,23 @@ class _Network:
         self.names: dict[tuple[Layer, str], str] = {}
         taken = {""}
         for layer in dict.fromkeys(self.parameters + self.layers):
-            for port in layer.outputs:
-                name = _name(layer, port)
+            calls.count_node(layer.name, len(layer.outputs))
+            for position, (id, port) in enumerate(layer.outputs.items()):
+                name = _name(layer, port, position)
                 while name in taken:
-                    name += f"#{layer.id}"
-                taken.add(self.names.setdefault((layer, port), name))
+                    name += f"#{layer.id}" + f".{position}" * bool(position)
+                taken.add(self.names.setdefault((layer, id), name))
         self.graph = Graph([self.input(layer) for layer in self.parameters])
         ends = {*self.parameters, *self.results}
-        for layer in in_order(self.layers, Layer.producers, lambda layer: layer.name):
-            if layer not in ends:
-                with _about(layer):
-                    self.add(layer)
+        with calls.entering(net, "a body"):
+            for layer in in_order(self.layers, Layer.producers, lambda layer: layer.name):
+                if layer not in ends:
+                    with _about(layer):
+                        self.add(layer)
 
     def input(self, layer: Layer) -> Port:
         with _about(layer):
-            ((id, port),) = layer.outputs.items()
+            id, port = _only(layer.outputs.items(), "output")
             precision = port.get("precision") or layer.element.get("precision", self.precision)
             type = layer.data.get("element_type", precision)
             dtype = None if type in ("dynamic", "undefined") else tensors.element_type(type)
@@ -129,8 +139,9 @@ class _Network:
         if layer.type == "Const" and not self.is_legacy:
             type, shape = (required(layer.data, key) for key in ("element_type", "shape"))
             offset, size = (int(required(layer.data, key)) for key in ("offset", "size"))
-            (name,) = outputs
-            self.graph.constant(name, self.weights.array(type, shape, offset, size))
+            self.graph.constant(
+                _only(outputs, "output"), self.weights.array(type, shape, offset, size)
+            )
             return
         known = _VERSION_2.get(layer.type) if self.is_legacy else _CLASSES.get(layer.type.lower())
         op_class = known or Custom
@@ -150,27 +161,26 @@ class _Network:
         net, port_map = layer.element.find(name), layer.element.find(f"{prefix}port_map")
         if net is None or port_map is None:
             raise ModelError(f"<{name}> or <{prefix}port_map> is missing")
-        body = _Network(net, self.weights)
-        parameters, results = ([x.id for x in xs] for xs in (body.parameters, body.results))
+        body = _Network(net, self.weights, self.calls)
         feeds = {required(x, "internal_layer_id"): x for x in port_map.iterfind("input")}
         takes = {int(required(x, "external_port_id")): x for x in port_map.iterfind("output")}
         if loose := [x.name for x in body.parameters if x.id not in feeds]:
             raise ModelError(f'the port map leaves out the parameter "{loose[0]}"')
-        inputs, ports = [feeds[id] for id in parameters], ["-1", *layer.inputs]
+        inputs = [feeds[x.id] for x in body.parameters]
         outputs = [takes[port] for port in sorted(takes) if port >= 0]
+        port = _finder(["-1", *layer.inputs], "input port")
+        result = _finder([x.id for x in body.results], "Result layer")
         wiring: dict[str, Any] = {
-            f"{prefix}inputs": [ports.index(required(x, "external_port_id")) - 1 for x in inputs],
-            f"{prefix}outputs": [results.index(required(x, "internal_layer_id")) for x in outputs],
+            f"{prefix}inputs": [port(x, "external_port_id") - 1 for x in inputs],
+            f"{prefix}outputs": [result(x, "internal_layer_id") for x in outputs],
         }
         if not prefix:
             edges = layer.element.iterfind("back_edges/edge")
-            back = {
-                required(x, "to-layer"): results.index(required(x, "from-layer")) for x in edges
-            }
-            wiring["back_edges"] = [back.get(id, -1) for id in parameters]
+            back = {required(x, "to-layer"): result(x, "from-layer") for x in edges}
+            wiring["back_edges"] = [back.get(x.id, -1) for x in body.parameters]
             wiring["slices"], wiring["concatenations"] = _parts(inputs), _parts(outputs)
             if -1 in takes:
-                wiring["condition"] = results.index(required(takes[-1], "internal_layer_id"))
+                wiring["condition"] = result(takes[-1], "internal_layer_id")
         return body.graph.subgraph([body.names[_fed(x)] for x in body.results]), wiring
 
     def function(self) -> func.FuncOp:
@@ -198,8 +208,25 @@ def _dims(port: Element) -> str:
 
 def _fed(result: Layer) -> tuple[Layer, str]:
     with _about(result):
-        (end,) = result.sources.values()
-    return end
+        return _only(result.sources.values(), "input")
+
+
+def _only(ports: Collection[_Port], side: str) -> _Port:
+    if len(ports) != 1:
+        raise ModelError(f"it must have one {side}, not {len(ports)}")
+    return next(iter(ports))
+
+
+def _finder(ids: list[str], what: str) -> Callable[[Element, str], int]:
+    """Gives the position of the id that an attribute of an element names."""
+    positions = {id: position for position, id in enumerate(ids)}
+
+    def find(element: Element, key: str) -> int:
+        if (id := required(element, key)) not in positions:
+            raise ModelError(f"there is no {what} with the id {id}")
+        return positions[id]
+
+    return find
 
 
 def _parts(entries: list[Element]) -> list[int]:

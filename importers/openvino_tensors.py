@@ -1,14 +1,14 @@
 """OpenVINO's element types, shapes and weights, as numpy's."""
 
 import math
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from lowerline.support import dtypes
+from lowerline.importers import stored
+from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
-from lowerline.support.files import mapped_beside
+from lowerline.support.files import WeightFiles
 from lowerline.support.ports import Shape, format_shape
 
 _TYPES = {
@@ -23,7 +23,6 @@ _TYPES = {
     "f8e5m2": "float8e5m2",
     "f8e8m0": "float8e8m0",
 }
-_PACKED_BITS = {"i4": 4, "u4": 4, "f4e2m1": 4, "u2": 2}
 
 
 def element_type(name: str) -> np.dtype:
@@ -48,28 +47,24 @@ def _size(text: str) -> int:
 
 
 class Weights:
-    """The .bin file beside a model, mapped when the first constant needs it."""
+    """The .bin file beside a model, which is read when the first constant needs it."""
 
     def __init__(self, model: Path) -> None:
-        self._model, self.path = model, model.with_suffix(".bin")
-
-    @cached_property
-    def _bytes(self) -> np.ndarray:
-        return mapped_beside(self._model, self.path.name, f"the weights file {self.path.name}")
+        paths = [model.with_suffix(suffix) for suffix in (".bin", ".BIN")]
+        self._name, self._files = (
+            next(filter(Path.exists, paths), paths[0]).name,
+            WeightFiles(model),
+        )
 
     def array(self, type: str, dims: str, offset: int, size: int) -> np.ndarray:
         dtype = element_type(type)
         sizes = [_size(size.strip()) for size in dims.split(",") if dims.strip()]
-        count, bits = math.prod(sizes), _PACKED_BITS.get(type.lower(), 8 * dtype.itemsize)
-        if not count:
+        limits.check_shape(sizes, "the constant")
+        if not (count := math.prod(sizes)):
             return np.empty(sizes, dtype)
-        if size < (needed := (count * bits + 7) // 8):
+        if size < (needed := (count * stored.bits_of(dtype) + 7) // 8):
             raise ModelError(f"{size} bytes are too few for {format_shape(sizes)} of {type}")
-        if not 0 <= offset <= len(self._bytes) - needed:
-            raise ModelError(f"{needed} bytes at offset {offset} lie outside {self.path.name}")
-        data = self._bytes[offset : offset + needed]
-        if bits < 8:  # the first element is in the lowest bits
-            data = (data[:, None] >> np.arange(0, 8, bits, dtype="u1")) & (2**bits - 1)
-            data = data.ravel()[:count]
-        data = data != 0 if dtype == dtypes.BOOL else data.view(dtype)
-        return np.require(data.reshape(sizes), requirements="A")
+        data = self._files.read(self._name, f"the weights file {self._name}")
+        if not 0 <= offset <= len(data) - needed:
+            raise ModelError(f"{needed} bytes at offset {offset} lie outside {self._name}")
+        return stored.numbers(data[offset : offset + needed], dtype)[:count].reshape(sizes)

@@ -20,8 +20,8 @@ def parse(path: Path) -> Element:
     parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, refuse
     try:
         parser.Parse(path.read_bytes(), True)
-    except expat.ExpatError as error:
-        raise ModelError(f"not well-formed XML: {error}") from error
+    except (expat.ExpatError, LookupError) as error:  # the second for an unknown encoding
+        raise ModelError(f"not well-formed XML: {error}") from None
     return builder.close()
 
 

@@ -14,6 +14,7 @@ from lowerline.importers.graph import Graph
 from lowerline.importers.tensorflow_checkpoint import Checkpoint
 from lowerline.importers.tensorflow_graph import Library, Scope
 from lowerline.importers.tensorflow_nodes import Node, origin, producer, with_port
+from lowerline.support import limits
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port, Shape
@@ -26,7 +27,7 @@ _SCALAR_SHAPES = 22
 def read(path: Path) -> ModuleOp:
     if path.is_dir():
         for file in (path / name for name in _SAVED_MODELS):
-            if file.is_file():
+            if file.exists():
                 return _saved_model(file)
         raise ModelError(f"a folder must be a SavedModel, but this one has no {_SAVED_MODELS[0]}")
     if path.name in _SAVED_MODELS and _is_saved_model(path):
@@ -81,7 +82,7 @@ def _graph_def(proto: Any) -> ModuleOp:
         scope.bind(with_port(port.name), port.name)
     for node in (x for x in nodes.values() if x.op == "PlaceholderWithDefault" and not x.context):
         if (default := nodes[producer(node.inputs[0])]).op == "Const":
-            op = graph.constant(node.outputs[0], protos.array(default.attributes["value"].tensor))
+            op = graph.constant(node.outputs[0], default.array)
             op.attributes[signature.DEFAULT_OF] = to_attribute(node.name)
             scope.bind(node.outputs[0], node.outputs[0])
     scope.add(name for name, node in nodes.items() if node.count and not node.context)
@@ -90,22 +91,32 @@ def _graph_def(proto: Any) -> ModuleOp:
     return ModuleOp([function])
 
 
-def _restored(library: Library, nodes: Mapping[str, Node], depth: int = 0) -> dict[str, str]:
+def _restored(library: Library) -> dict[str, bytes]:
     """The key in the checkpoint of each variable, as the ops that would restore them have it."""
-    keys: dict[str, str] = {}
-    for node in nodes.values():
-        if node.op in ("Assign", "AssignVariableOp"):
-            name, _, port = origin(nodes, node.inputs[1]).rpartition(":")
-            if name in nodes and nodes[name].op == "RestoreV2":
-                names = nodes[producer(origin(nodes, nodes[name].inputs[1]))].attributes["value"]
-                keys[node.inputs[0]] = names.tensor.string_val[int(port)].decode()
-        elif (callee := library.callee(node)) and depth < len(library.functions):
-            body = library.body(callee)
-            inner = _restored(library, body.nodes or {}, depth + 1)
-            keys |= {
-                x: inner[name] for name, x in zip(body.parameters, node.inputs) if name in inner
-            }
-    return keys
+    functions: dict[str, dict[str, bytes]] = {}
+
+    def keys_in(nodes: Mapping[str, Node], depth: int) -> dict[str, bytes]:
+        limits.NESTING.check(depth, "the model")
+        keys: dict[str, bytes] = {}
+        for node in nodes.values():
+            if node.op in ("Assign", "AssignVariableOp"):
+                name, _, port = origin(nodes, node.inputs[1]).rpartition(":")
+                if name in nodes and nodes[name].op == "RestoreV2":
+                    listed = nodes.get(producer(origin(nodes, nodes[name].inputs[1])))
+                    names = listed and listed.attributes["value"].tensor.string_val
+                    if not names or int(port) >= len(names):
+                        raise ModelError(f'node "{name}" does not name all that it restores')
+                    keys[node.inputs[0]] = names[int(port)]
+            elif callee := library.callee(node):
+                body = library.body(callee)
+                if callee not in functions:
+                    functions[callee] = {}  # for the calls in its own body
+                    functions[callee] = keys_in(body.nodes or {}, depth + 1)
+                inner, given = functions[callee], zip(body.parameters, node.inputs)
+                keys |= {x: inner[name] for name, x in given if name in inner}
+        return keys
+
+    return keys_in(library.nodes, 0)
 
 
 def _signature(scope: Scope, name: str, proto: Any) -> FuncOp:
@@ -130,10 +141,7 @@ def _saved_model(path: Path) -> ModuleOp:
         raise ModelError("not a TensorFlow SavedModel: it has no graph")
     meta = min(graphs, key=lambda graph: list(graph.meta_info_def.tags) != ["serve"])
     library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
-    checkpoint, keys = (
-        Checkpoint(path.parent / "variables" / "variables"),
-        _restored(library, library.nodes),
-    )
+    checkpoint, keys = Checkpoint(path), _restored(library)
 
     def variable(node: Node) -> np.ndarray | None:
         return checkpoint[key] if (key := keys.get(f"{node.name}:0")) else None

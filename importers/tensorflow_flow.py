@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from lowerline.importers.graph import in_order
 from lowerline.importers.tensorflow_nodes import Body, Context, Node, origin, producer
+from lowerline.support import limits
 
 _FLOW = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
 _LOOP = -1
@@ -31,6 +32,7 @@ class _Raiser:
         self.levels: dict[str, int] = {}
         """The most Merges on any path to each node. Merges of one level are independent."""
         self.loops: dict[str, list[Node]] = defaultdict(list)
+        self.exits: dict[str, list[Node]] = defaultdict(list)
         self.predicates: dict[str, str] = {}
         self.branches: dict[tuple[Context, str, int], list[Node]] = defaultdict(list)
 
@@ -46,16 +48,16 @@ class _Raiser:
 
     def forward_sources(self, name: str) -> list[str]:
         sources = (x for x in self.nodes[name].sources if x in self.nodes)
-        return [x for x in sources if self.nodes[x].op != "NextIteration"]
+        is_merge = self.nodes[name].op == "Merge"
+        return [x for x in sources if not (is_merge and self.nodes[x].op == "NextIteration")]
 
     def run(self) -> dict[str, Node]:
-        for name in in_order(self.nodes, self.forward_sources):
-            self.place(self.nodes[name])
         result = dict(self.nodes)
         copies: dict[str, str] = {}  # the Switches' outputs, which their readers can do without
-        for node in self.nodes.values():
+        for node in map(self.nodes.__getitem__, in_order(self.nodes, self.forward_sources)):
+            self.place(node)
             if node.op == "Switch":
-                copies |= dict.fromkeys(node.outputs, node.inputs[0])
+                copies |= dict.fromkeys(node.outputs, copies.get(node.inputs[0], node.inputs[0]))
                 result[node.name] = replace(node, op="NoOp", inputs=[], count=0)
             elif node.op in ("Enter", "NextIteration", "LoopCond"):
                 result[node.name] = replace(node, op="Identity", attributes={})
@@ -65,10 +67,10 @@ class _Raiser:
             result |= self.branch(predicate, merges)
 
         def direct(tensors: Sequence[str]) -> list[str]:
-            return [direct([copies[x]])[0] if x in copies else x for x in tensors]
+            return [copies.get(x, x) for x in tensors]
 
         for node in result.values():
-            node.inputs = direct(node.inputs)
+            node.inputs, node.origin = direct(node.inputs), None
             for body in node.bodies.values():
                 body.results = direct(body.results)
         return result
@@ -80,15 +82,17 @@ class _Raiser:
         node.context = frozenset().union(
             *map(self.context, node.inputs), *(self.nodes[x].context for x in node.after)
         )
+        limits.NESTING.check(len(node.context), "the model")
         first = producer(node.inputs[0]) if node.inputs else ""
         if node.op == "Enter":
-            self.frames[node.name] = frame = node.attributes["frame_name"].s.decode()
+            self.frames[node.name] = frame = node.attributes["frame_name"].s.decode("latin-1")
             node.context |= {(frame, _LOOP)}
         elif node.op == "Switch" and (condition := self.source(node.inputs[1])).op == "LoopCond":
             if frame := self.frames.get(first):
                 self.frames[node.name], self.predicates[frame] = frame, condition.inputs[0]
         elif node.op == "Exit" and first in self.frames:
             node.context -= {(self.frames[first], _LOOP)}
+            self.exits[self.frames[first]].append(node)
         elif node.op == "Merge":
             self.levels[node.name] += 1
             if len(node.inputs) != 2 or not self.note_merge(node):
@@ -125,11 +129,9 @@ class _Raiser:
             },
         )
         made, last = {loop.name: loop}, dict(zip(variables, loop.outputs))
-        for node in (x for x in self.nodes.values() if x.op == "Exit"):
-            for variable in last.keys() & self.source(node.inputs[0]).inputs[:1]:
-                made[node.name] = Node(
-                    node.name, "Identity", [last[variable]], context=loop.context
-                )
+        for node in self.exits[frame]:
+            if result := last.get(self.source(node.inputs[0]).inputs[0]):
+                made[node.name] = Node(node.name, "Identity", [result], context=loop.context)
         return made
 
     def branch(self, predicate: str, merges: Sequence[Node]) -> dict[str, Node]:

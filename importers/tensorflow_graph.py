@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from xdsl.ir import Region
 
 from lowerline.dialects.tf import OPS, Custom
 from lowerline.importers import tensorflow_protos as protos
+from lowerline.importers.calls import Calls
 from lowerline.importers.graph import Graph, in_order
 from lowerline.importers.tensorflow_flow import raised
 from lowerline.importers.tensorflow_nodes import (
@@ -27,6 +29,7 @@ from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
 
 _NO_EFFECT = ("DisableCopyOnRead", "NoOp", "PrintV2", "TensorArrayCloseV3")
+_NO_EFFECT += ("Merge", "Placeholder", "VarHandleOp", "VariableV2")
 _MAY_FAIL = ("Assert", "CheckNumerics", "CheckNumericsV2", "If", "Case", "While")
 
 
@@ -38,6 +41,7 @@ class Library:
         own = {op.name: op for op in (*ops, *(f.signature for f in self.functions.values()))}
         self.signatures = ChainMap(protos.signatures(), own)
         self.nodes = raised(read_body(graph.node, self.signatures).nodes or {})
+        self.calls = Calls(self._contents)
         self._bodies: dict[str, Body] = {}
 
     def body(self, name: str) -> Body:
@@ -57,15 +61,20 @@ class Library:
             return node.attributes["f"].func.name
         return node.op if node.op in self.functions else None
 
-    def has_effect(self, node: Node) -> bool:
-        """Whether it matters that the node runs. Ops without a class might write variables."""
-        known = ("tf", node.op) in OPS or node.op in (
-            "Placeholder",
-            "VarHandleOp",
-            "VariableV2",
-            "Merge",
-        )
-        return node.op in _MAY_FAIL or not (known or node.op in _NO_EFFECT)
+    def _contents(self, function: Any) -> tuple[int, list[Any]]:
+        names = [node.op for node in function.node_def]
+        for node in function.node_def:
+            given = (x for key, x in node.attr.items() if not key.startswith("_"))
+            names += (f.name for x in given for f in (x.func, *x.list.func) if f.name)
+        return len(function.node_def), [self.functions[x] for x in names if x in self.functions]
+
+    def entering(self, function: str) -> AbstractContextManager[None]:
+        return self.calls.entering(self.functions[function], f'the function "{function}"')
+
+
+def _has_effect(node: Node) -> bool:
+    """Whether it matters that the node runs. Ops without a class might write variables."""
+    return node.op in _MAY_FAIL or not (("tf", node.op) in OPS or node.op in _NO_EFFECT)
 
 
 @dataclass
@@ -78,7 +87,6 @@ class Scope:
     constant: Callable[[Node], np.ndarray | None] = lambda _: None
     """The value of a node that is a variable."""
     prefix: str = ""
-    calling: tuple[str, ...] = ()
     context: Context = frozenset()
     outer: Scope | None = None
     """For a branch or a loop of TensorFlow 1: the scope of the nodes that are not inside it."""
@@ -99,15 +107,29 @@ class Scope:
         def missing(names: Iterable[str]) -> list[str]:
             return [name for name in names if self._holder(name) is None]
 
-        def needs(name: str) -> list[str]:
-            if name not in self.nodes:
-                raise ModelError(f'there is no node "{name}"')
-            node = self.nodes[name]
-            return missing([*map(producer, node.inputs), *self._effects(node.after)])
-
-        for name in in_order(missing(names), needs):
+        for name in in_order(missing(names), lambda name: missing(self._needs(name))):
             if self._holder(name) is None:  # a loop may have added it since
                 self._home(self.nodes[name])._add(self.nodes[name])
+
+    def _needs(self, name: str) -> list[str]:
+        if name not in self.nodes:
+            raise ModelError(f'there is no node "{name}"')
+        node = self.nodes[name]
+        return [*map(producer, node.inputs), *self._effects(node.after), *self._captures(node)]
+
+    def _captures(self, node: Node) -> Sequence[str]:
+        """A body could add them itself, but along a chain of branches that would recurse."""
+
+        def needs(name: str) -> list[str]:
+            is_inside = name in self.nodes and self.nodes[name].context > node.context
+            return self._needs(name) if is_inside and name not in variables else []
+
+        if node.captures is None:
+            variables = {producer(x) for body in node.bodies.values() for x in body.parameters}
+            results = (producer(x) for body in node.bodies.values() for x in body.results)
+            reached = (self.nodes[x] for x in in_order(results, needs) if x in self.nodes)
+            node.captures = [x.name for x in reached if x.context <= node.context]
+        return node.captures
 
     def _holder(self, name: str) -> Scope | None:
         return self if name in self.proofs else self.outer and self.outer._holder(name)
@@ -120,15 +142,22 @@ class Scope:
 
         def forwards(name: str) -> list[str]:
             node = self.nodes[name]
-            sources = node.sources if node.op in ("Const", "Identity", "NoOp") else ()
-            return [x for x in sources if x in self.nodes]
+            passes_on = node.effects is None and node.op in ("Const", "Identity", "NoOp")
+            return [x for x in node.sources if x in self.nodes] if passes_on else []
 
-        known = (name for name in names if name in self.nodes)
-        return [x for x in in_order(known, forwards) if self.library.has_effect(self.nodes[x])]
+        def joined(names: Iterable[str]) -> list[str]:
+            return list(dict.fromkeys(x for name in names for x in self.nodes[name].effects or ()))
+
+        known = [name for name in names if name in self.nodes]
+        for name in in_order(known, forwards):
+            if (node := self.nodes[name]).effects is None:
+                node.effects = joined(forwards(name)) + [name] * _has_effect(node)
+        return joined(known)
 
     def _proofs(self, names: Sequence[str]) -> list[str]:
         self.add(effects := self._effects(names))
-        return [x for name in effects for x in (self._holder(name) or self).proofs[name]]
+        proofs = (x for name in effects for x in (self._holder(name) or self).proofs[name])
+        return list(dict.fromkeys(proofs))
 
     def _tied(self, name: str, tensors: list[str], proofs: list[str]) -> list[str]:
         """In place of control inputs, the tensors pass through an op that takes the proofs too."""
@@ -140,16 +169,19 @@ class Scope:
 
     def _add(self, node: Node) -> None:
         name, outputs = self.prefix + node.name, [self.prefix + x for x in node.outputs]
+        self.library.calls.count_node(node.name, node.count)
         proofs = self._proofs(node.after)
         inputs = self._tied(node.name, [self.prefix + x for x in node.inputs], proofs)
         if callee := self.library.callee(node):
-            self.proofs[node.name] = proofs + self._inline(node, callee, inputs, outputs)
+            proofs += self._inline(node, callee, inputs, outputs)
+            # One stands for all, or they would pile up along a chain of calls.
+            self.proofs[node.name] = self._tied(f"{node.name}/done", proofs[:1], proofs[1:])
             return
         outputs = outputs or [f"{name}:done"]
         self.proofs[node.name] = outputs[:1] + ([] if inputs else proofs)
         try:
             if node.op == "Const":
-                self.graph.constant(outputs[0], protos.array(node.attributes["value"].tensor))
+                self.graph.constant(outputs[0], node.array)
             elif (value := self.constant(node)) is not None:
                 self.graph.constant(outputs[0], value)
             else:
@@ -186,11 +218,8 @@ class Scope:
         regions = [region for _, region in graphs]
         self.graph.node(op_class, self.prefix + node.name, inputs, outputs, attributes, regions)
 
-    def _entered(self, function: str, graph: Graph, prefix: str) -> Scope:
-        if function in self.calling:
-            raise ModelError(f'the function "{function}" calls itself')
-        nodes = self.library.body(function).nodes or {}
-        return Scope(self.library, graph, nodes, prefix=prefix, calling=(*self.calling, function))
+    def _inner(self, body: Body, graph: Graph, prefix: str) -> Scope:
+        return Scope(self.library, graph, body.nodes or {}, prefix=prefix)
 
     def _inline(
         self, call: Node, function: str, inputs: Sequence[str], outputs: Sequence[str]
@@ -199,17 +228,19 @@ class Scope:
         body = self.library.body(function)
         if (len(inputs), len(outputs)) != (len(body.parameters), len(body.results)):
             raise ModelError(f'node "{call.name}" does not fit the function "{function}"')
-        inner = self._entered(function, self.graph, f"{self.prefix}{call.name}/")
+        inner = self._inner(body, self.graph, f"{self.prefix}{call.name}/")
         for parameter, value in zip(body.parameters, inputs):
             inner.bind(parameter, value)
-        results, proofs = inner.tensors(body.results), inner._proofs(body.after)
+        with self.library.entering(function):
+            results, proofs = inner.tensors(body.results), inner._proofs(body.after)
         for output, result in zip(outputs, inner._tied("return", results, proofs)):
             self.graph.node(OPS["tf", "Identity"], self.prefix + call.name, [result], [output], {})
         return proofs
 
     def _function(self, function: str) -> Region:
         body = self.library.body(function)
-        return self._entered(function, self._graph(body, ""), "")._finished(body)
+        with self.library.entering(function):
+            return self._inner(body, self._graph(body, ""), "")._finished(body)
 
     def _region(self, body: Body) -> Region:
         graph = self._graph(body, self.prefix)

@@ -2,8 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from lowerline.importers import tensorflow_protos as protos
+from lowerline.support import limits
 from lowerline.support.errors import ModelError
 
 HINTS = frozenset(
@@ -12,6 +17,11 @@ HINTS = frozenset(
 )
 """Attributes that change no result."""
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_LEAST_INPUTS = {
+    **dict.fromkeys("Enter Exit Identity LoopCond NextIteration PlaceholderWithDefault".split(), 1),
+    **dict.fromkeys("Assign AssignVariableOp RestoreV2 Switch".split(), 2),
+}
+"""Of the ops whose inputs the importer itself follows."""
 
 Context = frozenset[tuple[str, int]]
 """In a graph with Switch and Enter nodes: the branches and loops that something is inside of."""
@@ -30,6 +40,17 @@ class Node:
     """Of outputs."""
     context: Context = frozenset()
     bodies: dict[str, "Body"] = field(default_factory=dict)
+    origin: str | None = None
+    """Once known, for an Identity: the tensor at the start of the chain of copies."""
+    effects: Sequence[str] | None = None
+    """Once known: the nodes with an effect that waiting for this one amounts to."""
+    captures: Sequence[str] | None = None
+    """Once known: the nodes around it that its bodies need."""
+
+    @cached_property
+    def array(self) -> np.ndarray:
+        """Of a Const. All the calls of a function share it."""
+        return protos.array(self.attributes["value"].tensor)
 
     @property
     def outputs(self) -> list[str]:
@@ -64,10 +85,13 @@ def with_port(name: str) -> str:
 
 def origin(nodes: Mapping[str, Node], tensor: str) -> str:
     """The tensor that this one is a copy of."""
-    for _ in nodes:
-        if (node := nodes.get(producer(tensor))) is None or node.op != "Identity":
-            break
-        tensor = node.inputs[0]
+    copies: dict[str, Node] = {}
+    while (node := nodes.get(producer(tensor))) and node.op == "Identity":
+        if node.name in copies:
+            raise ModelError(f'node "{node.name}" depends on its own result')
+        copies[node.name], tensor = node, node.origin or node.inputs[0]
+    for node in copies.values():
+        node.origin = tensor
     return tensor
 
 
@@ -87,13 +111,14 @@ def _ports(proto: Any, signature: Any) -> tuple[dict[str, int], int]:
             count += given.i if output.number_attr else len(given.list.type)
         else:
             count += 1
-    if not 0 <= count <= 1 << 20:
-        raise ModelError(f'node "{proto.name}" cannot have {count} outputs')
+        if count < starts[output.name]:
+            raise ModelError(f'node "{proto.name}" has a negative number of outputs')
+    limits.OUTPUTS.check(count, f'node "{proto.name}"')
     return starts, count
 
 
 def read_body(
-    protos: Sequence[Any],
+    definitions: Sequence[Any],
     signatures: Mapping[str, Any],
     parameters: Sequence[str] = (),
     results: Sequence[str] = (),
@@ -101,18 +126,20 @@ def read_body(
     """From NodeDefs. An op without a signature has the outputs that are read, as first named."""
     nodes: dict[str, Node] = {}
     starts: dict[str, dict[str, int]] = {}
-    for proto in protos:
+    for proto in definitions:
         if proto.name in nodes:
             raise ModelError(f'two nodes are called "{proto.name}"')
         node = nodes[proto.name] = Node(proto.name, proto.op, [], [], proto.attr)
         known = proto.op in signatures
         starts[node.name], node.count = _ports(proto, signatures[node.op]) if known else ({}, 1)
+    limits.NODES.check(sum(node.count for node in nodes.values()), "the model")
+    given = set(parameters)
 
     def tensor(reference: str) -> str:
         name, *path = reference.split(":")
-        if name in parameters:
+        if name in given:
             return f"{name}:0"
-        if name not in nodes or not all(number.isdigit() for number in path[-1:]):
+        if name not in nodes or not all(number.isdecimal() for number in path[-1:]):
             raise ModelError(f'nothing produces the tensor "{reference}"')
         node, port = nodes[name], int(path[-1]) if path else 0
         if node.op not in signatures:
@@ -124,7 +151,9 @@ def read_body(
             raise ModelError(f'nothing produces the tensor "{reference}"')
         return f"{name}:{port}"
 
-    for proto, node in zip(protos, nodes.values()):
+    for proto, node in zip(definitions, nodes.values()):
         node.inputs = [tensor(x) for x in proto.input if not x.startswith("^")]
         node.after = [x[1:] for x in proto.input if x.startswith("^") and x[1:] in nodes]
+        if len(node.inputs) < _LEAST_INPUTS.get(node.op.removeprefix("Ref"), 0):
+            raise ModelError(f'node "{node.name}" ({node.op}) has too few inputs')
     return Body([f"{name}:0" for name in parameters], [tensor(x) for x in results], nodes)

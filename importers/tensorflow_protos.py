@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
-from google.protobuf.message import DecodeError
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from lowerline.importers import tensorflow_schemas
-from lowerline.support import dtypes
+from lowerline.importers import stored, tensorflow_schemas
+from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
-from lowerline.support.files import refuse_stand_in
+from lowerline.support.files import require_data
 
 _RENAMED = {"half": "float16", "float8_e4m3fn": "float8e4m3fn", "float8_e5m2": "float8e5m2"}
 _FIELDS = ("float", "double", "int", "int64", "uint32", "uint64", "bool", "string", "half")
@@ -49,15 +48,14 @@ def message(name: str) -> Any:
 
 def load(name: str, path: Path) -> Any:
     """A file's message, from its binary or its text form."""
-    refuse_stand_in(path, path.name)
-    try:
-        if path.suffix.lower() == ".pbtxt":
-            return text_format.Parse(path.read_text("utf-8-sig"), message(name)())
-        return message(name).FromString(path.read_bytes())
-    except text_format.ParseError as error:
-        raise ModelError(f"not a TensorFlow {name} in text form: {error}") from error
-    except (DecodeError, UnicodeDecodeError) as error:
-        raise ModelError(f"not a TensorFlow {name}, or a damaged one") from error
+    require_data(path, path.name)
+    if path.suffix.lower() == ".pbtxt":
+        return stored.text_message(path, message(name)(), f"a TensorFlow {name}")
+    return parse(name, path.read_bytes())
+
+
+def parse(name: str, data: bytes) -> Any:
+    return stored.binary_message(data, message(name)(), f"a TensorFlow {name}")
 
 
 @cache
@@ -82,41 +80,36 @@ def shape(proto: Any) -> list[int] | None:
     return None if proto.unknown_rank else [size.size for size in proto.dim]
 
 
-def text(data: bytes) -> str | bytes:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data
+def sizes_of(proto: Any, subject: str, most: limits.Limit = limits.ELEMENTS) -> list[int]:
+    """The shape of a constant."""
+    limits.check_shape(sizes := shape(proto) or [], subject, most)
+    return sizes
 
 
 def from_bytes(data: Any, type: np.dtype, sizes: list[int]) -> np.ndarray:
-    if (
-        type == dtypes.STRING
-        or min(sizes, default=0) < 0
-        or len(data) != math.prod(sizes) * type.itemsize
-    ):
+    if type == dtypes.STRING or len(data) != math.prod(sizes) * type.itemsize:
         raise ModelError(f"{len(data)} bytes are no {dtypes.NAMES[type]} tensor of shape {sizes}")
-    return np.require(np.frombuffer(data, type).reshape(sizes), requirements="A")
+    return stored.numbers(data, type, packed=False).reshape(sizes)
 
 
 def array(proto: Any) -> np.ndarray:
     """A list of values that is too short ends in copies of its last one."""
-    type, sizes = dtype(proto.dtype), shape(proto.tensor_shape) or []
+    type = dtype(proto.dtype)
     if data := proto.tensor_content or proto.float8_val:
-        return from_bytes(data, type, sizes)
+        return from_bytes(data, type, sizes_of(proto.tensor_shape, "a constant"))
+    sizes = sizes_of(proto.tensor_shape, "a constant", limits.EXPANDED)
     listed = next(filter(None, (getattr(proto, f"{field}_val") for field in _FIELDS)), ())
-    if type == dtypes.STRING:
-        values = np.array([text(item) for item in listed] or [""], object)
+    texts, halves = type == dtypes.STRING, dtypes.is_float(type) and type.itemsize == 2
+    if (listed and bool(proto.string_val) != texts) or (proto.half_val and not halves):
+        raise ModelError(f"the values of a {dtypes.NAMES[type]} constant have another type")
+    if texts:
+        values = np.array([stored.text(item) for item in proto.string_val] or [""], object)
     elif proto.half_val:
-        values = np.array(listed, np.uint16).view(type)
+        values = np.array(proto.half_val).astype(np.uint16).view(type)
     else:
-        values = (
-            np.array(listed or [0]).astype(type)
-            if type != dtypes.U64
-            else np.array(listed or [0], type)
-        )
-    count = math.prod(sizes)
-    if min(sizes, default=0) < 0 or len(listed) > count:
+        values = np.array(listed or [0], np.uint64 if listed is proto.uint64_val else None)
+        values = values.astype(type)
+    if len(listed) > (count := math.prod(sizes)):
         raise ModelError(f"{len(listed)} values do not make a tensor of shape {sizes}")
     if len(values) == 1:
         return np.broadcast_to(values[0, ...], sizes)
@@ -125,7 +118,8 @@ def array(proto: Any) -> np.ndarray:
 
 def value(attribute: Any) -> Any:
     """An AttrValue as numbers, strings, dtypes, shapes, arrays and lists of them."""
-    readers = {"s": text, "type": dtype, "shape": shape, "tensor": array, "func": lambda f: f.name}
+    readers = {"s": stored.text, "type": dtype, "shape": shape, "tensor": array}
+    readers["func"] = lambda function: function.name
 
     def read(field: str, item: Any) -> Any:
         return readers[field](item) if field in readers else item

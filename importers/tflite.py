@@ -1,6 +1,5 @@
 """TFLite and Circle models. Circle's schema extends TFLite's, so it reads both."""
 
-import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,10 +11,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Region
 
 from lowerline.dialects import signature
+from lowerline.dialects.source import SourceOp
 from lowerline.dialects.tfl import OPS, Custom
 from lowerline.importers import tflite_tensors as tensors
+from lowerline.importers.calls import Calls
 from lowerline.importers.graph import Graph
 from lowerline.importers.tflite_options import builtin_options, custom_options, enum_names
+from lowerline.importers.tflite_tables import unpack_model
 from lowerline.importers.tflite_tensors import integers
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
@@ -31,14 +33,12 @@ def read(path: Path) -> ModuleOp:
 
 def read_bytes(data: bytes) -> ModuleOp:
     """One public function for each signature; `main` if there are none."""
-    try:
-        model = circle.Model.ModelT.InitFromPackedBuf(data)
-    except (struct.error, TypeError, ValueError, IndexError) as error:
-        raise ModelError("not a TFLite or Circle model, or a damaged one") from error
+    model = unpack_model(data)
     if not model.subgraphs:
         raise ModelError("not a TFLite or Circle model: it has no subgraph")
     file = _File(model, data)
     definitions = model.signatureDefs or [circle.SignatureDef.SignatureDefT()]
+    file.calls.foresee(file.subgraph(definition.subgraphIndex) for definition in definitions)
     metadata = {"description": _text(model.description), "version": model.version}
     functions = [file.function(definition) for definition in definitions]
     return ModuleOp(functions, {signature.METADATA: to_attribute(metadata)})
@@ -57,7 +57,7 @@ def _at(items: Sequence[_Item] | None, index: int, what: str) -> _Item:
 class _File:
     def __init__(self, model: Any, data: bytes) -> None:
         self.model, self.data = model, np.frombuffer(data, np.uint8)
-        self.calling: list[int] = []
+        self.calls = Calls(self.contents)
 
     def function(self, definition: Any) -> FuncOp:
         """A signature renames a subgraph's inputs and outputs, which keep their order."""
@@ -76,25 +76,46 @@ class _File:
 
     def region(self, index: int) -> Region:
         """A subgraph that an op calls. Its stored shapes may be stale, so they are left out."""
-        if index in self.calling:
-            raise ModelError(f"subgraph {index} calls itself")
-        self.calling.append(index)
         subgraph = _Subgraph(self, index, {})
         inputs = map(subgraph.tensor, subgraph.inputs)
         graph = subgraph.graph([Port(name, tensors.dtype(tensor), None) for name, tensor in inputs])
-        self.calling.pop()
         return graph.subgraph([subgraph.operand(graph, index) for index in subgraph.outputs])
+
+    def subgraph(self, index: int) -> Any:
+        return _at(self.model.subgraphs, index, "subgraph")
+
+    def kind(self, operator: Any) -> tuple[str, type[SourceOp], Any]:
+        """An operator's type and class, and its entry in the table of codes."""
+        code = _at(self.model.operatorCodes, operator.opcodeIndex, "operator code")
+        number = code.builtinCode or code.deprecatedBuiltinCode
+        op_type = _BUILTINS.get(number, f"BUILTIN_{number}")
+        return op_type, OPS.get(("tfl", op_type), Custom), code
+
+    def called(self, operator: Any) -> list[int]:
+        """The indices of an operator's subgraphs."""
+        _, op_class, _ = self.kind(operator)
+        names = [] if op_class is Custom else op_class.GRAPHS.split()
+        keys = (f"{name.removesuffix('_branch')}_subgraph_index" for name in names)
+        return [builtin_options(operator).get(key, 0) for key in keys]
+
+    def contents(self, subgraph: Any) -> tuple[int, list[Any]]:
+        """Tensors count too, since each call names them all."""
+        operators = subgraph.operators or ()
+        called = [self.subgraph(index) for x in operators for index in self.called(x)]
+        return max(len(operators), len(subgraph.tensors or ()), 1), called
 
     def stored(self, inline: Any, offset: int, size: int) -> np.ndarray:
         """Some bytes. Large files keep them after the FlatBuffer, whose offsets have 32 bits."""
         if offset > 1:
+            if offset + size > len(self.data):
+                raise ModelError(f"the file is cut short: it has data up to byte {offset + size}")
             return self.data[offset : offset + size]
         return self.data[:0] if inline is None else inline
 
 
 class _Subgraph:
     def __init__(self, file: _File, index: int, aliases: Mapping[int, str]) -> None:
-        self.file, self.table = file, _at(file.model.subgraphs, index, "subgraph")
+        self.file, self.index, self.table = file, index, file.subgraph(index)
         self.inputs, self.outputs = integers(self.table.inputs), integers(self.table.outputs)
         self.tensors: list[tuple[str, Any]] = []
         taken = set(aliases.values())
@@ -111,8 +132,9 @@ class _Subgraph:
 
     def graph(self, inputs: Sequence[Port]) -> Graph:
         graph = Graph(inputs)
-        for operator in self.table.operators or ():
-            self.node(graph, operator)
+        with self.file.calls.entering(self.table, f"subgraph {self.index}"):
+            for operator in self.table.operators or ():
+                self.node(graph, operator)
         return graph
 
     def operand(self, graph: Graph, index: int) -> str:
@@ -132,24 +154,15 @@ class _Subgraph:
         data = self.file.stored(buffer.data, buffer.offset, buffer.size)
         if len(data) or 0 in shape or tensor.sparsity:
             return tensors.array(name, tensor, data)
-        if not tensor.isVariable:
-            return None
-        zero = tensors.quantization(name, tensor).get("zero_point", 0)
-        return np.broadcast_to(np.array(zero, tensors.known_dtype(name, tensor)), shape)
+        return tensors.initial_state(name, tensor) if tensor.isVariable else None
 
     def node(self, graph: Graph, operator: Any) -> None:
-        code = _at(self.file.model.operatorCodes, operator.opcodeIndex, "operator code")
-        number = code.builtinCode or code.deprecatedBuiltinCode
-        op_type = _BUILTINS.get(number, f"BUILTIN_{number}")
-        op_class = OPS.get(("tfl", op_type), Custom)
+        op_type, op_class, code = self.file.kind(operator)
         inputs, outputs = integers(operator.inputs), integers(operator.outputs)
+        self.file.calls.count_node(op_type, len(outputs))
         attributes = builtin_options(operator)
-        graphs = [
-            f"{name.removesuffix('_branch')}_subgraph_index" for name in op_class.GRAPHS.split()
-        ]
-        regions = []
+        regions = [self.file.region(index) for index in self.file.called(operator)]
         if op_class is not Custom:
-            regions = [self.file.region(attributes.get(key, 0)) for key in graphs]
             declared = op_class.get_irdl_definition().properties
             attributes = {key: value for key, value in attributes.items() if key in declared}
             if "out_type" in declared and outputs:

@@ -1,12 +1,12 @@
 """The options of TFLite operators, as attributes."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from circle_schema.v0_10 import circle
-from flatbuffers import flexbuffers
+
+from lowerline.importers.tflite_tables import unpack_map
 
 
 def enum_names(enum: str) -> dict[int, str]:
@@ -45,7 +45,6 @@ def builtin_options(operator: Any) -> dict[str, Any]:
 
 def custom_options(data: bytes) -> dict[str, Any]:
     """The entries of a FlexBuffers map. Anything else is the op's to decode."""
-    with suppress(Exception):  # there is no telling a FlexBuffer from other bytes but to read it
-        if (root := flexbuffers.GetRoot(data)).IsMap:
-            return root.AsMap.Value
+    if (entries := unpack_map(data)) is not None:
+        return entries
     return {"custom_options": data} if data else {}

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from lowerline.importers import stored
 from lowerline.importers.tflite_options import enum_names
-from lowerline.support import dtypes
+from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port, format_shape
 
@@ -30,7 +31,7 @@ def known_dtype(name: str, tensor: Any) -> np.dtype:
 
 def integers(vector: Any) -> list[int]:
     """A vector of the file, which may be absent."""
-    return [] if vector is None else [int(n) for n in vector]
+    return [] if vector is None else vector.tolist()
 
 
 def port(name: str, tensor: Any) -> Port:
@@ -65,35 +66,33 @@ def quantization(name: str, tensor: Any, wide: bool = False) -> dict[str, Any]:
 def array(name: str, tensor: Any, data: np.ndarray) -> np.ndarray:
     """The contents of a constant, from the bytes of its buffer."""
     element, shape = known_dtype(name, tensor), integers(tensor.shape)
+    most = limits.EXPANDED if tensor.sparsity else limits.ELEMENTS
+    limits.check_shape(shape, f'the tensor "{name}"', most)
     try:
-        flat = _strings(data) if element == dtypes.STRING else _numbers(data, element)
+        flat = _strings(data) if element == dtypes.STRING else stored.numbers(data, element)
         if tensor.sparsity and tensor.sparsity.dimMetadata:
             return _densified(flat, shape, tensor.sparsity)
         if not shape and len(data) > element.itemsize and len(flat) > 1:
             return flat
-        if min(shape, default=0) < 0:
-            raise ValueError("a size is negative")
         return flat[: math.prod(shape)].reshape(shape)
     except (ValueError, IndexError) as error:
         described = f'"{name}" ({format_shape(shape)}, {dtypes.NAMES[element]})'
-        raise ModelError(f"the data of the tensor {described} do not fit it: {error}") from error
+        raise ModelError(f"the data of the tensor {described} do not fit it: {error}") from None
 
 
-def _numbers(data: np.ndarray, element: np.dtype) -> np.ndarray:
-    if element == dtypes.BOOL:
-        return data != 0
-    if dtypes.is_integer(element) and dtypes.widened(element) != element:
-        low, high = dtypes.integer_range(element)
-        bits = (high - low).bit_length()
-        codes = data[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
-        return (codes & (high - low)).reshape(-1).view(element)
-    return np.require(data[: len(data) - len(data) % element.itemsize].view(element), None, "A")
+def initial_state(name: str, tensor: Any) -> np.ndarray:
+    """Zeros, for a variable."""
+    shape, zero = integers(tensor.shape), quantization(name, tensor).get("zero_point", 0)
+    limits.check_shape(shape, f'the tensor "{name}"', limits.EXPANDED)
+    return np.broadcast_to(np.array(zero, known_dtype(name, tensor)), shape)
 
 
 def _strings(data: np.ndarray) -> np.ndarray:
     """A count, the offset of each string and of the end, and then the text."""
     count = int(data[:4].view("<u4")[0]) if len(data) else 0
     ends = data[4 : 4 * count + 8].view("<u4")
+    if (ends[1:] < ends[:-1]).any() or ends.max(initial=0) > len(data):
+        raise ValueError("the strings overlap or are cut short")
     texts = [data[start:stop].tobytes() for start, stop in zip(ends, ends[1:])]
     return np.array([text.decode(errors="surrogateescape") for text in texts], object)
 
@@ -104,17 +103,23 @@ def _densified(values: np.ndarray, shape: list[int], sparsity: Any) -> np.ndarra
     A node has either all children, or those that a CSR row lists.
     """
     order, blocked = integers(sparsity.traversalOrder), integers(sparsity.blockMap)
-    levels = dict(zip(order, sparsity.dimMetadata, strict=True))
+    axes = range(len(shape) + len(blocked))
+    if sorted(order) != list(axes) or len(order) != len(sparsity.dimMetadata):
+        raise ValueError("there must be one level for each axis")
+    limits.RANK.check(len(blocked), "a sparse tensor's block")
+    levels = dict(zip(order, sparsity.dimMetadata))
     paths = np.zeros((0, 1), np.int64)  # a row for each level so far, a column for each node
     for level in levels.values():
         if level.format == _DENSE:
-            if paths.shape[1] * level.denseSize > math.prod(shape):
+            if not 0 <= max(paths.shape[1], 1) * level.denseSize <= math.prod(shape):
                 raise ValueError("a dense level is too large")
             counts = np.full(paths.shape[1], level.denseSize)
             children = np.tile(np.arange(level.denseSize), paths.shape[1])
-        else:
-            counts = np.diff(np.array(level.arraySegments.values, np.int64))
+        elif level.arraySegments and level.arrayIndices:
+            counts = np.diff(np.array(integers(level.arraySegments.values), np.int64))
             children = np.array(integers(level.arrayIndices.values), np.int64)
+        else:
+            raise ValueError("a sparse level lacks its indices")
         if counts.sum() != len(children):
             raise ValueError("the segments do not match the indices")
         paths = np.vstack([np.repeat(paths, counts, axis=1), children])

@@ -42,8 +42,7 @@ def check_shape(shape: Sequence[object], subject: str, elements: Limit = ELEMENT
 
 def check_brackets(text: str, opening: str, closing: str, skipped: str) -> None:
     """`skipped` is a pattern for the language's strings and comments."""
-    brackets = re.sub(f"{skipped}|[^{re.escape(opening + closing)}]", "", text, flags=re.DOTALL)
-    depth = 0
-    for bracket in brackets:
-        depth += 1 if bracket in opening else -1
+    depth, steps = 0, dict.fromkeys(opening, 1) | dict.fromkeys(closing, -1)
+    for found in re.finditer(f"{skipped}|[{re.escape(opening + closing)}]", text, re.DOTALL):
+        depth += steps.get(found[0], 0)
         BRACKETS.check(depth, "the text")

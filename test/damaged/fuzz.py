@@ -3,7 +3,7 @@
     PYTHONPATH=test python -m damaged.fuzz --count 2000 [--seed N] [FORMAT ...]
 
 Anything but results, a short `lowerline.Error` or a run that Ctrl-C ends is a failure, and its
-files are kept. An error is "vague" if it stems from a KeyError or the like, which is no failure.
+files are kept. An error is "vague" if it quotes a KeyError or the like, which is no failure.
 """
 
 import argparse
@@ -22,19 +22,13 @@ from random import Random
 
 from damaged.mutations import garbled
 from damaged.trials import GOOD, trials
+from folders import write_files
 
 FORMATS = {
     format.name: format
     for path in sorted(Path(__file__).parent.glob("*_format.py"))
     for format in import_module(f"damaged.{path.stem}").FORMATS
 }
-
-
-def write(folder, files):
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
-    return folder / next(iter(files))
 
 
 def damaged(format, seeds, random):
@@ -60,7 +54,7 @@ def cases(format, seeds, count, seed):
 def tried(format, cases, folder):
     """A fork costs more than most files do, so each child gets several."""
     while batch := [
-        (place, write(place, files), backend, pattern)
+        (place, write_files(place, files), backend, pattern)
         for label, files, backend, pattern in islice(cases, 50)
         for place in [folder / f"{format.name}-{label}"]
     ]:
@@ -72,7 +66,7 @@ def fuzz(format, count, seed, folder, verbose=False):
     seeds, outcomes, failures = format.seeds(), Counter(), 0
     with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):
         for number, files in enumerate(seeds):  # they must run, and the children start warm
-            path = write(folder / "seed", files)
+            path = write_files(folder / "seed", files)
             format.use(path, "interp" if number else "native")
             shutil.rmtree(folder / "seed")
     gc.freeze()

@@ -112,17 +112,81 @@ def change_onnxtxt(random, files):
     return {"m.onnxtxt": reworded(random, files["m.onnxtxt"])}
 
 
+def doubling(depth, calls):
+    """Each function calls the one before it."""
+    text = f"{HEAD}g (float[3] x) => (y) {{ y = local.F{depth}(x) }}"
+    text += f"{LOCAL}F0 (a) => (b) {{ b = Neg(a) }}"
+    for k in range(depth):
+        body = f"t = local.F{k}(a)  b = local.F{k}(t)" if calls == 2 else f"b = local.F{k}(a)"
+        text += f"{LOCAL}F{k + 1} (a) => (b) {{ {body} }}"
+    return {"m.onnxtxt": text.encode()}
+
+
+def nested(depth):
+    start = "y = If(c) <else_branch = e () => (c) {}, then_branch = t () => (y) {"
+    return {"m.onnxtxt": f"{HEAD}g (bool c) => (y) {{ {start * depth} {'}>' * depth} }}".encode()}
+
+
+def with_sizes(part, sizes):
+    model = list(models())[-1]
+    model.graph.initializer.append(numpy_helper.from_array(normal(2), "v"))
+    if part == "input":
+        model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", 1, sizes))
+    else:
+        getattr(model.graph, part)[0].dims[:] = sizes
+    return binary(model)
+
+
+def binary_traps():
+    deep = onnx.ModelProto()
+    type = deep.graph.input.add().type
+    for _ in range(200):
+        type = type.sequence_type.elem_type
+    type.tensor_type.elem_type = 1
+    wide = parse("g (float[3] x) => (y) { y = Split(x) }")
+    wide.graph.node[0].output.extend([""] * 100_000)
+    return [
+        ("limit of 100 nested messages", binary(deep)),
+        ("limit of 100,000 outputs", binary(wide)),
+        ('"x" exceeds the limit of 32 dimensions', with_sizes("input", [1] * 33)),
+        ('"x" exceeds the limit of .* elements', with_sizes("input", [2**62, 0, 2**62])),
+        ('"v" exceeds the limit of .* elements', with_sizes("initializer", [2**32, 2**32])),
+        ('"v" do not fit its shape', with_sizes("initializer", [2**40])),
+        ("a size is negative", with_sizes("initializer", [-1])),
+        ("of a sparse or repeated constant", with_sizes("sparse_initializer", [2**20, 2**20])),
+        ("out of memory", with_sizes("sparse_initializer", [2**15, 2**15])),
+        ("two nodes produce", binary(parse("g (float x) => (y) { y = Neg(x)  y = Abs(x) }"))),
+    ]
+
+
+def text_traps():
+    hidden = f'{HEAD}# "\ng ({"seq(" * 100_000}'
+    return [
+        ("limit of 1,000,000 nodes", doubling(40, calls=2)),
+        ("limit of 100 levels", doubling(2000, calls=1)),
+        ("limit of 100 nested messages", nested(50)),
+        ("limit of 256 levels of brackets", nested(20_000)),
+        ("limit of 256 levels of brackets", {"m.onnxtxt": hidden.encode()}),
+        ("out of range", {"m.onnxtxt": f"{HEAD}g (float[{10**30}] x) => (x) {{}}".encode()}),
+    ]
+
+
+def prototxt_traps():
+    return [("levels of brackets", {"m.prototxt": b"graph {" + b"node { attribute < g {" * 9000})]
+
+
 FORMATS = [
-    Format("onnx", lambda: [binary(x) for x in models()], change_binary),
+    Format("onnx", lambda: [binary(x) for x in models()], change_binary, binary_traps),
     Format(
         "onnx-external",
         lambda: [external(x) for x in models() if x.graph.initializer],
         change_binary,
     ),
-    Format("prototxt", lambda: [prototxt(x) for x in models()], change_prototxt),
+    Format("prototxt", lambda: [prototxt(x) for x in models()], change_prototxt, prototxt_traps),
     Format(
         "onnxtxt",
         lambda: [onnxtxt(x) for x in models() if not x.graph.sparse_initializer],
         change_onnxtxt,
+        text_traps,
     ),
 ]

@@ -26,7 +26,7 @@ GOOD = ("results", "error", "interrupted")
 
 _COMPILER = re.compile(r"/(importers|passes|schedule|parser)/\w+\.py|/(pipeline|llvm)\.py")
 _OURS = re.compile(r"/(api|support|dialects|importers|interp|lowering|native|tools)/[\w/]+\.py")
-_PYTHON_ONLY = (LookupError, TypeError, AttributeError, AssertionError, RecursionError)
+_VAGUE = re.compile(r"\b\w+(Error|Iteration)\(|(list|tuple|string) index out of range")
 
 
 def run_model(path, backend):
@@ -77,7 +77,7 @@ def _outcome(use, path, backend):
             return "traceback", repr(error)[:LONGEST_MESSAGE], where
         if len(message := str(error)) > LONGEST_MESSAGE or re.search("[\0-\b\v-\x1f]", message):
             return "unreadable", ascii(message[:200]), where
-        return "vague" if isinstance(cause, _PYTHON_ONLY) else "error", message, where
+        return "vague" if _VAGUE.search(message) else "error", message, where
     return "results", "", ""
 
 

@@ -57,8 +57,8 @@ def test_compressed_and_unaligned_weights(tmp_path, type, data, expected):
     assert_array_equal(load(path).run(None, {"x": X})[0], X + expected)
 
 
-def test_weights_are_mapped(tmp_path):
-    module = lowerline.import_model(write(tmp_path, *ADD, weights=WEIGHTS))
+def test_large_weights_are_mapped(tmp_path):
+    module = lowerline.import_model(write(tmp_path, *ADD, weights=WEIGHTS.ljust(1 << 22)))
     (array,) = (op.value.data for op in module.walk() if op.name == "ll.constant")
     while not isinstance(array, np.memmap):
         array = array.base

@@ -2,26 +2,18 @@
 
 import numpy as np
 import pytest
-from google.protobuf import text_format
+from folders import write_files
+from tensorflow_files import (
+    const,
+    function,
+    library,
+    loop_around_a_branch,
+    node,
+    placeholder,
+    saved_model_files,
+)
 
 import lowerline
-from lowerline.importers import tensorflow_protos as protos
-
-
-def node(name, op, *inputs, field="node", **attributes):
-    listed = "".join(f' input: "{x}"' for x in inputs)
-    listed += "".join(f' attr {{ key: "{k}" value {{ {v} }} }}' for k, v in attributes.items())
-    return f'{field} {{ name: "{name}" op: "{op}"{listed} }}\n'
-
-
-def placeholder(name, type="DT_FLOAT"):
-    return node(name, "Placeholder", dtype=f"type: {type}")
-
-
-def const(name, values, type="DT_FLOAT", shape=(), after=()):
-    sizes = " ".join(f"dim {{ size: {size} }}" for size in shape)
-    tensor = f"tensor {{ dtype: {type} tensor_shape {{ {sizes} }} {values} }}"
-    return node(name, "Const", *after, value=tensor)
 
 
 @pytest.fixture
@@ -90,39 +82,15 @@ def test_constants(load, type, values, expected):
 
 
 def test_switches_and_merges_become_a_loop_around_a_branch(load, backend):
-    """while x < 100: x = x * x if x > 1 else x + 1"""
-    frame = {"frame_name": 's: "loop"'}
-    text = (
-        placeholder("x")
-        + node("enter", "Enter", "x", **frame)
-        + node("merge", "Merge", "enter", "next")
-        + const("limit", "float_val: 100", after=["^merge"])
-        + node("less", "Less", "merge", "limit")
-        + node("again", "LoopCond", "less")
-        + node("switch", "Switch", "merge", "again")
-        + node("y", "Exit", "switch")
-        + node("body", "Identity", "switch:1")
-        + const("one", "float_val: 1", after=["^body"])
-        + node("large", "Greater", "body", "one")
-        + node("fork", "Switch", "body", "large")
-        + node("square", "Square", "fork:1")
-        + node("plus", "AddV2", "fork", "one")
-        + node("join", "Merge", "square", "plus")
-        + node("next", "NextIteration", "join")
-    )
-    session = load(text, backend)
+    session = load(loop_around_a_branch("x", "y") + placeholder("x"), backend)
     assert [session.run(None, {"x": f32(x)}) for x in (-1, 3, 200)] == [[256], [6561], [200]]
-
-
-def function(name, body):
-    ports = 'input_arg { name: "x" type: DT_FLOAT } output_arg { name: "y" type: DT_FLOAT }'
-    result = 'ret { key: "y" value: "last:y:0" }'
-    return f'library {{ function {{ signature {{ name: "{name}" {ports} }} {body} {result} }} }}'
 
 
 def test_a_call_is_inlined(load):
     body = node("last", "Neg", "x", field="node_def")
-    session = load(placeholder("x") + node("y", "f", "x") + function("f", body), outputs=["y/last"])
+    session = load(
+        placeholder("x") + node("y", "f", "x") + library(function("f", body)), outputs=["y/last"]
+    )
     assert session.run(None, {"x": f32(2)}) == [-2]
 
 
@@ -151,7 +119,7 @@ def test_an_assertion_that_is_waited_for_runs(load):
         (
             placeholder("x")
             + node("y", "f", "x")
-            + function("f", node("last", "f", "x", field="node_def")),
+            + library(function("f", node("last", "f", "x", field="node_def"))),
             'the function "f" calls itself',
         ),
     ],
@@ -170,50 +138,9 @@ def test_other_files(tmp_path):
             lowerline.import_model(tmp_path / name)
 
 
-def table(entries):
-    """A checkpoint's index of one block, for sizes below 128."""
-
-    def block(pairs):
-        rows = b"".join(bytes([0, len(key), len(value)]) + key + value for key, value in pairs)
-        return rows + bytes([0, 0, 0, 0, 1, 0, 0, 0])
-
-    data = block(entries)
-    index = block([(b"~", bytes([0, len(data)]))])
-    footer = bytes([0, 0, len(data) + 5, len(index)]).ljust(40, b"\0")
-    return data + bytes(5) + index + bytes(5) + footer + bytes.fromhex("57fb808b247547db")
-
-
 @pytest.fixture
 def saved_model(tmp_path):
-    def signature(name, output):
-        def info(key, tensor):
-            return f'{{ key: "{key}" value {{ name: "{tensor}:0" dtype: DT_FLOAT }} }}'
-
-        ports = f"inputs {info('in', 'x')} outputs {info('out', output)}"
-        return f'signature_def {{ key: "{name}" value {{ {ports} }} }}'
-
-    graph = (
-        placeholder("x")
-        + node("w", "VarHandleOp")
-        + node("read", "ReadVariableOp", "w")
-        + node("product", "Mul", "x", "read")
-        + node("sum", "AddV2", "x", "read")
-        + const("keys", 'string_val: "k"', "DT_STRING", [1])
-        + node("restore", "RestoreV2", "keys", "keys", "keys", dtypes="list { type: DT_FLOAT }")
-        + node("assign", "AssignVariableOp", "w", "restore")
-    )
-    signatures = signature("serving_default", "product") + signature("add", "sum")
-    text = f"meta_graphs {{ graph_def {{ {graph} }} {signatures} }}"
-    model = text_format.Parse(text, protos.message("SavedModel")())
-    (tmp_path / "saved_model.pb").write_bytes(model.SerializeToString())
-    header = protos.message("BundleHeaderProto")(num_shards=1)
-    entry = protos.message("BundleEntryProto")(
-        dtype=1, shape={"dim": [{"size": 2}]}, offset=1, size=8
-    )
-    (folder := tmp_path / "variables").mkdir()
-    index = table([(b"", header.SerializeToString()), (b"k", entry.SerializeToString())])
-    (folder / "variables.index").write_bytes(index)
-    (folder / "variables.data-00000-of-00001").write_bytes(b"?" + f32([2, 3]).tobytes())
+    write_files(tmp_path, saved_model_files(f32([2, 3])))
     return tmp_path
 
 

@@ -1,0 +1,64 @@
+"""Numbers, text and protobuf messages, as the files of several formats store them."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ml_dtypes
+import numpy as np
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError, Message
+
+from lowerline.support import dtypes, limits
+from lowerline.support.errors import ModelError, shortened
+
+QUOTED = r'"(?:[^"\\]|\\.)*+"?'
+TOO_DEEP = "the model exceeds protobuf's limit of 100 nested messages, or about 30 subgraphs"
+_Message = TypeVar("_Message", bound=Message)
+
+
+def bits_of(dtype: np.dtype) -> int:
+    if dtypes.is_integer(dtype):
+        return ml_dtypes.iinfo(dtype).bits
+    return ml_dtypes.finfo(dtype).bits if dtypes.is_float(dtype) else 8 * dtype.itemsize
+
+
+def numbers(buffer: Any, dtype: np.dtype, packed: bool = True) -> np.ndarray:
+    """All the whole elements in some bytes, as a view of them where that is possible.
+
+    If they are `packed`, elements of 2 or 4 bits share a byte, with the first in its lowest bits.
+    """
+    data = np.frombuffer(buffer, np.uint8)
+    if dtype == dtypes.BOOL and data.max(initial=0) > 1:  # compiled code relies on 0 and 1
+        return data != 0
+    if packed and (bits := bits_of(dtype)) < 8:
+        data = data[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
+        data &= 2**bits - 1
+    whole = data.ravel()[: data.size - data.size % dtype.itemsize]
+    return np.require(whole.view(dtype), requirements="A")
+
+
+def text(data: bytes) -> str | bytes:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data  # custom ops keep blobs in string attributes
+
+
+def binary_message(data: bytes, message: _Message, what: str) -> _Message:
+    try:
+        message.ParseFromString(data)
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise ModelError(TOO_DEEP) from error
+        raise ModelError(f"not {what}, or a damaged or incomplete one") from error
+    return message
+
+
+def text_message(path: Path, message: _Message, what: str) -> _Message:
+    source = path.read_text("utf-8-sig")
+    single_quoted = QUOTED.replace('"', "'")
+    limits.check_brackets(source, "{<", "}>", rf"{QUOTED}|{single_quoted}|#[^\n]*")
+    try:
+        return text_format.Parse(source, message)
+    except (text_format.ParseError, ValueError) as error:
+        raise ModelError(f"not {what} in text form: {shortened(str(error), 300)}") from error

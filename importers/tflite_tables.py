@@ -1,0 +1,79 @@
+"""Unpacks FlatBuffers and FlexBuffers, in time that is linear in their size.
+
+Both are made of offsets, any number of which may lead to the same table or string. Unpacking makes
+a copy for each, so a few kilobytes could stand for terabytes. Writers share next to nothing.
+"""
+
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any
+
+from circle_schema.v0_10 import circle
+from flatbuffers import flexbuffers
+
+from lowerline.support.errors import ModelError
+
+_SHARING = 4
+"""How many times its size a file may stand for."""
+_OFFSET = 4
+_PORTS = {"Inputs": None, "Outputs": None}
+_NAMED = {"Name": None}
+_MODEL = {
+    "OperatorCodes": {"CustomCode": None},
+    "Buffers": {},
+    "Metadata": _NAMED,
+    "SignatureDefs": {"SignatureKey": None, "Inputs": _NAMED, "Outputs": _NAMED},
+    "Subgraphs": {
+        **_NAMED,
+        **_PORTS,
+        "Operators": _PORTS,
+        "Tensors": {**_NAMED, "Shape": None, "VariantTensors": {}, "Sparsity": {"DimMetadata": {}}},
+    },
+}
+"""The fields that unpacking copies: tables and lists of them, or with None, strings and numbers."""
+
+
+def _sizes(table: Any, fields: Mapping[str, Any]) -> Iterator[int]:
+    """The least bytes that each part would take if it were not shared."""
+    for field, inner in fields.items():
+        if length := getattr(table, f"{field}Length", None):
+            yield _OFFSET * (count := length())
+            for index in range(count if inner else 0):
+                yield from _sizes(getattr(table, field)(index), inner)
+        elif part := getattr(table, field)():
+            yield from _sizes(part, inner) if inner else [len(part)]
+
+
+def _fits(sizes: Iterator[int], data: bytes) -> bool:
+    return all(total <= _SHARING * len(data) for total in accumulate(sizes))
+
+
+def unpack_model(data: bytes) -> Any:
+    problem = "not a TFLite or Circle model, or a damaged one"
+    try:
+        if not _fits(_sizes(circle.Model.Model.GetRootAs(data), _MODEL), data):
+            raise ModelError(f"{problem}: its tables stand for over {_SHARING} times its size")
+        return circle.Model.ModelT.InitFromPackedBuf(data)
+    except (struct.error, TypeError, ValueError, IndexError):
+        raise ModelError(problem) from None
+
+
+def _flexible_sizes(value: Any) -> Iterator[int]:
+    if value.IsMap:
+        yield from (len(key.AsKeyBytes) + 1 for key in value.AsMap.Keys)
+    if value.IsVector:  # a map is one too
+        for item in value.AsMap.Values if value.IsMap else value.AsVector:
+            yield 1
+            yield from _flexible_sizes(item)
+    elif value.IsString or value.IsBlob or value.IsKey or value.IsTypedVector:
+        yield len(value.Value)
+
+
+def unpack_map(data: bytes) -> dict[str, Any] | None:
+    """The entries of a FlexBuffers map, if the bytes are one."""
+    with suppress(Exception):  # there is no telling a FlexBuffer from other bytes but to read it
+        if (root := flexbuffers.GetRoot(data)).IsMap and _fits(_flexible_sizes(root), data):
+            return root.AsMap.Value
+    return None
