@@ -33,7 +33,7 @@ class Graph:
         """Every value; `values` has those that steps may build on."""
         self.values = []
         self.is_extreme = random.random() < 0.2
-        self.sizes = SIZES + [0, 0] * (random.random() < 0.15)
+        self.sizes = SIZES + random.choice([[], [], [], [], [0, 0], [64, 131, 300]])
         self._dynamic_share = random.choice([0, 0, 0.4, 1, 1])
         self._size_name = random.choice([None, None, "n{}", "n{}", "n"])
 

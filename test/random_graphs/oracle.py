@@ -14,14 +14,11 @@ _SHARP = "Ceil Floor Log Mod Pow Reciprocal Round Sign Sqrt TopK Unique".split()
 # An infinity times a number that is nearly zero could be anything.
 _PRODUCTS = "Conv Div Gemm Loop MatMul Mul PRelu Scan".split()
 # The specification does not order NaN.
-_ORDERING = (
-    "ArgMax ArgMin Hardmax ReduceMax ReduceMin ScatterElements ScatterND TopK Unique".split()
-)
+_ORDERING = """ArgMax ArgMin MaxPool ReduceMax ReduceMin ScatterElements ScatterND TopK
+Unique""".split()
 # It does not say in which order, or how wide, these compute; that matters for extreme operands.
-_ONLY_TAME = """AveragePool BatchNormalization ConvTranspose Einsum Gelu GlobalAveragePool
-GlobalMaxPool GroupNormalization HardSwish InstanceNormalization LayerNormalization LogSoftmax
-LpNormalization LpPool MaxPool Mod Pow QuantizeLinear ReduceL2 ReduceLogSumExp ReduceProd Resize
-Softmax""".split()
+_ONLY_TAME = """BatchNormalization ConvTranspose Einsum Gelu InstanceNormalization
+LayerNormalization Pow QuantizeLinear ReduceL2 ReduceLogSumExp Resize""".split()
 
 
 class Rejected(Exception):
@@ -119,9 +116,6 @@ class Node:
             require(op not in _ONLY_TAME)
             require(op not in _PRODUCTS or not any(x.precision for x in read))
             require(op not in _ORDERING or not any(np.isnan(x.numbers).any() for x in read))
-            require(
-                op not in ("ReduceSum", "ReduceSumSquare", "ReduceL1") or read[0].dtype.kind == "f"
-            )
         require(is_exact or op not in _SHARP)
         for y in results:
             require(all(x.ndim <= 5 for x in y.tensors) and y.numbers.size <= MOST_ELEMENTS)
@@ -172,6 +166,10 @@ def _is_specified(node, x=None, y=None, *_):
 def _is_a_known_fault(node, x=None, y=None, *_):
     """Where ONNX Runtime departs from the specification; test_onnxruntime_faults.py shows how."""
     match node.op_type:
-        case "MatMul" | "MatMulInteger" | "Gemm":
-            return not (x.size and y.size)
+        case "MatMulInteger":
+            return not x.shape[-1]
+        case "MaxPool":
+            return -np.inf in x.numbers
+        case "ReduceSum" | "ReduceSumSquare" | "ReduceL1":
+            return x.dtype.kind != "f" and not x.is_tame
     return False

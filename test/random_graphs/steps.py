@@ -315,7 +315,7 @@ def matmul(g, x):
 
 
 def window(g, x):
-    """Attributes of a window that fits the spatial axes."""
+    """Attributes of a window that fits the spatial axes, and never holds only padding."""
     pick = g.random.choice
     kernel = [pick([1, 2, 3, 3, 3, 5]) for _ in x.shape[2:]]
     strides, dilations = ([pick([1, 1, 1, 2]) for _ in kernel] for _ in range(2))

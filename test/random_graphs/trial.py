@@ -18,9 +18,10 @@ from xdsl.dialects.builtin import UnitAttr
 
 import lowerline
 from lowerline.dialects import signature
+from lowerline.interp import functions, machine, tape
 from lowerline.lowering import pairing
 from lowerline.lowering.passes import convert, pack, winograd
-from lowerline.lowering.schedule import contraction, groups
+from lowerline.lowering.schedule import contraction, elementwise, groups, reductions, sorting
 from lowerline.support import target
 from lowerline.support.errors import AssumptionFailed
 
@@ -31,6 +32,12 @@ _SAVED += [("loops", "interp-loops")] * 3 + [("loops", "native"), *[("vector", "
 # With these, small tensors get the schedules that are meant for large ones.
 _LOW_THRESHOLDS = [
     (groups, {"_LEAST_BYTES": 0}),
+    (elementwise, {"_TASK": 16}),
+    (reductions, {"_BLOCK": 24}),
+    (sorting, {"_MOST_INSERTED": 4}),
+    (machine, {"_CHUNK": 2048}),
+    (tape, {"LARGE": 16}),
+    (functions, {"LARGE": 16}),
     (contraction, {"_CACHED_BYTES": 2048}),
     (winograd, {"_LEAST_GAIN": 100}),
     (pack, {"_FEW_ROWS": 2, "_LONG_ROW": 16}),
