@@ -57,6 +57,7 @@ class CheckedKernel(Checked, Kernel):
         self.write(self._fuel, 0, [I64.constant(_BETWEEN_POLLS)])
 
     def receive(self, arguments: Sequence[SSAValue]) -> None:
+        self._leave_if_stopped()
         words = count(OTHERS)
         for argument in arguments:
             self.values[argument] = [self.read(type_of(argument.type), ARGUMENTS, next(words))]
@@ -212,10 +213,13 @@ class CheckedKernel(Checked, Kernel):
         )
         self.do(f"br label %{look}")
         self.start(look)
-        status = self.let(I64, f"load atomic i64, {ARGUMENTS} monotonic, align 8")
-        self._leave_unless(self.binary("icmp eq", status, 0), 0)
+        self._leave_if_stopped()
         self.do(f"br label %{done}")
         self.start(done)
+
+    def _leave_if_stopped(self) -> None:
+        status = self.let(I64, f"load atomic i64, {ARGUMENTS} monotonic, align 8")
+        self._leave_unless(self.binary("icmp eq", status, 0), 0)
 
 
 def _number(x: SSAValue) -> int | None:

@@ -27,71 +27,14 @@ declare i32 @fclose(ptr)
 declare i64 @lseek(i32, i64, i32)
 declare ptr @mmap(ptr, i64, i32, i32, i32, i64)
 declare i32 @munmap(ptr, i64)
-declare i32 @pipe(ptr)
-declare i32 @close(i32)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_detach(i64)
 declare i32 @snprintf(ptr, i64, ptr, ...)
 declare i64 @sysconf(i32)
 
 @pool = internal global [$MOST_THREADS x [$SLOT_WORDS x i64]] zeroinitializer, align $ALIGNMENT
-@starting = internal global i32 0
 @mode = private constant [3 x i8] c"rb\\00"
 
-define i64 @go_on(i64 %request) {
+define i64 @go_on(i64 %request, ptr %context) {
   ret i64 1
-}
-
-define ptr @thread(ptr %number) {
-  %own = ptrtoint ptr %number to i64
-  call void @ll_worker(ptr @pool, i64 %own)
-  ret ptr null
-}
-
-; Gives how many threads there are to use, which is fewer if the system refuses some.
-define i64 @start_workers(i64 %wanted) {
-entry:
-  %id = alloca i64
-  %workers.at = getelementptr i64, ptr @pool, i64 $WORKERS
-  br label %lock
-lock:
-  %held = atomicrmw xchg ptr @starting, i32 1 acquire
-  %is.ours = icmp eq i32 %held, 0
-  br i1 %is.ours, label %test, label %wait
-wait:
-  call i32 @sched_yield()
-  br label %lock
-test:
-  %workers = load i64, ptr %workers.at
-  %number = add i64 %workers, 1
-  %more = icmp slt i64 %number, %wanted
-  br i1 %more, label %connect, label %done
-connect:
-  %ends.at = getelementptr [$SLOT_WORDS x i64], ptr @pool, i64 %number, i64 $PIPE
-  %piped = call i32 @pipe(ptr %ends.at)
-  %has.pipe = icmp eq i32 %piped, 0
-  br i1 %has.pipe, label %start, label %done
-start:
-  %argument = inttoptr i64 %number to ptr
-  %created = call i32 @pthread_create(ptr %id, ptr null, ptr @thread, ptr %argument)
-  %runs = icmp eq i32 %created, 0
-  br i1 %runs, label %started, label %refused
-started:
-  %thread = load i64, ptr %id
-  call i32 @pthread_detach(i64 %thread)
-  store i64 %number, ptr %workers.at
-  br label %test
-refused:
-  %ends = load [2 x i32], ptr %ends.at
-  %out = extractvalue [2 x i32] %ends, 0
-  %in = extractvalue [2 x i32] %ends, 1
-  call i32 @close(i32 %out)
-  call i32 @close(i32 %in)
-  br label %done
-done:
-  store atomic i32 0, ptr @starting release, align 4
-  %threads = call i64 @llvm.smin.i64(i64 %number, i64 %wanted)
-  ret i64 %threads
 }
 
 define dso_local ptr @${NAME}_open(ptr %path, i32 %asked) {
@@ -124,8 +67,7 @@ fill:
   %given = sext i32 %asked to i64
   %is.given = icmp sgt i64 %given, 0
   %chosen = select i1 %is.given, i64 %given, i64 %cores
-  %wanted = call i64 @llvm.smin.i64(i64 %chosen, i64 $MOST_THREADS)
-  %threads = call i64 @start_workers(i64 %wanted)
+  %threads = call i64 @llvm.smin.i64(i64 %chosen, i64 $MOST_THREADS)
   %main.at = getelementptr i64, ptr %context, i64 $MAIN
   store ptr @main, ptr %main.at
   %weights.at = getelementptr i64, ptr %context, i64 $WEIGHTS
@@ -246,7 +188,7 @@ def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> I
     ranks = [len(shape) for _, shape in layout.results]
     unpack, constants = _unpack(inputs, ranks)
     values = range(max([1, *(message.count("{}") for message, _ in layout.checks)]))
-    message = abi.EXCHANGE + layout.exchanged
+    message = abi.EXCHANGE + max(layout.exchanged, len(values))
     entry_points = Template(_ENTRY_POINTS).safe_substitute(
         NAME=name,
         BYTES=size,
