@@ -1,62 +1,35 @@
 """The compile cache: one file for each entry, private to its user and bounded in size.
 
-An entry is a digest of the rest, the sizes of three parts, and those parts: JSON, machine code and
-weights. A damaged entry is a miss, and so is any trouble with the folder: the cache is disposable.
+An entry is a digest of its name and content, the sizes of three parts, and those parts: JSON,
+machine code and weights. A damaged entry is a miss, and so is any trouble with the folder: the
+cache is disposable.
 """
 
 import json
 import os
+import stat
 import struct
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+import time
+from collections.abc import Generator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from io import BytesIO
 from pathlib import Path
+from secrets import token_hex
 from typing import IO, Any
 
 import llvmlite
 import numpy as np
-from blake3 import blake3
 
 import lowerline
 from lowerline import dialects, importers, interp, lowering, native, support
+from lowerline.digests import combined, digest, file_digest
 from lowerline.native import jit
-from lowerline.support.files import replacing
 
-_HEADER = struct.Struct("<32s3Q")
+_HEADER = struct.Struct("<64s3Q")
 _MOST_BYTES, _MOST_ENTRIES = 8 << 30, 1000
-_PIECE, _CHUNK, _READERS = 8 << 20, 256 << 10, 4
-_SUFFIX = ".lowerline"
-
-
-def digest(*parts: Any) -> str:
-    """Of bytes and other buffers, and of open files."""
-    return blake3(b"".join(piece for part in parts for piece in _digests(part))).hexdigest()
-
-
-def _digests(part: Any, start: int = 0, into: memoryview | None = None) -> list[bytes]:
-    """One for each piece, so that threads can share the work. A file can be read `into` memory."""
-    part = part.getvalue() if isinstance(part, BytesIO) else part
-    is_file = hasattr(part, "fileno")
-    size = os.fstat(part.fileno()).st_size - start if is_file else memoryview(part).nbytes
-
-    def piece(first: int) -> bytes:
-        hasher, spare = blake3(), memoryview(bytearray(min(size, _CHUNK) * (is_file and not into)))
-        for at in range(first, min(first + _PIECE, size), _CHUNK):
-            count = min(_CHUNK, size - at)
-            if is_file:
-                data = into[at : at + count] if into else spare[:count]
-                data = data[: os.preadv(part.fileno(), [data], start + at)]
-            else:
-                data = memoryview(part)[at : at + count]
-            hasher.update(data)
-        return hasher.digest()
-
-    if size <= _PIECE:
-        return [piece(0)]
-    with ThreadPoolExecutor(_READERS) as pool:
-        return list(pool.map(piece, range(0, size, _PIECE)))
+_SUFFIX, _DRAFT = ".lowerline", ".lowerline-draft"
+_DRAFT_SECONDS = 3600  # after which its writer is taken to have been killed
 
 
 @cache
@@ -66,69 +39,97 @@ def _environment() -> str:
     files = [file for x in packages for file in sorted(Path(x.__path__[0]).rglob("*.py"))]
     files += sorted(Path(lowerline.__path__[0]).glob("*.py"))
     versions = (llvmlite.__version__, np.__version__, sys.platform, jit.cpu_description())
-    return digest(repr(versions).encode(), *(file.read_bytes() for file in files))
+    return combined(repr(versions), digest(b"\0".join(file.read_bytes() for file in files)))
 
 
-def _folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return Path(os.environ.get("LOWERLINE_CACHE_DIR") or home / "lowerline")
+def _name(key: str) -> str:
+    return combined(_environment(), key) + _SUFFIX
 
 
-def _path(key: str) -> Path:
-    return _folder() / (digest(f"{_environment()} {key}".encode()) + _SUFFIX)
+def _checksum(name: str, text: bytes, code: bytes, weights_digest: str) -> bytes:
+    return combined(name, digest(text), digest(code), weights_digest).encode()
 
 
-def _is_private(file: IO[bytes]) -> bool:
+def _is_private(descriptor: int) -> bool:
     """Code that someone else could have written must not run."""
-    status = os.fstat(file.fileno())
+    status = os.fstat(descriptor)
     return status.st_uid == os.geteuid() and not status.st_mode & 0o022
 
 
+@contextmanager
+def _folder() -> Generator[int]:
+    """A folder that only this user can write to. As a descriptor, it cannot be swapped."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    path = Path(os.environ.get("LOWERLINE_CACHE_DIR") or home / "lowerline")
+    with ExitStack() as stack:
+        for folder, flags in ((path, 0), (path / f"user-{os.geteuid()}", os.O_NOFOLLOW)):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            stack.callback(os.close, descriptor := os.open(folder, os.O_DIRECTORY | flags))
+            if _is_private(descriptor):
+                yield descriptor
+                return
+    raise PermissionError(path)
+
+
+def _open(folder: int, name: str, mode: str) -> IO[bytes]:
+    """It follows no link, and waits for no pipe."""
+    wary = os.O_NOFOLLOW | os.O_NONBLOCK
+    return open(name, mode, opener=lambda x, flags: os.open(x, flags | wary, 0o600, dir_fd=folder))
+
+
 def load(key: str) -> tuple[Any, bytes, np.ndarray] | None:
-    with suppress(OSError, struct.error), _path(key).open("rb") as file:
+    with (
+        suppress(OSError, struct.error, MemoryError),
+        _folder() as folder,
+        _open(folder, name := _name(key), "rb") as file,
+    ):
+        status = os.fstat(descriptor := file.fileno())
+        if not (stat.S_ISREG(status.st_mode) and _is_private(descriptor)):
+            return None
         expected, *sizes = _HEADER.unpack(file.read(_HEADER.size))
-        if _is_private(file) and _HEADER.size + sum(sizes) == os.fstat(file.fileno()).st_size:
+        if _HEADER.size + sum(sizes) == status.st_size:
             text, code, weights = file.read(sizes[0]), file.read(sizes[1]), jit.aligned(sizes[2])
-            pieces = _digests(file, _HEADER.size + len(text) + len(code), weights[: sizes[2]].data)
-            if _checksum(text, code, pieces) == expected:
+            found = file_digest(descriptor, sizes[2], file.tell(), weights.data)
+            if _checksum(name, text, code, found) == expected:
                 with suppress(OSError):
-                    os.utime(file.fileno())
+                    os.utime(descriptor)
                 return json.loads(text), code, weights
     return None
 
 
-def store(key: str, description: Any, code: bytes = b"", weights: np.ndarray | None = None) -> None:
+def store(key: str, description: Any, code: bytes = b"", weights: Any = b"") -> None:
     """Nothing is stored if `description` is not plain enough for JSON."""
-    with suppress(OSError, TypeError):
-        text, data = (
-            json.dumps(description).encode(),
-            np.empty(0, "u1") if weights is None else weights,
-        )
-        if data.nbytes < _MOST_BYTES:
-            _folder().mkdir(0o700, parents=True, exist_ok=True)
-            with replacing(_path(key)) as file:
-                os.fchmod(file.fileno(), 0o600)
-                file.write(
-                    _HEADER.pack(
-                        _checksum(text, code, _digests(data.data)),
-                        len(text),
-                        len(code),
-                        data.nbytes,
-                    )
-                )
-                file.writelines([text, code, data.data])
-            _evict()
+    if len(weights) >= _MOST_BYTES:
+        return
+    with suppress(OSError, TypeError), _folder() as folder:
+        name, draft, text = _name(key), token_hex(8) + _DRAFT, json.dumps(description).encode()
+        checksum = _checksum(name, text, code, digest(weights))
+        header = _HEADER.pack(checksum, len(text), len(code), len(weights))
+        try:
+            with _open(folder, draft, "xb") as file:
+                file.writelines([header, text, code, weights])
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            _remove(folder, draft)
+            _evict(folder)
 
 
-def _checksum(text: bytes, code: bytes, weights: list[bytes]) -> bytes:
-    return bytes.fromhex(digest(text, code, b"".join(weights)))
+def _remove(folder: int, name: str) -> None:
+    with suppress(OSError):  # another process may have been quicker
+        os.unlink(name, dir_fd=folder)
 
 
-def _evict() -> None:
-    """Keep the entries that were used last."""
-    entries = [(entry.stat(), entry) for entry in _folder().glob(f"*{_SUFFIX}")]
-    total = 0
-    for count, (status, entry) in enumerate(sorted(entries, key=lambda pair: -pair[0].st_mtime)):
-        total += status.st_size
+def _evict(folder: int) -> None:
+    """Keep the entries that were used last, and no abandoned draft."""
+    entries, total = [], 0
+    for name in os.listdir(folder):
+        with suppress(OSError):
+            status = os.lstat(name, dir_fd=folder)
+            if name.endswith(_SUFFIX):
+                entries.append((status.st_mtime, status.st_size, name))
+            elif name.endswith(_DRAFT) and status.st_mtime < time.time() - _DRAFT_SECONDS:
+                _remove(folder, name)
+    for count, (_, size, name) in enumerate(sorted(entries, reverse=True)):
+        total += size
         if total > _MOST_BYTES or count >= _MOST_ENTRIES:
-            entry.unlink(missing_ok=True)
+            _remove(folder, name)

@@ -12,6 +12,7 @@ from lowerline.interp.host import FUNCTIONS, call_host
 from lowerline.native.program import Image, Program
 from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
+from lowerline.support.forks import COMPILING
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
@@ -37,7 +38,8 @@ def _is_plain(port: Port) -> bool:
 
 def _call_host(objects: Objects, call: dict[str, Any], arrays: Sequence[np.ndarray]) -> Any:
     if call["function"] not in FUNCTIONS:
-        import_module("lowerline.lowering.registry").load_rules()  # which define the others
+        with COMPILING:
+            import_module("lowerline.lowering.registry").load_rules()  # which define the others
     return call_host(call, objects, arrays)
 
 
@@ -80,14 +82,16 @@ def shortcut(
 
     def run(feeds: Mapping[str, Any]) -> list[np.ndarray] | None:
         arguments = []
-        for name, dtype, shape in expected:
-            x = feeds.get(name)
-            if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape:
-                return None
-            arguments.append(x if x.flags.c_contiguous else x.copy())
         try:
+            for name, dtype, shape in expected:
+                if type(x := feeds.get(name)) is not ndarray:
+                    return None
+                x = x.view()  # whose shape no other thread can change
+                if x.dtype is not dtype or x.shape != shape:
+                    return None
+                arguments.append(x if x.flags.c_contiguous else x.copy())
             return direct(arguments) if len(feeds) == count else None
-        except RunError:
+        except (RunError, MemoryError, AttributeError):
             return None  # the long way round has the remedy, or the full message
 
     return run

@@ -2,133 +2,121 @@
 
 import sys
 import time
-import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cached_property
-from io import BytesIO
-from os import PathLike
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
 
 from lowerline import cache
+from lowerline.contents import Bytes, File, Snapshot, opened
 from lowerline.executables import Executable, native_executable
 from lowerline.native import jit
 from lowerline.native.abi import Layout
 from lowerline.native.program import Image
 from lowerline.support import plugins
 from lowerline.support.elements import name_of, named
-from lowerline.support.errors import Error, ModelError
+from lowerline.support.errors import Error
+from lowerline.support.forks import COMPILING
 from lowerline.support.ports import Port
-from lowerline.variants import Interface, Variant
+from lowerline.variants import Interface, Options, Variant, Variants
 
 if TYPE_CHECKING:
-    from lowerline.compiler import Compiler
+    from lowerline.imported import Imported
 
-_SELF_CONTAINED = (".circle", ".onnx", ".tflite")  # unless they turn out to have external data
 _WORTH_KEEPING = 0.5  # seconds of compiling, for a model that has to be imported in any case
 
 
-@dataclass(frozen=True)
-class Options:
-    backend: str
-    threads: int
-    optimize: bool
-    signature: str | None
-    outputs: Sequence[str] | None
+def load(source: Any, options: Options) -> tuple[Interface, Variants]:
+    """Unless the cache has code for the model, it is imported now, while its files are there."""
+    if options.backend == "native" and not _is_extended() and (content := opened(source)):
+        model = Model(content, options, content.digest)
+        if (interface := model.cached_interface()) and (
+            executable := model.cached(first := Variant(interface.inputs))
+        ):
+            return interface, Variants(model, {first.key(): executable})
+        # Read by its path, a file finds its external data or tells its fault.
+        with suppress(Error if isinstance(content, File) else ()):
+            model.store_interface(interface := model.imported().interface)
+            return interface, Variants(model)
+    model = Model(source, options)
+    return model.imported().interface, Variants(model)
 
 
 class Model:
     """Calling it compiles a variant, or takes that from the cache."""
 
-    def __init__(self, source: Any, options: Options) -> None:
-        self._source, self._options = source, options
-        self._file = _opened(source) if options.backend == "native" and not _is_extended() else None
-        self._content: str | None = None
-        """The digest of the file, if nothing else went into the model."""
-        self._first: tuple[str, Executable] | None = None
-        if self._file:
-            weakref.finalize(self, self._file.close)
-            self._content = cache.digest(self._file)
-            if found := cache.load(self._key(self._content, "interface")):
-                *ports, metadata = found[0]
-                self.interface = Interface(*map(_ports, ports), metadata)  # pyright: ignore
-                if executable := self._cached(
-                    self._content, variant := Variant(self.interface.inputs)
-                ):
-                    self._first = variant.key(), executable
-                    return
-        self.interface = self._compiler.interface(options.signature, options.outputs)
-        if self._content:
-            ports = (self.interface.inputs, self.interface.outputs, self.interface.defaults)
-            cache.store(
-                self._key(self._content, "interface"),
-                [*map(_plain, ports), self.interface.metadata],
-            )
+    def __init__(self, source: Any, options: Options, digest: str | None = None) -> None:
+        self._source, self._options, self._digest = source, options, digest
+        self._imported: Imported | None = None
+        self._can_skip_import = isinstance(source, Bytes | File | Snapshot)
 
-    def _key(self, content: str, what: str) -> str:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickling does no work, and so cannot fail: that would hang a pool of processes."""
+        if not isinstance(snapshot := self._source, Snapshot):
+            with COMPILING:
+                snapshot = self.imported().snapshot()
+        return Model, (snapshot, replace(self._options, signature=None, outputs=None))
+
+    def imported(self) -> "Imported":
+        with COMPILING:
+            from lowerline.imported import Imported
+
+            if self._imported is None:
+                self._imported = Imported(self._source, self._options)
+                self._source = self._source if isinstance(self._source, Snapshot) else None
+            return self._imported
+
+    def __call__(self, variant: Variant) -> Executable:
+        is_cached = self._can_be_cached()
+        if is_cached and (executable := self.cached(variant)):
+            return executable
+        with COMPILING:
+            start = time.monotonic()
+            executable = self.imported().compile(variant)
+        if is_cached and (self._can_skip_import or time.monotonic() - start > _WORTH_KEEPING):
+            self._store(variant, executable)
+        return executable
+
+    def _can_be_cached(self) -> bool:
+        """What a user's function means cannot be put in a key."""
+        if self._options.backend != "native" or plugins.placed_passes():
+            return False
+        return not (_is_extended() and self.imported().added_ops())
+
+    def _key(self, what: str) -> str:
+        if self._digest is None and isinstance(self._source, Snapshot):
+            self._digest = self._source.digest
+        elif self._digest is None:
+            with COMPILING:
+                self._digest = self.imported().digest()
         options = self._options
-        return repr((content, options.optimize, options.signature, options.outputs, what))
+        return repr((self._digest, options.optimize, options.signature, options.outputs, what))
 
-    @cached_property
-    def _compiler(self) -> "Compiler":
-        from lowerline.compiler import Compiler, import_quickly
+    def cached_interface(self) -> Interface | None:
+        if not (found := cache.load(self._key("interface"))):
+            return None
+        inputs, outputs, defaults, metadata = found[0]
+        return Interface(_ports(inputs), _ports(outputs), _ports(defaults), metadata)
 
-        module = None
-        if self._file:
-            self._file.seek(0)
-            data = self._file.read()
-            self._file.close()
-            is_same = cache.digest(data) == self._content
-            if self._first and not is_same:
-                self._file = BytesIO(data)
-                raise ModelError("the file has changed since it was loaded; load it again")
-            self._content = cache.digest(data) if not is_same else self._content
-            with suppress(Error):  # read by its path, it finds its external data or tells the fault
-                module = import_quickly(data)
-        if module is None:
-            self._content, module = None, import_quickly(self._source)
-        self._source, options = None, self._options
-        compiler = Compiler(module, options.backend, options.threads, options.optimize)
-        if self._first:
-            compiler.interface(options.signature, options.outputs)
-        return compiler
+    def store_interface(self, interface: Interface) -> None:
+        ports = (interface.inputs, interface.outputs, interface.defaults)
+        cache.store(self._key("interface"), [*map(_plain, ports), interface.metadata])
 
-    def _cached(self, content: str, variant: Variant) -> Executable | None:
-        if not (found := cache.load(self._key(content, variant.key()))):
+    def cached(self, variant: Variant) -> Executable | None:
+        if not (found := cache.load(self._key(variant.key()))):
             return None
         (layout, outputs, probe), code, weights = found
         jit.runtime(_library_code)
         image = Image(code, Layout(**layout), weights)
         return native_executable(image, self._options.threads, _ports(outputs), probe)
 
-    @cached_property
-    def _module_digest(self) -> str:
-        return self._compiler.digest(cache.digest)
-
-    def __call__(self, variant: Variant) -> Executable:
-        if self._first and self._first[0] == variant.key():
-            return self._first[1]
-        if (
-            self._options.backend != "native"
-            or plugins.placed_passes()
-            or (_is_extended() and self._compiler.uses_added_rules())
-        ):
-            return self._compiler(variant)  # what a user's function means cannot be put in a key
-        content = self._content or self._module_digest
-        if executable := self._cached(content, variant):
-            return executable
-        start = time.monotonic()
-        executable = self._compiler(variant)
-        if (image := executable.image) and (
-            self._content or time.monotonic() - start > _WORTH_KEEPING
-        ):
-            description = [asdict(image.layout), _plain(executable.outputs), executable.probe]
-            _library_code()
-            weights = image.weights[: image.layout.weights]
-            cache.store(self._key(content, variant.key()), description, image.code, weights)
-        return executable
+    def _store(self, variant: Variant, executable: Executable) -> None:
+        image = executable.image
+        assert image is not None
+        description = [asdict(image.layout), _plain(executable.outputs), executable.probe]
+        weights = image.weights[: image.layout.weights]
+        _library_code()
+        cache.store(self._key(variant.key()), description, image.code, weights)
 
 
 def _library_code() -> bytes:
@@ -139,22 +127,13 @@ def _library_code() -> bytes:
     return jit.library_code()
 
 
-def _opened(source: object) -> IO[bytes] | None:
-    """The file stays open, so that further variants can be compiled even if it is deleted."""
-    if isinstance(source, bytes):
-        return BytesIO(source)
-    if isinstance(source, str | PathLike) and Path(source).suffix.lower() in _SELF_CONTAINED:
-        with suppress(OSError):
-            return Path(source).open("rb")
-    return None
-
-
 def _is_extended() -> bool:
     """Whether code other than ours may have a say in what a model compiles to."""
     if plugins.placed_passes():  # this also loads the plug-ins, which register their rules
         return True
+    # Another thread may be halfway through importing it, and then nothing is registered yet.
     registry = sys.modules.get("lowerline.lowering.registry")
-    return bool(registry and registry.added_rules())
+    return bool(getattr(registry, "added_rules", list)())
 
 
 def _plain(ports: Sequence[Port]) -> list[Any]:

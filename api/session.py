@@ -10,11 +10,11 @@ import numpy as np
 
 from lowerline import values
 from lowerline.executables import Shortcut
-from lowerline.model import Model, Options
+from lowerline.model import load
 from lowerline.support.cores import available_cores as available_cores
 from lowerline.support.errors import InputError, in_file, source_name
 from lowerline.support.ports import Port, spelled, with_shape
-from lowerline.variants import Variant, Variants
+from lowerline.variants import Options, Variant
 
 BACKENDS = ("native", "interp", "interp-loops")
 _CPU = "CPUExecutionProvider"
@@ -31,13 +31,27 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass
+class _Shapes:
+    """What `set_input_shape` replaces, at one stroke, since a run may be under way."""
+
+    inputs: list[Port]
+    outputs: list[Port]
+    shortcut: Shortcut | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shapes, (self.inputs, self.outputs)
+
+
 class InferenceSession:
     """Loads a model, and compiles it at `prepare` or at the first `run`.
+
+    Any number of threads may run it. It survives a fork, and it pickles with its weights.
 
     Args:
         model: A path in any supported format, bytes, an `onnx.ModelProto` or an xDSL `ModuleOp`.
         backend: "native", "interp" or "interp-loops".
-        threads: For the native backend; by default and at most, the cores of this process.
+        threads: For the native backend; by default and at most, the cores that the process may use.
         outputs: The tensors to return, intermediate ones too; by default, the model's outputs.
         signature: Which signature or function, if the model has several.
         optimize: If false, only the passes that are needed to run.
@@ -61,18 +75,18 @@ class InferenceSession:
         if providers and _CPU not in [p if isinstance(p, str) else p[0] for p in providers]:
             raise InputError(f"the only provider is {_CPU}")
         self._source = source_name(model)
+        wanted = None if outputs is None else list(outputs)
         with in_file(self._source):
-            loaded = Model(model, Options(backend, threads or 0, optimize, signature, outputs))
-        self._interface, self._variants = loaded.interface, Variants(loaded)
-        self._inputs, self._outputs = self._interface.inputs, self._interface.outputs
-        self._shortcut: Shortcut | None = None
+            options = Options(backend, threads or 0, optimize, signature, wanted)
+            self._interface, self._variants = load(model, options)
+        self._shapes = _Shapes(self._interface.inputs, self._interface.outputs)
 
     def get_inputs(self) -> list[Port]:
-        return _copies(self._inputs)
+        return _copies(self._shapes.inputs)
 
     def get_outputs(self) -> list[Port]:
         """As declared; after `prepare` or a run, as computed."""
-        return _copies(self._outputs)
+        return _copies(self._shapes.outputs)
 
     def get_overridable_initializers(self) -> list[Port]:
         return _copies(self._interface.defaults)
@@ -89,18 +103,19 @@ class InferenceSession:
         With None for the whole shape, feeds may have any rank.
         """
         with in_file(self._source):
-            self._inputs = with_shape(self._inputs, name, shape)
-        self._outputs, self._shortcut = self._interface.outputs, None
+            inputs = with_shape(self._shapes.inputs, name, shape)
+        self._shapes = _Shapes(inputs, self._interface.outputs)
 
     def prepare(self) -> None:
         """Compile now: this finds shape errors, and the outputs' shapes become known.
 
         What depends on an input's unknown rank, or on its values, has to wait for a run.
         """
-        if all(port.dtype is not None and port.shape is not None for port in self._inputs):
+        shapes = self._shapes
+        if all(port.dtype is not None and port.shape is not None for port in shapes.inputs):
             with in_file(self._source):
-                executable = self._variants[Variant(self._inputs)]
-            self._outputs = self._outputs if executable.probe else executable.outputs
+                executable = self._variants[Variant(shapes.inputs)]
+            shapes.outputs = shapes.outputs if executable.probe else executable.outputs
 
     def run(
         self,
@@ -114,20 +129,22 @@ class InferenceSession:
 
         With `out`, one buffer (or None) for each, the results are views of those buffers.
         """
-        if (again := self._shortcut) and out is None and not output_names:
+        shapes = self._shapes
+        if (again := shapes.shortcut) and out is None and not output_names:
             if (results := again(input_feed)) is not None:
                 return results
         with in_file(self._source):
-            names = [port.name for port in self._outputs]
-            output_names = [spelled(name, names) for name in output_names or ()]
-            if unknown := [name for name in output_names if name not in names]:
+            names = [port.name for port in shapes.outputs]
+            positions = {name: position for position, name in enumerate(names)}
+            output_names = [spelled(name, positions) for name in output_names or ()]
+            if unknown := [name for name in output_names if name not in positions]:
                 raise InputError(
                     f'there is no output "{unknown[0]}"; the outputs are: {", ".join(names)}'
                 )
-            ports, feeds = checked_feeds(self._inputs, self._interface.defaults, input_feed)
-            self._outputs, results, self._shortcut = self._variants.run(ports, feeds)
+            ports, feeds = checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
+            shapes.outputs, results, shapes.shortcut = self._variants.run(ports, feeds)
             if output_names:
-                names, results = output_names, [results[names.index(x)] for x in output_names]
+                names, results = output_names, [results[positions[x]] for x in output_names]
             return results if out is None else _delivered(names, results, out)
 
 
@@ -140,13 +157,17 @@ def checked_feeds(
     inputs: Sequence[Port], defaults: Sequence[Port], feeds: Mapping[str, Any]
 ) -> tuple[list[Port], list[Any]]:
     """The ports that this call feeds, and their values."""
+    if not hasattr(feeds, "get"):
+        raise InputError(
+            f"the feeds must be a dict of inputs by name, not a {type(feeds).__name__}"
+        )
     known = {port.name for port in (*inputs, *defaults)}
     if not known.issuperset(feeds):
         feeds = {spelled(name, known): feed for name, feed in feeds.items()}
     ports = [*inputs, *(port for port in defaults if port.name in feeds)]
-    names = [port.name for port in ports]
-    if unknown := [name for name in feeds if name not in names]:
-        raise InputError(f'there is no input "{unknown[0]}"; the inputs are: {", ".join(names)}')
+    if unknown := [name for name in feeds if name not in known]:
+        names = ", ".join(port.name for port in ports)
+        raise InputError(f'there is no input "{unknown[0]}"; the inputs are: {names}')
     for port in ports:
         if port.name not in feeds and port.containers[:1] != ("optional",):
             raise InputError(f'the input "{port.name}" is missing')

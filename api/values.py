@@ -13,6 +13,9 @@ from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port, format_shape
 
+_MOST_ELEMENTS = 1 << 40
+"""Of a feed, leaving out its sizes of 0. An empty one could have sizes whose sums overflow."""
+
 
 def checked(port: Port, value: Any) -> Any:
     """The feed as its port wants it: an array, a list, a dict, or None if it is optional."""
@@ -34,21 +37,15 @@ def checked(port: Port, value: Any) -> Any:
 def _checked_array(port: Port, value: Any) -> np.ndarray:
     """The feed as an array of the port's type and shape. Python numbers and lists are converted."""
     try:
-        array = np.asarray(value)
+        array = np.asarray(value).view()  # whose shape no other thread can change
         if not isinstance(value, np.ndarray | np.generic) and port.dtype is not None:
             array = _from_python(value, array, port.dtype)
+        if array.dtype.kind in "USOT":
+            array = _strings(port, array)
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f'the input "{port.name}" is not a {port.type}: {error}') from error
-    if array.dtype.kind in "USOT":
-        texts = [x.decode() if isinstance(x, bytes) else x for x in array.ravel().tolist()]
-        if not all(isinstance(text, str) for text in texts):
-            raise InputError(f'the input "{port.name}" holds objects that are not strings')
-        array = np.array(texts, STRING).reshape(array.shape)
-    array = (
-        array.astype(array.dtype.newbyteorder("="), copy=False)
-        if not array.dtype.isnative
-        else array
-    )
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
     if not name_of(array.dtype) or (port.dtype is not None and array.dtype != port.dtype):
         given = name_of(array.dtype) or array.dtype
         raise InputError(f'the input "{port.name}" must be a {port.type}, not a tensor({given})')
@@ -57,7 +54,16 @@ def _checked_array(port: Port, value: Any) -> np.ndarray:
             f'the input "{port.name}" must have the shape {format_shape(port.shape)}, '
             f"not {format_shape(array.shape)}"
         )
+    if (array.size or math.prod(filter(None, array.shape))) > _MOST_ELEMENTS:
+        raise InputError(f'the input "{port.name}" is too large: {format_shape(array.shape)}')
     return array
+
+
+def _strings(port: Port, array: np.ndarray) -> np.ndarray:
+    texts = [x.decode() if isinstance(x, bytes) else x for x in array.ravel().tolist()]
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError(f'the input "{port.name}" holds objects that are not strings')
+    return np.array(texts, STRING).reshape(array.shape)
 
 
 def _from_python(value: Any, array: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -6,19 +6,29 @@ a guard on sizes fails, or for each value that a rule needs at compile time and 
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from lowerline import values
 from lowerline.executables import Executable, Shortcut, shortcut
+from lowerline.support import forks
 from lowerline.support.elements import name_of
 from lowerline.support.errors import AssumptionFailed
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
 _MOST_VARIANTS = 256
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str
+    threads: int
+    optimize: bool
+    signature: str | None
+    outputs: list[str] | None
 
 
 @dataclass(frozen=True)
@@ -42,21 +52,28 @@ class Variant:
         return repr((inputs, self.general, answers))
 
 
-@dataclass
 class Variants:
-    compile: Callable[[Variant], Executable]
-    _compiled: dict[str, Executable] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    def __init__(
+        self, compile: Callable[[Variant], Executable], known: dict[str, Executable] | None = None
+    ) -> None:
+        self._compile, self._compiled, self._lock = compile, known or {}, threading.RLock()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Machine code stays behind."""
+        return Variants, (self._compile,)
 
     def __getitem__(self, variant: Variant) -> Executable:
-        key = variant.key()
-        if (executable := self._compiled.get(key)) is None:
-            with self._lock:
-                if len(self._compiled) >= _MOST_VARIANTS:
-                    del self._compiled[next(iter(self._compiled))]
-                executable = self._compiled.get(key) or self.compile(variant)
-                self._compiled[key] = executable
-        return executable
+        if executable := self._compiled.get(key := variant.key()):
+            return executable
+        with self._lock:
+            self._compiled[key] = executable = self._compiled.get(key) or self._compile(variant)
+            if len(self._compiled) > _MOST_VARIANTS:
+                del self._compiled[next(iter(self._compiled))]
+            return executable
 
     def run(
         self, ports: Sequence[Port], feeds: Sequence[Any]

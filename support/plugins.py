@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lowerline.support.errors import InputError
+from lowerline.support.forks import COMPILING
 
 if TYPE_CHECKING:
     from xdsl.interpreter import InterpreterFunctions
@@ -45,16 +46,15 @@ class Loading:
             self.undo.pop()()
 
 
-_lock = threading.RLock()
 _loaded: list[tuple[str, Universe]] = []
-_loading: list[Loading] = []
+_loading: ContextVar[Loading | None] = ContextVar("loading", default=None)
 _files: dict[Path, Loading] = {}
 _has_searched = False
 
 
 def loading() -> Loading | None:
-    with _lock:  # what another thread registers meanwhile is no part of the plug-in
-        return _loading[-1] if _loading else None
+    """What another thread registers meanwhile is no part of the plug-in."""
+    return _loading.get()
 
 
 def _entry_points() -> Iterator[tuple[str, str]]:
@@ -88,17 +88,19 @@ def _built_in() -> list[tuple[str, Universe]]:
 def loaded() -> list[tuple[str, Universe]]:
     """The plug-ins that work, with their names. The first call loads the installed ones."""
     global _has_searched
-    with _lock:
-        if not _has_searched:
-            _has_searched = True
-            targets = dict(reversed(list(_entry_points())))  # the first on the path wins
-            for name, target in sorted(targets.items()):
-                if target not in _BUILT_IN.values():
-                    try:
-                        _load(name, partial(_installed, target), is_installed=True)
-                    except InputError as error:
-                        print(f"warning: {error}", file=sys.stderr)
+    if _has_searched or loading():
         return _loaded
+    with COMPILING:
+        targets = {} if _has_searched else dict(reversed(list(_entry_points())))  # the first wins
+        known = dict(_loaded)  # from a search that was interrupted
+        for name, target in sorted(targets.items()):
+            if target not in _BUILT_IN.values() and name not in known:
+                try:
+                    _load(name, partial(_installed, target), is_installed=True)
+                except InputError as error:
+                    print(f"warning: {error}", file=sys.stderr)
+        _has_searched = True
+    return _loaded
 
 
 def _installed(target: str) -> list[Universe]:
@@ -128,7 +130,7 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
         return list(dict.fromkeys(found))
 
     name = os.fspath(path)
-    with _lock:
+    with COMPILING:
         loaded()
         if earlier := _files.get(file := Path(path).resolve()):
             earlier.take_back()
@@ -137,7 +139,7 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
 
 def _load(name: str, run: Callable[[], list[Universe]], is_installed: bool) -> Loading:
     """All of the plug-in, or nothing of it."""
-    _loading.append(state := Loading(is_installed))
+    token = _loading.set(state := Loading(is_installed))
     try:
         for universe in run():
             _check(universe)
@@ -148,7 +150,7 @@ def _load(name: str, run: Callable[[], list[Universe]], is_installed: bool) -> L
         cause = f"{type(error).__name__}: {error}{_line_of(error)}"
         raise InputError(f'the plug-in "{name}" failed to load: {cause}') from error
     finally:
-        _loading.pop()
+        _loading.reset(token)
     return state
 
 

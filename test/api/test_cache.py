@@ -1,6 +1,7 @@
 """The compile cache saves time, and changes nothing else."""
 
 import os
+import resource
 
 import numpy as np
 import onnx
@@ -73,6 +74,24 @@ def test_changed_external_data(path, monkeypatch):
     assert result(path) == [7, 0]
 
 
+@pytest.mark.parametrize("change", ["truncated", "overwritten", "replaced"])
+def test_external_data_that_change_after_loading(path, backend, change, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    onnx.save(scaling(3), path.name, save_as_external_data=True, location="w", size_threshold=0)
+    os.utime(data := path.parent / "w", (0, 0))
+    ready, waiting = (lowerline.InferenceSession(path, backend) for _ in range(2))
+    ready.prepare()
+    if change == "replaced":
+        data.unlink()
+    data.write_bytes(b"" if change == "truncated" else np.float32([7, 7]).tobytes())
+    assert ready.run(None, {"x": X})[0].tolist() == [3, 0]
+    if backend == "native" and change != "replaced":
+        with pytest.raises(lowerline.ModelError, match="w has changed"):
+            waiting.prepare()
+    else:
+        assert waiting.run(None, {"x": X})[0].tolist() == [3, 0]
+
+
 def test_other_options_and_shapes(path, compiles):
     assert result(path) == result(path, threads=1) == result(path, optimize=False) == [3, 0]
     assert len(compiles) == 2
@@ -139,12 +158,84 @@ def test_entries_are_private_and_others_are_not_trusted(path, folder, compiles):
     assert len(compiles) == 2
 
 
+def test_a_folder_that_others_can_write_to_gets_a_private_one_inside(path, folder, compiles):
+    result(path)
+    folder.chmod(0o777)
+    umask = os.umask(0)
+    try:
+        assert result(path) == result(path) == [3, 0]
+    finally:
+        os.umask(umask)
+    assert len(compiles) == 2
+    inner = folder / f"user-{os.geteuid()}"
+    assert not any(x.stat().st_mode & 0o077 for x in (inner, *inner.iterdir()))
+    inner.rename(moved := folder / "moved")
+    inner.symlink_to(moved)
+    assert cache.load("library") is None
+
+
+def test_what_belongs_to_another_user_is_neither_read_nor_written(folder, monkeypatch):
+    cache.store("a", 1)
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    cache.store("b", 2)
+    assert cache.load("a") is None and len([x for x in folder.rglob("*") if x.is_file()]) == 1
+
+
+@pytest.mark.parametrize("plant", ["pipe", "link", "other entry"])
+def test_what_stands_in_the_place_of_an_entry_is_replaced(folder, plant):
+    cache.store("a", "right")
+    cache.store("b", "other")
+    entry, outside = folder / cache._name("a"), folder.parent / "outside"
+    before = entry.rename(outside).read_bytes()
+    match plant:
+        case "pipe":
+            os.mkfifo(entry, 0o600)
+        case "link":
+            entry.symlink_to(outside)
+        case _:
+            (folder / cache._name("b")).rename(entry)
+    assert cache.load("a") is None
+    cache.store("a", "new")
+    assert cache.load("a")[0] == "new" and outside.read_bytes() == before
+
+
+def test_a_write_that_fails_halfway_leaves_the_entry_as_it_was(folder):
+    cache.store("a", "old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        cache.store("a", "new", bytes(100_000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert cache.load("a")[0] == "old" and len(list(folder.iterdir())) == 1
+
+
+def test_the_drafts_of_killed_processes_are_removed(folder):
+    folder.mkdir(0o700)
+    old, new = (folder / f"{name}.lowerline-draft" for name in ("old", "new"))
+    old.touch()
+    new.touch()
+    os.utime(old, (0, 0))
+    cache.store("a", None)
+    assert new.exists() and not old.exists()
+
+
+def test_large_weights_come_back_whole_or_not_at_all(folder):
+    weights = np.arange(5_000_001, dtype=np.int32).view(np.uint8)
+    cache.store("a", None, b"code", weights)
+    assert np.array_equal(cache.load("a")[2][: weights.size], weights)
+    with (folder / cache._name("a")).open("r+b") as file:
+        file.seek(17_000_001)
+        file.write(b"??")
+    assert cache.load("a") is None
+
+
 @pytest.mark.parametrize("limit, value", [("_MOST_ENTRIES", 2), ("_MOST_BYTES", 2500)])
 def test_what_was_used_longest_ago_is_evicted(folder, monkeypatch, limit, value):
     monkeypatch.setattr(cache, limit, value)
     for age, key in enumerate("ab"):
         cache.store(key, None, bytes(1000))
-        os.utime(cache._path(key), (age, age))
+        os.utime(folder / cache._name(key), (age, age))
     (folder / "notes.txt").touch()
     cache.load("a")
     cache.store("c", None, bytes(1000))

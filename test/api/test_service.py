@@ -1,50 +1,104 @@
-"""What a program that runs for a long time needs of the native backend."""
+"""What a program that runs for a long time needs: threads, signals and steady memory."""
 
+import gc
+import signal
+import sys
+import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import onnx
 import pytest
 from models import normal, parse
 from processes import run_script
+from serving import COUNTER, PROLOGUE, layer, resident, serve  # noqa: F401
 
 import lowerline
-
-WEIGHTS = normal(256, 1024)
-LAYER = parse("g (float[N,256] x) => (float[] y) { p = MatMul(x, w)\n y = Relu(p) }", w=WEIGHTS)
-COUNTER = parse("""g (int64 trips) => (float y) {
-    zero = Constant<value = float {0}>()
-    y = Loop(trips, , zero) <body = b (int64 i, bool go, float a) => (bool on, float c) {
-        on = Identity(go)
-        c = Cos(a)
-    }>
-}""")
-PROLOGUE = """
-    import gc, os, signal, time
-    session, x = lowerline.InferenceSession(sys.argv[1]), np.ones((500, 256), "f")
-    (expected,) = session.run(None, {"x": x})
-"""
+from lowerline.native import program
+from lowerline.tools import opt
 
 
-@pytest.fixture(scope="module")
-def layer(tmp_path_factory):
-    """The file, which is in the cache already."""
-    onnx.save(LAYER, path := tmp_path_factory.mktemp("service") / "layer.onnx")
-    lowerline.InferenceSession(path).prepare()
-    return path
+@contextmanager
+def switching_often():
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
-def test_one_session_serves_many_threads(layer):
-    session = lowerline.InferenceSession(layer)
+@contextmanager
+def meanwhile(action):
+    """Another thread does this again and again."""
+    done = threading.Event()
 
-    def call(number):
-        x = normal(number % 7 * 20, 256, seed=number)
-        (y,) = session.run(None, {"x": x})
-        return x, y
+    def repeat():
+        while not done.is_set():
+            action()
 
-    with ThreadPoolExecutor(6) as pool:
-        for x, y in list(pool.map(call, range(100))):
-            np.testing.assert_allclose(y, np.maximum(x @ WEIGHTS, 0), atol=2e-4)
+    with switching_often(), ThreadPoolExecutor(1) as pool:
+        repeating = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+        repeating.result()
+
+
+def test_eight_threads_run_one_session_with_flat_memory(backend, request, monkeypatch):
+    monkeypatch.setattr(program, "available_cores", lambda: 4)
+    runs = 10_000 if backend == "native" or request.config.getoption("--full") else 600
+    wrong, memory = serve(backend, runs)
+    assert wrong == 0 and memory[-1] - memory[1] < 8 << 20
+
+
+def test_the_pool_grows_while_others_run(layer):  # noqa: F811
+    script = """
+    from concurrent.futures import ThreadPoolExecutor
+    from lowerline.native import program
+
+    def all_right(threads):
+        other = lowerline.InferenceSession(sys.argv[1], threads=threads)
+        return all((other.run(None, {"x": x})[0] == expected).all() for _ in range(10))
+
+    program.available_cores = lambda: 12
+    print(all(ThreadPoolExecutor(4).map(all_right, [*range(1, 13), *range(12, 0, -1)])))
+    """
+    assert run_script(PROLOGUE + script, layer) == "True"
+
+
+def test_a_shape_that_is_set_during_a_run_stays():
+    """The run's first compile ends after the shape is set."""
+
+    class Late(dict):
+        def get(self, name):
+            session.set_input_shape("x", [3])
+            return self[name]
+
+    session = lowerline.InferenceSession(parse("g (float[2] x) => (y) { y = Neg(x) }"), "interp")
+    session.run(None, Late(x=normal(2)))
+    with pytest.raises(lowerline.InputError, match="must have the shape 3"):
+        session.run(None, {"x": normal(2)})
+
+
+def test_feeds_that_another_thread_changes_give_results_or_errors(backend):
+    graph = """g (float[n, m] x, int64[k] at) => (rows, places) {
+        rows = Gather(x, at) places = NonZero(at) }"""
+    session = lowerline.InferenceSession(parse(graph), backend)
+    x, at, shapes = np.ones((4, 6), "f"), np.zeros(5000, int), [(24,), (4, 6), (2, 3, 4), (4, 6)]
+    session.run(None, {"x": x, "at": at})
+
+    def change():
+        for shape, index in zip(shapes * 2, [0, 1, 0, 1, 0, 1, 2**40, 0]):
+            x.shape, at[...] = shape, index
+
+    with meanwhile(change):
+        for _ in range(200):
+            with suppress(lowerline.Error):
+                assert (session.run(None, {"x": x, "at": at})[0] == 1).all()
 
 
 def test_a_failed_check_gives_its_values_and_leaves_the_session_usable(backend):
@@ -76,17 +130,7 @@ def test_an_impossible_allocation_is_an_error(backend, shape):
             )
 
 
-def test_a_forked_child_can_run_the_session(layer):
-    script = """
-    if not (child := os.fork()):
-        signal.alarm(60)
-        os._exit(int(any((session.run(None, {"x": x})[0] != expected).any() for _ in range(5))))
-    print(os.waitpid(child, 0)[1], (session.run(None, {"x": x})[0] == expected).all())
-    """
-    assert run_script(PROLOGUE + script, layer) == "0 True"
-
-
-def test_an_idle_session_takes_no_processor_time(layer):
+def test_an_idle_session_takes_no_processor_time(layer):  # noqa: F811
     script = """
     time.sleep(0.3)
     start = time.process_time()
@@ -96,12 +140,11 @@ def test_an_idle_session_takes_no_processor_time(layer):
     assert float(run_script(PROLOGUE + script, layer)) < 0.02
 
 
-def test_sessions_leave_nothing_behind(layer):
+def test_sessions_from_the_cache_leave_nothing_behind(layer):  # noqa: F811
     script = """
     def usage(sessions):
         for _ in range(sessions):
             lowerline.InferenceSession(sys.argv[1]).run(None, {"x": x})
-        gc.collect()
         with open("/proc/self/statm") as memory, open("/proc/self/maps") as maps:
             counts = int(memory.read().split()[1]) * 4096, len(maps.readlines())
         return np.array([*counts, *(len(os.listdir(f"/proc/self/{x}")) for x in ("fd", "task"))])
@@ -110,21 +153,102 @@ def test_sessions_leave_nothing_behind(layer):
     print(*(usage(100) - before))
     """
     memory, mappings, files, threads = map(int, run_script(PROLOGUE + script, layer).split())
-    assert memory < 20 << 20 and mappings < 20 and files == threads == 0
+    assert memory < 4 << 20 and mappings < 20 and files == threads == 0
 
 
-def test_ctrl_c_ends_an_endless_loop(tmp_path):
-    onnx.save(COUNTER, tmp_path / "counter.onnx")
+def test_models_that_were_compiled_leave_no_weights_behind(backend):
+    def use(columns):
+        graph = "g (float[n, 512] x) => (y) { p = MatMul(x, w) y = Relu(p) }"
+        session = lowerline.InferenceSession(parse(graph, w=normal(512, columns)), backend)
+        session.run(None, {"x": normal(3, 512)})
+
+    use(512)
+    tracemalloc.start()
+    try:
+        use(513)
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 200_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_memory_of_one_huge_run_is_given_back():
+    graph = """g (float[1] x, int64[1] n) => (y) {
+        ones = Expand(x, n) counts = CumSum(ones, zero) y = ReduceMax(counts) }"""
+    session = lowerline.InferenceSession(parse(graph, zero=np.array(0)))
+    session.run(None, {"x": [1], "n": [3]})
+    before = resident()
+    assert session.run(None, {"x": [1], "n": [2**24]})[0] == 2**24
+    assert resident() - before > 50 << 20
+    for _ in range(101):
+        assert session.run(None, {"x": [1], "n": [3]})[0] == 3
+    assert resident() - before < 8 << 20
+
+
+@contextmanager
+def ctrl_c_after(seconds):
+    """Of processor time."""
+    usual = signal.signal(signal.SIGPROF, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, usual)
+
+
+def test_ctrl_c_ends_an_endless_loop(backend):
+    session = lowerline.InferenceSession(COUNTER, backend)
+    session.prepare()
+    with pytest.raises(KeyboardInterrupt), ctrl_c_after(0.05):
+        session.run(None, {"trips": 2**62})
+    assert session.run(None, {"trips": 1})[0] == 1
+
+
+def test_ctrl_c_ends_opt_tool_quietly(backend, tmp_path, capfd):
+    onnx.save(COUNTER, path := tmp_path / "counter.onnx")
+    arguments = [str(path), "--run", "--backend", backend, "--input"]
+    opt.main([*arguments, "trips=1"])
+    with pytest.raises(SystemExit) as exit, ctrl_c_after(0.3):
+        opt.main([*arguments, f"trips={2**62}"])
+    assert exit.value.code == 130 and not capfd.readouterr().err
+
+
+def test_ctrl_c_during_a_compile_leaves_the_session_usable(backend):
+    model, x = parse("g (float[n, 9] x) => (y) { e = Softmax(x) y = ReduceSum(e) }"), normal(4, 9)
+    lowerline.InferenceSession(model, "interp").prepare()
+    session, limit = lowerline.InferenceSession(model, backend), sys.getrecursionlimit()
+
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_name == "apply" and not passes.pop():
+            raise KeyboardInterrupt
+
+    for finished in range(3):
+        passes = [False, *[True] * finished]
+        sys.settrace(interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            session.prepare()
+        assert gc.isenabled() and sys.getrecursionlimit() == limit
+    with ThreadPoolExecutor(1) as pool:  # which would wait for any lock that was left held
+        assert pool.submit(session.run, None, {"x": x}).result(60)[0] == pytest.approx(4)
+
+
+def test_a_process_ends_while_its_daemon_threads_run(layer, tmp_path):  # noqa: F811
+    onnx.save(COUNTER, path := tmp_path / "counter.onnx")
+    lowerline.InferenceSession(path).prepare()
     script = """
-    import os, signal, threading
-    for backend in ("native", "interp"):
-        session = lowerline.InferenceSession(sys.argv[1], backend=backend)
-        session.prepare()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        try:
-            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-            session.run(None, {"trips": np.array(2**62)})
-        except KeyboardInterrupt:
-            print(session.run(None, {"trips": np.array(1)})[0])
+    import threading
+
+    def busy():
+        while True:
+            session.run(None, {"x": x})
+
+    def endless():
+        lowerline.InferenceSession(sys.argv[2]).run(None, {"trips": 2**62})
+
+    for target in (busy, busy, endless, endless):
+        threading.Thread(target=target, daemon=True).start()
+    time.sleep(0.1)
+    print("done")
     """
-    assert run_script(script, tmp_path / "counter.onnx").split() == ["1.0", "1.0"]
+    assert run_script(PROLOGUE + script, layer, path) == "done"

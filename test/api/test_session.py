@@ -1,7 +1,5 @@
 """`InferenceSession` as a caller sees it, and the faults that belong to no single op."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 from models import normal, parse
@@ -83,11 +81,33 @@ def test_bad_options(options, message):
         (FEEDS | {"b": ONES[0]}, '"b" must have the shape nx3, not 3'),
         (FEEDS | {"b": [[1, 2, 3], [4]]}, 'input "b" is not a tensor'),
         (FEEDS | {"b": None}, 'input "b"'),
+        (FEEDS | {"b": np.array([b"\xff"])}, 'input "b" is not a .* can\'t decode'),
+        (FEEDS | {"b": np.broadcast_to(ONES[0], (2**58, 3))}, 'input "b" is too large'),
+        ([ONES, ONES], "must be a dict"),
     ],
 )
 def test_bad_feeds(feeds, message):
+    (session := load(ADD)).run(None, FEEDS)
     with pytest.raises(lowerline.InputError, match=message):
-        load(ADD).run(None, feeds)
+        session.run(None, feeds)
+
+
+def test_an_empty_feed_whose_sizes_would_overflow(backend):
+    session = load(
+        "g (float[n, m] x) => (y) { y = Concat<axis=0>(x, x, x, x, x, x, x, x) }", backend
+    )
+    assert session.run(None, {"x": np.empty((2**40, 0), "f")})[0].shape == (2**43, 0)
+    with pytest.raises(lowerline.InputError, match="too large"):
+        session.run(None, {"x": np.empty((2**60, 0), "f")})
+
+
+def test_every_byte_but_zero_is_true(backend):
+    graph = (
+        "g (bool[n] a, bool[n] b) => (same, number) { same = Equal(a, b) number = Cast<to=2>(a) }"
+    )
+    a, b = np.uint8([[0, 1, 2, 255, 0], [0, 2, 1, 128, 4]]).view(bool)
+    results = load(graph, backend).run(None, {"a": a, "b": b})
+    assert [x.view(np.uint8).tolist() for x in results] == [[1, 1, 1, 1, 0], [0, 1, 1, 1, 0]]
 
 
 def test_failed_run_leaves_the_session_usable(backend):
@@ -204,14 +224,6 @@ def test_folding_leaves_a_shared_constant_alone(backend):
     assert_allclose(scaled, 3 * expected, atol=1e-5)
     assert_allclose(plain, -expected, atol=1e-5)
     assert_array_equal(kept, w)
-
-
-def test_runs_from_several_threads(backend):
-    session, inputs = load(ADD, backend), [normal(rows, 3) for rows in range(500, 540)]
-    with ThreadPoolExecutor(4) as pool:
-        results = pool.map(lambda x: session.run(None, {"a": x, "b": x})[0], inputs)
-    for x, y in zip(inputs, results):
-        assert_array_equal(y, -2 * x)
 
 
 @pytest.mark.parametrize("stage", ["onnx", "linalg", "loops"])

@@ -1,0 +1,108 @@
+"""A model as IR, ready to be compiled any number of times. Callers hold `forks.COMPILING`."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from io import StringIO
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+from xdsl.printer import Printer
+
+from lowerline.compiler import Compiler
+from lowerline.contents import Bytes, File, Snapshot
+from lowerline.dialects.context import new_context
+from lowerline.dialects.source import SourceOp
+from lowerline.executables import Executable
+from lowerline.importers import checked, import_model, mlir
+from lowerline.lowering import pipeline, registry
+from lowerline.support.arrays import ArrayData, abbreviated_weights, supplied_weights
+from lowerline.support.errors import UnsupportedOpError
+from lowerline.support.maps import map_of
+from lowerline.variants import Options, Variant
+
+
+class Imported:
+    def __init__(self, source: Any, options: Options) -> None:
+        with pipeline.compiling():
+            module = _module(source)
+            self._compiler = Compiler(module, options.backend, options.threads, options.optimize)
+            self.interface = self._compiler.interface(options.signature, options.outputs)
+        if isinstance(source, Snapshot):
+            _require_added(source.added, self.added_ops())
+        if options.backend != "native":  # an interpreter reads the weights on every run
+            _copy_mapped(module)
+        maps = (map_of(array) for _, _, array in _arrays(module))
+        self._maps = {x for x in maps if x is not None}
+        self._snapshot: tuple[bytes, list[np.ndarray]] | None = None
+
+    @contextmanager
+    def _reading(self) -> Generator[None]:
+        """Weights that are mapped from files must be the ones that were loaded."""
+        for file in self._maps:
+            file.require_unchanged()
+        yield
+        for file in self._maps:
+            file.require_unchanged()
+
+    def compile(self, variant: Variant) -> Executable:
+        with self._reading():
+            return self._compiler(variant)
+
+    def added_ops(self) -> list[tuple[str, str]]:
+        """Those that the model uses, of the ops from `register_op`."""
+        added = {(domain, name) for domain, name, _ in registry.added_rules()}
+        ops = (op for op in self._compiler.module.walk() if isinstance(op, SourceOp))
+        return sorted(added and added.intersection((op.domain, op.op_type) for op in ops))
+
+    def snapshot(self) -> Snapshot:
+        with self._reading(), pipeline.compiling():
+            self._snapshot = self._snapshot or _printed(self._compiler.module)
+            return Snapshot(*self._snapshot, self.added_ops())
+
+    def digest(self) -> str:
+        with self._reading():
+            return self.snapshot().digest
+
+
+def _module(source: Any) -> ModuleOp:
+    if isinstance(source, Snapshot):
+        with supplied_weights(source.arrays):
+            return checked(lambda: mlir.parse(source.text, new_context()))
+    return import_model(source.read() if isinstance(source, Bytes | File) else source)
+
+
+def _require_added(needed: Sequence[tuple[str, str]], present: Sequence[tuple[str, str]]) -> None:
+    """A built-in rule must not stand in for one that replaced it where the model was pickled."""
+    if missing := [name for domain, name in needed if (domain, name) not in present]:
+        raise UnsupportedOpError(
+            f"the model was pickled with other rules for: {', '.join(missing)}\n"
+            "  note: add them here too, with lowerline.register_op"
+        )
+
+
+def _printed(module: ModuleOp) -> tuple[bytes, list[np.ndarray]]:
+    """xDSL's own objects are linked too deeply to pickle."""
+    numbered: dict[int, tuple[int, np.ndarray]] = {}
+
+    def stand_in(array: np.ndarray) -> str:
+        return f"elided {numbered.setdefault(id(array), (len(numbered), array))[0]}"
+
+    with abbreviated_weights(stand_in):
+        Printer(text := StringIO(), print_debuginfo=True).print_op(module)
+    return text.getvalue().encode(), [array for _, array in numbered.values()]
+
+
+def _arrays(module: ModuleOp) -> Iterator[tuple[dict[str, Attribute], str, np.ndarray]]:
+    """Each array, after the table and the key that it has."""
+    tables = (table for op in module.walk() for table in (op.properties, op.attributes))
+    for table in tables:
+        yield from ((table, key, x.data) for key, x in table.items() if isinstance(x, ArrayData))
+
+
+def _copy_mapped(module: ModuleOp) -> None:
+    copies: dict[int, ArrayData] = {}
+    for table, key, array in list(_arrays(module)):
+        if map_of(array) is not None:
+            table[key] = copies[id(array)] = copies.get(id(array)) or ArrayData(array.copy())
