@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 FOLDERS := dialects importers interp lowering native support tools
 
-.PHONY: demo test test-full test-peers lint generate generate-tf clean
+.PHONY: demo test test-full test-peers test-ray lint generate generate-tf clean
 
 demo: build/.installed
 	@cat examples/seven.json
@@ -12,13 +12,17 @@ demo: build/.installed
 
 test: .venv/.test
 	$(BIN)/lit -sv test
-	$(BIN)/pytest -q -n auto --ignore test/peers
+	$(BIN)/pytest -q -n auto --ignore test/peers --ignore test/cluster
 
 test-full: .venv/.test
 	$(BIN)/pytest -q -n auto --full test/api/test_onnx_suite.py
+	$(BIN)/pytest -q --full test/api/test_service.py -k eight_threads
 
 test-peers: .venv/.test .venv/.peers
 	$(BIN)/pytest -q -n auto test/peers
+
+test-ray: .venv/.test .venv/.ray
+	$(BIN)/pytest -q test/cluster
 
 # pyright reads a copy in which the folders lie as they do once installed.
 lint: .venv/.lint
@@ -54,6 +58,6 @@ build/.installed: .venv/.pip pyproject.toml $(shell find api $(FOLDERS) -type d 
 	$(PIP) --editable . --config-settings editable_mode=strict
 	@touch $@
 
-.venv/.test .venv/.lint .venv/.peers: .venv/.%: pyproject.toml | build/.installed
+.venv/.test .venv/.lint .venv/.peers .venv/.ray: .venv/.%: pyproject.toml | build/.installed
 	$(PIP) --group $*
 	@touch $@

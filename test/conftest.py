@@ -11,7 +11,7 @@ sys.modules["openvino_telemetry"] = None  # makes OpenVINO use its do-nothing st
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="all of ONNX's suite, not a share of it")
+    parser.addoption("--full", action="store_true", help="all of the long tests, not a share")
     parser.addoption("--guard-pages", choices=["start", "end"], help="at this side of each buffer")
 
 

@@ -78,12 +78,13 @@ def test_changed_external_data(path, monkeypatch):
 def test_external_data_that_change_after_loading(path, backend, change, monkeypatch):
     monkeypatch.chdir(path.parent)
     onnx.save(scaling(3), path.name, save_as_external_data=True, location="w", size_threshold=0)
-    os.utime(data := path.parent / "w", (0, 0))
+    os.truncate(data := path.parent / "w", size := 8 << 20)  # small files are not mapped
+    os.utime(data, (0, 0))
     ready, waiting = (lowerline.InferenceSession(path, backend) for _ in range(2))
     ready.prepare()
     if change == "replaced":
         data.unlink()
-    data.write_bytes(b"" if change == "truncated" else np.float32([7, 7]).tobytes())
+    data.write_bytes(b"" if change == "truncated" else bytes(size))
     assert ready.run(None, {"x": X})[0].tolist() == [3, 0]
     if backend == "native" and change != "replaced":
         with pytest.raises(lowerline.ModelError, match="w has changed"):
