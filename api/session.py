@@ -1,7 +1,7 @@
 """`InferenceSession`: a loaded model, with ONNX Runtime's interface."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
@@ -92,7 +92,8 @@ class InferenceSession:
         return _copies(self._interface.defaults)
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(**self._interface.metadata)
+        known, given = vars(ModelMetadata()), self._interface.metadata
+        return ModelMetadata(**{key: deepcopy(x) for key, x in given.items() if key in known})
 
     def get_providers(self) -> list[str]:
         return [_CPU]

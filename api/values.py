@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lowerline.support.elements import STRING, name_of, named
-from lowerline.support.errors import InputError
+from lowerline.support.errors import InputError, RunError, require_possible
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port, format_shape
 
@@ -129,8 +129,14 @@ def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> An
     if port.containers[-1].startswith("map:"):
         return objects.from_storage(next(results), STRING).tolist()
     data, items = objects.from_storage(next(results), port.dtype), []
-    for offset, rank, *sizes in next(results).tolist():
+    misfit = RunError(f'the IR gives a table that does not fit the sequence "{port.name}"')
+    if (table := next(results)).ndim != 2 or table.shape[1] < 2:
+        raise misfit
+    for offset, rank, *sizes in table.tolist():
         shape = sizes[:rank] if rank >= 0 else [0]  # an item that was never set
+        if min([offset, *shape]) < 0 or offset + math.prod(shape) > data.size:
+            raise misfit
+        require_possible(shape)
         items.append(data[offset : offset + math.prod(shape)].reshape(shape))
     return items
 

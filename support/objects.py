@@ -3,6 +3,7 @@
 import numpy as np
 
 from lowerline.support.elements import STRING, storage
+from lowerline.support.errors import RunError
 
 
 class Objects:
@@ -28,5 +29,7 @@ class Objects:
     def from_storage(self, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         if dtype != STRING:
             return array.view(dtype)
+        if array.size and not 0 <= array.min() <= array.max() < len(self._objects):
+            raise RunError("the IR gives a handle of no string or map")
         items = (self._objects[handle] for handle in array.ravel().tolist())
         return np.fromiter(items, STRING, array.size).reshape(array.shape)
