@@ -1,7 +1,7 @@
 """Runs a model on the variant that fits the call, and compiles variants as they are needed.
 
 Most models have one. Another is compiled when an input of unknown rank or type changes them, when
-a guard on sizes fails, or for each value that a rule needs at compile time and a probe finds.
+a guard fails, or for each value that a rule needs at compile time and a probe finds.
 """
 
 import threading
@@ -15,7 +15,7 @@ from lowerline import values
 from lowerline.executables import Executable, Shortcut, shortcut
 from lowerline.support import forks
 from lowerline.support.elements import name_of
-from lowerline.support.errors import AssumptionFailed
+from lowerline.support.errors import AssumptionFailed, NotFinite
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
@@ -45,11 +45,13 @@ class Variant:
     inputs: Sequence[Port]
     general: bool = False
     answers: Sequence[tuple[str, np.ndarray]] = ()
+    direct: bool = False
+    """Whether sums are computed as written, which data that are not finite need."""
 
     def key(self) -> str:
         answers = [(name, x.dtype.name, x.shape, x.tolist()) for name, x in self.answers]
         inputs = [(p.name, name_of(p.dtype), p.shape, p.containers) for p in self.inputs]
-        return repr((inputs, self.general, answers))
+        return repr((inputs, self.general, answers, self.direct))
 
 
 class Variants:
@@ -87,13 +89,15 @@ class Variants:
             executable = self[variant]
             try:
                 results = iter(executable.run(arguments, objects))
-            except AssumptionFailed:
-                if variant.general:
+            except AssumptionFailed as error:
+                remedy = "direct" if isinstance(error, NotFinite) else "general"
+                if getattr(variant, remedy):
                     raise
-                variant = Variant(variant.inputs, general=True)
+                variant = replace(variant, answers=(), **{remedy: True})
                 continue
             outputs = [values.unflatten(port, results, objects) for port in executable.outputs]
             if executable.probe is None:
-                again = None if variant.answers else shortcut(executable, ports, feeds)
+                is_usual = not variant.answers and not variant.direct
+                again = shortcut(executable, ports, feeds) if is_usual else None
                 return executable.outputs, outputs, again
             variant = replace(variant, answers=[*variant.answers, (executable.probe, outputs[0])])

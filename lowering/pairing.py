@@ -10,6 +10,7 @@ so and one is not, which keeps adders and multipliers equally busy.
 The sums mix both operands, so each row and column is first scaled to about the same size, and
 random signs keep the extra terms from piling up. The error is then a few millionths of the row's
 largest result. That suits only results that depend on all inputs: sparse weights are left alone.
+A guard fails on an infinity, which would make its row NaN.
 """
 
 import math
@@ -20,6 +21,7 @@ import numpy as np
 from lowerline.lowering.access import is_one_to_one
 from lowerline.lowering.builder import Builder, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, as_index, value, var
+from lowerline.lowering.finite import assume_finite
 from lowerline.support.dtypes import F32, F64, I64
 
 _SAVED = 0.24  # of a product's time
@@ -131,4 +133,7 @@ def _prepared(
     element = scalars.masked(element, padded < k.extent)
     data = b.define([*rows, padded], element * (1 / scalars.maximum(size[rows], _TINY)))
     extras = scalars.reduce("add", [step], data[[*rows, step]] * data[[*rows, step + third]])
-    return size, data, b.define(rows, extras)
+    prepared = size, data, b.define(rows, extras)
+    numbers = scalars.select(size[rows].isnan(), 0, size[rows])  # a NaN fills its row in any case
+    assume_finite(b, scalars.reduce("max", rows, numbers), 1 / _TINY)
+    return prepared

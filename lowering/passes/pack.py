@@ -11,6 +11,7 @@ from lowerline.lowering.access import is_in_bounds, pace
 from lowerline.lowering.builder import Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, as_index, find, index_for, var
 from lowerline.lowering.contraction import GROUP, byte_factors, contraction_in, panel_vectors
+from lowerline.lowering.finite import DIRECT
 from lowerline.lowering.pairing import paired, pays
 from lowerline.lowering.rebuild import Rebuilder, RebuildPass
 from lowerline.support.dtypes import I8, I32, U8
@@ -24,6 +25,7 @@ class _Packer(Rebuilder):
     def __init__(self, function: func.FuncOp, target: Target) -> None:
         super().__init__(function)
         self.target = target
+        self.pairs = target.has_spare_adders and DIRECT not in function.attributes
 
     def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
         loops = [axis for axis in axes if axis.extent != 1]
@@ -51,7 +53,7 @@ class _Packer(Rebuilder):
 
     def _packed(self, loops: Sequence[Expr], reduction: Expr, panel: Expr, other: Expr) -> Expr:
         """The sum, over panels of a tile's width, each in the order in which the tile reads it."""
-        if self.target.has_spare_adders and pays(loops, reduction, other, panel, self.target.lanes):
+        if self.pairs and pays(loops, reduction, other, panel, self.target.lanes):
             pack = partial(self._panels, loops)
             if (total := paired(self.b, loops, reduction, other, panel, pack)) is not None:
                 return total

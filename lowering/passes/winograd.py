@@ -18,12 +18,14 @@ from xdsl.ir import SSAValue
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, as_index, index_for, var, walk
 from lowerline.lowering.contraction import contraction_in
+from lowerline.lowering.finite import DIRECT, assume_finite
 from lowerline.lowering.rebuild import Rebuilder, RebuildPass
 from lowerline.support.dtypes import F32
 from lowerline.support.target import Target, find_target
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # and infinity
 _MOST_POINTS = {1: 8, 2: 6}  # by the number of axes; more would cost float32 too much accuracy
+_LARGEST = 1e9  # such numbers mark missing data, and would drown the rest of their tile
 
 # The cost model, in cycles of one core.
 _BYTES_PER_CYCLE = 6  # at which weights come from memory
@@ -147,17 +149,20 @@ def _assumed(loop: Expr, otherwise: int) -> int:
 class _Winograd(Rebuilder):
     def __init__(self, function: func.FuncOp, target: Target) -> None:
         super().__init__(function)
-        self.target = target
+        self.target, self.is_allowed = target, DIRECT not in function.attributes
 
     def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
-        if (found := contraction_in(body)) and self.b.nested:
+        if (found := contraction_in(body)) and self.b.nested and self.is_allowed:
             reduction, *loads = found
             x, w = sorted(loads, key=lambda load: load.payload.array is not None)
             is_plain = {x, w} == set(reduction.args[0].args) and reduction.dtype == F32
             if is_plain and w.payload.array is not None and w.args[0] is TRUE:
-                if plan := self._plan(axes, reduction.payload[1], x, w):
-                    rewritten = self._convolve(axes, reduction.payload[1], x, w, plan)
-                    body = scalars.replace(body, {reduction: rewritten})
+                plan = self._plan(axes, reduction.payload[1], x, w)
+                if plan and np.abs(w.payload.array).max() < _LARGEST:
+                    rewritten, magnitudes = self._convolve(axes, reduction.payload[1], x, w, plan)
+                    result = self.b.define(axes, scalars.replace(body, {reduction: rewritten}))
+                    assume_finite(self.b, self.b.max(magnitudes).item(), _LARGEST)
+                    return result
         return self.b.define(axes, body)
 
     def _plan(
@@ -201,7 +206,8 @@ class _Winograd(Rebuilder):
 
     def _convolve(
         self, axes: Sequence[Expr], taps: Sequence[Expr], x: Expr, w: Expr, plan: Sequence[_Axis]
-    ) -> Expr:
+    ) -> tuple[Expr, Tensor]:
+        """The sum, and for each tile a magnitude that is finite only if all of its data are."""
         b, own = self.b, {a.position for a in plan} | {a.tap for a in plan}
         batch = [a for a in axes if a not in w.leaves and a not in own and a.extent != 1]
         filters = [a for a in axes if a in w.leaves]
@@ -233,6 +239,9 @@ class _Winograd(Rebuilder):
             * kernel[[*points, *depth, *filters]]
         )
         products = b.define([*rows, *points, *filters], scalars.reduce("add", depth, term))
+        again = [var(point.extent) for point in points]
+        sample = abs(products[[*map(index_for, rows), *again, *[0] * len(filters)]])
+        magnitudes = b.define(rows, scalars.reduce("add", again, sample))
         places = [(a.position // a.dilation // a.outputs, a.position % a.dilation) for a in plan]
         row = [*batch, *reduce(add, places)]
         steps = [
@@ -243,7 +252,7 @@ class _Winograd(Rebuilder):
             )
             for a in plan
         ]
-        return _separable(steps, lambda *at: products[[*row, *at, *filters]])
+        return _separable(steps, lambda *at: products[[*row, *at, *filters]]), magnitudes
 
 
 @dataclass(frozen=True)
@@ -254,7 +263,8 @@ class Winograd(RebuildPass):
                                   %m = 36 matrix products of %v and the transformed weights
                                   %y = 4x4 tiles from %m, and the convolution's epilogue
 
-    Results differ from the direct sum by about 1e-5 of the largest.
+    Results differ from the direct sum by about 1e-5 of the largest. A guard fails on huge numbers,
+    infinities and NaN, which would spread over their tile.
     """
 
     name = "winograd"
