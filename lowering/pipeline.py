@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.passes import ModulePass
 
 from lowerline.dialects.signature import TARGET, public_functions
+from lowerline.lowering import arrival
 from lowerline.lowering.builder.expr import forget
 from lowerline.lowering.passes.bufferize import Bufferize
 from lowerline.lowering.passes.convert import LOWERED, ConvertToLinalg
@@ -116,15 +117,18 @@ def compiling() -> Generator[None]:
 
 def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
     with compiling(), Progress() as progress:
+        is_foreign = not arrival.is_source(module)
         for step in steps:
             progress.step(step.name)
-            step.apply(Context(), module)
+            with arrival.blaming_ir(is_foreign and type(step) in PASSES):
+                step.apply(Context(), module)
             if gc.get_count()[0] > _MOST_GARBAGE:  # each pass leaves the last one's IR behind
                 gc.collect()
 
 
 def lower(module: ModuleOp, to: str = "loops", *, optimize: bool = True) -> ModuleOp:
     """A copy of the module at a later stage: onnx, linalg, loops or vector."""
+    arrival.admit(module)
     lowered = module.clone()
     run_passes(lowered, passes(stage_of(module), to, optimize))
     return lowered
