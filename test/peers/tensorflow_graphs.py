@@ -43,20 +43,27 @@ class Model:
             feeds = {f"{name}:0": x for name, x in self.feeds.items()}
             return [np.asarray(y) for y in session.run(self.outputs, feeds)]
 
+    def saved(self, folder):
+        proto = self.graph.as_graph_def()
+        for node in proto.node[: len(self.feeds) * self.dynamic]:
+            for size in node.attr["shape"].shape.dim:
+                size.size = -1
+        (path := Path(folder, "model.pb")).write_bytes(proto.SerializeToString())
+        return path
+
+    def module(self, folder):
+        module = lowerline.import_model(self.saved(folder))
+        select.select_outputs(select.select_function(module, None), self.outputs)
+        return module
+
     def actual(self, backend):
         """For the backend in the middle, the model is legalized, printed and parsed first."""
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model.pb")
-            proto = self.graph.as_graph_def()
-            for node in proto.node[: len(self.feeds) * self.dynamic]:
-                for size in node.attr["shape"].shape.dim:
-                    size.size = -1
-            path.write_bytes(proto.SerializeToString())
             if backend == "interp-loops":
-                module = lowerline.import_model(path)
-                select.select_outputs(select.select_function(module, None), self.outputs)
-                path = path.with_suffix(".mlir")
-                path.write_text(str(lowerline.lower(module, to="onnx")))
+                path = Path(folder, "model.mlir")
+                path.write_text(str(lowerline.lower(self.module(folder), to="onnx")))
+            else:
+                path = self.saved(folder)
             session = lowerline.InferenceSession(path, backend, threads=1, outputs=self.outputs)
         return session.run(None, {x.name: self.feeds[x.name] for x in session.get_inputs()})
 

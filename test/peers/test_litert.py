@@ -453,6 +453,10 @@ for family in (indexing, recurrent, quantized_recurrent, control_flow, sparse):
     family()
 
 
+def file_and_feeds(subgraphs):
+    return packed(model(*subgraphs)), {f"t{i}": x.array for i, x in enumerate(subgraphs[0].inputs)}
+
+
 def litert_results(file, feeds, kernels):
     interpreter = litert.Interpreter(model_content=file, experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
@@ -464,8 +468,7 @@ def litert_results(file, feeds, kernels):
 
 @pytest.mark.parametrize("subgraphs, steps, kernels", CASES)
 def test_op(backend, subgraphs, steps, kernels):
-    file = packed(model(*subgraphs))
-    feeds = {f"t{i}": x.array for i, x in enumerate(subgraphs[0].inputs)}
+    file, feeds = file_and_feeds(subgraphs)
     expected = litert_results(file, feeds, kernels)
     session = lowerline.InferenceSession(file, backend=backend, threads=1)
     for dynamic in (False, True):

@@ -6,7 +6,6 @@ from models import assert_close, normal
 from peers.tensorflow_graphs import Model, check, check_refused, tf
 
 import lowerline
-from lowerline.lowering import registry
 
 v1, raw = tf.compat.v1, tf.raw_ops
 X = normal(4, 3)
@@ -83,7 +82,7 @@ def test_control_flow(backend, form, function, n):
     assert any(op.type == "Merge" for op in model.graph.get_operations()) == (form == "switches")
 
 
-@pytest.mark.parametrize("n", [-1, 0, 1])
+@pytest.mark.parametrize("n", [-1, 0, 1, 2, 7])
 def test_case(backend, n):
     check(
         backend,
@@ -151,7 +150,14 @@ def test_lists(backend):
     check(backend, lists, X, count([3, 0]))
 
 
-def test_an_op_that_is_added_gets_its_attributes_and_outputs():
+def test_items_that_were_never_set_concatenate_as_zeros(backend, form):
+    def concatenated(x, at):
+        return tf.TensorArray(tf.float32, 3, element_shape=[4, 3]).write(at, x).concat()
+
+    check(backend, concatenated, X, count(1))
+
+
+def test_an_op_that_is_added_gets_its_attributes_and_outputs(private_rules):
     model = Model(tf.function(lambda x: raw.Qr(input=x)[1]), [X], dynamic=False)
     with pytest.raises(lowerline.UnsupportedOpError, match="tf.Qr"):
         model.actual("interp")
@@ -160,10 +166,7 @@ def test_an_op_that_is_added_gets_its_attributes_and_outputs():
     def swap(b, x, *, full_matrices):
         return x, b.Neg(x)
 
-    try:
-        np.testing.assert_array_equal(model.actual("interp"), [-X])
-    finally:
-        del registry._rules["tf", "Qr"]
+    np.testing.assert_array_equal(model.actual("interp"), [-X])
 
 
 class Tables(tf.Module):

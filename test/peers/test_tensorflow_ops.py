@@ -268,6 +268,7 @@ case("Unique UniqueWithCounts", randint(6, 12))
 case("UniqueV2 UniqueWithCountsV2", randint(2, 2, 9), [1], out_idx=i64)
 case("ListDiff", randint(6, 12), ints([4, 1, 9]))
 case("LowerBound UpperBound", np.sort(randint(9, 2, 11)), randint(11, 2, 7, low=-1))
+case("LowerBound UpperBound", randint(9, 2, 0), randint(9, 2, 3))
 case("Bucketize", SPECIAL[:-1], boundaries=[-1, 0, 0, 2.5])
 
 # Products and diagonals
@@ -286,6 +287,7 @@ case("DiagPart", normal(2, 3, 2, 3))
 case("MatrixSetDiag", X, normal(2, 3))
 case("MatrixDiagV3", X, 1, -1, -1, 9.0)
 case("MatrixDiagPartV3", X, ints(-1), 9.0)
+refused("MatrixDiagPartV3", "has no diagonal 4", X, ints([0, 4]), 9.0)
 for align in ("RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT"):
     case("MatrixDiagV3", X, [-1, 1], 4, -1, 9.0, align=align)
     case("MatrixDiagPartV3", X, [-2, 2], 9.0, align=align)
@@ -317,6 +319,7 @@ for padding in ("SAME", "VALID"):
 SAME = {"strides": [1, 1, 1, 1], "padding": "SAME"}
 case("Conv2D", IMAGE, normal(3, 3, 4, 2), dilations=[1, 2, 3, 1], **SAME)
 case("Conv2D", IMAGE, normal(3, 3, 2, 6), **SAME)
+case("Dilation2D", IMAGE[:, :, :1], normal(3, 2, 4), rates=[1, 1, 2, 1], **SAME)  # only padding
 case("Conv2D", IMAGE.astype(f64), normal(1, 1, 4, 3).astype(f64), **SAME)
 refused("Conv2D", "do not fit 4 channels", IMAGE, normal(1, 1, 3, 3), **SAME)
 case("Conv2DBackpropInput", [7, 8], normal(3, 2, 3, 4), IMAGE, **SAME)
@@ -367,6 +370,7 @@ for pad in (False, True):
         options = {"pad_per_class": pad, "clip_boxes": not pad}
         case("CombinedNonMaxSuppression", boxes, scores, 3, 11, 0.3, 0.1, **options)
 case("NonMaxSuppressionWithOverlaps", abs(normal(30, 30)), SCORES, 9, 1.5, 0.2)
+case("NonMaxSuppressionV5", BOXES[:0], SCORES[:0], 20, 0.2, 0.4, 0.25)
 
 # Quantization
 for grid in ({}, {"num_bits": 4, "narrow_range": True}):

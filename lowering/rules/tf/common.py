@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from xdsl.ir import Attribute
 
@@ -44,6 +45,12 @@ def output_count(b: Builder, declared: int | None) -> int:
 
 def as_dtype(type: Type) -> np.dtype:
     return dtype_of(type) if isinstance(type, Attribute) else np.dtype(type)
+
+
+def finite_range(dtype: np.dtype) -> tuple[Any, Any]:
+    """Where TensorFlow starts a maximum and a minimum: for floats, not at the infinities."""
+    limits = (ml_dtypes.finfo if dtypes.is_float(dtype) else ml_dtypes.iinfo)(dtype)
+    return limits.min, limits.max
 
 
 def cast(b: Builder, x: Tensor, type: Type) -> Tensor:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.lowering.rules.onnx.windows import windows
 from lowerline.lowering.rules.tf.common import (
     Type,
     cast,
     channel_axis,
+    finite_range,
     from_onnx_layout,
     reshape,
     rule,
@@ -216,7 +217,7 @@ def extract_patches(
 def dilation(b: Builder, x: Tensor, w: Tensor, *, rates: Ints, **rest: Any) -> Tensor:
     channels = shaped(b, x, [None] * 4, "the input")[-1]
     kernel = shaped(b, w, [None, None, channels], "the filter")[:2]
-    lowest = scalars.identity("max", x.dtype)
+    lowest, _ = finite_range(x.dtype)
     values = _patches(b, x, kernel, dilations=rates, **rest)
     inside = _patches(b, b.full(x.shape, True), kernel, dilations=rates, **rest)
     return b.max(b.select(inside, values + w, lowest), [3, 4])

@@ -76,7 +76,7 @@ def _greedy(
         rest = b.compute(
             scores.shape, lambda i: b.select(i == taken, -math.inf, rescore(scores[i], i, taken))
         )
-        indices = b.update(indices, b.constant([taken], I32), [count])
+        indices = b.update(indices, b.constant([b.cast(taken, I32)]), [count])
         return [count + 1, remaining(rest), indices, b.update(values, b.constant([top]), [count])]
 
     count, _, indices, values = b.loop(

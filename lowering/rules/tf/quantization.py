@@ -14,12 +14,17 @@ def _bound(b: Builder, x: Tensor, bound: Tensor, axis: int | None) -> Tensor:
     return b.reshape(bound, []) if axis is None else along(b, x, axis, bound, "a bound")
 
 
+def _check_range(b: Builder, low: Tensor, high: Tensor) -> None:
+    b.check(b.min(low <= high).item(), "the range ends before it starts")
+
+
 def _fake_quant(
     b: Builder, x: Tensor, low: Tensor, high: Tensor, num_bits: int = 8, narrow_range: bool = False
 ) -> Tensor:
     """The range is shifted so that 0 lies on the grid."""
     if not 2 <= num_bits <= 16:
         raise ModelError(f"num_bits must be between 2 and 16, not {num_bits}")
+    _check_range(b, low, high)
     first, last = 1 if narrow_range else 0, (1 << num_bits) - 1
     step, inverse = (high - low) / (last - first), (last - first) / (high - low)
     zero = (b.clamp(first - low / step, first, last) + 0.5).floor()
@@ -71,7 +76,7 @@ def quantize_and_dequantize(
         raise ModelError(f"num_bits cannot be {num_bits}")
     if range_given:
         low, high = (_bound(b, x, end, None if axis == -1 else axis) for end in (low, high))
-        b.check(b.min(low <= high).item(), "the range ends before it starts")
+        _check_range(b, low, high)
     else:
         others = [k for k in range(x.rank) if axis == -1 or k != x.axis(axis)]
         low, high = b.min(x, others, keepdims=True), b.max(x, others, keepdims=True)

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import ml_dtypes
-
 from lowerline.lowering.builder import Builder, Dim, Tensor, scalars
 from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.tf.common import (
     RANK,
     as_indices,
+    finite_range,
     integer,
     output_count,
     reshape,
@@ -16,7 +15,6 @@ from lowerline.lowering.rules.tf.common import (
     sizes,
 )
 from lowerline.lowering.rules.tf.indexing import flat_rows, gather, strided_slice
-from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 
 _INDEX = "the length of an index"
@@ -89,13 +87,12 @@ def _span(b: Builder, ids: Tensor) -> Dim:
 
 
 def _segments(b: Builder, combiner: str, data: Tensor, ids: Tensor, count: Dim) -> Tensor:
-    """Negative ids are dropped. Floats start from the most extreme finite value."""
+    """Negative ids are dropped."""
     largest = b.max(as_indices(b, ids)).item()
     b.check(largest < count, "segment {} is out of range for {} segments", largest, count)
     start: Any = int(combiner == "mul")
     if combiner in ("max", "min"):
-        limits = (ml_dtypes.finfo if dtypes.is_float(data.dtype) else ml_dtypes.iinfo)(data.dtype)
-        start = limits.min if combiner == "max" else limits.max
+        start = finite_range(data.dtype)[combiner == "min"]
     target = b.full([count, *data.shape[ids.rank :]], start, data.dtype)
     return _scatter(b, target, ids, data, combiner)
 

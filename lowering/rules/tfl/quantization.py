@@ -36,6 +36,8 @@ class Encoding:
     @staticmethod
     def of(entry: Mapping[str, Any], dtype: np.dtype | None = None) -> "Encoding":
         """From an entry of `input_quantization`, or of `output_quantization`, which has a type."""
+        if "scale" not in entry or not (dtype or "type" in entry):
+            raise ModelError("a quantization needs a scale, and that of an output also a type")
         dtype = dtype or dtype_of(entry["type"])
         scale, zero_point = np.asarray(entry["scale"], F32), np.asarray(entry.get("zero_point", 0))
         if not dtypes.is_integer(dtype):

@@ -94,3 +94,78 @@ func.func @main(%x: tensor<4xi8>) -> tensor<4xi8> {
   } : (tensor<4xi8>) -> tensor<4xi8>
   func.return %y : tensor<4xi8>
 }
+
+// -----
+
+// CHECK: 3 zero points do not fit 2 scales
+func.func @main(%x: tensor<3xi8>) -> (!ll.unknown) {
+  %y = tfl.DEQUANTIZE(%x) {input_quantization = [{scale = [1.0, 2.0], zero_point = [0, 0, 0]}]} : (tensor<3xi8>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
+
+// -----
+
+// CHECK: a zero point is far outside the range of int8
+func.func @main(%x: tensor<3xi8>) -> (!ll.unknown) {
+  %y = tfl.DEQUANTIZE(%x) {input_quantization = [{scale = 1.0, zero_point = 4294967296}]} : (tensor<3xi8>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
+
+// -----
+
+// CHECK: the input is neither quantized nor of floats
+func.func @main(%x: tensor<3xi8>) -> (!ll.unknown) {
+  %y = tfl.DEQUANTIZE(%x) : (tensor<3xi8>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
+
+// -----
+
+// CHECK: 3 scales do not fit axis 0 of 2x4
+func.func @main(%x: tensor<1xi32>, %a: tensor<2x4xi8>) -> (!ll.unknown) {
+  %y = tfl.EMBEDDING_LOOKUP(%x, %a) {input_quantization = [{}, {scale = [1.0, 2.0, 3.0]}]} : (tensor<1xi32>, tensor<2x4xi8>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
+
+// -----
+
+// CHECK: weights or a bias of int8 do not fit values of float
+func.func @main(%x: tensor<1x4xf32>, %a: tensor<2x4xi8>) -> (!ll.unknown) {
+  %y = tfl.FULLY_CONNECTED(%x, %a) : (tensor<1x4xf32>, tensor<2x4xi8>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
+
+// -----
+
+// CHECK: the output shape must have the shape 4, not 2
+func.func @main(%a: tensor<1x1x1x1xf32>, %b: tensor<1x2x2x1xf32>) -> (!ll.unknown) {
+  %x = ll.constant tensor<2xi32> = [2, 2]
+  %y = tfl.TRANSPOSE_CONV(%x, %a, %b) : (tensor<2xi32>, tensor<1x1x1x1xf32>, tensor<1x2x2x1xf32>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
+
+// -----
+
+// CHECK: the images must have rank 4, not 3
+func.func @main(%x: tensor<1x2x2xi8>) -> (!ll.unknown) {
+  %a = ll.constant tensor<2xi32> = [3, 3]
+  %y = tfl.RESIZE_BILINEAR(%x, %a) : (tensor<1x2x2xi8>, tensor<2xi32>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
+
+// -----
+
+// The parameters of a recurrent op do not broadcast.
+// CHECK: the recurrent weights must have the shape 3x3, not 1x3
+func.func @main(%x: tensor<1x2xf32>, %a: tensor<3x2xf32>, %b: tensor<1x3xf32>, %c: tensor<1xf32>, %d: tensor<1x3xf32>) -> (!ll.unknown) {
+  %y = tfl.RNN(%x, %a, %b, %c, %d) : (tensor<1x2xf32>, tensor<3x2xf32>, tensor<1x3xf32>, tensor<1xf32>, tensor<1x3xf32>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
+
+// -----
+
+// CHECK: 3 filters do not have a rank of 2
+func.func @main(%x: tensor<1x2xf32>, %a: tensor<3x2xf32>, %b: tensor<3x4xf32>, %c: tensor<1xf32>, %d: tensor<1x12xf32>) -> (!ll.unknown) {
+  %y = tfl.SVDF(%x, %a, %b, %c, %d) {rank = 2} : (tensor<1x2xf32>, tensor<3x2xf32>, tensor<3x4xf32>, tensor<1xf32>, tensor<1x12xf32>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}

@@ -1,0 +1,56 @@
+"""Changes the operands and attributes of the other tests' ops: each gives results or an error."""
+
+import numpy as np
+import pytest
+from guard_pages import run_fenced
+from perturbing import assert_no_faults
+from perturbing_ir import built, changed
+
+import lowerline
+from lowerline.lowering import registry
+
+
+def tensorflow_models(folder):
+    from peers.tensorflow_graphs import Model
+    from peers.test_tensorflow_ops import CASES
+
+    for (function, *feeds), _ in (case for cases in CASES.values() for case in cases):
+        model = Model(function, feeds, dynamic=False)
+        yield model.module(folder), model.feeds
+
+
+def tflite_models(folder):
+    from peers.test_litert import CASES, file_and_feeds
+
+    for file, feeds in (file_and_feeds(case.values[0]) for case in CASES):
+        yield lowerline.import_model(file), feeds
+
+
+def openvino_models(folder):
+    from peers.test_openvino_ops import CASES, ov
+
+    for name, (build, arrays) in CASES.items():
+        ov.serialize(model := build(dynamic=False), path := folder / f"{name}.xml")
+        names = (x.get_friendly_name() for x in model.get_parameters())
+        yield lowerline.import_model(path), dict(zip(names, arrays))
+
+
+def interpreted(case):
+    module, feeds = built(case)
+    lowerline.InferenceSession(module, "interp").run(None, feeds)
+
+
+def compiled(case):
+    module, feeds = built(case)
+    run_fenced(lowerline.InferenceSession(module, threads=1), feeds)
+
+
+@pytest.mark.parametrize("models", [tensorflow_models, tflite_models, openvino_models])
+def test_results_or_errors(request, tmp_path, models):
+    """Each op changes once, and one in eight also runs as native code; with --full, ten times."""
+    registry.load_rules()
+    rng, working = np.random.default_rng(0), list(models(tmp_path))
+    rounds = 10 if request.config.getoption("--full") else 1
+    cases = [changed(rng, *model) for model in working * rounds]
+    assert_no_faults(interpreted, cases)
+    assert_no_faults(compiled, cases[::8])
