@@ -11,17 +11,16 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
 from lowerline.dialects import ll
-from lowerline.native import abi
 from lowerline.native.arithmetic import I64, POINTER, Unit, Value
 from lowerline.native.bounds import TRUE, ZERO, Access, Checked, Limits
 from lowerline.native.checked_kernel import FAULTS, OTHERS, STATUS, CheckedKernel
 from lowerline.native.function import Parts
-from lowerline.native.llvm import CONTEXT, Main
+from lowerline.native.llvm import CONTEXT, NULL, Main
 from lowerline.support.errors import ModelError
 from lowerline.support.locations import describe, origin
 from lowerline.support.types import shape_of
 
-_NULL, _LASTING = Value(POINTER, "null"), Value(POINTER, "@lasting")
+_LASTING = Value(POINTER, "@lasting")
 _NUMBER, _NEXT_SPARE, _TICKET_WORDS = range(3)
 _LARGEST = 1 << 62  # bytes that numpy can describe, counting empty axes as 1
 
@@ -31,11 +30,9 @@ class CheckedMain(Checked, Main):
 
     def __init__(self, unit: Unit, function: func.FuncOp, names: dict[str, str]):
         super().__init__(unit, function, names)
-        launches = (op for op in function.walk() if isinstance(op, ll.LaunchOp))
-        widest = max((len(op.arguments) for op in launches), default=0)
-        self.arguments = self.stack(I64, OTHERS + widest * (1 + len(Limits._fields)))
+        self.arguments = self.stack(I64, OTHERS + self.widest * (1 + len(Limits._fields)))
         self._spare = self.stack(I64, 1)
-        self.write(self._spare, 0, [_NULL])
+        self.write(self._spare, 0, [NULL])
         self._current: Operation = function
         unit.declarations["lasting"] = "@lasting = internal constant i64 0"
 
@@ -58,12 +55,12 @@ class CheckedMain(Checked, Main):
     def block(self, block: Block) -> Parts:
         if isinstance(block.parent_op(), scf.ForOp):
             self.end_of_iteration()
-        results = super().block(block)
-        if block is self.function.body.block:
-            self._current = list(block.ops)[-1]
-            for result in self.results:
-                self._check_whole(result)
-        return results
+        return super().block(block)
+
+    def result(self, value: SSAValue) -> Parts:
+        self._current = self.function.body.block.last_op or self.function
+        self._check_whole(value)
+        return super().result(value)
 
     def op(self, op: Operation, operands: Parts) -> Sequence[Parts]:
         self._current = op
@@ -126,11 +123,10 @@ class CheckedMain(Checked, Main):
         spare = self.read(POINTER, self._spare, 0)
         wanted, before = I64.constant(8 * _TICKET_WORDS), self.label
         new, done = self.fresh("ticket"), self.fresh("ticketed")
-        self.do(f"br {self.binary('icmp eq', spare, _NULL)}, label %{new}, label %{done}")
+        self.do(f"br {self.binary('icmp eq', spare, NULL)}, label %{new}, label %{done}")
         self.start(new)
-        made = self.call(POINTER, "ll_alloc", CONTEXT, wanted, _NULL)
-        self.fail_unless(self.binary("icmp ne", made, _NULL), abi.NO_MEMORY, [wanted])
-        self.write(made, _NUMBER, [ZERO, _NULL])
+        made = self.allocate(wanted)
+        self.write(made, _NUMBER, [ZERO, NULL])
         self.do(f"br label %{done}")
         paths = f"[{spare.name}, %{before}], [{made.name}, %{self.label}]"
         self.start(done)

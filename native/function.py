@@ -1,6 +1,6 @@
 """The ops that kernels and the main function have in common, as LLVM text."""
 
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, memref, scf, vector
@@ -30,7 +30,7 @@ def stored(type: Attribute) -> Type:
 class Function(Code):
     def __init__(self, unit: Unit) -> None:
         super().__init__(unit)
-        self.values: dict[SSAValue, Parts] = {}
+        self.values: MutableMapping[SSAValue, Parts] = {}
         self.prologue: list[str] = []
         self.label = "entry"
 
@@ -63,12 +63,15 @@ class Function(Code):
 
     def block(self, block: Block) -> Parts:
         """Translate all but the terminator, and give the parts of its operands."""
-        *ops, last = block.ops
-        for op in ops:
-            self.values.update(
-                zip(op.results, self.op(op, [self.values[x][0] for x in op.operands]))
-            )
-        return self.parts(last.operands)
+        self.body(block)
+        return self.parts(list(block.ops)[-1].operands)
+
+    def body(self, block: Block) -> None:
+        for op in list(block.ops)[:-1]:
+            self.translate_op(op)
+
+    def translate_op(self, op: Operation) -> None:
+        self.values.update(zip(op.results, self.op(op, [self.values[x][0] for x in op.operands])))
 
     def parts(self, values: Sequence[SSAValue]) -> Parts:
         return [part for value in values for part in self.values[value]]
@@ -199,10 +202,11 @@ class Function(Code):
 
     def _join(self, values: Sequence[SSAValue]) -> tuple[int, Parts]:
         """Names for values that several paths define, and where their phis will go."""
+        line = len(self.lines)
+        self.lines.append("")
         for value in values:
             self.values[value] = [Value(type, self.fresh()) for type in self.part_types(value.type)]
-        self.lines.append("")
-        return len(self.lines) - 1, self.parts(values)
+        return line, self.parts(values)
 
     def _phis(self, join: tuple[int, Parts], paths: Sequence[tuple[str, Parts]]) -> None:
         line, parts = join
@@ -250,17 +254,19 @@ class Function(Code):
     def _while(self, op: scf.WhileOp) -> list[Parts]:
         test, body, done = (self.fresh(name) for name in ("while", "do", "done"))
         entry, before, after = self.label, op.before_region.block, op.after_region.block
+        initial = self.parts(op.arguments)
         self.do(f"br label %{test}")
         self.start(test)
         join = self._join(before.args)
-        self.do(f"br {self.block(before)[0]}, label %{body}, label %{done}")
+        again = self.block(before)[0]
         passed = [self.values[x] for x in list(before.ops)[-1].operands[1:]]
+        self.do(f"br {again}, label %{body}, label %{done}")
         self.start(body)
         self.values.update(zip(after.args, passed))
         results = self.block(after)
         self.end_of_iteration()
         self.do(f"br label %{test}")
-        self._phis(join, [(entry, self.parts(op.arguments)), (self.label, results)])
+        self._phis(join, [(entry, initial), (self.label, results)])
         self.start(done)
         return passed
 

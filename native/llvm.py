@@ -2,22 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from lowerline.dialects import ll, signature
 from lowerline.native import abi
 from lowerline.native.arithmetic import I1, I8, I32, I64, POINTER, Unit, Value, type_of
 from lowerline.native.function import Function, Parts, stored
+from lowerline.native.parts import FRAME, Divided
 from lowerline.support.attributes import from_attribute
 from lowerline.support.target import find_target
 from lowerline.support.types import dtype_of, shape_of
 
 CONTEXT, _ARRAYS = Value(POINTER, "%context"), Value(POINTER, "%arrays")
+NULL = Value(POINTER, "null")
 ARGUMENTS, THREAD = Value(POINTER, "%arguments"), Value(I64, "%thread")
 
 
@@ -47,13 +50,13 @@ class Kernel(Function):
             self.values[argument] = [first, I64.constant(0)] if first.type == POINTER else [first]
 
 
-class Main(Function):
+class Main(Divided):
     """`i64 main(context, arrays)`: see `abi` for both."""
 
     kernel_class = Kernel
 
     def __init__(self, unit: Unit, function: func.FuncOp, names: dict[str, str]):
-        super().__init__(unit)
+        super().__init__(unit, function.body.block, [CONTEXT, _ARRAYS])
         self.function, self.names = function, names
         self.results = signature.returned(function)
         self.layout = abi.Layout(
@@ -62,24 +65,41 @@ class Main(Function):
         self.constants: dict[int, tuple[int, np.ndarray]] = {}
         self.offered = {_allocation(x): k for k, x in enumerate(self.results)}
         self.weights = self.read(POINTER, CONTEXT, abi.WEIGHTS)
-        widest = max((len(op.operands) for op in function.walk()), default=0)
-        self.arguments = self.stack(I64, widest)
+        self.shared.append(self.weights)
+        launches = (op for op in function.walk() if isinstance(op, ll.LaunchOp))
+        self.widest = max((len(op.arguments) for op in launches), default=0)
+        self.arguments, self._verdict = self.stack(I64, self.widest), self.stack(I64, 1)
 
     def translate(self) -> str:
-        block = self.function.body.block
-        for position, argument in enumerate(block.args):
-            self.values[argument] = self.argument(position, argument)
-        self.block(block)
-        status = I64.constant(0)
-        for position, result in enumerate(self.results):
-            offered = self._array(len(block.args) + position, result)
-            for ours, theirs in zip(self.values[result], offered):
-                status = self.select(
-                    self.binary("icmp eq", ours, theirs), status, I64.constant(abi.ELSEWHERE)
-                )
-        self._exchange([part for x in self.results for part in self.array(x)])
-        self.do(f"ret {status}")
-        return self.text(f"define i64 @main({CONTEXT}, {_ARRAYS})")
+        block, words = self.function.body.block, count(abi.EXCHANGE)
+        if self.is_divided:
+            size = self.let(I64, "load i64, ptr @frame.bytes")
+            self.do(f"{FRAME.name} = bitcast {self.allocate(size)} to ptr")
+
+        def receive(argument: BlockArgument) -> None:
+            self.values[argument] = self.argument(argument.index, argument)
+
+        def deliver(position: int) -> None:
+            array, status = self.result(self.results[position]), self.read(I64, self._verdict, 0)
+            offered = self._array(len(block.args) + position, self.results[position])
+            for ours, theirs in zip(array, offered):
+                is_same = self.binary("icmp eq", ours, theirs)
+                status = self.select(is_same, status, I64.constant(abi.ELSEWHERE))
+                self.write(CONTEXT, next(words), [ours])
+            self.write(self._verdict, 0, [status])
+
+        self.each(block.args, receive)
+        self.body(block)
+        self.write(self._verdict, 0, [I64.constant(abi.DONE)])
+        self.each(range(len(self.results)), deliver)
+        self.layout.exchanged = max(self.layout.exchanged, next(words) - abi.EXCHANGE)
+        self.do(f"ret {self.read(I64, self._verdict, 0)}")
+        if self.is_divided:
+            self.texts.append(f"@frame.bytes = private constant i64 {self.frame_bytes}")
+        return "\n\n".join([self.text(f"define i64 @main({CONTEXT}, {_ARRAYS})"), *self.texts])
+
+    def result(self, value: SSAValue) -> Parts:
+        return self.array(value)
 
     def argument(self, position: int, like: SSAValue) -> Parts:
         return self._array(position, like)
@@ -155,18 +175,19 @@ class Main(Function):
 
     def _alloc(self, op: memref.AllocOp, dynamic: Parts) -> Parts:
         """A result goes straight into the array that the caller offers, if that is large enough."""
-        buffer = [Value(POINTER, "null"), *self.sizes(op.memref.type, dynamic)]
-        size, offered = self._bytes(buffer, op.memref), buffer[0]
+        buffer = [NULL, *self.sizes(op.memref.type, dynamic)]
+        size, offered = self._bytes(buffer, op.memref), NULL
         if self.is_offered(op):
             position = self.offered[op]
             array = self._array(len(self.function.args) + position, self.results[position])
             fits = self.binary("icmp ule", size, self._bytes(array, self.results[position]))
             offered = self.select(fits, array[0], offered)
-        buffer[0] = self.call(POINTER, "ll_alloc", CONTEXT, size, offered)
-        self.fail_unless(
-            self.binary("icmp ne", buffer[0], Value(POINTER, "null")), abi.NO_MEMORY, [size]
-        )
-        return buffer
+        return [self.allocate(size, offered), *buffer[1:]]
+
+    def allocate(self, size: Value, offered: Value = NULL) -> Value:
+        memory = self.call(POINTER, "ll_alloc", CONTEXT, size, offered)
+        self.fail_unless(self.binary("icmp ne", memory, NULL), abi.NO_MEMORY, [size])
+        return memory
 
     def _host(self, op: ll.HostOp) -> list[Parts]:
         call: dict[str, Any] = op.call()
