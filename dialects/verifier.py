@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from lowerline.dialects import ll
 from lowerline.dialects.source import SourceOp
 from lowerline.support import limits
+from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.locations import describe, origin
 from lowerline.support.types import INDEX, StringType, memref_type, shape_of
@@ -132,6 +133,9 @@ class _Verifier:
             case tensor.ExtractOp():
                 _require(len(op.indices) == _rank(op.tensor), "it needs an index for each axis")
                 _require_alike("its result", op.result_types, [_element(op.tensor)])
+            case tensor.DimOp() | memref.DimOp() if isinstance(op.index.owner, arith.ConstantOp):
+                axis = from_attribute(op.index.owner.value)
+                _require(0 <= axis < _rank(op.source), f"there is no axis {axis}")
             case tensor.EmptyOp():
                 dynamic = shape_of(op.tensor.type).count(None)
                 _require(len(op.operands) == dynamic, "it needs an operand for each dynamic size")

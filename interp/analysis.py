@@ -1,6 +1,6 @@
 """What the interpreter can tell about values from the IR alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Block, Operation, SSAValue
@@ -10,14 +10,16 @@ _READERS = ("tensor.dim", "tensor.extract", "linalg.generic")  # see `Machine.de
 _HAND_ON = ("tensor.insert_slice", "tensor.cast", "scf.yield", "scf.condition", "scf.while")
 _PRIVATE_SOURCES = ("tensor.insert_slice", "tensor.cast", "scf.", "func.call")
 _NO_ARITHMETIC = ("tensor.extract", "memref.load", "linalg.index", "arith.ext", "arith.index_cast")
+Position = Callable[[Operation], int]
+"""Of an op in its block. xDSL compares two ops by walking from one to the end."""
 
 
 def is_constant(value: SSAValue) -> bool:
     """Whether it is the same in each run, and takes no memory of its own."""
     op = value.owner
-    return (
-        isinstance(op, Operation) and op.name in _CONSTANTS and all(map(is_constant, op.operands))
-    )
+    if not isinstance(op, Operation) or op.name not in _CONSTANTS:
+        return False
+    return all(getattr(x.owner, "name", "") != op.name and is_constant(x) for x in op.operands)
 
 
 def captured(op: Operation) -> list[SSAValue]:
@@ -26,15 +28,14 @@ def captured(op: Operation) -> list[SSAValue]:
     return [x for x in dict.fromkeys(used) if not op.is_ancestor(x.owner)]
 
 
-def last_uses(block: Block) -> dict[Operation, list[SSAValue]]:
+def last_uses(block: Block, position: Position) -> dict[Operation, list[SSAValue]]:
     """After which op each array that a block makes can go."""
     dying: dict[Operation, list[SSAValue]] = {}
-    order = {op: position for position, op in enumerate(block.ops)}
-    for op in order:
+    for op in block.ops:
         for result in op.results:
             if isinstance(result.type, TensorType | MemRefType) and not is_constant(result):
                 users = [block.find_ancestor_op_in_block(use.operation) for use in result.uses]
-                last = max((user for user in users if user), key=order.__getitem__, default=op)
+                last = max((user for user in users if user), key=position, default=op)
                 dying.setdefault(last, []).append(result)
     return dying
 
@@ -47,12 +48,12 @@ def is_left_to(value: SSAValue, op: Operation) -> bool:
     return all(op.is_ancestor(use.operation) for use in value.uses)
 
 
-def shared_operands(op: Operation) -> list[int]:
+def shared_operands(op: Operation, position: Position) -> list[int]:
     """Which operands stop being private. They stay so while handed on to one op, once."""
     if op.name in _READERS:
         return []
     private = ((i, x) for i, x in enumerate(op.operands) if _can_be_private(x))
-    return [i for i, x in private if not _is_handed_on(x, op)]
+    return [i for i, x in private if not _is_handed_on(x, op, position)]
 
 
 def _can_be_private(value: SSAValue) -> bool:
@@ -61,7 +62,7 @@ def _can_be_private(value: SSAValue) -> bool:
     return is_passed and isinstance(value.type, TensorType)
 
 
-def _is_handed_on(value: SSAValue, op: Operation) -> bool:
+def _is_handed_on(value: SSAValue, op: Operation, position: Position) -> bool:
     if op.name not in _HAND_ON or sum(operand is value for operand in op.operands) > 1:
         return False
     block = value.owner if isinstance(value.owner, Block) else value.owner.parent
@@ -71,18 +72,20 @@ def _is_handed_on(value: SSAValue, op: Operation) -> bool:
             return False
     for use in value.uses:
         user = block and block.find_ancestor_op_in_block(use.operation)
-        later = user is not None and user is not outer and outer.is_before_in_block(user)
-        if later or (user is outer and use.operation is not op and _follows(op, use.operation)):
+        if user is outer and use.operation is not op:
+            if _follows(op, use.operation, position):
+                return False
+        elif user is not None and position(outer) < position(user):
             return False
     return True
 
 
-def _follows(first: Operation | None, second: Operation) -> bool:
+def _follows(first: Operation | None, second: Operation, position: Position) -> bool:
     """Whether `second` can run after or inside `first`, when both lie in one op."""
     while first is not None and first.parent is not None:
         if (sibling := first.parent.find_ancestor_op_in_block(second)) is not None:
             nested = sibling is first and first.name != "scf.if"
-            return nested or first.is_before_in_block(sibling)
+            return nested or position(first) < position(sibling)
         first = first.parent_op()
     return False
 

@@ -19,6 +19,7 @@ from lowerline.interp.tape import Tape, call, concrete, getter
 
 _TAPES = 8  # layouts that one kernel remembers
 _HELD_BYTES = 1 << 20  # a tape that would keep more than this alive is not worth having
+_LONGEST_SIZE = 200  # ops in a loop that are searched for what changes a size
 _TRACEABLE = ("arith.", "math.", "ll.remf", "linalg.index", "linalg.yield", "scf.if", "scf.yield")
 _LAYOUT = attrgetter("shape", "strides")
 _Known = tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]
@@ -154,9 +155,9 @@ def _is_size(value: SSAValue) -> bool:
     pending, seen = [value], {value}
     while pending:
         owner = pending.pop().owner
-        if isinstance(owner, Block | tensor.ExtractOp | scf.IfOp) and _is_in_loop(owner):
-            return False
-        if isinstance(owner, Operation):
+        if _is_in_loop(owner):
+            if isinstance(owner, Block | tensor.ExtractOp | scf.IfOp) or len(seen) > _LONGEST_SIZE:
+                return False
             new = {x for x in owner.operands if not isinstance(x.type, ShapedType)} - seen
             seen |= new
             pending += new

@@ -48,6 +48,7 @@ class Program:
         self._steps: dict[int, Step] = {}
         self._plans: dict[int, Plan] = {}
         self._constants: dict[int, Any] = {}
+        self._positions: dict[int, int] = {}
 
     def is_ours(self, op: Operation) -> bool:
         """Whether its implementation comes with `prepare`, a function from the op to its `Run`."""
@@ -57,7 +58,7 @@ class Program:
     def step(self, op: Operation) -> Step:
         if (step := self._steps.get(id(op))) is None:
             run = self._prepare(op)
-            if shared := shared_operands(op):
+            if shared := shared_operands(op, self._position):
                 run = _sharing(run, shared)
             if self._watch and not op.has_trait(IsTerminator):
                 run = _watched(run, op, self._watch)
@@ -67,7 +68,10 @@ class Program:
 
     def plan(self, block: Block) -> Plan:
         if (plan := self._plans.get(id(block))) is None:
-            plan, dying = Plan([id(x) for x in block.args], {}, []), last_uses(block)
+            plan, dying = (
+                Plan([id(x) for x in block.args], {}, []),
+                last_uses(block, self._position),
+            )
             for op in block.ops:
                 if op.results and is_constant(op.results[0]):
                     plan.constants[id(op.results[0])] = self._constant(op)
@@ -75,6 +79,11 @@ class Program:
                     plan.steps.append((*self.step(op), [id(x) for x in dying.get(op, ())]))
             self._plans[id(block)] = plan
         return plan
+
+    def _position(self, op: Operation) -> int:
+        if id(op) not in self._positions and op.parent is not None:
+            self._positions |= {id(each): k for k, each in enumerate(op.parent.ops)}
+        return self._positions[id(op)]
 
     def _constant(self, op: Any) -> Any:
         if id(op) not in self._constants:

@@ -58,14 +58,17 @@ def _edited(random, text):
             random.choice([int(old[0]) + random.choice([1, -1, 16]), random.choice(INTEGERS)])
         )
 
-    def neighbour(old, found):
-        return random.choice([x for x in found if -400 < x.start() - old.start() <= 0])[0]
+    def neighbour(old, _):
+        """An earlier value whose line ends in the same type."""
+        types = dict(re.findall(r"(?m)^ *(%\S+) = .* (\S+)$", text[: old.start()]))
+        alike = [name for name, type in types.items() if type == types.get(old[0], "index")]
+        return random.choice(alike[-6:] or old.group(0, 0))
 
     match random.randrange(8):
         case 0 | 1:
             return _replaced(random, text, r"(?<=arith.constant )-?\d+(?= :)", number)
         case 2 | 3:
-            return _replaced(random, text, r"%[\w.]++(?! =)", neighbour)
+            return _replaced(random, text, r"%[\w.]++(?! =|:)", neighbour)
         case 4:  # one type, wherever it stands
             old = random.choice(re.findall(r"<[\dx?]+\w+>", text))
             return text.replace(old, _replaced(random, old, r"(?<![a-wyz\d])\d+", number))
