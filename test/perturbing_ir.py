@@ -1,12 +1,16 @@
 """Applies `perturbing` to one op of a module, whichever format that came from."""
 
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
+from guard_pages import run_fenced
 from perturbing import perturbed, pick
 from xdsl.ir import BlockArgument
 
+import lowerline
 from lowerline.dialects import ll, signature, source
+from lowerline.interp.functions import interpreter
 from lowerline.lowering import select
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import from_attribute, to_attribute
@@ -75,7 +79,7 @@ def changed(rng, module, feeds):
     return Case(module, feeds, position, operands, attributes, [pick(rng, forms) for _ in operands])
 
 
-def built(case):
+def _built(case):
     """The module of a case, and its feeds."""
     module, feeds = case.module.clone(), dict(case.feeds)
     function, op = signature.entry_point(module), _ops(module)[case.position]
@@ -98,3 +102,19 @@ def built(case):
     op.properties = {name: to_attribute(x) for name, x in _nested(case.attributes).items()}
     select.set_inputs(function, ports)
     return module, feeds
+
+
+def interpreted(case):
+    """The interpreter checks every access, as it otherwise does only for lowered IR."""
+    module, feeds = _built(case)
+    with patch("lowerline.compiler.interpreter", lambda ir, checks: interpreter(ir, checks=True)):
+        try:
+            return lowerline.InferenceSession(module, "interp").run(None, feeds)
+        except lowerline.Error as error:
+            assert "along an axis of size" not in str(error), error
+            raise
+
+
+def compiled(case):
+    module, feeds = _built(case)
+    return run_fenced(lowerline.InferenceSession(module, threads=1), feeds)

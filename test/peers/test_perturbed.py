@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from guard_pages import run_fenced
 from perturbing import assert_no_faults
-from perturbing_ir import built, changed
+from perturbing_ir import changed, compiled, interpreted
 
 import lowerline
 from lowerline.lowering import registry
@@ -33,16 +32,6 @@ def openvino_models(folder):
         ov.serialize(model := build(dynamic=False), path := folder / f"{name}.xml")
         names = (x.get_friendly_name() for x in model.get_parameters())
         yield lowerline.import_model(path), dict(zip(names, arrays))
-
-
-def interpreted(case):
-    module, feeds = built(case)
-    lowerline.InferenceSession(module, "interp").run(None, feeds)
-
-
-def compiled(case):
-    module, feeds = built(case)
-    run_fenced(lowerline.InferenceSession(module, threads=1), feeds)
 
 
 @pytest.mark.parametrize("models", [tensorflow_models, tflite_models, openvino_models])

@@ -5,13 +5,13 @@ A body sees only its parameters. `inputs` lists which of the op's inputs feeds e
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.flow import Step, branch, iterate
 from lowerline.lowering.passes.convert import Subgraph
+from lowerline.lowering.rules.onnx.arguments import bounded
 from lowerline.lowering.rules.ov.common import rule
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
@@ -65,9 +65,10 @@ class _Parts:
     size: int
 
     def __post_init__(self) -> None:
-        if not self.stride or self.size < 1 or max(map(abs, astuple(self))) > MAX_SIZE:
-            steps = f"from {self.start} to {self.end} in steps of {self.stride}"
-            raise ModelError(f"there are no parts of size {self.size} {steps}")
+        bounded("part_size", self.size)
+        bounded("the length of a stride", abs(self.stride))
+        for end in (self.start, self.end):
+            bounded("start and end", end, None)
 
     def _bounds(self, x: Tensor) -> list[Dim]:
         """The bounds lie between elements, and -1 is after the last."""

@@ -7,6 +7,7 @@ from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.onnx.arguments import widen
+from lowerline.lowering.rules.onnx.normalization import local_response, moments
 from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
 from lowerline.support.types import dtype_of
 
@@ -82,11 +83,10 @@ def mvn(
 ) -> Tensor:
     """Before opset 6, the axes are attributes."""
     over = reduction_axes or range(1 if across_channels else 2, x.rank)
-    over, wide = over if axes is None else b.ints(axes), widen(x)
-    centred = wide - b.mean(wide, over, keepdims=True)
+    mean, variance = moments(b, wide := widen(x), over if axes is None else b.ints(axes))
+    centred = wide - mean
     if not normalize_variance:
         return centred.cast(x.dtype)
-    variance = b.mean(centred**2, over, keepdims=True)
     inside = choice("eps_mode", eps_mode, {"inside_sqrt": True, "outside_sqrt": False})
     return (centred / ((variance + eps).sqrt() if inside else variance.sqrt() + eps)).cast(x.dtype)
 
@@ -129,16 +129,4 @@ def group_norm(
 def lrn(
     b: Builder, x: Tensor, axes: Tensor, *, alpha: float, beta: float, bias: float, size: int
 ) -> Tensor:
-    over = set(b.axes(x, b.ints(axes)))
-    wide = widen(x)
-    squares, extents = wide**2, [size if axis in over else 1 for axis in range(x.rank)]
-    b.check(size > 0, "the size must be positive, not {}", size)
-    sums = b.compute(
-        x.shape,
-        lambda *i: b.fold(
-            "add",
-            extents,
-            lambda *k: squares.get([p + q - (n - 1) // 2 for p, q, n in zip(i, k, extents)]),
-        ),
-    )
-    return (wide / (bias + alpha / size ** len(over) * sums) ** beta).cast(x.dtype)
+    return local_response(b, x, b.ints(axes), size, alpha, beta, bias)

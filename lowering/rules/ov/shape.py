@@ -1,12 +1,13 @@
 """Ops that make or rearrange a tensor without looking at its elements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.arguments import bounded, ranked, shaped
+from lowerline.lowering.rules.onnx.padding import extended, to_depth, to_space
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
 from lowerline.lowering.rules.tf.common import output_count, tf
 from lowerline.lowering.rules.tf.padding import padded
@@ -152,11 +153,11 @@ def pad(
     if mode == "constant":
         return padded(b, x, starts, ends, value)
     # What is added comes from the whole input, even from what the other end crops.
-    added = [[b.maximum(n, 0) for n in amounts] for amounts in (starts, ends)]
+    more_before, more_after = ([b.size(b.maximum(n, 0)) for n in side] for side in (starts, ends))
     if mode == "symmetric":
-        x = tf(b, "MirrorPad", x, _pairs(b, *added), mode="SYMMETRIC")
+        x = extended(b, x, more_before, more_after, mode)
     else:
-        x = b.Pad(x, [*added[0], *added[1]], mode=mode)
+        x = b.Pad(x, [*more_before, *more_after], mode=mode)
     return padded(b, x, *([b.minimum(n, 0) for n in amounts] for amounts in (starts, ends)))
 
 
@@ -165,55 +166,35 @@ def _per_axis(b: Builder, x: Tensor, values: Tensor, name: str) -> list[Dim]:
     return b.dims(values)
 
 
-def _pairs(b: Builder, before: Sequence[Dim], after: Sequence[Dim]) -> Tensor:
-    """Amounts for both ends of each axis, as TensorFlow lists them."""
-    return b.reshape(b.constant([*map(list, zip(before, after))], I64), [len(before), 2])
-
-
 def _batching(name: str) -> None:
     @rule(name, specializes="the block")
     def batching(b: Builder, x: Tensor, block: Tensor, before: Tensor, after: Tensor) -> Tensor:
-        b.check(x.rank > 0, "a scalar has no batch")
+        ranked(x, 1)
         steps, starts, ends = (_per_axis(b, x, z, "each list") for z in (block, before, after))
         whole = (steps[0] == 1) & (starts[0] == 0) & (ends[0] == 0)
         b.check(whole, "along the batch, the block must be 1 and the margins 0")
-        return tf(b, f"{name}ND", x, steps[1:], _pairs(b, starts[1:], ends[1:]))
+        margins = b.constant([*map(list, zip(starts, ends))], I64)
+        return tf(b, f"{name}ND", x, steps[1:], b.slice(margins, 0, 1, x.rank - 1))
 
 
 _batching("SpaceToBatch")
 _batching("BatchToSpace")
 
 
-def _blocks_first(mode: str) -> bool:
-    return choice("mode", mode, {"blocks_first": True, "depth_first": False})
+def _blocking(name: str, move: Callable[[Builder, Tensor, int, str], Tensor]) -> None:
+    @rule(name)
+    def blocking(b: Builder, x: Tensor, *, mode: str, block_size: int = 1) -> Tensor:
+        order = choice("mode", mode, {"blocks_first": "DCR", "depth_first": "CRD"})
+        return move(b, x, block_size, order)
 
 
-@rule("DepthToSpace")
-def depth_to_space(b: Builder, x: Tensor, *, mode: str, block_size: int = 1) -> Tensor:
-    """Unlike ONNX's, for any number of spatial axes."""
-    batch, channels, *sizes = x.shape
-    rank, first = len(sizes), _blocks_first(mode)
-    blocks, depth = [block_size] * rank, channels // block_size**rank
-    x = b.reshape(x, [batch, *([*blocks, depth] if first else [depth, *blocks]), *sizes])
-    x = b.move_axis(x, rank + 1, 1) if first else x
-    x = b.transpose(x, [0, 1, *(k + axis for axis in range(rank) for k in (2 + rank, 2))])
-    return b.reshape(x, [batch, depth, *(size * block_size for size in sizes)])
-
-
-@rule("SpaceToDepth")
-def space_to_depth(b: Builder, x: Tensor, *, mode: str, block_size: int = 1) -> Tensor:
-    batch, channels, *sizes = x.shape
-    rank, counts = len(sizes), [size // block_size for size in sizes]
-    x = b.reshape(x, [batch, channels, *(n for count in counts for n in (count, block_size))])
-    x = b.transpose(x, [0, 1, *range(3, x.rank, 2), *range(2, x.rank, 2)])
-    x = b.move_axis(x, 1, rank + 1) if _blocks_first(mode) else x
-    return b.reshape(x, [batch, channels * block_size**rank, *counts])
+_blocking("DepthToSpace", to_space)
+_blocking("SpaceToDepth", to_depth)
 
 
 @rule("ShuffleChannels")
 def shuffle_channels(b: Builder, x: Tensor, *, axis: int = 1, group: int = 1) -> Tensor:
-    axis = x.axis(axis)
-    b.check(group > 0, "group must be positive, not {}", group)
+    axis, group = x.axis(axis), bounded("group", group)
     parts = b.reshape(x, [*x.shape[:axis], group, x.shape[axis] // group, *x.shape[axis + 1 :]])
     return b.reshape(b.move_axis(parts, axis, axis + 1), x.shape)
 

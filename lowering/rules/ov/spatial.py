@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import by_axis, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import by_axis, ranked, shaped, widen
 from lowerline.lowering.rules.onnx.windows import per_axis, windows
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
 from lowerline.lowering.rules.tf.padding import padded
@@ -46,8 +46,8 @@ def _as_onnx(geometry: Geometry) -> dict[str, Any]:
 
 def _merged(b: Builder, w: Tensor) -> tuple[Tensor, int]:
     """Grouped weights without their first axis, and its size."""
-    b.check(w.rank > 2, "weights of {} have no groups", w.shape)
-    return b.reshape(w, [w.shape[0] * w.shape[1], *w.shape[2:]]), b.value(w.shape[0])
+    groups, each, *rest = ranked(w, 3, "the weights")
+    return b.reshape(w, [groups * each, *rest]), b.value(groups)
 
 
 @rule("Convolution")

@@ -122,12 +122,6 @@ def move_axis(b: Builder, x: Tensor, source: int, destination: int) -> Tensor:
     return transpose(b, x, order)
 
 
-def matrices(x: Tensor) -> Tensor:
-    if x.rank < 2:
-        raise ModelError(f"expected matrices, not {x}")
-    return x
-
-
 def channel_axis(data_format: str) -> int:
     if data_format in ("NHWC", "NDHWC", "CHANNELS_LAST"):
         return -1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.onnx.arguments import counted, one_of, shaped
 from lowerline.lowering.rules.onnx.windows import windows
 from lowerline.lowering.rules.tf.common import (
     Type,
@@ -28,14 +28,14 @@ _GROUPS = "the number of groups"
 
 def _split(values: Sequence[Any], data_format: str) -> tuple[Any, Any, list[Any]]:
     """One value for each axis, as those of the batch, the channels and the space."""
+    if len(values) < 2:
+        raise ModelError("the input must have axes for the batch and the channels")
     batch, *space = values
     return batch, space.pop(0 if channel_axis(data_format) == 1 else -1), space
 
 
 def _spatial(values: Ints, rank: int, data_format: str, name: str, neutral: int = 1) -> list[int]:
-    if len(values) != rank:
-        raise ModelError(f"{name} must have a value for each of {rank} axes, not {len(values)}")
-    batch, channels, space = _split(values, data_format)
+    batch, channels, space = _split(counted(name, values, rank), data_format)
     if batch != neutral or channels != neutral:
         raise ModelError(f"{name} must be {neutral} for the batch and the channels")
     return space
@@ -45,8 +45,8 @@ def _geometry(
     rank: int,
     data_format: str,
     *,
-    strides: Ints,
-    padding: str,
+    strides: Ints = (),
+    padding: str = "",
     explicit_paddings: Ints = (),
     dilations: Ints = (),
 ) -> dict[str, Any]:
@@ -139,10 +139,14 @@ def depthwise_transpose(b: Builder, shape: Tensor, w: Tensor, x: Tensor, **rest:
 
 
 def _pool(
-    b: Builder, onnx: str, x: Tensor, *, ksize: Ints, data_format: str = "NHWC", **rest: Any
+    b: Builder, onnx: str, x: Tensor, *, ksize: Ints = (), data_format: str = "NHWC", **rest: Any
 ) -> Tensor:
     if len(ksize) == x.rank and _split(ksize, data_format)[:2] != (1, 1):
-        rest["strides"] = [1, 1, *rest["strides"]]  # the batch and the channels count as space
+        rest["strides"] = [
+            1,
+            1,
+            *rest.get("strides", ()),
+        ]  # the batch and the channels count as space
         y = _pool(b, onnx, b.Unsqueeze(x, [0, 1]), ksize=[1, 1, *ksize], data_format="NCHW", **rest)
         return b.Squeeze(y, [0, 1])
     y = b.op(

@@ -7,6 +7,7 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.lowering.rules.onnx.interpolation import weight
+from lowerline.lowering.rules.onnx.resize import filtered
 from lowerline.lowering.rules.tf.common import cast, rule, sizes
 from lowerline.support.dtypes import F32, I64
 from lowerline.support.errors import ModelError
@@ -92,16 +93,8 @@ def resize_bilinear(
 
 def _weighted(b: Builder, x: Tensor, axis: int, first: Tensor, weights: Tensor) -> Tensor:
     """Each new pixel from the old ones that start at its `first`, with the edges repeated."""
-    new, taps = weights.shape
-
-    def element(*i: Expr) -> Expr:
-        def term(k: Expr) -> Expr:
-            at = b.clamp(first[i[axis]] + k, 0, x.shape[axis] - 1)
-            return x[*i[:axis], at, *i[axis + 1 :]].cast(F32) * weights[i[axis], k]
-
-        return b.fold("add", [taps], term)
-
-    return b.compute([*x.shape[:axis], new, *x.shape[axis + 1 :]], element)
+    taps = b.compute(weights.shape, lambda i, k: b.clamp(first[i] + k, 0, x.shape[axis] - 1))
+    return filtered(b, x.cast(F32), axis, taps, weights)
 
 
 @rule("ResizeBicubic")

@@ -17,7 +17,7 @@ from lowerline.lowering.builder.lists import (
     table_width,
 )
 from lowerline.lowering.flow import Step, iterate, row
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.arguments import ranked, shaped
 from lowerline.lowering.rules.tf.common import (
     Type,
     as_dtype,
@@ -91,8 +91,7 @@ def _item(b: Builder, items: TensorList, at: Dim, shape: _Shape) -> Tensor:
 
 def _scattered(b: Builder, items: TensorList, x: Tensor, indices: Tensor) -> TensorList:
     """The list grows to hold every index."""
-    b.check(x.rank > 0, "a scalar holds no items")
-    (count,), indices = shaped(b, indices, x.shape[:1], "the indices"), as_indices(b, indices)
+    (count,) = shaped(b, indices := as_indices(b, indices), ranked(x, 1)[:1], "the indices")
     needed = b.maximum(b.max(indices).item(), -1) + 1
 
     def step(k: Expr, items: TensorList) -> Step:

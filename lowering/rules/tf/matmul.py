@@ -1,20 +1,18 @@
 """Matrix products and diagonals."""
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.onnx.arguments import counted, one_of, ranked, shaped
 from lowerline.lowering.rules.tf.common import (
     Type,
     cast,
     integer,
     like_onnx,
-    matrices,
     move_axis,
     reshape,
     rule,
     sizes,
 )
 from lowerline.support.dtypes import I64
-from lowerline.support.errors import ModelError
 
 _BAND = "whether there is more than one diagonal"
 
@@ -30,10 +28,11 @@ def batch_matmul(
     Tout: Type | None = None,
 ) -> Tensor:
     def operand(z: Tensor, transposed: bool) -> Tensor:
+        ranked(z, 2, "a matrix")
         z = z if Tout is None else cast(b, z, Tout)
         return move_axis(b, z, -1, -2) if transposed else z
 
-    return b.MatMul(operand(matrices(x), adj_x), operand(matrices(y), adj_y))
+    return b.MatMul(operand(x, adj_x), operand(y, adj_y))
 
 
 @rule("MatMul")
@@ -64,18 +63,16 @@ class _Band:
     """The diagonals `low` to `high` of a matrix. Packed, they are rows, the highest first."""
 
     def __init__(self, b: Builder, k: Tensor | None, align: str) -> None:
-        ends = [0] if k is None else sizes(b, k)
-        if len(ends) not in (1, 2):
-            raise ModelError(f"k must have one or two elements, not {len(ends)}")
+        ends = [0] if k is None else counted("k", sizes(b, k), 1, 2)
         self.b, self.low, self.high = b, ends[0], ends[-1]
-        b.check(self.low <= self.high, "the diagonals {} and {} are in the wrong order", *ends * 2)
+        b.check(self.low <= self.high, "diagonal {} lies above {}", self.low, self.high)
         self.axis: list[Dim] = [self.high - self.low + 1] * b.value(self.low < self.high)
         """The size of the packed form's axis of diagonals, if it has one."""
         sides = one_of("align", align, "LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")
         self.align = sides.split("_")
 
     def packed_shape(self, x: Tensor) -> list[Dim]:
-        *batch, rows, columns = matrices(x).shape
+        *batch, rows, columns = ranked(x, 2)
         for k in (self.low, self.high):
             inside = (k == 0) | ((-rows < k) & (k < columns))
             self.b.check(inside, "a matrix of {} has no diagonal {}", [rows, columns], k)
@@ -110,7 +107,7 @@ def matrix_diag(
     b: Builder, packed: Tensor, k: Tensor | None = None, *rest: Tensor, align: str = "RIGHT_LEFT"
 ) -> Tensor:
     band = _Band(b, k, align)
-    b.check(packed.rank > len(band.axis), "{} holds no such diagonals", packed.shape)
+    ranked(packed, 1 + len(band.axis), "the diagonals")
     rows, columns = (integer(b, size) for size in rest[:2]) if rest else (-1, -1)
     fewest = packed.shape[-1] - b.minimum(band.high, 0), packed.shape[-1] + b.maximum(band.low, 0)
     square = (rows == -1) & (columns == -1)
@@ -139,7 +136,7 @@ def matrix_diag_part(
     *,
     align: str = "RIGHT_LEFT",
 ) -> Tensor:
-    band, (*batch, rows, columns) = _Band(b, k, align), matrices(x).shape
+    band, (*batch, rows, columns) = _Band(b, k, align), ranked(x, 2)
     default = None if filler is None else filler.item()
 
     def element(*i: Expr) -> Expr:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder import Builder, Dim, Tensor
 from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.onnx.padding import extended
 from lowerline.lowering.rules.tf.common import (
     from_onnx_layout,
     reshape,
@@ -50,13 +51,7 @@ def mirror_pad(b: Builder, x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
         b.check(fits, "cannot mirror {} elements of {}", widest, size)
     if mode == "REFLECT":
         return b.Pad(x, b.constant([*before, *after], I64), mode="reflect")
-
-    def mirrored(index: Expr, start: Dim, size: Dim) -> Expr:
-        index = b.maximum(index - start, start - 1 - index)
-        return b.minimum(index, 2 * size - 1 - index)
-
-    shape = [a + size + z for a, size, z in zip(before, x.shape, after)]
-    return b.compute(shape, lambda *i: x[list(map(mirrored, i, before, x.shape))])
+    return extended(b, x, before, after, "symmetric")
 
 
 def _block(b: Builder, x: Tensor, block: Tensor) -> list[Dim]:

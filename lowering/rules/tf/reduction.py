@@ -1,8 +1,8 @@
 """Reductions and running totals along axes."""
 
-from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.onnx.reduction import running
 from lowerline.lowering.rules.tf.common import AXES, Type, axis_of, cast, rule
-from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 
 _ONNX = {
@@ -22,9 +22,7 @@ def _reduction(name: str, onnx: str) -> None:
     def reduction(b: Builder, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
         if not (reduced := sorted(set(b.axes(x, b.ints(axes))))):
             return b.Abs(x) if name == "EuclideanNorm" else x
-        widens = name == "Mean" and dtypes.is_integer(x.dtype) and x.dtype.itemsize < 8
-        source = cast(b, x, I64) if widens else x
-        return cast(b, b.op(onnx, source, reduced, keepdims=int(keep_dims)), x.dtype)
+        return b.op(onnx, x, reduced, keepdims=int(keep_dims))
 
 
 def _position(name: str) -> None:
@@ -35,32 +33,22 @@ def _position(name: str) -> None:
         return cast(b, b.op(name, x, axis=along, keepdims=0), output_type)
 
 
-def _running(name: str, combiner: str) -> None:
+def _cumulative(name: str, onnx: str | None) -> None:
     @rule(name, specializes=AXES)
-    def running(
+    def cumulative(
         b: Builder, x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False
     ) -> Tensor:
-        along = x.axis(axis_of(b, axis))
-        if combiner == "add":
-            return b.CumSum(x, along, exclusive=int(exclusive), reverse=int(reverse))
-        size = x.shape[along]
-        neutral = scalars.identity("mul" if combiner == "mul" else "max", dtypes.widened(x.dtype))
-        totals = b.scan(combiner, b.slice(x, along, size - 1, size, -1) if reverse else x, along)
-
-        def element(*i: Expr) -> Expr:
-            at = (size - 1 - i[along] if reverse else i[along]) - int(exclusive)
-            return totals.get([*i[:along], at, *i[along + 1 :]], neutral.cast(x.dtype))
-
-        return b.compute(x.shape, element)
+        along, flags = axis_of(b, axis), {"exclusive": int(exclusive), "reverse": int(reverse)}
+        return b.op(onnx, x, along, **flags) if onnx else running(b, "logaddexp", x, along, **flags)
 
 
 for _name, _onnx in _ONNX.items():
     _reduction(_name, _onnx)
 _position("ArgMax")
 _position("ArgMin")
-_running("Cumsum", "add")
-_running("Cumprod", "mul")
-_running("CumulativeLogsumexp", "logaddexp")
+_cumulative("Cumsum", "CumSum")
+_cumulative("Cumprod", "CumProd")
+_cumulative("CumulativeLogsumexp", None)
 
 
 @rule("L2Loss")

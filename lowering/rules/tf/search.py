@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.arguments import counted, shaped
 from lowerline.lowering.rules.tf.common import (
     AXES,
     Type,
@@ -43,10 +43,8 @@ def in_top_k(b: Builder, scores: Tensor, targets: Tensor, k: Tensor) -> Tensor:
 def unique(
     b: Builder, x: Tensor, axis: Tensor | None = None, *, out_idx: Type = I32
 ) -> tuple[Tensor, Tensor, Tensor]:
-    if not (axes := b.ints(axis)):
+    if not (axes := counted("axis", b.ints(axis) or [], 0, 1)):
         shaped(b, x, [None], "without an axis, the input")
-    elif len(axes) > 1:
-        raise ModelError(f"expected one axis, not {len(axes)}")
     values, _, places, counts = b.Unique(x, outputs=4, sorted=0, axis=axes[0] if axes else 0)
     return values, cast(b, places, out_idx), cast(b, counts, out_idx)
 

@@ -17,7 +17,6 @@ from lowerline.lowering.rules.tf.common import (
     transpose,
 )
 from lowerline.support.dtypes import I64
-from lowerline.support.errors import ModelError
 
 
 @rule("Identity", "Snapshot", "StopGradient", "DeepCopy", "GuaranteeConst")
@@ -158,10 +157,7 @@ def _reversed(b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
 
 @rule("ReverseV2", specializes=AXES)
 def reverse_v2(b: Builder, x: Tensor, axis: Tensor) -> Tensor:
-    axes = b.axes(x, b.ints(axis))
-    if len(set(axes)) < len(axes):
-        raise ModelError(f"the axes {axes} are not all different")
-    return _reversed(b, x, axes)
+    return _reversed(b, x, b.ints(axis))
 
 
 @rule("Reverse", specializes=AXES)

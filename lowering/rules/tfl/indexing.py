@@ -3,12 +3,11 @@
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.arguments import counted, ranked, shaped
 from lowerline.lowering.rules.tf.common import sizes, tf
 from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, real
 from lowerline.support.dtypes import F32, I64, U8
-from lowerline.support.errors import ModelError
 
 _AS_TF = {
     "GATHER_ND": "GatherNd",
@@ -50,8 +49,7 @@ def hashtable_lookup(
     b: Builder, lookups: Tensor, keys: Tensor, values: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The row of each key, or zeros; and whether there was one. The keys are sorted."""
-    b.check(values.rank > 0, "the values cannot be a scalar")
-    (count,) = shaped(b, keys, values.shape[:1], "the keys")
+    (count,) = shaped(b, keys, ranked(values, 1, "the values")[:1], "the keys")
     shape = [*shaped(b, lookups, [None], "the lookups"), *values.shape[1:]]
     places = tf(b, "LowerBound", *(b.Unsqueeze(x, [0]) for x in (keys, lookups)), out_type=I64)
     rows = b.Squeeze(places, [0])
@@ -63,8 +61,7 @@ def hashtable_lookup(
 @on_codes("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(b: Builder, x: Tensor, update: Tensor, start: Tensor) -> Tensor:
     """The start moves as far as it must for the update to fit."""
-    starts = sizes(b, start)
-    if not len(starts) == update.rank == x.rank:
-        raise ModelError(f"cannot write {update} into {x} at {len(starts)} indices")
+    starts = counted("the start", sizes(b, start), x.rank)
+    shaped(b, update, [None] * x.rank, "the update")
     room = [b.maximum(whole - size, 0) for whole, size in zip(x.shape, update.shape)]
     return b.update(x, update, [b.size(b.clamp(i, 0, most)) for i, most in zip(starts, room)])

@@ -1,15 +1,16 @@
 """Matrix products."""
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
-from lowerline.lowering.rules.tf.common import matrices, move_axis, reshape
+from lowerline.lowering.rules.onnx.arguments import one_of, ranked, shaped
+from lowerline.lowering.rules.tf.common import move_axis, reshape
 from lowerline.lowering.rules.tfl.builtin import builtin
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, codes, with_codes
 from lowerline.lowering.rules.tfl.weighted import Product, weighted
 
 
 def _transposed(b: Builder, x: Operand) -> Operand:
-    return with_codes(x, move_axis(b, matrices(codes(x)), -1, -2))
+    ranked(codes(x), 2, "a matrix")
+    return with_codes(x, move_axis(b, codes(x), -1, -2))
 
 
 def project(

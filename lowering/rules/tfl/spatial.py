@@ -103,22 +103,22 @@ builtin("TRANSPOSE_CONV")(partial(_transposed_convolution, "Conv2DBackpropInput"
 builtin("CONV_3D_TRANSPOSE")(partial(_transposed_convolution, "Conv3DBackpropInputV2", range(5)))
 
 
-def _pool(
-    op: str, b: Builder, x: Tensor, *, filter_height: int, filter_width: int, **options: Any
-) -> Tensor:
-    kernel, geometry = [filter_height, filter_width], _geometry("hw", **options)
-    return from_onnx_layout(b, b.op(op, _images(b, x), kernel_shape=kernel, **geometry))
+def _kernel(options: dict[str, Any]) -> list[int]:
+    return [options.get("filter_height", 0), options.get("filter_width", 0)]
+
+
+def _pool(op: str, b: Builder, x: Tensor, **options: Any) -> Tensor:
+    y = b.op(op, _images(b, x), kernel_shape=_kernel(options), **_geometry("hw", **options))
+    return from_onnx_layout(b, y)
 
 
 def _integer_max_pool(b: Builder, x: Quantized, *, out: Output, **options: Any) -> Tensor:
     return b.map(lambda v: out.clamped(v.cast(I32)), _pool("MaxPool", b, x.codes, **options))
 
 
-def _integer_average_pool(
-    b: Builder, x: Quantized, *, out: Output, filter_height: int, filter_width: int, **options: Any
-) -> Tensor:
+def _integer_average_pool(b: Builder, x: Quantized, *, out: Output, **options: Any) -> Tensor:
     source = _images(b, x.codes).cast(I32)
-    axes = windows(b, source, [filter_height, filter_width], **_geometry("hw", **options))
+    axes = windows(b, source, _kernel(options), **_geometry("hw", **options))
     counts = pool(b, "add", b.full([1, 1, *source.shape[2:]], 1, I32), axes)
 
     def average(total: Expr, count: Expr) -> Expr:
