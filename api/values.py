@@ -42,7 +42,7 @@ def _checked_array(port: Port, value: Any) -> np.ndarray:
             array = _from_python(value, array, port.dtype)
         if array.dtype.kind in "USOT":
             array = _strings(port, array)
-    except (ValueError, TypeError, OverflowError) as error:
+    except (ValueError, TypeError, OverflowError, SystemError) as error:
         raise InputError(f'the input "{port.name}" is not a {port.type}: {error}') from error
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))

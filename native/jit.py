@@ -3,7 +3,6 @@
 import ctypes
 from collections.abc import Callable
 from functools import cache
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from llvmlite import binding
 from lowerline.native import abi, library
 from lowerline.support import forks
 
-_names = count()
 _lock = binding.ffi.lib._lock  # llvmlite holds it during each call into LLVM
 forks.wait_for(_lock)
 
@@ -59,7 +57,6 @@ class Runtime:
     """What all models of this process share."""
 
     def __init__(self, code: bytes) -> None:
-        self._linker = binding.create_lljit_compiler(_machine(1), use_jit_link=True)
         self._symbols: dict[str, int] = {}
         self._library = self.link(code, library.EXPORTS)
         self._symbols = {name: self._library[name] for name in library.EXPORTS}
@@ -80,7 +77,9 @@ class Runtime:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        return builder.link(self._linker, f"lowerline{next(_names)}")
+        # A linker never forgets a library, so each has its own, which goes with it.
+        with binding.create_lljit_compiler(_machine(1), use_jit_link=True) as linker:
+            return builder.link(linker, "lowerline")
 
     def after_fork(self) -> None:
         """A child has none of its parent's workers. Its first run starts its own."""

@@ -10,7 +10,6 @@ that sleeps or has no core delays nobody. Workers spin briefly, giving way to an
 wants their core, and then sleep.
 """
 
-import re
 from string import Template
 
 from lowerline.native import abi
@@ -19,8 +18,7 @@ MOST_THREADS = 256
 SLOT_WORDS = 32
 # The words of a slot. PENDING, ASLEEP and BUSY have cache lines of their own.
 REMAINING, KERNEL, ARGUMENTS, BEGIN, END, PIECES, SLOTS, NUMBER = range(8)
-PENDING, ASLEEP, CONDITION, BUSY = 8, 16, 18, 24  # only slot 0 is ever busy
-PIPE = 17
+PENDING, ASLEEP, CONDITION, BUSY = 8, 16, 17, 24  # only slot 0 is ever busy
 
 _SETTINGS = {
     "CYCLES_PER_THREAD": 3000,  # less work than this is done sooner than handed over
@@ -245,10 +243,13 @@ define internal i64 @share(i64 %begin, i64 %length, i64 %part, i64 %parts) {
 }
 
 ; A signal that comes just before the wait is lost. That costs one launch this worker's help.
-define void @ll_worker(ptr %pool, i64 %own) {
+define internal ptr @worker(ptr %slot) {
 entry:
   %mutex = alloca [8 x i64]
-  %slot = getelementptr [$SLOT_WORDS x i64], ptr %pool, i64 %own
+  %own.at = getelementptr i64, ptr %slot, i64 $NUMBER
+  %own = load i64, ptr %own.at
+  %back = sub i64 0, %own
+  %pool = getelementptr [$SLOT_WORDS x i64], ptr %slot, i64 %back
   %asleep = getelementptr i64, ptr %slot, i64 $ASLEEP
   %condition = getelementptr i64, ptr %slot, i64 $CONDITION
   call i32 @pthread_cond_init(ptr %condition, ptr null)
@@ -286,15 +287,6 @@ sleep:
 wake:
   store atomic i64 0, ptr %asleep monotonic, align 8
   br label %spin
-}
-
-define internal ptr @worker(ptr %slot) {
-  %number.at = getelementptr i64, ptr %slot, i64 $NUMBER
-  %number = load i64, ptr %number.at
-  %back = sub i64 0, %number
-  %pool = getelementptr [$SLOT_WORDS x i64], ptr %slot, i64 %back
-  call void @ll_worker(ptr %pool, i64 %number)
-  ret ptr null
 }
 
 ; Gives how many threads there are to use, which is fewer if the system refuses some. Only the call
@@ -527,5 +519,4 @@ EXPORTS = (
 def library_text(is_x86: bool, entry_points: str = _FOR_PYTHON) -> str:
     """`entry_points` may use the names of this module and of `abi`, as in `$POOL`."""
     pause = "call void @llvm.x86.sse2.pause()" if is_x86 else "call void @llvm.aarch64.hint(i32 1)"
-    entry_points = re.sub(r"declare i32 @pthread_(create|detach).*", "", entry_points)
     return Template(_TEXT + entry_points).substitute(vars(abi) | globals() | _SETTINGS, PAUSE=pause)

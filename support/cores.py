@@ -16,14 +16,14 @@ def available_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     counts = [cores or 1]
     with suppress(OSError):  # only Linux has cgroups
-        for group, names in _groups():
+        for group, names in cgroups():
             with suppress(OSError, ValueError):  # a group without a quota has no file, "max" or -1
                 quota, period = (int(x) for name in names for x in _text(group / name).split())
                 counts += [math.ceil(quota / period)] if quota > 0 else []
     return min(counts)
 
 
-def _groups() -> Iterator[tuple[Path, list[str]]]:
+def cgroups() -> Iterator[tuple[Path, list[str]]]:
     """The folders of this process's cgroups and of those above them, with their quotas' files."""
     paths = {}
     for controllers, path in re.findall(r"(?m)^\d+:(.*?):(.*)$", _text(_PROCESS / "cgroup")):
