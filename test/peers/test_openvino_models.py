@@ -1,17 +1,15 @@
 """Whole models, converted from ONNX by OpenVINO, against OpenVINO's own results."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
 from models import assert_close, normal, parse
+from peers.zoo import zoo_model
 
 import lowerline
 
 ov = pytest.importorskip("openvino")
 
-ZOO = Path.home() / ".cache" / "lowerline-zoo"
 CONVOLUTIONAL = """g (float[n, 3, h, w] x) => (float[n, 5] y) {
     a = Conv <strides = [2, 2], pads = [1, 1, 1, 1]> (x, stem)
     b = HardSwish(a)
@@ -76,7 +74,6 @@ def test_small_models(tmp_path, backend, graph, shapes, compress):
 @pytest.mark.parametrize("backend", ["interp", "native"])
 @pytest.mark.parametrize("name", ["resnet18", "mobilenetv2", "minilm"])
 def test_benchmark_models(tmp_path, backend, name):
-    if not (source := ZOO / f"{name}.onnx").exists():
-        pytest.skip("benchmarks/make_zoo.py writes this model")
-    all_feeds = [dict(np.load(path)) for path in sorted(ZOO.glob(f"{name}.*.npz"))]
+    source = zoo_model(name)
+    all_feeds = [dict(np.load(path)) for path in sorted(source.parent.glob(f"{name}.*.npz"))]
     check(source, tmp_path, backend, all_feeds, 1e-4)

@@ -1,22 +1,18 @@
 """MiniLM gives the same result after ONNX Runtime's optimizer has fused it."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
-import pytest
 from models import assert_close, onnxruntime_results
+from peers.zoo import zoo_model
 
 import lowerline
 
-MINILM = Path.home() / ".cache/lowerline-zoo/minilm.onnx"
 
-
-@pytest.mark.skipif(not MINILM.exists(), reason="benchmarks/make_zoo.py makes the model")
 def test_minilm():
     from onnxruntime.transformers.optimizer import optimize_model
 
-    fused = optimize_model(str(MINILM), "bert", 12, 384, opt_level=0).model
+    path = zoo_model("minilm")
+    fused = optimize_model(str(path), "bert", 12, 384, opt_level=0).model
     ops = {node.op_type for node in fused.graph.node}
     assert {"Attention", "BiasGelu", "EmbedLayerNormalization", "SkipLayerNormalization"} <= ops
     ids = np.random.default_rng(0).integers(0, 30000, (2, 9))
@@ -24,4 +20,4 @@ def test_minilm():
     given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids % 2}
     session = lowerline.InferenceSession(fused)
     feeds = {x.name: given[x.name] for x in session.get_inputs()}
-    assert_close(session.run(None, feeds), onnxruntime_results(onnx.load(MINILM), feeds))
+    assert_close(session.run(None, feeds), onnxruntime_results(onnx.load(path), feeds))

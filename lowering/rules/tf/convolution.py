@@ -142,11 +142,8 @@ def _pool(
     b: Builder, onnx: str, x: Tensor, *, ksize: Ints = (), data_format: str = "NHWC", **rest: Any
 ) -> Tensor:
     if len(ksize) == x.rank and _split(ksize, data_format)[:2] != (1, 1):
-        rest["strides"] = [
-            1,
-            1,
-            *rest.get("strides", ()),
-        ]  # the batch and the channels count as space
+        # The batch and the channels count as space.
+        rest["strides"] = [1, 1, *rest.get("strides", ())]
         y = _pool(b, onnx, b.Unsqueeze(x, [0, 1]), ksize=[1, 1, *ksize], data_format="NCHW", **rest)
         return b.Squeeze(y, [0, 1])
     y = b.op(
