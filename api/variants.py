@@ -19,7 +19,9 @@ from lowerline.support.errors import AssumptionFailed, NotFinite
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
-_MOST_VARIANTS = 256
+_MOST_VARIANTS, _FEW_VARIANTS = 256, 8
+_MOST_BYTES = 1 << 30
+"""Of weights, in more than a few variants. Each native one has a copy of its own."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class Variants:
             return executable
         with self._lock:
             self._compiled[key] = executable = self._compiled.get(key) or self._compile(variant)
-            if len(self._compiled) > _MOST_VARIANTS:
+            fitting = _MOST_BYTES // (executable.image.weights.nbytes if executable.image else 1)
+            while len(self._compiled) > min(max(fitting, _FEW_VARIANTS), _MOST_VARIANTS):
                 del self._compiled[next(iter(self._compiled))]
             return executable
 

@@ -16,6 +16,7 @@ from processes import run_script
 from serving import COUNTER, PROLOGUE, layer, resident, serve  # noqa: F401
 
 import lowerline
+from lowerline import variants
 from lowerline.native import program
 from lowerline.tools import opt
 
@@ -150,10 +151,10 @@ def test_sessions_from_the_cache_leave_nothing_behind(layer):  # noqa: F811
         return np.array([*counts, *(len(os.listdir(f"/proc/self/{x}")) for x in ("fd", "task"))])
 
     before = usage(20)
-    print(*(usage(100) - before))
+    print(*(usage(200) - before))
     """
     memory, mappings, files, threads = map(int, run_script(PROLOGUE + script, layer).split())
-    assert memory < 4 << 20 and mappings < 20 and files == threads == 0
+    assert memory < 1 << 20 and mappings < 20 and files == threads == 0
 
 
 def test_models_that_were_compiled_leave_no_weights_behind(backend):
@@ -170,6 +171,17 @@ def test_models_that_were_compiled_leave_no_weights_behind(backend):
         assert tracemalloc.get_traced_memory()[0] < 200_000
     finally:
         tracemalloc.stop()
+
+
+def test_variants_with_large_weights_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(variants, "_FEW_VARIANTS", 2)
+    monkeypatch.setattr(variants, "_MOST_BYTES", 1000)
+    graph = "g (float[] x) => (y) { y = Add(x, w) }"
+    session = lowerline.InferenceSession(parse(graph, w=(w := normal(1000))))
+    for rank in (1, 2, 3, 1):
+        x = np.ones([1] * rank, "f")
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0], x + w, strict=True)
+    assert len(session._variants._compiled) == 2
 
 
 def test_the_memory_of_one_huge_run_is_given_back():
