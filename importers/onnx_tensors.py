@@ -43,6 +43,12 @@ def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
     return dim.dim_param or None
 
 
+def read_tensor(path: Path) -> np.ndarray:
+    """From a file that holds one TensorProto."""
+    tensor = stored.binary_message(path.read_bytes(), onnx.TensorProto(), "an ONNX tensor")
+    return Tensors(path).array(tensor)
+
+
 class Tensors:
     """Reads the tensors of one model, whose file is `path` if it has one."""
 

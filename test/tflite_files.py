@@ -117,10 +117,11 @@ def _subgraph(graph, model):
         *graph.inputs,
         *(x for op in graph.ops for x in op.inputs + op.outputs + op.intermediates),
     ]
-    tensors = list(dict.fromkeys(x for x in (*used, *graph.outputs) if x))
+    listed = dict.fromkeys(x for x in (*used, *graph.outputs) if x)
+    tensors = {x: position for position, x in enumerate(listed)}
 
     def indices(some):
-        return [tensors.index(x) if x else -1 for x in some]
+        return [tensors.get(x, -1) for x in some]
 
     return table(
         "SubGraph",

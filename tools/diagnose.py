@@ -1,15 +1,19 @@
 """`--check-stages` and `--reduce`."""
 
 import json
+import re
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lowerline.dialects import signature
 from lowerline.support import dtypes
-from lowerline.support.errors import InputError, ModelError
+from lowerline.support.errors import InputError, ModelError, printable
+from lowerline.support.files import Drafts
 from lowerline.support.locations import describe, origin
 from lowerline.tools import feeds
 from lowerline.tools.replay import saved_text, spelled
@@ -41,7 +45,7 @@ def check_stages(checker: Checker, case: Case) -> str:
     lines = [f"{_title(x.stage):8}{x.detail}\n" for x in (*passed, last)[1:]]
     if not last.failure:
         return "".join(lines)
-    print("".join(lines), end="", flush=True)
+    print(printable("".join(lines)), end="", flush=True)
     shrinker = Shrinker(checker, case, last)
     if shrinker.nodes and last.stage != REFERENCE:
         shrinker.locate()
@@ -49,7 +53,7 @@ def check_stages(checker: Checker, case: Case) -> str:
     raise ModelError(_verdict(checker, shrinker.case, shrinker.outcome) + hint)
 
 
-def reduce(checker: Checker, case: Case, target: str | None) -> str:
+def reduce(checker: Checker, case: Case, target: str | None, drafts: Drafts) -> str:
     """A lit test that fails for as long as the fault is there. It is going to lie at `target`."""
     if not (before := len(nodes_of(case.module))):
         raise InputError("--reduce takes a model, or IR in a source dialect")
@@ -60,11 +64,16 @@ def reduce(checker: Checker, case: Case, target: str | None) -> str:
     shrinker.locate()
     shrinker.minimize()
     case = shrinker.case
+    if not all(
+        re.fullmatch(r"\w[\w./:]*", port.name) for port in case.ports
+    ):  # they go in a command
+        ports = [replace(port, name=f"x{k}") for k, port in enumerate(case.ports)]
+        signature.set_ports(signature.entry_point(case.module), signature.INPUTS, ports)
     print(f"note: {len(shrinker.nodes)} of {before} nodes are left", file=sys.stderr)
     flags = [*checker.run_passes.flags, *["--no-optimize"] * (not checker.optimize)]
     flags += ["-p", spelled(checker.given)] if checker.given else []
     flags += [] if checker.tolerance is None else ["--tolerance", str(checker.tolerance)]
-    inputs = _input_flags(checker, case, shrinker.outcome, Path(target or "reduced.mlir"))
+    inputs = _input_flags(checker, case, shrinker.outcome, Path(target or "reduced.mlir"), drafts)
     verdict = _verdict(checker, case, shrinker.outcome).splitlines()
     lines = [
         " ".join(["RUN: opt-tool %s --check-stages", *map(_quoted, flags), *inputs]),
@@ -82,7 +91,9 @@ def _plain(x: Any) -> Any:
     return x.astype(dtypes.widened(x.dtype)).tolist()
 
 
-def _input_flags(checker: Checker, case: Case, outcome: Outcome, target: Path) -> list[str]:
+def _input_flags(
+    checker: Checker, case: Case, outcome: Outcome, target: Path, drafts: Drafts
+) -> list[str]:
     """Spelled out if they are small; else random, if those fail too; else in a file."""
     ports, values = case.ports, case.values
     if all(isinstance(x, np.ndarray) for x in values):
@@ -93,7 +104,8 @@ def _input_flags(checker: Checker, case: Case, outcome: Outcome, target: Path) -
                 if checker.again(Case(case.module, made_up), outcome):
                     return ["--random-inputs"]
             archive = target.with_suffix(".npz")
-            feeds.save_archive(str(archive), [port.name for port in ports], values)
+            with drafts.open(archive) as file:
+                feeds.save_archive(file, [port.name for port in ports], values)
             print(f"note: the test's inputs are in {archive}", file=sys.stderr)
             return ["--inputs", f"%S/{_quoted(archive.name)}"]
     texts = (json.dumps(x, default=_plain, separators=(",", ":")) for x in values)

@@ -12,7 +12,7 @@ from lowerline.native.llvm import translate
 from lowerline.native.standalone import standalone
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
-from lowerline.support.files import replacing
+from lowerline.support.files import Drafts
 from lowerline.support.locations import describe, origin
 from lowerline.support.ports import Port, format_shape
 
@@ -88,7 +88,7 @@ def _members(prefix: str, ports: Sequence[Port]) -> str:
     return "\n".join(lines) or "    char unused;"
 
 
-def export(module: ModuleOp, folder: Path, stem: str) -> str:
+def export(module: ModuleOp, folder: Path, stem: str, drafts: Drafts) -> str:
     """Takes IR at the vector stage, and tells which files it has written."""
     function = signature.entry_point(module)
     hosts = {describe(*origin(op)): None for op in function.walk() if isinstance(op, ll.HostOp)}
@@ -107,6 +107,6 @@ def export(module: ModuleOp, folder: Path, stem: str) -> str:
     files = {"h": header.encode(), "o": image.code, "weights": image.weights.data}
     folder.mkdir(parents=True, exist_ok=True)
     for suffix, content in files.items():
-        with replacing(folder / f"{name}.{suffix}") as file:
+        with drafts.open(folder / f"{name}.{suffix}") as file:
             file.write(content)
     return "".join(f"{folder / name}.{suffix}\n" for suffix in files)

@@ -4,17 +4,18 @@ import json
 import re
 import sys
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from tokenize import TokenError
+from typing import IO, Any
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 
 from lowerline.dialects.signature import port_type
 from lowerline.support import dtypes
-from lowerline.support.errors import InputError
-from lowerline.support.files import replacing
+from lowerline.support.errors import InputError, printable, shortened
+from lowerline.support.files import refuse_stand_in
 from lowerline.support.ports import Port, format_shape
 
 _DYNAMIC_SIZE = 2
@@ -37,53 +38,89 @@ def parse_shape(text: str) -> list[int | str | None]:
     return [int(s) if s.isdecimal() else s if s.isidentifier() else None for s in sizes]
 
 
+@contextmanager
+def _reading(subject: str) -> Generator[None]:
+    """numpy, zipfile and json have many kinds of exception for a damaged file."""
+    try:
+        yield
+    except Exception as error:
+        reason = error.strerror if isinstance(error, OSError) else None
+        if isinstance(error, json.JSONDecodeError):
+            reason = f"expected a .npy, .pb or .json file, or JSON such as [1, 2] ({error})"
+        elif isinstance(error, RecursionError):
+            reason = "it is nested too deeply"
+        reason = reason or str(error) or "it is cut short"
+        raise InputError(f"cannot read {subject}: {reason}") from error
+
+
 def read_input(text: str) -> Any:
     """A .npy file, a TensorProto in a .pb file, or JSON in a .json file or in place."""
-    suffix = Path(text).suffix.lower()
-    try:
+    with _reading(f"the input {shortened(text, 300)}"):
+        if (suffix := (path := Path(text)).suffix.lower()) not in (".npy", ".pb", ".json"):
+            return _parse_json(text)
+        refuse_stand_in(path)
         if suffix == ".npy":
-            with open(text, "rb") as file:
-                return np.lib.format.read_array(file)
+            with path.open("rb") as file:
+                return _read_array(file)
         if suffix == ".pb":
-            import onnx
+            from lowerline.importers.onnx_tensors import read_tensor
 
-            return onnx.numpy_helper.to_array(onnx.load_tensor(text))
-        return _parse_json(Path(text).read_text("utf-8-sig") if suffix == ".json" else text)
-    except json.JSONDecodeError as error:
-        expected = "a .npy, .pb or .json file, or JSON such as [1, 2]"
-        raise InputError(f"cannot read the input {text}: expected {expected} ({error})") from error
-    except Exception as error:
-        raise InputError(f"cannot read the input {text}: {_reason(error)}") from error
+            return read_tensor(path)
+        return _parse_json(path.read_text("utf-8-sig"))
+
+
+def _read_array(file: IO[bytes]) -> np.ndarray:
+    try:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    except (SyntaxError, TokenError, TypeError) as error:
+        raise InputError("its header is damaged") from error
+    if not array.itemsize:  # then a shape of any size needs no data
+        raise InputError("its elements have no size")
+    return array
 
 
 def _parse_json(text: str) -> Any:
     """Also takes `inf` and `nan`, as results are printed."""
     spellings = {"inf": "Infinity", "nan": "NaN"}
-    strings_or_words = r'"(?:[^"\\]|\\.)*"|\b(?:inf|nan)\b'
+    strings_or_words = r'"(?:[^"\\]|\\.)*+"?|\b(?:inf|nan)\b'
     return json.loads(re.sub(strings_or_words, lambda m: spellings.get(m[0], m[0]), text))
 
 
-def _reason(error: Exception) -> object:
-    return error.strerror if isinstance(error, OSError) and error.strerror else error
+def _member(name: str) -> str:
+    """A tensor's file in an archive, which cannot be unpacked outside the folder.
+
+    `%2E%2E` stands for a `..` between slashes, and the like for characters that zip files lose.
+    """
+    unsafe = r"(?<![^/\\])\.\.(?=[/\\])|[\0-\x1f]"
+    return re.sub(unsafe, lambda found: "".join(f"%{ord(c):02X}" for c in found[0]), name) + ".npy"
 
 
-def read_archive(path: str) -> dict[str, np.ndarray]:
-    try:
-        with open(path, "rb") as file, NpzFile(file) as archive:
-            return dict(archive)
-    except Exception as error:
-        raise InputError(f"cannot read the inputs {path}: {_reason(error)}") from error
+def read_archive(path: str, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """`names` are those that may have been saved in another spelling."""
+    known, arrays = {_member(name): name for name in names}, {}
+    with _reading(f"the inputs {path}"):
+        refuse_stand_in(Path(path))
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.namelist():
+                with archive.open(member) as file:
+                    arrays[known.get(member, member.removesuffix(".npy"))] = _read_array(file)
+    return arrays
 
 
-def save_archive(path: str, names: Sequence[str], results: Sequence[Any]) -> None:
+def save_archive(file: IO[bytes], names: Sequence[str], results: Sequence[Any]) -> None:
     """As `np.savez` does, which cannot take every name. Types that numpy lacks are widened."""
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    taken: set[str] = set()
+    with zipfile.ZipFile(file, "w") as archive:
         for name, result in dict(zip(names, results)).items():
             if not isinstance(result, np.ndarray):
                 raise InputError(f'--save takes tensors, and the output "{name}" is none')
+            if (member := _member(name)) in taken or len(member.encode()) > 0xFFFF:
+                raise InputError(f'an archive cannot hold the name "{name}"')
+            taken.add(member)
             dtype = result.dtype if result.dtype.isbuiltin == 1 else dtypes.widened(result.dtype)
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                np.save(entry, result.astype(str if dtype == dtypes.STRING else dtype))
+            with archive.open(member, "w", force_zip64=True) as entry:
+                array = result.astype(str if dtype == dtypes.STRING else dtype, copy=False)
+                np.save(entry, array, allow_pickle=False)
 
 
 def random_inputs(ports: Sequence[Port]) -> dict[str, np.ndarray]:
@@ -95,7 +132,7 @@ def random_inputs(ports: Sequence[Port]) -> dict[str, np.ndarray]:
         shape = [size if isinstance(size, int) else _DYNAMIC_SIZE for size in port.shape]
         if shape != port.shape:
             told = f"{format_shape(port.shape)} is {format_shape(shape)}"
-            print(f'note: for the input "{port.name}", {told}', file=sys.stderr)
+            print(_one_line(f'note: for the input "{port.name}", {told}'), file=sys.stderr)
         floats = dtypes.is_float(port.dtype)
         data = generator.standard_normal(shape) if floats else generator.integers(0, 2, shape)
         feeds[port.name] = np.asarray(data).astype(
@@ -104,8 +141,13 @@ def random_inputs(ports: Sequence[Port]) -> dict[str, np.ndarray]:
     return feeds
 
 
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
 def format_result(name: str, value: Any) -> str:
     """`y: tensor<2xf32> = [-0.02, 3.0]`"""
+    name = _one_line(name)
     if not isinstance(value, np.ndarray):
         return f"{name} = {_format(value)}"
     return f"{name}: {port_type(Port(name, value.dtype, list(value.shape)))} = {_format(value)}"

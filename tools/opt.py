@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from io import BytesIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,8 @@ from lowerline.lowering import pipeline, registry, select
 from lowerline.session import available_cores, checked_feeds
 from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
-from lowerline.support.errors import Error, InputError, ModelError, in_file
-from lowerline.support.files import refuse_stand_in, replacing
+from lowerline.support.errors import Error, InputError, ModelError, in_file, printable, shortened
+from lowerline.support.files import Drafts, refuse_stand_in
 from lowerline.support.locations import node_location, origin, origins
 from lowerline.support.ports import Port, with_shape
 from lowerline.tools import feeds, flags
@@ -68,18 +68,25 @@ class OptTool(xDSLOptMain):
         if self.args.list_passes:
             return self._list_passes()
         flags.check(self.args)
-        printed = []
-        with in_file(None if self.args.input_file == "-" else self.args.input_file):
-            for first_line, text in self._chunks():
-                try:
-                    printed.append(self._process(self._read(text, first_line)))
-                except (Error, DiagnosticException) as error:
-                    if not (self.args.verify_diagnostics or self.args.parsing_diagnostics):
-                        raise ModelError(str(error)) from error
-                    printed.append(f"error: {error}\n")
         target = self.args.output_file
-        with replacing(target, "w") if target else nullcontext(sys.stdout) as stream:
-            stream.write("// -----\n".join(printed))
+        with Drafts() as self._drafts:
+            with in_file(None if self.args.input_file == "-" else self.args.input_file):
+                text = "// -----\n".join(self._printed(*chunk) for chunk in self._chunks())
+            if target:
+                with self._drafts.open(target, "w") as file:
+                    file.write(text)
+        if not target:
+            sys.stdout.write(text)
+
+    def _printed(self, first_line: int, text: bytes | None) -> str:
+        try:
+            return self._process(self._read(text, first_line))
+        except (Error, DiagnosticException) as error:
+            if self.args.verify_diagnostics or self.args.parsing_diagnostics:
+                return f"error: {error}\n"
+            if isinstance(error, Error):
+                raise
+            raise ModelError(str(error)) from error
 
     def _list_passes(self) -> None:
         for pass_class in pipeline.PASSES:
@@ -120,9 +127,9 @@ class OptTool(xDSLOptMain):
                 ports = signature.inputs_of(function)
                 select.set_inputs(function, with_shape(ports, name, feeds.parse_shape(shape)))
         if args.run:
-            return self._execute(module)
+            return printable(self._execute(module))
         if flags.mode(args):
-            return self._use_tool(module)
+            return printable(self._use_tool(module))
         self._transform(module)
         if args.stage == "llvm":
             from lowerline.native.llvm import translate
@@ -161,7 +168,8 @@ class OptTool(xDSLOptMain):
 
     def _feeds(self, compiler: Compiler) -> tuple[list[Port], list[Any]]:
         args, interface = self.args, compiler.interface(None, None)
-        given = feeds.read_archive(args.inputs) if args.inputs else {}
+        names = [port.name for port in (*interface.inputs, *interface.defaults)]
+        given = feeds.read_archive(args.inputs, names) if args.inputs else {}
         for name, text in (feeds.assignment(text, "--input") for text in args.input):
             given[name] = feeds.read_input(text)
         if args.random_inputs:
@@ -173,31 +181,33 @@ class OptTool(xDSLOptMain):
         outputs, results, _ = Variants(compiler).run(*self._feeds(compiler))
         names = [port.name for port in outputs]
         if self.args.save:
-            feeds.save_archive(self.args.save, names, results)
+            with self._drafts.open(self.args.save) as file:
+                feeds.save_archive(file, names, results)
         return "".join(f"{feeds.format_result(*pair)}\n" for pair in zip(names, results))
 
     def _use_tool(self, module: ModuleOp) -> str:
         from lowerline.tools import diagnose, export, profile, report, stages
 
         args, compiler = self.args, self._compiler(module)
-        name = "model" if args.input_file in (None, "-") else Path(args.input_file).resolve().stem
+        path = "model" if args.input_file in (None, "-") else args.input_file
+        name = Path(os.path.abspath(path)).stem  # of a link, not of the blob that it leads to
         for op in module.walk():  # hand-written IR has only its values' names
             if isinstance(op, SourceOp) and not origins(op):
                 op.location = node_location(*origin(op))
         if args.export:
             self._transform(module)
-            return export.export(module, Path(args.export), name)
+            return export.export(module, Path(args.export), name, self._drafts)
         if args.report:
             runs = args.input or args.inputs or args.random_inputs or args.backend
             timed = profile.profile(compiler, *self._feeds(compiler)) if runs else None
             page = report.report(compiler, name, timed)
-            with replacing(args.report, "w") as file:
+            with self._drafts.open(args.report, "w") as file:
                 file.write(page)
             return f"{args.report}\n"
         ports, values = self._feeds(compiler)
         if args.profile:
             timed = profile.profile(compiler, ports, values)
-            with replacing(args.profile, "w") as file:
+            with self._drafts.open(args.profile, "w") as file:
                 file.write(timed.trace())
             return timed.table()
         if pipeline.stage_of(module) == "onnx":
@@ -206,7 +216,9 @@ class OptTool(xDSLOptMain):
         options = compiler.optimize, compiler.threads, args.tolerance
         checker = stages.Checker(runner, self.pipeline.passes, *options)
         if args.reduce:
-            return diagnose.reduce(checker, stages.Case(module, values), args.output_file)
+            return diagnose.reduce(
+                checker, stages.Case(module, values), args.output_file, self._drafts
+            )
         return diagnose.check_stages(checker, stages.Case(module, values))
 
 
@@ -227,6 +239,8 @@ def _load_plugins(arguments: Sequence[str]) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, TextIOWrapper):  # the locale may lack the script of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _load_plugins(arguments)
         OptTool("Import, lower and run neural networks.", arguments).run()
@@ -238,7 +252,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (Exception, ArgSpecParseError) as error:
         if "--traceback" in arguments:
             raise
-        sys.exit(f"error: {_message(error)}")
+        sys.exit(f"error: {printable(_message(error))}")
 
 
 def _message(error: BaseException) -> str:
@@ -250,4 +264,4 @@ def _message(error: BaseException) -> str:
         return f"cannot parse the list of passes: {str(error).splitlines()[-1].strip()}"
     if isinstance(error, MemoryError):
         return "out of memory"
-    return f"internal error: {error!r}\n  note: --traceback shows where"
+    return f"internal error: {shortened(repr(error), 300)}\n  note: --traceback shows where"

@@ -13,7 +13,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException
 
 from lowerline.lowering import pipeline
-from lowerline.support.errors import Error
+from lowerline.support.errors import Error, shortened
 from lowerline.support.progress import Progress
 
 Between = Callable[[ModulePass | None, ModuleOp, ModulePass | None], None]
@@ -23,7 +23,7 @@ class PassCrash(Exception):
     """A pass raised what no model should be able to cause."""
 
     def __init__(self, step: ModulePass, cause: Exception) -> None:
-        super().__init__(f"the pass {step.name} crashed: {cause!r}")
+        super().__init__(f"the pass {step.name} crashed: {shortened(repr(cause), 300)}")
         self.kind = f"{step.name} {type(cause).__name__}"
 
 

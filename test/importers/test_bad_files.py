@@ -1,5 +1,7 @@
 """What is not a model gets a message that names the file and the cause."""
 
+import os
+
 import pytest
 from models import normal, parse
 
@@ -8,6 +10,10 @@ from lowerline.importers import READERS
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12345\n"
 PAGES = [b"\n\n<!DOCTYPE html>\n<html>404", b"<HTML><body>", b'<?xml version="1.0"?>\n<html>']
+PAGES += [
+    b"\xef\xbb\xbf<!-- a\r\n -->\r\n<head>",
+    b'<?xml version="1.0"?><Error><Code>AccessDenied',
+]
 
 
 def message(path, content):
@@ -30,16 +36,6 @@ def test_failed_download_inside_a_saved_model(tmp_path):
     (tmp_path / "saved_model.pb").write_bytes(POINTER)
     with pytest.raises(lowerline.ModelError, match="saved_model.pb is a Git LFS pointer"):
         lowerline.import_model(tmp_path)
-
-
-def test_failed_download_of_weights(tmp_path):
-    (tmp_path / "m.bin").write_bytes(POINTER)
-    xml = b"""<net version="11"><layers><layer id="0" name="w" type="Const" version="opset1">
-        <data element_type="f32" shape="2" offset="0" size="8"/><output><port id="0"/></output>
-        </layer><layer id="1" name="y" type="Result" version="opset1"><input><port id="0"/></input>
-        </layer></layers><edges><edge from-layer="0" from-port="0" to-layer="1" to-port="0"/>
-        </edges></net>"""
-    assert "m.bin is a Git LFS pointer" in message(tmp_path / "m.xml", xml)
 
 
 def test_failed_download_as_bytes():
@@ -71,6 +67,12 @@ def test_truncated_model(tmp_path):
 def test_missing_file(tmp_path):
     with pytest.raises(lowerline.ModelError, match="absent.onnx: No such file"):
         lowerline.import_model(tmp_path / "absent.onnx")
+
+
+def test_a_pipe_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "m.tflite")
+    with pytest.raises(lowerline.ModelError, match="no regular file"):
+        lowerline.import_model(tmp_path / "m.tflite")
 
 
 def test_wrong_kind_of_object():

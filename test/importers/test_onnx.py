@@ -256,6 +256,20 @@ def test_function_overloads():
     assert run(model, x=X)[1].tolist() == [2, -38, 6]
 
 
+def test_a_subgraph_that_is_passed_on_refers_to_the_function_that_it_is_written_in():
+    local = '<domain: "local", opset_import: ["": 21, "local": 1]>'
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21, "local": 1]>
+        g (bool c) => (y) {{ y = local.Outer<k = 1.0>(c) }}
+        {local} Outer <k> (c) => (y) {{
+            y = local.Inner(c) <k = 2.0, arm = a () => (v) {{
+                v = Constant<value_float: float = @k>() }}>
+        }}
+        {local} Inner <k, arm> (c) => (y) {{
+            y = If<then_branch: graph = @arm, else_branch: graph = @arm>(c)
+        }}""")
+    assert run(model, c=np.array(True)) == 1
+
+
 def test_recursive_function():
     model = onnx.parser.parse_model(FUNCTIONS.replace("b = local.Leak", "b = local.Twice"))
     with pytest.raises(lowerline.ModelError, match='"Twice" calls itself'):
@@ -326,24 +340,49 @@ def test_many_tensors_share_one_open_file(tmp_path):
     assert_array_equal(run(module), sum(weights.values()))
 
 
-@pytest.mark.parametrize("way", ["../w.bin", "sub/../../w.bin", "absolute", "link", "up/w.bin"])
+@pytest.mark.parametrize(
+    "way", ["../w.bin", "sub/../../w.bin", "absolute", "up/w.bin", "loop/../up/w.bin"]
+)
 def test_external_data_cannot_leave_the_folder(tmp_path, way):
     outside = tmp_path / "w.bin"
     outside.write_bytes(X.tobytes())
     path = external_model(tmp_path / "model", outside if way == "absolute" else way)
-    path.with_name("link").symlink_to(outside)
     path.with_name("up").symlink_to(tmp_path)
+    path.with_name("loop").symlink_to("loop")
     with pytest.raises(lowerline.ModelError, match="outside the model's folder"):
         run(path)
 
 
-def test_model_and_data_linked_into_a_download_cache(tmp_path):
-    blob = external_model(tmp_path / "blobs", "w.bin")
-    blob.with_name("0123abcd").write_bytes(X.tobytes())
+@pytest.mark.parametrize("way", ["../blobs/w.bin", "absolute"])
+def test_only_a_link_leads_into_the_folder_of_a_linked_model(tmp_path, way):
+    outside = tmp_path / "blobs/w.bin"
+    blob = external_model(outside.parent, outside if way == "absolute" else way)
+    outside.write_bytes(X.tobytes())
     (snapshot := tmp_path / "snapshot").mkdir()
-    (snapshot / "model.onnx").symlink_to(blob)
-    (snapshot / "w.bin").symlink_to("../blobs/0123abcd")
-    assert_array_equal(run(snapshot / "model.onnx"), X)
+    (snapshot / "m.onnx").symlink_to(blob)
+    with pytest.raises(lowerline.ModelError, match="outside the model's folder"):
+        run(snapshot / "m.onnx")
+
+
+def test_a_file_for_each_tensor_keeps_none_open(tmp_path):
+    weights = {f"w{i}": X * i for i in range(50)}
+    model = parse(f"g () => (y) {{ y = Sum({', '.join(weights)}) }}", **weights)
+    options = {"all_tensors_to_one_file": False, "size_threshold": 0}
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, **options)
+    before = len(list(Path("/dev/fd").iterdir()))
+    module = lowerline.import_model(tmp_path / "m.onnx")
+    assert len(list(Path("/dev/fd").iterdir())) <= before
+    assert_array_equal(run(module), sum(weights.values()))
+
+
+def test_any_byte_but_zero_is_true(backend):
+    model = parse("g (bool[3] x) => (y) { y = Xor(x, w) }", w=np.ones(3, bool))
+    model.graph.initializer[0].raw_data = bytes([0, 2, 255])
+    assert run(model, backend, x=np.ones(3, bool)).tolist() == [True, False, False]
+
+
+def test_strings_keep_their_nuls():
+    assert run(parse("g () => (w) {}", w=np.array(["a\0"], object))).tolist() == ["a\0"]
 
 
 @pytest.mark.parametrize(
@@ -353,9 +392,11 @@ def test_model_and_data_linked_into_a_download_cache(tmp_path):
         (b"", {}, 'data of "w" do not fit'),
         (bytes(7), {}, 'data of "w" do not fit'),
         (bytes(12), {"offset": 4, "length": 12}, "too short: it has 12 bytes, not 16"),
+        (bytes(1 << 22), {"offset": (1 << 22) - 4}, 'data of "w" do not fit'),
         (bytes(24), {"offset": -12}, "no valid offset"),
         (b"version https://git-lfs.github.com/spec/v1\n", {}, '"w.bin" of "w" is a Git LFS'),
     ],
+    ids=lambda x: len(x) if isinstance(x, bytes) else None,
 )
 def test_bad_external_data(tmp_path, content, fields, message):
     if content is not None:

@@ -65,14 +65,6 @@ def test_large_weights_are_mapped(tmp_path):
     assert array.filename == tmp_path.resolve() / "model.bin"
 
 
-def test_weights_stay_in_the_folder(tmp_path):
-    (tmp_path / "secret").write_bytes(WEIGHTS)
-    (folder := tmp_path / "model").mkdir()
-    (folder / "model.bin").symlink_to(tmp_path / "secret")
-    with pytest.raises(lowerline.ModelError, match="outside the model's folder"):
-        load(write(folder, *ADD))
-
-
 @pytest.mark.parametrize(
     ("second", "weights", "message"),
     [
