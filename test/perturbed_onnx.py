@@ -11,7 +11,9 @@ from onnx import AttributeProto, defs, helper, numpy_helper
 from perturbing import assert_no_faults, perturbed, pick
 
 import lowerline
+from lowerline.lowering import registry
 
+_NATIVE_SHARE = 17  # one in so many
 _EXAMPLES = {AttributeProto.INT: 1, AttributeProto.FLOAT: 1.0, AttributeProto.INTS: [1, 1]}
 
 
@@ -97,5 +99,9 @@ def run(case, backend):
         raise
 
 
-def assert_perturbations_are_safe(models, count, backend):
-    assert_no_faults(lambda case: run(case, backend) and None, cases_of(models, count))
+def assert_perturbations_are_safe(models, config):
+    """Each op several times on the interpreter, and a share of those against guard pages."""
+    cases = cases_of(models, 100 if config.getoption("full") else 3)
+    registry.load_rules()
+    runs = [(case, "interp") for case in cases] + [(x, "native") for x in cases[::_NATIVE_SHARE]]
+    assert_no_faults(lambda each: run(*each) and None, runs)

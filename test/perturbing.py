@@ -5,20 +5,24 @@ Nothing here knows a format: `perturbed` changes plain values, and `outcomes` ru
 
 import faulthandler
 import multiprocessing
+import re
 import resource
 import signal
 import traceback
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
 import lowerline
+from lowerline.interp.functions import interpreter
 
 _INTEGERS = [0, 1, 2, 3, 5, -1, -2, -3, -7, 2**31 - 1, 2**32, 2**40, 2**62, 2**63 - 1, -(2**63)]
 _FLOATS = [0.0, -1.0, 0.3, 2.5, 1e-30, 1e12, -1e30, np.inf, np.nan]
 _TYPES = ["bool", "uint8", "int32", "int64", "uint64", "float16", "float32", "float64", "object"]
 _SECONDS, _BYTES = 3, 2 << 30  # of CPU and of further memory, for each case
+_UNCHECKED = re.compile("the IR (reads|writes|takes|asks)")  # the rule should have refused
 
 
 def pick(rng, choices):
@@ -27,7 +31,8 @@ def pick(rng, choices):
 
 def _resized(x, axis, size):
     if not x.shape[axis]:
-        return np.resize(x, (*x.shape[:axis], size, *x.shape[axis + 1 :]))
+        shape = (*x.shape[:axis], size, *x.shape[axis + 1 :])
+        return np.full(shape, "" if x.dtype == object else 0, x.dtype)
     return x.take(range(size), axis, mode="wrap")
 
 
@@ -117,7 +122,7 @@ def _outcome(run, case):
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
     except lowerline.Error as error:
-        is_fault = len(str(error)) > 600 or any(text in str(error) for text in _FAULTS)
+        is_fault = len(str(error)) > 600 or bool(_UNCHECKED.search(str(error)))
         return Outcome("fault" if is_fault else "refused", str(error)[:1000])
     except _Timeout:
         stack = traceback.format_exc()
@@ -125,10 +130,6 @@ def _outcome(run, case):
         return Outcome("fault", stack[-1500:]) if is_fault else Outcome("slow", None)
     except Exception:
         return Outcome("fault", traceback.format_exc()[-1500:])
-
-
-_FAULTS = ("out of bounds",)
-"""What only lowered code that a rule left unchecked can report."""
 
 
 def _work(run, cases, pipe):
@@ -141,8 +142,10 @@ def _work(run, cases, pipe):
     if (usage := Path("/proc/self/statm")).exists():
         used = int(usage.read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + _BYTES,) * 2)
-    for case in cases:
-        pipe.send(_outcome(run, case))
+    # The interpreter checks every access, as it otherwise does only for lowered IR.
+    with patch("lowerline.compiler.interpreter", lambda ir, checks: interpreter(ir, checks=True)):
+        for case in cases:
+            pipe.send(_outcome(run, case))
 
 
 def outcomes(run, cases):

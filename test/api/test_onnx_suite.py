@@ -18,6 +18,7 @@ import onnx.backend.test
 import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import DATA_DIR, load_model_tests
+from perturbed_onnx import assert_perturbations_are_safe
 
 import lowerline.backend
 from lowerline.lowering import registry
@@ -160,6 +161,18 @@ def test_node(name, engine, form, ops_that_asked):
         results = lowerline.backend.run_model(model, feeds, backend=engine)
         assert_same(results, plain(outputs), case)
     assert ops_that_asked <= specializing_ops()
+
+
+def models_to_perturb():
+    return {
+        name: in_form(case.model, plain(case.data_sets[0][0]), "static")
+        for name, case in cases("node").items()
+        if len(case.model.graph.node) == 1 and "expanded" not in name
+    }
+
+
+def test_perturbed_nodes_are_safe(request):
+    assert_perturbations_are_safe(models_to_perturb(), request.config)
 
 
 def read_values(folder, stem, declared):

@@ -17,6 +17,12 @@ def one_of(name: str, value: _T, *choices: _T) -> _T:
     return value
 
 
+def check_flags(**flags: int) -> None:
+    """Engines disagree on whether other numbers than 0 and 1 are true."""
+    for name, flag in flags.items():
+        one_of(name, flag, 0, 1)
+
+
 def bounded(name: str, length: int, least: int | None = 1) -> int:
     """An attribute that indices are computed from, such as a stride."""
     if least is not None and length < least:

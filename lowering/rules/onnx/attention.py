@@ -6,7 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, ranked, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import check_flags, one_of, ranked, shaped, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64
 from lowerline.support.errors import ModelError
@@ -117,6 +117,7 @@ def attention(
     left_window_size: int = -1,
     right_window_size: int = -1,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    check_flags(is_causal=is_causal)
     one_of("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
     b.check(min(left_window_size, right_window_size) >= -1, "a window size must be -1 or more")
     b.check((past_key is None) == (past_value is None), "past_key and past_value go together")
@@ -178,6 +179,7 @@ def rotary_embedding(
     num_heads: int | None = None,
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
+    check_flags(interleaved=interleaved)
     heads = x if x.rank == 4 else split_heads(b, x, num_heads, "an input")
     (*outer, width), time = heads.shape, 2 if x.rank == 4 else 1
     turned = rotary_embedding_dim or width

@@ -6,7 +6,15 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import bounded, counted, one_of, ranked, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import (
+    bounded,
+    check_flags,
+    counted,
+    one_of,
+    ranked,
+    shaped,
+    widen,
+)
 from lowerline.lowering.rules.onnx.attention import heads_first, merge_heads
 from lowerline.lowering.rules.onnx.microsoft import MICROSOFT, biased
 from lowerline.support.dtypes import F32, I64
@@ -91,6 +99,7 @@ def multi_head_attention(
         shape = [*x.shape[:2], num_heads * x.shape[4]]
         return [b.view(b.slice(x, 3, i, 1), shape) for i in range(count)]
 
+    check_flags(unidirectional=unidirectional)
     _refuse(cache_indirection=cache_indirection)
     b.check((past_key is None) == (past_value is None), "past_key and past_value go together")
     if key is None:
@@ -230,6 +239,7 @@ def group_query_attention(
     _refuse(k_scale=k_scale, v_scale=v_scale, query_seqlens=query_seqlens)
     _refuse(sliding_window_cache=sliding_window_cache)
     one_of("the cache's quantization", f"{k_quant_type}/{v_quant_type}", "NONE/NONE")
+    check_flags(causal=causal, do_rotary=do_rotary)
     one_of("qk_output", qk_output, 0, 1, 2)
     b.check((key is None) == (value is None), "the key and the value go together")
     b.check((past_key is None) == (past_value is None), "past_key and past_value go together")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_axis, widen
+from lowerline.lowering.rules.onnx.arguments import check_flags, one_axis, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64, I64, U64
 
@@ -24,6 +24,7 @@ def _reduction(name: str, function: _Reduction) -> None:
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
     ) -> Tensor:
+        check_flags(keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
         axes = b.ints(axes if given is None else given) or ([] if noop_with_empty_axes else None)
         return function(b, x, b.axes(x, axes), bool(keepdims)).cast(x.dtype)
 
@@ -84,6 +85,7 @@ def _arg(name: str, combiner: str) -> None:
     def arg(
         b: Builder, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
     ) -> Tensor:
+        check_flags(keepdims=keepdims, select_last_index=select_last_index)
         axis = x.axis(axis)
         rest = [*x.shape[:axis], *x.shape[axis + 1 :]]
         b.check((x.shape[axis] > 0) | (b.product(rest) == 0), "axis {} is empty", axis)
@@ -106,6 +108,7 @@ def top_k(
     largest: int = 1,
     sorted: int = 1,
 ) -> tuple[Tensor, Tensor]:
+    check_flags(largest=largest)
     rows = b.move_axis(x, axis, -1)
     b.check(k is not None or given is not None, "k is missing")
     count = b.size(k if given is None else given.item())
@@ -140,6 +143,7 @@ def _cumulative(name: str, combiner: str) -> None:
     def cumulative(
         b: Builder, x: Tensor, given: Tensor | None = None, *, exclusive: int = 0, reverse: int = 0
     ) -> Tensor:
+        check_flags(exclusive=exclusive, reverse=reverse)
         axis = 0 if given is None else one_axis(b, given)
         return running(b, combiner, x, axis, exclusive, reverse)
 

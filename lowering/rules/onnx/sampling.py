@@ -10,7 +10,6 @@ from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import counted, one_of, shaped
 from lowerline.lowering.rules.onnx.interpolation import REACH, from_real, real, tap, to_index
 from lowerline.lowering.rules.onnx.padding import confined
-from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
@@ -20,7 +19,7 @@ def affine_grid(b: Builder, theta: Tensor, size: Tensor, *, align_corners: int =
     given = [b.size(n) for n in b.dims(size)]
     b.check(len(given) > 2, "a size of {} has no spatial axes", given)
     batch, _, *sizes = given
-    rank, wide = len(sizes), dtypes.widened(theta.dtype)
+    rank, wide = len(sizes), real(theta.dtype)
     shaped(b, theta, [batch, rank, rank + 1], "theta")
 
     def normalized(index: Expr, size: Dim) -> Expr:
@@ -65,7 +64,7 @@ def grid_sample(
         """The pixels that each point reads along one axis, and their weights, for all channels."""
 
         def one(*i: Expr) -> tuple[Expr, Expr]:
-            place = grid[*i[1:], rank - 1 - axis].cast(dtypes.widened(grid.dtype)) + 1
+            place = grid[*i[1:], rank - 1 - axis].cast(real(grid.dtype)) + 1
             length = b.cast(size, place.dtype)
             at = place / 2 * (length - 1) if align_corners else (place * length - 1) / 2
             index, share = tap(b, mode, at, i[0])

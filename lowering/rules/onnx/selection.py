@@ -8,7 +8,7 @@ from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.arguments import check_flags, shaped
 from lowerline.lowering.rules.onnx.boxes import Sides, overlap, sides
 from lowerline.support.dtypes import BOOL, I64, STRING
 
@@ -95,6 +95,7 @@ def _row_ranks(b: Builder, x: Tensor) -> Tensor:
 
 @rule("Unique")
 def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -> list[Tensor]:
+    check_flags(sorted=sorted)
     x, axis = _along(b, x, axis)
     size, width = x.shape[axis], b.product([*x.shape[:axis], *x.shape[axis + 1 :]])
     inverse = _row_ranks(b, b.view(b.move_axis(x, axis, 0), [size, width]))
@@ -119,6 +120,7 @@ def non_max_suppression(
     center_point_box: int = 0,
 ) -> Tensor:
     """Each round keeps the best box left in every image and class, and drops what overlaps it."""
+    check_flags(center_point_box=center_point_box)
     batch, _, count = shaped(b, scores, [None] * 3, "the scores")
     shaped(b, boxes, [batch, count, 4], "the boxes")
     rounds = 0 if most is None else most.cast(I64).item()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from models import assert_close, node_model, normal, onnxruntime_results
 from onnx import TensorProto, helper
+from perturbed_onnx import assert_perturbations_are_safe
 
 import lowerline
 
@@ -148,6 +149,14 @@ def test_on_every_backend(backend, case):
     check(backend, case, dynamic=False)
 
 
+def models_to_perturb():
+    return {name: model_of(op, inputs, **options) for name, (op, inputs, options) in CASES.items()}
+
+
+def test_perturbed_nodes_are_safe(request):
+    assert_perturbations_are_safe(models_to_perturb(), request.config)
+
+
 def test_rows_that_name_their_blocks():
     """Against the definition, from which ONNX Runtime's result departs."""
     op, inputs, options = n_bits(4, octets(5, 2), ints(np.arange(40) % 3))
@@ -198,6 +207,7 @@ def test_norms_of_queries_and_keys():
         ("BiasGelu", [X, G[:3]], {}, "the bias must have the shape 32, not 3"),
         ("EmbedLayerNormalization", [-IDS, MASK, *TABLES, G, G], {}, "index of a word -4"),
         ("Attention", [X, W, QKV_BIAS, ints([1, 2, 3])], HEADS, "does not fit a batch of 2"),
+        ("Attention", [X, W], {"qkv_hidden_sizes": [48, 48], **HEADS}, "must have 3 values"),
         ("Attention", [X, W], {"do_rotary": 1, **HEADS}, "do_rotary is not supported"),
         ("GroupQueryAttention", [*STEP[:5], ints([4, 5]), ints(5)], GROUPS, "last key 5"),
         ("GroupQueryAttention", [*STEP[:5], ints([7, 2]), ints(8)], GROUPS, "cached keys 7"),

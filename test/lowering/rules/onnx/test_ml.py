@@ -3,6 +3,8 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 from models import assert_close, assert_matches_onnxruntime, node_model, normal, parse, run_node
+from onnx.numpy_helper import from_array
+from perturbed_onnx import assert_perturbations_are_safe
 
 import lowerline
 
@@ -35,40 +37,65 @@ def stump(stem, modes):
 TREES = stump("target", ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]) | {"n_targets": 3}
 
 
-@pytest.mark.parametrize(
-    ("op", "inputs", "attributes"),
-    [
-        ("ArrayFeatureExtractor", [X[2], np.array([[2], [0]])], {}),
-        ("CategoryMapper", [NAMES], {"cats_strings": ["a", "b"], "cats_int64s": [7, 3]}),
-        ("CategoryMapper", [[3, 4, 7]], {"cats_strings": ["a", "b"], "cats_int64s": [7, 3]}),
-        ("FeatureVectorizer", [X[::2], X[::2]], {"inputdimensions": [2, 4]}),
-        ("Imputer", [X], {"imputed_value_floats": [7.0, 8.0, 9.0], "replaced_value_float": NAN}),
-        ("Imputer", [[[1, 2]]], {"imputed_value_int64s": [7], "replaced_value_int64": 2}),
-        ("Normalizer", [X[:, :2]], {"norm": "L1"}),
-        ("Normalizer", [X[:, :2]], {"norm": "MAX"}),
-        ("OneHotEncoder", [X[:, :2]], {"cats_int64s": [2, -4, 0]}),
-        ("OneHotEncoder", [NAMES], {"cats_strings": ["a", "b"]}),
-        ("Scaler", [[[1, 2]]], {"offset": [0.5, 1.0], "scale": [2.0, 3.0]}),
-        (
-            "LinearRegressor",
-            [X[::2]],
-            {"coefficients": normal(6).tolist(), "targets": 2, "post_transform": "SOFTMAX"},
-        ),
-        (
-            "SVMRegressor",
-            [X[::2]],
-            KERNEL
-            | {"coefficients": [1.0, -2.0], "rho": [0.1], "n_supports": 2, "kernel_type": "POLY"},
-        ),
-        ("TreeEnsembleRegressor", [X], TREES | {"post_transform": "SOFTMAX_ZERO"}),
-        ("TreeEnsembleRegressor", [X], TREES | {"aggregate_function": "MIN"}),
-        (
-            "TreeEnsembleRegressor",
-            [X.astype(np.float64)],
-            TREES | {"aggregate_function": "AVERAGE", "n_targets": 2, "base_values": [1.0, 2.0]},
-        ),
-    ],
-)
+CASES = [
+    ("ArrayFeatureExtractor", [X[2], np.array([[2], [0]])], {}),
+    ("CategoryMapper", [NAMES], {"cats_strings": ["a", "b"], "cats_int64s": [7, 3]}),
+    ("CategoryMapper", [[3, 4, 7]], {"cats_strings": ["a", "b"], "cats_int64s": [7, 3]}),
+    ("FeatureVectorizer", [X[::2], X[::2]], {"inputdimensions": [2, 4]}),
+    ("Imputer", [X], {"imputed_value_floats": [7.0, 8.0, 9.0], "replaced_value_float": NAN}),
+    ("Imputer", [[[1, 2]]], {"imputed_value_int64s": [7], "replaced_value_int64": 2}),
+    ("Normalizer", [X[:, :2]], {"norm": "L1"}),
+    ("Normalizer", [X[:, :2]], {"norm": "MAX"}),
+    ("OneHotEncoder", [X[:, :2]], {"cats_int64s": [2, -4, 0]}),
+    ("OneHotEncoder", [NAMES], {"cats_strings": ["a", "b"]}),
+    ("Scaler", [[[1, 2]]], {"offset": [0.5, 1.0], "scale": [2.0, 3.0]}),
+    (
+        "LinearRegressor",
+        [X[::2]],
+        {"coefficients": normal(6).tolist(), "targets": 2, "post_transform": "SOFTMAX"},
+    ),
+    (
+        "SVMRegressor",
+        [X[::2]],
+        KERNEL
+        | {"coefficients": [1.0, -2.0], "rho": [0.1], "n_supports": 2, "kernel_type": "POLY"},
+    ),
+    ("TreeEnsembleRegressor", [X], TREES | {"post_transform": "SOFTMAX_ZERO"}),
+    ("TreeEnsembleRegressor", [X], TREES | {"aggregate_function": "MIN"}),
+    (
+        "TreeEnsembleRegressor",
+        [X.astype(np.float64)],
+        TREES | {"aggregate_function": "AVERAGE", "n_targets": 2, "base_values": [1.0, 2.0]},
+    ),
+]
+VECTORS = KERNEL | {"classlabels_ints": [4, 5, 6], "vectors_per_class": [1, 0, 1]}
+VECTORS |= {"coefficients": normal(4).tolist(), "rho": normal(3).tolist(), "kernel_type": "RBF"}
+CLASSIFIERS = {
+    "LinearClassifier": {
+        "coefficients": normal(6).tolist(),
+        "intercepts": [0.5, 1.0],
+        "classlabels_strings": ["a", "b"],
+    },
+    "SVMClassifier": VECTORS | {"prob_a": [1.0, 2.0, 3.0], "prob_b": [0.5, 0.0, 1.0]},
+    "TreeEnsembleClassifier": stump("class", ["LEQ", "GT"]) | {"classlabels_int64s": [7, 8, 9]},
+}
+
+
+def models_to_perturb():
+    cases = [(op, inputs, 1, attributes) for op, inputs, attributes in CASES]
+    cases += [(op, [X[::2]], 2, attributes) for op, attributes in CLASSIFIERS.items()]
+    cases += [("ZipMap", [X], 1, {"classlabels_int64s": [4, 5, 6]})]
+    return {
+        f"{op} {k}": node_model(op, inputs, domain=ML, outputs=outputs, **attributes)
+        for k, (op, inputs, outputs, attributes) in enumerate(cases)
+    }
+
+
+def test_perturbed_nodes_are_safe(request):
+    assert_perturbations_are_safe(models_to_perturb(), request.config)
+
+
+@pytest.mark.parametrize(("op", "inputs", "attributes"), CASES)
 def test_matches_onnxruntime(backend, op, inputs, attributes):
     model = node_model(op, inputs, domain=ML, dynamic=True, **attributes)
     assert_matches_onnxruntime(backend, *model)
@@ -119,9 +146,54 @@ def test_maps_come_in_and_go_out(backend):
         ({"nodes_truenodeids": [4, 0, 0]}, "tree 0 has no node 4"),
         ({"nodes_featureids": [3, 0, 0]}, "tests feature 3, but there are 3"),
         ({"target_ids": [0, 2]}, "there is no target 2"),
+        ({"nodes_values": [1.0]}, "the nodes differ in length"),
+        ({"target_weights": [1.0]}, "the votes differ in length"),
+        ({"nodes_nodeids": [5, 9, 9]}, "has the node 9 twice"),
+        ({"target_treeids": [0, 2**32]}, "tree 4294967296 has no node 9"),
     ],
 )
 def test_a_malformed_tree_is_refused(change, message):
     attributes = stump("target", ["LEQ"]) | change
     with pytest.raises(lowerline.Error, match=message):
         run_node("interp", "TreeEnsembleRegressor", X, domain=ML, n_targets=2, **attributes)
+
+
+def test_a_long_cycle_is_found():
+    """Every node is a root, so following the trees level by level would visit each at each."""
+    count = 200_000
+    nodes = {f"nodes_{name}": [0] * count for name in ("featureids", "trueleafs", "falseleafs")}
+    nodes |= {f"nodes_{side}nodeids": [*range(1, count), 0] for side in ("true", "false")}
+    arrays = {"nodes_modes": np.zeros(count, np.uint8), "nodes_splits": np.zeros(count, np.float32)}
+    nodes |= {name: from_array(x) for name, x in (arrays | {"leaf_weights": X[0, :1]}).items()}
+    with pytest.raises(lowerline.Error, match="form a cycle"):
+        run_node(
+            "interp",
+            "TreeEnsemble",
+            X,
+            domain=ML,
+            tree_roots=range(count),
+            leaf_targetids=[0],
+            **nodes,
+        )
+
+
+def test_targets_without_votes_cost_nothing_to_compile():
+    attributes = stump("target", ["LEQ"]) | {"n_targets": 2**36}
+    model, _ = node_model("TreeEnsembleRegressor", [X], domain=ML, **attributes)
+    session = lowerline.InferenceSession(model, backend="interp")
+    session.prepare()
+    assert session.get_outputs()[0].shape == [3, 2**36]
+
+
+@pytest.mark.parametrize(
+    ("op", "change", "message"),
+    [
+        ("SVMClassifier", {"vectors_per_class": [2**40, 0, 1]}, "add up to the 2 support vectors"),
+        ("SVMClassifier", {"rho": [0.5]}, "rho must have 3 values, not 1"),
+        ("SVMClassifier", {"prob_b": [0.5]}, "prob_b must have 3 values, not 1"),
+        ("SVMClassifier", {"kernel_params": [0.5]}, "kernel_params must have 3 values, not 1"),
+    ],
+)
+def test_a_malformed_classifier_is_refused(op, change, message):
+    with pytest.raises(lowerline.Error, match=message):
+        run_node("interp", op, X, domain=ML, outputs=2, **CLASSIFIERS[op] | change)

@@ -80,3 +80,37 @@ def test_ngrams_with_skips(backend, mode, kind):
         **{f"pool_{kind}": pool.tolist()},
     )
     assert_matches_onnxruntime(backend, *model)
+
+
+def test_a_pattern_cannot_backtrack():
+    given = texts("a" * 100 + "!", "a" * 100)
+    assert run_node("interp", "RegexFullMatch", given, pattern="(a+)+").tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    "options", [{"tokenexp": "a|ab|é+"}, {"separators": [" ", "(,)|,;"]}, {"separators": [""]}]
+)
+def test_tokens(options):
+    options = {"mark": 0, "mincharnum": 1, "pad_value": "#", "domain": "com.microsoft", **options}
+    model, feeds = node_model("Tokenizer", [texts("ab a,;éé", "b")], **options)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    assert_matches_onnxruntime("interp", model, feeds)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [12_000, 100_000])
+def test_an_image_that_declares_too_many_pixels_is_refused(side):
+    data = np.frombuffer(f"P5 {side} {side} 255 ".encode(), np.uint8)
+    with pytest.raises(lowerline.Error, match="at most 134217728 pixels"):
+        run_node("interp", "ImageDecoder", data)
+
+
+def test_only_the_image_formats_of_the_specification_are_decoded():
+    Image.new("RGB", (2, 2)).save(file := io.BytesIO(), "GIF")
+    assert run_node("interp", "ImageDecoder", np.frombuffer(file.getvalue(), np.uint8)).size == 0
+
+
+def test_ngrams_skip_no_further_than_the_input_is_long(backend):
+    pool = {"ngram_counts": [0, 0], "ngram_indexes": [0], "pool_int64s": [1, 2], "mode": "TF"}
+    lengths = {"min_gram_length": 2, "max_gram_length": 2, "max_skip_count": 2**63 - 1}
+    assert run_node(backend, "TfIdfVectorizer", [1, 2, 1, 0, 2], **pool, **lengths).tolist() == [3]
