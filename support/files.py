@@ -12,6 +12,7 @@ from typing import IO, Any, Self
 import numpy as np
 
 from lowerline.support.errors import ModelError
+from lowerline.support.maps import mapped
 
 _HEAD = 2048
 _STAND_INS = {
@@ -57,10 +58,8 @@ class WeightFiles:
         if name not in self._named:
             if (path := self._find(name, subject)) not in self._read:
                 require_data(path, subject)
-                if path.stat().st_size < _WORTH_MAPPING:
-                    self._read[path] = np.frombuffer(path.read_bytes(), np.uint8)
-                else:
-                    self._read[path] = np.asarray(np.memmap(path, np.uint8, "r"))
+                data = mapped(path)
+                self._read[path] = data if data.size >= _WORTH_MAPPING else data.copy()
             self._named[name] = self._read[path]
         return self._named[name]
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 
+from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
-from lowerline.native.llvm import translate
 from lowerline.native.standalone import standalone
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
@@ -88,9 +87,9 @@ def _members(prefix: str, ports: Sequence[Port]) -> str:
     return "\n".join(lines) or "    char unused;"
 
 
-def export(module: ModuleOp, folder: Path, stem: str, drafts: Drafts) -> str:
+def export(compiler: Compiler, folder: Path, stem: str, drafts: Drafts) -> str:
     """Takes IR at the vector stage, and tells which files it has written."""
-    function = signature.entry_point(module)
+    function = signature.entry_point(compiler.module)
     hosts = {describe(*origin(op)): None for op in function.walk() if isinstance(op, ll.HostOp)}
     if hosts:
         raise ModelError(f"cannot export what runs in Python: {', '.join(hosts)}")
@@ -100,7 +99,7 @@ def export(module: ModuleOp, folder: Path, stem: str, drafts: Drafts) -> str:
         raise ModelError(f"an export takes and gives only tensors of numbers, but {listed}")
     name = _identifier(stem)
     name = name if name[:1].isalpha() else f"model{name}"
-    image = standalone(translate(module), name, inputs)
+    image = standalone(compiler.translate(compiler.module), name, inputs)
     header = _HEADER.format(
         name=name, inputs=_members("in", inputs), outputs=_members("out", outputs)
     )

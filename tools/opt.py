@@ -20,8 +20,8 @@ from lowerline.dialects import signature
 from lowerline.dialects.context import new_context
 from lowerline.dialects.source import SourceOp
 from lowerline.importers import checked, import_model, mlir
-from lowerline.lowering import pipeline, registry, select
-from lowerline.session import available_cores, checked_feeds
+from lowerline.lowering import arrival, pipeline, registry, select
+from lowerline.session import checked_feeds
 from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error, InputError, ModelError, in_file, printable, shortened
@@ -116,7 +116,10 @@ class OptTool(xDSLOptMain):
 
     def _process(self, module: ModuleOp) -> str:
         args = self.args
-        if args.signature or args.fetch or args.shape or flags.mode(args):
+        selects = args.signature or args.fetch or args.shape or flags.mode(args)
+        if selects or args.stage or any(type(x) in pipeline.PASSES for x in self.pipeline.passes):
+            arrival.admit(module)  # printing, and xDSL's own passes, are open to any IR
+        if selects:
             function = select.select_function(module, args.signature)
             if args.fetch:
                 select.select_outputs(function, args.fetch)
@@ -130,11 +133,11 @@ class OptTool(xDSLOptMain):
             return printable(self._execute(module))
         if flags.mode(args):
             return printable(self._use_tool(module))
-        self._transform(module)
         if args.stage == "llvm":
-            from lowerline.native.llvm import translate
-
-            return translate(module).text
+            compiler = self._compiler(module)  # it notes whether lowered ops have arrived
+            self._transform(module)
+            return compiler.translate(module, for_host=False).text
+        self._transform(module)
         args.print_debuginfo |= bool(args.output_file)  # saved IR keeps its nodes' names
         with nullcontext() if args.output_file else abbreviated_weights(), pipeline.compiling():
             return self.output_resulting_program(module)
@@ -163,7 +166,7 @@ class OptTool(xDSLOptMain):
 
     def _compiler(self, module: ModuleOp) -> Compiler:
         args = self.args
-        options = args.backend or "interp", args.threads or available_cores(), not args.no_optimize
+        options = args.backend or "interp", args.threads, not args.no_optimize
         return Compiler(module, *options, self._transform, self._run_passes)
 
     def _feeds(self, compiler: Compiler) -> tuple[list[Port], list[Any]]:
@@ -196,7 +199,7 @@ class OptTool(xDSLOptMain):
                 op.location = node_location(*origin(op))
         if args.export:
             self._transform(module)
-            return export.export(module, Path(args.export), name, self._drafts)
+            return export.export(compiler, Path(args.export), name, self._drafts)
         if args.report:
             runs = args.input or args.inputs or args.random_inputs or args.backend
             timed = profile.profile(compiler, *self._feeds(compiler)) if runs else None

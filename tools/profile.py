@@ -16,7 +16,8 @@ from xdsl.ir import Operation
 from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
 from lowerline.executables import Executable
-from lowerline.interp.functions import interpret
+from lowerline.interp.functions import interpreter
+from lowerline.lowering import arrival
 from lowerline.native.llvm import Translation
 from lowerline.native.timing import LaunchLog
 from lowerline.support.locations import Origin, origins
@@ -129,7 +130,7 @@ class _TimedCompiler(Compiler):
 
     def _translate(self, module: ModuleOp) -> Translation:
         self._log = LaunchLog()
-        return self._log.translate(module)
+        return self._log.translate(module, self.checks_bounds)
 
     def _executable(self, module: ModuleOp) -> Executable:
         plain = super()._executable(module)
@@ -154,7 +155,8 @@ class _TimedCompiler(Compiler):
             ops.append(op)
             times.append(_clock())
 
-        results = interpret(function, arguments, objects, watch)
+        with arrival.blaming_ir(self.checks_bounds):
+            results = interpreter(function, watch, self.checks_bounds)(arguments, objects)
         end = _clock()
         self.latest = [x for x in zip(ops, times, times[1:]) if _does_work(x[0])], times[0], end
         return [np.array(x, order="C") for x in results]

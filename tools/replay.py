@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException
 
-from lowerline.lowering import pipeline
+from lowerline.lowering import arrival, pipeline
 from lowerline.support.errors import Error, shortened
 from lowerline.support.progress import Progress
 
@@ -45,6 +45,7 @@ class PassRunner:
     flags: Sequence[str] = ()
     """What any command needs to know the same passes and ops."""
     saves: bool = True
+    """If not, a contributor is looking for the fault, and no crash is put down to the IR."""
 
     def __call__(
         self, module: ModuleOp, steps: Sequence[ModulePass], between: Between | None = None
@@ -53,12 +54,14 @@ class PassRunner:
             return
         with pipeline.compiling(), Progress() as progress:
             original = module.clone() if self.saves else None
+            is_foreign = self.saves and not arrival.is_source(module)
             if between:
                 between(None, module, steps[0])
             for done, (step, following) in enumerate(zip(steps, [*steps[1:], None])):
                 progress.step(step.name)
                 try:
-                    step.apply(self.ctx, module)
+                    with arrival.blaming_ir(is_foreign and type(step) in pipeline.PASSES):
+                        step.apply(self.ctx, module)
                 except (Error, DiagnosticException, MemoryError, OSError):
                     raise
                 except Exception as error:

@@ -16,7 +16,6 @@ from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering import pipeline
-from lowerline.native.llvm import translate
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error
 from lowerline.support.locations import Origin, origin, origins
@@ -71,10 +70,10 @@ class _Listing(Printer):
             yield line, self._marks[mark][1]
 
 
-def _llvm_lines(module: ModuleOp, listing: _Listing) -> Iterable[tuple[str, _Owners]]:
+def _llvm_lines(module: ModuleOp, text: str, listing: _Listing) -> Iterable[tuple[str, _Owners]]:
     kernels = [op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_visibility]
     owners: _Owners = frozenset()
-    for line in translate(module).text.split("\n"):
+    for line in text.split("\n"):
         if line.startswith("define "):
             found = re.search(r"@kernel(\d+)\(", line)
             owners = frozenset(
@@ -138,7 +137,8 @@ def report(compiler: Compiler, title: str, timed: Profile | None) -> str:
                 compiler.run_passes(module, pipeline.passes(start, stage, compiler.optimize))
                 listings[stage] = list((listing := _Listing(module)).lines())
                 if stage == "vector":
-                    listings["llvm"] = list(_llvm_lines(module, listing))
+                    text = compiler.translate(module).text
+                    listings["llvm"] = list(_llvm_lines(module, text, listing))
                 typed = module if stage == "onnx" else typed
             except Error as error:
                 listings[stage] = [(line, frozenset()) for line in f"error: {error}".splitlines()]

@@ -7,6 +7,7 @@ from openvino_ir import constant, layer, parameter, result, write
 
 import lowerline
 from lowerline.lowering import registry
+from lowerline.support.maps import map_of
 
 X = np.float32([1, -2, 3])
 WEIGHTS = np.float32([10, 20, 30]).tobytes()
@@ -60,9 +61,7 @@ def test_compressed_and_unaligned_weights(tmp_path, type, data, expected):
 def test_large_weights_are_mapped(tmp_path):
     module = lowerline.import_model(write(tmp_path, *ADD, weights=WEIGHTS.ljust(1 << 22)))
     (array,) = (op.value.data for op in module.walk() if op.name == "ll.constant")
-    while not isinstance(array, np.memmap):
-        array = array.base
-    assert array.filename == tmp_path.resolve() / "model.bin"
+    assert map_of(array).path == tmp_path.resolve() / "model.bin"
 
 
 @pytest.mark.parametrize(
