@@ -25,6 +25,7 @@ NESTING = Limit(100, "levels of subgraphs and function calls")
 BRACKETS = Limit(256, "levels of brackets")
 """In a model that is text. Parsers recurse, and onnx's does so on the C stack."""
 RANK = Limit(32, "dimensions")
+SIZES = Limit(OUTPUTS.most, "sizes or offsets in one list")
 ELEMENTS = Limit(1 << 48, "elements")
 """No address space holds more."""
 EXPANDED = Limit(1 << 31, "elements of a sparse or repeated constant")
