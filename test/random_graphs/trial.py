@@ -19,11 +19,11 @@ from xdsl.dialects.builtin import UnitAttr
 import lowerline
 from lowerline.dialects import signature
 from lowerline.interp import functions, machine, tape
-from lowerline.lowering import pairing
+from lowerline.lowering import finite, pairing
 from lowerline.lowering.passes import convert, pack, winograd
 from lowerline.lowering.schedule import contraction, elementwise, groups, reductions, sorting
 from lowerline.support import target
-from lowerline.support.errors import AssumptionFailed
+from lowerline.support.errors import AssumptionFailed, NotFinite
 
 BACKENDS = ["interp", "interp-loops", "native"]
 # A stage to save, and the backend that runs what is read back. Vector IR is slow to parse.
@@ -123,11 +123,13 @@ class Trial:
             return self._run(module, backend)
         try:
             return self._run(saved, backend)
-        except AssumptionFailed:  # saved IR cannot fall back by itself
-            self.counts["read back again as the general variant"] += 1
-            module = module.clone()
-            signature.entry_point(module).attributes[convert.GENERAL] = UnitAttr()
-            return self._run(self._read_back(module), backend)
+        except AssumptionFailed as error:  # saved IR cannot fall back by itself
+            remedy = finite.DIRECT if isinstance(error, NotFinite) else convert.GENERAL
+            attributes = signature.entry_point(module := module.clone()).attributes
+            assert remedy not in attributes
+            attributes[remedy] = UnitAttr()
+            self.counts[f"read back again with {remedy}"] += 1
+            return self._results(module, backend)
 
     def _read_back(self, module):
         lowered = lowerline.lower(module, self.stage, optimize=self.optimize[self.reader])
