@@ -31,10 +31,12 @@ class Imported:
             self.interface = self._compiler.interface(options.signature, options.outputs)
         if isinstance(source, Snapshot):
             _require_added(source.added, self.added_ops())
-        if options.backend != "native":  # an interpreter reads the weights on every run
-            _copy_mapped(module)
         maps = (map_of(array) for _, _, array in _arrays(module))
         self._maps = {x for x in maps if x is not None}
+        if self._maps and options.backend != "native":  # which would read them on every run
+            with self._reading():
+                _copy_mapped(module)
+            self._maps.clear()
         self._snapshot: tuple[bytes, list[np.ndarray]] | None = None
 
     @contextmanager
