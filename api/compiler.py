@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from io import StringIO
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
-from xdsl.printer import Printer
 
 from lowerline.dialects import ll, signature
-from lowerline.dialects.source import SourceOp
 from lowerline.executables import Executable, direct_call, native_executable
-from lowerline.importers import import_model
 from lowerline.interp.functions import interpreter
 from lowerline.lowering import arrival, pipeline, registry, select
 from lowerline.lowering.finite import DIRECT
@@ -20,7 +16,6 @@ from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_sup
 from lowerline.native.checked_main import CheckedMain
 from lowerline.native.llvm import Main, Translation, translate
 from lowerline.native.program import build
-from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
@@ -98,6 +93,7 @@ class Compiler:
             return translate(module, CheckedMain if self.checks_bounds else Main, for_host=for_host)
 
     def _translate(self, module: ModuleOp) -> Translation:
+        """For a run. A profile puts its own in place of it."""
         return self.translate(module)
 
     def _executable(self, module: ModuleOp) -> Executable:
@@ -117,25 +113,3 @@ class Compiler:
 
         guarded = arrival.blaming_ir()(run) if self.checks_bounds else run
         return Executable(guarded, outputs, probe, direct=direct_call(guarded, outputs))
-
-    def uses_added_rules(self) -> bool:
-        added = {(domain, name) for domain, name, _ in registry.added_rules()}
-        ops = (op for op in self.module.walk() if isinstance(op, SourceOp))
-        return any((op.domain, op.op_type) in added for op in ops)
-
-    def digest(self, hashed: Callable[..., str]) -> str:
-        """Of all that the module says, weights and names included."""
-
-        def stand_in(array: np.ndarray) -> str:
-            if array.dtype == object:
-                return repr(array.tolist())
-            return hashed(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-
-        with abbreviated_weights(stand_in):
-            Printer(text := StringIO(), print_debuginfo=True).print_op(self.module)
-        return hashed(text.getvalue().encode())
-
-
-def import_quickly(model: object) -> ModuleOp:
-    with pipeline.compiling():
-        return import_model(model)

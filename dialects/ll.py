@@ -77,7 +77,8 @@ UNKNOWN = UnknownType()
 NONE = NoneType()
 
 
-def _require(condition: bool, problem: str) -> None:
+def require(condition: object, problem: str) -> None:
+    """For verifiers."""
     if not condition:
         raise VerifyException(problem)
 
@@ -114,7 +115,7 @@ class ConstantOp(IRDLOperation):
     def verify_(self) -> None:
         array, type = self.value.data, self.result.type
         fits = _is_array(type) and (shape_of(type), dtype_of(type)) == (array.shape, array.dtype)
-        _require(fits, "its value has another type")
+        require(fits, "its value has another type")
 
 
 @irdl_op_definition
@@ -155,7 +156,7 @@ class CheckOp(IRDLOperation):
     )
 
     def verify_(self) -> None:
-        _require(all(map(_is_scalar, self.operand_types)), "its values must be scalars")
+        require(all(map(_is_scalar, self.operand_types)), "its values must be scalars")
 
 
 @irdl_op_definition
@@ -179,13 +180,13 @@ class StructuredOp(IRDLOperation):
 
     def verify_ranks(self, *ranks: int) -> None:
         given = tuple(len(shape_of(type)) if _is_array(type) else 0 for type in self.operand_types)
-        _require(given == ranks, f"expected operands of ranks {', '.join(map(str, ranks))}")
+        require(given == ranks, f"expected operands of ranks {', '.join(map(str, ranks))}")
         tensors = [type for type in self.operand_types[-1:] if isinstance(type, TensorType)]
-        _require(list(self.result_types) == tensors, "its result must be like its last operand")
+        require(list(self.result_types) == tensors, "its result must be like its last operand")
 
 
 def _verify_kind(kind: StringAttr, *kinds: str) -> None:
-    _require(kind.data in kinds, f"the kind must be one of {', '.join(kinds)}")
+    require(kind.data in kinds, f"the kind must be one of {', '.join(kinds)}")
 
 
 _STRUCTURED = "`(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
@@ -252,7 +253,7 @@ class HostOp(IRDLOperation):
             exact = [dtypes.BY_NAME.get(str(name)) for name in from_attribute(names)]
             stored = [str(dtypes.storage(dtype_of(x))) if _is_array(x) else "" for x in types]
             fits = [dtype is not None and str(dtypes.storage(dtype)) for dtype in exact] == stored
-            _require(fits, "it must name the element type of each operand and result")
+            require(fits, "it must name the element type of each operand and result")
 
     def call(self) -> dict[str, Any]:
         """All that is needed to make the call, as plain values."""
@@ -277,7 +278,7 @@ class ViewOp(IRDLOperation):
 
     def verify_(self) -> None:
         dynamic = shape_of(self.result.type).count(None)
-        _require(len(self.sizes) == dynamic, "it needs an operand for each dynamic size")
+        require(len(self.sizes) == dynamic, "it needs an operand for each dynamic size")
 
 
 @irdl_op_definition
@@ -297,7 +298,7 @@ class GatherOp(IRDLOperation):
             vector_type(x, lanes) for x in (INDEX, i1, get_element_type_or_self(self.source.type))
         ]
         given = [self.positions.type, self.mask.type, self.result.type]
-        _require(given == wanted, "expected an index, a mask bit and a result for each lane")
+        require(given == wanted, "expected an index, a mask bit and a result for each lane")
 
 
 @irdl_op_definition
@@ -319,8 +320,8 @@ class DotOp(IRDLOperation):
 
     def verify_(self) -> None:
         type = self.result.type
-        _require(isinstance(type, VectorType) and type.element_type == i32, "it takes i32 vectors")
-        _require(self.signs.data in ("ss", "su", "us", "uu"), "each of two signs must be s or u")
+        require(isinstance(type, VectorType) and type.element_type == i32, "it takes i32 vectors")
+        require(self.signs.data in ("ss", "su", "us", "uu"), "each of two signs must be s or u")
 
 
 ZEROS = 1 << 14
@@ -336,7 +337,7 @@ class ZerosOp(IRDLOperation):
     assembly_format = "attr-dict `:` type($result)"
 
     def verify_(self) -> None:
-        _require(shape_of(self.result.type) in ((None,), (ZEROS,)), "its result must be flat")
+        require(shape_of(self.result.type) in ((None,), (ZEROS,)), "its result must be flat")
 
 
 @irdl_op_definition
@@ -383,7 +384,7 @@ class LaunchOp(IRDLOperation):
 
     def verify_(self) -> None:
         fit = (isinstance(type, MemRefType) or _is_scalar(type) for type in self.operand_types)
-        _require(all(fit), "its arguments must be memrefs and scalars")
+        require(all(fit), "its arguments must be memrefs and scalars")
 
 
 LL = Dialect(

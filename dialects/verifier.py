@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from xdsl.dialects import arith, func, linalg, memref, scf, tensor
+from xdsl.dialects import arith, func, linalg, memref, scf, tensor, vector
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, ModuleOp, TensorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import ll
+from lowerline.dialects.ll import require
 from lowerline.dialects.source import SourceOp
 from lowerline.support import limits
 from lowerline.support.attributes import from_attribute
@@ -31,11 +33,6 @@ def verify(module: ModuleOp) -> None:
         verifier.op(function)
 
 
-def _require(condition: object, problem: str) -> None:
-    if not condition:
-        raise ModelError(problem)
-
-
 def _kind(type: Attribute) -> object:
     """A type without its sizes, which are tested as the code runs."""
     is_shaped = isinstance(type, TensorType | MemRefType)
@@ -54,7 +51,7 @@ def _element(value: SSAValue) -> Attribute:
 
 
 def _rank(value: SSAValue) -> int:
-    _require(isinstance(value.type, TensorType | MemRefType), f"{value.type} has no rank")
+    require(isinstance(value.type, TensorType | MemRefType), f"{value.type} has no rank")
     return len(shape_of(value.type))
 
 
@@ -70,14 +67,12 @@ class _Verifier:
 
     def op(self, op: Operation) -> None:
         try:
-            _require(
-                self.defined.issuperset(op.operands), "an operand is used before it is defined"
-            )
+            require(self.defined.issuperset(op.operands), "an operand is used before it is defined")
             self._check_regions(op)
             if not isinstance(op, SourceOp):
                 self._check_types(op)
                 self._check_op(op)
-        except ModelError as error:
+        except (ModelError, VerifyException) as error:
             raise ModelError(f"{describe(*origin(op))}: {error}") from None
         for block in (region.block for region in op.regions if region.blocks):
             self.defined.update(block.args)
@@ -87,12 +82,12 @@ class _Verifier:
         self.defined.update(op.results)
 
     def _check_regions(self, op: Operation) -> None:
-        _require(all(len(x.blocks) < 2 for x in op.regions), "a region must have a single block")
+        require(all(len(x.blocks) < 2 for x in op.regions), "a region must have a single block")
         ends = [ll.YieldOp] * len(op.regions) if isinstance(op, SourceOp) else _ENDS.get(type(op))
         for region, end in zip(op.regions, ends or ()):
             if region.blocks or not isinstance(op, func.FuncOp):
                 last = region.block.last_op if region.blocks else None
-                _require(isinstance(last, end), f"a region must end in {end.name}")
+                require(isinstance(last, end), f"a region must end in {end.name}")
 
     def _check_types(self, op: Operation) -> None:
         arguments = op.function_type.inputs if isinstance(op, func.FuncOp) else ()
@@ -102,15 +97,15 @@ class _Verifier:
                 limits.ELEMENTS.check(math.prod(size or 1 for size in shape), "a type")
         if op.dialect_name() in ("arith", "linalg", "memref", "tensor"):
             elements = map(_element, (*op.operands, *op.results))
-            _require(StringType() not in elements, "it takes the handles of strings, not strings")
+            require(StringType() not in elements, "it takes the handles of strings, not strings")
 
     def _check_op(self, op: Operation) -> None:
         match op:
             case arith.ConstantOp():
                 value: Any = op.value
-                _require(value.get_type() == op.result.type, "its value has another type")
+                require(value.get_type() == op.result.type, "its value has another type")
                 if isinstance(value, IntegerAttr):
-                    _require(-(2**63) <= value.value.data < 2**63, "its value needs over 64 bits")
+                    require(-(2**63) <= value.value.data < 2**63, "its value needs over 64 bits")
             case scf.IfOp():
                 for region in op.regions:
                     given = _yielded(region.block) if region.blocks else ()
@@ -129,21 +124,21 @@ class _Verifier:
                     _require_alike("what it yields", _yielded(op.body.block), elements)
             case linalg.ops.IndexOp():
                 loops = getattr(op.parent_op(), "iterator_types", ())
-                _require(0 <= op.dim.value.data < len(loops), "there is no such loop")
+                require(0 <= op.dim.value.data < len(loops), "there is no such loop")
             case tensor.ExtractOp():
-                _require(len(op.indices) == _rank(op.tensor), "it needs an index for each axis")
+                require(len(op.indices) == _rank(op.tensor), "it needs an index for each axis")
                 _require_alike("its result", op.result_types, [_element(op.tensor)])
             case tensor.DimOp() | memref.DimOp() if isinstance(op.index.owner, arith.ConstantOp):
                 axis = from_attribute(op.index.owner.value)
-                _require(0 <= axis < _rank(op.source), f"there is no axis {axis}")
+                require(0 <= axis < _rank(op.source), f"there is no axis {axis}")
             case tensor.EmptyOp():
                 dynamic = shape_of(op.tensor.type).count(None)
-                _require(len(op.operands) == dynamic, "it needs an operand for each dynamic size")
+                require(len(op.operands) == dynamic, "it needs an operand for each dynamic size")
             case tensor.CastOp() | memref.CastOp():
                 _require_alike("its result", op.result_types, op.operand_types)
             case tensor.ReshapeOp():
-                _require(_element(op.source) == _element(op.result), "it keeps the element type")
-                _require(shape_of(op.shape.type) == (_rank(op.result),), "it needs each size")
+                require(_element(op.source) == _element(op.result), "it keeps the element type")
+                require(shape_of(op.shape.type) == (_rank(op.result),), "it needs each size")
             case tensor.InsertSliceOp() | memref.SubviewOp():
                 whole = op.dest if isinstance(op, tensor.InsertSliceOp) else op.source
                 _require_alike(
@@ -156,7 +151,10 @@ class _Verifier:
                         _rank(whole),
                         len(dynamic),
                     )
-                    _require(fits, "it needs an offset, a size and a stride for each axis")
+                    require(fits, "it needs an offset, a size and a stride for each axis")
+            case vector.MaskedLoadOp() | vector.MaskedStoreOp():
+                shapes = {shape_of(x.type) for x in (*op.operands[-2:], *op.results)}
+                require(len(shapes) == 1, "its mask must have a bit for each lane")
             case ll.LaunchOp():
                 flat = [
                     memref_type(_element(x), [None]) if isinstance(x.type, MemRefType) else x.type

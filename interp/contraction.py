@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lowerline.interp.grid import broadcast
 from lowerline.interp.tape import call
 
 _EXACT_IN_FLOAT64 = 2**53
@@ -22,7 +23,7 @@ def contract(a: Any, b: Any, summed: int) -> Any:
     batch = [axis for axis in rest if (a.shape[axis] == 1) == (b.shape[axis] == 1)]
     rows = [axis for axis in rest if axis not in batch and b.shape[axis] == 1]
     columns = [axis for axis in rest if axis not in batch and a.shape[axis] == 1]
-    shape = np.broadcast_shapes(a.shape, b.shape)
+    shape = broadcast(a.shape, b.shape)
     depth = sorted(range(summed), key=lambda axis: -b.strides[axis])
     if rows[-1:] > columns[-1:]:  # the product's last axis is then the grid's
         a, b, rows, columns = b, a, columns, rows

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from lowerline.dialects.context import new_context
 from lowerline.dialects.signature import entry_point
 from lowerline.dialects.text import parse_module
-from lowerline.interp.functions import interpret
+from lowerline.interp.functions import interpreter
 from lowerline.interp.host import host_function
 from lowerline.support import plugins
 from lowerline.support.errors import RunError
@@ -45,4 +45,4 @@ def _parsed(text: str, *functions: object) -> ModuleOp:
 @host_function
 def interpreted(*arrays: np.ndarray, module: str) -> tuple[np.ndarray, ...]:
     function = entry_point(_parsed(module, *map(type, plugins.interpreter_functions())))
-    return tuple(interpret(function, arrays, Objects()))
+    return tuple(interpreter(function)(arrays, Objects()))

@@ -413,16 +413,6 @@ def interpreter(
     return run
 
 
-def interpret(
-    function: func.FuncOp,
-    inputs: Sequence[np.ndarray],
-    objects: Objects,
-    watch: Watch | None = None,
-) -> list[Any]:
-    """Run a function just once."""
-    return list(interpreter(function, watch)(inputs, objects))
-
-
 def evaluate(value: SSAValue) -> np.ndarray:
     """Compute a tensor that depends on constants alone."""
     machine = Machine(_program(ModuleOp([])), Objects())

@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,12 @@ def elementwise(function: Callable[..., Any], args: Sequence[Any]) -> Any:
 
 def is_uniform(value: Any) -> bool:
     return not isinstance(value, Linear | Padded) and np.ndim(value) == 0
+
+
+def broadcast(*shapes: Sequence[int]) -> tuple[int, ...]:
+    """Like `np.broadcast_shapes`, which stops at 32 axes."""
+    axes = zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple(max(sizes) if all(sizes) else 0 for sizes in axes)[::-1]
 
 
 def shaped(value: Any, shape: Sequence[int]) -> np.ndarray:
@@ -237,7 +244,7 @@ def _gather(array: np.ndarray, *indices: Any) -> Any:
 def _pick(view: np.ndarray, *indices: Any) -> np.ndarray:
     """Index the leading axes. Where picks and view vary along different axes, rows copy whole."""
     picks = _clamped(view, indices)
-    outer, inner = np.broadcast_shapes(*(p.shape for p in picks)), view.shape[len(picks) :]
+    outer, inner = broadcast(*(p.shape for p in picks)), view.shape[len(picks) :]
     rank = max(len(outer), len(inner))
     outer, inner = ((1,) * (rank - len(shape)) + shape for shape in (outer, inner))
     if any(m > 1 and n > 1 for m, n in zip(outer, inner)):
@@ -247,7 +254,7 @@ def _pick(view: np.ndarray, *indices: Any) -> np.ndarray:
         [*(n for n in outer if n != 1), *(n for n in inner if n != 1)]
     )
     rows = rows.transpose(np.argsort(varying[0] + varying[1]))
-    return rows.reshape(np.broadcast_shapes(outer, inner))
+    return rows.reshape(broadcast(outer, inner))
 
 
 def store(array: np.ndarray, indices: Sequence[Any], value: Any) -> None:

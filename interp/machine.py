@@ -17,9 +17,11 @@ from lowerline.interp.contraction import contract
 from lowerline.interp.program import Program
 from lowerline.interp.scalar import COMBINERS
 from lowerline.interp.tape import call
+from lowerline.support.limits import Limit
 from lowerline.support.objects import Objects
 
 _CHUNK = 1 << 19  # elements that one step of a reduction works on: temporaries stay in the cache
+_LOOPS = Limit(64, "nested loops in the interpreter")  # each is an axis for numpy
 _SHORT = 32  # numpy is slow to reduce many rows of up to this length
 
 
@@ -107,6 +109,7 @@ class Machine(Interpreter):
     def nest(self, ranges: Sequence[range]) -> Generator[list[grid.Linear]]:
         """Add parallel loops to the grid, and give their indices."""
         outer = self.grid
+        _LOOPS.check(len(ranges) + len(outer), "a kernel")
         self.grid = (*map(len, ranges), *outer)
         try:
             yield grid.positions(ranges, len(outer))

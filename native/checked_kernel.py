@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import count
 
 from xdsl.dialects import arith, memref, scf
@@ -146,47 +147,40 @@ class CheckedKernel(Checked, Kernel):
         self._plan_polls(op, 1 if moves else _trips(op))  # a buffer ends any walk along it
         if not groups:
             return
-        last = self.compute(
-            "arith.divui", [self.binary("sub", self.plus(end, I64.constant(-1)), start), step], I64
-        )
-        distance = self.binary("mul", last, step)
-        distance = self.call(I64, "llvm.umin.i64", distance, I64.constant(2**63 - 1))
+        is_empty, distance = self.binary("icmp sge", start, end), self._distance(start, end, step)
         fine = dict.fromkeys((x.access.fault for x in groups), TRUE)
-        reaches: dict[Value, Value] = {}
+        reaches = {ZERO: ZERO}
         for group in groups:
-            first, slope = (
-                self.times(x, group.access.size) for x in self._line(group, index, start)
-            )
-            if slope != ZERO and slope not in reaches:  # saturated, so that it cannot wrap around
+            first, slope = self._line(group, index, start)
+            if slope not in reaches:  # saturated, so that it cannot wrap around
                 arguments = slope, distance, I32.constant(0)
                 reaches[slope] = self.call(I64, "llvm.smul.fix.sat.i64", *arguments)
-            ends = [first] if slope == ZERO else [first, self.plus(first, reaches[slope])]
-            fine[group.access.fault] = self.both(
-                fine[group.access.fault], self._covers(group, *ends)
-            )
+            ends = dict.fromkeys([first, self.plus(first, reaches[slope])])
+            fault = group.access.fault
+            fine[fault] = self.both(fine[fault], self._covers(group, *ends))
         for fault, condition in fine.items():
             if condition != TRUE:
-                self.require(
-                    self.binary("or", condition, self.binary("icmp sge", start, end)), fault
-                )
+                self.require(self.binary("or", condition, is_empty), fault)
+
+    def _distance(self, start: Value, end: Value, step: Value) -> Value:
+        """From a loop's first index to its last."""
+        room = self.binary("sub", self.plus(end, I64.constant(-1)), start)
+        distance = self.binary("mul", self.compute("arith.divui", [room, step], I64), step)
+        return self.call(I64, "llvm.umin.i64", distance, I64.constant(2**63 - 1))
 
     def _line(self, group: _Group, index: SSAValue, start: Value) -> tuple[Value, Value]:
-        """The lowest position in the first iteration, and how it grows with the index."""
+        """The lowest offset in the first iteration, and how it grows with the index, in bytes."""
         first, slope = I64.constant(group.low), ZERO
         for factors, coefficient in group.terms.items():
-            term, *others = [self.values[x][0] for x in factors if x is not index] or [
-                I64.constant(1)
-            ]
-            for other in others:
-                term = self.binary("mul", term, other)
-            term = self.times(term, coefficient)
+            others = [self.values[x][0] for x in factors if x is not index] or [I64.constant(1)]
+            term = self.times(reduce(partial(self.binary, "mul"), others), coefficient)
             if index in factors:
                 slope = self.plus(slope, term)
             else:
                 first = self.plus(first, term)
         if ZERO not in (start, slope):
             first = self.plus(first, self.binary("mul", slope, start))
-        return first, slope
+        return self.times(first, group.access.size), self.times(slope, group.access.size)
 
     # Ctrl-C
 
@@ -223,8 +217,9 @@ class CheckedKernel(Checked, Kernel):
 
 
 def _number(x: SSAValue) -> int | None:
-    is_constant = isinstance(x.owner, arith.ConstantOp) and isinstance(x.type, IndexType)
-    return from_attribute(x.owner.properties["value"]) if is_constant else None
+    if isinstance(x.owner, arith.ConstantOp) and isinstance(x.type, IndexType):
+        return from_attribute(x.owner.value)
+    return None
 
 
 def _trips(op: scf.ForOp) -> float:

@@ -27,7 +27,7 @@ class LaunchLog:
         self.header = np.zeros(3, np.int64)
         self.clear()
 
-    def translate(self, module: ModuleOp, checked: bool = True) -> llvm.Translation:
+    def translate(self, module: ModuleOp, checked: bool) -> llvm.Translation:
         return llvm.translate(module, partial(_TimedCheckedMain if checked else _TimedMain, self))
 
     def clear(self) -> None:

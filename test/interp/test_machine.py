@@ -16,6 +16,11 @@ def test_an_empty_product_is_zero(backend):
     np.testing.assert_array_equal(y, np.zeros((3, 20), np.float32), strict=True)
 
 
+def test_more_loops_than_numpy_can_broadcast(backend):
+    x = normal(2, 2).reshape(*[1] * 30, 2, 2)
+    np.testing.assert_allclose(run_node(backend, "MatMul", x, x), x @ x, rtol=1e-6)
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_long_sums_do_not_drift(backend, axis):
     x = np.moveaxis(np.full((1_000_001, 3), 0.1, np.float32), 0, axis).copy()

@@ -5,9 +5,14 @@ import threading
 
 import numpy as np
 import pytest
+from compiling import scheduled
 from guard_pages import guard_pages
+from models import parse
 
 import lowerline
+from lowerline.native.llvm import translate
+from lowerline.support import target
+from lowerline.tools import opt
 
 BUFFER, VECTOR, MASK = "memref<?xf32>", "vector<4xf32>", "vector<4xi1>"
 NUMBERS = "\n".join(f"%c{n} = arith.constant {n} : index" for n in range(9))
@@ -183,3 +188,18 @@ def test_ctrl_c_ends_an_endless_loop(compiled, place):
         threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
         run(2**62)
     assert run(1)[0] == 3
+
+
+def test_an_export_has_the_tests_too(tmp_path):
+    (path := tmp_path / "m.mlir").write_text(module(kernel=copy("%k")))
+    opt.main([str(path), "--export", str(tmp_path)])
+    assert b'node "n" (op): the IR reads outside a buffer' in (tmp_path / "m.o").read_bytes()
+
+
+@pytest.mark.parametrize("host", ["zen5", "avx2"])
+def test_instructions_that_the_cpu_lacks_are_left_out(monkeypatch, host):
+    """LLVM would end the process."""
+    graph = "g (uint8[4,64] a) => (y) { y = MatMulInteger(a, w) }"
+    lowered = scheduled(parse(graph, w=np.ones((64, 16), np.int8)), "zen5")
+    monkeypatch.setattr(target, "_host", lambda: host)
+    assert ("vpdpbusd" in translate(lowered).text) == (host == "zen5")

@@ -1,0 +1,47 @@
+// RUN: opt-tool %s --split-input-file --verify-diagnostics --lower | filecheck %s
+
+// CHECK: error: node "y" (scf.if): what a branch yields must be (f32), not (i1)
+func.func @f(%c: i1) {
+  %y = "scf.if"(%c) ({ scf.yield %c : i1 }, { scf.yield %c : i1 }) : (i1) -> f32
+  func.return
+}
+
+// -----
+
+// CHECK: error: node "y" (tensor.extract): it needs an index for each axis
+func.func @f(%x: tensor<2xf32>) {
+  %y = "tensor.extract"(%x) : (tensor<2xf32>) -> f32
+  func.return
+}
+
+// -----
+
+// CHECK: error: node "n" (tensor.dim): there is no axis 1
+func.func @f(%x: tensor<?xf32>) {
+  %axis = arith.constant 1 : index
+  %n = tensor.dim %x, %axis : tensor<?xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: error: node "y" (memref.cast): its result must be (memref<2xi8>), not (memref<2xf64>)
+func.func @f(%x: memref<2xi8>) {
+  %y = "memref.cast"(%x) : (memref<2xi8>) -> memref<2xf64>
+  func.return
+}
+
+// -----
+
+// CHECK: error: node "w" (ll.constant): its value has another type
+func.func @f() {
+  %w = "ll.constant"() <{value = #ll.array<tensor<1xf32> = [1.0]>}> : () -> memref<99xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: error: ll.outputs says that "y" is a tensor(double) of 2, but the function has a memref<2xi8>
+func.func @f(%x: memref<2xi8>) -> memref<2xi8> attributes {ll.outputs = [{name = "y", type = tensor<2xf64>}]} {
+  func.return %x : memref<2xi8>
+}
