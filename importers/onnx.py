@@ -158,8 +158,8 @@ class _Importer:
 
     def node(self, node: onnx.NodeProto, graph: Graph, bound: _Attributes) -> None:
         """`bound` has the attributes of the function call that this node is part of."""
-        given = {
-            a.name: bound.get(a.ref_attr_name) if a.ref_attr_name else _Given(a, bound)
+        given = {  # a name that is not UTF-8 comes as bytes
+            str(a.name): bound.get(a.ref_attr_name) if a.ref_attr_name else _Given(a, bound)
             for a in node.attribute
         }
         attributes = {name: value for name, value in given.items() if value is not None}

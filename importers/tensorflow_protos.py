@@ -82,7 +82,8 @@ def shape(proto: Any) -> list[int] | None:
 
 def sizes_of(proto: Any, subject: str, most: limits.Limit = limits.ELEMENTS) -> list[int]:
     """The shape of a constant."""
-    limits.check_shape(sizes := shape(proto) or [], subject, most)
+    sizes = shape(proto) or []
+    limits.check_shape(sizes, subject, most)
     return sizes
 
 

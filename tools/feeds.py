@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from lowerline.dialects.signature import port_type
-from lowerline.support import dtypes
+from lowerline.support import dtypes, limits
 from lowerline.support.errors import InputError, printable, shortened
 from lowerline.support.files import refuse_stand_in
 from lowerline.support.ports import Port, format_shape
@@ -130,6 +130,7 @@ def random_inputs(ports: Sequence[Port]) -> dict[str, np.ndarray]:
         if port.dtype is None or port.shape is None or port.containers:
             raise InputError(f'cannot make up the input "{port.name}"; use --shape or --input')
         shape = [size if isinstance(size, int) else _DYNAMIC_SIZE for size in port.shape]
+        limits.check_shape(shape, f'the input "{port.name}"')
         if shape != port.shape:
             told = f"{format_shape(port.shape)} is {format_shape(shape)}"
             print(_one_line(f'note: for the input "{port.name}", {told}'), file=sys.stderr)

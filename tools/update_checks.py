@@ -16,6 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lowerline.support.errors import Error, InputError, in_file
+from lowerline.support.files import replacing
 
 _RUN = re.compile(r"^\s*// RUN:(.*)\|\s*filecheck\b([^|\n]*)$", re.M | re.I)
 _PREFIX = re.compile(r"--?check-prefix(?:es)?[= ](\S+)")
@@ -96,7 +97,8 @@ def _with_checks(chunk: str, output: str, prefix: str) -> str:
 def updated(path: Path) -> str:
     text = path.read_text("utf-8")
     commands: dict[str, str] = {}
-    for command, flags in _RUN.findall(re.sub(r"\\\n\s*// RUN:", "", text)):
+    script = text.partition("// END.")[0]  # as in lit; a reduced test quotes names after it
+    for command, flags in _RUN.findall(re.sub(r"\\\n\s*// RUN:", "", script)):
         prefix = found[1] if (found := _PREFIX.search(flags)) else "CHECK"
         if "," in prefix:
             raise InputError(f"cannot tell which of the prefixes {prefix} a line belongs to")
@@ -118,7 +120,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         for path in parser.parse_args(arguments).files:
             with in_file(str(path)):
-                path.write_text(updated(path), "utf-8")
+                text = updated(path)
+            with replacing(path, "w") as file:
+                file.write(text)
     except (Error, OSError) as error:
         sys.exit(f"error: {error}")
 

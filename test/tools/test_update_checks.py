@@ -57,3 +57,9 @@ def test_a_failing_command_leaves_the_file_alone(tmp_path):
     with pytest.raises(SystemExit, match="`false` failed"):
         update_checks.main([str(path)])
     assert path.read_text() == text
+
+
+def test_nothing_after_the_end_is_run(tmp_path):
+    (path := tmp_path / "test.mlir").write_text("// END.\n// RUN: echo a | filecheck %s\n")
+    with pytest.raises(SystemExit, match="no RUN line"):
+        update_checks.main([str(path)])
