@@ -34,8 +34,7 @@ def load(source: Any, options: Options) -> tuple[Interface, Variants]:
             executable := model.cached(first := Variant(interface.inputs))
         ):
             return interface, Variants(model, {first.key(): executable})
-        # Read by its path, a file finds its external data or tells its fault.
-        with suppress(Error if isinstance(content, File) else ()):
+        with suppress(Error):  # read by its path, a file finds its external data or tells its fault
             model.store_interface(interface := model.imported().interface)
             return interface, Variants(model)
     model = Model(source, options)

@@ -11,7 +11,6 @@ import numpy as np
 from lowerline import values
 from lowerline.executables import Shortcut
 from lowerline.model import load
-from lowerline.support.cores import available_cores as available_cores
 from lowerline.support.errors import InputError, in_file, source_name
 from lowerline.support.ports import Port, spelled, with_shape
 from lowerline.variants import Options, Variant

@@ -16,6 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 from lowerline.dialects import ll
+from lowerline.model import Model
 from lowerline.native import jit, llvm
 from lowerline.native.arithmetic import I64, POINTER, Value
 from lowerline.native.function import Function
@@ -152,6 +153,7 @@ def guard_pages(side):
     with (
         patch.dict(runtime._symbols, addresses),
         patch.object(runtime, "alloc", callbacks["ll_alloc"]),
+        patch.object(Model, "_can_be_cached", lambda _: False),  # the key would not tell the mode
         patch.object(Program, "__call__", _call),
         patch.object(llvm.Main, "op", _op),
         patch.object(Function, "stack", _stack),

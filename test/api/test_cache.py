@@ -74,6 +74,25 @@ def test_changed_external_data(path, monkeypatch):
     assert result(path) == [7, 0]
 
 
+@pytest.mark.parametrize("change", ["truncated", "overwritten", "replaced"])
+def test_external_data_that_change_after_loading(path, backend, change, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    onnx.save(scaling(3), path.name, save_as_external_data=True, location="w", size_threshold=0)
+    os.truncate(data := path.parent / "w", size := 8 << 20)  # small files are not mapped
+    os.utime(data, (0, 0))
+    ready, waiting = (lowerline.InferenceSession(path, backend) for _ in range(2))
+    ready.prepare()
+    if change == "replaced":
+        data.unlink()
+    data.write_bytes(b"" if change == "truncated" else bytes(size))
+    assert ready.run(None, {"x": X})[0].tolist() == [3, 0]
+    if backend == "native" and change != "replaced":
+        with pytest.raises(lowerline.ModelError, match="w has changed"):
+            waiting.prepare()
+    else:
+        assert waiting.run(None, {"x": X})[0].tolist() == [3, 0]
+
+
 def test_other_options_and_shapes(path, compiles):
     assert result(path) == result(path, threads=1) == result(path, optimize=False) == [3, 0]
     assert len(compiles) == 2
