@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.flow import Step, branch, iterate
 from lowerline.lowering.passes.convert import Subgraph
-from lowerline.lowering.rules.onnx.arguments import bounded
+from lowerline.lowering.rules.onnx.arguments import bounded, counted
 from lowerline.lowering.rules.ov.common import rule
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
@@ -95,6 +95,8 @@ class _Parts:
 
 
 def _by_position(numbers: Sequence[int]) -> dict[int, _Parts]:
+    if len(numbers) % 6:
+        raise ModelError("each cut port takes six numbers")
     return {numbers[i]: _Parts(*numbers[i + 1 : i + 6]) for i in range(0, len(numbers), 6)}
 
 
@@ -107,29 +109,32 @@ def _loop(
     start: Any = True,
 ) -> list[Tensor]:
     inputs, outputs = ports.get("inputs", ()), ports.get("outputs", ())
-    back = {k: result for k, result in enumerate(ports.get("back_edges", ())) if result >= 0}
-    back = {k: result for k, result in back.items() if inputs[k] >= 0}
+    counted("inputs", inputs, len(body.inputs))
+    parameters = [k for k, port in enumerate(inputs) if port != -1]
+    fed = dict(zip(parameters, _picked(operands, [inputs[k] for k in parameters])))
+    back = {k: r for k, r in enumerate(ports.get("back_edges", ())) if r >= 0 and k in fed}
     slices, joins = (_by_position(ports.get(key, ())) for key in ("slices", "concatenations"))
     for k, parts in slices.items():
-        available = parts.count(b, *_picked(operands, [inputs[k]]))
+        b.check(k in fed, "the port map cuts a parameter that nothing feeds")
+        available = parts.count(b, fed[k])
         count = available if count is None else b.minimum(count, available)
     # A last value that no back edge carries is the last of a stack.
     stacked = [r for k, r in enumerate(outputs) if k in joins or r not in back.values()]
 
     def step(i: Expr, *carried: Tensor) -> Step:
         def argument(k: int) -> Tensor:
-            if inputs[k] < 0:
+            if k not in fed:
                 port = body.inputs[k]
                 return b.full([1] * len(port.shape or ()), i, port.dtype)
             if k in back:
                 return carried[list(back).index(k)]
-            return slices[k].take(b, operands[inputs[k]], i) if k in slices else operands[inputs[k]]
+            return slices[k].take(b, fed[k], i) if k in slices else fed[k]
 
         results = body(*map(argument, range(len(inputs))))
-        again = results[ports["condition"]] if "condition" in ports else True
+        again = _picked(results, [ports["condition"]])[0] if "condition" in ports else True
         return Step(_picked(results, [*back.values()]), _picked(results, stacked), again)
 
-    last, stacks = iterate(b, step, [operands[inputs[k]] for k in back], count, start)
+    last, stacks = iterate(b, step, [fed[k] for k in back], count, start)
 
     def output(k: int, result: int) -> Tensor:
         if k not in joins and result in back.values():

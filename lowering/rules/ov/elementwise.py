@@ -7,9 +7,9 @@ from xdsl.ir import Attribute
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.onnx.arguments import widen
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
+from lowerline.lowering.rules.tf.common import cast, tf
 from lowerline.lowering.rules.tfl.fixed_point import rounded
 from lowerline.support import dtypes
-from lowerline.support.types import dtype_of
 
 
 def _unary(name: str, onnx: str, **attributes: Any) -> None:
@@ -41,7 +41,7 @@ def is_inf(
 
 @rule("IsFinite")
 def is_finite(b: Builder, x: Tensor) -> Tensor:
-    return ~(b.IsInf(x) | x.isnan())
+    return tf(b, "IsFinite", x)
 
 
 @rule("Round")
@@ -101,12 +101,12 @@ def prelu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
 
 @rule("Convert")
 def convert(b: Builder, x: Tensor, *, destination_type: Attribute) -> Tensor:
-    return b.Cast(x, to=dtypes.ONNX_CODES[dtype_of(destination_type)], saturate=0)
+    return cast(b, x, destination_type)
 
 
 @rule("ConvertLike")
 def convert_like(b: Builder, x: Tensor, like: Tensor) -> Tensor:
-    return b.CastLike(x, like, saturate=0)
+    return cast(b, x, like.dtype)
 
 
 @rule("FakeQuantize")

@@ -62,7 +62,8 @@ def interpolate(
     if antialias and mode.lower() == "linear":
         options |= {"antialias": 1, "exclude_outside": 1}
     b.check(not any([*pads_begin[x.rank :], *pads_end[x.rank :]]), "there are too many pads")
-    x = padded(b, x, *([*pads, *[0] * x.rank][: x.rank] for pads in (pads_begin, pads_end)))
+    before, after = ([*pads, *[0] * x.rank][: x.rank] for pads in (pads_begin, pads_end))
+    x = padded(b, x, before, after)
     axes, target = b.axes(x, axes), target.cast(I64 if by_sizes else F32)
 
     def resize(x: Tensor, amounts: Any, axes: Sequence[int]) -> Tensor:

@@ -158,7 +158,7 @@ def pad(
         x = extended(b, x, more_before, more_after, mode)
     else:
         x = b.Pad(x, [*more_before, *more_after], mode=mode)
-    return padded(b, x, *([b.minimum(n, 0) for n in amounts] for amounts in (starts, ends)))
+    return padded(b, x, [b.minimum(n, 0) for n in starts], [b.minimum(n, 0) for n in ends])
 
 
 def _per_axis(b: Builder, x: Tensor, values: Tensor, name: str) -> list[Dim]:

@@ -38,8 +38,10 @@ def _cumulative(name: str, onnx: str | None) -> None:
     def cumulative(
         b: Builder, x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False
     ) -> Tensor:
-        along, flags = axis_of(b, axis), {"exclusive": int(exclusive), "reverse": int(reverse)}
-        return b.op(onnx, x, along, **flags) if onnx else running(b, "logaddexp", x, along, **flags)
+        along = axis_of(b, axis)
+        if onnx is None:
+            return running(b, "logaddexp", x, along, exclusive, reverse)
+        return b.op(onnx, x, along, exclusive=int(exclusive), reverse=int(reverse))
 
 
 for _name, _onnx in _ONNX.items():

@@ -180,8 +180,9 @@ def dynamic_partition(
 
 @rule("DynamicStitch", "ParallelDynamicStitch")
 def dynamic_stitch(b: Builder, *inputs: Tensor) -> Tensor:
-    b.check(len(inputs) > 0 and len(inputs) % 2 == 0, "expected as many indices as pieces")
-    indices, pieces = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
+    half = len(inputs) // 2
+    b.check(half > 0 and len(inputs) == 2 * half, "expected as many indices as pieces")
+    indices, pieces = list(inputs[:half]), list(inputs[half:])
     count: Dim = 0
     for rows in indices:
         b.check(b.min(rows >= 0).item(), "an index cannot be negative")

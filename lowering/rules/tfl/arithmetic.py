@@ -14,7 +14,6 @@ from lowerline.lowering.rules.tfl.fixed_point import multiplier, scaled
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, real
 from lowerline.support.dtypes import F32, is_float
 from lowerline.support.errors import ModelError
-from lowerline.support.types import dtype_of
 
 _AS_ONNX = {
     "BITWISE_XOR": "BitwiseXor",
@@ -129,7 +128,7 @@ def densify(b: Builder, x: Tensor) -> Tensor:
 
 @on_codes("CAST")
 def cast(b: Builder, x: Tensor, *, out_type: Any) -> Tensor:
-    return b.CastLike(x, b.constant(0, dtype_of(out_type)))
+    return tf(b, "Cast", x, DstT=out_type)
 
 
 @on_codes("BITCAST")

@@ -127,7 +127,9 @@ def activate(b: Builder, x: Tensor, activation: str) -> Tensor:
         raise ModelError(f"the activation {activation} is not supported")
     if activation in ("NONE", "RELU"):
         return x if activation == "NONE" else b.Relu(x)
-    return b.Clip(x, *(b.constant(bound, x.dtype) for bound in RANGES[activation]))
+    low, high = RANGES[activation]
+    low = 0 if dtypes.is_unsigned(x.dtype) else low
+    return b.Clip(x, b.constant(low, x.dtype), b.constant(high, x.dtype))
 
 
 @dataclass(frozen=True)
