@@ -16,7 +16,7 @@ from lowerline.lowering.builder.lists import (
     merged,
     table_width,
 )
-from lowerline.lowering.flow import Step, iterate, row
+from lowerline.lowering.flow import Step, branch, iterate, row
 from lowerline.lowering.rules.onnx.arguments import ranked, shaped
 from lowerline.lowering.rules.tf.common import (
     Type,
@@ -226,15 +226,24 @@ def concat(
     leading: Tensor | None = None,
     *,
     element_dtype: Type | None = None,
-) -> tuple[Tensor, Tensor]:
-    """An item that was never set is zeros, if its shape is known."""
+) -> list[Tensor]:
+    """An item that was never set is zeros, of the declared shape or of that of all the others."""
     count, table = _list(items).length, items.packed.table
-    if items.items is None and (complete := _complete(b, items, shape)):
-        joined = b.reshape(items.stacked(0, complete), [count * complete[0], *complete[1:]])
-        return joined, b.full([count], complete[0], I64)
-    unset = b.fold("max", [count], lambda k: table[k, RANK] == UNSET)
-    b.check(~unset, "an item of unknown shape has not been set")
-    return items.concatenated(), b.compute([count], lambda k: table[k, SIZES])
+
+    def unset(combiner: str) -> Expr:
+        return b.fold(combiner, [count], lambda k: table[k, RANK] == UNSET)
+
+    def filled() -> list[Tensor]:
+        if (complete := _complete(b, items, shape)) is None:
+            is_implied = ~unset("min") & (leading is None or leading.size == 0)
+            b.check(is_implied, "an item of unknown shape has not been set")
+        _, rows, *rest = ranked(stack := items.stacked(0, complete), 2, "the stack of the items")
+        return [b.reshape(stack, [count * rows, *rest]), b.full([count], rows, I64)]
+
+    def joined() -> list[Tensor]:
+        return [items.concatenated(), b.compute([count], lambda k: table[k, SIZES])]
+
+    return branch(b, items.items is None and unset("max"), filled, joined)
 
 
 @rule("TensorArrayV3")
@@ -284,7 +293,7 @@ def array_gather(
 
 
 @rule("TensorArrayConcatV3")
-def array_concat(b: Builder, handle: Tensor, items: Any, **_: Any) -> tuple[Tensor, Tensor]:
+def array_concat(b: Builder, handle: Tensor, items: Any, **_: Any) -> list[Tensor]:
     return concat(b, items)
 
 
