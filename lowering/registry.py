@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from importlib import import_module
+from itertools import repeat
 from typing import Any, TypeVar
 
 from lowerline.support import plugins
@@ -35,6 +36,14 @@ class Rule:
     @cached_property
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
+
+    def input_types(self) -> Iterator[Any]:
+        """The annotation of each input; endless, if there may be any number."""
+        for p in list(self._signature.parameters.values())[1:]:
+            if p.kind == p.VAR_POSITIONAL:
+                yield from repeat(p.annotation)
+            elif p.kind == p.POSITIONAL_OR_KEYWORD:
+                yield p.annotation
 
     def __call__(self, builder: Any, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Any:
         parameters = list(self._signature.parameters.values())[1:]

@@ -26,6 +26,10 @@ BRACKETS = Limit(256, "levels of brackets")
 """In a model that is text. Parsers recurse, and onnx's does so on the C stack."""
 RANK = Limit(32, "dimensions")
 SIZES = Limit(OUTPUTS.most, "sizes or offsets in one list")
+LIST = Limit(1024, "sizes or axes")
+"""In a tensor that a rule takes apart while it compiles."""
+BUILDS = Limit(1024, "attempts to type it; its loops and branches are nested too deeply")
+"""A loop's body is typed two or three times for each time that the loop is."""
 ELEMENTS = Limit(1 << 48, "elements")
 """No address space holds more."""
 EXPANDED = Limit(1 << 31, "elements of a sparse or repeated constant")

@@ -1,5 +1,6 @@
 """The object that every rule gets."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +14,7 @@ from lowerline.lowering.builder import integers, scalars
 from lowerline.lowering.builder.expr import Dim, Expr
 from lowerline.lowering.builder.tensor import Tensor
 from lowerline.lowering.builder.tensors import Tensors
-from lowerline.support import dtypes
+from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
 
 
@@ -108,6 +109,8 @@ class Builder(Tensors):
         self, rule: registry.Rule, node: Node, inputs: Sequence[Any], attributes: Mapping[str, Any]
     ) -> list[Any]:
         """Run a rule, and give one value or None for each of the node's outputs."""
+        if rule.built_in:
+            _require_tensors(rule, inputs)
         outer, self.node = self.node, node
         try:
             results = rule(self, inputs, attributes)
@@ -122,6 +125,8 @@ class Builder(Tensors):
                 raise ModelError(f"the op has no output {position}")
             if not rule.built_in and isinstance(result, np.ndarray | np.generic | float | Expr):
                 raise ModelError(f"its rule gave a {type(result).__name__}; wrap it in b.constant")
+            if isinstance(result, Tensor):
+                limits.RANK.check(result.rank, "a result")
         return results[: len(node.outputs)]
 
     def value(self, x: Any) -> Any:
@@ -158,11 +163,27 @@ class Builder(Tensors):
 
     def ints(self, x: Tensor | Sequence[int] | None) -> Any:
         """A list of axes or the like, from an attribute or an input; None stays None."""
-        return [int(n) for n in self.value(x).flat] if isinstance(x, Tensor) else x
+        if not isinstance(x, Tensor):
+            return x
+        values = self.value(x if dtypes.is_integer(x.dtype) else x.cast(dtypes.I64))
+        limits.LIST.check(values.size, "a list")
+        return [int(n) for n in values.flat]
 
     def items(self, x: Tensor) -> list[Any]:
-        return super().items(self.view(x, [self.value(size) for size in x.shape]))
+        shape = [self.value(size) for size in x.shape]
+        if (count := math.prod(shape)) > len(self.node.outputs):  # a Split has a size for each
+            limits.LIST.check(count, "a list")
+        return super().items(self.view(x, shape))
 
     def dims(self, x: Tensor | Sequence[Dim] | None) -> Any:
         """Sizes or offsets, from an attribute or an input, as ints or int64 scalars."""
         return x.cast(dtypes.I64).items() if isinstance(x, Tensor) else x
+
+
+def _require_tensors(rule: registry.Rule, inputs: Sequence[Any]) -> None:
+    """Where the rule's signature asks for them."""
+    for position, (x, type) in enumerate(zip(inputs, rule.input_types())):
+        if type in (Tensor, Tensor | None) and not isinstance(x, type):
+            raise ModelError(
+                f"input {position} {'is missing' if x is None else 'must be a tensor'}"
+            )

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from lowerline.dialects import ll
 from lowerline.interp.functions import evaluate
 from lowerline.interp.host import strings
-from lowerline.lowering.builder import scalars
+from lowerline.lowering.builder import overflow, scalars
 from lowerline.lowering.builder.emitter import Emitter, segments
 from lowerline.lowering.builder.expr import (
     FALSE,
@@ -30,7 +30,7 @@ from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
 from lowerline.support.dtypes import I64, NAMES, STRING, storage
-from lowerline.support.errors import ModelError, require_possible
+from lowerline.support.errors import ModelError
 from lowerline.support.types import (
     INDEX,
     dtype_of,
@@ -118,6 +118,7 @@ class Core(Emitter):
         flat = [scalars.rounded(scalars.literal(item, dtype)) for item in flat]
         if all(item.op == "const" for item in flat):
             return self.constant(np.array([x.payload for x in flat], dtype).reshape(items.shape))
+        overflow.check_sums(self, flat)
 
         def emit() -> SSAValue:
             type = self.type_for(dtype, items.shape)
@@ -139,6 +140,7 @@ class Core(Emitter):
             return self.create(tensor.EmptyOp, sizes, [type]).results[0]
 
         shape = [as_dim(size) for size in shape]
+        overflow.check_shape(self, shape)
         made = Tensor(self, dtype, shape, emit)
         made.is_blank = True
         return made
@@ -213,7 +215,7 @@ class Core(Emitter):
         """The tensor whose element at the vars `axes` is `body`. Constants are folded at once."""
         shape, dtype = [axis.extent for axis in axes], body.dtype
         size = math.prod(shape) if all(isinstance(n, int) for n in shape) else None
-        require_possible([n for n in shape if isinstance(n, int)])
+        overflow.check_shape(self, shape)
         if size == 0:
             return self.constant(np.empty(shape, dtype))
         parts = list(walk([body]))
@@ -283,6 +285,7 @@ class Core(Emitter):
         shape = tuple(self.resolve(size) for size in shape)
         if shape == x.shape:
             return x
+        overflow.check_shape(self, shape)
         if all(isinstance(size, int) for size in shape):
             if x.array is not None:
                 return self.constant(x.array.reshape(shape))  # pyright: ignore

@@ -13,7 +13,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from lowerline.lowering.builder.operators import Arithmetic
-from lowerline.support.dtypes import BOOL, I64
+from lowerline.support.dtypes import BOOL, I64, STRING
+from lowerline.support.errors import ModelError
 
 MAX_SIZE = 1 << 40
 """No dimension is larger."""
@@ -127,6 +128,8 @@ def _integer(number: int) -> Expr:
 def const(number: Any, dtype: np.dtype) -> Expr:
     if dtype == I64:
         return _integer(int(number))
+    if dtype == STRING:
+        raise ModelError("expected numbers, not strings")
     with np.errstate(all="ignore"):
         scalar = np.asarray(number).astype(dtype)[()]
     return node("const", (), dtype, scalar, scalar.tobytes())[0]

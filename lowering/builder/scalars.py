@@ -282,10 +282,10 @@ def masked(x: Expr, mask: Expr) -> Expr:
 
 def identity(combiner: str, dtype: np.dtype) -> Expr:
     """What a reduction of nothing gives."""
-    if combiner in ("max", "min"):
+    if combiner in ("max", "min") and dtype != STRING:
         ends = (-np.inf, np.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
         return const(ends[combiner == "min"], dtype)
-    return const({"add": 0, "or": 0, "mul": 1, "and": -1}[combiner], dtype)
+    return const({"mul": 1, "and": -1}.get(combiner, 0), dtype)
 
 
 def reduce(combiner: str, loops: Sequence[Expr], term: Expr) -> Expr:

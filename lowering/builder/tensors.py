@@ -42,6 +42,8 @@ class Tensors(Control):
 
     def size(self, x: Any) -> Dim:
         """A size from an integer that may have been read from a tensor."""
+        if isinstance(x, int):  # which may not even fit an int64
+            self.check(abs(x) <= MAX_SIZE, "a size of {} is too large", x)
         x = scalars.literal(self.scalar(scalars.cast(x, I64)))
         self.check(x >= 0, "a size cannot be negative, as {} is", x)
         if x.is_data or x.op == "const":
@@ -279,6 +281,8 @@ class Tensors(Control):
 
 def _ordered(x: Any) -> Any:
     """A signed integer that orders as the number does."""
+    if x.dtype == dtypes.STRING:
+        raise ModelError("strings cannot be sorted")
     x = x.cast(dtypes.I8 if x.dtype == BOOL else dtypes.widened(x.dtype))
     signed = np.dtype(f"i{x.dtype.itemsize}")
     low, high = dtypes.integer_range(signed)
@@ -292,6 +296,8 @@ def _combinable(x: Tensor, combiner: str) -> Tensor:
     """Scans and scatters combine plain floats and signed integers only."""
     if combiner == "replace":
         return x
+    if x.dtype == dtypes.STRING or (combiner == "logaddexp" and not dtypes.is_float(x.dtype)):
+        raise ModelError(f"there is no {combiner} of {NAMES[x.dtype]}")
     flips = dtypes.is_unsigned(x.dtype) and combiner in ("max", "min")
     return _ordered(x) if flips else x.cast(I64 if x.dtype == BOOL else dtypes.widened(x.dtype))
 

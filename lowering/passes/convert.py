@@ -1,5 +1,6 @@
 """Source dialects to linalg: one forward sweep that runs each op's rule, and so types it too."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ from lowerline.lowering import boundary, registry
 from lowerline.lowering.builder import Dim, Tensor
 from lowerline.lowering.builder.builder import Node, ValueNeeded
 from lowerline.lowering.rebuild import Rebuilder
+from lowerline.support import limits
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
 from lowerline.support.locations import describe, origin
@@ -84,6 +86,8 @@ class Subgraph:
     def __call__(self, *values: Any) -> list[Any]:
         if len(values) != len(self.inputs):
             raise ModelError(f"a subgraph takes {len(self.inputs)} inputs, not {len(values)}")
+        self.converter.builds[self.region] += 1
+        limits.BUILDS.check(self.converter.builds[self.region], "a subgraph")
         b = self.converter.b
         location = b.location
         try:
@@ -101,6 +105,7 @@ class Converter(Rebuilder):
             self.b.answers = from_attribute(function.attributes[ANSWERS])
         self.positions = {op: position for position, op in enumerate(function.walk())}
         self.named_sizes: dict[str, Dim] = {}
+        self.builds: Counter[Region] = Counter()
 
     def sweep(self) -> list[Any]:
         ports = signature.inputs_of(self.function)
@@ -191,6 +196,8 @@ class Converter(Rebuilder):
             results = self.b.call(rule, node, operands, attributes)
         except Error as error:
             error.args = (f"{subject}{error}",)
+            raise
+        except MemoryError:
             raise
         except Exception as error:  # rules index and unpack freely: a malformed node ends here
             raise ModelError(f"{subject}invalid inputs or attributes ({error!r})") from error

@@ -17,6 +17,7 @@ from lowerline.lowering.rebuild import NESTED, Rebuilder, RebuildPass
 from lowerline.support.locations import fused
 
 _LARGEST_BODY = 400  # expressions; a longer chain is cut, which keeps compile time linear
+_MOST_OPERANDS = 24  # more would be short of registers, and slow to compile
 _LONGEST_WAIT = 16  # tensors that are put off behind one another, and then made in one recursion
 _SHORTEST_RUN = 16  # padding is read in place only between runs of this many products
 
@@ -122,7 +123,9 @@ class _Fuser(Rebuilder):
         loops = [*axes, *(around.payload[1] if around is not None else ())]
         if is_view:
             return around is None or self._reads_well(around, inlined, loops)
-        if not once or sum(1 for _ in walk([body, inlined])) > _LARGEST_BODY:
+        parts = list(walk([body, inlined])) if once else []
+        operands = {x.payload for x in parts if x.op == "load"}
+        if not once or len(parts) > _LARGEST_BODY or len(operands) > _MOST_OPERANDS:
             return False
         if not is_one_to_one(load, loops) or any(
             x.extent != 1 and x not in load.leaves for x in loops
