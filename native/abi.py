@@ -11,7 +11,10 @@ ALIGNMENT = 64
 
 # The words of a context.
 MAIN, WEIGHTS, POOL, THREADS, ACTIVE_THREADS, BLOCKS, BUDGET = range(7)
-CALLBACK, THREAD_STATE, HOST, EXCHANGE = range(7, 11)
+CALLBACK, THREAD_STATE, HOST, BINS = range(7, 11)
+CLASSES = 368
+"""The words from BINS on: see `memory`."""
+EXCHANGE = BINS + CLASSES
 """From EXCHANGE on: a failed check's values, or the pointer and sizes of each of some arrays."""
 
 WORKERS = 25

@@ -1,10 +1,6 @@
-"""The run-time library of compiled models, as LLVM text: memory, threads and calls back.
+"""The run-time library of compiled models, as LLVM text: threads, calls back and entry points.
 
-Memory: a context keeps the blocks that it has allocated, each with a header of (capacity, next,
-in use, calls since it was used). Later requests and calls reuse them, so a steady model allocates
-nothing, and an early return leaks nothing.
-
-Threads: a launch puts a range of tasks, cut into pieces, in each thread's slot of the pool. One
+A launch puts a range of tasks, cut into pieces, in each thread's slot of the pool. One
 takes its own pieces first, which keeps data in its cache, and then those of the others. So a worker
 that sleeps or has no core delays nobody. Workers spin briefly, giving way to any other thread that
 wants their core, and then sleep.
@@ -12,7 +8,7 @@ wants their core, and then sleep.
 
 from string import Template
 
-from lowerline.native import abi
+from lowerline.native import abi, memory
 
 MOST_THREADS = 256
 SLOT_WORDS = 32
@@ -26,16 +22,10 @@ _SETTINGS = {
     "MOST_PIECES": 16,
     "SPINS": 20000,
     "SPINS_PER_YIELD": 512,
-    "IDLE_CALLS": 100,  # after which a block that none of them used is given back
     "CYCLES_PER_POLL": 100_000_000,
-    "LARGEST": 1 << 46,
-    "HUGE_PAGE": 2 << 20,
 }
 
 _TEXT = """
-declare ptr @aligned_alloc(i64, i64)
-declare void @free(ptr)
-declare i32 @madvise(ptr, i64, i32)
 declare i32 @sched_yield()
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_detach(i64)
@@ -44,128 +34,6 @@ declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_signal(ptr)
-
-define ptr @ll_alloc(ptr %context, i64 %size, ptr %offered) {
-entry:
-  %head = getelementptr i64, ptr %context, i64 $BLOCKS
-  %is.offered = icmp ne ptr %offered, null
-  br i1 %is.offered, label %given, label %sane
-given:
-  ret ptr %offered
-sane:
-  %too.large = icmp ugt i64 %size, $LARGEST
-  %half = lshr i64 %size, 1
-  %fourfold = shl i64 %size, 2
-  %roomy = add i64 %fourfold, 4096
-  br i1 %too.large, label %given, label %scan
-scan:
-  %link = phi ptr [%head, %sane], [%next, %look]
-  %best = phi ptr [null, %sane], [%best.1, %look]
-  %best.size = phi i64 [%roomy, %sane], [%best.size.1, %look]
-  %outgrown = phi ptr [null, %sane], [%outgrown.1, %look]
-  %block = load ptr, ptr %link
-  %at.end = icmp eq ptr %block, null
-  br i1 %at.end, label %scanned, label %look
-look:
-  %capacity = load i64, ptr %block
-  %next = getelementptr i64, ptr %block, i64 1
-  %used.at = getelementptr i64, ptr %block, i64 2
-  %used = load i64, ptr %used.at
-  %is.free = icmp eq i64 %used, 0
-  %fits = icmp uge i64 %capacity, %size
-  %tighter = icmp ult i64 %capacity, %best.size
-  %usable = and i1 %is.free, %fits
-  %better = and i1 %usable, %tighter
-  %best.1 = select i1 %better, ptr %block, ptr %best
-  %best.size.1 = select i1 %better, i64 %capacity, i64 %best.size
-  %near = icmp uge i64 %capacity, %half
-  %short = xor i1 %usable, %is.free
-  %grows = and i1 %short, %near
-  %outgrown.1 = select i1 %grows, ptr %link, ptr %outgrown
-  br label %scan
-scanned:
-  %found = icmp ne ptr %best, null
-  br i1 %found, label %take, label %miss
-miss:
-  %replaces = icmp ne ptr %outgrown, null
-  br i1 %replaces, label %release, label %allocate
-release:
-  %old = load ptr, ptr %outgrown
-  %old.next.at = getelementptr i64, ptr %old, i64 1
-  %old.next = load ptr, ptr %old.next.at
-  store ptr %old.next, ptr %outgrown
-  call void @free(ptr %old)
-  br label %allocate
-allocate:
-  %eighth = lshr i64 %size, 3
-  %spare = select i1 %replaces, i64 %eighth, i64 0
-  %wanted = add i64 %size, %spare
-  %is.huge = icmp uge i64 %wanted, $HUGE_PAGE
-  %unit = select i1 %is.huge, i64 $HUGE_PAGE, i64 $ALIGNMENT
-  %padded = add i64 %wanted, %unit
-  %headed = add i64 %padded, $ALIGNMENT
-  %unit.mask = sub i64 0, %unit
-  %whole = and i64 %headed, %unit.mask
-  %new = call ptr @aligned_alloc(i64 %unit, i64 %whole)
-  %failed = icmp eq ptr %new, null
-  br i1 %failed, label %given, label %allocated
-allocated:
-  br i1 %is.huge, label %advise, label %enlist
-advise:
-  call i32 @madvise(ptr %new, i64 %whole, i32 14)
-  br label %enlist
-enlist:
-  %new.capacity = sub i64 %whole, $ALIGNMENT
-  store i64 %new.capacity, ptr %new
-  %first = load ptr, ptr %head
-  %new.next = getelementptr i64, ptr %new, i64 1
-  store ptr %first, ptr %new.next
-  store ptr %new, ptr %head
-  br label %take
-take:
-  %taken = phi ptr [%best, %scanned], [%new, %enlist]
-  %taken.used = getelementptr i64, ptr %taken, i64 2
-  store [2 x i64] [i64 1, i64 0], ptr %taken.used
-  %data = getelementptr i8, ptr %taken, i64 $ALIGNMENT
-  ret ptr %data
-}
-
-define void @ll_free(ptr %data) {
-  %block = getelementptr i8, ptr %data, i64 -$ALIGNMENT
-  %used = getelementptr i64, ptr %block, i64 2
-  store i64 0, ptr %used
-  ret void
-}
-
-; Marks all blocks as unused, and gives back those that have long been so; with %release, all.
-define void @ll_reset(ptr %context, i1 %release) {
-entry:
-  %head = getelementptr i64, ptr %context, i64 $BLOCKS
-  br label %test
-test:
-  %link = phi ptr [%head, %entry], [%next.at, %each], [%link, %give]
-  %block = load ptr, ptr %link
-  %at.end = icmp eq ptr %block, null
-  br i1 %at.end, label %done, label %each
-each:
-  %next.at = getelementptr i64, ptr %block, i64 1
-  %used = getelementptr i64, ptr %block, i64 2
-  store i64 0, ptr %used
-  %idle.at = getelementptr i64, ptr %block, i64 3
-  %idle = load i64, ptr %idle.at
-  %idle.1 = add i64 %idle, 1
-  store i64 %idle.1, ptr %idle.at
-  %is.old = icmp uge i64 %idle, $IDLE_CALLS
-  %goes = or i1 %release, %is.old
-  br i1 %goes, label %give, label %test
-give:
-  %next = load ptr, ptr %next.at
-  store ptr %next, ptr %link
-  call void @free(ptr %block)
-  br label %test
-done:
-  ret void
-}
 
 define i1 @ll_call_back(ptr %context, i64 %request) {
   %at = getelementptr i64, ptr %context, i64 $CALLBACK
@@ -519,4 +387,5 @@ EXPORTS = (
 def library_text(is_x86: bool, entry_points: str = _FOR_PYTHON) -> str:
     """`entry_points` may use the names of this module and of `abi`, as in `$POOL`."""
     pause = "call void @llvm.x86.sse2.pause()" if is_x86 else "call void @llvm.aarch64.hint(i32 1)"
-    return Template(_TEXT + entry_points).substitute(vars(abi) | globals() | _SETTINGS, PAUSE=pause)
+    names = vars(abi) | globals() | memory.SETTINGS | _SETTINGS
+    return Template(memory.TEXT + _TEXT + entry_points).substitute(names, PAUSE=pause)
