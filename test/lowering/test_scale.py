@@ -1,0 +1,36 @@
+"""Work grows in step with a model's size, and the depth of recursion does not grow."""
+
+import cProfile
+import pstats
+
+import pytest
+from large_graphs import KINDS, large_model
+from models import assert_matches_onnxruntime
+
+import lowerline
+from lowerline.lowering import pipeline
+
+
+def calls(kind, nodes):
+    """Of Python functions, which unlike seconds are the same in every run."""
+    module = lowerline.import_model(large_model(kind, nodes)[0])
+    with cProfile.Profile() as profile:
+        lowerline.lower(module, "loops")
+    return pstats.Stats(profile).total_calls
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_three_times_the_nodes_take_three_times_the_work(kind):
+    calls(kind, 5)
+    assert calls(kind, 240) < 3.7 * calls(kind, 80)
+
+
+@pytest.mark.parametrize("kind", ["views", "reshapes", "sizes"])
+def test_a_chain_that_is_longer_than_the_stack(monkeypatch, kind):
+    monkeypatch.setattr(pipeline, "_MOST_FRAMES", 0)
+    assert_matches_onnxruntime("native", *large_model(kind, 2000))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_results(kind):
+    assert_matches_onnxruntime("native", *large_model(kind, 70))
