@@ -44,15 +44,15 @@ def ends(plant):
     def run():
         faulthandler.disable()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        real = Main.block
+        real = Main.body
 
-        def block(main, block):
+        def body(main, block):
             results = real(main, block)
             for op in block.ops:
                 plant(main, op)
             return results
 
-        Main.block = block
+        Main.body = body
         run_fenced(lowerline.InferenceSession(MODEL, threads=1), FEEDS)
 
     jit.runtime()  # once for all children

@@ -17,14 +17,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
-from random_graphs.trial import Trial
+from models import run_node
+from random_graphs.trial import BACKENDS, Trial
 
-_BATCH = 250  # graphs for one process
+_BATCH = 25  # graphs for one process, whose end is quicker than collecting their garbage
 _CPU_SECONDS = 60  # for one graph
 
 
 def _check_each(seeds, pipe):
-    gc.disable()
     for seed in seeds:
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
         trial, failure = Trial(seed), None
@@ -33,7 +33,6 @@ def _check_each(seeds, pipe):
         except Exception:
             failure = f"{trial}\n{traceback.format_exc(-4)}"
         pipe.send((trial.counts, failure))
-        gc.collect(0)  # once for each graph is a tenth quicker than as Python would
 
 
 def _outcomes(seeds):
@@ -73,6 +72,9 @@ def main():
     options = parser.parse_args()
     seeds, totals = range(options.start, options.stop), Counter(failed=0)
     with TemporaryDirectory() as os.environ["LOWERLINE_CACHE_DIR"]:
+        for backend in BACKENDS:  # loads what every process will need
+            run_node(backend, "Softmax", np.float32([1, 2]))
+        gc.disable()
         for seed, (counts, failure) in zip(seeds, _outcomes(seeds)):
             totals.update(counts, failed=bool(failure))
             if failure:

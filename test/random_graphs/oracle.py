@@ -14,7 +14,7 @@ _SHARP = "Ceil Floor Log Mod Pow Reciprocal Round Sign Sqrt TopK Unique".split()
 # An infinity times a number that is nearly zero could be anything.
 _PRODUCTS = "Conv Div Gemm Loop MatMul Mul PRelu Scan".split()
 # The specification does not order NaN.
-_ORDERING = """ArgMax ArgMin MaxPool ReduceMax ReduceMin ScatterElements ScatterND TopK
+_ORDERING = """ArgMax ArgMin MaxPool ReduceMax ReduceMin ScatterElements ScatterND Sign TopK
 Unique""".split()
 # It does not say in which order, or how wide, these compute; that matters for extreme operands.
 _ONLY_TAME = """BatchNormalization ConvTranspose Einsum Gelu InstanceNormalization

@@ -26,9 +26,18 @@ from lowerline.support import target
 from lowerline.support.errors import AssumptionFailed, NotFinite
 
 BACKENDS = ["interp", "interp-loops", "native"]
-# A stage to save, and the backend that runs what is read back. Vector IR is slow to parse.
-_SAVED = [("onnx", x) for x in BACKENDS] * 2 + [("linalg", x) for x in BACKENDS] * 2
-_SAVED += [("loops", "interp-loops")] * 3 + [("loops", "native"), *[("vector", "native")] * 2]
+# A stage to save, the backend that runs what is read back, and how often. Late stages are long.
+_SAVED = {
+    ("onnx", "interp"): 3,
+    ("onnx", "interp-loops"): 2,
+    ("onnx", "native"): 2,
+    ("linalg", "interp"): 4,
+    ("linalg", "interp-loops"): 1,
+    ("linalg", "native"): 0.5,
+    ("loops", "interp-loops"): 4,
+    ("loops", "native"): 0.5,
+    ("vector", "native"): 1,
+}
 # With these, small tensors get the schedules that are meant for large ones.
 _LOW_THRESHOLDS = [
     (groups, {"_LEAST_BYTES": 0}),
@@ -50,7 +59,13 @@ def _random_graph(random):
     while True:
         steps = random.sample(STEPS, random.choice([4, 6, 10, len(STEPS)]))
         if (
-            len((graph := Graph(random).grow(steps, random.choice([2, 2, 3, 3, 4, 5, 7]))).nodes)
+            len(
+                (
+                    graph := Graph(random).grow(
+                        steps, random.choice([2, 2, 2, 2, 2, 3, 3, 3, 4, 6])
+                    )
+                ).nodes
+            )
             > 1
         ):
             return graph
@@ -67,7 +82,7 @@ class Trial:
         if len(set(settings)) == 1:
             settings[random.randrange(2)] ^= True
         self.optimize = dict(zip(BACKENDS, settings))
-        self.stage, self.reader = random.choice(_SAVED)
+        self.stage, self.reader = random.choices([*_SAVED], _SAVED.values())[0]
         self.target = random.choice(["host", "host", "avx2", "neon"])
         self.has_low_thresholds = random.random() < 0.5
         self.counts = Counter(
@@ -135,8 +150,7 @@ class Trial:
         lowered = lowerline.lower(module, self.stage, optimize=self.optimize[self.reader])
         with TemporaryDirectory() as folder:
             (path := Path(folder, "graph.mlir")).write_text(text := text_of(lowered))
-            parsed = lowerline.import_model(path)
-        parsed.verify()
+            parsed = lowerline.import_model(path)  # which verifies it
         assert text_of(parsed) == text
         return parsed
 
