@@ -19,10 +19,10 @@ from pathlib import Path
 import numpy as np
 import torch
 import transformers as hf
+from common import ZOO
 from huggingface_hub import hf_hub_download
 from torch import nn
 
-DEFAULT_FOLDER = Path.home() / ".cache" / "lowerline-zoo"
 rng = np.random.default_rng(0)
 
 
@@ -207,7 +207,7 @@ def main():
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--other", action="store_true", help="the models that were not tuned on")
     args = parser.parse_args()
-    folder = args.folder or Path(f"{DEFAULT_FOLDER}{'-other' if args.other else ''}")
+    folder = args.folder or Path(f"{ZOO}{'-other' if args.other else ''}")
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     (other_zoo if args.other else main_zoo)(folder)

@@ -7,12 +7,12 @@ The IR is made from the models of make_zoo.py, with float32 weights, and kept in
 """
 
 import argparse
-import os
 import sys
 import tempfile
 from pathlib import Path
 
-from compare import TOLERANCE, ZOO, difference, in_own_process, onnx_model
+from common import CORES, ZOO, empty_cache, relative_error
+from compare import TOLERANCE, one_round, onnx_model
 
 WORKLOADS = ["resnet18.b1", "mobilenetv2.b1", "minilm.s128"]
 
@@ -33,19 +33,18 @@ def saved_as_ir(inputs):
     return path
 
 
-def row(inputs, args, scratch):
+def row(inputs, args):
     """Print one workload's row, and return whether its results are right."""
     ir = saved_as_ir(inputs)
     runs = [(args.backend, ir), (args.backend, None), ("openvino", ir)]
-    results = [scratch / f"{k}.npz" for k in range(len(runs))]
-    times = [float("inf")] * len(runs)
+    results, times = [None] * len(runs), [float("inf")] * len(runs)
     for _ in range(args.rounds):
         for k, (engine, model) in enumerate(runs):
-            seen = in_own_process(engine, inputs, args, args.seconds, results[k], model)
+            seen = one_round(engine, inputs, args, args.seconds, model)
             if isinstance(seen, str):
                 sys.exit(f"{inputs.stem} failed on {engine}: {seen}")
-            times[k] = min(times[k], seen["ms"])
-    error = max(difference(ours, results[2], float("inf")) for ours in results[:2])
+            results[k], times[k] = seen["results"], min(times[k], seen["ms"])
+    error = max(relative_error(ours, results[2]) for ours in results[:2])
     verdict = f"{error:.0e}" if error <= TOLERANCE else f"{error:.0e} WRONG"
     print(f"| {inputs.stem} | {' | '.join(f'{ms:.2f}' for ms in times)} | {verdict} |", flush=True)
     return error <= TOLERANCE
@@ -56,7 +55,7 @@ def main():
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
     parser.add_argument("--backend", default="native")
     parser.add_argument("--zoo", type=Path, default=ZOO)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--threads", type=int, default=CORES)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1.0)
     parser.add_argument("--timeout", type=int, default=120)
@@ -66,9 +65,8 @@ def main():
         sys.exit(f"no workload {missing[0]} in {args.zoo}, which make_zoo.py fills")
     print("| Workload | From IR (ms) | From ONNX (ms) | OpenVINO (ms) | Largest error |")
     print("|---|--:|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["LOWERLINE_CACHE_DIR"] = scratch
-        sys.exit(not all([row(inputs, args, Path(scratch)) for inputs in workloads]))
+    with empty_cache():
+        sys.exit(not all([row(inputs, args) for inputs in workloads]))
 
 
 if __name__ == "__main__":

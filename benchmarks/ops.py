@@ -7,16 +7,10 @@ starts. `x` is ONNX Runtime's time over ours: above 1, we are ahead.
 """
 
 import argparse
-import multiprocessing
-import os
 import statistics
 import sys
-import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 
-import numpy as np
+from common import CORES, Failed, brief, empty_cache, isolated, median_seconds, relative_error
 from compare import TOLERANCE, load
 from op_cases import FAMILIES
 
@@ -32,39 +26,25 @@ def measure(engine, case, args):
         run = load(engine, model.SerializeToString(), args.threads)
         results = run(feeds)
     except Exception as error:
-        return " ".join(str(error).split())[:100]
-    times, deadline = [], time.perf_counter() + args.seconds
-    while len(times) < 3 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        run(feeds)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e6, results
+        return brief(error)
+    return median_seconds(run, [feeds], args.seconds) * 1e6, results
 
 
 def measure_family(engine, family, args):
     return [measure(engine, case, args) for _, case in cases(family, args.sizes)]
 
 
-def in_own_process(engine, args):
-    """Each family's measurements. A crash costs one family: a new process takes the rest."""
-    families = iter(args.families)
-    while True:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            for family in families:
-                try:
-                    yield pool.submit(measure_family, engine, family, args).result()
-                except BrokenProcessPool:
-                    yield ["the process died"] * len(cases(family, args.sizes))
-                    break
-            else:
-                return
+def measurements(engine, args):
+    """Those of each family, from a process of its own, so that a crash costs one family."""
+    for family in args.families:
+        try:
+            yield isolated(measure_family, engine, family, args)
+        except Failed as failure:
+            yield [str(failure)] * len(cases(family, args.sizes))
 
 
 def agrees(actual, expected):
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return False
-    bound = TOLERANCE * np.abs(expected).max(initial=0) if expected.dtype.kind == "f" else 0
-    return np.allclose(actual, expected, rtol=0, atol=bound)
+    return relative_error([actual], [expected]) <= (TOLERANCE if expected.dtype.kind == "f" else 0)
 
 
 def judged(ours, theirs):
@@ -81,7 +61,7 @@ def main():
     parser.add_argument("families", nargs="*", default=list(FAMILIES), help=", ".join(FAMILIES))
     parser.add_argument("--backend", default="native")
     parser.add_argument("--sizes", type=lambda text: text.split(","), default="small,large")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--threads", type=int, default=CORES)
     parser.add_argument("--seconds", type=float, default=0.1, help="for each op, size and engine")
     args = parser.parse_args()
     if unknown := (set(args.families) - set(FAMILIES)) | (set(args.sizes) - {"small", "large"}):
@@ -89,10 +69,9 @@ def main():
     print(f"| Family | Op | First input | {args.backend} (µs) | ONNX Runtime (µs) | x |")
     print("|---|---|---|--:|--:|--:|")
     leads = {size: [] for size in args.sizes}
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["LOWERLINE_CACHE_DIR"] = cache
-        peer = list(in_own_process("onnxruntime", args))
-        for *seen, family in zip(in_own_process(args.backend, args), peer, args.families):
+    with empty_cache():
+        peer = list(measurements("onnxruntime", args))
+        for *seen, family in zip(measurements(args.backend, args), peer, args.families):
             for (size, case), ours, theirs in zip(cases(family, args.sizes), *seen):
                 cells, lead = judged(ours, theirs)
                 leads[size].append((lead, case.op))

@@ -7,32 +7,24 @@ The time is CPU time. The peak counts the pages of mapped files too. Results are
 """
 
 import argparse
-import json
-import os
-import re
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from common import empty_cache, isolated, peak_bytes, relative_error
+from compare import TOLERANCE, load
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 WIDTH = 2048
 
 
 def measure(engine, folder):
-    from compare import load
-
     feeds = dict(np.load(folder / "feeds.npz"))
     start = time.process_time()
     run = load(engine, str(folder / "model.onnx"), 1)
     results = run(feeds)
-    seconds = time.process_time() - start
-    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    np.save(folder / f"{engine}.npy", results[-1])
-    print(json.dumps([seconds, peak * 1024 / 1e9]))
+    return time.process_time() - start, peak_bytes() / 1e9, results[-1:]
 
 
 def many_nodes(folder, kind, nodes):
@@ -69,20 +61,17 @@ def many_weights(folder, gigabytes):
 
 
 def row(label, engines, write, *arguments):
-    with tempfile.TemporaryDirectory() as scratch:
-        write(folder := Path(scratch), *arguments)
-        environment = os.environ | {"LOWERLINE_CACHE_DIR": str(folder / "cache")}
+    with empty_cache() as folder:
+        write(folder, *arguments)
+        expected = None
         for engine in engines:
-            command = [sys.executable, __file__, "--worker", engine, scratch]
-            seconds, peak = json.loads(subprocess.check_output(command, env=environment))
-            first, own = (np.load(folder / f"{name}.npy") for name in (engines[0], engine))
-            np.testing.assert_allclose(own, first, atol=1e-3 * abs(first).max())
+            seconds, peak, results = isolated(measure, engine, folder)
+            if not relative_error(results, expected := expected or results) <= TOLERANCE:
+                sys.exit(f"{label}: {engine} and {engines[0]} give different results")
             print(f"{label:24}{engine:14}{seconds:8.1f} s{peak:8.2f} GB", flush=True)
 
 
 def main():
-    if sys.argv[1:2] == ["--worker"]:
-        return measure(sys.argv[2], Path(sys.argv[3]))
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--nodes", type=int, nargs="*", default=[5000, 50000])
     parser.add_argument("--kinds", nargs="*", default=["layers"], help="of test/large_graphs.py")

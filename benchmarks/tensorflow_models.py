@@ -8,17 +8,21 @@ process of its own. Calls alternate between two inputs, and the median counts.
 """
 
 import argparse
-import multiprocessing
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
-import zipfile
 from pathlib import Path
 
 import numpy as np
+from common import (
+    CORES,
+    ZOO,
+    calibrate_keras,
+    isolated,
+    median_seconds,
+    relative_error,
+    unpack_wheel,
+)
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
@@ -51,11 +55,7 @@ def keras_model(name):
         "efficientnet_b0": keras.applications.EfficientNetB0,
     }
     model = networks[name](weights=None, input_tensor=x, classifier_activation=None)
-    # With the statistics of real activations, the signal neither dies out nor explodes.
-    for layer in model.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.momentum = 0.0
-    model(np.concatenate([inputs_for(name, seed) for seed in range(2, 6)]), training=True)
+    calibrate_keras(model, np.concatenate([inputs_for(name, seed) for seed in range(2, 6)]))
     return model
 
 
@@ -74,9 +74,7 @@ def build(zoo, names):
     for name in sorted({name.removesuffix(".pb") for name in names}):
         with tempfile.TemporaryDirectory(dir=zoo) as draft:
             if name == "basic_pitch":
-                pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", draft]
-                subprocess.run([*pip, "basic-pitch==0.4.0"], check=True)
-                zipfile.ZipFile(next(Path(draft).glob("*.whl"))).extractall(draft)
+                unpack_wheel("basic-pitch==0.4.0", draft)
                 Path(draft, "basic_pitch/saved_models/icassp_2022/nmp").rename(zoo / name)
                 continue
             model = keras_model(name)
@@ -120,45 +118,33 @@ def measure(engine, paths, threads, seconds):
     results = []
     for path in paths:
         run, inputs = load(engine, path, threads), [inputs_for(path.name, seed) for seed in (0, 1)]
-        outputs, times = [run(x) for x in inputs], []
-        while seconds and (sum(times) < seconds or len(times) < 5):
-            start = time.perf_counter()
-            run(inputs[len(times) % 2])
-            times.append(time.perf_counter() - start)
-        results.append((outputs, statistics.median(times or [0])))
+        outputs = [[np.asarray(y) for y in run(x)] for x in inputs]
+        results.append((outputs, seconds and median_seconds(run, inputs, seconds)))
     return results
-
-
-def in_new_process(function, *arguments):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
 
 
 def error_of(actual, expected):
     """The largest difference, over the largest magnitude of that output."""
     for first, second in zip(*expected):
         assert np.abs(first - second).max() > 0.01 * np.abs(first).max(), "the model is flat"
-    pairs = [pair for runs in zip(actual, expected) for pair in zip(*runs, strict=True)]
-    return np.max(
-        [np.abs(a - e).max() / np.abs(e).max() if a.shape == e.shape else np.inf for a, e in pairs]
-    )
+    return np.max([*map(relative_error, actual, expected)])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=[""], help=", ".join(SHAPES))
-    parser.add_argument("--zoo", type=Path, default=Path.home() / ".cache/lowerline-zoo-tf")
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--zoo", type=Path, default=f"{ZOO}-tf")
+    parser.add_argument("--threads", type=int, default=CORES)
     parser.add_argument("--seconds", type=float, default=1.5, help="to time each model for")
     parser.add_argument("--check", metavar="BACKEND", help="only check this backend's results")
     args = parser.parse_args()
     names = [name for name in SHAPES if name.startswith(tuple(args.models))]
     args.zoo.mkdir(parents=True, exist_ok=True)
     if missing := [name for name in names if not (args.zoo / name).exists()]:
-        in_new_process(build, args.zoo, missing)
+        isolated(build, args.zoo, missing)
     job = [args.zoo / name for name in names], args.threads, 0 if args.check else args.seconds
-    theirs = in_new_process(measure, "tensorflow", *job)
-    ours = in_new_process(measure, args.check or "native", *job)
+    theirs = isolated(measure, "tensorflow", *job)
+    ours = isolated(measure, args.check or "native", *job)
     timed = [] if args.check else ["native ms", "TensorFlow ms", "Speed-up"]
     print("| " + " | ".join(["Model", "Form", "Error", *timed]) + " |")
     print("|---|---|" + "--:|" * (1 + len(timed)))
