@@ -41,3 +41,14 @@ def private_rules(monkeypatch):
 
     registry.load_rules()
     monkeypatch.setattr(registry, "_rules", {key: [*x] for key, x in registry._rules.items()})
+
+
+@pytest.fixture
+def compiles(monkeypatch, tmp_path):
+    """One entry for each variant that is compiled. The cache starts empty."""
+    from lowerline.compiler import Compiler
+
+    monkeypatch.setenv("LOWERLINE_CACHE_DIR", str(tmp_path / "cache"))
+    variants, compile = [], Compiler.__call__
+    monkeypatch.setattr(Compiler, "__call__", lambda c, x: variants.append(x) or compile(c, x))
+    return variants

@@ -16,6 +16,11 @@ def parse(graph, opset=21, **weights):
     return model
 
 
+def load(graph, backend="interp", weights=None, opset=21, **options):
+    """An InferenceSession for a graph in ONNX's text syntax."""
+    return lowerline.InferenceSession(parse(graph, opset, **weights or {}), backend, **options)
+
+
 def node_model(op, inputs, *, opset=21, outputs=1, constant=(), dynamic=False, **attributes):
     """A model of one node, and its feeds. An input of None is absent."""
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
@@ -72,3 +77,13 @@ def assert_matches_onnxruntime(backend, model, feeds, tolerance=1e-5):
 
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, dtype=np.float32)
+
+
+def integers(dtype, *shape):
+    """Over the whole range of the type."""
+    limits = np.iinfo(dtype)
+    return np.random.default_rng(shape).integers(limits.min, limits.max, shape, dtype, True)
+
+
+def floats(*values):
+    return np.array(values, np.float32)

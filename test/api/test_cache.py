@@ -11,7 +11,6 @@ from processes import output_of, run_script, start_script
 
 import lowerline
 from lowerline import cache, model
-from lowerline.compiler import Compiler
 from lowerline.lowering import registry
 
 X = np.array([1, -2], np.float32)
@@ -41,13 +40,6 @@ def folder(tmp_path, monkeypatch):
 def path(tmp_path):
     onnx.save(scaling(3), tmp_path / "model.onnx")
     return tmp_path / "model.onnx"
-
-
-@pytest.fixture
-def compiles(monkeypatch):
-    variants, compile = [], Compiler.__call__
-    monkeypatch.setattr(Compiler, "__call__", lambda c, x: variants.append(x) or compile(c, x))
-    return variants
 
 
 def test_two_processes_fill_it_at_once_and_a_third_needs_no_compiler(path):

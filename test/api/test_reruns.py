@@ -9,7 +9,6 @@ from models import assert_close, normal, onnxruntime_results, parse, run_node
 
 import lowerline
 
-RANDOM = np.random.default_rng(0)
 GRAPHS = {
     "padded windows": """
         a = Conv<pads = [1, 1, 1, 1], group = 4>(x, depthwise)
@@ -36,12 +35,8 @@ GRAPHS = {
 }
 
 
-def floats(*shape):
-    return RANDOM.standard_normal(shape, np.float32)
-
-
 def model_of(name):
-    weights = {"depthwise": floats(4, 1, 3, 3), "full": floats(5, 4, 3, 3), "square": floats(6, 6)}
+    weights = {"depthwise": normal(4, 1, 3, 3), "full": normal(5, 4, 3, 3), "square": normal(6, 6)}
     weights |= {"flat": np.array([-1]), "three": np.array(3), "first": np.array([0])}
     return parse(f"g(float[n, 4, 6, 6] x) => (y) {{ {GRAPHS[name]} }}", **weights)
 
@@ -49,7 +44,8 @@ def model_of(name):
 @pytest.mark.parametrize("name", GRAPHS)
 def test_each_run_follows_its_own_input(backend, name):
     session = lowerline.InferenceSession(model := model_of(name), backend=backend)
-    inputs = [floats(n, 4, 6, 6) for n in (1, 400) * 3] + [floats(6, 6, 4, 400).T for _ in range(2)]
+    inputs = [normal(n, 4, 6, 6, seed=k) for k, n in enumerate((1, 400) * 3)]
+    inputs += [normal(6, 6, 4, 400, seed=k).T for k in range(2)]
     before = [x.copy() for x in inputs]
     results = [session.run(None, {"x": x}) for x in inputs]
     np.testing.assert_equal(inputs, before)
@@ -59,7 +55,7 @@ def test_each_run_follows_its_own_input(backend, name):
 
 def test_threads_share_plans_but_no_temporaries():
     session = lowerline.InferenceSession(model := model_of("padded windows"), backend="interp")
-    feeds = [{"x": floats(400 + i % 2, 4, 6, 6)} for i in range(24)]
+    feeds = [{"x": normal(400 + i % 2, 4, 6, 6, seed=i)} for i in range(24)]
     with ThreadPoolExecutor(4) as pool:
         for feed, result in zip(feeds, pool.map(lambda feed: session.run(None, feed), feeds)):
             assert_close(result, onnxruntime_results(model, feed))

@@ -2,29 +2,15 @@
 
 import numpy as np
 import pytest
-from models import normal, parse
+from models import load, normal, parse
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
 
 import lowerline
-from lowerline.compiler import Compiler
 
 ADD = "g (float[n, 3] a, float[n, 3] b) => (float[n, 3] y) { t = Add(a, b) y = Neg(t) }"
 ONES = np.ones((2, 3), np.float32)
 FEEDS = {"a": ONES, "b": ONES}
-
-
-def load(graph, backend="interp", weights=None, **options):
-    return lowerline.InferenceSession(parse(graph, **weights or {}), backend=backend, **options)
-
-
-@pytest.fixture
-def compiles(monkeypatch, tmp_path):
-    """One entry for each variant that is compiled."""
-    monkeypatch.setenv("LOWERLINE_CACHE_DIR", str(tmp_path))
-    variants, compile = [], Compiler.__call__
-    monkeypatch.setattr(Compiler, "__call__", lambda c, v: variants.append(v) or compile(c, v))
-    return variants
 
 
 def test_public_names():
