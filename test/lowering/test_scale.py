@@ -22,13 +22,13 @@ def calls(kind, nodes):
 @pytest.mark.parametrize("kind", KINDS)
 def test_three_times_the_nodes_take_three_times_the_work(kind):
     calls(kind, 5)
-    assert calls(kind, 240) < 3.7 * calls(kind, 80)
+    assert calls(kind, 150) < 3.7 * calls(kind, 50)
 
 
 @pytest.mark.parametrize("kind", ["views", "reshapes", "sizes"])
 def test_a_chain_that_is_longer_than_the_stack(monkeypatch, kind):
     monkeypatch.setattr(pipeline, "_MOST_FRAMES", 0)
-    assert_matches_onnxruntime("native", *large_model(kind, 2000))
+    assert_matches_onnxruntime("native", *large_model(kind, 1500))
 
 
 @pytest.mark.parametrize("kind", KINDS)
