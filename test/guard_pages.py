@@ -2,11 +2,13 @@
 
 Inputs, weights, intermediates, results and the calling thread's stack arrays each get a mapping of
 their own, with no slack. Inputs and weights are read-only, new buffers hold poison, and freed ones
-are unreadable. A stray access ends the process.
+are unreadable. A stray access or a wrong free ends the process. `pytest --guard-pages=start` and
+`=end` run any tests in this mode.
 """
 
 import ctypes
 import mmap
+import os
 import threading
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -41,6 +43,8 @@ _mprotect.argtypes = _pointer, ctypes.c_size_t, ctypes.c_int
 
 
 class _Buffer:
+    is_freed = False
+
     def __init__(self, size, side):
         page = mmap.PAGESIZE
         self._length = -(-size // page) * page
@@ -57,6 +61,7 @@ class _Buffer:
         assert _mprotect(self._first, self._length, access) == 0
 
     def free(self):
+        self.is_freed = True
         self.protect(0)
         self._mapping.madvise(mmap.MADV_DONTNEED)
 
@@ -98,6 +103,8 @@ class _Library(threading.local):
     def ll_free(self, address):
         if self.side is None:
             return self._real["ll_free"](address)
+        if address not in self.buffers or self.buffers[address].is_freed:
+            os.abort()  # an exception would not get out of a callback
         self.buffers[address].free()
 
     def ll_launch(self, context, kernel, arguments, tasks, cycles):

@@ -4,6 +4,7 @@ import faulthandler
 import multiprocessing
 import resource
 import signal
+from functools import cache
 
 import pytest
 from guard_pages import run_fenced
@@ -11,12 +12,11 @@ from models import normal, parse
 
 import lowerline
 from lowerline.dialects import ll
-from lowerline.native import jit
 from lowerline.native.arithmetic import I8, I64, POINTER, Value
 from lowerline.native.llvm import Main
 
 MODEL = parse(
-    """g (float[N,37] x) => (float[N,37] y) {
+    """g (float[5,37] x) => (float[5,37] y) {
         p = MatMul(x, w)
         y = Softmax<axis = 0>(p)
     }""",
@@ -38,6 +38,12 @@ def read(main, address):
     return main.let(I8, f"load volatile i8, {address}")
 
 
+@cache
+def _warm_up():
+    """Loads, once, what each child will need."""
+    run_fenced(lowerline.InferenceSession(MODEL, threads=1), FEEDS)
+
+
 def ends(plant):
     """How a process ends in which `plant(main, op)` adds code after each op of the model."""
 
@@ -55,7 +61,7 @@ def ends(plant):
         Main.body = body
         run_fenced(lowerline.InferenceSession(MODEL, threads=1), FEEDS)
 
-    jit.runtime()  # once for all children
+    _warm_up()
     process = multiprocessing.get_context("fork").Process(target=run)
     process.start()
     process.join()
@@ -94,6 +100,21 @@ def test_a_read_of_an_intermediate_that_is_freed():
             read(main, byte_at(main, op.memref, 0))
 
     assert ends(plant) == -signal.SIGSEGV
+
+
+def test_a_second_free():
+    def plant(main, op):
+        if op.name == "memref.dealloc":
+            main.call(None, "ll_free", main.values[op.memref][0])
+
+    assert ends(plant) == -signal.SIGABRT
+
+
+def test_a_free_of_what_was_not_allocated():
+    def plant(main, op):
+        main.call(None, "ll_free", main.values[main.function.args[0]][0])
+
+    assert ends(plant) == -signal.SIGABRT
 
 
 def test_a_read_past_an_array_on_the_stack():
