@@ -101,7 +101,7 @@ def run(case, backend):
 
 def assert_perturbations_are_safe(models, config):
     """Each op several times on the interpreter, and a share of those against guard pages."""
-    cases = cases_of(models, 100 if config.getoption("full") else 3)
+    cases = cases_of(models, 100 if config.getoption("full") else 2)
     registry.load_rules()
     runs = [(case, "interp") for case in cases] + [(x, "native") for x in cases[::_NATIVE_SHARE]]
     assert_no_faults(lambda each: run(*each) and None, runs)

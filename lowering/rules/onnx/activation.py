@@ -110,6 +110,7 @@ def gelu(b: Builder, x: Tensor, *, approximate: str = "none") -> Tensor:
 def shrink(b: Builder, x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     real = x.dtype
     if not dtypes.is_float(x.dtype):  # the specification casts both to the input's type
+        b.check(math.isfinite(bias + lambd), "bias and lambd must be finite")
         real, bias, lambd = dtypes.F64, int(bias), int(lambd)
 
     def element(v: Expr) -> Expr:

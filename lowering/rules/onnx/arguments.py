@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
-from lowerline.support import dtypes
+from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
 
 _T = TypeVar("_T")
@@ -72,6 +72,13 @@ def ranked(x: Tensor, least: int, name: str = "the input") -> tuple[Dim, ...]:
     if x.rank < least:
         raise ModelError(f"{name} must have at least rank {least}, not {x.rank}")
     return x.shape
+
+
+def shape_from(b: Builder, given: Tensor | Sequence[Dim]) -> list[Dim]:
+    """The sizes that an input or an attribute lists."""
+    sizes = b.dims(given)
+    limits.RANK.check(len(sizes), "the shape")
+    return [b.size(size) for size in sizes]
 
 
 def of_length(b: Builder, x: Tensor, count: int, name: str) -> Tensor:

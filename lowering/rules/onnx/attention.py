@@ -41,7 +41,7 @@ def _check_heads(b: Builder, q: Tensor, k: Tensor, v: Tensor) -> None:
     b.check(q.rank == k.rank == v.rank == 4, "the queries, keys and values must have rank 4")
     heads, shared = q.shape[1], k.shape[1]
     message = "{} query heads cannot share {} key heads"
-    b.check((shared > 0) & (heads % shared == 0), message, heads, shared)
+    b.check((shared > 0) & (b.literal(heads) % shared == 0), message, heads, shared)
     shaped(b, k, [q.shape[0], shared, k.shape[2], q.shape[3]], "the keys")
     shaped(b, v, [*k.shape[:3], v.shape[3]], "the values")
 

@@ -114,8 +114,7 @@ def conv_transpose(
     pads = explicit_pads(auto_pad, geometry.pop("pads", None), rank)
     check_window(b, kernel)
     if output_shape:
-        for size in counted("output_shape", output_shape, rank, x.rank)[-rank:]:
-            b.size(size)
+        counted("output_shape", output_shape, rank, x.rank)
     depth = b.same(x.shape[1], channels, _GROUPS, x.shape, w.shape, group) // group
     sizes: list[Dim] = []
     starts: list[Dim] = []

@@ -7,7 +7,7 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.builder.expr import INT64_RANGE
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.onnx.arguments import shape_from, shaped
 from lowerline.lowering.rules.onnx.indexing import from_front
 from lowerline.lowering.rules.onnx.interpolation import to_index
 from lowerline.support import dtypes
@@ -26,7 +26,9 @@ def constant(b: Builder, **attributes: Any) -> Tensor:
 
 @rule("ConstantOfShape", specializes="the length of the shape")
 def constant_of_shape(b: Builder, shape: Tensor, *, value: np.ndarray | None = None) -> Tensor:
-    return b.full(b.dims(shape), b.constant(np.zeros(1, F32) if value is None else value).item())
+    return b.full(
+        shape_from(b, shape), b.constant(np.zeros(1, F32) if value is None else value).item()
+    )
 
 
 @rule("Shape")

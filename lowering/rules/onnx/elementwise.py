@@ -68,6 +68,7 @@ def clip_by_attributes(
 ) -> Tensor:
     if dtypes.is_integer(x.dtype):  # the bounds are floats, and may lie outside the type
         low, high = dtypes.integer_range(x.dtype)
+        b.check(min == min and max == max, "a bound of integers cannot be NaN")
         min, max = (n if n is None else int(sorted([low, n, high])[1]) for n in (min, max))
     return b.map(lambda v: _clipped(b, v, min, max), x)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.onnx.arguments import one_of, shape_from, shaped
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F16, F32, I8, I32, NAMES, U8, U16
 from lowerline.support.errors import ModelError
@@ -235,7 +235,7 @@ def dequantize_packed(
     elements, size, formula = _FORMATS[format.removeprefix("gguf:")]
     if not shape or shape[-1] % elements:
         raise ModelError(f"the rows of {format} must be a multiple of {elements} elements long")
-    count = b.product(map(b.size, shape)) // elements
+    count = b.product(shape_from(b, shape)) // elements
     shaped(b, x, [count * size], "the packed data")
     data, dtype = b.view(x, [count, size]), dtypes.from_onnx(output_dtype)
     blocks = b.compute([count, elements], lambda row, j: formula(_Block(b, data, row), j), dtype)

@@ -95,9 +95,10 @@ def slice_range(b: Builder, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple
 @rule("Slice", specializes="the axes, and how many there are")
 def slice_(b: Builder, x: Tensor, *inputs: Tensor | None, **attributes: Sequence[int]) -> Tensor:
     given = dict(zip(("starts", "ends", "axes", "steps"), inputs)) | attributes
-    starts = b.dims(given.get("starts", ()))
+    starts, ends = (b.dims(given.get(name)) for name in ("starts", "ends"))
+    b.check(starts is not None and ends is not None, "the starts or the ends are missing")
     axes = b.ints(given.get("axes")) or range(len(starts))
-    ends, steps = b.dims(given.get("ends", ())), b.dims(given.get("steps")) or [1] * len(starts)
+    steps = b.dims(given.get("steps")) or [1] * len(starts)
     named = {"starts": starts, "ends": ends, "steps": steps}
     bounds = [by_axis(b, x, axes, values, name) for name, values in named.items()]
     ranges = [

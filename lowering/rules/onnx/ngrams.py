@@ -9,6 +9,7 @@ from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import bounded, counted, one_of
 from lowerline.lowering.rules.onnx.lookup import MISSING, positions_in, translated
+from lowerline.lowering.rules.onnx.ml_scores import feature_rows
 from lowerline.support.dtypes import F32, I64, STRING
 from lowerline.support.errors import ModelError
 
@@ -45,8 +46,6 @@ def tf_idf_vectorizer(
     weights: Sequence[float] = (),
 ) -> Tensor:
     one_of("mode", mode, "TF", "IDF", "TFIDF")
-    if x.rank not in (1, 2):
-        raise ModelError(f"the input must have rank 1 or 2, not {x.rank}")
     pool = np.array(pool_strings, STRING) if pool_strings else np.array(pool_int64s, I64)
     vocabulary, pool = np.unique(pool, return_inverse=True)
     bounded("max_gram_length", max_gram_length, bounded("min_gram_length", min_gram_length))
@@ -58,9 +57,9 @@ def tf_idf_vectorizer(
     columns = np.array(ngram_indexes, I64)
     if sum(map(len, groups)) != len(columns) or columns.min(initial=0) < 0:
         raise ModelError("ngram_indexes must give a place to each n-gram of the pool")
-    rows, width = b.product(x.shape[:-1]), b.size(int(columns.max(initial=-1)) + 1)
-    tokens = positions_in(b, vocabulary, b.view(x, [rows, x.shape[-1]]))
-    counts = b.full([rows * width], 0, F32)
+    width = b.size(int(columns.max(initial=-1)) + 1)
+    tokens = positions_in(b, vocabulary, feature_rows(b, x, x.dtype))
+    counts = b.full([tokens.shape[0] * width], 0, F32)
     for grams, own in zip(groups, np.split(columns, np.cumsum([len(g) for g in groups]))):
         length, places = grams.shape[1], b.constant(own)
 

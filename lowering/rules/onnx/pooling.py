@@ -6,7 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import ranked, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import ranked, shape_from, shaped, widen
 from lowerline.lowering.rules.onnx.windows import Window, padded, per_axis, windows
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
@@ -154,7 +154,7 @@ def max_unpool(
 @rule("Col2Im", specializes="the number of spatial axes")
 def col2im(b: Builder, x: Tensor, image: Tensor, block: Tensor, **geometry: Any) -> Tensor:
     """Each pixel adds up the windows that cover it."""
-    sizes, kernel = ([b.size(size) for size in b.dims(each)] for each in (image, block))
+    sizes, kernel = shape_from(b, image), shape_from(b, block)
     batch, depth, _ = shaped(b, x, [None] * 3, "the input")
     area = b.literal(b.product(kernel))
     b.check((area > 0) & (depth % area == 0), "{} rows do not make blocks of {}", depth, kernel)

@@ -12,7 +12,7 @@ import numpy as np
 from lowerline.interp.host import entropy
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import widen
+from lowerline.lowering.rules.onnx.arguments import shape_from, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, I64, NAMES, U64
 from lowerline.support.errors import ModelError
@@ -60,7 +60,7 @@ def random_uniform(
     high: float = 1.0,
     seed: float | None = None,
 ) -> Tensor:
-    type = dtypes.from_onnx(dtype)
+    type, shape = dtypes.from_onnx(dtype), shape_from(b, shape)
     return (low + (high - low) * _uniform(b, _key(b, seed), shape, type)).cast(type)
 
 
@@ -75,7 +75,7 @@ def random_normal(
     seed: float | None = None,
 ) -> Tensor:
     """By the Box-Muller transform."""
-    type, key = dtypes.from_onnx(dtype), _key(b, seed)
+    type, key, shape = dtypes.from_onnx(dtype), _key(b, seed), shape_from(b, shape)
     u, v = (_uniform(b, _draw(b, key, k), shape, dtypes.widened(type)) for k in range(2))
     return (mean + scale * (-2 * (1 - u).log()).sqrt() * (2 * math.pi * v).cos()).cast(type)
 

@@ -7,7 +7,7 @@ from operator import add
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import counted, one_of, shaped
+from lowerline.lowering.rules.onnx.arguments import counted, one_of, shape_from, shaped
 from lowerline.lowering.rules.onnx.interpolation import REACH, from_real, real, tap, to_index
 from lowerline.lowering.rules.onnx.padding import confined
 from lowerline.support.dtypes import I64
@@ -16,7 +16,7 @@ from lowerline.support.errors import ModelError
 
 @rule("AffineGrid", specializes="the number of spatial axes")
 def affine_grid(b: Builder, theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
-    given = [b.size(n) for n in b.dims(size)]
+    given = shape_from(b, size)
     b.check(len(given) > 2, "a size of {} has no spatial axes", given)
     batch, _, *sizes = given
     rank, wide = len(sizes), real(theta.dtype)

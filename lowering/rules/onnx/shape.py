@@ -5,7 +5,8 @@ from itertools import accumulate
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import of_length
+from lowerline.lowering.rules.onnx.arguments import of_length, shape_from
+from lowerline.support import limits
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
@@ -24,6 +25,7 @@ def reshape(
     if target is not None and target.rank > 1:
         raise ModelError(f"the shape must be a vector, not of rank {target.rank}")
     given = b.dims(shape if target is None else target)
+    limits.RANK.check(len(given), "the shape")
     sizes: list[Dim] = list(given)
     for axis, size in enumerate(given):
         if not allowzero and axis < x.rank and size != x.shape[axis]:
@@ -77,7 +79,7 @@ def transpose(b: Builder, x: Tensor, *, perm: Sequence[int] | None = None) -> Te
 
 @rule("Expand", specializes="the length of the shape")
 def expand(b: Builder, x: Tensor, shape: Tensor) -> Tensor:
-    return b.broadcast_to(x, b.broadcast_shapes(x.shape, [b.size(size) for size in b.dims(shape)]))
+    return b.broadcast_to(x, b.broadcast_shapes(x.shape, shape_from(b, shape)))
 
 
 @rule("Concat")
@@ -99,9 +101,12 @@ def split(
     sizes = b.dims(split if given is None else of_length(b, given, count, "split"))
     if (parts := len(sizes or ()) or num_outputs or count) != count:
         raise ModelError(f"cannot split into {parts} parts for {count} outputs")
-    if not sizes:
+    if sizes:
+        sizes = [b.size(size) for size in sizes]
+        *starts, total = accumulate(sizes, lambda a, z: b.scalar(b.literal(a + z)), initial=0)
+        b.check(total == whole, "cannot split a size of {} into {}", whole, sizes)
+    else:
         each = (whole + count - 1) // count
-        sizes = [b.clamp(whole - i * each, 0, each) for i in range(count)]
-    sizes = [b.size(size) for size in sizes]
-    b.check(sum(sizes) == whole, "cannot split a size of {} into {}", whole, sizes)
-    return [b.slice(x, axis, at, size) for at, size in zip(accumulate(sizes, initial=0), sizes)]
+        starts = [i * each for i in range(count)]
+        sizes = [b.clamp(whole - start, 0, each) for start in starts]
+    return [b.slice(x, axis, start, size) for start, size in zip(starts, sizes)]

@@ -30,6 +30,12 @@ IMAGE, LARGEST = normal(1, 2, 4, 5), 2**63 - 1
         ("LayerNormalization", [normal(2, 1), normal(3)], {}, "scaled input must have the shape"),
         ("Attention", [*[IMAGE] * 3, *[None] * 3, [5]], {}, r"amount of keys 5 is out of range"),
         ("Range", [-LARGEST, LARGEST, 1], {}, "too large"),
+        ("Reshape", [IMAGE, [1] * 1000], {}, "the shape exceeds the limit of 32 dimensions"),
+        ("Expand", [IMAGE, [1] * 1000], {}, "the shape exceeds the limit of 32 dimensions"),
+        ("Slice", [IMAGE, None, [1]], {}, "the starts or the ends are missing"),
+        ("Attention", [IMAGE[:, :0]] * 3, {}, "0 query heads cannot share 0 key heads"),
+        ("CumSum", [np.array(["a", "b"], object), 0], {}, "there is no add of string"),
+        ("TopK", [np.array(["a", "b"], object), [2]], {"outputs": 2}, "cannot be sorted"),
     ],
 )
 def test_refusals(op, inputs, options, message, dynamic):
