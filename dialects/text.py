@@ -6,6 +6,7 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Region
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 
@@ -21,12 +22,24 @@ _NO_BRACKETS = r'"(?:[^"\\\n]++|\\.)*+"?|//[^\n]*|->'
 _AFFINE = re.compile(r"\baffine_(?:map|set)\s*<((?:->|>=|[^>])*+)")
 
 
+class _Names(dict[str, Any]):
+    def copy(self) -> "_Names":
+        """xDSL copies all names for each region, which takes quadratic time."""
+        return self
+
+
 class _Parser(Parser):
     def __init__(self, context: Context, text: str) -> None:
         super().__init__(context, text)
-        self._text = text
+        self._text, self.ssa_values = text, _Names()
         self._aliases: dict[str, tuple[int, int]] = {}
         """The length of each, were it written out, and its levels of aliases."""
+
+    def parse_optional_region(self, *args: Any, **kwargs: Any) -> Region | None:
+        count, region = len(self.ssa_values), super().parse_optional_region(*args, **kwargs)
+        while len(self.ssa_values) > count:
+            self.ssa_values.popitem()
+        return region
 
     def _parse_dense_literal_type(self) -> Any:
         type = super()._parse_dense_literal_type()

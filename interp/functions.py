@@ -1,9 +1,9 @@
-"""What each op does in the interpreter."""
+"""What each op does in the interpreter, but for control flow; and how to run a function."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, func, linalg, memref, scf, tensor
@@ -13,67 +13,33 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     ModuleOp,
-    ShapedType,
 )
 from xdsl.interpreter import (
     InterpreterFunctions,
-    PythonValues,
-    ReturnedValues,
-    impl,
-    impl_terminator,
     register_impls,
 )
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import IsTerminator
 
+import lowerline.interp.control  # noqa: F401
 from lowerline.dialects import ll
-from lowerline.dialects.scalar import definition, mnemonic, reduction_step
+from lowerline.dialects.scalar import definition, mnemonic
 from lowerline.interp import grid
 from lowerline.interp.analysis import captured, is_constant
 from lowerline.interp.host import call_host
 from lowerline.interp.kernel import Kernel
 from lowerline.interp.machine import Machine
 from lowerline.interp.program import Program, Run, Watch
+from lowerline.interp.registry import IMPLEMENTATIONS, prepares, runs
 from lowerline.interp.scalar import CASTS, COMBINERS, FUNCTIONS
-from lowerline.interp.tape import LARGE, Traced, call
+from lowerline.interp.tape import LARGE, call
 from lowerline.support import plugins
 from lowerline.support.arrays import to_array
 from lowerline.support.errors import RunError, failed_check, require_possible
 from lowerline.support.objects import Objects
+from lowerline.support.ports import format_shape
 from lowerline.support.types import dtype_of, shape_of
 
-_Function = Callable[[Machine, Any, Sequence[Any]], Sequence[Any]]
-_Prepare = TypeVar("_Prepare", bound=Callable[[Any], Run])
-_IMPLEMENTATIONS: dict[str, Any] = {}
 _HEAP_BYTES = 31 << 20
-
-
-def _prepares(*op_classes: type[Operation]) -> Callable[[_Prepare], _Prepare]:
-    """Register a function that reads an op once, and gives what runs it."""
-
-    def register(prepare: _Prepare) -> _Prepare:
-        def run(_: object, machine: Any, op: Operation, args: PythonValues) -> Any:
-            return tuple(prepare(op)(machine, args))
-
-        def leave(_: object, machine: Any, op: Operation, args: PythonValues) -> Any:
-            return ReturnedValues(run(_, machine, op, args)), ()
-
-        for op_class in op_classes:
-            ends = op_class.has_trait(IsTerminator)
-            made: Any = impl_terminator(op_class)(leave) if ends else impl(op_class)(run)
-            made.prepare = prepare
-            _IMPLEMENTATIONS[op_class.name] = made
-        return prepare
-
-    return register
-
-
-def _runs(*op_classes: type[Operation]) -> Callable[[_Function], _Function]:
-    def register(function: _Function) -> _Function:
-        _prepares(*op_classes)(lambda op: lambda m, args: function(m, op, args))
-        return function
-
-    return register
 
 
 def _subtract(a: Any, b: Any) -> Any:
@@ -83,7 +49,7 @@ def _subtract(a: Any, b: Any) -> Any:
 _ON_INDICES = {"arith.addi": grid.add, "arith.subi": _subtract, "arith.muli": grid.multiply}
 
 
-@_prepares(*{definition(name)[0] for name in FUNCTIONS})
+@prepares(*{definition(name)[0] for name in FUNCTIONS})
 def _scalar(op: Operation) -> Run:
     function, on_indices = FUNCTIONS.get(mnemonic(op)), _ON_INDICES.get(op.name)
     is_bound = op.name in ("arith.maximumf", "arith.minimumf")
@@ -106,30 +72,26 @@ def _scalar(op: Operation) -> Run:
     return run
 
 
-def _box(condition: Any) -> grid.Box | None:
-    return grid.box_of(condition) if isinstance(condition, np.ndarray) and condition.ndim else None
-
-
 def _select(condition: Any, a: Any, b: Any) -> Any:
-    if grid.is_uniform(b) and (box := _box(condition)):
+    if grid.is_uniform(b) and (box := grid.true_box(condition)):
         return grid.Padded(box, grid.dense(grid.restrict(a, box)), b)
     return grid.elementwise(np.where, (condition, a, b))
 
 
-@_prepares(*(definition(name)[0] for name in CASTS))
+@prepares(*(definition(name)[0] for name in CASTS))
 def _cast(op: Operation) -> Run:
     cast, dtype = CASTS[op.name], dtype_of(op.results[0].type)
     return lambda m, args: (call(cast, grid.dense(args[0]), dtype),)
 
 
-@_runs(arith.ConstantOp)
+@runs(arith.ConstantOp)
 def _constant(m: Machine, op: arith.ConstantOp, args: Sequence[Any]) -> Sequence[Any]:
     if isinstance(op.value, IntegerAttr | FloatAttr):
         return (np.array(op.value.value.data).astype(dtype_of(op.result.type))[()],)
     return (to_array(op.value),)
 
 
-@_runs(ll.ConstantOp)
+@runs(ll.ConstantOp)
 def _weights(m: Machine, op: ll.ConstantOp, args: Sequence[Any]) -> Sequence[Any]:
     return (_protected(op.value.data, op.result),)
 
@@ -141,20 +103,20 @@ def _protected(array: np.ndarray, value: SSAValue) -> np.ndarray:
     return array
 
 
-@_prepares(func.ReturnOp, scf.YieldOp, scf.ConditionOp, scf.ReduceOp, linalg.ops.YieldOp)
-@_prepares(tensor.CastOp, memref.CastOp)
+@prepares(func.ReturnOp, scf.YieldOp, scf.ConditionOp, scf.ReduceOp, linalg.ops.YieldOp)
+@prepares(tensor.CastOp, memref.CastOp)
 def _forward(op: Operation) -> Run:
     return lambda m, args: args
 
 
-@_runs(ll.CheckOp)
+@runs(ll.CheckOp)
 def _check(m: Machine, op: ll.CheckOp, args: Sequence[Any]) -> Sequence[Any]:
     if not args[0]:
         raise failed_check(op.message.data, args[1:], op.assumption is not None)
     return ()
 
 
-@_runs(ll.HostOp)
+@runs(ll.HostOp)
 def _host(m: Machine, op: ll.HostOp, args: Sequence[Any]) -> Sequence[Any]:
     return [result.copy() for result in call_host(op.call(), m.objects, args)]
 
@@ -170,58 +132,64 @@ def _shape(static: Sequence[int | None], dynamic: Sequence[Any]) -> list[int]:
     return shape
 
 
-@_prepares(tensor.EmptyOp)
+@prepares(tensor.EmptyOp)
 def _empty(op: Operation) -> Run:
     shape, zero = shape_of(op.results[0].type), np.zeros((), dtype_of(op.results[0].type))
     tensor_of = lru_cache(1)(lambda *sizes: (grid.shaped(zero, _shape(shape, sizes)),))
     return lambda m, args: tensor_of(*map(int, args))
 
 
-@_prepares(memref.AllocOp)
+@prepares(memref.AllocOp)
 def _alloc(op: Operation) -> Run:
     shape, dtype = shape_of(op.results[0].type), dtype_of(op.results[0].type)
     return lambda m, args: (np.empty(_shape(shape, args), dtype),)
 
 
-@_runs(memref.DeallocOp)
+@runs(memref.DeallocOp)
 def _dealloc(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return ()  # an array goes after the last use of its values
 
 
-@_runs(tensor.DimOp, memref.DimOp)
+@runs(tensor.DimOp, memref.DimOp)
 def _dim(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return (np.int64(args[0].shape[args[1]]),)
 
 
-@_runs(tensor.ExtractOp, memref.LoadOp)
+@runs(tensor.ExtractOp, memref.LoadOp)
 def _load(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return (m.load(args[0], args[1:]),)
 
 
-@_runs(memref.StoreOp)
+@runs(memref.StoreOp)
 def _store(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     grid.store(args[1], args[2:], args[0])
     return ()
 
 
-@_runs(memref.CopyOp)
+@runs(memref.CopyOp)
 def _copy(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     grid.writable(args[1])[...] = args[0]
     return ()
 
 
-@_prepares(tensor.FromElementsOp)
+@prepares(tensor.FromElementsOp)
 def _from_elements(op: Operation) -> Run:
     shape, dtype = _shape(shape_of(op.results[0].type), ()), dtype_of(op.results[0].type)
-    return lambda m, args: (np.array(args, dtype).reshape(shape),)
+    return lambda m, args: (_reshaped(np.array(args, dtype), shape),)
 
 
-@_runs(tensor.ReshapeOp)
+@runs(tensor.ReshapeOp)
 def _reshape(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
-    return (args[0].reshape(args[1].tolist()),)
+    return (_reshaped(args[0], args[1].tolist()),)
 
 
-@_runs(ll.ViewOp)
+def _reshaped(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    if math.prod(shape) != array.size:
+        raise RunError(f"the IR gives {array.size} elements the shape {format_shape(shape)}")
+    return array.reshape(shape)
+
+
+@runs(ll.ViewOp)
 def _view(m: Machine, op: ll.ViewOp, args: Sequence[Any]) -> Sequence[Any]:
     shape = _shape(shape_of(op.result.type), args[2:])
     flat = args[0].reshape(-1)
@@ -253,13 +221,13 @@ def _window(
     return window
 
 
-@_prepares(memref.SubviewOp)
+@prepares(memref.SubviewOp)
 def _subview(op: memref.SubviewOp) -> Run:
     window = _window(op)
     return lambda m, args: (args[0][window(args[0], args[1:])],)
 
 
-@_prepares(tensor.InsertSliceOp)
+@prepares(tensor.InsertSliceOp)
 def _insert_slice(op: tensor.InsertSliceOp) -> Run:
     window = _window(op)
 
@@ -281,7 +249,7 @@ def _result(op: Operation, target: np.ndarray, result: Any) -> Sequence[Any]:
     return ()
 
 
-@_prepares(linalg.ops.FillOp)
+@prepares(linalg.ops.FillOp)
 def _fill(op: Operation) -> Run:
     if op.results and is_constant(op.operands[0]):
         filled = lru_cache(1)(lambda value, shape: (grid.shaped(value, shape),))
@@ -289,12 +257,12 @@ def _fill(op: Operation) -> Run:
     return lambda m, args: _result(op, args[1], args[0])
 
 
-@_runs(ll.SortOp)
+@runs(ll.SortOp)
 def _sort(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return _result(op, args[1], np.argsort(args[0], axis=1, kind="stable")[:, : args[1].shape[1]])
 
 
-@_runs(ll.ScanOp)
+@runs(ll.ScanOp)
 def _scan(m: Machine, op: ll.ScanOp, args: Sequence[Any]) -> Sequence[Any]:
     source, target = args
     dtype = np.float64 if source.dtype.kind == "f" else source.dtype
@@ -302,7 +270,7 @@ def _scan(m: Machine, op: ll.ScanOp, args: Sequence[Any]) -> Sequence[Any]:
     return _result(op, target, running.astype(source.dtype))
 
 
-@_runs(ll.ScatterOp)
+@runs(ll.ScatterOp)
 def _scatter(m: Machine, op: ll.ScatterOp, args: Sequence[Any]) -> Sequence[Any]:
     rows, updates, target = args
     target = target.copy() if op.results else grid.writable(target)
@@ -317,76 +285,15 @@ def _scatter(m: Machine, op: ll.ScatterOp, args: Sequence[Any]) -> Sequence[Any]
     return (target,) if op.results else ()
 
 
-@_runs(linalg.ops.IndexOp)
+@runs(linalg.ops.IndexOp)
 def _index(m: Machine, op: linalg.ops.IndexOp, args: Sequence[Any]) -> Sequence[Any]:
     return (m.loop_indices[op.dim.value.data],)
 
 
-_prepares(linalg.ops.GenericOp)(Kernel)
+prepares(linalg.ops.GenericOp)(Kernel)
 
 
-@_runs(scf.ParallelOp)
-def _parallel(m: Machine, op: scf.ParallelOp, args: Sequence[Any]) -> Sequence[Any]:
-    bounds = [m.get_values(values) for values in (op.lowerBound, op.upperBound, op.step)]
-    ranges = [range(*map(int, bound)) for bound in zip(*bounds)]
-    block = op.body.block
-    if not op.results:
-        if all(ranges):
-            with m.nest(ranges) as indices:
-                m.run_ssacfg_region(op.body, tuple(indices))
-            m.forget(block)
-        return ()
-    *ops, last = block.ops
-    totals = []
-    for initial, term, region in zip(m.get_values(op.initVals), last.operands, last.regions):
-        kind, _ = reduction_step(region.block.args[0], list(region.ops)[-1].operands[0])
-        totals.append(
-            m.reduce(kind, term, initial, ranges, ops, lambda at: m.set_values(zip(block.args, at)))
-        )
-    return totals
-
-
-@_runs(scf.IfOp)
-def _if(m: Machine, op: scf.IfOp, args: Sequence[Any]) -> Sequence[Any]:
-    condition = grid.dense(args[0])
-    box = _box(condition)
-    if box == {} or (not isinstance(condition, Traced) and np.ndim(condition) == 0):
-        return m.run_ssacfg_region(
-            op.true_region if box == {} or condition else op.false_region, ()
-        )
-    if not op.results:
-        raise RunError("the interpreter cannot run a conditional store inside a parallel loop")
-    others = m.speculate(op.false_region)
-    if box and all(map(grid.is_uniform, others)):
-        scalars = [x for x in captured(op) if not isinstance(x.type, ShapedType)]
-        with m.within(box, scalars):
-            insides = m.run_ssacfg_region(op.true_region, ())
-        return [grid.Padded(box, grid.dense(a), b) for a, b in zip(insides, others)]
-    arms = zip(m.speculate(op.true_region), others)
-    return [grid.elementwise(np.where, (condition, a, b)) for a, b in arms]
-
-
-@_runs(scf.ForOp)
-def _for(m: Machine, op: scf.ForOp, args: Sequence[Any]) -> Sequence[Any]:
-    carried = args[3:]
-    for index in range(*map(int, args[:3])):
-        carried = m.run_ssacfg_region(op.body, (np.int64(index), *carried))
-    return carried
-
-
-@_runs(scf.WhileOp)
-def _while(m: Machine, op: scf.WhileOp, args: Sequence[Any]) -> Sequence[Any]:
-    while (decision := m.run_ssacfg_region(op.before_region, tuple(args)))[0]:
-        args = m.run_ssacfg_region(op.after_region, decision[1:])
-    return decision[1:]
-
-
-@_runs(func.CallOp)
-def _call(m: Machine, op: func.CallOp, args: Sequence[Any]) -> Sequence[Any]:
-    return m.run_ssacfg_region(m.get_op_for_symbol(op.callee).regions[0], tuple(args))
-
-
-NumpyFunctions = register_impls(type("NumpyFunctions", (InterpreterFunctions,), _IMPLEMENTATIONS))
+NumpyFunctions = register_impls(type("NumpyFunctions", (InterpreterFunctions,), IMPLEMENTATIONS))
 
 
 def _program(module: ModuleOp, watch: Watch | None = None, checks: bool = False) -> Program:

@@ -76,8 +76,10 @@ def _pad(box: Box, inside: Any, outside: Any) -> np.ndarray:
     return whole
 
 
-def box_of(mask: np.ndarray) -> Box | None:
-    """Where the mask is true, if that is a box and not empty."""
+def true_box(mask: Any) -> Box | None:
+    """Where the mask is true, if it is known, and that is a box and not empty."""
+    if not isinstance(mask, np.ndarray) or not mask.ndim:
+        return None
     box, volume = {}, 1
     for axis in range(-mask.ndim, 0):
         hits = np.flatnonzero(mask.any(tuple(i for i in range(-mask.ndim, 0) if i != axis)))

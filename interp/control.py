@@ -1,0 +1,85 @@
+"""What loops, branches and calls do in the interpreter."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import (
+    ShapedType,
+)
+
+from lowerline.dialects.scalar import reduction_step
+from lowerline.interp import grid
+from lowerline.interp.analysis import captured
+from lowerline.interp.machine import Machine
+from lowerline.interp.registry import runs
+from lowerline.interp.tape import Traced
+from lowerline.support.errors import RunError
+
+
+def _range(start: Any, end: Any, step: Any) -> range:
+    if int(step) < 1:
+        raise RunError("the IR has a loop whose step is not positive")
+    return range(int(start), int(end), int(step))
+
+
+@runs(scf.ParallelOp)
+def _parallel(m: Machine, op: scf.ParallelOp, args: Sequence[Any]) -> Sequence[Any]:
+    bounds = [m.get_values(values) for values in (op.lowerBound, op.upperBound, op.step)]
+    ranges = [_range(*bound) for bound in zip(*bounds)]
+    block = op.body.block
+    if not op.results:
+        if all(ranges):
+            with m.nest(ranges) as indices:
+                m.run_ssacfg_region(op.body, tuple(indices))
+            m.forget(block)
+        return ()
+    *ops, last = block.ops
+    totals = []
+    for initial, term, region in zip(m.get_values(op.initVals), last.operands, last.regions):
+        kind, _ = reduction_step(region.block.args[0], list(region.ops)[-1].operands[0])
+        totals.append(
+            m.reduce(kind, term, initial, ranges, ops, lambda at: m.set_values(zip(block.args, at)))
+        )
+    return totals
+
+
+@runs(scf.IfOp)
+def _if(m: Machine, op: scf.IfOp, args: Sequence[Any]) -> Sequence[Any]:
+    condition = grid.dense(args[0])
+    box = grid.true_box(condition)
+    if box == {} or (not isinstance(condition, Traced) and np.ndim(condition) == 0):
+        return m.run_ssacfg_region(
+            op.true_region if box == {} or condition else op.false_region, ()
+        )
+    if not op.results:
+        raise RunError("the interpreter cannot run a conditional store inside a parallel loop")
+    others = m.speculate(op.false_region)
+    if box and all(map(grid.is_uniform, others)):
+        scalars = [x for x in captured(op) if not isinstance(x.type, ShapedType)]
+        with m.within(box, scalars):
+            insides = m.run_ssacfg_region(op.true_region, ())
+        return [grid.Padded(box, grid.dense(a), b) for a, b in zip(insides, others)]
+    arms = zip(m.speculate(op.true_region), others)
+    return [grid.elementwise(np.where, (condition, a, b)) for a, b in arms]
+
+
+@runs(scf.ForOp)
+def _for(m: Machine, op: scf.ForOp, args: Sequence[Any]) -> Sequence[Any]:
+    carried = args[3:]
+    for index in _range(*args[:3]):
+        carried = m.run_ssacfg_region(op.body, (np.int64(index), *carried))
+    return carried
+
+
+@runs(scf.WhileOp)
+def _while(m: Machine, op: scf.WhileOp, args: Sequence[Any]) -> Sequence[Any]:
+    while (decision := m.run_ssacfg_region(op.before_region, tuple(args)))[0]:
+        args = m.run_ssacfg_region(op.after_region, decision[1:])
+    return decision[1:]
+
+
+@runs(func.CallOp)
+def _call(m: Machine, op: func.CallOp, args: Sequence[Any]) -> Sequence[Any]:
+    return m.run_ssacfg_region(m.get_op_for_symbol(op.callee).regions[0], tuple(args))
