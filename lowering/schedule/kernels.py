@@ -17,6 +17,8 @@ from lowerline.lowering.schedule.transposing import Transposing
 
 def write_nest(w: Reductions, nest: Nest) -> Dim:
     """Give the number of tasks."""
+    if any(loop.extent == 0 for loop in nest.loops):  # as a later check on sizes has shown
+        return 0
     nest = replace(nest, value=approximated(nest.value))
     special = Contraction.match(w, in_words(w, nest)) or Transposing.match(w, nest)
     return (special or Elementwise(w, nest)).write()
