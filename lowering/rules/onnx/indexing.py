@@ -96,7 +96,8 @@ def slice_range(b: Builder, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple
 def slice_(b: Builder, x: Tensor, *inputs: Tensor | None, **attributes: Sequence[int]) -> Tensor:
     given = dict(zip(("starts", "ends", "axes", "steps"), inputs)) | attributes
     starts, ends = (b.dims(given.get(name)) for name in ("starts", "ends"))
-    b.check(starts is not None and ends is not None, "the starts or the ends are missing")
+    if starts is None or ends is None:
+        raise ModelError("the starts or the ends are missing")
     axes = b.ints(given.get("axes")) or range(len(starts))
     steps = b.dims(given.get("steps")) or [1] * len(starts)
     named = {"starts": starts, "ends": ends, "steps": steps}

@@ -86,5 +86,5 @@ def tf_idf_vectorizer(
 def _cells(b: Builder, found: Tensor, places: Tensor, width: Dim) -> Tensor:
     """Where each match counts in the flat result. Scattering skips the others."""
     return b.compute(
-        found.shape, lambda n, i: b.select(found[n, i] < 0, -1, n * width + places[found[n, i]])
+        found.shape, lambda n, i: b.select(found[n, i] < 0, -1, n * width + places.get(found[n, i]))
     )

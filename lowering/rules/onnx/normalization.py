@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, ranked, shaped, widen
+from lowerline.lowering.rules.onnx.arguments import check_flags, one_of, ranked, shaped, widen
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64
 
@@ -54,6 +54,7 @@ def batch_normalization(
     is_test: int = 0,
 ) -> list[Tensor]:
     """Before opset 14, a node trains if it has more outputs than the first."""
+    check_flags(training_mode=training_mode)
     wide, own = widen(x), 1 if spatial else scale.rank
     given = {"scale": scale, "bias": bias, "mean": old_mean, "variance": old_variance}
     scale, bias, *old = (_per_channel(b, t, wide, f"the {key}", own) for key, t in given.items())
@@ -100,7 +101,7 @@ def group_normalization(
 
     def grouped(values: Tensor, what: str) -> Tensor:
         shaped(b, values, [num_groups if b.opset < 21 else channels], what)
-        return b.view(values.cast(groups.dtype), [num_groups, 1 if b.opset < 21 else each, 1])
+        return b.reshape(values.cast(groups.dtype), [num_groups, 1 if b.opset < 21 else each, 1])
 
     mean, variance = moments(b, groups, [2, 3])
     factor = grouped(scale, "the scale") * _inverse_root(b, variance, epsilon)

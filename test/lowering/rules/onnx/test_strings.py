@@ -114,3 +114,15 @@ def test_ngrams_skip_no_further_than_the_input_is_long(backend):
     pool = {"ngram_counts": [0, 0], "ngram_indexes": [0], "pool_int64s": [1, 2], "mode": "TF"}
     lengths = {"min_gram_length": 2, "max_gram_length": 2, "max_skip_count": 2**63 - 1}
     assert run_node(backend, "TfIdfVectorizer", [1, 2, 1, 0, 2], **pool, **lengths).tolist() == [3]
+
+
+@pytest.mark.parametrize("constant", [(), (0,)])
+def test_a_single_token_that_matches_nothing(backend, constant):
+    pool = {
+        "ngram_counts": [0, 2],
+        "ngram_indexes": [0, 1, 2, 3],
+        "pool_int64s": [1, 2, 1, 2, 2, 1],
+    }
+    lengths = {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 0, "mode": "TF"}
+    result = run_node(backend, "TfIdfVectorizer", [2], constant=constant, **pool, **lengths)
+    assert result.tolist() == [0, 1, 0, 0]
