@@ -75,13 +75,13 @@ def convert(model: onnx.ModelProto, path: Path | None = None) -> ModuleOp:
         graph = importer.graph(model.graph, None, {})
     outputs = [onnx_tensors.port(output.name, output.type) for output in model.graph.output]
     metadata = {
-        "producer_name": model.producer_name,
-        "graph_name": model.graph.name,
-        "graph_description": model.graph.doc_string,
-        "domain": model.domain,
-        "description": model.doc_string,
+        "producer_name": _text(model.producer_name),
+        "graph_name": _text(model.graph.name),
+        "graph_description": _text(model.graph.doc_string),
+        "domain": _text(model.domain),
+        "description": _text(model.doc_string),
         "version": model.model_version,
-        "custom_metadata_map": {entry.key: entry.value for entry in model.metadata_props},
+        "custom_metadata_map": {_text(x.key): _text(x.value) for x in model.metadata_props},
     }
     imports = [*(i for f in model.functions for i in f.opset_import), *model.opset_import]
     attributes = {
@@ -91,8 +91,13 @@ def convert(model: onnx.ModelProto, path: Path | None = None) -> ModuleOp:
     return ModuleOp([graph.function("main", outputs)], attributes)
 
 
+def _text(field: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return field if isinstance(field, str) else field.decode(errors="backslashreplace")
+
+
 def _domain(name: str) -> str:
-    return name or "ai.onnx"
+    return _text(name) or "ai.onnx"
 
 
 def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterable[onnx.NodeProto]:
@@ -158,8 +163,8 @@ class _Importer:
 
     def node(self, node: onnx.NodeProto, graph: Graph, bound: _Attributes) -> None:
         """`bound` has the attributes of the function call that this node is part of."""
-        given = {  # a name that is not UTF-8 comes as bytes
-            str(a.name): bound.get(a.ref_attr_name) if a.ref_attr_name else _Given(a, bound)
+        given = {
+            _text(a.name): bound.get(a.ref_attr_name) if a.ref_attr_name else _Given(a, bound)
             for a in node.attribute
         }
         attributes = {name: value for name, value in given.items() if value is not None}

@@ -25,7 +25,6 @@ NESTING = Limit(100, "levels of subgraphs and function calls")
 BRACKETS = Limit(256, "levels of brackets")
 """In a model that is text. Parsers recurse, and onnx's does so on the C stack."""
 RANK = Limit(32, "dimensions")
-SIZES = Limit(OUTPUTS.most, "sizes or offsets in one list")
 LIST = Limit(1024, "sizes or axes")
 """In a tensor that a rule takes apart while it compiles."""
 BUILDS = Limit(1024, "attempts to type it; its loops and branches are nested too deeply")

@@ -160,6 +160,11 @@ def binary_traps():
 
 
 def text_traps():
+    def graph(text):
+        return {"m.onnxtxt": f"{HEAD}g {text}".encode()}
+
+    gathers = " ".join(f"t{k + 1} = Gather(t{k}, t{k})" for k in range(30))
+    ones = "s = ConstantOfShape<value = int64[1] {1}>(n)  y = Expand(x, s)"
     hidden = f'{HEAD}# "\ng ({"seq(" * 100_000}'
     return [
         ("limit of 1,000,000 nodes", doubling(40, calls=2)),
@@ -167,7 +172,9 @@ def text_traps():
         ("limit of 100 nested messages", nested(50)),
         ("limit of 256 levels of brackets", nested(20_000)),
         ("limit of 256 levels of brackets", {"m.onnxtxt": hidden.encode()}),
-        ("out of range", {"m.onnxtxt": f"{HEAD}g (float[{10**30}] x) => (x) {{}}".encode()}),
+        ("out of range", graph(f"(float[{10**30}] x) => (x) {{}}")),
+        ("limit of 32 dimensions", graph(f"(int64[1, 1] t0) => (t30) {{ {gathers} }}")),
+        ("limit of 1,024 sizes", graph(f"(float x) => (y) <int64[1] n = {{99999}}> {{ {ones} }}")),
     ]
 
 

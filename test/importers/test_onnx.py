@@ -381,6 +381,17 @@ def test_any_byte_but_zero_is_true(backend):
     assert run(model, backend, x=np.ones(3, bool)).tolist() == [True, False, False]
 
 
+def test_metadata_and_domains_that_are_not_utf_8(backend):
+    model = parse(RELU)
+    helper.set_model_props(model, {"caf?": "caf?"})
+    model.opset_import.add(domain="caf?", version=1)
+    session = lowerline.InferenceSession(
+        model.SerializeToString().replace(b"f?", b"f\xe9"), backend
+    )
+    assert session.get_modelmeta().custom_metadata_map == {"caf\\xe9": "caf\\xe9"}
+    assert session.run(None, {"x": X})[0].tolist() == [1, 0, 3]
+
+
 def test_strings_keep_their_nuls():
     assert run(parse("g () => (w) {}", w=np.array(["a\0"], object))).tolist() == ["a\0"]
 
