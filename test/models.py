@@ -16,9 +16,9 @@ def parse(graph, opset=21, **weights):
     return model
 
 
-def load(graph, backend="interp", weights=None, opset=21, **options):
+def load(graph, backend="interp", weights=None, **options):
     """An InferenceSession for a graph in ONNX's text syntax."""
-    return lowerline.InferenceSession(parse(graph, opset, **weights or {}), backend, **options)
+    return lowerline.InferenceSession(parse(graph, **weights or {}), backend, **options)
 
 
 def node_model(op, inputs, *, opset=21, outputs=1, constant=(), dynamic=False, **attributes):

@@ -1,27 +1,20 @@
 """Changes the operands and attributes of working ops, as a damaged model or feed would.
 
-Nothing here knows a format: `perturbed` changes plain values, and `outcomes` runs anything.
+Nothing here knows a format: `perturbed` changes plain values, and `assert_no_faults` runs anything.
 """
 
-import faulthandler
-import multiprocessing
 import re
-import resource
-import signal
-import traceback
-from pathlib import Path
-from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+from damaged.trials import GOOD, trials
 
-import lowerline
 from lowerline.interp.functions import interpreter
 
 _INTEGERS = [0, 1, 2, 3, 5, -1, -2, -3, -7, 2**31 - 1, 2**32, 2**40, 2**62, 2**63 - 1, -(2**63)]
 _FLOATS = [0.0, -1.0, 0.3, 2.5, 1e-30, 1e12, -1e30, np.inf, np.nan]
 _TYPES = ["bool", "uint8", "int32", "int64", "uint64", "float16", "float32", "float64", "object"]
-_SECONDS, _BYTES = 3, 2 << 30  # of CPU and of further memory, for each case
+_LONGEST_MESSAGE = 600
 _UNCHECKED = re.compile("the IR (reads|writes|takes|asks)")  # the rule should have refused
 
 
@@ -103,76 +96,15 @@ def perturbed(rng, operands, attributes, others=()):
     return operands, attributes
 
 
-class Outcome(NamedTuple):
-    kind: str
-    """One of: result, refused, slow (it compiled, and was still running), fault."""
-    value: object
-
-
-class _Timeout(BaseException):
-    pass
-
-
-def _outcome(run, case):
-    try:
-        signal.setitimer(signal.ITIMER_PROF, _SECONDS)
-        signal.setitimer(signal.ITIMER_VIRTUAL, 2 * _SECONDS)  # ends what Python cannot interrupt
-        try:
-            return Outcome("result", run(case))
-        finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)
-    except lowerline.Error as error:
-        is_fault = len(str(error)) > 600 or bool(_UNCHECKED.search(str(error)))
-        return Outcome("fault" if is_fault else "refused", str(error)[:1000])
-    except _Timeout:
-        stack = traceback.format_exc()
-        is_fault = "lowering" in stack and "interp" not in stack.partition("lowering")[2]
-        return Outcome("fault", stack[-1500:]) if is_fault else Outcome("slow", None)
-    except Exception:
-        return Outcome("fault", traceback.format_exc()[-1500:])
-
-
-def _work(run, cases, pipe):
-    def interrupt(*_):
-        raise _Timeout
-
-    faulthandler.disable()
-    signal.signal(signal.SIGPROF, interrupt)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if (usage := Path("/proc/self/statm")).exists():
-        used = int(usage.read_text().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + _BYTES,) * 2)
+def assert_no_faults(run, jobs):
+    """For each case and backend, `run` gives a result or a short error, and both happen."""
     # The interpreter checks every access, as it otherwise does only for lowered IR.
     with patch("lowerline.compiler.interpreter", lambda ir, checks: interpreter(ir, checks=True)):
-        for case in cases:
-            pipe.send(_outcome(run, case))
-
-
-def outcomes(run, cases):
-    """The `Outcome` of `run(case)` for each case, from a child whose CPU and memory are capped."""
-    done, fork = 0, multiprocessing.get_context("fork")
-    while done < len(cases):
-        ours, theirs = fork.Pipe(duplex=False)
-        child = fork.Process(target=_work, args=(run, cases[done:], theirs), daemon=True)
-        child.start()
-        theirs.close()
-        try:
-            while done < len(cases):
-                yield ours.recv()
-                done += 1
-        except EOFError:
-            child.join()
-            done += 1
-            is_slow = child.exitcode == -signal.SIGVTALRM
-            yield Outcome("slow" if is_slow else "fault", f"exit status {child.exitcode}")
-        finally:
-            child.kill()
-            child.join()
-
-
-def assert_no_faults(run, cases):
-    """Each case gives a result or a short error, and both happen."""
-    found = list(outcomes(run, cases))
-    faults = [f"{case}: {x.value}" for case, x in zip(cases, found) if x.kind == "fault"]
+        found = trials(run, jobs)
+    faults = [
+        f"{case} on {backend}: {kind} {where} {message}"
+        for (case, backend), (kind, message, where) in zip(jobs, found, strict=True)
+        if kind not in GOOD or len(message) > _LONGEST_MESSAGE or _UNCHECKED.search(message)
+    ]
     assert not faults, "\n\n".join(faults)
-    assert {"result", "refused"} <= {x.kind for x in found}
+    assert {"results", "error"} <= {kind for kind, *_ in found}

@@ -102,11 +102,7 @@ def _built(case):
     return module, feeds
 
 
-def interpreted(case):
+def run(case, backend):
     module, feeds = _built(case)
-    return lowerline.InferenceSession(module, "interp").run(None, feeds)
-
-
-def compiled(case):
-    module, feeds = _built(case)
-    return run_fenced(lowerline.InferenceSession(module, threads=1), feeds)
+    session = lowerline.InferenceSession(module, backend, threads=1)
+    return run_fenced(session, feeds) if backend == "native" else session.run(None, feeds)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from perturbing import assert_no_faults
-from perturbing_ir import changed, compiled, interpreted
+from perturbing_ir import changed, run
 
 import lowerline
 from lowerline.lowering import registry
@@ -41,5 +41,5 @@ def test_results_or_errors(request, tmp_path, models):
     rng, working = np.random.default_rng(0), list(models(tmp_path))
     rounds = 10 if request.config.getoption("--full") else 1
     cases = [changed(rng, *model) for model in working * rounds]
-    assert_no_faults(interpreted, cases)
-    assert_no_faults(compiled, cases[::8])
+    jobs = [(case, "interp") for case in cases] + [(case, "native") for case in cases[::8]]
+    assert_no_faults(run, jobs)

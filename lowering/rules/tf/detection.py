@@ -172,7 +172,8 @@ def suppress_by_class(
     """Suppresses within each class of each image, and keeps each image's best boxes."""
     batch, count, classes = shaped(b, scores, [None] * 3, "the scores")
     each, total = _limit(b, max_per_class), _limit(b, max_total)
-    total = b.minimum(total, each * classes) if pad_per_class else total
+    if pad_per_class:
+        total = b.minimum(total, b.size(b.size(b.minimum(each, total)) * classes))
     shaped(b, boxes, [batch, count, None, 4], "the boxes")
     boxes = b.broadcast_to(boxes, [batch, count, classes, 4])
     boxes = reshape(b, b.Transpose(boxes, perm=[0, 2, 1, 3]), [batch * classes, count, 4])

@@ -100,4 +100,5 @@ def dilate(b: Builder, x: Tensor, dilations: Tensor, value: Tensor) -> Tensor:
             result = b.select(i % gap == 0, result, filler)
         return result
 
-    return b.compute([b.maximum((n - 1) * gap + 1, 0) for n, gap in zip(x.shape, gaps)], element)
+    shape = [b.maximum(b.size(n * gap) - gap + 1, 0) for n, gap in zip(x.shape, gaps)]
+    return b.compute(shape, element)

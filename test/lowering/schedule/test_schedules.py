@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from compiling import scheduled, text_of
 from guard_pages import run_fenced
-from models import assert_close, node_model, normal, onnxruntime_results, parse
+from models import assert_close, integers, node_model, normal, onnxruntime_results, parse
 
 import lowerline
 from lowerline.lowering.passes import winograd
@@ -21,11 +21,6 @@ def check(model, *calls, target="host", reaches="", tolerance=2e-5):
     session = lowerline.InferenceSession(module)
     for feeds in calls:
         assert_close(run_fenced(session, feeds), onnxruntime_results(model, feeds), tolerance)
-
-
-def integers(dtype, *shape):
-    limits = np.iinfo(dtype)
-    return np.random.default_rng(shape).integers(limits.min, limits.max, shape, dtype, True)
 
 
 @pytest.mark.parametrize("target", ["host", "avx2", "neon"])

@@ -1,18 +1,9 @@
 import numpy as np
 import pytest
-from models import assert_close, assert_matches_onnxruntime, normal, parse
+from models import assert_close, assert_matches_onnxruntime, floats, load, normal, parse
 
 import lowerline
 from lowerline.support.errors import RunError
-
-
-def session(backend, graph, opset=21, **weights):
-    return lowerline.InferenceSession(parse(graph, opset, **weights), backend=backend)
-
-
-def floats(*values):
-    return np.array(values, np.float32)
-
 
 DOUBLING = """g (int64 most, bool go, float[2] x, float limit) => (float[2] y, float[?, 2] seen) {
   y, seen = Loop(most, go, x) <body = b (int64 i, bool c, float[2] v)
@@ -26,7 +17,7 @@ DOUBLING = """g (int64 most, bool go, float[2] x, float limit) => (float[2] y, f
 
 
 def test_scan_outputs_hold_the_values_of_the_iterations_that_ran(backend):
-    model = session(backend, DOUBLING)
+    model = load(DOUBLING, backend)
     for most, go, trips in [(2**63 - 1, True, 5), (3, True, 3), (0, True, 0), (9, False, 0)]:
         feeds = {"most": most, "go": go, "x": floats(1, 2), "limit": 50.0}
         seen = (2.0 ** np.arange(trips)[:, None] * [1, 2]).astype(np.float32)
@@ -58,7 +49,7 @@ def test_carried_values_swap_and_leave_the_input_alone(backend):
       }>
     }"""
     a, b = floats(0, 1), floats(1, 1)
-    results = session(backend, graph).run(None, {"n": 6, "a": a, "b": b})
+    results = load(graph, backend).run(None, {"n": 6, "a": a, "b": b})
     assert_close([*results, a, b], [floats(8, 13), floats(13, 21), floats(0, 1), floats(1, 1)], 0)
 
 
@@ -74,7 +65,7 @@ def test_a_long_loop_needs_no_more_stack(backend):
     }"""
     count = 200_000 if backend == "native" else 300
     feeds = {"n": count, "x": np.zeros(4096, np.float32)}
-    results = session(backend, graph, one=np.float32(1)).run(None, feeds)
+    results = load(graph, backend, {"one": np.float32(1)}).run(None, feeds)
     expected = [np.full(4096, count, np.float32), np.arange(1, count + 1, dtype=np.float32)]
     assert_close(results, expected, 0)
 
@@ -109,7 +100,7 @@ PREFIXES = """g (int64 n, int64[1] step, float[4] x) => (float[?, ?] rows) {
 
 
 def test_scan_outputs_of_run_time_sizes_must_agree(backend):
-    model = session(backend, PREFIXES, zero=np.array([0]), three=np.array([3]))
+    model = load(PREFIXES, backend, {"zero": np.array([0]), "three": np.array([3])})
     feeds = {"n": 2, "step": [0], "x": floats(1, 2, 3, 4)}
     assert model.run(None, feeds)[0].tolist() == [[1, 2, 3]] * 2
     assert model.run(None, feeds | {"n": 0})[0].shape == (0, 0)
@@ -125,7 +116,7 @@ def test_a_rank_that_changes_between_iterations_is_refused():
       }>
     }"""
     with pytest.raises(lowerline.Error, match="iterations give .* rank 1 and .* rank 2"):
-        session("interp", graph, zero=np.array([0])).prepare()
+        load(graph, "interp", {"zero": np.array([0])}).prepare()
 
 
 def test_a_value_that_is_only_passed_on_stays_a_constant(backend):
@@ -154,7 +145,7 @@ def choice(then, otherwise, shape="[2, 3]"):
     ("failing", "message"), [("MatMul(x, x)", "cannot multiply"), ("Gather(x, k)", "out of range")]
 )
 def test_a_branch_fails_only_when_taken(backend, failing, message):
-    model, x = session(backend, choice(failing, "Add(x, w)"), w=floats(1, 2, 3)), normal(2, 3)
+    model, x = load(choice(failing, "Add(x, w)"), backend, {"w": floats(1, 2, 3)}), normal(2, 3)
     with pytest.raises(lowerline.Error, match=message):
         model.run(None, {"c": True, "x": x, "k": 7})
     assert_close(model.run(None, {"c": False, "x": x, "k": 7}), [-(x + floats(1, 2, 3))], 0)
@@ -163,7 +154,7 @@ def test_a_branch_fails_only_when_taken(backend, failing, message):
 def test_branches_differ_in_size_or_in_rank(backend):
     x = normal(2, 3)
     for then, expected in [("Transpose(x)", x.T), ("Gather(x, k)", x[1])]:
-        model = session(backend, choice(then, "Identity(x)"))
+        model = load(choice(then, "Identity(x)"), backend)
         for c in (True, False, True):
             assert_close(model.run(None, {"c": c, "x": x, "k": 1}), [-(expected if c else x)], 0)
 
@@ -174,13 +165,13 @@ def test_a_branch_may_need_a_value_of_its_own_at_compile_time(backend):
         then_branch = t () => (float[?] p) { a = Abs(k)  p = ReduceSum<keepdims = 0>(x, a) },
         else_branch = e () => (float[?] q) { q = Reshape(x, k) }>
     }"""
-    model, x = session(backend, graph), normal(2, 3)
+    model, x = load(graph, backend), normal(2, 3)
     assert_close(model.run(None, {"c": True, "x": x, "k": [-1]}), [x.sum(1)])
     assert_close(model.run(None, {"c": False, "x": x, "k": [-1]}), [x.ravel()], 0)
 
 
 def test_a_size_of_one_broadcasts_inside_a_branch(backend):
-    model = session(backend, choice("Add(x, w)", "Identity(x)", "[?]"), w=floats(1, 2, 3))
+    model = load(choice("Add(x, w)", "Identity(x)", "[?]"), backend, {"w": floats(1, 2, 3)})
     assert model.run(None, {"c": True, "x": floats(1), "k": 0})[0].tolist() == [-2, -3, -4]
 
 
@@ -199,7 +190,7 @@ def test_scan_follows_its_axes_and_directions(backend):
     }}"""
     feeds = {"s0": normal(2), "x": normal(4, 2), "y": normal(2, 4)}
     assert_matches_onnxruntime(backend, parse(graph), feeds)
-    model = session(backend, graph)
+    model = load(graph, backend)
     empty = model.run(None, feeds | {"x": normal(0, 2), "y": normal(2, 0)})
     assert_close(empty, [feeds["s0"], normal(0, 2), normal(2, 0)], 0)
     with pytest.raises(RunError, match="differ in length: 4 and 3"):

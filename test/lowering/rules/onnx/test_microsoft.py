@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import assert_close, node_model, normal, onnxruntime_results
+from models import assert_close, integers, node_model, normal, onnxruntime_results
 from onnx import TensorProto, helper
 from perturbed_onnx import assert_perturbations_are_safe
 
@@ -11,10 +11,6 @@ import lowerline
 
 def ints(values):
     return np.array(values, np.int32)
-
-
-def octets(*shape):
-    return np.random.default_rng(shape).integers(0, 256, shape, np.uint8)
 
 
 def model_of(op, inputs, **options):
@@ -41,7 +37,7 @@ HEADS, NONE = {"num_heads": 2}, [None]
 
 
 def n_bits(bits, *rest, **options):
-    inputs = [normal(2, 3, 40), octets(5, 3, 2 * bits), normal(5, 3), *rest]
+    inputs = [normal(2, 3, 40), integers(np.uint8, 5, 3, 2 * bits), normal(5, 3), *rest]
     return "MatMulNBits", inputs, {"K": 40, "N": 5, "block_size": 16, "bits": bits, **options}
 
 
@@ -67,9 +63,9 @@ CASES = {
         {"transBatchA": 1, "transBatchB": 1, "transB": 1},
     ),
     "2 bits": n_bits(2),
-    "4 bits": n_bits(4, octets(5, 2), None, normal(5), constant=(1, 2, 3)),
+    "4 bits": n_bits(4, integers(np.uint8, 5, 2), None, normal(5), constant=(1, 2, 3)),
     "4 bits, real zeros": n_bits(4, normal(5, 3)),
-    "8 bits": n_bits(8, octets(5, 3), constant=(1, 2, 3)),
+    "8 bits": n_bits(8, integers(np.uint8, 5, 3), constant=(1, 2, 3)),
     "rotary": ("RotaryEmbedding", [X, POSITIONS, COS, SIN], {"interleaved": 1}),
     "rotary offset": ("RotaryEmbedding", [PAST[0], np.array([3]), COS, SIN], {}),
     "rotary part": (
@@ -90,7 +86,11 @@ CASES = {
         {"unidirectional": 1, "outputs": 2, **HEADS},
     ),
     "heads": ("MultiHeadAttention", [X, KEY, VALUE, QKV_BIAS, MASK], HEADS),
-    "cross": ("MultiHeadAttention", [X, *PAST, QKV_BIAS, ints(octets(2, 3, 4) > 99)], HEADS),
+    "cross": (
+        "MultiHeadAttention",
+        [X, *PAST, QKV_BIAS, ints(integers(np.uint8, 2, 3, 4) > 99)],
+        HEADS,
+    ),
     "heads with a past": (
         "MultiHeadAttention",
         [X, KEY, VALUE, None, None, normal(2, 1, 3, 7), *PAST],
@@ -159,7 +159,7 @@ def test_perturbed_nodes_are_safe(request):
 
 def test_rows_that_name_their_blocks():
     """Against the definition, from which ONNX Runtime's result departs."""
-    op, inputs, options = n_bits(4, octets(5, 2), ints(np.arange(40) % 3))
+    op, inputs, options = n_bits(4, integers(np.uint8, 5, 2), ints(np.arange(40) % 3))
     x, packed, scales, zeros, blocks = inputs
     codes, zeros = (
         np.float32(np.stack([a & 15, a >> 4], -1)).reshape(5, -1) for a in (packed, zeros)
@@ -211,7 +211,7 @@ def test_norms_of_queries_and_keys():
         ("Attention", [X, W], {"do_rotary": 1, **HEADS}, "do_rotary is not supported"),
         ("GroupQueryAttention", [*STEP[:5], ints([4, 5]), ints(5)], GROUPS, "last key 5"),
         ("GroupQueryAttention", [*STEP[:5], ints([7, 2]), ints(8)], GROUPS, "cached keys 7"),
-        (*n_bits(4, octets(5, 1)), "cannot reshape 5x1"),
+        (*n_bits(4, integers(np.uint8, 5, 1)), "cannot reshape 5x1"),
     ],
 )
 def test_bad_input(op, inputs, options, message):

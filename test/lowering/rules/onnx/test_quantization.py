@@ -1,14 +1,9 @@
 import numpy as np
 import pytest
-from models import assert_matches_onnxruntime, node_model, normal, run_node
+from models import assert_matches_onnxruntime, integers, node_model, normal, run_node
 from numpy.testing import assert_array_equal
 
 import lowerline
-
-
-def integers(dtype, *shape):
-    info = np.iinfo(dtype)
-    return np.random.default_rng(shape).integers(info.min, info.max, shape, dtype, endpoint=True)
 
 
 def test_ties_go_to_even_before_the_zero_point_and_then_saturate(backend):

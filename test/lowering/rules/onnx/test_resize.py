@@ -3,7 +3,7 @@ from math import ceil, floor
 
 import numpy as np
 import pytest
-from models import assert_matches_onnxruntime, node_model, normal, parse, run_node
+from models import assert_matches_onnxruntime, floats, node_model, normal, parse, run_node
 
 import lowerline
 
@@ -14,10 +14,6 @@ ROUNDINGS = {
     "floor": floor,
     "ceil": ceil,
 }
-
-
-def floats(*values):
-    return np.array(values, np.float32)
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)

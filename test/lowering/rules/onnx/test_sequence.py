@@ -1,14 +1,8 @@
 import numpy as np
 import pytest
-from models import assert_close, normal, parse
+from models import assert_close, load, normal
 
-import lowerline
 from lowerline.support.errors import InputError, RunError
-
-
-def session(backend, graph, **weights):
-    return lowerline.InferenceSession(parse(graph, **weights), backend=backend)
-
 
 ITEMS = [normal(2, 3), normal(0, 3), normal(1, 3), normal(4, 3)]
 
@@ -22,7 +16,7 @@ def test_positions_known_only_at_run_time(backend):
       n = SequenceLength(fewer)
       same = Identity(s)
     }"""
-    model, x = session(backend, graph), normal(3, 3)
+    model, x = load(graph, backend), normal(3, 3)
     for p, q in [(0, 1), (4, -1), (-1, 0), (2, 2), (-4, -5)]:
         more, fewer, item, n, same = model.run(None, {"s": ITEMS, "x": x, "p": p, "q": q})
         expected = [*ITEMS[:p], x, *ITEMS[p:]]
@@ -40,7 +34,7 @@ def test_two_insertions_into_one_sequence_do_not_meet(backend):
       b = SequenceInsert(roomy, y)
     }"""
     items, x, y = [normal(2), normal(3), normal(4)], normal(1), normal(1, seed=1)
-    a, b = session(backend, graph).run(None, {"s": items, "x": x, "y": y})
+    a, b = load(graph, backend).run(None, {"s": items, "x": x, "y": y})
     assert_close(a + b, [*items, x, x, *items, x, y], 0)
 
 
@@ -50,7 +44,7 @@ def test_split_and_concatenate_by_run_time_lengths(backend, axis):
       s = SplitToSequence<axis = {axis}>(x, lengths)
       y = ConcatFromSequence<axis = {axis}>(s)
     }}"""
-    model, x = session(backend, graph), normal(6, 6, 6)
+    model, x = load(graph, backend), normal(6, 6, 6)
     pieces, y = model.run(None, {"x": x, "lengths": [0, 2, 0, 3, 1, 0]})
     assert_close([*pieces, y], [*np.split(x, [0, 2, 2, 5, 6], axis), x], 0)
     with pytest.raises(RunError, match="add up to 5, not 6"):
@@ -61,7 +55,7 @@ def test_stacking_needs_items_of_one_shape(backend):
     graph = """g (seq(float[?, ?]) s) => (float[] y) {
       y = ConcatFromSequence<axis = -2, new_axis = 1>(s)
     }"""
-    model, items = session(backend, graph), list(normal(4, 2, 3))
+    model, items = load(graph, backend), list(normal(4, 2, 3))
     assert_close(model.run(None, {"s": items}), [np.stack(items, -2)], 0)
     with pytest.raises(RunError, match="differ in shape"):
         model.run(None, {"s": ITEMS})
@@ -84,13 +78,13 @@ def test_a_loop_appends_and_reads_back(backend):
       y = ConcatFromSequence<axis = 0, new_axis = 1>(s)
     }"""
     x = np.array([1, 2, 3], np.float32)
-    results = session(backend, graph, end=np.array(-1)).run(None, {"n": 20, "x": x})
+    results = load(graph, backend, {"end": np.array(-1)}).run(None, {"n": 20, "x": x})
     assert_close(results, [np.arange(2, 22, dtype=np.float32)[:, None] * x], 0)
 
 
 def test_items_of_several_ranks(backend):
     graph = "g (seq(float[]) s, int64 p) => (float[] y) { y = SequenceAt(s, p) }"
-    model, items = session(backend, graph), [normal(2, 3), normal(), normal(4)]
+    model, items = load(graph, backend), [normal(2, 3), normal(), normal(4)]
     for position, item in enumerate(items):
         assert_close(model.run(None, {"s": items, "p": position}), [np.asarray(item)], 0)
 
@@ -99,7 +93,7 @@ def test_a_map_over_strings_and_over_nothing(backend):
     graph = """g (seq(string[]) s, string x) => (seq(bool[]) t) {
       t = SequenceMap(s, x) <body = b (string[] a, string z) => (bool[] e) { e = Equal(a, z) }>
     }"""
-    model = session(backend, graph)
+    model = load(graph, backend)
     (found,) = model.run(None, {"s": [["a", "b"], ["b"]], "x": "b"})
     assert [x.tolist() for x in found] == [[False, True], [True]]
     assert model.run(None, {"s": [], "x": "b"}) == [[]]
@@ -117,14 +111,14 @@ def test_optionals_come_and_go(backend):
         },
         else_branch = e () => (optional(float[]) q) { q = Optional<type: type_proto = float[]>() }>
     }"""
-    model, x = session(backend, graph), normal(3)
+    model, x = load(graph, backend), normal(3)
     assert_close(model.run(None, {"x": x}), [-x, np.array(True)], 0)
     assert model.run(None, {"x": None}) == model.run(None, {}) == [None, False]
     assert model.get_outputs()[0].type == "optional(tensor(float))"
 
 
 def test_an_absent_optional_has_no_element(backend):
-    model = session(backend, "g (optional(float[]) x) => (float[] y) { y = OptionalGetElement(x) }")
+    model = load("g (optional(float[]) x) => (float[] y) { y = OptionalGetElement(x) }", backend)
     with pytest.raises(RunError, match="is absent"):
         model.run(None, {})
 
@@ -134,7 +128,7 @@ def test_an_absent_optional_has_no_element(backend):
     [(normal(2, 3), "must be a list"), ([np.zeros((1, 3))], "double"), ([normal(3)], "shape")],
 )
 def test_a_feed_must_be_a_list_of_the_declared_tensors(feed, message):
-    model = session("interp", "g (seq(float[?, 3]) s) => (int64 n) { n = SequenceLength(s) }")
+    model = load("g (seq(float[?, 3]) s) => (int64 n) { n = SequenceLength(s) }", "interp")
     with pytest.raises(InputError, match=message):
         model.run(None, {"s": feed})
 
@@ -148,5 +142,5 @@ def test_a_loop_over_an_empty_sequence_of_unknown_rank(backend):
         w = Add(v, item)
       }>
     }"""
-    model = session(backend, graph)
+    model = load(graph, backend)
     assert [model.run(None, {"s": s, "x": 1})[0] for s in ([], [2, 3])] == [1, 6]

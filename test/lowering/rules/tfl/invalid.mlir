@@ -169,3 +169,13 @@ func.func @main(%x: tensor<1x2xf32>, %a: tensor<3x2xf32>, %b: tensor<3x4xf32>, %
   %y = tfl.SVDF(%x, %a, %b, %c, %d) {rank = 2} : (tensor<1x2xf32>, tensor<3x2xf32>, tensor<3x4xf32>, tensor<1xf32>, tensor<1x12xf32>) -> !ll.unknown
   func.return %y : !ll.unknown
 }
+
+// -----
+
+// The size would wrap around to 1.
+// CHECK: a size of 18446745173221179392 is too large
+func.func @main(%x: tensor<16777217x0xf32>, %value: tensor<f32>) -> (!ll.unknown) {
+  %gaps = ll.constant tensor<2xi64> = [1099511627776, 1]
+  %y = tfl.DILATE(%x, %gaps, %value) : (tensor<16777217x0xf32>, tensor<2xi64>, tensor<f32>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
