@@ -11,13 +11,17 @@ def node(name, op, *inputs, field="node", **attributes):
     return f'{field} {{ name: "{name}" op: "{op}"{listed} }}\n'
 
 
-def placeholder(name, type="DT_FLOAT"):
-    return node(name, "Placeholder", dtype=f"type: {type}")
+def _shape(sizes):
+    return " ".join(f"dim {{ size: {size} }}" for size in sizes)
+
+
+def placeholder(name, type="DT_FLOAT", shape=None):
+    declared = {} if shape is None else {"shape": f"shape {{ {_shape(shape)} }}"}
+    return node(name, "Placeholder", dtype=f"type: {type}", **declared)
 
 
 def const(name, values, type="DT_FLOAT", shape=(), after=()):
-    sizes = " ".join(f"dim {{ size: {size} }}" for size in shape)
-    tensor = f"tensor {{ dtype: {type} tensor_shape {{ {sizes} }} {values} }}"
+    tensor = f"tensor {{ dtype: {type} tensor_shape {{ {_shape(shape)} }} {values} }}"
     return node(name, "Const", *after, value=tensor)
 
 

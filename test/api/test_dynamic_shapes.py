@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import openvino_ir as ir
 import pytest
+import tensorflow_files as tf
 import tflite_files as tfl
 from models import normal, parse
 from numpy.testing import assert_array_equal
@@ -35,16 +36,8 @@ def mlir_file(folder, shape):
 
 
 def tensorflow_file(folder, shape):
-    def attr(key, value):
-        return f'attr {{ key: "{key}" value {{ {value} }} }}'
-
-    sizes = "unknown_rank: true" if shape is None else " ".join(f"dim {{size: {n}}}" for n in shape)
-    dtype, declared = attr("dtype", "type: DT_FLOAT"), attr("shape", f"shape {{ {sizes} }}")
-    w = "tensor { dtype: DT_FLOAT tensor_shape { dim { size: 3 } } float_val: [1, 2, 3] }"
-    (path := folder / "model.pbtxt").write_text(f"""
-        node {{ name: "x" op: "Placeholder" {dtype} {declared} }}
-        node {{ name: "w" op: "Const" {dtype} {attr("value", w)} }}
-        node {{ name: "y" op: "AddV2" input: ["x", "w"] {attr("T", "type: DT_FLOAT")} }}""")
+    x, w = tf.placeholder("x", shape=shape), tf.const("w", "float_val: [1, 2, 3]", shape=[3])
+    (path := folder / "model.pbtxt").write_text(x + w + tf.node("y", "AddV2", "x", "w"))
     return path
 
 

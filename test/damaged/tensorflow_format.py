@@ -15,6 +15,7 @@ from tensorflow_files import (
     loop_around_a_branch,
     node,
     parsed,
+    placeholder,
     saved_model_files,
 )
 
@@ -26,8 +27,7 @@ FLOATS = "list { type: DT_FLOAT }"
 
 
 def fed(name, *shape, type="DT_FLOAT"):
-    sizes = " ".join(f"dim {{ size: {size} }}" for size in shape)
-    return node(name, "Placeholder", dtype=f"type: {type}", shape=f"shape {{ {sizes} }}")
+    return placeholder(name, type, shape)
 
 
 def ints(name, *values):

@@ -29,10 +29,6 @@ def names(ports):
     return [port.name for port in ports]
 
 
-def f32(values):
-    return np.array(values, np.float32)
-
-
 TWO_HEADS = (
     placeholder("x")
     + placeholder("labels")
@@ -54,21 +50,21 @@ def test_chosen_outputs_need_only_their_inputs_and_either_spelling(load, port):
     session = load(TWO_HEADS + node("save", "Mystery", "labels"), outputs=[f"hidden{port}", "y"])
     assert names(session.get_inputs()) == ["x"]
     session.set_input_shape(f"x{port}", [2])
-    results = session.run([f"y{port}", "hidden:0"], {f"x{port}": f32([-1, 2])})
+    results = session.run([f"y{port}", "hidden:0"], {f"x{port}": np.float32([-1, 2])})
     assert [x.tolist() for x in results] == [[1, 0], [1, -2]]
 
 
 def test_a_default_can_be_replaced(load):
     text = const("two", "float_val: 2") + node("gain", "PlaceholderWithDefault", "two")
     session = load(text + placeholder("x") + node("y", "Mul", "x", "gain"))
-    assert session.run(None, {"x": f32(3)}) == [6]
-    assert session.run(None, {"x": f32(3), "gain:0": f32(5)}) == [15]
+    assert session.run(None, {"x": np.float32(3)}) == [6]
+    assert session.run(None, {"x": np.float32(3), "gain:0": np.float32(5)}) == [15]
 
 
 @pytest.mark.parametrize(
     ("type", "values", "expected"),
     [
-        ("DT_FLOAT", "float_val: [1, 2.5]", f32([1, 2.5, 2.5])),
+        ("DT_FLOAT", "float_val: [1, 2.5]", np.float32([1, 2.5, 2.5])),
         ("DT_INT8", "", np.zeros(3, np.int8)),
         ("DT_HALF", "half_val: 15360", np.ones(3, np.float16)),
         ("DT_UINT64", f"uint64_val: [1, {2**64 - 1}]", np.array([1, -1, -1]).astype(np.uint64)),
@@ -83,7 +79,7 @@ def test_constants(load, type, values, expected):
 
 def test_switches_and_merges_become_a_loop_around_a_branch(load, backend):
     session = load(loop_around_a_branch("x", "y") + placeholder("x"), backend)
-    assert [session.run(None, {"x": f32(x)}) for x in (-1, 3, 200)] == [[256], [6561], [200]]
+    assert [session.run(None, {"x": np.float32(x)}) for x in (-1, 3, 200)] == [[256], [6561], [200]]
 
 
 def test_a_call_is_inlined(load):
@@ -91,15 +87,15 @@ def test_a_call_is_inlined(load):
     session = load(
         placeholder("x") + node("y", "f", "x") + library(function("f", body)), outputs=["y/last"]
     )
-    assert session.run(None, {"x": f32(2)}) == [-2]
+    assert session.run(None, {"x": np.float32(2)}) == [-2]
 
 
 def test_an_assertion_that_is_waited_for_runs(load):
     text = placeholder("x") + placeholder("ok", "DT_BOOL") + node("check", "Assert", "ok")
     session = load(text + node("group", "NoOp", "^check") + node("y", "Neg", "x", "^group"))
-    assert session.run(None, {"x": f32(2), "ok": np.array(True)}) == [-2]
+    assert session.run(None, {"x": np.float32(2), "ok": np.array(True)}) == [-2]
     with pytest.raises(lowerline.Error, match='node "check" .*assertion failed'):
-        session.run(None, {"x": f32(2), "ok": np.array(False)})
+        session.run(None, {"x": np.float32(2), "ok": np.array(False)})
 
 
 @pytest.mark.parametrize(
@@ -140,14 +136,14 @@ def test_other_files(tmp_path):
 
 @pytest.fixture
 def saved_model(tmp_path):
-    write_files(tmp_path, saved_model_files(f32([2, 3])))
+    write_files(tmp_path, saved_model_files(np.float32([2, 3])))
     return tmp_path
 
 
 @pytest.mark.parametrize(("signature", "expected"), [(None, [8, 12]), ("add", [6, 7])])
 def test_signatures_and_variables(saved_model, backend, signature, expected):
     session = lowerline.InferenceSession(saved_model, backend, signature=signature)
-    assert session.run(["out"], {"in": f32(4)})[0].tolist() == expected
+    assert session.run(["out"], {"in": np.float32(4)})[0].tolist() == expected
 
 
 @pytest.mark.parametrize(

@@ -357,6 +357,7 @@ for method, size in [("bilinear", [3, 4]), ("nearest", [3, 4]), ("bilinear", int
     case(
         "CropAndResize", IMAGE, regions, ints([1, 0, 1]), size, method=method, extrapolation_value=9
     )
+case("CropAndResize", IMAGE, [[2.0, 2.0, 3.0, 3.0]], [0], [1, 1], extrapolation_value=9)
 BOXES, SCORES = np.tile(normal(30, 2) / 3, 2) + floats([0, 0, 0.6, 0.6]), abs(normal(30))
 case("NonMaxSuppression", BOXES, SCORES, 20, iou_threshold=0.3)
 case("NonMaxSuppressionV2", BOXES, -SCORES, ints(5), floats(0.3))

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from commands import error_of
 from models import normal, parse
 
 from lowerline.lowering.builder.expr import find
@@ -27,12 +28,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     onnx.save(parse(GRAPH, w=normal(40, 40) / 8), "m.onnx")
     np.savez("in.npz", x=normal(50, 40))
-
-
-def error_of(*arguments):
-    with pytest.raises(SystemExit) as caught:
-        opt.main(arguments)
-    return caught.value.code
 
 
 def plant(monkeypatch, rebuilder, fault):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from commands import error_of
 from models import normal, parse
 
 from lowerline.tools import opt
@@ -43,14 +44,6 @@ def tool(capsys):
         return capsys.readouterr().out
 
     return run
-
-
-def error_of(*arguments):
-    with pytest.raises(SystemExit) as caught:
-        opt.main(arguments)
-    message = caught.value.code
-    assert message.startswith("error: ") and message.count("\n") < 4
-    return message
 
 
 def test_the_demo(tool, backend):

@@ -179,7 +179,11 @@ def crop_and_resize(
 
     def element(n: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
         down, across = ys[n, i], xs[n, j]
-        value = sample(down, lambda y: sample(across, lambda z: x[images[n], y, z, c].cast(F32)))
+
+        def pixel(row: Expr, column: Expr) -> Expr:
+            return x.get([images[n], row, column, c]).cast(F32)
+
+        value = sample(down, lambda row: sample(across, lambda column: pixel(row, column)))
         inside = (down >= 0) & (down <= lasts[0]) & (across >= 0) & (across <= lasts[1])
         return b.select(inside, value, extrapolation_value)
 

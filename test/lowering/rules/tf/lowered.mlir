@@ -29,9 +29,9 @@ func.func @main(%x: tensor<1x8x8x2xf32>) -> (!ll.unknown) {
 
 // -----
 
-// Shapes that were computed in int32 become sizes again, and need no check.
+// Shapes that were computed in int32 become sizes again, and need no check but for overflow.
 // CHECK-LABEL: func.func
-// CHECK-NOT: {{i32|ll.check}}
+// CHECK-NOT: {{i32|ll.check.*(cannot|only one|a size of)}}
 // CHECK: tensor.reshape
 func.func @main(%x: tensor<?x?xf32>) -> (!ll.unknown) {
   %axis = ll.constant tensor<i32> = [0]
