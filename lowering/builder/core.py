@@ -287,6 +287,9 @@ class Core(Emitter):
             return x
         overflow.check_shape(self, shape)
         if all(isinstance(size, int) for size in shape):
+            # Sizes that became known after a rule's check may show that it is bound to fail.
+            if isinstance(x.size, int):
+                self.check(x.size == math.prod(shape), "cannot reshape {} to {}", x.shape, shape)
             if x.array is not None:
                 return self.constant(x.array.reshape(shape))  # pyright: ignore
             if x.elements is not None:
