@@ -102,6 +102,8 @@ class Compiler:
         probe = from_attribute(probe) if probe else None
         if self.backend == "native":
             translation = self._translate(module)
+            function.body.detach_block(0)  # so that each packed weight goes once it is copied
+            pipeline.collect(translation.layout.weights)
             image = build(translation.text, translation.layout, translation.constants)
             return native_executable(image, self.threads, outputs, probe)
         if any(isinstance(op, ll.HostOp) for op in function.walk()):

@@ -142,7 +142,7 @@ def _empty(op: Operation) -> Run:
 @prepares(memref.AllocOp)
 def _alloc(op: Operation) -> Run:
     shape, dtype = shape_of(op.results[0].type), dtype_of(op.results[0].type)
-    return lambda m, args: (np.empty(_shape(shape, args), dtype),)
+    return lambda m, args: (np.zeros(_shape(shape, args), dtype),)
 
 
 @runs(memref.DeallocOp)

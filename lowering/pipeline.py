@@ -46,7 +46,7 @@ PASSES: list[type[ModulePass]] = [
     ExportUpstream,
 ]
 
-_MOST_GARBAGE = 2_000_000  # objects, about 200 MB
+_MOST_GARBAGE, _OBJECT_BYTES = 200 << 20, 100
 _MOST_FRAMES = 20_000
 
 
@@ -115,6 +115,13 @@ def compiling() -> Generator[None]:
                 gc.enable()
 
 
+def collect(size: int) -> None:
+    """Free dead IR and the weights that it holds, if that may gain so many bytes that it pays."""
+    if size > _MOST_GARBAGE:
+        forget()
+        gc.collect()
+
+
 def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
     with compiling(), Progress() as progress:
         is_foreign = not arrival.is_source(module)
@@ -122,8 +129,7 @@ def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
             progress.step(step.name)
             with arrival.blaming_ir(is_foreign and type(step) in PASSES):
                 step.apply(Context(), module)
-            if gc.get_count()[0] > _MOST_GARBAGE:  # each pass leaves the last one's IR behind
-                gc.collect()
+            collect(gc.get_count()[0] * _OBJECT_BYTES)  # each pass leaves the last one's IR behind
 
 
 def lower(module: ModuleOp, to: str = "loops", *, optimize: bool = True) -> ModuleOp:

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from lowerline.dialects import ll
-from lowerline.native.arithmetic import I1, I64, Type, Value, type_of
+from lowerline.native.arithmetic import I1, I8, I64, Type, Value, type_of
 from lowerline.native.function import Function, Parts, stored
 from lowerline.support.errors import ModelError
 from lowerline.support.types import shape_of
@@ -113,11 +113,16 @@ class Checked(Function):
             case ll.ZerosOp() | memref.AllocaOp():
                 count = ll.ZEROS if isinstance(op, ll.ZerosOp) else type.element_count()
                 size = I64.constant(count * stored(type).bits // 8)
-                writable = ZERO if isinstance(op, ll.ZerosOp) else size
+                writable = ZERO if isinstance(op, ll.ZerosOp) else self.cleared(results[0][0], size)
                 return [[*results[0], *self.lasting(size, writable)]]
             case _:
                 pass
         return results
+
+    def cleared(self, memory: Value, size: Value) -> Value:
+        """Gives the size. What the memory held before is not for the IR to read."""
+        self.call(None, "llvm.memset.p0.i64", memory, I8.constant(0), size, I1.constant(0))
+        return size
 
     def _refuse_odd(self, op: Operation) -> None:
         """What MLIR allows, but the plain translation would get wrong."""

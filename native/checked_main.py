@@ -75,6 +75,8 @@ class CheckedMain(Checked, Main):
         results = super().op(op, operands)
         if isinstance(op, ll.ConstantOp):
             return [[*results[0], *self.lasting(I64.constant(op.value.data.nbytes), ZERO)]]
+        if isinstance(op, memref.AllocOp):
+            self.cleared(results[0][0], self._bytes(results[0], op.memref))
         if isinstance(op, memref.AllocOp | ll.HostOp):
             return [
                 [*x, *self._allocated(op, self._bytes(x, like))]

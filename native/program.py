@@ -4,6 +4,7 @@ import ctypes
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +19,8 @@ from lowerline.support.errors import RunError, failed_check, require_possible
 Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
 """Runs a host op, given its description and its arguments."""
 
+_TRIMMED_BYTES = 64 << 20
+
 
 @dataclass(frozen=True)
 class Image:
@@ -28,10 +31,16 @@ class Image:
     weights: np.ndarray
 
 
-def build(text: str, layout: abi.Layout, constants: Sequence[tuple[int, np.ndarray]]) -> Image:
-    weights = jit.aligned(layout.weights)
-    for offset, array in constants:
+def build(text: str, layout: abi.Layout, constants: list[tuple[int, np.ndarray]]) -> Image:
+    """It empties the list, so that no more than one array need be in memory twice."""
+    weights, copied = jit.aligned(layout.weights), 0
+    while constants:
+        offset, array = constants.pop()
         weights[offset : offset + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+        if (copied := copied + array.nbytes) > _TRIMMED_BYTES:
+            copied = 0
+            with suppress(AttributeError):  # only glibc has it, and would keep what was freed
+                ctypes.CDLL(None).malloc_trim(0)
     return Image(jit.compile_object(text), layout, weights)
 
 

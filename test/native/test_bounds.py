@@ -203,3 +203,13 @@ def test_instructions_that_the_cpu_lacks_are_left_out(monkeypatch, host):
     lowered = scheduled(parse(graph, w=np.ones((64, 16), np.int8)), "zen5")
     monkeypatch.setattr(target, "_host", lambda: host)
     assert ("vpdpbusd" in translate(lowered).text) == (host == "zen5")
+
+
+def test_new_memory_holds_nothing_from_before(compiled, fenced):
+    main = f"%fresh = memref.alloc(%n) : {BUFFER}"
+    np.testing.assert_array_equal(compiled(module(main, result="%fresh"))(0), 0 * X)
+    kernel = f"""%own = "memref.alloca"() <{{operandSegmentSizes = array<i32: 0, 0>}}>
+            : () -> memref<4xf32>
+        %old = memref.load %own[%k] : memref<4xf32>
+        memref.store %old, %y[%begin] : {BUFFER}"""
+    np.testing.assert_array_equal(compiled(module(kernel=kernel))(3), 0 * X)
