@@ -116,6 +116,8 @@ def _rewritten(op: str, dtype: np.dtype, a: Expr, b: Expr = FALSE, *_: Expr) -> 
             return _apply("ne" if a.op == "eq" else "eq", *a.args)
         case "not":
             return a ^ const(-1, dtype)
+        case "neg" | "sub" if dtype == BOOL:
+            raise ModelError(f"there is no {op} of bool")
         case "neg" if not is_float:
             return 0 - a
         case "abs" if unsigned or (dtype == I64 and a.low >= 0):
