@@ -339,7 +339,8 @@ def convolve(g, x):
     if x.dtype.itemsize == 1:
         return g.op("ConvInteger", x, w, g.fresh([], x.dtype), group=group, **attributes)
     if g.random.random() > 0.85 and "pads" in attributes:
-        return g.op("ConvTranspose", x, g.fresh([channels, 3, *shape[2:]], x.dtype), **attributes)
+        w = g.fresh([channels, 3, *shape[2:]], x.dtype)
+        return g.op("ConvTranspose", x, w, rounds=True, **attributes)
     return g.op("Conv", x, w, g.fresh([filters], x.dtype), group=group, rounds=True, **attributes)
 
 
