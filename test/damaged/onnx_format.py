@@ -173,6 +173,7 @@ def text_traps():
         ("limit of 256 levels of brackets", nested(20_000)),
         ("limit of 256 levels of brackets", {"m.onnxtxt": hidden.encode()}),
         ("out of range", graph(f"(float[{10**30}] x) => (x) {{}}")),
+        ("there is no neg of bool", graph("(bool[2] x) => (y) { y = Neg(x) }")),
         ("limit of 32 dimensions", graph(f"(int64[1, 1] t0) => (t30) {{ {gathers} }}")),
         ("limit of 1,024 sizes", graph(f"(float x) => (y) <int64[1] n = {{99999}}> {{ {ones} }}")),
     ]
