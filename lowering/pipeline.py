@@ -122,14 +122,19 @@ def collect(size: int) -> None:
         gc.collect()
 
 
+def run_pass(step: ModulePass, context: Context, module: ModuleOp, is_foreign: bool) -> None:
+    """If the IR `is_foreign`, it is to blame when a pass of ours fails."""
+    with arrival.blaming_ir(is_foreign and type(step) in PASSES):
+        step.apply(context, module)
+    collect(gc.get_count()[0] * _OBJECT_BYTES)  # each pass leaves the last one's IR behind
+
+
 def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
     with compiling(), Progress() as progress:
         is_foreign = not arrival.is_source(module)
         for step in steps:
             progress.step(step.name)
-            with arrival.blaming_ir(is_foreign and type(step) in PASSES):
-                step.apply(Context(), module)
-            collect(gc.get_count()[0] * _OBJECT_BYTES)  # each pass leaves the last one's IR behind
+            run_pass(step, Context(), module, is_foreign)
 
 
 def lower(module: ModuleOp, to: str = "loops", *, optimize: bool = True) -> ModuleOp:

@@ -60,8 +60,7 @@ class PassRunner:
             for done, (step, following) in enumerate(zip(steps, [*steps[1:], None])):
                 progress.step(step.name)
                 try:
-                    with arrival.blaming_ir(is_foreign and type(step) in pipeline.PASSES):
-                        step.apply(self.ctx, module)
+                    pipeline.run_pass(step, self.ctx, module, is_foreign)
                 except (Error, DiagnosticException, MemoryError, OSError):
                     raise
                 except Exception as error:
