@@ -146,6 +146,10 @@ def _attributes(node):
     return {x.name: helper.get_attribute_value(x) for x in node.attribute}
 
 
+def _largest_sum(node, x):
+    return (abs(x.numbers) ** (2 if node.op_type == "ReduceSumSquare" else 1)).sum()
+
+
 def _is_specified(node, x=None, y=None, *_):
     """Whether the specification gives an answer for operands that ONNX Runtime accepts."""
     match node.op_type:
@@ -158,6 +162,8 @@ def _is_specified(node, x=None, y=None, *_):
             return x.numbers.all() or y is not None and (y.numbers >= 0).all()
         case "Conv":  # nor whether padding is multiplied
             return y.is_tame
+        case "ReduceSum" | "ReduceSumSquare" | "ReduceL1" if x.dtype.kind in "iu":
+            return _largest_sum(node, x) <= np.iinfo(x.dtype).max  # to wrap or to saturate
         case "Compress":
             return y.size <= x.shape[_attributes(node)["axis"]]
     return True
@@ -171,5 +177,8 @@ def _is_a_known_fault(node, x=None, y=None, *_):
         case "MaxPool":
             return -np.inf in x.numbers
         case "ReduceSum" | "ReduceSumSquare" | "ReduceL1":
-            return x.dtype.kind != "f" and not x.is_tame
+            return x.dtype.kind != "f" and _largest_sum(node, x) >= 2**53
+        case "ConcatFromSequence":
+            axis = _attributes(node)["axis"]
+            return len({tuple(np.delete(item.shape, axis)) for item in x.tensors}) > 1
     return False
