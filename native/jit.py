@@ -48,7 +48,7 @@ def compile_object(text: str, level: int = 2) -> bytes:
 
 
 def aligned(size: int) -> np.ndarray:
-    """Zeroed bytes that start on a cache line, with room to read a vector past their end."""
+    """Zeroed bytes that start on a cache line, with three more lines after them."""
     memory = np.zeros(size + 4 * abi.ALIGNMENT, np.uint8)
     return memory[-memory.ctypes.data % abi.ALIGNMENT :]
 

@@ -215,6 +215,6 @@ def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> I
     text = "\n".join([model, runtime, *constants, *_formats(layout)])
     text = re.sub(r"^define (?!internal|dso_local)", "define internal ", text, flags=re.MULTILINE)
     image = build(text, layout, translation.constants)
-    weights = image.weights[:size]  # with the room to read a vector past their end
+    weights = image.weights[:size]  # the stamp goes in the spare lines
     weights[-8:] = list(stamp)
     return Image(image.code, layout, weights)
