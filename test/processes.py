@@ -1,7 +1,9 @@
-"""Runs a script in a Python of its own."""
+"""Runs a script in a Python of its own, and interrupts this one."""
 
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from textwrap import dedent
 
 
@@ -23,3 +25,15 @@ def output_of(process):
 
 def run_script(script, *arguments):
     return output_of(start_script(script, *arguments))
+
+
+@contextmanager
+def ctrl_c_after(seconds):
+    """Of processor time. A job in the background ignores SIGINT itself."""
+    usual = signal.signal(signal.SIGPROF, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, usual)

@@ -1,7 +1,6 @@
 """What a program that runs for a long time needs: threads, signals and steady memory."""
 
 import gc
-import signal
 import sys
 import threading
 import tracemalloc
@@ -12,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from models import normal, parse
-from processes import run_script
+from processes import ctrl_c_after, run_script
 from serving import COUNTER, PROLOGUE, layer, resident, serve  # noqa: F401
 
 import lowerline
@@ -195,18 +194,6 @@ def test_the_memory_of_one_huge_run_is_given_back():
     for _ in range(101):
         assert session.run(None, {"x": [1], "n": [3]})[0] == 3
     assert resident() - before < 8 << 20
-
-
-@contextmanager
-def ctrl_c_after(seconds):
-    """Of processor time."""
-    usual = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_PROF, seconds)
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, usual)
 
 
 def test_ctrl_c_ends_an_endless_loop(backend):

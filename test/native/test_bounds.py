@@ -1,13 +1,11 @@
 """Lowered IR from a file stays within its buffers, whatever it says."""
 
-import signal
-import threading
-
 import numpy as np
 import pytest
 from compiling import scheduled
 from guard_pages import guard_pages
 from models import parse
+from processes import ctrl_c_after
 
 import lowerline
 from lowerline.native.llvm import translate
@@ -184,8 +182,7 @@ def test_a_masked_load_fills_in_what_it_is_given(compiled):
 def test_ctrl_c_ends_an_endless_loop(compiled, place):
     run = compiled(module(**{place: loop(copy("%c3"))}))
     assert run(1)[0] == 3
-    with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt), ctrl_c_after(0.05):
         run(2**62)
     assert run(1)[0] == 3
 
