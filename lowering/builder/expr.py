@@ -141,7 +141,10 @@ TRUE, FALSE = const(True, BOOL), const(False, BOOL)
 def var(extent: Dim) -> Expr:
     """A new loop index."""
     made = Expr("var", (), I64, extent := as_dim(extent))
-    made.low, made.high = 0, max(0, (extent if isinstance(extent, int) else extent.high) - 1)
+    # An index that can only be 0 is a constant, and what it reads may then move out of its loop.
+    # That must not happen if the loop may have no iteration.
+    last = extent - 1 if isinstance(extent, int) else max(extent.high - 1, int(extent.low < 1))
+    made.low, made.high = 0, max(0, last)
     made.leaves = frozenset([made])
     return made
 
