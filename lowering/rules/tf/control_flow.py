@@ -54,6 +54,6 @@ def assert_(b: Builder, condition: Tensor, *data: Tensor, summarize: int = 3) ->
 
 
 @rule("Print")
-def print_(b: Builder, x: Tensor, *data: Tensor, **format: Any) -> Tensor:
+def print_(b: Builder, x: Any, *data: Any, **format: Any) -> Any:
     """Compiled models print nothing."""
     return x

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder.containers import Value
 from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.tf.common import (
     AXES,
@@ -20,7 +21,8 @@ from lowerline.support.dtypes import I64
 
 
 @rule("Identity", "Snapshot", "StopGradient", "DeepCopy", "GuaranteeConst")
-def identity(b: Builder, x: Tensor) -> Tensor:
+def identity(b: Builder, x: Value) -> Value:
+    """Lists pass through too."""
     return x
 
 
@@ -31,18 +33,18 @@ def read_variable(b: Builder, x: Tensor, *, dtype: Type | None = None) -> Tensor
 
 
 @rule("PreventGradient")
-def prevent_gradient(b: Builder, x: Tensor, *, message: str = "") -> Tensor:
+def prevent_gradient(b: Builder, x: Value, *, message: str = "") -> Value:
     return x
 
 
 @rule("IdentityN")
-def identity_n(b: Builder, *inputs: Tensor) -> Sequence[Tensor]:
+def identity_n(b: Builder, *inputs: Value) -> Sequence[Value]:
     return inputs
 
 
 @rule("PlaceholderWithDefault", "EnsureShape")
-def ensure_shape(b: Builder, x: Tensor, *, shape: Sequence[int] | None = None) -> Tensor:
-    if shape is not None:
+def ensure_shape(b: Builder, x: Value, *, shape: Sequence[int] | None = None) -> Value:
+    if shape is not None and isinstance(x, Tensor):
         message, wanted = "expected a shape of {}, not {}", [n if n >= 0 else "?" for n in shape]
         b.check(len(shape) == x.rank, message, wanted, x.shape)
         for size, declared in zip(x.shape, shape):
