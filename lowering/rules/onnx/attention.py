@@ -49,7 +49,7 @@ def _check_heads(b: Builder, q: Tensor, k: Tensor, v: Tensor) -> None:
 def _shared_product(b: Builder, x: Tensor, y: Tensor, equation: str) -> Tensor:
     """The heads of `x` that share a head of `y` become further rows, so `y` is never repeated."""
     batch, heads, length, width = x.shape
-    rows = b.view(x, [batch, y.shape[1], heads // y.shape[1] * length, width])
+    rows = b.view(x, [batch, y.shape[1], b.literal(heads) // y.shape[1] * length, width])
     result = b.Einsum(rows, y, equation=equation)
     return b.view(result, [batch, heads, length, result.shape[3]])
 

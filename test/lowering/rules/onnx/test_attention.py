@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from models import assert_close, node_model, normal, run_node
+from models import assert_close, node_model, normal, parse, run_node
 from onnx.reference import ReferenceEvaluator
 
 import lowerline
@@ -47,3 +47,10 @@ def test_a_position_beyond_the_cache(backend):
     cache = normal(5, 2)
     with pytest.raises(lowerline.Error, match="position 5 is out of range"):
         run_node(backend, "RotaryEmbedding", normal(1, 1, 2, 4), cache, cache, [[0, 5]], opset=23)
+
+
+def test_key_heads_that_a_later_check_fixes_at_zero():
+    graph = "g (float[a,b,c,d] k) => (y) { y = Attention(q, k, v) }"
+    model = parse(graph, opset=23, q=normal(2, 0, 8, 16), v=normal(2, 0, 6, 16))
+    with pytest.raises(lowerline.Error, match="0 query heads cannot share 0 key heads"):
+        lowerline.InferenceSession(model, "interp").run(None, {"k": normal(2, 0, 6, 16)})
