@@ -136,11 +136,11 @@ def _is_extended() -> bool:
 
 
 def _plain(ports: Sequence[Port]) -> list[Any]:
-    return [(p.name, name_of(p.dtype), p.shape, p.containers) for p in ports]
+    return [(p.name, name_of(p.dtype), p.shape, p.containers, p.aliases) for p in ports]
 
 
 def _ports(rows: Sequence[Any]) -> list[Port]:
     return [
-        Port(name, named(type) if type else None, shape, tuple(held))
-        for name, type, shape, held in rows
+        Port(name, named(type) if type else None, shape, tuple(held), tuple(aliases))
+        for name, type, shape, held, aliases in rows
     ]

@@ -12,7 +12,7 @@ from lowerline import values
 from lowerline.executables import Shortcut
 from lowerline.model import load
 from lowerline.support.errors import InputError, in_file, source_name
-from lowerline.support.ports import Port, spelled, with_shape
+from lowerline.support.ports import Port, located, with_shape
 from lowerline.variants import Options, Variant
 
 BACKENDS = ("native", "interp", "interp-loops")
@@ -134,17 +134,11 @@ class InferenceSession:
             if (results := again(input_feed)) is not None:
                 return results
         with in_file(self._source):
-            names = [port.name for port in shapes.outputs]
-            positions = {name: position for position, name in enumerate(names)}
-            output_names = [spelled(name, positions) for name in output_names or ()]
-            if unknown := [name for name in output_names if name not in positions]:
-                raise InputError(
-                    f'there is no output "{unknown[0]}"; the outputs are: {", ".join(names)}'
-                )
+            chosen = located(shapes.outputs, output_names or (), "output")
             ports, feeds = checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
             shapes.outputs, results, shapes.shortcut = self._variants.run(ports, feeds)
-            if output_names:
-                names, results = output_names, [results[positions[x]] for x in output_names]
+            names = output_names or [port.name for port in shapes.outputs]
+            results = [results[k] for k in chosen] if chosen else results
             return results if out is None else _delivered(names, results, out)
 
 
@@ -161,13 +155,12 @@ def checked_feeds(
         raise InputError(
             f"the feeds must be a dict of inputs by name, not a {type(feeds).__name__}"
         )
-    known = {port.name for port in (*inputs, *defaults)}
-    if not known.issuperset(feeds):
-        feeds = {spelled(name, known): feed for name, feed in feeds.items()}
+    known = [*inputs, *defaults]
+    fed = [known[k].name for k in located(known, feeds, "input")]
+    if len(set(fed)) < len(fed):
+        raise InputError(f'the input "{max(fed, key=fed.count)}" is fed under two names')
+    feeds = {name: feeds[given] for name, given in zip(fed, feeds)}
     ports = [*inputs, *(port for port in defaults if port.name in feeds)]
-    if unknown := [name for name in feeds if name not in known]:
-        names = ", ".join(port.name for port in ports)
-        raise InputError(f'there is no input "{unknown[0]}"; the inputs are: {names}')
     for port in ports:
         if port.name not in feeds and port.containers[:1] != ("optional",):
             raise InputError(f'the input "{port.name}" is missing')

@@ -11,10 +11,10 @@ from xdsl.dialects.builtin import (
     UnrankedTensorType,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from lowerline.dialects import ll
-from lowerline.dialects.source import NAMES
+from lowerline.dialects.source import ALIASES, NAMES
 from lowerline.support import dtypes
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError, ModelError
@@ -40,9 +40,14 @@ def _holds(value: Any, container: type, item: type | Callable[[Any], bool]) -> b
     return isinstance(value, container) and all(map(is_item, items))
 
 
+def _is_texts(x: Any) -> bool:
+    return _holds(x, list, str)
+
+
 def _is_port(x: Any) -> bool:
     has_both = isinstance(x, dict) and isinstance(x.get("type"), Attribute)
-    return has_both and isinstance(x.get("name"), str) and _holds(x.get("dims", []), list, str)
+    has_name = has_both and isinstance(x.get("name"), str)
+    return has_name and all(_is_texts(x.get(key, [])) for key in ("dims", "aliases"))
 
 
 def _is_field(x: Any) -> bool:
@@ -55,7 +60,8 @@ _FORMS: dict[str, tuple[Callable[[Any], bool], str]] = {
     ),
     OPSETS: (lambda x: _holds(x, dict, int), "a dictionary of integers"),
     METADATA: (lambda x: _holds(x, dict, _is_field), "a dictionary of texts and integers"),
-    NAMES: (lambda x: _holds(x, list, str), "a list of strings"),
+    NAMES: (_is_texts, "a list of strings"),
+    ALIASES: (lambda x: _holds(x, list, _is_texts), "a list of lists of strings"),
     **dict.fromkeys((TARGET, DEFAULT_OF), (lambda x: isinstance(x, str), "a string")),
 }
 
@@ -99,6 +105,8 @@ def set_ports(function: FuncOp, key: str, ports: Sequence[Port]) -> None:
         entries.append({"name": port.name, "type": port_type(port)})
         if any(isinstance(size, str) for size in port.shape or ()):
             entries[-1]["dims"] = [s if isinstance(s, str) else "" for s in port.shape or ()]
+        if port.aliases:
+            entries[-1]["aliases"] = port.aliases
     function.attributes[key] = to_attribute(entries)
 
 
@@ -111,7 +119,7 @@ def _ports(function: FuncOp, key: str, values: Sequence[SSAValue], stem: str) ->
         if "dims" in entry:
             sizes = [name or size for name, size in zip(entry["dims"], port.shape or ())]
             port = replace(port, shape=sizes)
-        ports.append(port)
+        ports.append(replace(port, aliases=tuple(entry.get("aliases", ()))))
     return ports
 
 
@@ -121,6 +129,17 @@ def inputs_of(function: FuncOp) -> list[Port]:
 
 def outputs_of(function: FuncOp) -> list[Port]:
     return _ports(function, OUTPUTS, returned(function), "output")
+
+
+def aliases_of(op: Operation) -> dict[SSAValue, list[str]]:
+    """The further names of those results that have any."""
+    listed = from_attribute(op.attributes[ALIASES]) if ALIASES in op.attributes else ()
+    return {result: names for result, names in zip(op.results, listed) if names}
+
+
+def set_aliases(op: Operation, aliases: Sequence[Sequence[str]]) -> None:
+    if any(aliases):
+        op.attributes[ALIASES] = to_attribute(aliases)
 
 
 def returned(function: FuncOp) -> Sequence[SSAValue]:

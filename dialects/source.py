@@ -56,6 +56,8 @@ _KINDS: dict[AttrConstraint, str] = {
 
 NAMES = "ll.names"
 """The attribute with the exact tensor names of an op's results."""
+ALIASES = "ll.aliases"
+"""The attribute with a list of further names for each result."""
 
 _VALUE_TYPES = (
     *(TensorType, UnrankedTensorType, type(ll.NONE)),

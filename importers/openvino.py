@@ -1,6 +1,6 @@
 """OpenVINO IR: versions 10 and 11, and the Input, Gather and Concat layers of version 2."""
 
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Region
+from xdsl.ir import Operation, Region
 from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import signature, source
@@ -19,7 +19,7 @@ from lowerline.importers.graph import Graph, in_order
 from lowerline.importers.openvino_xml import Layer, layers_of, names_in, parse, required
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
-from lowerline.support.ports import Port
+from lowerline.support.ports import Port, Shape
 
 _Port = TypeVar("_Port")
 _CLASSES = {name.lower(): op_class for (_, name), op_class in OPS.items()}
@@ -32,7 +32,7 @@ def read(path: Path) -> ModuleOp:
         raise ModelError(f"not OpenVINO IR: the root element is <{net.tag}>, not <net>")
     if (version := required(net, "version")) not in ("2", "10", "11"):
         raise ModelError(f"IR version {version} is not supported; versions 2, 10 and 11 are")
-    function = _Network(net, tensors.Weights(path), Calls(_contents), version == "2").function()
+    function = _Network(net, tensors.Weights(path), Calls(_contents), int(version)).function()
     metadata = {"graph_name": net.get("name") or net.get("Name", "")}
     return ModuleOp([function], {signature.METADATA: to_attribute(metadata)})
 
@@ -90,9 +90,13 @@ def _attributes(layer: Layer, op_class: type[source.SourceOp]) -> dict[str, Any]
 
 
 def _name(layer: Layer, port: Element, position: int) -> str:
-    """One of a tensor's names; the layer's name is preferred, and stands in if there is none."""
+    """The name that is shown; the layer's name is preferred, and stands in if there is none."""
     if names := names_in(port.get("names", "")):
         return layer.name if layer.name in names else names[0]
+    return _after_layer(layer, position)
+
+
+def _after_layer(layer: Layer, position: int) -> str:
     return layer.name if len(layer.outputs) == 1 else f"{layer.name}.{position}"
 
 
@@ -100,12 +104,13 @@ class _Network:
     """The whole model, or the body of a loop or branch."""
 
     def __init__(
-        self, net: Element, weights: tensors.Weights, calls: Calls, is_legacy: bool = False
+        self, net: Element, weights: tensors.Weights, calls: Calls, version: int = 11
     ) -> None:
-        self.weights, self.calls, self.is_legacy = weights, calls, is_legacy
+        self.weights, self.calls, self.version = weights, calls, version
+        self.is_legacy = version == 2
         self.layers = layers_of(net)
         self.precision = net.get("precision", "FP32")
-        kind = "Input" if is_legacy else "Parameter"
+        kind = "Input" if self.is_legacy else "Parameter"
         self.parameters = [layer for layer in self.layers if layer.type == kind]
         self.results = [layer for layer in self.layers if layer.type == "Result"]
         self.names: dict[tuple[Layer, str], str] = {}
@@ -123,7 +128,22 @@ class _Network:
             for layer in in_order(self.layers, Layer.producers, lambda layer: layer.name):
                 if layer not in ends:
                     with _about(layer):
-                        self.add(layer)
+                        op = self.add(layer)
+                    signature.set_aliases(op, [self.aliases(layer, id) for id in layer.outputs])
+
+    def aliases(self, layer: Layer, id: str) -> list[str]:
+        names = names_in(layer.outputs[id].get("names", ""))
+        return [name for name in names if name != self.names[layer, id]]
+
+    def port(
+        self, layer: Layer, id: str, dtype: Any, shape: Shape | None, given: Sequence[str] = ()
+    ) -> Port:
+        """An input or output. In version 10, it also answers to the name of its layer."""
+        names = [*given, self.names[layer, id], *self.aliases(layer, id)]
+        if self.version == 10:
+            names.append(_after_layer(layer, list(layer.outputs).index(id)))
+        name, *aliases = dict.fromkeys(names)
+        return Port(name, dtype, shape, aliases=tuple(aliases))
 
     def input(self, layer: Layer) -> Port:
         with _about(layer):
@@ -132,17 +152,16 @@ class _Network:
             type = layer.data.get("element_type", precision)
             dtype = None if type in ("dynamic", "undefined") else tensors.element_type(type)
             shape = tensors.shape(layer.data.get("shape", _dims(port)))
-        return Port(self.names[layer, id], dtype, shape)
+        return self.port(layer, id, dtype, shape)
 
-    def add(self, layer: Layer) -> None:
+    def add(self, layer: Layer) -> Operation:
         outputs = [self.names[layer, port] for port in layer.outputs]
         if layer.type == "Const" and not self.is_legacy:
             type, shape = (required(layer.data, key) for key in ("element_type", "shape"))
             offset, size = (int(required(layer.data, key)) for key in ("offset", "size"))
-            self.graph.constant(
+            return self.graph.constant(
                 _only(outputs, "output"), self.weights.array(type, shape, offset, size)
             )
-            return
         known = _VERSION_2.get(layer.type) if self.is_legacy else _CLASSES.get(layer.type.lower())
         op_class = known or Custom
         attributes, regions = _attributes(layer, op_class), []
@@ -153,7 +172,9 @@ class _Network:
             attributes |= wiring
             regions.append(region)
         inputs = [self.names[layer.sources[port]] for port in layer.inputs]
-        self.graph.node(op_class, layer.name, inputs, outputs, attributes, regions).verify_()
+        op = self.graph.node(op_class, layer.name, inputs, outputs, attributes, regions)
+        op.verify_()
+        return op
 
     def body(self, layer: Layer, name: str) -> tuple[Region, dict[str, Any]]:
         """A subgraph, and its port map as lists: see the rules of If and Loop."""
@@ -196,9 +217,9 @@ class _Network:
             port, dtype = layer.outputs[id], None
             with suppress(ModelError):  # only a declaration: the computed type wins
                 dtype = tensors.element_type(port.get("precision", ""))
-            name = next(iter(names_in(names)), self.names[layer, id])
             # A scalar and a tensor of unknown rank are written alike.
-            ports.append(Port(name, dtype, tensors.shape(_dims(port)) or None))
+            shape = tensors.shape(_dims(port)) or None
+            ports.append(self.port(layer, id, dtype, shape, names_in(names)))
         return self.graph.function("main", ports, [self.names[end] for _, end in ends])
 
 

@@ -1,6 +1,7 @@
 """Narrows a module to what one caller wants: a function, some outputs, other input shapes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FunctionType, ModuleOp
@@ -11,7 +12,7 @@ from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
-from lowerline.support.ports import Port, spelled
+from lowerline.support.ports import Port, positions, spelled
 
 
 def select_function(module: ModuleOp, name: str | None) -> func.FuncOp:
@@ -47,25 +48,39 @@ def _retype(function: func.FuncOp) -> None:
     function.function_type = FunctionType.from_lists(function.body.block.arg_types, types)
 
 
-def select_outputs(function: func.FuncOp, names: Sequence[str]) -> None:
-    """Return these tensors, which may be intermediate ones."""
+def _tensors(function: func.FuncOp) -> dict[str, SSAValue]:
+    """By each of their names. Where names clash, the later here wins."""
     block = function.body.block
-    ports = {port.name: port for port in signature.outputs_of(function)}
-    values: dict[str, SSAValue] = {}
-    values.update(zip((port.name for port in signature.inputs_of(function)), block.args))
-    for op in block.ops:
-        if isinstance(op, SourceOp | ll.ConstantOp):
-            exact = from_attribute(op.attributes[NAMES]) if NAMES in op.attributes else None
-            values.update(zip(exact or (x.name_hint or "" for x in op.results), op.results))
-    values.update(
-        zip((port.name for port in signature.outputs_of(function)), signature.returned(function))
-    )
-    values.update({name: values[x] for name in names if (x := spelled(name, values)) in values})
-    if unknown := [name for name in names if not name or name not in values]:
-        raise InputError(f'there is no tensor "{unknown[0]}"; the outputs are: {", ".join(ports)}')
-    list(block.ops)[-1].operands = [values[name] for name in names]
-    outputs = [ports.get(name) or signature.port_of(name, values[name].type) for name in names]
-    signature.set_ports(function, signature.OUTPUTS, outputs)
+    inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
+    ops = [op for op in block.ops if isinstance(op, SourceOp | ll.ConstantOp)]
+    values = {a: x for op in ops for x, names in signature.aliases_of(op).items() for a in names}
+    values.update({name: block.args[k] for name, k in positions(inputs).items()})
+    for op in ops:
+        exact = from_attribute(op.attributes[NAMES]) if NAMES in op.attributes else None
+        values.update(zip(exact or (x.name_hint or "" for x in op.results), op.results))
+    returned = signature.returned(function)
+    return values | {name: returned[k] for name, k in positions(outputs).items()}
+
+
+def select_outputs(function: func.FuncOp, names: Sequence[str]) -> None:
+    """Return these tensors, which may be intermediate ones. Each keeps its other names."""
+    declared, values = signature.outputs_of(function), _tensors(function)
+    if unknown := [name for name in names if not name or spelled(name, values) not in values]:
+        listed = ", ".join(port.name for port in declared)
+        raise InputError(f'there is no tensor "{unknown[0]}"; the outputs are: {listed}')
+    ports = {name: declared[k] for name, k in positions(declared).items()}
+    names_of: dict[SSAValue, list[str]] = {}
+    for name, value in values.items():
+        names_of.setdefault(value, []).append(name)
+
+    def port(name: str, value: SSAValue) -> Port:
+        aliases = tuple(x for x in names_of[value] if x and x != spelled(name, values))
+        known = ports.get(name) or signature.port_of(name, value.type)
+        return replace(known, name=name, aliases=aliases)
+
+    chosen = [values[spelled(name, values)] for name in names]
+    list(function.body.block.ops)[-1].operands = chosen
+    signature.set_ports(function, signature.OUTPUTS, list(map(port, names, chosen)))
     if signature.OPEN in function.attributes:
         _drop_unused_inputs(function)
     _retype(function)

@@ -1,7 +1,7 @@
 """What a model takes and gives."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +23,8 @@ class Port:
     """None where not even the rank is known."""
     containers: tuple[str, ...] = ()
     """What holds the tensors, outermost first: "optional", "seq", or "map:" and a key type."""
+    aliases: tuple[str, ...] = ()
+    """Further names: an OpenVINO tensor may have several."""
 
     @property
     def element(self) -> "Port":
@@ -42,6 +44,22 @@ def spelled(name: str, known: Container[str]) -> str:
     """The name as `known` has it: TensorFlow calls one tensor both `x` and `x:0`."""
     spellings = (name, f"{name}:0", str(name).removesuffix(":0"))
     return next((spelling for spelling in spellings if spelling in known), name)
+
+
+def positions(ports: Sequence[Port]) -> dict[str, int]:
+    """Each port's position, by each of its names."""
+    aliases = {alias: k for k, port in enumerate(ports) for alias in port.aliases}
+    return aliases | {port.name: k for k, port in enumerate(ports)}
+
+
+def located(ports: Sequence[Port], names: Iterable[str], side: str) -> list[int]:
+    """The positions of the ports that have these names. `side` is "input" or "output"."""
+    known = positions(ports)
+    names = [spelled(name, known) for name in names]
+    if unknown := [name for name in names if name not in known]:
+        listed = ", ".join(port.name for port in ports)
+        raise InputError(f'there is no {side} "{unknown[0]}"; the {side}s are: {listed}')
+    return [known[name] for name in names]
 
 
 def format_shape(shape: object) -> str:
@@ -67,8 +85,6 @@ def with_shape(
     ports: Sequence[Port], name: str, shape: Sequence[int | str | None] | None
 ) -> list[Port]:
     """The ports, with another shape for one. A negative size is a dynamic one."""
-    names = [port.name for port in ports]
-    if (name := spelled(name, names)) not in names:
-        raise InputError(f'there is no input "{name}"; the inputs are: {", ".join(names)}')
+    (position,) = located(ports, [name], "input")
     sizes = None if shape is None else _checked(shape)
-    return [replace(port, shape=sizes) if port.name == name else port for port in ports]
+    return [replace(port, shape=sizes) if k == position else port for k, port in enumerate(ports)]

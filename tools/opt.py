@@ -27,7 +27,7 @@ from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error, InputError, ModelError, in_file, printable, shortened
 from lowerline.support.files import Drafts, refuse_stand_in
 from lowerline.support.locations import node_location, origin, origins
-from lowerline.support.ports import Port, with_shape
+from lowerline.support.ports import Port, located, positions, with_shape
 from lowerline.tools import feeds, flags
 from lowerline.tools.replay import PassCrash, PassRunner
 from lowerline.variants import Variants
@@ -171,12 +171,15 @@ class OptTool(xDSLOptMain):
 
     def _feeds(self, compiler: Compiler) -> tuple[list[Port], list[Any]]:
         args, interface = self.args, compiler.interface(None, None)
-        names = [port.name for port in (*interface.inputs, *interface.defaults)]
-        given = feeds.read_archive(args.inputs, names) if args.inputs else {}
+        names = positions(ports := [*interface.inputs, *interface.defaults])
+        given = feeds.read_archive(args.inputs, [*names]) if args.inputs else {}
         for name, text in (feeds.assignment(text, "--input") for text in args.input):
             given[name] = feeds.read_input(text)
         if args.random_inputs:
-            given |= feeds.random_inputs([x for x in interface.inputs if x.name not in given])
+            fed = located(ports, given, "input")
+            given |= feeds.random_inputs(
+                [x for k, x in enumerate(interface.inputs) if k not in fed]
+            )
         return checked_feeds(interface.inputs, interface.defaults, given)
 
     def _execute(self, module: ModuleOp) -> str:

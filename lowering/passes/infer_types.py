@@ -66,6 +66,7 @@ class _Typer(Converter):
         )
         if NAMES in op.attributes:
             constant.attributes[NAMES] = to_attribute([op.result_names()[position]])
+        signature.set_aliases(constant, [signature.aliases_of(op).get(result, ())])
         Rewriter.insert_op(constant, InsertPoint.before(op))
         result.replace_all_uses_with(constant.result)
 

@@ -1,5 +1,7 @@
 """Reading OpenVINO IR. test/peers checks every op against OpenVINO itself."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -8,6 +10,7 @@ from openvino_ir import constant, layer, parameter, result, write
 import lowerline
 from lowerline.lowering import registry
 from lowerline.support.maps import map_of
+from lowerline.tools import opt
 
 X = np.float32([1, -2, 3])
 WEIGHTS = np.float32([10, 20, 30]).tobytes()
@@ -40,6 +43,63 @@ def test_shapes_and_names(tmp_path):
     assert inputs == [("first,one", [None] * 4 + [5], "f4"), ("b", None, None), ("c", [], "i8")]
     assert [x.name for x in load(path).get_outputs()] == ["y", "b"]
     assert [x.name for x in load(path, outputs=["inner"]).get_outputs()] == ["inner"]
+
+
+def many_names(folder, version=11):
+    return write(
+        folder,
+        parameter("in", "?", names="17,input_ids"),
+        constant("w", "3", 12),
+        layer("Negative", "fold", "w", names="40,offset"),
+        layer("Add", "add", "in", "fold", names="99,hidden"),
+        layer("Negative", "out", "add", names="204,logits"),
+        result("out", output_names="y,z"),
+        weights=WEIGHTS,
+        version=version,
+    )
+
+
+@pytest.mark.parametrize("source", ["file", "cache", "pickle", "onnx", "linalg", "vector"])
+def test_inputs_and_outputs_answer_to_each_name(tmp_path, source):
+    path = many_names(tmp_path)
+    if source in ("onnx", "linalg", "vector"):
+        opt.main([str(path), "--lower-to", source, "-o", str(path := tmp_path / "saved.mlir")])
+    if source == "cache":
+        load(path, "native").prepare()
+    session = load(path, "native")
+    if source == "pickle":
+        session = pickle.loads(pickle.dumps(session))
+    for name in ("input_ids", "17", "input_ids"):
+        assert_array_equal(session.run(["y", "z", "204", "logits"], {name: X}), [[9, 22, 27]] * 4)
+    assert [x.name for x in (*session.get_inputs(), *session.get_outputs())] == ["17", "y"]
+    with pytest.raises(lowerline.Error, match='the input "17" is fed under two names'):
+        session.run(None, {"17": X, "input_ids": X})
+
+
+def test_any_name_selects_and_reshapes(tmp_path):
+    module = lowerline.import_model(many_names(tmp_path))
+    session = load(module, outputs=["hidden", "logits", "input_ids"])
+    session.set_input_shape("input_ids", [1, 3])
+    assert [x.name for x in session.get_outputs()] == ["hidden", "logits", "input_ids"]
+    results = session.run(["99", "y", "17"], {"input_ids": X[None]})
+    assert_array_equal(results, [[[-9, -22, -27]], [[9, 22, 27]], [X]])
+
+
+def test_any_name_in_opt_tool(tmp_path, capsys):
+    saved = str(tmp_path / "typed.mlir")
+    opt.main(
+        [str(many_names(tmp_path)), "--shape", "input_ids=3", "-p", "infer-types", "-o", saved]
+    )
+    given = ["--input", "input_ids=[1, 2, 3]", "--random-inputs"]
+    opt.main([saved, "--run", *given, "--fetch", "hidden", "--fetch", "offset"])
+    assert capsys.readouterr().out.splitlines() == [
+        "hidden: tensor<3xf32> = [-9.0, -18.0, -27.0]",
+        "offset: tensor<3xf32> = [-10.0, -20.0, -30.0]",
+    ]
+
+
+def test_in_version_10_the_layers_name_inputs_and_outputs_too(tmp_path):
+    assert_array_equal(load(many_names(tmp_path, 10)).run(["out"], {"in": X}), [[9, 22, 27]])
 
 
 @pytest.mark.parametrize(
