@@ -56,11 +56,31 @@ def _is_private(descriptor: int) -> bool:
     return status.st_uid == os.geteuid() and not status.st_mode & 0o022
 
 
+def location(choice: bool | str) -> Path | None:
+    """The folder that a session has chosen; for True the default one, if there is any."""
+    if isinstance(choice, str):
+        return _expanded(choice)
+    if not choice:
+        return None
+    if (named := os.environ.get("LOWERLINE_CACHE_DIR")) is not None:
+        return _expanded(named) if named else None
+    base = os.environ.get("XDG_CACHE_HOME", "")  # which by its specification must be absolute
+    return _expanded(f"{base if os.path.isabs(base) else '~/.cache'}/lowerline")
+
+
+def _expanded(path: str) -> Path | None:
+    """None if it is in a home folder that does not exist."""
+    user, _, rest = path.partition("/")
+    if not user.startswith("~"):
+        return Path(path)
+    home = os.environ.get("HOME") if user == "~" else None
+    home = os.path.expanduser(user) if home is None else home
+    return Path(home, rest.lstrip("/")) if os.path.isabs(home) and os.path.isdir(home) else None
+
+
 @contextmanager
-def _folder() -> Generator[int]:
+def _folder(path: Path) -> Generator[int]:
     """A folder that only this user can write to. As a descriptor, it cannot be swapped."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    path = Path(os.environ.get("LOWERLINE_CACHE_DIR") or home / "lowerline")
     with ExitStack() as stack:
         for folder, flags in ((path, 0), (path / f"user-{os.geteuid()}", os.O_NOFOLLOW)):
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -77,10 +97,10 @@ def _open(folder: int, name: str, mode: str) -> IO[bytes]:
     return open(name, mode, opener=lambda x, flags: os.open(x, flags | wary, 0o600, dir_fd=folder))
 
 
-def load(key: str) -> tuple[Any, bytes, np.ndarray] | None:
+def load(path: Path, key: str) -> tuple[Any, bytes, np.ndarray] | None:
     with (
         suppress(OSError, struct.error, MemoryError),
-        _folder() as folder,
+        _folder(path) as folder,
         _open(folder, name := _name(key), "rb") as file,
     ):
         status = os.fstat(descriptor := file.fileno())
@@ -97,11 +117,11 @@ def load(key: str) -> tuple[Any, bytes, np.ndarray] | None:
     return None
 
 
-def store(key: str, description: Any, code: bytes = b"", weights: Any = b"") -> None:
+def store(path: Path, key: str, description: Any, code: bytes = b"", weights: Any = b"") -> None:
     """Nothing is stored if `description` is not plain enough for JSON."""
     if len(weights) >= _MOST_BYTES:
         return
-    with suppress(OSError, TypeError), _folder() as folder:
+    with suppress(OSError, TypeError), _folder(path) as folder:
         name, draft, text = _name(key), token_hex(8) + _DRAFT, json.dumps(description).encode()
         checksum = _checksum(name, text, code, digest(weights))
         header = _HEADER.pack(checksum, len(text), len(code), len(weights))

@@ -5,6 +5,8 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lowerline import cache
@@ -28,14 +30,14 @@ _WORTH_KEEPING = 0.5  # seconds of compiling, for a model that has to be importe
 
 def load(source: Any, options: Options) -> tuple[Interface, Variants]:
     """Unless the cache has code for the model, it is imported now, while its files are there."""
-    if options.backend == "native" and not _is_extended() and (content := opened(source)):
+    if (folder := _cache_folder(options)) and not _is_extended() and (content := opened(source)):
         model = Model(content, options, content.digest)
-        if (interface := model.cached_interface()) and (
-            executable := model.cached(first := Variant(interface.inputs))
+        if (interface := model.cached_interface(folder)) and (
+            executable := model.cached(folder, first := Variant(interface.inputs))
         ):
             return interface, Variants(model, {first.key(): executable})
         with suppress(Error):  # read by its path, a file finds its external data or tells its fault
-            model.store_interface(interface := model.imported().interface)
+            model.store_interface(folder, interface := model.imported().interface)
             return interface, Variants(model)
     model = Model(source, options)
     return model.imported().interface, Variants(model)
@@ -66,19 +68,20 @@ class Model:
             return self._imported
 
     def __call__(self, variant: Variant) -> Executable:
-        is_cached = self._can_be_cached()
-        if is_cached and (executable := self.cached(variant)):
+        if (folder := _cache_folder(self._options)) and not self._has_key():
+            folder = None
+        if folder and (executable := self.cached(folder, variant)):
             return executable
         with COMPILING:
             start = time.monotonic()
             executable = self.imported().compile(variant)
-        if is_cached and (self._can_skip_import or time.monotonic() - start > _WORTH_KEEPING):
-            self._store(variant, executable)
+        if folder and (self._can_skip_import or time.monotonic() - start > _WORTH_KEEPING):
+            self._store(folder, variant, executable)
         return executable
 
-    def _can_be_cached(self) -> bool:
+    def _has_key(self) -> bool:
         """What a user's function means cannot be put in a key."""
-        if self._options.backend != "native" or plugins.placed_passes():
+        if plugins.placed_passes():
             return False
         return not (_is_extended() and self.imported().added_ops())
 
@@ -91,38 +94,42 @@ class Model:
         options = self._options
         return repr((self._digest, options.optimize, options.signature, options.outputs, what))
 
-    def cached_interface(self) -> Interface | None:
-        if not (found := cache.load(self._key("interface"))):
+    def cached_interface(self, folder: Path) -> Interface | None:
+        if not (found := cache.load(folder, self._key("interface"))):
             return None
         inputs, outputs, defaults, metadata = found[0]
         return Interface(_ports(inputs), _ports(outputs), _ports(defaults), metadata)
 
-    def store_interface(self, interface: Interface) -> None:
+    def store_interface(self, folder: Path, interface: Interface) -> None:
         ports = (interface.inputs, interface.outputs, interface.defaults)
-        cache.store(self._key("interface"), [*map(_plain, ports), interface.metadata])
+        cache.store(folder, self._key("interface"), [*map(_plain, ports), interface.metadata])
 
-    def cached(self, variant: Variant) -> Executable | None:
-        if not (found := cache.load(self._key(variant.key()))):
+    def cached(self, folder: Path, variant: Variant) -> Executable | None:
+        if not (found := cache.load(folder, self._key(variant.key()))):
             return None
         (layout, outputs, probe), code, weights = found
-        jit.runtime(_library_code)
+        jit.runtime(partial(_library_code, folder))
         image = Image(code, Layout(**layout), weights)
         return native_executable(image, self._options.threads, _ports(outputs), probe)
 
-    def _store(self, variant: Variant, executable: Executable) -> None:
+    def _store(self, folder: Path, variant: Variant, executable: Executable) -> None:
         image = executable.image
         assert image is not None
         description = [asdict(image.layout), _plain(executable.outputs), executable.probe]
         weights = image.weights[: image.layout.weights]
-        _library_code()
-        cache.store(self._key(variant.key()), description, image.code, weights)
+        _library_code(folder)
+        cache.store(folder, self._key(variant.key()), description, image.code, weights)
 
 
-def _library_code() -> bytes:
+def _cache_folder(options: Options) -> Path | None:
+    return cache.location(options.cache) if options.backend == "native" else None
+
+
+def _library_code(folder: Path) -> bytes:
     """Through the cache, so that a warm start does not bring LLVM's code generator into memory."""
-    if found := cache.load("library"):
+    if found := cache.load(folder, "library"):
         return found[1]
-    cache.store("library", None, jit.library_code())
+    cache.store(folder, "library", None, jit.library_code())
     return jit.library_code()
 
 

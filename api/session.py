@@ -1,5 +1,6 @@
 """`InferenceSession`: a loaded model, with ONNX Runtime's interface."""
 
+import os
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
@@ -55,6 +56,8 @@ class InferenceSession:
         signature: Which signature or function, if the model has several.
         optimize: If false, only the passes that are needed to run.
         providers: As in ONNX Runtime. Only the CPU is supported.
+        cache: Whether native code and weights go to the compile cache on disk, or the folder for
+            them. By default, those of a model from a file do, and those of one in memory do not.
     """
 
     def __init__(
@@ -66,6 +69,8 @@ class InferenceSession:
         signature: str | None = None,
         optimize: bool = True,
         providers: Sequence[str | tuple[str, Any]] | None = None,
+        *,
+        cache: bool | str | os.PathLike[str] | None = None,
     ) -> None:
         if backend not in BACKENDS:
             raise InputError(f'there is no backend "{backend}"; choose from {", ".join(BACKENDS)}')
@@ -74,9 +79,9 @@ class InferenceSession:
         if providers and _CPU not in [p if isinstance(p, str) else p[0] for p in providers]:
             raise InputError(f"the only provider is {_CPU}")
         self._source = source_name(model)
-        wanted = None if outputs is None else list(outputs)
+        wanted, caching = None if outputs is None else list(outputs), _caching(cache, model)
         with in_file(self._source):
-            options = Options(backend, threads or 0, optimize, signature, wanted)
+            options = Options(backend, threads or 0, optimize, signature, wanted, caching)
             self._interface, self._variants = load(model, options)
         self._shapes = _Shapes(self._interface.inputs, self._interface.outputs)
 
@@ -140,6 +145,17 @@ class InferenceSession:
             names = output_names or [port.name for port in shapes.outputs]
             results = [results[k] for k in chosen] if chosen else results
             return results if out is None else _delivered(names, results, out)
+
+
+def _caching(cache: object, model: object) -> bool | str:
+    """A model in memory may have been decrypted there, so it stays there unless the caller says."""
+    if cache is None:
+        return isinstance(model, str | os.PathLike)
+    if isinstance(cache, bool):
+        return cache
+    if not isinstance(cache, str | os.PathLike) or not (path := os.fsdecode(cache)):
+        raise InputError(f"cache must be None, True, False or a folder, not {cache!r}")
+    return path if path.startswith("~") else os.path.abspath(path)
 
 
 def _copies(ports: Sequence[Port]) -> list[Port]:

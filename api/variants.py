@@ -31,6 +31,8 @@ class Options:
     optimize: bool
     signature: str | None
     outputs: list[str] | None
+    cache: bool | str
+    """Whether to use the default folder, as it is in the process that compiles; or another one."""
 
 
 @dataclass(frozen=True)

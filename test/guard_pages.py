@@ -160,7 +160,7 @@ def guard_pages(side):
     with (
         patch.dict(runtime._symbols, addresses),
         patch.object(runtime, "alloc", callbacks["ll_alloc"]),
-        patch.object(Model, "_can_be_cached", lambda _: False),  # the key would not tell the mode
+        patch.object(Model, "_has_key", lambda _: False),  # the key would not tell the mode
         patch.object(Program, "__call__", _call),
         patch.object(llvm.Main, "op", _op),
         patch.object(Function, "stack", _stack),

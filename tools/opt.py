@@ -147,7 +147,8 @@ class OptTool(xDSLOptMain):
         loads = [
             word for path in self.args.load or () for word in ("--load", os.path.abspath(path))
         ]
-        return PassRunner(self.ctx, loads, saves=not self.args.traceback)
+        is_from_file = os.path.isfile(path := self.args.input_file or "-") or os.path.isdir(path)
+        return PassRunner(self.ctx, loads, not self.args.traceback, is_from_file)
 
     def _transform(self, module: ModuleOp) -> None:
         """Run the passes of -p, then those that lead to the stage."""

@@ -46,6 +46,8 @@ class PassRunner:
     """What any command needs to know the same passes and ops."""
     saves: bool = True
     """If not, a contributor is looking for the fault, and no crash is put down to the IR."""
+    is_from_file: bool = True
+    """If not, the model may be a secret, and is not saved."""
 
     def __call__(
         self, module: ModuleOp, steps: Sequence[ModulePass], between: Between | None = None
@@ -53,7 +55,7 @@ class PassRunner:
         if not steps:
             return
         with pipeline.compiling(), Progress() as progress:
-            original = module.clone() if self.saves else None
+            original = module.clone() if self.saves and self.is_from_file else None
             is_foreign = self.saves and not arrival.is_source(module)
             if between:
                 between(None, module, steps[0])

@@ -1,7 +1,11 @@
 """The compile cache saves time, and changes nothing else."""
 
 import os
+import pickle
+import pwd
 import resource
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -50,12 +54,72 @@ def test_two_processes_fill_it_at_once_and_a_third_needs_no_compiler(path):
 
 @pytest.mark.parametrize("form", [str, lambda path: path.read_bytes(), onnx.load])
 def test_a_model_is_compiled_once_for_each_content(path, compiles, form):
-    assert result(form(path)) == result(form(path)) == [3, 0]
+    assert result(form(path), cache=True) == result(form(path), cache=True) == [3, 0]
     assert len(compiles) == 1
     before = path.stat()
     onnx.save(scaling(5), path)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert result(form(path)) == [5, 0]
+    assert result(form(path), cache=True) == [5, 0]
+
+
+@pytest.fixture
+def written(tmp_path, path, monkeypatch):
+    """What is new in the working, home, temporary and cache folders, which are all one."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return lambda: [x.name for x in tmp_path.iterdir() if x != path]
+
+
+@pytest.mark.parametrize("form", [Path.read_bytes, onnx.load, lowerline.import_model])
+def test_nothing_of_a_model_in_memory_is_written(path, written, form):
+    session = lowerline.InferenceSession(form(path))
+    for each in (session, pickle.loads(pickle.dumps(session))):
+        assert each.run(None, {"x": X})[0].tolist() == [3, 0]
+    assert not written()
+
+
+def test_nothing_is_written_through_the_onnx_backend_unless_asked(written):
+    assert lowerline.backend.run_model(scaling(3), [X]).y.tolist() == [3, 0] and not written()
+    lowerline.backend.run_model(scaling(3), [X], cache=True)
+    assert written() == ["cache"]
+
+
+@pytest.mark.parametrize("choice, folders", [(None, ["cache"]), (False, []), ("own", ["own"])])
+def test_a_pickle_keeps_the_choice(path, written, monkeypatch, choice, folders):
+    with monkeypatch.context() as patch:
+        patch.setenv("LOWERLINE_CACHE_DIR", "")
+        data = pickle.dumps(lowerline.InferenceSession(path, cache=choice))
+    pickle.loads(data).prepare()
+    assert written() == folders
+
+
+@pytest.mark.parametrize(
+    "variables, folders",
+    [
+        ({"LOWERLINE_CACHE_DIR": ""}, []),
+        ({"LOWERLINE_CACHE_DIR": "~/named"}, ["named"]),
+        ({"LOWERLINE_CACHE_DIR": "~/named", "HOME": None}, []),
+        ({"XDG_CACHE_HOME": "relative"}, [".cache"]),
+        ({"XDG_CACHE_HOME": ""}, [".cache"]),
+        *(({"HOME": home}, []) for home in (None, "", ".", "~", "{}/missing")),
+    ],
+)
+def test_where_it_is(path, written, monkeypatch, variables, folders):
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    for name, value in ({"LOWERLINE_CACHE_DIR": None} | variables).items():
+        monkeypatch.delenv(name, raising=False)
+        if value is not None:
+            monkeypatch.setenv(name, value.format(path.parent))
+    assert bool(cache.location(True)) == bool(folders)
+    assert result(path, cache=True) == [3, 0] and written() == folders
+
+
+@pytest.mark.parametrize("choice", ["", 3])
+def test_a_choice_that_means_nothing(path, choice):
+    with pytest.raises(lowerline.InputError, match="cache must be None, True, False or a folder"):
+        result(path, cache=choice)
 
 
 def test_changed_external_data(path, monkeypatch):
@@ -164,20 +228,22 @@ def test_a_folder_that_others_can_write_to_gets_a_private_one_inside(path, folde
     assert not any(x.stat().st_mode & 0o077 for x in (inner, *inner.iterdir()))
     inner.rename(moved := folder / "moved")
     inner.symlink_to(moved)
-    assert cache.load("library") is None
+    assert cache.load(folder, "library") is None
 
 
 def test_what_belongs_to_another_user_is_neither_read_nor_written(folder, monkeypatch):
-    cache.store("a", 1)
+    cache.store(folder, "a", 1)
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
-    cache.store("b", 2)
-    assert cache.load("a") is None and len([x for x in folder.rglob("*") if x.is_file()]) == 1
+    cache.store(folder, "b", 2)
+    assert (
+        cache.load(folder, "a") is None and len([x for x in folder.rglob("*") if x.is_file()]) == 1
+    )
 
 
 @pytest.mark.parametrize("plant", ["pipe", "link", "other entry"])
 def test_what_stands_in_the_place_of_an_entry_is_replaced(folder, plant):
-    cache.store("a", "right")
-    cache.store("b", "other")
+    cache.store(folder, "a", "right")
+    cache.store(folder, "b", "other")
     entry, outside = folder / cache._name("a"), folder.parent / "outside"
     before = entry.rename(outside).read_bytes()
     match plant:
@@ -187,20 +253,20 @@ def test_what_stands_in_the_place_of_an_entry_is_replaced(folder, plant):
             entry.symlink_to(outside)
         case _:
             (folder / cache._name("b")).rename(entry)
-    assert cache.load("a") is None
-    cache.store("a", "new")
-    assert cache.load("a")[0] == "new" and outside.read_bytes() == before
+    assert cache.load(folder, "a") is None
+    cache.store(folder, "a", "new")
+    assert cache.load(folder, "a")[0] == "new" and outside.read_bytes() == before
 
 
 def test_a_write_that_fails_halfway_leaves_the_entry_as_it_was(folder):
-    cache.store("a", "old")
+    cache.store(folder, "a", "old")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
-        cache.store("a", "new", bytes(100_000))
+        cache.store(folder, "a", "new", bytes(100_000))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert cache.load("a")[0] == "old" and len(list(folder.iterdir())) == 1
+    assert cache.load(folder, "a")[0] == "old" and len(list(folder.iterdir())) == 1
 
 
 def test_the_drafts_of_killed_processes_are_removed(folder):
@@ -209,30 +275,30 @@ def test_the_drafts_of_killed_processes_are_removed(folder):
     old.touch()
     new.touch()
     os.utime(old, (0, 0))
-    cache.store("a", None)
+    cache.store(folder, "a", None)
     assert new.exists() and not old.exists()
 
 
 def test_large_weights_come_back_whole_or_not_at_all(folder):
     weights = np.arange(5_000_001, dtype=np.int32).view(np.uint8)
-    cache.store("a", None, b"code", weights)
-    assert np.array_equal(cache.load("a")[2][: weights.size], weights)
+    cache.store(folder, "a", None, b"code", weights)
+    assert np.array_equal(cache.load(folder, "a")[2][: weights.size], weights)
     with (folder / cache._name("a")).open("r+b") as file:
         file.seek(17_000_001)
         file.write(b"??")
-    assert cache.load("a") is None
+    assert cache.load(folder, "a") is None
 
 
 @pytest.mark.parametrize("limit, value", [("_MOST_ENTRIES", 2), ("_MOST_BYTES", 2500)])
 def test_what_was_used_longest_ago_is_evicted(folder, monkeypatch, limit, value):
     monkeypatch.setattr(cache, limit, value)
     for age, key in enumerate("ab"):
-        cache.store(key, None, bytes(1000))
+        cache.store(folder, key, None, bytes(1000))
         os.utime(folder / cache._name(key), (age, age))
     (folder / "notes.txt").touch()
-    cache.load("a")
-    cache.store("c", None, bytes(1000))
-    assert [key for key in "abc" if cache.load(key)] == ["a", "c"]
+    cache.load(folder, "a")
+    cache.store(folder, "c", None, bytes(1000))
+    assert [key for key in "abc" if cache.load(folder, key)] == ["a", "c"]
     assert (folder / "notes.txt").exists()
 
 
@@ -241,8 +307,8 @@ def test_an_override_of_an_op_that_a_pass_brings_in_is_not_kept(private_rules):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(registry, "_rules", {key: [*x] for key, x in registry._rules.items()})
         lowerline.register_op("ReduceLogSumExp")(lambda b, x, *_, **__: b.ReduceMin(x))
-        result(parse(graph))
-    assert result(parse(graph)) == pytest.approx([np.log(np.exp(X).sum())])
+        result(parse(graph), cache=True)
+    assert result(parse(graph), cache=True) == pytest.approx([np.log(np.exp(X).sum())])
 
 
 def test_calls_to_python_survive_in_it(compiles):
@@ -250,6 +316,6 @@ def test_calls_to_python_survive_in_it(compiles):
         y = StringNormalizer<case_change_action = "UPPER", stopwords = ["a"]>(x)
     }"""
     for _ in range(2):
-        session = lowerline.InferenceSession(parse(graph).SerializeToString())
+        session = lowerline.InferenceSession(parse(graph).SerializeToString(), cache=True)
         assert session.run(None, {"x": np.array(["a", "é"], object)})[0].tolist() == ["É"]
     assert len(compiles) == 1

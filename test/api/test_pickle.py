@@ -145,7 +145,7 @@ def test_errors_pickle(name):
 def test_it_compiles_once_for_the_cpu_where_it_lands(tmp_path):
     weights, x = normal(64, 64), normal(9, 64)
     model = parse("g (float[n, 64] x) => (y) { y = MatMul(x, w) }", w=weights)
-    (session := lowerline.InferenceSession(model)).run(None, {"x": x})
+    (session := lowerline.InferenceSession(model, cache=True)).run(None, {"x": x})
     landed(session).prepare()  # so the cache has code for this CPU
     (tmp_path / "job").write_bytes(pickle.dumps((session, x, x @ weights)))
     script = """

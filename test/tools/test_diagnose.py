@@ -1,7 +1,9 @@
 """--check-stages, --reduce and the replay of a crash, on faults that are planted in passes."""
 
+import io
 import re
 import shlex
+import sys
 import tempfile
 from pathlib import Path
 
@@ -90,6 +92,14 @@ def test_a_crash_is_saved_replayed_and_reduced(monkeypatch):
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
     opt.main([*GIVEN, "--reduce", "-o", "t.mlir"])
     assert re.findall(r"= onnx\.(\w+)", Path("t.mlir").read_text()) == ["MatMul", "Tanh"]
+
+
+def test_a_model_from_standard_input_is_not_saved(monkeypatch):
+    opt.main(["m.onnx", "-o", "m.mlir"])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("m.mlir").read_bytes())))
+    plant(monkeypatch, fuse._Fuser, lambda body: 1 // 0)
+    assert "the pass fuse crashed" in error_of("--lower")
+    assert sorted(x.name for x in Path().iterdir()) == ["in.npz", "m.mlir", "m.onnx"]
 
 
 def test_an_error_of_a_rule_is_reduced(capsys):
