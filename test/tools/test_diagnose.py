@@ -98,7 +98,7 @@ def test_a_model_from_standard_input_is_not_saved(monkeypatch):
     opt.main(["m.onnx", "-o", "m.mlir"])
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("m.mlir").read_bytes())))
     plant(monkeypatch, fuse._Fuser, lambda body: 1 // 0)
-    assert "the pass fuse crashed" in error_of("--lower")
+    assert "the pass fuse crashed" in error_of("--lower-to", "vector")
     assert sorted(x.name for x in Path().iterdir()) == ["in.npz", "m.mlir", "m.onnx"]
 
 
