@@ -13,6 +13,7 @@ I8, I16, I32, I64 = (np.dtype(f"i{size}") for size in (1, 2, 4, 8))
 U8, U16, U32, U64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 F16, F32, F64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
 BF16 = np.dtype(ml_dtypes.bfloat16)
+HALVES = F16, BF16
 
 _TYPES = {code: (name, named(name)) for code, (name, _) in TYPES.items()}
 NAMES = {dtype: name for name, dtype in _TYPES.values()}

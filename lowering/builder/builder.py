@@ -63,7 +63,7 @@ class Builder(Tensors):
     @staticmethod
     def cast(x: Any, dtype: np.dtype) -> Any:
         """`x.cast(dtype)`, for sizes that may be plain ints too."""
-        return scalars.elementwise(lambda v: scalars.cast(v, np.dtype(dtype)), x)
+        return scalars.elementwise(lambda v: scalars.convert(v, np.dtype(dtype)), x)
 
     @property
     def opset(self) -> int:
@@ -140,7 +140,7 @@ class Builder(Tensors):
             number = self._answer(x, self.constant(x)).item()
             self.check(x == number, "the model was compiled for {}, not {}", number, x)
             return number
-        return self._answer(x, x)
+        return self._answer(x, self.rounded(x))
 
     def _answer(self, question: object, x: Tensor) -> np.ndarray:
         if x.elements is not None and self.facts:

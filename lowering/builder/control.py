@@ -10,10 +10,10 @@ from xdsl.dialects import scf
 from xdsl.ir import Attribute, SSAValue
 
 from lowerline.lowering.builder import scalars
-from lowerline.lowering.builder.core import Core
 from lowerline.lowering.builder.expr import Dim, Expr, as_index
+from lowerline.lowering.builder.halves import Halves
 from lowerline.lowering.builder.tensor import Tensor
-from lowerline.support.dtypes import I64, NAMES
+from lowerline.support.dtypes import F32, I64, NAMES
 from lowerline.support.errors import ModelError
 from lowerline.support.types import storage_type
 
@@ -26,7 +26,7 @@ class Mismatch(ModelError):
     """Paths that meet differ in the number, types or ranks of their values."""
 
 
-class Control(Core):
+class Control(Halves):
     def cond(
         self,
         condition: Any,
@@ -55,12 +55,13 @@ class Control(Core):
                 scope.block.drop_all_references()
             raise
         shapes = [self._common(_shape(a), _shape(b)) for a, b in zip(*arms)]
+        like = [b if _is_wide(b) else a for a, b in zip(*arms)]
         for scope, values in zip(scopes, arms):
             with self.inside(scope):
-                self.create(scf.YieldOp, self._values(values, shapes))
+                self.create(scf.YieldOp, self._values(values, like, shapes))
         blocks = [scope.block for scope in scopes]
-        op = self.create(scf.IfOp, [self.emit(condition)], self._types(arms[0], shapes), {}, blocks)
-        return self._received(op.results, arms[0], shapes)
+        op = self.create(scf.IfOp, [self.emit(condition)], self._types(like, shapes), {}, blocks)
+        return self._received(op.results, like, shapes)
 
     def loop(
         self,
@@ -71,8 +72,8 @@ class Control(Core):
     ) -> list[Any]:
         """`while condition(*state): state = body(*state)`, giving the last state.
 
-        The body is built again if sizes turn out to change, so it must have no other effect.
-        `shapes` saves that where the caller knows which will.
+        The body is built again if sizes turn out to change or values to stay unrounded, so it must
+        have no other effect. `shapes` saves the first where the caller knows which will.
         """
         state = self._carried(state)
         shapes = shapes or [_shape(x) for x in state]
@@ -84,17 +85,19 @@ class Control(Core):
                 results = self._carried(body(*given))
                 _match(state, results, "the iterations")
             common = [self._common(shape, _shape(x)) for shape, x in zip(shapes, results)]
-            if all(a is b or a == b for a, b in zip(common, shapes)):
+            start = [self._unrounded_like(x, y) for x, y in zip(state, results)]
+            is_same = all(a is b for a, b in zip(start, state))
+            if is_same and all(a is b or a == b for a, b in zip(common, shapes)):
                 break
             after.block.drop_all_references()
-            shapes = common
+            state, shapes = start, common
         with self.inside(after):
-            self.create(scf.YieldOp, self._values(results, shapes))
+            self.create(scf.YieldOp, self._values(results, state, shapes))
         with self.inside(self.new_scope(types, guarded=True)) as before:
             again = condition(*self._received(before.block.args, state, shapes))
             again = self.emit(self.scalar(scalars.literal(again)))
             self.create(scf.ConditionOp, [again, *before.block.args])
-        initial = self._values(state, shapes)
+        initial = self._values(state, state, shapes)
         op = self.create(scf.WhileOp, initial, types, {}, [before.block, after.block])
         return self._received(op.results, state, shapes)
 
@@ -112,6 +115,10 @@ class Control(Core):
             for x in values
         ]
 
+    def _unrounded_like(self, x: Any, other: Carried) -> Any:
+        """A value is carried in float32 on every path, if it is unrounded on one."""
+        return self.defer(self.widened(x), x.dtype) if _is_wide(other) and not _is_wide(x) else x
+
     def _common(self, first: Shape, second: Shape) -> Shape:
         if first is None or second is None:
             return None
@@ -122,23 +129,37 @@ class Control(Core):
 
     def _types(self, values: Sequence[Carried], shapes: Sequence[Shape]) -> list[Attribute]:
         return [
-            storage_type(x.dtype) if shape is None else self.type_for(x.dtype, shape)
+            storage_type(x.dtype)
+            if shape is None
+            else self.type_for(F32 if _is_wide(x) else x.dtype, shape)
             for x, shape in zip(values, shapes)
         ]
 
-    def _values(self, values: Sequence[Carried], shapes: Sequence[Shape]) -> list[SSAValue]:
+    def _values(
+        self, values: Sequence[Carried], like: Sequence[Carried], shapes: Sequence[Shape]
+    ) -> list[SSAValue]:
         return [
-            self.shaped(x, shape or ()) if isinstance(x, Tensor) else self.element(x)
-            for x, shape in zip(values, shapes)
+            self.shaped(self.widened(x) if _is_wide(other) else x, shape or ())
+            if isinstance(x, Tensor)
+            else self.element(x)
+            for x, other, shape in zip(values, like, shapes)
         ]
 
     def _received(
         self, values: Sequence[SSAValue], like: Sequence[Carried], shapes: Sequence[Shape]
     ) -> list[Any]:
-        return [
-            self.pinned(value, x.dtype) if shape is None else self.wrap(value, x.dtype, shape)
-            for value, x, shape in zip(values, like, shapes)
-        ]
+        def received(value: SSAValue, x: Carried, shape: Shape) -> Carried:
+            if shape is None:
+                return self.pinned(value, x.dtype)
+            if _is_wide(x):
+                return self.defer(self.wrap(value, F32, shape), x.dtype)
+            return self.wrap(value, x.dtype, shape)
+
+        return [*map(received, values, like, shapes)]
+
+
+def _is_wide(x: Carried) -> bool:
+    return isinstance(x, Tensor) and x.wide is not None
 
 
 def _shape(x: Carried) -> Shape:

@@ -35,6 +35,7 @@ class Expr(Arithmetic):
     - `value`: a scalar that only the running program knows; nothing.
     - `load`: the tensor. The arguments are a mask and the indices; it gives 0 if the mask is off.
     - `reduce`: the kind, and the vars that its one argument is combined over.
+    - `narrow`: a wider number that is yet to be rounded; whether a cast asked for that.
     - `poly`: an int64 sum of products of its arguments, as (factors, coefficient) pairs.
 
     In an `if`, `a == b` means "known to be equal" and `a != b` the opposite; any other condition

@@ -62,7 +62,7 @@ class Arithmetic:
 
     def cast(self, dtype: np.dtype, *, saturate: bool = False) -> Self:
         """Convert as C does. With `saturate`, a narrow float stops at its largest value."""
-        return scalars.elementwise(lambda x: scalars.cast(x, np.dtype(dtype), saturate), self)
+        return scalars.elementwise(lambda x: scalars.convert(x, np.dtype(dtype), saturate), self)
 
     def bitcast(self, dtype: np.dtype) -> Self:
         """The same bits as another type of the same size."""

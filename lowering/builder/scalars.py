@@ -50,7 +50,7 @@ def literal(number: Any, dtype: np.dtype | None = None) -> Expr:
             raise ModelError(f"{number} is not a {NAMES[dtype]}")
         number = int(number)
     if widened(dtype) != dtype:
-        return _narrowed(const(number, widened(dtype)), dtype)
+        return narrowed(const(number, widened(dtype)), dtype)
     return const(number, dtype)
 
 
@@ -81,7 +81,7 @@ def _apply(op: str, *args: Expr) -> Expr:
         return _apply(op, *(bitcast(x, I64) for x in args))
     if widened(dtype) != dtype:  # a narrow result is rounded only when it is stored or cast
         result = _apply(op, *(cast(x, widened(dtype)) for x in args))
-        return result if result.dtype == BOOL else _narrowed(result, dtype)
+        return result if result.dtype == BOOL else narrowed(result, dtype)
     if dtype == I64 and op in _INT64:
         return _INT64[op](*args)
     if (simpler := _rewritten(op, dtype, *args)) is not None:
@@ -180,14 +180,31 @@ def _select(condition: Any, *arms: Any) -> Expr:
         return a
     if "narrow" in (a.op, b.op):
         wide = widened(a.dtype)
-        return _narrowed(_select(condition, cast(a, wide), cast(b, wide)), a.dtype)
+        return narrowed(_select(condition, cast(a, wide), cast(b, wide)), a.dtype)
     if a.dtype == I64:
         return integers.atom("select", (condition, a, b), min(a.low, b.low), max(a.high, b.high))
     return node("select", (condition, a, b), a.dtype)[0]
 
 
-def _narrowed(x: Expr, dtype: np.dtype) -> Expr:
-    return node("narrow", (x,), dtype)[0]
+def narrowed(x: Expr, dtype: np.dtype, is_cast: bool = False) -> Expr:
+    """`x` as a narrow type, not rounded yet. Arithmetic uses `x` itself, unless it `is_cast`."""
+    return node("narrow", (x,), dtype, is_cast)[0]
+
+
+def convert(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
+    """A rule's cast. If it is the last step of a formula, the builder decides when it rounds."""
+    x = literal(x)
+    if dtype not in dtypes.HALVES or x.dtype in (dtype, STRING):
+        return cast(x, dtype, saturate)
+    return narrowed(_before_rounding(x, dtype), dtype, is_cast=True)
+
+
+def _before_rounding(x: Expr, dtype: np.dtype) -> Expr:
+    """The float32 that rounds to the same narrow float as `x` itself does."""
+    is_long = x.dtype.kind != "f" and x.dtype.itemsize > 2
+    if x.dtype == F64 or (is_long and dtype == dtypes.BF16):
+        return narrow.round_to_odd(cast(x, F64))
+    return cast(x, F32)
 
 
 def rounded(x: Expr) -> Expr:
@@ -201,21 +218,19 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
     if source == dtype:
         return x
     if x.op == "narrow":
-        return cast(x.args[0], dtype, saturate)
+        return cast(rounded(x) if x.payload else x.args[0], dtype, saturate)
     if STRING in (source, dtype):
         raise ModelError(f"cannot cast {NAMES[source]} to {NAMES[dtype]}")
     if widened(source) != source and source != F16:
         return cast(narrow.decode(x), dtype, saturate)
-    if widened(dtype) == F32 != dtype and source == F64:
-        return cast(narrow.round_to_odd(x), dtype, saturate)
-    if dtype == dtypes.BF16 and source.kind != "f" and source.itemsize > 2:
-        return cast(cast(x, F64), dtype)
+    if widened(dtype) == F32 and F32 not in (source, dtype):
+        return cast(_before_rounding(x, dtype), dtype, saturate)
     if source.kind == "f" and dtypes.is_integer(dtype) and widened(dtype) != dtype:
         low, high = dtypes.integer_range(dtype)
         x = select((x > low - 1) & (x < high + 1), x, 0)  # as ml_dtypes does
     if widened(dtype) != dtype and dtype != F16:
         return narrow.encode(cast(x, widened(dtype)), dtype, saturate)
-    if F16 in (source, dtype) and F32 not in (source, dtype):
+    if source == F16 and dtype != F32:
         return cast(cast(x, F32), dtype)
     if dtype == BOOL:
         return x != 0
@@ -294,7 +309,7 @@ def reduce(combiner: str, loops: Sequence[Expr], term: Expr) -> Expr:
     """`term` combined over all values of the vars `loops`."""
     dtype = term.dtype
     if widened(dtype) != dtype:
-        return _narrowed(reduce(combiner, loops, cast(term, widened(dtype))), dtype)
+        return narrowed(reduce(combiner, loops, cast(term, widened(dtype))), dtype)
     if dtype == BOOL:
         combiner = {"max": "or", "add": "or", "min": "and", "mul": "and"}.get(combiner, combiner)
     elif dtype.kind == "u" and combiner in ("max", "min"):
@@ -337,7 +352,7 @@ def rebuild(x: Expr, args: Sequence[Expr]) -> Expr:
         case "bitcast":
             return bitcast(args[0], x.dtype)
         case "narrow":
-            return _narrowed(args[0], x.dtype)
+            return narrowed(args[0], x.dtype, x.payload)
     return _apply(x.op, *args)
 
 

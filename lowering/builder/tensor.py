@@ -48,6 +48,10 @@ class Tensor(Arithmetic):
         """If set, loads evaluate this in place of reading memory."""
         self.base: Tensor | None = None
         """What it is a reshape of, which is itself none."""
+        self.wide: Tensor | None = None
+        """If set, its values before they are rounded to `dtype`. Loads read these."""
+        self.stored: dict[np.dtype, Tensor] = {}
+        """Of such a `wide`: the rounded values, where they can be had without reading it."""
         self.is_blank = False
         """Whether nothing has been written to it."""
 
@@ -126,6 +130,8 @@ class Tensor(Arithmetic):
         """The element, if it can be had without reading memory."""
         if any(isinstance(size, int) and size == 0 for size in self._shape):
             return scalars.zero(self.dtype)
+        if self.wide is not None:
+            return scalars.narrowed(scalars.load(self.wide, indices), self.dtype)
         if self.formula:
             return scalars.substitute(self.formula[1], dict(zip(self.formula[0], indices)))
         known = self.elements if self.array is None else self.array

@@ -93,7 +93,7 @@ class Tensors(Control):
         """The tensor whose element at `i, j, ...` is `element(i, j, ...)`, cast to `dtype`."""
         axes = [var(self.size(size)) for size in shape]
         body = scalars.literal(element(*map(index_for, axes)), dtype)
-        return self.define(axes, scalars.rounded(scalars.cast(body, dtype or body.dtype)))
+        return self.define(axes, scalars.convert(body, dtype or body.dtype))
 
     def fold(self, combiner: str, extents: Sequence[Any], term: Callable[..., Any]) -> Expr:
         """Inside a formula: the add, mul, max or min of `term(k, ...)` over a box of indices.
@@ -229,6 +229,8 @@ class Tensors(Control):
         )
         if len(full := [piece for piece in pieces if piece.shape[axis] != 0]) == 1:
             return full[0]
+        if any(piece.wide is not None for piece in pieces):
+            return self.moved(lambda *each: self.concat(each, axis), *pieces)
         if all(piece.array is not None for piece in pieces):
             return self.constant(np.concatenate([piece.array for piece in pieces], axis))  # type: ignore
         count = integers.product(shape)
@@ -269,6 +271,8 @@ class Tensors(Control):
         """
         if updates.dtype != target.dtype:
             raise ModelError(f"cannot write {updates} into {target}")
+        if combiner == "replace" and (target.wide is not None or updates.wide is not None):
+            return self.moved(lambda x, new: self.scatter(x, rows, new), target, updates)
         width = integers.product(target.shape[1:])
         operands = [
             rows.cast(I64),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, UnrealizedConversionCastOp
@@ -16,9 +17,11 @@ from lowerline.dialects.source import SourceOp
 from lowerline.lowering import boundary, registry
 from lowerline.lowering.builder import Dim, Tensor
 from lowerline.lowering.builder.builder import Node, ValueNeeded
+from lowerline.lowering.builder.lists import TensorList
 from lowerline.lowering.rebuild import Rebuilder
 from lowerline.support import limits
 from lowerline.support.attributes import from_attribute, to_attribute
+from lowerline.support.dtypes import F32, HALVES
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
 from lowerline.support.locations import describe, origin
 from lowerline.support.ports import Port
@@ -33,6 +36,8 @@ GENERAL = "ll.general"
 """On a function that is about to run: assume nothing about its sizes."""
 PROBE = "ll.probe"
 """On a function that only computes a value which a rule needs at compile time: its key."""
+ROUNDS = "ll.rounds"
+"""On an ONNX op that stands for one of TensorFlow's: it rounds float16 and bfloat16 results."""
 
 
 def check_supported(function: func.FuncOp, opsets: dict[str, int]) -> None:
@@ -58,6 +63,16 @@ def is_mixed(function: func.FuncOp) -> bool:
     """Whether ops of later stages stand beside the source ops, as after legalization."""
     plain = SourceOp | ll.ConstantOp | ll.NoneOp | func.ReturnOp
     return not all(isinstance(op, plain) for op in function.body.block.ops)
+
+
+def _unrounded_types(op: SourceOp, operands: Sequence[Any]) -> list[np.dtype]:
+    """ONNX Runtime and OpenVINO compute in float32 what comes in as float16 or bfloat16, and leave
+    it so for the next op. TensorFlow and LiteRT round each op's results.
+    """
+    if op.domain in ("tf", "tfl") or ROUNDS in op.attributes:
+        return []
+    given = {x.dtype for x in operands if isinstance(x, Tensor | TensorList)}
+    return [dtype for dtype in HALVES if op.regions or dtype in given]
 
 
 @dataclass(frozen=True)
@@ -175,9 +190,8 @@ class Converter(Rebuilder):
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
         if isinstance(op, ll.NoneOp):
             return [None]
-        if isinstance(op, UnrealizedConversionCastOp):  # between an exact and a storage type
-            (x,), dtype = operands, dtype_of(op.results[0].type)
-            return [Tensor(self.b, dtype, x.shape, lambda: x.value, x.scope)]
+        if isinstance(op, UnrealizedConversionCastOp):
+            return [self._retyped(operands[0], dtype_of(op.results[0].type))]
         if not isinstance(op, SourceOp):
             return super().op(op, operands)
         opset = self.opsets.get(op.domain, registry.NEWEST)
@@ -190,7 +204,8 @@ class Converter(Rebuilder):
             else:
                 attributes[name] = Subgraph(self, region)
         node = Node(opset, [type != ll.NONE for type in op.result_types], str(self.positions[op]))
-        outer = self.b.subject
+        outer = self.b.subject, self.b.unrounded
+        self.b.unrounded = _unrounded_types(op, operands)
         self.b.subject = subject = f"{describe(*origin(op))}: ".replace("{}", "{ }")
         try:
             results = self.b.call(rule, node, operands, attributes)
@@ -202,11 +217,20 @@ class Converter(Rebuilder):
         except Exception as error:  # rules index and unpack freely: a malformed node ends here
             raise ModelError(f"{subject}invalid inputs or attributes ({error!r})") from error
         finally:
-            self.b.subject = outer
+            self.b.subject, self.b.unrounded = outer
         for old, new in zip(op.results, results):
+            new = new.wide if isinstance(new, Tensor) and new.wide is not None else new
             if isinstance(new, Tensor) and new.is_emitted and not new.value.name_hint:
                 new.value.name_hint = old.name_hint
         return results
+
+    def _retyped(self, x: Tensor, dtype: np.dtype) -> Tensor:
+        """Between an exact type and that of its storage, which is float32 if it is not rounded."""
+        if x.dtype == F32 and dtype in HALVES:
+            return self.b.defer(x, dtype)
+        if x.dtype in HALVES and dtype == F32:
+            return self.b.widened(x)
+        return Tensor(self.b, dtype, x.shape, lambda: x.value, x.scope)
 
 
 @dataclass(frozen=True)

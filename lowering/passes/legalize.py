@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, UnrealizedConversionCastOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
@@ -18,6 +18,7 @@ from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.builder import Node, NotConstant, ValueNeeded
 from lowerline.lowering.passes.convert import (
     LOWERED,
+    ROUNDS,
     Converter,
     Subgraph,
     check_supported,
@@ -25,6 +26,7 @@ from lowerline.lowering.passes.convert import (
 )
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
+from lowerline.support.dtypes import F32, HALVES
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
 from lowerline.support.types import dtype_of, element_type, shape_of, tensor_type
@@ -59,11 +61,15 @@ class _Composer(Builder):
         self._exact: dict[Tensor, SSAValue] = {}
         self._transposed: dict[Tensor, tuple[Tensor, list[int]]] = {}
 
-    def adopt(self, value: SSAValue, shape: Sequence[Dim | None] = ()) -> Tensor:
+    def adopt(
+        self, value: SSAValue, shape: Sequence[Dim | None] = (), is_wide: bool = False
+    ) -> Tensor:
         """A tensor for a value of an exact type. Other ops than ONNX's get its storage type."""
         dtype = dtype_of(value.type)
-        type = self.type_for(dtype, shape_of(value.type))
-        x = self.wrap(self._converted_to(value, type), dtype, shape)
+        held = F32 if is_wide else dtype
+        type = self.type_for(held, shape_of(value.type))
+        x = self.wrap(self._converted_to(value, type), held, shape)
+        x = self.defer(x, dtype) if is_wide else x
         self._exact[x] = value
         return x
 
@@ -73,8 +79,9 @@ class _Composer(Builder):
         if x not in self._exact:
             with self.inside(x.scope):
                 if x.array is None:
-                    type = tensor_type(element_type(x.dtype), shape_of(x.value.type))
-                    self._exact[x] = self._converted_to(x.value, type)
+                    value = (x if x.wide is None else x.wide).value
+                    type = tensor_type(element_type(x.dtype), shape_of(value.type))
+                    self._exact[x] = self._converted_to(value, type)
                 else:
                     op = self.create(
                         ll.ConstantOp, (), [_exact_type(x)], {"value": ArrayData(x.array)}
@@ -152,13 +159,17 @@ class _Composer(Builder):
         except VerifyException:
             op.drop_all_references()
             return None
+        if any(x.dtype in HALVES and x.dtype not in self.unrounded for x in present):
+            op.attributes[ROUNDS] = UnitAttr()
         self.add(op)
         known = {size for x in present for size in x.shape}
         return [
             None
             if x is None
             else self.adopt(
-                value, [n if isinstance(n, int) or n in known else None for n in x.shape]
+                value,
+                [n if isinstance(n, int) or n in known else None for n in x.shape],
+                x.wide is not None,
             )
             for value, x in zip(op.results, results)
         ]

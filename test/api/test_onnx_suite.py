@@ -45,9 +45,6 @@ KNOWN_FAILURES = {
     r"test_dft_inverse(_opset19)?": (
         "the exact result has zeros where numpy's float32 FFT left 1.9e-7, above the tolerance"
     ),
-    "test_attention_4d_causal_fp16_expanded": (
-        "2 of 192 values differ in the last bits: Softmax computes in float32, not in float16"
-    ),
 }
 """The reason for each pattern of test ids that fail. One that passes fails the suite."""
 

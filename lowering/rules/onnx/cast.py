@@ -47,10 +47,10 @@ def parse_numbers(x: np.ndarray, *, whole: int) -> np.ndarray:
 def _convert(
     b: Builder, x: Tensor, dtype: np.dtype, *, saturate: int = 1, round_mode: str = "up"
 ) -> Tensor:
-    if x.dtype == dtype:
+    if x.dtype == dtype:  # engines drop such a cast, so it does not round either
         return x
     if dtype == STRING:
-        return b.host(format_numbers, [widen(x)], [(STRING, x.shape)])[0]
+        return b.host(format_numbers, [widen(b.rounded(x))], [(STRING, x.shape)])[0]
     if x.dtype == STRING:
         whole = dtypes.is_integer(dtype)
         x = b.host(parse_numbers, [x], [(U64 if whole else F64, x.shape)], whole=int(whole))[0]
@@ -60,7 +60,7 @@ def _convert(
     if b.opset < 24 and NAMES[dtype].endswith("fnuz") and dtypes.is_float(x.dtype):
         # Until then, infinities did not saturate.
         x = b.map(lambda v: b.select(abs(v) == math.inf, math.nan, v), widen(x))
-    return x.cast(dtype, saturate=bool(saturate))
+    return b.rounded(x.cast(dtype, saturate=bool(saturate)))
 
 
 @rule("Cast")

@@ -47,7 +47,8 @@ def sign(b: Builder, x: Tensor) -> Tensor:
 @rule("IsInf")
 def is_inf(b: Builder, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
     negative, positive = bool(detect_negative), bool(detect_positive)
-    return b.map(lambda v: (v == -math.inf) & negative | (v == math.inf) & positive, x)
+    stored = b.rounded(x)  # models ask this to find what has overflowed its type
+    return b.map(lambda v: (v == -math.inf) & negative | (v == math.inf) & positive, stored)
 
 
 @rule("ImageScaler")

@@ -79,7 +79,9 @@ def quantize_linear(
             raise ModelError(f"a zero point of {NAMES[zero.dtype]} does not fit {NAMES[dtype]}")
         zero = _spread(b, zero, x, axis, block_size)
     real = _precision(scale, precision)
-    scaled = x.cast(real) / _spread(b, scale.cast(real), x, axis, block_size)
+    dividend, divisor = (b.rounded(z.cast(real)) if precision else z.cast(real) for z in (x, scale))
+    scaled = dividend / _spread(b, divisor, x, axis, block_size)
+    scaled = b.rounded(scaled) if precision else scaled
     return _quantized(b, scaled, zero, dtype, bool(saturate))
 
 
@@ -98,7 +100,8 @@ def dequantize_linear(
     wide = dtypes.widened(dtype)
     zero = None if zero is None else _spread(b, zero, x, axis, block_size)
     steps = _centered(x, zero, I32 if dtypes.is_integer(x.dtype) else wide)
-    return (steps.cast(wide) * _spread(b, scale.cast(wide), x, axis, block_size)).cast(dtype)
+    values = steps.cast(wide) * _spread(b, scale.cast(wide), x, axis, block_size)
+    return b.rounded(values.cast(dtype))
 
 
 @rule("DynamicQuantizeLinear")

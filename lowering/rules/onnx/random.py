@@ -61,7 +61,7 @@ def random_uniform(
     seed: float | None = None,
 ) -> Tensor:
     type, shape = dtypes.from_onnx(dtype), shape_from(b, shape)
-    return (low + (high - low) * _uniform(b, _key(b, seed), shape, type)).cast(type)
+    return b.rounded((low + (high - low) * _uniform(b, _key(b, seed), shape, type)).cast(type))
 
 
 @rule("RandomNormal")
@@ -77,7 +77,8 @@ def random_normal(
     """By the Box-Muller transform."""
     type, key, shape = dtypes.from_onnx(dtype), _key(b, seed), shape_from(b, shape)
     u, v = (_uniform(b, _draw(b, key, k), shape, dtypes.widened(type)) for k in range(2))
-    return (mean + scale * (-2 * (1 - u).log()).sqrt() * (2 * math.pi * v).cos()).cast(type)
+    drawn = mean + scale * (-2 * (1 - u).log()).sqrt() * (2 * math.pi * v).cos()
+    return b.rounded(drawn.cast(type))
 
 
 def _like(name: str) -> None:

@@ -36,7 +36,7 @@ _unary("SoftSign", "Softsign")
 def is_inf(
     b: Builder, x: Tensor, *, detect_negative: bool = True, detect_positive: bool = True
 ) -> Tensor:
-    return b.IsInf(x, detect_negative=detect_negative, detect_positive=detect_positive)
+    return b.IsInf(widen(x), detect_negative=detect_negative, detect_positive=detect_positive)
 
 
 @rule("IsFinite")

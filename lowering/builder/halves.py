@@ -1,0 +1,103 @@
+"""float16 and bfloat16 tensors that stay float32 until something needs their bits.
+
+Such a tensor has its narrow `dtype`, but loads read its `wide` values. Its own `value` is the
+rounded one, which is only made for a result, a cast or a host call. Inputs and weights have no
+`wide`, and neither has what only moves their elements.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from lowerline.lowering.builder import scalars
+from lowerline.lowering.builder.core import Core
+from lowerline.lowering.builder.expr import Dim, Expr, find, index_for, var
+from lowerline.lowering.builder.tensor import Tensor
+from lowerline.support.dtypes import F32
+
+
+class Halves(Core):
+    unrounded: Collection[np.dtype] = ()
+    """The types whose results stay float32, while the rule of one node runs."""
+
+    def defer(self, wide: Tensor, dtype: np.dtype, stored: Tensor | None = None) -> Tensor:
+        """float32 values as a tensor of `dtype`. `stored` holds them rounded, if that is known."""
+        location = self.location
+
+        def emit() -> SSAValue:
+            self.location = location
+            return self.rounded(made).value
+
+        if stored is not None and stored.scope.depth <= wide.scope.depth:
+            wide.stored[dtype] = stored
+        made = Tensor(self, dtype, wide.shape, emit, wide.scope)
+        made.wide = wide
+        return made
+
+    def rounded(self, x: Tensor) -> Tensor:
+        """The tensor with no more precision and range than its type has."""
+        if x.wide is None:
+            return x
+        if x.dtype in x.wide.stored:
+            return x.wide.stored[x.dtype]
+        axes = [var(size) for size in x.shape]
+        return super().define(axes, scalars.rounded(x[[*map(index_for, axes)]]))
+
+    def widened(self, x: Tensor) -> Tensor:
+        if x.wide is not None:
+            return x.wide
+        return self.empty(x.shape, F32) if x.is_blank else x.cast(F32)
+
+    def moved(self, move: Callable[..., Tensor], *operands: Tensor) -> Tensor:
+        """`move(*operands)`, which only copies elements.
+
+        Where stored operands meet unrounded ones, it is built in both types, and the one that
+        nothing reads is dead code. So a cache goes from an input to an output in its own type.
+        """
+        if all(x.wide is None for x in operands):
+            return move(*operands)
+        wide, dtype = move(*map(self.widened, operands)), operands[0].dtype
+        if any(not x.is_blank if x.wide is None else dtype in x.wide.stored for x in operands):
+            return self.defer(wide, dtype, move(*map(self.rounded, operands)))
+        return self.defer(wide, dtype)
+
+    def define(self, axes: Sequence[Expr], body: Expr) -> Tensor:
+        if body.op != "narrow" or body.dtype not in self.unrounded or _is_exact(body):
+            return super().define(axes, scalars.rounded(body))
+        (element,), dtype = body.args, body.dtype
+        wide, stored = super().define(axes, element), None
+        if wide.array is not None and element.op != "const" and _fits(wide.array, dtype):
+            return self.constant(wide.array, dtype)
+        if element.op == "load" and dtype in element.payload.stored:
+            mask, *indices = element.args
+            stored = super().define(
+                axes, scalars.load(element.payload.stored[dtype], indices, mask)
+            )
+        return self.defer(wide, dtype, stored)
+
+    def view(self, x: Tensor, shape: Sequence[Dim]) -> Tensor:
+        return self.moved(lambda each: Core.view(self, each, shape), x)
+
+    def insert(self, target: Tensor, piece: Tensor, offsets: Sequence[Dim]) -> Tensor:
+        return self.moved(lambda x, y: Core.insert(self, x, y, offsets), target, piece)
+
+
+def _fits(numbers: np.ndarray, dtype: np.dtype) -> bool:
+    with np.errstate(all="ignore"):
+        return np.array_equal(numbers.astype(dtype).astype(F32), numbers, equal_nan=True)
+
+
+def _is_exact(body: Expr) -> bool:
+    """Whether the formula only chooses among stored numbers, so that rounding changes nothing."""
+    loads = {scalars.cast(x, F32) for x in find(body, "load") if x.dtype == body.dtype}
+    pending, seen = [body.args[0]], loads
+    while pending:
+        if (x := pending.pop()) in seen:
+            continue
+        seen.add(x)
+        if x.op in ("select", "neg", "abs", "min", "max"):
+            pending += x.args[x.op == "select" :]
+        elif x.op != "const" or not _fits(np.asarray(x.payload), body.dtype):
+            return False
+    return True
