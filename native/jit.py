@@ -1,6 +1,8 @@
 """LLVM text to machine code in this process, and what all compiled models share."""
 
 import ctypes
+import os
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding
 
-from lowerline.native import abi, library
+from lowerline.native import abi, library, pool
 from lowerline.support import forks
 
 _lock = binding.ffi.lib._lock  # llvmlite holds it during each call into LLVM
@@ -64,8 +66,11 @@ class Runtime:
         self.run = ctypes.PYFUNCTYPE(word, pointer, ctypes.py_object)(self._symbols["ll_run"])
         self.alloc = ctypes.PYFUNCTYPE(pointer, pointer, word, pointer)(self._symbols["ll_alloc"])
         self.reset = ctypes.PYFUNCTYPE(None, pointer, ctypes.c_bool)(self._symbols["ll_reset"])
+        self._stop = ctypes.CFUNCTYPE(None, pointer)(self._symbols["ll_stop"])
+        self._users: set[int] = set()
+        self._process = os.getpid()
         self.callback: int = self._symbols["ll_ask_python"]
-        self._slots = aligned(library.MOST_THREADS * library.SLOT_WORDS * 8)
+        self._slots = aligned(pool.MOST_THREADS * pool.SLOT_WORDS * 8)
         self.pool: int = self._slots.ctypes.data
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # workers outlive the interpreter
         forks.watch(self)
@@ -81,9 +86,19 @@ class Runtime:
         with binding.create_lljit_compiler(_machine(1), use_jit_link=True) as linker:
             return builder.link(linker, "lowerline")
 
+    def keep_workers_for(self, user: object) -> None:
+        """They end when the last user goes."""
+        self._users.add(id(user))
+        weakref.finalize(user, self._leave, id(user)).atexit = False
+
+    def _leave(self, user: int) -> None:
+        self._users.discard(user)
+        if not self._users and self._process == os.getpid():  # a fork frees other threads' objects
+            self._stop(self.pool)
+
     def after_fork(self) -> None:
         """A child has none of its parent's workers. Its first run starts its own."""
-        self._slots[:] = 0
+        self._slots[:], self._process = 0, os.getpid()
 
 
 def is_x86() -> bool:

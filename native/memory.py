@@ -6,11 +6,18 @@ each power of two, and the context has a stack of free blocks for each class, it
 request takes the same time however many blocks there are.
 """
 
+import mmap
+
+IDLE_CALLS = 100
+"""After which memory that none of them used is given back."""
+
 SETTINGS = {
     # The words of a block's header: its bin, the next free block there, the calls since it was
-    # used, and in the list of all blocks the next one and the word that points to this one.
-    **{name: k for k, name in enumerate(("BIN", "BELOW", "IDLE", "NEXT", "LINK"))},
-    "IDLE_CALLS": 100,  # after which a block that none of them used is given back
+    # used, in the list of all blocks the next one and the word that points to this one, and its
+    # size with the header.
+    **{name: k for k, name in enumerate(("BIN", "BELOW", "IDLE", "NEXT", "LINK", "SIZE"))},
+    "IDLE_CALLS": IDLE_CALLS,
+    "DONTNEED": mmap.MADV_DONTNEED,
     "LARGEST": 1 << 46,
     "HUGE_PAGE": 2 << 20,
 }
@@ -19,6 +26,7 @@ TEXT = """
 declare ptr @aligned_alloc(i64, i64)
 declare void @free(ptr)
 declare i32 @madvise(ptr, i64, i32)
+declare i32 @getpagesize()
 
 ; Takes a free block from the first of some bins that has one.
 define internal ptr @pop(ptr %first, i64 %count) {
@@ -57,12 +65,43 @@ done:
   ret void
 }
 
-define internal void @give_back(ptr %block) {
+define internal void @account(ptr %context, i64 %change) {
+  %at = getelementptr i64, ptr %context, i64 $HELD_BYTES
+  %held = load i64, ptr %at
+  %changed = add i64 %held, %change
+  store i64 %changed, ptr %at
+  ret void
+}
+
+; The block's whole pages go to the system, since malloc may keep what is freed for ever.
+define internal void @give_back(ptr %context, ptr %block) {
+entry:
   %link.at = getelementptr ptr, ptr %block, i64 $LINK
   %link = load ptr, ptr %link.at
   %next.at = getelementptr ptr, ptr %block, i64 $NEXT
   %next = load ptr, ptr %next.at
   call void @link(ptr %link, ptr %next)
+  %size.at = getelementptr i64, ptr %block, i64 $SIZE
+  %size = load i64, ptr %size.at
+  %change = sub i64 0, %size
+  call void @account(ptr %context, i64 %change)
+  %page.32 = call i32 @getpagesize()
+  %page = zext i32 %page.32 to i64
+  %page.mask = sub i64 0, %page
+  %start = ptrtoint ptr %block to i64
+  %end = add i64 %start, %size
+  %before = sub i64 %start, 1
+  %beyond = add i64 %before, %page
+  %from = and i64 %beyond, %page.mask
+  %to = and i64 %end, %page.mask
+  %length = sub i64 %to, %from
+  %has.pages = icmp sgt i64 %length, 0
+  br i1 %has.pages, label %discard, label %done
+discard:
+  %pages = inttoptr i64 %from to ptr
+  call i32 @madvise(ptr %pages, i64 %length, i32 $DONTNEED)
+  br label %done
+done:
   call void @free(ptr %block)
   ret void
 }
@@ -96,7 +135,7 @@ miss:
   %replaces = icmp ne ptr %outgrown, null
   br i1 %replaces, label %release, label %allocate
 release:
-  call void @give_back(ptr %outgrown)
+  call void @give_back(ptr %context, ptr %outgrown)
   br label %allocate
 allocate:
   %eighths.1 = add i64 %eighths, 1
@@ -117,6 +156,9 @@ advise:
   br label %enlist
 enlist:
   store ptr %bin, ptr %new
+  %size.at = getelementptr i64, ptr %new, i64 $SIZE
+  store i64 %whole, ptr %size.at
+  call void @account(ptr %context, i64 %whole)
   %head = getelementptr ptr, ptr %context, i64 $BLOCKS
   %first = load ptr, ptr %head
   %next.at = getelementptr ptr, ptr %new, i64 $NEXT
@@ -141,7 +183,35 @@ define void @ll_free(ptr %data) {
   ret void
 }
 
-; Frees all blocks, and gives back those that have long been unused; with %release, all.
+; Has the next reset leave in use the block that %data points into, if there is one.
+define internal void @retain(ptr %context, ptr %data) {
+entry:
+  %address = ptrtoint ptr %data to i64
+  %head = getelementptr ptr, ptr %context, i64 $BLOCKS
+  br label %test
+test:
+  %link = phi ptr [%head, %entry], [%next.at, %each]
+  %block = load ptr, ptr %link
+  %at.end = icmp eq ptr %block, null
+  br i1 %at.end, label %done, label %each
+each:
+  %next.at = getelementptr ptr, ptr %block, i64 $NEXT
+  %size.at = getelementptr i64, ptr %block, i64 $SIZE
+  %size = load i64, ptr %size.at
+  %start = ptrtoint ptr %block to i64
+  %offset = sub i64 %address, %start
+  %is.inside = icmp ult i64 %offset, %size
+  br i1 %is.inside, label %mark, label %test
+mark:
+  %idle.at = getelementptr i64, ptr %block, i64 $IDLE
+  store i64 -1, ptr %idle.at
+  br label %done
+done:
+  ret void
+}
+
+; Frees all blocks but the retained ones, and gives back those that have long been unused; with
+; %release, all.
 define void @ll_reset(ptr %context, i1 %release) {
 entry:
   %bins = getelementptr ptr, ptr %context, i64 $BINS
@@ -151,7 +221,7 @@ entry:
   %first = load ptr, ptr %head
   br label %test
 test:
-  %block = phi ptr [%first, %entry], [%next, %keep], [%next, %give]
+  %block = phi ptr [%first, %entry], [%next, %keep], [%next, %free], [%next, %give]
   %at.end = icmp eq ptr %block, null
   br i1 %at.end, label %done, label %each
 each:
@@ -161,15 +231,18 @@ each:
   %idle = load i64, ptr %idle.at
   %idle.1 = add i64 %idle, 1
   store i64 %idle.1, ptr %idle.at
-  %is.old = icmp uge i64 %idle, $IDLE_CALLS
+  %is.old = icmp sge i64 %idle, $IDLE_CALLS
   %goes = or i1 %release, %is.old
   br i1 %goes, label %give, label %keep
 keep:
+  %is.retained = icmp slt i64 %idle, 0
+  br i1 %is.retained, label %test, label %free
+free:
   %data = getelementptr i8, ptr %block, i64 $ALIGNMENT
   call void @ll_free(ptr %data)
   br label %test
 give:
-  call void @give_back(ptr %block)
+  call void @give_back(ptr %context, ptr %block)
   br label %test
 done:
   ret void

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from lowerline.native import abi, jit, library
-from lowerline.support import forks
-from lowerline.support.cores import available_cores
+from lowerline.native import abi, jit
+from lowerline.native.contexts import Context, Contexts
 from lowerline.support.errors import RunError, failed_check, require_possible
 
 Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
@@ -64,28 +62,16 @@ def _run_host(host: Host, words: np.ndarray, layout: abi.Layout, request: int) -
     words[abi.EXCHANGE : abi.EXCHANGE + len(answer)] = answer
 
 
-class _Context:
-    """The memory of one call at a time."""
-
-    def __init__(self, main: int, image: Image, threads: int) -> None:
-        runtime, cores = jit.runtime(), min(available_cores(), library.MOST_THREADS)
-        self.words = words = np.zeros(abi.EXCHANGE + image.layout.exchanged, np.int64)
-        words[abi.MAIN], words[abi.WEIGHTS] = main, image.weights.ctypes.data
-        words[abi.POOL], words[abi.THREADS] = runtime.pool, min(threads or cores, cores)
-        words[abi.CALLBACK] = runtime.callback
-        self.address = ctypes.c_void_p(words.ctypes.data)
-        weakref.finalize(self, lambda: runtime.reset(words.ctypes.data, True)).atexit = False
-
-
 class Program:
     """Any number of threads may call it at once."""
 
     def __init__(self, image: Image, threads: int, dtypes: Sequence[Any] | None = None) -> None:
         """With 0 `threads`, it uses all cores. `dtypes` are by default the storage types."""
         runtime = jit.runtime()
-        self._image, self._threads = image, threads
+        runtime.keep_workers_for(self)
+        self._image = image
         self._code, self._run = runtime.link(image.code, ("main",)), runtime.run
-        self._contexts: list[_Context] = []
+        self._contexts = Contexts(self._code["main"], image.weights, image.layout, threads)
         names = [name for name, _ in image.layout.results]
         self._declared: list[tuple[tuple[int, ...], np.dtype]] = [
             (tuple(size or 0 for size in shape), np.dtype(dtype))
@@ -94,18 +80,10 @@ class Program:
         self._expected = self._declared
         """Results are offered arrays of the shapes that they had last time."""
         self._shapes: list[tuple[int, ...]] = []
-        forks.watch(self)
-
-    def after_fork(self) -> None:
-        """New contexts count the child's cores."""
-        self._contexts.clear()
 
     def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
         """Takes over the list, whose arrays must be contiguous and of the compiled types."""
-        try:
-            context = self._contexts.pop()
-        except IndexError:
-            context = _Context(self._code["main"], self._image, self._threads)
+        context = self._contexts.take()
         if host:
             run_host = partial(_run_host, host, context.words, self._image.layout)
             context.words[abi.HOST] = id(run_host)
@@ -121,10 +99,10 @@ class Program:
             jit.runtime().reset(context.address, True)
             raise
         finally:
-            self._contexts.append(context)
+            self._contexts.put_back(context)
 
     def _unusual(
-        self, status: int, context: _Context, offered: list[np.ndarray]
+        self, status: int, context: Context, offered: list[np.ndarray]
     ) -> list[np.ndarray]:
         words = iter(context.words[abi.EXCHANGE :].tolist())
         if status == abi.NO_MEMORY:

@@ -31,7 +31,8 @@ typedef struct {{
 {inputs}
 }} {name}_inputs;
 
-/* The data belong to the model, and last until it is run again or closed. */
+/* The data belong to the model, and last until it is run again or closed.
+   They, or parts of them, may be inputs of that next run. */
 typedef struct {{
 {outputs}
 }} {name}_outputs;
@@ -45,6 +46,7 @@ typedef struct {name}_model {name}_model;
 /* Gives NULL, or else a message that says what went wrong. A model serves one call at a time. */
 const char *{name}_run({name}_model *model, const {name}_inputs *inputs, {name}_outputs *outputs);
 
+/* Closing the last model ends the threads, after which the code may be unloaded. */
 void {name}_close({name}_model *model);
 
 #ifdef __cplusplus

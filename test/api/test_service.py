@@ -16,7 +16,7 @@ from serving import COUNTER, PROLOGUE, layer, resident, serve  # noqa: F401
 
 import lowerline
 from lowerline import variants
-from lowerline.native import program
+from lowerline.native import contexts
 from lowerline.tools import opt
 
 
@@ -49,7 +49,7 @@ def meanwhile(action):
 
 
 def test_eight_threads_run_one_session_with_flat_memory(backend, request, monkeypatch):
-    monkeypatch.setattr(program, "available_cores", lambda: 4)
+    monkeypatch.setattr(contexts, "available_cores", lambda: 4)
     runs = 10_000 if backend == "native" or request.config.getoption("--full") else 600
     wrong, memory = serve(backend, runs)
     assert wrong == 0 and memory[-1] - memory[1] < 8 << 20
@@ -58,13 +58,13 @@ def test_eight_threads_run_one_session_with_flat_memory(backend, request, monkey
 def test_the_pool_grows_while_others_run(layer):  # noqa: F811
     script = """
     from concurrent.futures import ThreadPoolExecutor
-    from lowerline.native import program
+    from lowerline.native import contexts
 
     def all_right(threads):
         other = lowerline.InferenceSession(sys.argv[1], threads=threads)
         return all((other.run(None, {"x": x})[0] == expected).all() for _ in range(10))
 
-    program.available_cores = lambda: 12
+    contexts.available_cores = lambda: 12
     print(all(ThreadPoolExecutor(4).map(all_right, [*range(1, 13), *range(12, 0, -1)])))
     """
     assert run_script(PROLOGUE + script, layer) == "True"
@@ -194,6 +194,58 @@ def test_the_memory_of_one_huge_run_is_given_back():
     for _ in range(101):
         assert session.run(None, {"x": [1], "n": [3]})[0] == 3
     assert resident() - before < 8 << 20
+
+
+@pytest.mark.parametrize("later", ["same variant", "other variant", "other session"])
+def test_the_memory_of_a_burst_is_given_back(later):
+    """The blocks are small enough for malloc to keep them, once it has seen a larger one freed."""
+    graph = """g (float[] x, int64[1] n) => (y) {
+        ones = Expand(x, n) counts = CumSum(ones, last) y = ReduceMax<keepdims = 0>(counts) }"""
+    session, other = (lowerline.InferenceSession(parse(graph, last=np.array(-1))) for _ in "ab")
+    x, gate = np.ones(1, "f"), threading.Barrier(8)
+    serves = other if later == "other session" else session
+    small = {"x": x[None] if later == "other variant" else x, "n": [3]}
+    session.run(None, {"x": x, "n": [3]})
+    serves.run(None, small)
+    np.empty(30 << 20, np.uint8)
+    before = resident()
+
+    def large(_):
+        gate.wait()
+        return session.run(None, {"x": x, "n": [3 << 20]})[0]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(large, range(8))) == [3 << 20] * 8
+    assert resident() - before > 20 << 20
+    for _ in range(110):
+        assert serves.run(None, small)[0] == 3
+    assert resident() - before < 8 << 20
+
+
+def test_workers_take_no_signals_and_end_with_the_last_session(layer):  # noqa: F811
+    script = """
+    def workers():
+        return len(os.listdir("/proc/self/task")) - others
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    os.kill(os.getpid(), signal.SIGTERM)
+    print(signal.sigwait([signal.SIGTERM]).name, workers())
+    del session
+    time.sleep(0.1)  # a thread that is joined is listed a moment longer
+    print(workers())
+    (y,) = lowerline.InferenceSession(sys.argv[1]).run(None, {"x": x})
+    print((y == expected).all())
+    """
+    prologue = """
+    import os
+    from lowerline.native import contexts
+
+    contexts.available_cores, others = lambda: 4, len(os.listdir("/proc/self/task"))
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # its threads would take the signal
+        output = run_script(prologue + PROLOGUE + script, layer)
+    assert output.split() == ["SIGTERM", "3", "0", "True"]
 
 
 def test_ctrl_c_ends_an_endless_loop(backend):

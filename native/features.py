@@ -1,0 +1,100 @@
+"""Which instructions an export may use, and LLVM text that tests a CPU for them."""
+
+import re
+from collections.abc import Sequence
+
+from llvmlite import binding
+
+from lowerline.native import jit
+
+# Those of x86 that kernels gain by, under LLVM's names; any more would only tie an export to fewer
+# CPUs. Each has a leaf of CPUID, a register and a bit. On ARM, an export needs only the baseline.
+_EBX, _ECX, _EXTENDED = 1, 2, 0x8000_0001
+_FEATURES = {
+    "avx512f": (7, _EBX, 16),
+    "avx512dq": (7, _EBX, 17),
+    "avx512cd": (7, _EBX, 28),
+    "avx512bw": (7, _EBX, 30),
+    "avx512vl": (7, _EBX, 31),
+    "avx512vnni": (7, _ECX, 11),
+    "avx2": (7, _EBX, 5),
+    "avx": (1, _ECX, 28),
+    "fma": (1, _ECX, 12),
+    "f16c": (1, _ECX, 29),
+    "bmi": (7, _EBX, 3),
+    "bmi2": (7, _EBX, 8),
+    "lzcnt": (_EXTENDED, _ECX, 5),
+    "sse4.2": (1, _ECX, 20),
+    "sse4.1": (1, _ECX, 19),
+    "popcnt": (1, _ECX, 23),
+    "ssse3": (1, _ECX, 9),
+    "sse3": (1, _ECX, 0),
+}
+_STATES = {"avx": 0x06, "avx512f": 0xE6}
+"""The bits of XCR0 that say that the system saves a feature's registers."""
+
+_QUERIES = """
+define internal i32 @cpuid(i32 %leaf, i32 %register) {
+  %all = call {i32, i32, i32, i32} asm "cpuid", "={ax},={bx},={cx},={dx},0,2"(i32 %leaf, i32 0)
+  %memory = alloca {i32, i32, i32, i32}
+  store {i32, i32, i32, i32} %all, ptr %memory
+  %at = getelementptr i32, ptr %memory, i32 %register
+  %bits = load i32, ptr %at
+  ret i32 %bits
+}
+
+; A leaf beyond the CPU's last one gives the numbers of another.
+define internal i1 @has_bit(i32 %leaf, i32 %register, i32 %bit) {
+  %range = and i32 %leaf, u0x80000000
+  %last = call i32 @cpuid(i32 %range, i32 0)
+  %exists = icmp ule i32 %leaf, %last
+  %bits = call i32 @cpuid(i32 %leaf, i32 %register)
+  %shifted = lshr i32 %bits, %bit
+  %is.set = trunc i32 %shifted to i1
+  %has = and i1 %exists, %is.set
+  ret i1 %has
+}
+
+define internal i1 @has_state(i32 %wanted) {
+entry:
+  %has.xgetbv = call i1 @has_bit(i32 1, i32 2, i32 27)
+  br i1 %has.xgetbv, label %ask, label %none
+ask:
+  %state = call i32 asm sideeffect "xgetbv", "={ax},{cx},~{dx}"(i32 0)
+  %found = and i32 %state, %wanted
+  %has = icmp eq i32 %found, %wanted
+  ret i1 %has
+none:
+  ret i1 false
+}
+"""
+
+
+def of_host() -> list[str]:
+    present = binding.get_host_cpu_features() if jit.is_x86() else {}
+    return [name for name in _FEATURES if present.get(name)]
+
+
+def restricted(text: str, features: Sequence[str]) -> str:
+    """The functions of this text may use these features, and are tuned for this CPU."""
+    attributes = {
+        "target-cpu": "x86-64" if jit.is_x86() else "generic",
+        "target-features": ",".join(f"+{name}" for name in features),
+        "tune-cpu": binding.get_host_cpu_name(),
+    }
+    spelled = " ".join(f'"{key}"="{value}"' for key, value in attributes.items())
+    return re.sub(r"^(define .*) \{$", rf"\1 {spelled} {{", text, flags=re.MULTILINE)
+
+
+def first_missing(messages: dict[str, str]) -> str:
+    """`ptr @first_missing()`, which gives the constant for a feature that is missing, or null."""
+    code, result = [], "null"
+    for name, message in reversed(messages.items()):
+        tests = ["has_bit(i32 {}, i32 {}, i32 {})".format(*_FEATURES[name])]
+        for test in tests + [f"has_state(i32 {_STATES[name]})"] if name in _STATES else tests:
+            k = len(code)
+            code.append(f"%has.{k} = call i1 @{test}")
+            code.append(f"%missing.{k} = select i1 %has.{k}, ptr {result}, ptr {message}")
+            result = f"%missing.{k}"
+    lines = ["define internal ptr @first_missing() {", *code, f"ret ptr {result}", "}"]
+    return _QUERIES * bool(messages) + "\n".join(lines)
