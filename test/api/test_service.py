@@ -74,9 +74,9 @@ def test_a_shape_that_is_set_during_a_run_stays():
     """The run's first compile ends after the shape is set."""
 
     class Late(dict):
-        def get(self, name):
+        def __getitem__(self, name):
             session.set_input_shape("x", [3])
-            return self[name]
+            return super().__getitem__(name)
 
     session = lowerline.InferenceSession(parse("g (float[2] x) => (y) { y = Neg(x) }"), "interp")
     session.run(None, Late(x=normal(2)))
