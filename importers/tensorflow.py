@@ -1,20 +1,20 @@
 """TensorFlow models: frozen GraphDefs, binary or text, and SavedModel folders."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
 
 from lowerline.dialects import signature
+from lowerline.dialects.tf import Custom
 from lowerline.importers import tensorflow_protos as protos
 from lowerline.importers.graph import Graph
 from lowerline.importers.tensorflow_checkpoint import Checkpoint
 from lowerline.importers.tensorflow_graph import Library, Scope
-from lowerline.importers.tensorflow_nodes import Node, origin, producer, with_port
-from lowerline.support import limits
+from lowerline.importers.tensorflow_nodes import Node, producer, with_port
+from lowerline.importers.tensorflow_variables import loaded
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port, Shape
@@ -91,75 +91,58 @@ def _graph_def(proto: Any) -> ModuleOp:
     return ModuleOp([function])
 
 
-def _restored(library: Library) -> dict[str, bytes]:
-    """The key in the checkpoint of each variable, as the ops that would restore them have it."""
-    functions: dict[str, dict[str, bytes]] = {}
-
-    def keys_in(nodes: Mapping[str, Node], depth: int) -> dict[str, bytes]:
-        limits.NESTING.check(depth, "the model")
-        keys: dict[str, bytes] = {}
-        for node in nodes.values():
-            if node.op in ("Assign", "AssignVariableOp"):
-                name, _, port = origin(nodes, node.inputs[1]).rpartition(":")
-                if name in nodes and nodes[name].op == "RestoreV2":
-                    listed = nodes.get(producer(origin(nodes, nodes[name].inputs[1])))
-                    names = listed and listed.attributes["value"].tensor.string_val
-                    if not names or int(port) >= len(names):
-                        raise ModelError(f'node "{name}" does not name all that it restores')
-                    keys[node.inputs[0]] = names[int(port)]
-            elif callee := library.callee(node):
-                body = library.body(callee)
-                if callee not in functions:
-                    functions[callee] = {}  # for the calls in its own body
-                    functions[callee] = keys_in(body.nodes or {}, depth + 1)
-                inner, given = functions[callee], zip(body.parameters, node.inputs)
-                keys |= {x: inner[name] for name, x in given if name in inner}
-        return keys
-
-    return keys_in(library.nodes, 0)
+def _ports(infos: Mapping[str, Any]) -> list[Port]:
+    return [_port(key, x.dtype, protos.shape(x.tensor_shape)) for key, x in sorted(infos.items())]
 
 
-def _signature(scope: Scope, name: str, proto: Any) -> FuncOp:
+def _refusal(name: str, key: str, kind: str) -> FuncOp:
+    """A signature that is refused when it is chosen. The others are of use without it."""
+    graph = Graph([])
+    graph.node(Custom, key, [], [key], {"op_type": f"Signature<{kind}>"})
+    return graph.function(name, [Port(key, None, None)])
+
+
+def _signature(library: Library, nodes: Mapping[str, Node], name: str, proto: Any) -> FuncOp:
+    for key, info in (*sorted(proto.inputs.items()), *sorted(proto.outputs.items())):
+        if not info.name:
+            return _refusal(name, key, "sparse or ragged tensor")
+        try:
+            protos.dtype(info.dtype)
+        except protos.UnsupportedType as error:
+            return _refusal(name, key, error.name)
+    scope = Scope(library, Graph(_ports(proto.inputs)), nodes)
     for key, info in proto.inputs.items():
         scope.bind(with_port(info.name), key)
-    outputs = sorted(proto.outputs.items())
-    tensors = scope.tensors([with_port(info.name) for _, info in outputs])
+    tensors = scope.tensors([with_port(info.name) for _, info in sorted(proto.outputs.items())])
     return scope.graph.function(name, _ports(proto.outputs), tensors)
 
 
-def _ports(infos: Mapping[str, Any]) -> list[Port]:
-    for key, info in infos.items():
-        if not info.name:
-            raise ModelError(f'"{key}" is a sparse or ragged tensor, which is not supported')
-    return [_port(key, x.dtype, protos.shape(x.tensor_shape)) for key, x in sorted(infos.items())]
+def _serving_graph(graphs: Sequence[Any]) -> Any:
+    """TensorFlow Hub leaves a graph for inference untagged."""
+    if not graphs:
+        raise ModelError("not a TensorFlow SavedModel: it has no graph")
+    tags = [set(graph.meta_info_def.tags) for graph in graphs]
+    serving = [x for x in tags if "serve" in x] or [x for x in tags if not x] or tags
+    if {"serve"} in serving or len(serving) == 1:
+        return graphs[tags.index(min(serving, key=len))]
+    listed = " and ".join(f"{{{', '.join(sorted(x))}}}" for x in serving)
+    raise ModelError(
+        f"cannot choose among the graphs tagged {listed}; save the one to run with the tag "
+        '"serve" alone'
+    )
 
 
 def _saved_model(path: Path) -> ModuleOp:
     """Each signature is a function of its own, in which the variables are constants."""
-    graphs = protos.load("SavedModel", path).meta_graphs
-    if not graphs:
-        raise ModelError("not a TensorFlow SavedModel: it has no graph")
-    meta = min(graphs, key=lambda graph: list(graph.meta_info_def.tags) != ["serve"])
+    meta = _serving_graph(protos.load("SavedModel", path).meta_graphs)
     library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
-    checkpoint, keys = Checkpoint(path), _restored(library)
-
-    def variable(node: Node) -> np.ndarray | None:
-        return checkpoint[key] if (key := keys.get(f"{node.name}:0")) else None
-
-    functions, problems = [], []
-    for name, proto in sorted(meta.signature_def.items()):
-        if not name.startswith("__saved_model_"):
-            try:
-                graph = Graph(_ports(proto.inputs))
-                _ports(proto.outputs)
-            except ModelError as error:  # the other signatures are of use without it
-                problems.append(f'signature "{name}": {error}')
-                continue
-            functions.append(
-                _signature(Scope(library, graph, library.nodes, variable), name, proto)
-            )
+    nodes = loaded(library, meta, Checkpoint(path))
+    functions = [
+        _signature(library, nodes, name, proto)
+        for name, proto in sorted(meta.signature_def.items())
+        if not name.startswith("__saved_model_")
+    ]
     if not functions:
-        hint = "the SavedModel has no signatures; give tf.saved_model.save some"
-        raise ModelError("; ".join(problems) or hint)
+        raise ModelError("the SavedModel has no signatures; give tf.saved_model.save some")
     metadata = {"producer_name": f"TensorFlow {meta.meta_info_def.tensorflow_version}".strip()}
     return ModuleOp(functions, {signature.METADATA: to_attribute(metadata)})

@@ -1,7 +1,8 @@
-"""A SavedModel's variables: a sorted table of entries, and files of data that they point into."""
+"""A SavedModel's variables: a table of entries, and files of data that they point into."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -11,47 +12,35 @@ import numpy as np
 
 from lowerline.importers import stored
 from lowerline.importers import tensorflow_protos as protos
+from lowerline.importers.tensorflow_table import read_table, slice_key, varints
 from lowerline.support.dtypes import STRING
 from lowerline.support.errors import ModelError
 from lowerline.support.files import WeightFiles
 
-_FOOTER, _MAGIC = 48, (0xDB4775248B80FB57).to_bytes(8, "little")
-_DAMAGED = "the index of the variables is damaged"
-_KEYS_PER_BYTE = 64  # every 16th key is stored whole, so all are at most 16 times their block
+_Extents = Sequence[tuple[int, int]]
+"""The start and the length along each axis."""
+_ALL = (0, -1)
+_SPECIFICATION = re.compile(rb"((?:\d+ )+)((?:-|\d+,\d+)(?::(?:-|\d+,\d+))*)")
 
 
-def _varints(data: Any, at: int, count: int, problem: str = _DAMAGED) -> tuple[list[int], int]:
-    """The numbers, and where they end."""
-    numbers = []
-    for _ in range(count):
-        number, shift, more = 0, 0, True
-        while more:
-            if at >= len(data) or shift > 63:
-                raise ModelError(problem)
-            number, more = number | (data[at] & 0x7F) << shift, data[at] > 0x7F
-            at, shift = at + 1, shift + 7
-        numbers.append(number)
-    return numbers, at
+def _region(extents: _Extents, shape: list[int], subject: str) -> tuple[slice, ...]:
+    bounds = [(0, size) if x == _ALL else (x[0], sum(x)) for x, size in zip(extents, shape)]
+    if len(extents) != len(shape) or not all(0 <= a <= z <= n for (a, z), n in zip(bounds, shape)):
+        raise ModelError(f"a slice of {subject} does not fit its shape {shape}")
+    return tuple(slice(*pair) for pair in bounds)
 
 
-def _block(table: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
-    """Keys and values. A key is stored as what it does not share with the one before."""
-    if offset + size >= len(table):
-        raise ModelError(_DAMAGED)
-    if table[offset + size]:
-        raise ModelError("the index of the variables is compressed")
-    block, at, key, room = table[offset : offset + size], 0, b"", _KEYS_PER_BYTE * size
-    end = size - 4 - 4 * int.from_bytes(block[-4:], "little")
-    while at < end:
-        (shared, own, length), at = _varints(block, at, 3)
-        key, at = key[:shared] + block[at : at + own], at + own + length
-        if at > end or (room := room - len(key)) < 0:
-            raise ModelError(_DAMAGED)
-        yield key, block[at - length : at]
+def _requested(specification: bytes, shape: list[int], subject: str) -> _Extents:
+    """From text such as "4 3 0,2:-": the whole shape, and then the extents."""
+    found = _SPECIFICATION.fullmatch(specification)
+    if not found or [int(size) for size in found[1].split()] != shape:
+        raise ModelError(f'{subject} of shape {shape} has no slice "{stored.text(specification)}"')
+    pairs = (extent.partition(b",") for extent in found[2].split(b":"))
+    return [(int(start), int(length)) if length else _ALL for start, _, length in pairs]
 
 
 class Checkpoint:
-    """Reads each tensor once, when it is first asked for, as a view of its data file."""
+    """Reads each tensor once, when it is first asked for, as a view of its data file if it can."""
 
     def __init__(self, saved_model: Path) -> None:
         self._files = WeightFiles(saved_model)
@@ -63,13 +52,12 @@ class Checkpoint:
 
     @cached_property
     def _entries(self) -> dict[bytes, bytes]:
-        if not (table := self._file("index").tobytes()).endswith(_MAGIC):
-            raise ModelError(_DAMAGED)
-        (*_, offset, size), _ = _varints(table[-_FOOTER:], 0, 4)
-        handles = [_varints(handle, 0, 2)[0] for _, handle in _block(table, offset, size)]
-        if sum(size for _, size in handles) > len(table):
-            raise ModelError(_DAMAGED)
-        return dict(entry for handle in handles for entry in _block(table, *handle))
+        return read_table(self._file("index").tobytes())
+
+    def _entry(self, key: bytes, subject: str) -> Any:
+        if key not in self._entries:
+            raise ModelError(f"{subject} has no saved value")
+        return protos.parse("BundleEntryProto", self._entries[key])
 
     def _shard(self, number: int) -> np.ndarray:
         header = protos.parse("BundleHeaderProto", self._entries.get(b"", b""))
@@ -77,17 +65,52 @@ class Checkpoint:
             raise ModelError("the variables were saved on a big-endian machine")
         return self._file(f"data-{number:05}-of-{header.num_shards:05}")
 
-    def __getitem__(self, key: bytes) -> np.ndarray:
+    def read(self, key: bytes, specification: bytes = b"") -> np.ndarray:
+        """A tensor, or the slice of it that one part of a partitioned variable holds."""
+        subject = f'the variable "{stored.text(key)}"'
+        if not specification:
+            return self._tensor(key, subject)
+        shape = protos.sizes_of(self._entry(key, subject).shape, subject)
+        region = _region(extents := _requested(specification, shape, subject), shape, subject)
+        if slice_key(key, extents) in self._entries:
+            return self._slice(key, extents, region, subject)
+        return np.ascontiguousarray(self._tensor(key, subject)[region])
+
+    def _tensor(self, key: bytes, subject: str) -> np.ndarray:
         if key not in self._arrays:
-            self._arrays[key] = self._read(key, f'the variable "{stored.text(key)}"')
+            entry = self._entry(key, subject)
+            self._arrays[key] = (
+                self._joined(key, entry, subject) if entry.slices else self._data(entry, subject)
+            )
         return self._arrays[key]
 
-    def _read(self, key: bytes, subject: str) -> np.ndarray:
-        if key not in self._entries:
-            raise ModelError(f"{subject} has no saved value")
-        entry = protos.parse("BundleEntryProto", self._entries[key])
-        if entry.slices:
-            raise ModelError(f"{subject} is saved in slices, which is not supported")
+    def _slice(
+        self, key: bytes, extents: _Extents, region: tuple[slice, ...], subject: str
+    ) -> np.ndarray:
+        part = f"a slice of {subject}"
+        piece = self._data(self._entry(slice_key(key, extents), part), subject)
+        if piece.shape != tuple(axis.stop - axis.start for axis in region):
+            raise ModelError(f"{part} has the wrong shape {list(piece.shape)}")
+        return piece
+
+    def _joined(self, key: bytes, entry: Any, subject: str) -> np.ndarray:
+        dtype, shape = protos.dtype(entry.dtype), protos.sizes_of(entry.shape, subject)
+        pieces = []
+        for saved in entry.slices:
+            extents = [(x.start, x.length) if x.HasField("length") else _ALL for x in saved.extent]
+            region = _region(extents, shape, subject)
+            pieces.append((region, self._slice(key, extents, region, subject)))
+        misfit = ModelError(f"the slices of {subject} do not make up the whole of it")
+        if sum(piece.size for _, piece in pieces if piece.dtype == dtype) != math.prod(shape):
+            raise misfit  # before a damaged shape takes any memory
+        whole, covered = np.empty(shape, dtype), np.zeros(shape, bool)
+        for region, piece in pieces:
+            if piece.dtype != dtype or covered[region].any():
+                raise misfit
+            whole[*region, ...], covered[region] = piece, True
+        return whole
+
+    def _data(self, entry: Any, subject: str) -> np.ndarray:
         dtype, shape = protos.dtype(entry.dtype), protos.sizes_of(entry.shape, subject)
         data = self._shard(entry.shard_id)[entry.offset : entry.offset + entry.size].data
         short = f"the data of {subject} is cut short"
@@ -95,7 +118,7 @@ class Checkpoint:
             raise ModelError(short)
         if dtype != STRING:
             return protos.from_bytes(data, dtype, shape)
-        lengths, at = _varints(data, 0, math.prod(shape), short)
+        lengths, at = varints(data, 0, math.prod(shape), short)
         ends = list(accumulate(lengths, initial=at + 4))  # a checksum follows the lengths
         if ends[-1] > len(data):
             raise ModelError(short)

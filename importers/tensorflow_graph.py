@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -25,12 +26,18 @@ from lowerline.importers.tensorflow_nodes import (
     producer,
     read_body,
 )
+from lowerline.support import limits
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
 
 _NO_EFFECT = ("DisableCopyOnRead", "NoOp", "PrintV2", "TensorArrayCloseV3")
 _NO_EFFECT += ("Merge", "Placeholder", "VarHandleOp", "VariableV2")
 _MAY_FAIL = ("Assert", "CheckNumerics", "CheckNumericsV2", "If", "Case", "While")
+WRITES = re.compile(
+    r"(Resource)?(StridedSlice)?Assign|(Resource)?((Sparse)?Apply|CountUpTo|Scatter(?!Nd$))"
+    r"|DestroyResourceOp|Rng|Stateful(?!PartitionedCall)"
+)
+"""The ops that change a variable."""
 
 
 class Library:
@@ -43,6 +50,7 @@ class Library:
         self.nodes = raised(read_body(graph.node, self.signatures).nodes or {})
         self.calls = Calls(self._contents)
         self._bodies: dict[str, Body] = {}
+        self._holding: dict[tuple[re.Pattern[str], str], bool] = {}
 
     def body(self, name: str) -> Body:
         if name not in self.functions:
@@ -61,12 +69,33 @@ class Library:
             return node.attributes["f"].func.name
         return node.op if node.op in self.functions else None
 
+    def called(self, call: Node, function: str, inputs: int) -> Body:
+        body = self.body(function)
+        if (inputs, call.count) != (len(body.parameters), len(body.results)):
+            raise ModelError(f'node "{call.name}" does not fit the function "{function}"')
+        return body
+
+    def _functions_of(self, op: str, attributes: Mapping[str, Any]) -> list[str]:
+        given = (x for key, x in attributes.items() if not key.startswith("_"))
+        names = (op, *(f.name for x in given for f in (x.func, *x.list.func) if f.name))
+        return [name for name in names if name in self.functions]
+
     def _contents(self, function: Any) -> tuple[int, list[Any]]:
-        names = [node.op for node in function.node_def]
-        for node in function.node_def:
-            given = (x for key, x in node.attr.items() if not key.startswith("_"))
-            names += (f.name for x in given for f in (x.func, *x.list.func) if f.name)
-        return len(function.node_def), [self.functions[x] for x in names if x in self.functions]
+        names = (x for node in function.node_def for x in self._functions_of(node.op, node.attr))
+        return len(function.node_def), [self.functions[x] for x in names]
+
+    def runs(
+        self, ops: re.Pattern[str], op: str, attributes: Mapping[str, Any], depth: int = 0
+    ) -> bool:
+        """Whether a node is one of these ops, or has one in its functions."""
+        limits.NESTING.check(depth, "the model")
+        functions = self._functions_of(op, attributes)
+        for name in (x for x in functions if (ops, x) not in self._holding):
+            self._holding[ops, name] = False  # for the calls in its own body
+            nodes = self.functions[name].node_def
+            self._holding[ops, name] = any(self.runs(ops, x.op, x.attr, depth + 1) for x in nodes)
+        is_one = op not in self.functions and bool(ops.match(op))
+        return is_one or any(self._holding[ops, name] for name in functions)
 
     def entering(self, function: str) -> AbstractContextManager[None]:
         return self.calls.entering(self.functions[function], f'the function "{function}"')
@@ -84,8 +113,6 @@ class Scope:
     library: Library
     graph: Graph
     nodes: Mapping[str, Node]
-    constant: Callable[[Node], np.ndarray | None] = lambda _: None
-    """The value of a node that is a variable."""
     prefix: str = ""
     context: Context = frozenset()
     outer: Scope | None = None
@@ -138,20 +165,29 @@ class Scope:
         return self.outer._home(node) if self.outer and node.context <= self.outer.context else self
 
     def _effects(self, names: Sequence[str]) -> list[str]:
-        """The nodes with an effect that waiting for these nodes amounts to."""
+        """The nodes with an effect that waiting for these nodes amounts to.
+
+        Behind an op that computes, only writes count: the rest may lie beyond a signature's inputs.
+        """
 
         def forwards(name: str) -> list[str]:
             node = self.nodes[name]
-            passes_on = node.effects is None and node.op in ("Const", "Identity", "NoOp")
-            return [x for x in node.sources if x in self.nodes] if passes_on else []
+            stops = node.effects is not None or node.op == "Merge" or _has_effect(node)
+            return [] if stops else [x for x in node.sources if x in self.nodes]
 
         def joined(names: Iterable[str]) -> list[str]:
             return list(dict.fromkeys(x for name in names for x in self.nodes[name].effects or ()))
 
+        def writes(name: str) -> bool:
+            return self.library.runs(WRITES, self.nodes[name].op, self.nodes[name].attributes)
+
         known = [name for name in names if name in self.nodes]
         for name in in_order(known, forwards):
             if (node := self.nodes[name]).effects is None:
-                node.effects = joined(forwards(name)) + [name] * _has_effect(node)
+                behind = joined(forwards(name))
+                if node.op not in ("Const", "Identity", "NoOp"):
+                    behind = list(filter(writes, behind))[:1]
+                node.effects = behind + [name] * _has_effect(node)
         return joined(known)
 
     def _proofs(self, names: Sequence[str]) -> list[str]:
@@ -182,8 +218,6 @@ class Scope:
         try:
             if node.op == "Const":
                 self.graph.constant(outputs[0], node.array)
-            elif (value := self.constant(node)) is not None:
-                self.graph.constant(outputs[0], value)
             else:
                 self._op(node, inputs, outputs)
         except protos.UnsupportedType as error:  # it is refused only if an output needs it
@@ -225,9 +259,7 @@ class Scope:
         self, call: Node, function: str, inputs: Sequence[str], outputs: Sequence[str]
     ) -> list[str]:
         """Gives the proofs that the function has run."""
-        body = self.library.body(function)
-        if (len(inputs), len(outputs)) != (len(body.parameters), len(body.results)):
-            raise ModelError(f'node "{call.name}" does not fit the function "{function}"')
+        body = self.library.called(call, function, len(inputs))
         inner = self._inner(body, self.graph, f"{self.prefix}{call.name}/")
         for parameter, value in zip(body.parameters, inputs):
             inner.bind(parameter, value)

@@ -1,6 +1,6 @@
 """The nodes of GraphDefs and of functions, in one form where every tensor is `node:port`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,11 @@ HINTS = frozenset(
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _LEAST_INPUTS = {
     **dict.fromkeys("Enter Exit Identity LoopCond NextIteration PlaceholderWithDefault".split(), 1),
-    **dict.fromkeys("Assign AssignVariableOp RestoreV2 Switch".split(), 2),
+    **dict.fromkeys("If StatelessIf ReadVariableOp Squeeze".split(), 1),
+    **dict.fromkeys("IsVariableInitialized VarIsInitializedOp".split(), 1),
+    **dict.fromkeys("Assign AssignAdd AssignSub Switch".split(), 2),
+    **dict.fromkeys("AssignVariableOp AssignAddVariableOp AssignSubVariableOp".split(), 2),
+    "RestoreV2": 3,
 }
 """Of the ops whose inputs the importer itself follows."""
 
@@ -46,11 +50,17 @@ class Node:
     """Once known: the nodes with an effect that waiting for this one amounts to."""
     captures: Sequence[str] | None = None
     """Once known: the nodes around it that its bodies need."""
+    read: Callable[[], np.ndarray] | None = None
+    """For a Const that has its value elsewhere than in an attribute."""
 
     @cached_property
     def array(self) -> np.ndarray:
         """Of a Const. All the calls of a function share it."""
-        return protos.array(self.attributes["value"].tensor)
+        return self.read() if self.read else protos.array(self.attribute("value").tensor)
+
+    def attribute(self, key: str) -> Any:
+        """An absent one is empty. Indexing a protobuf map would add it."""
+        return self.attributes[key] if key in self.attributes else protos.message("AttrValue")()
 
     @property
     def outputs(self) -> list[str]:

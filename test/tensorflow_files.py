@@ -1,8 +1,10 @@
 """Writes small GraphDefs, in text form, and SavedModels without TensorFlow."""
 
+import cramjam
 from google.protobuf import text_format
 
 from lowerline.importers import tensorflow_protos as protos
+from lowerline.importers.tensorflow_table import slice_key
 
 
 def node(name, op, *inputs, field="node", **attributes):
@@ -66,27 +68,44 @@ def _varints(*numbers):
     return b"".join(bytes([*(x | 0x80 for x in group[:-1]), group[-1]]) for group in groups)
 
 
-def checkpoint_index(header, entry):
-    """Of one block, with the variable "k"."""
+def checkpoint_index(messages, compress=None):
+    """Of one block, which holds the messages by key."""
 
     def block(pairs):
         rows = b"".join(_varints(0, len(key), len(value)) + key + value for key, value in pairs)
         return rows + bytes([0, 0, 0, 0, 1, 0, 0, 0])
 
-    data = block([(b"", header.SerializeToString()), (b"k", entry.SerializeToString())])
+    data = block((key, x.SerializeToString()) for key, x in sorted(messages.items()))
+    data = compress(data) if compress else data
     index = block([(b"~", _varints(0, len(data)))])
     footer = _varints(0, 0, len(data) + 5, len(index)).ljust(40, b"\0")
-    return data + bytes(5) + index + bytes(5) + footer + bytes.fromhex("57fb808b247547db")
+    trailer = bytes([bool(compress), 0, 0, 0, 0])
+    return data + trailer + index + bytes(5) + footer + bytes.fromhex("57fb808b247547db")
 
 
-def checkpoint_messages(weights):
-    """The header, and the entry of a float vector that follows one other byte."""
-    fields = {"dtype": 1, "shape": {"dim": [{"size": len(weights)}]}, "size": weights.nbytes}
-    header = protos.message("BundleHeaderProto")(num_shards=1)
-    return header, protos.message("BundleEntryProto")(offset=1, **fields)
+def snappy(data):
+    return bytes(cramjam.snappy.compress_raw(data))
 
 
-def saved_model_files(weights, product=None):
+def checkpoint_messages(weights, slices=()):
+    """The header, and the entry "k" of a float vector that follows one other byte.
+
+    `slices` are the starts and lengths of the parts that it is saved in.
+    """
+
+    def entry(start, length, **fields):
+        fields |= {"shape": {"dim": [{"size": length}]}, "offset": 1 + 4 * start}
+        return protos.message("BundleEntryProto")(dtype=1, size=4 * length, **fields)
+
+    extents = [{"extent": [{"start": start, "length": length}]} for start, length in slices]
+    return {
+        b"": protos.message("BundleHeaderProto")(num_shards=1),
+        b"k": entry(0, len(weights), slices=extents),
+        **{slice_key(b"k", [extent]): entry(*extent) for extent in slices},
+    }
+
+
+def meta_graph(product=None, more='saver_def { restore_op_name: "assign" }'):
     """Its signatures multiply by a variable and add it. `product` is other nodes for the first."""
 
     def signature(name, output):
@@ -98,18 +117,23 @@ def saved_model_files(weights, product=None):
 
     graph = (
         placeholder("x")
-        + node("w", "VarHandleOp")
-        + node("read", "ReadVariableOp", "w")
+        + node("k", "VarHandleOp")
+        + node("read", "ReadVariableOp", "k")
         + node("sum", "AddV2", "x", "read")
         + const("keys", 'string_val: "k"', "DT_STRING", [1])
-        + node("restore", "RestoreV2", "keys", "keys", "keys", dtypes="list { type: DT_FLOAT }")
-        + node("assign", "AssignVariableOp", "w", "restore")
+        + const("whole", 'string_val: ""', "DT_STRING", [1])
+        + node("restore", "RestoreV2", "keys", "keys", "whole", dtypes="list { type: DT_FLOAT }")
+        + node("assign", "AssignVariableOp", "k", "restore")
         + (product or node("product", "Mul", "x", "read"))
     )
     signatures = signature("serving_default", "product") + signature("add", "sum")
-    model = parsed("SavedModel", f"meta_graphs {{ graph_def {{ {graph} }} {signatures} }}")
+    return f"meta_graphs {{ graph_def {{ {graph} }} {signatures} {more} }}"
+
+
+def saved_model_files(weights, graphs=None, index=None):
+    model = parsed("SavedModel", graphs or meta_graph())
     return {
         "saved_model.pb": model.SerializeToString(deterministic=True),
-        "variables/variables.index": checkpoint_index(*checkpoint_messages(weights)),
+        "variables/variables.index": index or checkpoint_index(checkpoint_messages(weights)),
         "variables/variables.data-00000-of-00001": b"?" + weights.tobytes(),
     }

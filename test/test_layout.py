@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "tools": {"support", "dialects", "importers", "interp", "native", "lowering", "api"},
 }
 LIBRARIES = {"PIL", "circle_schema", "flatbuffers", "google", "llvmlite", "ml_dtypes", "numpy"}
-LIBRARIES |= {"blake3", "onnx", "re2", "xdsl", "lowerline", *sys.stdlib_module_names}
+LIBRARIES |= {"blake3", "cramjam", "onnx", "re2", "xdsl", "lowerline", *sys.stdlib_module_names}
 
 
 def imports(path):

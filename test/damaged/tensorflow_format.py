@@ -13,16 +13,19 @@ from tensorflow_files import (
     function,
     library,
     loop_around_a_branch,
+    meta_graph,
     node,
     parsed,
     placeholder,
     saved_model_files,
+    snappy,
 )
 
 from lowerline.importers import tensorflow_protos as protos
 
 inner = partial(node, field="node_def")
 WEIGHTS = normal(3)
+SLICES = [(0, 2), (2, 1)]
 FLOATS = "list { type: DT_FLOAT }"
 
 
@@ -111,16 +114,20 @@ def saved_models():
     called = (
         node("p", "Mul", "x", "read") + call("product", "f", "p") + library(function("f", body))
     )
-    return [saved_model_files(WEIGHTS), saved_model_files(WEIGHTS, called)]
+    doubled = node("init", "AssignAddVariableOp", "k", "read")
+    init_op = 'collection_def { key: "legacy_init_op" value { node_list { value: "init" } } }'
+    graphs = meta_graph(), meta_graph(called), meta_graph(doubled + called, init_op)
+    index = checkpoint_index(checkpoint_messages(WEIGHTS, SLICES), snappy)
+    return [saved_model_files(WEIGHTS, *pair) for pair in zip(graphs, (None, None, index))]
 
 
 def change_saved_model(random, files):
     if random.random() < 0.6:
         model = change_message(random, protos.parse("SavedModel", files["saved_model.pb"]))
         return files | {"saved_model.pb": model.SerializeToString(deterministic=True)}
-    messages = checkpoint_messages(WEIGHTS)
-    change_message(random, messages[random.random() < 0.9])
-    return files | {"variables/variables.index": checkpoint_index(*messages)}
+    messages = checkpoint_messages(WEIGHTS, SLICES if random.random() < 0.5 else ())
+    change_message(random, messages[random.choice([*messages, b"k"])])
+    return files | {"variables/variables.index": checkpoint_index(messages)}
 
 
 def doubling(depth, calls):
@@ -153,7 +160,14 @@ def traps():
 
 
 def saved_model_traps():
-    return [("limit of 1,000,000 nodes", saved_model_files(WEIGHTS, doubling(40, calls=2)))]
+    calls = doubling(40, calls=2)
+    restoring = meta_graph(calls, 'saver_def { restore_op_name: "product" }')
+    huge = checkpoint_index(checkpoint_messages(WEIGHTS), lambda _: b"\xff\xff\xff\xff\x0f")
+    return [
+        ("limit of 1,000,000 nodes", saved_model_files(WEIGHTS, meta_graph(calls))),
+        ("limit of 1,000,000 nodes", saved_model_files(WEIGHTS, restoring)),
+        ("index of the variables is damaged", saved_model_files(WEIGHTS, index=huge)),
+    ]
 
 
 FORMATS = [

@@ -45,7 +45,7 @@ def tf_chain(step, nodes_in_step, count, order):
     body = tf.node("last", "CheckNumerics", "x", field="node_def")
     library = tf.library(tf.function("f", body, "last:output:0", effects=["last"]))
     graph = "".join(steps[::order]) + tf.node("product", "Neg", f"t{last}") + library
-    return tf.saved_model_files(np.float32([1]), graph)
+    return tf.saved_model_files(np.float32([1]), tf.meta_graph(graph))
 
 
 def tf_branch(x, y):

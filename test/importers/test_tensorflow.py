@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from folders import write_files
 from tensorflow_files import (
+    checkpoint_index,
+    checkpoint_messages,
     const,
     function,
     library,
     loop_around_a_branch,
+    meta_graph,
     node,
     placeholder,
     saved_model_files,
+    snappy,
 )
 
 import lowerline
@@ -134,10 +138,104 @@ def test_other_files(tmp_path):
             lowerline.import_model(tmp_path / name)
 
 
+WEIGHTS = np.float32([2, 3])
+
+
 @pytest.fixture
 def saved_model(tmp_path):
-    write_files(tmp_path, saved_model_files(np.float32([2, 3])))
+    write_files(tmp_path, saved_model_files(WEIGHTS))
     return tmp_path
+
+
+@pytest.fixture
+def served(tmp_path):
+    """What the default signature makes of 4."""
+
+    def run(graphs=None, index=None):
+        write_files(tmp_path, saved_model_files(WEIGHTS, graphs, index))
+        session = lowerline.InferenceSession(tmp_path, "interp")
+        return session.run(None, {"in": np.float32(4)})[0].tolist()
+
+    return run
+
+
+def tagged(*sets):
+    """Each graph gives its own position."""
+    return "".join(
+        meta_graph(const("product", f"float_val: {k}"), f"meta_info_def {{ tags: {x.split()} }}")
+        for k, x in enumerate(sets)
+    )
+
+
+@pytest.mark.parametrize(
+    ("sets", "chosen"),
+    [
+        (["train", "serve gpu"], 1),
+        (["serve tpu", "eval", "serve", "serve gpu"], 2),
+        (["train", ""], 1),
+        (["own"], 0),
+    ],
+)
+def test_the_graph_for_serving_runs(served, sets, chosen):
+    assert served(tagged(*sets)) == chosen
+
+
+@pytest.mark.parametrize("sets", [["gpu serve", "serve tpu"], ["eval", "train"]])
+def test_a_choice_of_graphs_is_not_guessed(served, sets):
+    listed = " and ".join(f"{{{x.replace(' ', ', ')}}}" for x in sets)
+    with pytest.raises(lowerline.Error, match=f"cannot choose among the graphs tagged {listed}"):
+        served(tagged(*sets))
+
+
+def collection(key, name):
+    return f'collection_def {{ key: "{key}" value {{ node_list {{ value: "{name}" }} }} }}'
+
+
+INIT_OP = """signature_def {
+    key: "__saved_model_init_op"
+    value { outputs { key: "__saved_model_init_op" value { name: "clear" } } }
+}"""
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ("", [8, 12]),
+        (collection("legacy_init_op", "double"), [16, 24]),
+        (
+            collection("legacy_init_op", "double") + collection("saved_model_main_op", "clear"),
+            [0, 0],
+        ),
+        (collection("saved_model_main_op", "double") + INIT_OP, [0, 0]),
+    ],
+)
+def test_one_init_op_runs_after_the_default_saver(served, more, expected):
+    nodes = (
+        node("product", "Mul", "x", "read")
+        + node("double", "AssignAddVariableOp", "k", "read")
+        + node("clear", "AssignSubVariableOp", "k", "read")
+    )
+    assert served(meta_graph(nodes, more)) == expected
+
+
+def test_a_compressed_index_of_slices(served):
+    messages = checkpoint_messages(WEIGHTS, [(1, 1), (0, 1)])
+    assert served(index=checkpoint_index(messages, snappy)) == [8, 12]
+    with pytest.raises(lowerline.Error, match="index of the variables is damaged"):
+        served(index=checkpoint_index(messages, lambda data: snappy(data)[:-1]))
+
+
+@pytest.mark.parametrize(
+    ("slices", "message"),
+    [
+        ([(0, 1)], "do not make up the whole"),
+        ([(0, 1), (0, 1)], "do not make up the whole"),
+        ([(1, 2)], "does not fit its shape"),
+    ],
+)
+def test_damaged_slices(served, slices, message):
+    with pytest.raises(lowerline.Error, match=message):
+        served(index=checkpoint_index(checkpoint_messages(WEIGHTS, slices)))
 
 
 @pytest.mark.parametrize(("signature", "expected"), [(None, [8, 12]), ("add", [6, 7])])

@@ -1,8 +1,8 @@
-"""Control flow, lists, functions and SavedModels, against TensorFlow."""
+"""Control flow, lists and functions, against TensorFlow."""
 
 import numpy as np
 import pytest
-from models import assert_close, normal
+from models import normal
 from peers.tensorflow_graphs import Model, check, check_refused, tf
 
 import lowerline
@@ -167,82 +167,3 @@ def test_an_op_that_is_added_gets_its_attributes_and_outputs(private_rules):
         return x, b.Neg(x)
 
     np.testing.assert_array_equal(model.actual("interp"), [-X])
-
-
-class Tables(tf.Module):
-    def __init__(self):
-        self.first, self.second = (
-            tf.Variable(X, name="same"),
-            tf.Variable(-2 * X.astype(np.float16), name="same"),
-        )
-        self.words, self.calls = tf.Variable(["a", "", "çé"]), tf.Variable(0)
-
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)])
-    def rows(self, ids):
-        total = tf.zeros([3])
-        for i in ids:
-            total += tf.gather(self.first, i) + tf.cast(self.second[i], tf.float32)
-        return {
-            "total": total,
-            "cells": self.first.gather_nd(ids[:, None]),
-            "shape": raw.VariableShape(input=self.first.handle),
-        }
-
-    @tf.function(input_signature=[tf.TensorSpec([], tf.int32)])
-    def word(self, i):
-        return {"word": self.words[i]}
-
-    @tf.function(input_signature=[tf.TensorSpec([], tf.int32)])
-    def counted(self, step):
-        self.calls.assign_add(step)
-        return {"calls": self.calls.read_value()}
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    tables, path = Tables(), tmp_path_factory.mktemp("saved")
-    signatures = {"serving_default": tables.rows, "word": tables.word, "counted": tables.counted}
-    tf.saved_model.save(tables, str(path), signatures)
-    return tables, path
-
-
-def test_saved_model(backend, saved):
-    tables, path = saved
-    ids = count([3, 0, 3])
-    expected = [y.numpy() for _, y in sorted(tables.rows(ids).items())]
-    assert_close(lowerline.InferenceSession(path, backend).run(None, {"ids": ids}), expected)
-    session = lowerline.InferenceSession(path / "saved_model.pb", backend, signature="word")
-    assert session.run(["word"], {"i": count(2)})[0].item() == "çé"
-
-
-def test_a_signature_that_writes_a_variable_is_refused(saved):
-    with pytest.raises(lowerline.UnsupportedOpError, match="AssignAddVariableOp"):
-        lowerline.InferenceSession(saved[1], "interp", signature="counted")
-
-
-@pytest.mark.parametrize("resource", [False, True])
-def test_saved_model_of_tensorflow_1(tmp_path, resource):
-    with tf.Graph().as_default(), v1.Session() as session:
-        x = v1.placeholder(tf.float32, [None, 4])
-        y = x @ v1.Variable(X, use_resource=resource)
-        session.run(v1.global_variables_initializer())
-        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"in": x}, {"out": y})
-    session = lowerline.InferenceSession(tmp_path / "model", "interp")
-    assert_close(session.run(["out"], {"in": X.T}), [X.T @ X])
-
-
-def test_keras_recurrent_layers(backend, tmp_path):
-    keras = pytest.importorskip("keras")
-    layers = keras.layers
-    model = keras.Sequential(
-        [
-            keras.Input([None], dtype="int32", name="ids"),
-            layers.Embedding(9, 4, mask_zero=True, embeddings_initializer="he_normal"),
-            layers.Bidirectional(layers.LSTM(3, return_sequences=True)),
-            layers.GRU(2),
-        ]
-    )
-    ids = count([[3, 1, 8, 2], [5, 4, 0, 0]])
-    expected = model(ids).numpy()
-    model.export(str(tmp_path), verbose=False)
-    assert_close(lowerline.InferenceSession(tmp_path, backend).run(None, {"ids": ids}), [expected])

@@ -1,0 +1,229 @@
+"""What a SavedModel's variables hold once TensorFlow has loaded it.
+
+Loading runs the saver's restore op and then the init op. Here that run is traced: each node that it
+reaches is copied, with the variables that it reads replaced by the values that they have by then.
+A variable then stands for its last value, which folds to a constant when the model is compiled.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from lowerline.importers import tensorflow_protos as protos
+from lowerline.importers.graph import in_order
+from lowerline.importers.tensorflow_checkpoint import Checkpoint
+from lowerline.importers.tensorflow_graph import WRITES, Library
+from lowerline.importers.tensorflow_nodes import Body, Node, producer, with_port
+from lowerline.support import limits
+from lowerline.support.errors import ModelError
+
+_INIT_OP = "__saved_model_init_op"
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
+_ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+"""As a `shared_name`, it shares nothing."""
+_ASSIGNMENTS = {"Assign": None, "AssignAdd": "AddV2", "AssignSub": "Sub"}
+_DRAWS = re.compile("Random|TruncatedNormal|Multinomial")
+"""A copy of one of these would give a variable another value in each run."""
+
+
+@dataclass(frozen=True)
+class _Variable:
+    container: bytes
+    name: bytes
+
+    @staticmethod
+    def of(node: Node) -> "_Variable":
+        container, shared = (node.attribute(key).s for key in ("container", "shared_name"))
+        return _Variable(container, node.name.encode() if shared in (b"", _ANONYMOUS) else shared)
+
+
+_Value = str | _Variable
+"""A tensor among the copies, or a reference to a variable."""
+
+
+@dataclass
+class _Frame:
+    """One run of the graph, or one call of a function."""
+
+    nodes: Mapping[str, Node]
+    prefix: str
+    checkpoint: Checkpoint | None
+    """What RestoreV2 reads. Only the saver is given the folder's own."""
+    values: dict[str, _Value] = field(default_factory=dict)
+    done: set[str] = field(default_factory=set)
+
+
+class _Tracer:
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.copies: dict[str, Node] = {}
+        self.state: dict[_Variable, str] = {}
+        self.depth = 0
+
+    def add(self, node: Node) -> str:
+        """Gives its first output."""
+        self.copies[node.name] = node
+        return f"{node.name}:0"
+
+    def constant(self, name: str, read: Callable[[], np.ndarray]) -> str:
+        return self.add(Node(name, "Const", [], read=cache(read)))
+
+    def unsupported(self, name: str, op: str, why: str, count: int = 1) -> str:
+        """A node that has no rule, so that only the signatures which need it are refused."""
+        return self.add(Node(name, f"{op}<{why}>", [], count=count))
+
+    def read(self, value: _Value) -> str:
+        if isinstance(value, str):
+            return value
+        if value in self.state:
+            return self.state[value]
+        name = f"{value.name.decode(errors='replace')} (variable)"
+        return self.unsupported(name, "Variable", "never initialized")
+
+    def run(self, frame: _Frame, targets: Iterable[str]) -> None:
+        """In the order of the file, where nothing else orders a read and a write."""
+
+        def needs(name: str) -> list[str]:
+            if name not in frame.nodes:
+                raise ModelError(f'there is no node "{name}"')
+            return [x for x in frame.nodes[name].sources if x not in frame.done]
+
+        limits.NESTING.check(self.depth, "the model")
+        self.depth += 1
+        needed = set(in_order((x for x in targets if x not in frame.done), needs))
+        for name in in_order((x for x in frame.nodes if x in needed), needs):
+            if name not in frame.done:  # a branch may have run it since
+                node = frame.nodes[name]
+                self.library.calls.count_node(name, node.count)
+                frame.values.update(zip(node.outputs, self.step(frame, node)))
+                frame.done.add(name)
+        self.depth -= 1
+
+    def step(self, frame: _Frame, node: Node) -> Sequence[_Value]:
+        name, inputs = frame.prefix + node.name, [frame.values[x] for x in node.inputs]
+        if node.op in _VARIABLES:
+            return [_Variable.of(node)]
+        if node.op in ("Identity", "IdentityN"):
+            return inputs
+        if node.op == "ReadVariableOp":
+            return [self.read(inputs[0])]
+        if node.op in ("VarIsInitializedOp", "IsVariableInitialized"):
+            return [self.constant(name, partial(np.array, inputs[0] in self.state))]
+        if (op := node.op.removesuffix("VariableOp")) in _ASSIGNMENTS:
+            return [self.assign(name, _ASSIGNMENTS[op], *inputs[:2])]
+        if node.op == "RestoreV2" and frame.checkpoint:
+            return self.restore(frame.checkpoint, name, node, inputs)
+        if callee := self.library.callee(node):
+            return self.call(frame, node, callee, inputs)
+        if node.op in ("If", "StatelessIf") and (arm := self.arm_taken(inputs[0])):
+            if arm in node.bodies:
+                return self.results(frame, node.bodies[arm])
+            return self.call(frame, node, node.attribute(arm).func.name, inputs[1:])
+        return self.copy(frame, name, node, inputs)
+
+    def assign(self, name: str, op: str | None, target: _Value, value: _Value) -> _Variable:
+        if not isinstance(target, _Variable):
+            raise ModelError(f'cannot tell which variable node "{name}" assigns')
+        new = self.read(value)
+        self.state[target] = self.add(Node(name, op, [self.read(target), new])) if op else new
+        return target
+
+    def known(self, value: _Value) -> np.ndarray | None:
+        node = self.copies.get(producer(self.read(value)))
+        return node.array if node and node.op == "Const" else None
+
+    def restore(
+        self, checkpoint: Checkpoint, name: str, node: Node, inputs: Sequence[_Value]
+    ) -> list[str]:
+        keys, slices = (self.known(x) for x in inputs[1:3])
+        if keys is None or slices is None or not keys.size == slices.size == node.count:
+            raise ModelError(f'node "{node.name}" does not name all that it restores')
+
+        def read(port: int) -> np.ndarray:
+            texts = keys.flat[port], slices.flat[port]
+            array = checkpoint.read(*(x.encode() if isinstance(x, str) else x for x in texts))
+            if array.dtype != protos.dtype(node.attribute("dtypes").list.type[port]):
+                raise ModelError(f'the variable "{texts[0]}" is saved with another element type')
+            return array
+
+        return [self.constant(f"{name}/{k}", partial(read, k)) for k in range(node.count)]
+
+    def arm_taken(self, condition: _Value) -> str | None:
+        """An initializer that reads another variable first asks whether that one is initialized."""
+        while (node := self.copies[producer(self.read(condition))]).op == "Squeeze":
+            condition = node.inputs[0]
+        if (holds := self.known(condition)) is None or holds.ndim:
+            return None
+        return "then_branch" if holds else "else_branch"
+
+    def results(self, frame: _Frame, body: Body) -> list[_Value]:
+        self.run(frame, [*map(producer, body.results), *body.after])
+        return [frame.values[x] for x in body.results]
+
+    def call(
+        self, frame: _Frame, node: Node, function: str, inputs: Sequence[_Value]
+    ) -> list[_Value]:
+        body = self.library.called(node, function, len(inputs))
+        given = dict(zip(body.parameters, inputs))
+        prefix, done = f"{frame.prefix}{node.name}/", set(map(producer, given))
+        with self.library.entering(function):
+            return self.results(
+                _Frame(body.nodes or {}, prefix, frame.checkpoint, given, done), body
+            )
+
+    def copy(self, frame: _Frame, name: str, node: Node, inputs: Sequence[_Value]) -> list[str]:
+        def runs(ops: re.Pattern[str], node: Node) -> bool:
+            return self.library.runs(ops, node.op, node.attributes)
+
+        count = max(node.count, 1)
+        written = [x for x in inputs if isinstance(x, _Variable) and runs(WRITES, node)]
+        inside = (x for x in frame.nodes.values() if x.context > node.context)
+        if node.bodies and any(runs(WRITES, x) for x in inside):
+            written = list(self.state)  # a body of TensorFlow 1 reaches any variable
+        if written or node.bodies or runs(_DRAWS, node):
+            unknown = self.unsupported(name, node.op, "while loading", count)
+            self.state |= dict.fromkeys(written, unknown)
+        else:
+            operands = [self.read(x) for x in inputs]
+            self.add(Node(name, node.op, operands, [], node.attributes, count))
+        return self.copies[name].outputs
+
+
+def _init_op(meta: Any) -> list[str]:
+    """Its node, if there is one."""
+    if _INIT_OP in meta.signature_def:
+        names = [x.name for x in meta.signature_def[_INIT_OP].outputs.values()]
+    elif keys := [key for key in _INIT_COLLECTIONS if key in meta.collection_def]:
+        names = meta.collection_def[keys[0]].node_list.value
+    else:
+        return []
+    if len(names) != 1:
+        raise ModelError(f"a SavedModel can have one init op, but this one has {len(names)}")
+    return [producer(with_port(names[0]))]
+
+
+def loaded(library: Library, meta: Any, checkpoint: Checkpoint) -> Mapping[str, Node]:
+    """The nodes of a meta graph, in which each variable is the value that loading gives it."""
+    tracer, nodes = _Tracer(library), library.nodes
+    variables = {name: _Variable.of(x) for name, x in nodes.items() if x.op in _VARIABLES}
+    if restore := meta.saver_def.restore_op_name:
+        tracer.run(_Frame(nodes, "(restore)/", checkpoint), [producer(with_port(restore))])
+    else:  # TensorFlow makes a saver, whose keys are the names of the nodes
+        for name, variable in variables.items():
+            read = partial(checkpoint.read, name.encode())
+            tracer.state[variable] = tracer.constant(f"(restore)/{name}", read)
+    tracer.run(_Frame(nodes, "(init)/", None), _init_op(meta))
+
+    def final(name: str, variable: _Variable) -> Node:
+        source = tracer.copies[producer(value := tracer.read(variable))]
+        return (
+            replace(source, name=name) if source.op == "Const" else Node(name, "Identity", [value])
+        )
+
+    values = {name: final(name, variable) for name, variable in variables.items()}
+    return {**nodes, **tracer.copies, **values}
