@@ -4,10 +4,9 @@ from functools import cache
 
 from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import IntegerAttr, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation
 
 from lowerline.dialects import ll
-from lowerline.support.errors import ModelError
 
 _CLASSES = {op.name: op for op in (*arith.Arith.operations, *math.Math.operations, ll.RemfOp)}
 _PREDICATES = {
@@ -33,23 +32,3 @@ def definition(mnemonic: str) -> tuple[type[Operation], dict[str, Attribute]]:
     if predicate:
         properties["predicate"] = IntegerAttr(_PREDICATES[name].index(predicate), i64)
     return op_class, properties
-
-
-COMBINERS = {
-    **dict.fromkeys(("arith.addf", "arith.addi"), "add"),
-    **dict.fromkeys(("arith.mulf", "arith.muli"), "mul"),
-    **dict.fromkeys(("arith.maximumf", "arith.maxsi"), "max"),
-    **dict.fromkeys(("arith.minimumf", "arith.minsi"), "min"),
-    "arith.andi": "and",
-    "arith.ori": "or",
-}
-"""The ops that may end a reduction, and the kind of each."""
-
-
-def reduction_step(total: SSAValue, result: SSAValue) -> tuple[str, SSAValue]:
-    """The kind and the term of `result = combine(total, term)`."""
-    op = result.owner
-    if not (isinstance(op, Operation) and op.name in COMBINERS and total.get_unique_use()):
-        raise ModelError(f"a reduction must end in one of {', '.join(COMBINERS)}")
-    left, right = op.operands
-    return COMBINERS[op.name], right if left is total else left

@@ -5,20 +5,25 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, func, linalg, memref, scf, tensor, vector
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, ModuleOp, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, ModuleOp, TensorType, i1
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import ll
 from lowerline.dialects.ll import require
+from lowerline.dialects.scalar import mnemonic
 from lowerline.dialects.source import SourceOp
 from lowerline.support import limits
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.locations import describe, origin
-from lowerline.support.types import INDEX, StringType, memref_type, shape_of
+from lowerline.support.types import INDEX, StringType, dtype_of, memref_type, shape_of, storage_type
 
 _AXES = limits.Limit(64, "dimensions")  # numpy's; rules add axes to those of a model
+_ON_BITS = {
+    *(f"arith.{x}" for x in "andi ori xori muli maxui minui select extui uitofp trunci".split()),
+    *(f"arith.cmpi {x}" for x in "eq ne ult ule ugt uge".split()),
+}
 _ENDS: dict[type[Operation], Sequence[type[Operation]]] = {
     func.FuncOp: [func.ReturnOp],
     linalg.ops.GenericOp: [linalg.ops.YieldOp],
@@ -57,6 +62,17 @@ def _rank(value: SSAValue) -> int:
 
 def _yielded(block: Block) -> Sequence[Attribute]:
     return block.last_op.operand_types if block.last_op else ()
+
+
+def _check_arithmetic(op: Operation) -> None:
+    """Later stages hold narrow numbers as their bits, and an `i1` as a truth value."""
+    types = [_element(x) for x in (*op.operands, *op.results)]
+    for type in types:
+        is_held = type == INDEX or storage_type(dtype_of(type)) == type
+        require(is_held, f"arithmetic on {type} is not supported")
+    if i1 in (*op.operand_types, *op.result_types) and (name := mnemonic(op)) not in _ON_BITS:
+        gives_truth = isinstance(op, arith.CmpiOp | arith.CmpfOp) and types[0] != i1
+        require(gives_truth, f"{name} is not supported on i1")
 
 
 class _Verifier:
@@ -98,6 +114,8 @@ class _Verifier:
         if op.dialect_name() in ("arith", "linalg", "memref", "tensor"):
             elements = map(_element, (*op.operands, *op.results))
             require(StringType() not in elements, "it takes the handles of strings, not strings")
+        if op.dialect_name() in ("arith", "math") and op.operands:
+            _check_arithmetic(op)
 
     def _check_op(self, op: Operation) -> None:
         match op:
@@ -122,6 +140,9 @@ class _Verifier:
                 if isinstance(op, linalg.ops.GenericOp):
                     elements = map(_element, op.outputs)
                     _require_alike("what it yields", _yielded(op.body.block), elements)
+                else:
+                    given = [x.type for x in op.inputs]
+                    _require_alike("its value", given, map(_element, op.outputs))
             case linalg.ops.IndexOp():
                 loops = getattr(op.parent_op(), "iterator_types", ())
                 require(0 <= op.dim.value.data < len(loops), "there is no such loop")

@@ -1,6 +1,7 @@
 """What loops, branches and calls do in the interpreter."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from xdsl.dialects.builtin import (
     ShapedType,
 )
 
-from lowerline.dialects.scalar import reduction_step
+from lowerline.dialects import nests
 from lowerline.interp import grid
 from lowerline.interp.analysis import captured
 from lowerline.interp.machine import Machine
-from lowerline.interp.registry import runs
+from lowerline.interp.program import Run
+from lowerline.interp.registry import prepares, runs
 from lowerline.interp.tape import Traced
 from lowerline.support.errors import RunError
 
@@ -24,25 +26,31 @@ def _range(start: Any, end: Any, step: Any) -> range:
     return range(int(start), int(end), int(step))
 
 
-@runs(scf.ParallelOp)
-def _parallel(m: Machine, op: scf.ParallelOp, args: Sequence[Any]) -> Sequence[Any]:
-    bounds = [m.get_values(values) for values in (op.lowerBound, op.upperBound, op.step)]
-    ranges = [_range(*bound) for bound in zip(*bounds)]
-    block = op.body.block
-    if not op.results:
-        if all(ranges):
+@prepares(scf.ParallelOp)
+def _parallel(op: scf.ParallelOp) -> Run:
+    block, reductions = op.body.block, nests.reductions_of(op)
+    *ops, last = block.ops
+    is_kernel = cache(lambda aliases: nests.only_store(op, aliases) is not None)
+
+    def run(m: Machine, args: Sequence[Any]) -> Sequence[Any]:
+        bounds = [m.get_values(values) for values in (op.lowerBound, op.upperBound, op.step)]
+        ranges, totals = [_range(*bound) for bound in zip(*bounds)], m.get_values(op.initVals)
+        if reductions:
+            return [
+                m.reduce(x, total, ranges, ops, lambda at: m.set_values(zip(block.args, at)))
+                for x, total in zip(reductions, totals)
+            ]
+        if not is_kernel(m.program.aliases):
+            for indices in grid.points(ranges):
+                steps = zip(last.regions, totals, m.run_ssacfg_region(op.body, indices))
+                totals = [m.run_ssacfg_region(region, (a, b))[0] for region, a, b in steps]
+        elif all(ranges):
             with m.nest(ranges) as indices:
                 m.run_ssacfg_region(op.body, tuple(indices))
             m.forget(block)
-        return ()
-    *ops, last = block.ops
-    totals = []
-    for initial, term, region in zip(m.get_values(op.initVals), last.operands, last.regions):
-        kind, _ = reduction_step(region.block.args[0], list(region.ops)[-1].operands[0])
-        totals.append(
-            m.reduce(kind, term, initial, ranges, ops, lambda at: m.set_values(zip(block.args, at)))
-        )
-    return totals
+        return totals
+
+    return run
 
 
 @runs(scf.IfOp)
@@ -53,8 +61,6 @@ def _if(m: Machine, op: scf.IfOp, args: Sequence[Any]) -> Sequence[Any]:
         return m.run_ssacfg_region(
             op.true_region if box == {} or condition else op.false_region, ()
         )
-    if not op.results:
-        raise RunError("the interpreter cannot run a conditional store inside a parallel loop")
     others = m.speculate(op.false_region)
     if box and all(map(grid.is_uniform, others)):
         scalars = [x for x in captured(op) if not isinstance(x.type, ShapedType)]
@@ -69,7 +75,7 @@ def _if(m: Machine, op: scf.IfOp, args: Sequence[Any]) -> Sequence[Any]:
 def _for(m: Machine, op: scf.ForOp, args: Sequence[Any]) -> Sequence[Any]:
     carried = args[3:]
     for index in _range(*args[:3]):
-        carried = m.run_ssacfg_region(op.body, (np.int64(index), *carried))
+        carried = m.run_ssacfg_region(op.body, (args[0].dtype.type(index), *carried))
     return carried
 
 

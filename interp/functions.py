@@ -104,7 +104,7 @@ def _protected(array: np.ndarray, value: SSAValue) -> np.ndarray:
 
 
 @prepares(func.ReturnOp, scf.YieldOp, scf.ConditionOp, scf.ReduceOp, linalg.ops.YieldOp)
-@prepares(tensor.CastOp, memref.CastOp)
+@prepares(scf.ReduceReturnOp, tensor.CastOp, memref.CastOp)
 def _forward(op: Operation) -> Run:
     return lambda m, args: args
 

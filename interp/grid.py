@@ -6,7 +6,7 @@ the right, outermost nest last, so that numpy broadcasts the values of outer nes
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -160,6 +160,16 @@ def positions(ranges: Sequence[range], rank: int) -> list[Linear]:
         Linear(r.start, {first + i: (r.step, len(r))} if len(r) > 1 else {})
         for i, r in enumerate(ranges)
     ]
+
+
+def points(ranges: Sequence[range]) -> Iterator[tuple[np.int64, ...]]:
+    """The indices of each iteration of a nest, in order. `product` would list each range first."""
+    for position in range(math.prod(map(len, ranges))):
+        indices = []
+        for each in reversed(ranges):
+            position, index = divmod(position, len(each))
+            indices.append(np.int64(each[index]))
+        yield tuple(reversed(indices))
 
 
 def _view(array: np.ndarray, indices: Sequence[Linear], kept: int = 0) -> np.ndarray:

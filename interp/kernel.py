@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
-from lowerline.dialects.scalar import reduction_step
+from lowerline.dialects.nests import Nest, nest_of
 from lowerline.interp import grid
 from lowerline.interp.analysis import captured, is_constant, is_left_to
 from lowerline.interp.machine import Machine
@@ -32,9 +32,8 @@ class Kernel:
     def __init__(self, op: linalg.ops.GenericOp) -> None:
         self.op = op
         self.maps = [attribute.data.results for attribute in op.indexing_maps]
-        kinds = [kind.data.value for kind in op.iterator_types]
-        self.parallel = [i for i, kind in enumerate(kinds) if kind == "parallel"]
-        self.reduced = [i for i, kind in enumerate(kinds) if kind != "parallel"]
+        self.first = len(op.inputs)
+        self._nest: Nest | None = None
         used = [x for x in dict.fromkeys((*op.operands, *captured(op))) if not is_constant(x)]
         self.traced = [x for x in used if not _is_size(x)]
         self.inputs = getter([id(x) for x in self.traced])
@@ -44,8 +43,6 @@ class Kernel:
         self.tapes: dict[Any, _Known] = {}
 
     def __call__(self, m: Machine, args: Sequence[Any]) -> Sequence[Any]:
-        if m.grid:
-            return self._evaluate(m)
         inputs, owned = self.inputs(m.values), m.fresh.get
         key = (*map(_LAYOUT, inputs), *map(int, self.sizes(m.values)), *map(owned, self.donors))
         if (known := self.tapes.get(key)) is not None:
@@ -58,8 +55,14 @@ class Kernel:
         m.fresh[self.result] = is_fresh
         return results if is_fresh else [m.detached(x) for x in results]
 
+    def nest(self, m: Machine) -> Nest:
+        self._nest = self._nest or nest_of(self.op, m.program.aliases)
+        return self._nest
+
     def _can_trace(self, m: Machine) -> bool:
-        return bool(self.op.results) and all(
+        if not self.op.results or self.nest(m).sequential or self.nest(m).is_scalar:
+            return False
+        return all(
             m.program.is_ours(op)
             and (op.name.startswith(_TRACEABLE) or isinstance(op, tensor.ExtractOp))
             for op in self.op.body.walk()
@@ -82,51 +85,71 @@ class Kernel:
         return results, is_fresh
 
     def _evaluate(self, m: Machine) -> Sequence[Any]:
-        op, block, first = self.op, self.op.body.block, len(self.op.inputs)
-        args = m.get_values(op.operands)
+        op, nest, first = self.op, self.nest(m), self.first
+        args = list(m.get_values(op.operands))
         ranges = [range(n) for n in loop_sizes(op, [np.shape(x) for x in args])]
-        if not all(ranges[i] for i in self.parallel):
+        if not all(ranges[i] for i in (*nest.parallel, *nest.sequential)):
             return args[first:] if op.results else ()
         indices: list[Any] = [None] * len(ranges)
+        outer, m.loop_indices = m.loop_indices, indices
+        if op.results and not nest.sequential:
+            outputs = zip(args[first:], self.maps[first:], self._step(m, args, ranges, indices))
+            in_order = [AffineDimExpr(i) for i in nest.parallel]
+            results = [
+                call(grid.shaped, x, target.shape)
+                if list(at) == in_order
+                else call(_stored, target, _at(at, indices), x)
+                for target, at, x in outputs
+            ]
+        else:
+            results = args[first:] = [np.array(x) if op.results else x for x in args[first:]]
+            for point in grid.points([ranges[i] for i in nest.sequential]):
+                for loop, index in zip(nest.sequential, point):
+                    indices[loop] = index
+                values = self._step(m, args, ranges, indices)
+                if len(values) > 1:  # one may be a view of another's output
+                    values = [np.array(x) for x in values]
+                for target, at, x in zip(results, self.maps[first:], values):
+                    grid.store(target, _at(at, indices), x)
+        m.loop_indices = outer
+        m.forget(op.body.block)
+        return results if op.results else ()
+
+    def _step(
+        self, m: Machine, args: Sequence[Any], ranges: Sequence[range], indices: list[Any]
+    ) -> list[Any]:
+        """What the outputs get from all iterations that have these sequential `indices`."""
+        nest, block, first = self.nest(m), self.op.body.block, self.first
 
         def bind(loops: Sequence[int], values: Sequence[Any], operands: range) -> None:
             for loop, index in zip(loops, values):
                 indices[loop] = index
-            m.loop_indices = indices
             for i in operands:
                 if block.args[i].first_use:
-                    m.set_values([(block.args[i], self._element(m, i, indices))])
+                    m.set_values([(block.args[i], self._element(m, i, args[i], indices))])
 
-        with m.nest([ranges[i] for i in self.parallel]) as outer:
-            bind(self.parallel, outer, range(first if self.reduced else 0, len(args)))
+        with m.nest([ranges[i] for i in nest.parallel]) as outer:
+            bind(nest.parallel, outer, range(first if nest.reduced else 0, len(args)))
+            if not nest.reduced:
+                return [*map(grid.dense, m.run_ssacfg_region(self.op.body, ()))]
             *ops, last = block.ops
-            results = [
+            totals = [
                 m.reduce(
-                    *reduction_step(total, result),
-                    m.get_values([total])[0],
-                    [ranges[i] for i in self.reduced],
+                    reduction,
+                    initial,
+                    [ranges[i] for i in nest.reduced],
                     [x for x in ops if not set(x.results) & set(last.operands)],
-                    lambda inner: bind(self.reduced, inner, range(first)),
+                    lambda inner: bind(nest.reduced, inner, range(first)),
                 )
-                for total, result in zip(block.args[first:], last.operands)
-                if self.reduced
-            ] or m.run_ssacfg_region(op.body, ())
-        m.forget(block)
-        outputs = []
-        for target, at, result in zip(args[first:], self.maps[first:], map(grid.dense, results)):
-            if not op.results:
-                grid.store(target, _at(at, indices), result)
-            elif list(at) == [AffineDimExpr(i) for i in self.parallel]:
-                outputs.append(call(grid.shaped, result, target.shape))
-            else:
-                outputs.append(call(_stored, target, _at(at, indices), result))
-        return outputs
+                for reduction, initial in zip(nest.reductions, m.get_values(block.args[first:]))
+            ]
+        return [*map(grid.dense, totals)]
 
-    def _element(self, m: Machine, operand: int, indices: Sequence[Any]) -> Any:
+    def _element(self, m: Machine, operand: int, x: Any, indices: Sequence[Any]) -> Any:
         value = self.op.operands[operand]
         if isinstance(fill := value.owner, linalg.ops.FillOp) and is_constant(fill.operands[0]):
-            value = fill.operands[0]
-        (x,) = m.get_values([value])
+            if operand < self.first or not self.nest(m).sequential:
+                return m.get_values(fill.operands[:1])[0]
         is_array = isinstance(value.type, ShapedType)
         return m.load(x, _at(self.maps[operand], indices)) if is_array else x
 

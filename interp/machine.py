@@ -11,6 +11,7 @@ import numpy as np
 from xdsl.interpreter import Interpreter, PythonValues
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from lowerline.dialects.nests import Reduction
 from lowerline.interp import grid
 from lowerline.interp.analysis import factors
 from lowerline.interp.contraction import contract
@@ -129,14 +130,14 @@ class Machine(Interpreter):
 
     def reduce(
         self,
-        kind: str,
-        term: SSAValue,
+        reduction: Reduction,
         initial: Any,
         ranges: Sequence[range],
         ops: Sequence[Operation],
         bind: Callable[[list[grid.Linear]], None],
     ) -> Any:
-        """Combine `term` over `ranges`, where `ops` compute it once `bind` has set the indices."""
+        """Combine a term over `ranges`, where `ops` compute it once `bind` has set the indices."""
+        kind, term = reduction.combiner, reduction.term
 
         def computed(box: Sequence[range], ops: Sequence[Operation], wanted: Any) -> list[Any]:
             with self.nest(box) as indices:

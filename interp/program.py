@@ -8,6 +8,7 @@ from xdsl.interpreter import Interpreter, InterpreterFunctions, ReturnedValues
 from xdsl.ir import Block, Operation
 from xdsl.traits import IsTerminator
 
+from lowerline.dialects.aliases import Aliases
 from lowerline.interp import grid
 from lowerline.interp.analysis import is_constant, last_uses, shared_operands
 from lowerline.interp.tape import getter
@@ -44,6 +45,7 @@ class Program:
         self.module, self.implementations = module, interpreter._impls
         self.checks = checks
         """Whether a load out of range is an error. No access leaves its array either way."""
+        self.aliases = Aliases()
         self._watch = watch
         self._steps: dict[int, Step] = {}
         self._plans: dict[int, Plan] = {}

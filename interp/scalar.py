@@ -72,6 +72,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("arith.cmpi ne", "arith.cmpf une"), np.not_equal),
     **dict.fromkeys(("math.absf", "math.absi"), np.abs),
     **dict.fromkeys(("arith.remsi", "ll.remf"), np.fmod),
+    "arith.maxnumf": np.fmax,
+    "arith.minnumf": np.fmin,
     "arith.divf": np.divide,
     "arith.negf": np.negative,
     "arith.divsi": _truncating_divide,

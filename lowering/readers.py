@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from xdsl.dialects import arith, linalg, memref, scf, tensor
@@ -14,11 +14,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Operation
 
 from lowerline.dialects import ll
-from lowerline.dialects.affine import evaluate_affine, loop_sizes
-from lowerline.dialects.scalar import reduction_step
 from lowerline.lowering.builder import Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import const, index_for, var
-from lowerline.lowering.kernel import Kernel
+from lowerline.lowering.loop_readers import read_generic, read_parallel, require_step
 from lowerline.support.arrays import to_array
 from lowerline.support.dtypes import BOOL, storage
 from lowerline.support.errors import ModelError
@@ -47,7 +45,10 @@ def read_scalar(op: Operation, name: str, kind: str, operands: Sequence[Expr]) -
 
 
 _Reader = Callable[["Rebuilder", Any, Sequence[Any]], Sequence[Any]]
-READERS: dict[type[Operation], _Reader] = {}
+READERS: dict[type[Operation], _Reader] = {
+    linalg.ops.GenericOp: read_generic,
+    scf.ParallelOp: read_parallel,
+}
 
 
 def _reads(*op_classes: type[Operation]) -> Callable[[_Reader], _Reader]:
@@ -66,6 +67,14 @@ def _cast(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]
     if dtype == BOOL:
         return [(x & 1) != 0]
     return [(_unsigned(x) if op.name in ("arith.extui", "arith.uitofp") else x).cast(dtype)]
+
+
+@_reads(arith.MaxnumfOp, arith.MinnumfOp)
+def _extreme_number(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
+    """NaN only if both are."""
+    a, b = operands
+    extreme = scalars.maximum if isinstance(op, arith.MaxnumfOp) else scalars.minimum
+    return [scalars.select(a.isnan(), b, scalars.select(b.isnan(), a, extreme(a, b)))]
 
 
 @_reads(arith.BitcastOp)
@@ -88,8 +97,7 @@ def _empty(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any
 
 @_reads(memref.DeallocOp)
 def _dealloc(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
-    if operands[0].is_emitted:
-        r.b.create(memref.DeallocOp, [operands[0].value])
+    r.free(operands[0])
     return []
 
 
@@ -105,17 +113,12 @@ def _same(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]
 
 @_reads(tensor.ExtractOp, memref.LoadOp)
 def _load(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
-    element = scalars.load(operands[0], operands[1:])
-    if r.in_kernel:
-        return [element]
-    return [r.b.pin(element) if r.b.buffers else scalars.literal(r.b.scalar(element))]
+    return [r.load(operands[0], operands[1:])]
 
 
 @_reads(memref.StoreOp)
 def _store(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
-    if r.in_kernel:
-        raise ModelError("a parallel loop must have one store, at its end")
-    r.b.store(operands[1], operands[2:], operands[0])
+    r.store(operands[1], operands[2:], operands[0])
     return []
 
 
@@ -156,19 +159,13 @@ def _subview(r: Rebuilder, op: memref.SubviewOp, operands: Sequence[Any]) -> Seq
     offsets, sizes = _window(r, op)
     axes = [var(0 if whole == 0 else size) for size, whole in zip(sizes, operands[0].shape)]
     indices = [axis + offset for axis, offset in zip(axes, offsets)]
-    return [r.lazy(axes, scalars.load(operands[0], indices))]
 
+    def refuse() -> NoReturn:
+        raise ModelError("a memref.subview can only be read and written, not passed on")
 
-def _assign(
-    r: Rebuilder, loops: Sequence[Expr], target: Tensor, indices: Sequence[Expr], value: Expr
-) -> Sequence[Any]:
-    """A kernel that writes to a memref, or through a subview of one."""
-    if not any(size == 0 for size in (*target.shape, *(loop.extent for loop in loops))):
-        place = scalars.load(target, indices)
-        if place.op != "load":
-            raise ModelError("a constant cannot be written to")
-        r.kernel(Kernel(loops, place.payload, place.args[1:], value))
-    return []
+    window = Tensor(r.b, operands[0].dtype, [axis.extent for axis in axes], refuse)
+    window.formula = axes, scalars.load(operands[0], indices)
+    return [window]
 
 
 @_reads(linalg.ops.FillOp, memref.CopyOp)
@@ -177,80 +174,20 @@ def _fill(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]
     axes = [var(size) for size in target.shape]
     indices = [index_for(axis) for axis in axes]
     value = source if isinstance(source, Expr) else scalars.load(source, indices)
-    return [r.lazy(axes, value)] if op.results else _assign(r, axes, target, indices, value)
+    if op.results:
+        return [r.lazy(axes, value)]
+    if isinstance(op, memref.CopyOp) and r.aliases.may_alias(*op.operands):
+        staged = r.staged(axes, value)
+        r.assign(axes, target, indices, scalars.load(staged, indices))
+        r.free(staged)
+    else:
+        r.assign(axes, target, indices, value)
+    return []
 
 
 @_reads(linalg.ops.IndexOp)
 def _index(r: Rebuilder, op: linalg.ops.IndexOp, operands: Sequence[Any]) -> Sequence[Any]:
-    return [r.loop_index(op.dim.value.data)]
-
-
-def _combined(kind: str, initial: Expr, loops: Sequence[Expr], term: Expr) -> Expr:
-    total = scalars.reduce(kind, loops, term)
-    return (
-        total
-        if initial is scalars.identity(kind, term.dtype)
-        else scalars.apply(kind, initial, total)
-    )
-
-
-@_reads(linalg.ops.GenericOp)
-def _generic(r: Rebuilder, op: linalg.ops.GenericOp, operands: Sequence[Any]) -> Sequence[Any]:
-    loops = [var(size) for size in loop_sizes(op, [getattr(x, "shape", ()) for x in operands])]
-    indices = [index_for(loop) for loop in loops]
-    maps = [attribute.data.results for attribute in op.indexing_maps]
-    places = [[scalars.literal(evaluate_affine(x, indices)) for x in map] for map in maps]
-    block, first = op.body.block, len(op.inputs)
-    arguments: list[Any] = [
-        scalars.load(x, place) if isinstance(x, Tensor) and argument.first_use else x
-        for x, place, argument in zip(operands, places, block.args)
-    ]
-    values = r.inside(loops, lambda: r.block(block, arguments))
-    reduced = [x for x, kind in zip(loops, op.iterator_types) if kind.data.value != "parallel"]
-    if reduced:
-        steps = map(reduction_step, block.args[first:], list(block.ops)[-1].operands)
-        starts = arguments[first:]
-        values = [_combined(kind, x, reduced, r[term]) for (kind, term), x in zip(steps, starts)]
-    if not op.results:
-        parallel = [loop for loop in loops if loop not in set(reduced)]
-        for target, place, value in zip(operands[first:], places[first:], values):
-            _assign(r, parallel, target, place, value)
-        return []
-    results = []
-    for old, output_map, value in zip(op.results, maps[first:], values):
-        axes = [evaluate_affine(x, loops) for x in output_map]
-        if len(axes) + len(reduced) != len(loops) or not set(axes) <= set(loops):
-            raise ModelError("the map of a generic's result must permute its parallel loops")
-        results.append(r.tensor(old, axes, value))
-    return results
-
-
-@_reads(scf.ParallelOp)
-def _parallel(r: Rebuilder, op: scf.ParallelOp, operands: Sequence[Any]) -> Sequence[Any]:
-    bounds = [[r[x] for x in values] for values in zip(op.lowerBound, op.upperBound, op.step)]
-    loops = [var((end - start + step - 1) // step) for start, end, step in bounds]
-    indices = [start + index_for(x) * step for x, (start, _, step) in zip(loops, bounds)]
-    block = op.body.block
-    *ops, last = block.ops
-    if op.results:
-        terms = r.inside(r._loops or (), lambda: r.block(block, indices))
-        steps = [(x.block.args[0], list(x.ops)[-1].operands[0]) for x in last.regions]
-        totals = [
-            _combined(reduction_step(*step)[0], r[initial], loops, term)
-            for step, initial, term in zip(steps, op.initVals, terms)
-        ]
-        return totals if r.in_kernel else [scalars.literal(r.b.scalar(x)) for x in totals]
-    if not ops or not isinstance(store := ops.pop(), memref.StoreOp):
-        raise ModelError("a parallel loop must have one store, at its end")
-
-    def read() -> None:
-        r.values.update(zip(block.args, indices))
-        for inner in ops:
-            r.values.update(zip(inner.results, r.op(inner, [r[x] for x in inner.operands])))
-
-    r.inside(loops, read)
-    value, target, *place = (r[x] for x in store.operands)
-    return _assign(r, loops, target, place, value)
+    return [r.indices[op.parent_op()][op.dim.value.data]]
 
 
 @_reads(scf.IfOp)
@@ -271,8 +208,8 @@ def _if(r: Rebuilder, op: scf.IfOp, operands: Sequence[Any]) -> Sequence[Any]:
 @_reads(scf.WhileOp)
 def _while(r: Rebuilder, op: scf.WhileOp, operands: Sequence[Any]) -> Sequence[Any]:
     before, after = op.before_region.block, op.after_region.block
-    if r.in_kernel or list(list(before.ops)[-1].operands[1:]) != list(before.args):
-        raise ModelError("an scf.while must pass its arguments on unchanged, outside any kernel")
+    if list(list(before.ops)[-1].operands[1:]) != list(before.args):
+        raise ModelError("an scf.while must pass its arguments on unchanged")
     shapes = [  # a size that starts static in a dynamic type is one that changes
         tuple(None if a is None and isinstance(n, int) else n for a, n in zip(shape_of(t), x.shape))
         if isinstance(x, Tensor)
@@ -286,8 +223,7 @@ def _while(r: Rebuilder, op: scf.WhileOp, operands: Sequence[Any]) -> Sequence[A
 @_reads(scf.ForOp)
 def _for(r: Rebuilder, op: scf.ForOp, operands: Sequence[Any]) -> Sequence[Any]:
     start, end, step, *state = operands
-    if r.in_kernel:
-        raise ModelError("an scf.for inside a kernel is not supported; use scf.parallel")
+    require_step(r, step)
     return r.b.loop(
         lambda i, *_: i < end,
         lambda i, *rest: [i + step, *r.block(op.body.block, [i, *rest])],

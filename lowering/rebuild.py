@@ -4,19 +4,22 @@ This is how passes work. Sizes come back as expressions and kernels as formulas,
 one method; constants fold and scalar code is shared and hoisted on the way.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import func, scf
+from xdsl.dialects import func, memref, scf
 from xdsl.dialects.builtin import (
     FunctionType,
     MemRefType,
     ModuleOp,
+    TensorType,
 )
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from lowerline.dialects.aliases import Aliases
 from lowerline.dialects.scalar import mnemonic
 from lowerline.dialects.signature import public_functions
 from lowerline.interp import foreign
@@ -37,7 +40,11 @@ class Rebuilder:
     def __init__(self, function: func.FuncOp) -> None:
         self.function = function
         self.values: dict[SSAValue, Any] = {}
-        self._loops: Sequence[Expr] | None = None  # of the kernel that is being read
+        self.aliases = Aliases()
+        self.indices: dict[Operation | None, Sequence[Expr]] = {}
+        """Of the loops of each generic."""
+        self.in_kernel = False
+        """Whether what is being read becomes a formula, and not code that runs here and now."""
         types = (*function.function_type.inputs, *function.function_type.outputs)
         self.b = Builder(
             Block(),
@@ -72,15 +79,20 @@ class Rebuilder:
         x = self.values[value]
         return scalars.literal(self.b.resolve(x)) if isinstance(x, Expr) else x
 
-    def block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
-        """Rebuild the ops of a block, and give the operands of its terminator."""
+    def block(
+        self, block: Block, arguments: Sequence[Any], until: Operation | None = None
+    ) -> list[Any]:
+        """Rebuild the ops of a block, and give the operands of its terminator or of `until`."""
         self.values.update(zip(block.args, arguments))
-        *ops, last = block.ops
-        for op in ops:
-            if self._loops is None:
+        last = until or block.last_op
+        for op in block.ops:
+            operands = [self[x] for x in op.operands]
+            if op is last:
+                return operands
+            if not self.in_kernel:
                 self.b.location = op.location
-            self.values.update(zip(op.results, self.op(op, [self[x] for x in op.operands])))
-        return [self[x] for x in last.operands]
+            self.values.update(zip(op.results, self.op(op, operands)))
+        raise ModelError("a block must end in a terminator")
 
     def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
         """Make the result of a generic."""
@@ -101,13 +113,24 @@ class Rebuilder:
             b.store(kernel.target, kernel.indices, kernel.value)
             b.create(scf.ReduceOp)
 
+    def flush(self) -> None:
+        """Write the kernels that have been put off: what follows relies on their results."""
+
+    def free(self, buffer: Tensor) -> None:
+        if buffer.is_emitted:
+            self.b.create(memref.DeallocOp, [buffer.value])
+
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
+        if op.results and isinstance(
+            op.results[0].type, TensorType if self.b.buffers else MemRefType
+        ):
+            raise ModelError(f"{op.name}: a function must be on tensors or on memrefs, not on both")
         if (meaning := MEANINGS.get(mnemonic(op))) is not None:
             x = read_scalar(op, *meaning, operands)
             return [x if self.in_kernel else self.b.shallow(x)]
         if (reader := READERS.get(type(op))) is None:
             if self.in_kernel or not foreign.is_foreign(op):
-                raise ModelError(f"{op.name} is not supported here")
+                raise ModelError(f"{mnemonic(op)} is not supported here")
             types = [(dtype_of(type), shape_of(type)) for type in op.result_types]
             return self.b.host(foreign.interpreted, operands, types, module=foreign.isolated(op))
         return reader(self, op, operands)
@@ -124,20 +147,55 @@ class Rebuilder:
         made.formula = axes, body
         return made
 
-    def inside(self, loops: Sequence[Expr], read: Callable[[], Any]) -> Any:
-        """Read the body of a kernel."""
-        outer, self._loops = self._loops, loops
+    @contextmanager
+    def reading(self, *, kernel: bool) -> Generator[None]:
+        outer, self.in_kernel = self.in_kernel, kernel
         try:
-            return read()
+            yield
         finally:
-            self._loops = outer
+            self.in_kernel = outer
 
-    @property
-    def in_kernel(self) -> bool:
-        return self._loops is not None
+    def load(self, source: Tensor, indices: Sequence[Expr]) -> Expr:
+        return self.computed(scalars.load(source, indices))
 
-    def loop_index(self, position: int) -> Expr:
-        return index_for((self._loops or ())[position])
+    def computed(self, x: Expr) -> Expr:
+        """Outside a kernel, the value that a formula has here, whatever is written later."""
+        if self.in_kernel:
+            return x
+        if not self.b.buffers:
+            return scalars.literal(self.b.scalar(x))
+        if not find(x, "reduce"):
+            self.flush()
+            return self.b.pin(x)
+        total = self.load(staged := self.staged([], x), [])
+        self.free(staged)
+        return total
+
+    def store(self, target: Tensor, indices: Sequence[Expr], value: Expr) -> None:
+        self.flush()
+        self.b.store(*_place(target, indices), value)
+
+    def assign(
+        self, loops: Sequence[Expr], target: Tensor, indices: Sequence[Expr], value: Expr
+    ) -> None:
+        """A kernel that writes to a memref."""
+        if not any(size == 0 for size in (*target.shape, *(loop.extent for loop in loops))):
+            self.kernel(Kernel(loops, *_place(target, indices), value))
+
+    def staged(self, loops: Sequence[Expr], value: Expr) -> Tensor:
+        """A new memref with the values of a formula, for the caller to `free`."""
+        buffer = self.b.empty([loop.extent for loop in loops], value.dtype)
+        self.assign(loops, buffer, [*map(index_for, loops)], value)
+        return buffer
+
+
+def _place(target: Tensor, indices: Sequence[Expr]) -> tuple[Tensor, Sequence[Expr]]:
+    """Where an element is, once subviews are looked through."""
+    if target.formula and (element := scalars.load(target, indices)).op == "load":
+        target, indices = element.payload, element.args[1:]
+    if target.formula:
+        raise ModelError("a constant cannot be written to")
+    return target, indices
 
 
 class RebuildPass(ModulePass):

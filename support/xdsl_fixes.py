@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 
 from xdsl.dialects import arith, scf, tensor
 from xdsl.dialects.builtin import VectorType, i1
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.irdl import OperandDef
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -98,6 +99,28 @@ def _print_while(self: scf.WhileOp, printer: Printer) -> None:
     _print_while_with_location(self, printer)
 
 
+_parse_generic_of_one_result = GenericOp.parse
+
+
+def _parse_generic(parser: Parser) -> GenericOp:
+    """xDSL prints the types of several results in parentheses, where it cannot read them."""
+    types: list[Attribute] = []
+
+    def body_and_types() -> Region:
+        del parser.parse_region
+        body = parser.parse_region()
+        if parser.parse_optional_punctuation("->"):
+            in_parentheses = parser._current_token.kind == MLIRTokenKind.L_PAREN
+            delimiter = parser.Delimiter.PAREN if in_parentheses else parser.Delimiter.NONE
+            types.extend(parser.parse_comma_separated_list(delimiter, parser.parse_type))
+        return body
+
+    parser.parse_region = body_and_types  # pyright: ignore[reportAttributeAccessIssue]
+    op = _parse_generic_of_one_result(parser)
+    op.results = SSAValues(OpResult(type, op, k) for k, type in enumerate(types))
+    return op
+
+
 def _verify_reshape(self: tensor.ReshapeOp) -> None:
     """xDSL's own check refuses valid dynamic shapes."""
     self.get_irdl_definition().verify(self)
@@ -124,6 +147,7 @@ MLIRLexer._unescaped_characters_regex = re.compile(
 Operation.emit_error = _emit_error
 arith.SelectOp.print = _print_select
 arith.SelectOp.parse = staticmethod(_parse_select)  # pyright: ignore[reportAttributeAccessIssue]
+GenericOp.parse = staticmethod(_parse_generic)  # pyright: ignore[reportAttributeAccessIssue]
 scf.WhileOp.print = _print_while
 tensor.ReshapeOp.verify_ = _verify_reshape
 for _comparison in (arith.CmpfOp, arith.CmpiOp):

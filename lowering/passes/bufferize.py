@@ -21,8 +21,10 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from lowerline.dialects import ll
+from lowerline.dialects.nests import overwrites
 from lowerline.dialects.signature import public_functions
 from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.dead_code import remove_dead_code
@@ -51,7 +53,7 @@ def _writes_in_place(op: Operation) -> Operation | None:
     if isinstance(op, tensor.InsertSliceOp) and op.source.get_unique_use():
         source = op.source.owner
         if isinstance(source, linalg.ops.GenericOp) and source.parent is op.parent:
-            if len(source.results) == 1 and not source.body.block.args[-1].first_use:
+            if len(source.results) == 1 and overwrites(source):
                 return source
     return None
 
@@ -182,8 +184,7 @@ class _Block:
                 operands = [self._read(op.source), self._index(0), *self._sizes(op)]
                 self.buffers[op.result] = self._add(ll.ViewOp, operands, types).results[0]
             case tensor.DimOp() | tensor.ExtractOp():
-                op_class = memref.DimOp if isinstance(op, tensor.DimOp) else memref.LoadOp
-                new = self._add(op_class, [*map(self._read, op.operands)], types)
+                self.block.insert_op_before(new := self._on_buffer(op), op)
                 op.results[0].replace_all_uses_with(new.results[0])
             case tensor.FromElementsOp():
                 if any(not _is_shape_use(use.operation, use.index) for use in op.result.uses):
@@ -196,7 +197,7 @@ class _Block:
             case linalg.ops.GenericOp() | linalg.ops.FillOp() | ll.StructuredOp():
                 count = len(op.results)
                 inputs = [*map(self._read, op.operands[:-count])]
-                kept = _reads_outputs(op)
+                kept = _keeps_outputs(op)
                 targets = [self._writable(value, kept) for value in op.operands[-count:]]
                 self._move(op, [*inputs, *targets])
                 self._own(op.results, targets)
@@ -204,6 +205,13 @@ class _Block:
                 self._keep(op)
                 return False
         return True
+
+    def _on_buffer(self, op: tensor.DimOp | tensor.ExtractOp) -> Operation:
+        op_class = memref.DimOp if isinstance(op, tensor.DimOp) else memref.LoadOp
+        operands = [*map(self._read, op.operands)]
+        return op_class.create(
+            operands=operands, result_types=op.result_types, location=op.location
+        )
 
     def _sizes(self, op: tensor.ReshapeOp) -> list[SSAValue]:
         shape, sizes = op.shape.owner, []
@@ -224,13 +232,11 @@ class _Block:
         new = self._add(type(op), operands, (), op.properties)
         new.location = op.location
         for region in op.regions:
-            for extract in [x for x in region.walk() if isinstance(x, tensor.ExtractOp)]:
-                place = [self._read(extract.tensor), *extract.indices]
-                load = memref.LoadOp.create(operands=place, result_types=extract.result_types)
-                assert extract.parent is not None
-                extract.parent.insert_op_before(load, extract)
-                extract.result.replace_all_uses_with(load.res)
-                extract.parent.erase_op(extract)
+            for inner in list(region.walk()):
+                if isinstance(inner, tensor.DimOp | tensor.ExtractOp):
+                    Rewriter.replace_op(inner, self._on_buffer(inner))
+                elif any(map(_is_tensor, (*inner.operands, *inner.results))):
+                    raise ModelError(f"{inner.name} on tensors cannot be bufferized in a generic")
             new.add_region(op.detach_region(region))
 
     def _insert(self, op: tensor.InsertSliceOp) -> None:
@@ -280,9 +286,10 @@ def _is_shape_use(op: Operation, position: int) -> bool:
     return isinstance(op, tensor.ReshapeOp) and position == 1
 
 
-def _reads_outputs(op: Operation) -> bool:
+def _keeps_outputs(op: Operation) -> bool:
+    """Whether what its outputs hold before it has a part in its results."""
     if isinstance(op, linalg.ops.GenericOp):
-        return any(x.first_use for x in op.body.block.args[len(op.inputs) :])
+        return not overwrites(op)
     return isinstance(op, ll.ScatterOp)
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, product
 from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll
+from lowerline.dialects.aliases import CONTROL_FLOW, base, buffers_in, is_carried
 from lowerline.dialects.signature import TARGET, public_functions
 from lowerline.lowering.builder import Tensor
 from lowerline.lowering.kernel import Kernel
@@ -22,7 +24,7 @@ from lowerline.support.locations import fused
 from lowerline.support.target import find_target
 
 _LONGEST = 16  # kernels in a group
-_TOUCH_MEMORY = ("memref.load", "memref.store", "ll.host", "ll.sort", "ll.scan", "ll.scatter")
+_TOUCH_MEMORY = ("ll.host", "ll.sort", "ll.scan", "ll.scatter")
 
 
 def _needs_results(op: Operation) -> bool:
@@ -41,6 +43,11 @@ class _Scheduler(Rebuilder):
         self.dead: dict[Tensor, None] = {}
         """What is to be freed after the pending kernels."""
         self.viewed: dict[Tensor, Tensor] = {}
+        self.has_control_flow = any(isinstance(op, CONTROL_FLOW) for op in function.walk())
+        self.touched: set[SSAValue] = set()
+        """The buffers of the pending kernels and the dead ones."""
+        self.carried: set[SSAValue] = set()
+        """Those of them that come out of a loop or a branch."""
 
     def root(self, x: Tensor) -> Tensor:
         return self.viewed.get(x, x)
@@ -48,18 +55,22 @@ class _Scheduler(Rebuilder):
     def kernel(self, kernel: Kernel) -> None:
         self.pending.append((split_loops(kernel), self.b.location))
 
-    def block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
-        results = super().block(block, arguments)
+    def free(self, buffer: Tensor) -> None:
+        self.dead[buffer] = None
+
+    def block(
+        self, block: Block, arguments: Sequence[Any], until: Operation | None = None
+    ) -> list[Any]:
+        results = super().block(block, arguments, until)
         if not self.in_kernel:
             self.flush()
         return results
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
-        if isinstance(op, memref.DeallocOp):
-            self.dead[operands[0]] = None
-            return []
         if not self.in_kernel and _needs_results(op):
             self.flush()
+        elif self.has_control_flow and not self.in_kernel and not op.results:
+            self._wait_for_aliases(op)
         if isinstance(op, ll.StructuredOp):
             self._free(self.launcher.structured(self.b, op, operands))
             return []
@@ -68,7 +79,18 @@ class _Scheduler(Rebuilder):
             self.viewed[results[0]] = self.root(operands[0])
         return results
 
+    def _wait_for_aliases(self, op: Operation) -> None:
+        """`root` knows views, but not which memory comes out of a loop or a branch."""
+        buffers = {base(x) for x in buffers_in(op)}
+        carried = [x for x in buffers if is_carried(x)]
+        pairs = chain(product(carried, self.touched), product(buffers, self.carried))
+        if any(x is not y and self.aliases.may_alias(x, y) for x, y in pairs):
+            self.flush()
+        self.touched.update(buffers)
+        self.carried.update(carried)
+
     def flush(self) -> None:
+        self.touched, self.carried = set(), set()
         b, location, launcher = self.b, self.b.location, self.launcher
         order = regrouped([kernel for kernel, _ in self.pending], self.root)
         kernels, locations = (

@@ -1,0 +1,198 @@
+"""Which loops of a `linalg.generic` or an `scf.parallel` may run in any order.
+
+Either op means its loops in order, with memory read and written at each step. Whatever reorders
+them asks here first: neither `iterator_types` nor the name `parallel` is taken on trust.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, ShapedType, i64
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineExpr
+
+from lowerline.dialects.aliases import Aliases, buffers_in
+
+_COMBINERS = {
+    **dict.fromkeys(("arith.addf", "arith.addi"), "add"),
+    **dict.fromkeys(("arith.mulf", "arith.muli"), "mul"),
+    **dict.fromkeys(("arith.maximumf", "arith.maxsi"), "max"),
+    **dict.fromkeys(("arith.minimumf", "arith.minsi"), "min"),
+    "arith.andi": "and",
+    "arith.ori": "or",
+}
+_WITHOUT_EFFECT = (
+    *("arith.", "math.", "ll.remf", "ll.dot", "linalg.index", "linalg.yield"),
+    *("tensor.extract", "tensor.dim", "memref.load", "memref.dim"),
+    *("scf.if", "scf.yield", "scf.parallel", "scf.reduce"),
+)
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """`total = combiner(total, term)`, where nothing else sees the total."""
+
+    combiner: str
+    term: SSAValue
+
+
+@dataclass(frozen=True)
+class Nest:
+    """The loops of a generic, by their positions."""
+
+    parallel: Sequence[int]
+    """Each index of these has elements of its own in every output."""
+    reduced: Sequence[int]
+    """The others, if every output is a plain reduction over them."""
+    sequential: Sequence[int]
+    """The others, if not."""
+    reductions: Sequence[Reduction] = ()
+    """One for each output, if there are `reduced` loops."""
+    is_scalar: bool = False
+    """Whether the body must run on one element at a time."""
+
+
+def nest_of(op: GenericOp, aliases: Aliases) -> Nest:
+    loops, block, first = range(len(op.iterator_types)), op.body.block, len(op.inputs)
+    maps = [attribute.data.results for attribute in op.indexing_maps.data[first:]]
+    parallel = [k for k in loops if maps and all(_has_own_axis(map, k) for map in maps)]
+    others = [k for k in loops if k not in parallel]
+    if not _is_formula(op) or _reads_what_it_writes(op, bool(others), aliases):
+        return Nest((), (), loops, is_scalar=True)
+    if not others:
+        return Nest(parallel, (), ())
+    found = [*filter(None, map(_reduction, block.args[first:], _yielded(block)))]
+    stays = all(axis.used_dims().isdisjoint(others) for map in maps for axis in map)
+    if stays and found and len(found) == len(maps):
+        return Nest(parallel, others, (), found)
+    return Nest(parallel, (), others, is_scalar=not parallel)
+
+
+def overwrites(op: GenericOp) -> bool:
+    """Whether nothing of what its outputs hold before is read, or stays."""
+    first, loops = len(op.inputs), range(len(op.iterator_types))
+    maps = (attribute.data.results for attribute in op.indexing_maps.data[first:])
+    return not any(x.first_use for x in op.body.block.args[first:]) and all(
+        len(map) == len(loops) and all(_has_own_axis(map, k) for k in loops) for map in maps
+    )
+
+
+def reductions_of(op: scf.ParallelOp) -> list[Reduction] | None:
+    """Those of a loop that only reduces, if all are plain."""
+    return _plain_reductions(op) if op.results and _is_formula(op) else None
+
+
+def only_store(op: scf.ParallelOp, aliases: Aliases) -> memref.StoreOp | None:
+    """The store that ends the body, if it is all the loop does and no iteration sees another's."""
+    last = op.body.block.last_op
+    store = last and last.prev_op
+    if op.results or not isinstance(store, memref.StoreOp) or not _is_formula(op, store):
+        return None
+    for index, *bounds in zip(op.body.block.args, op.lowerBound, op.upperBound):
+        is_single = [*map(_number, bounds)] == [0, 1]
+        if not is_single and not any(_follows(x, index, op) for x in store.indices):
+            return None
+    for load in op.body.walk():
+        if isinstance(load, memref.LoadOp) and tuple(load.operands) != tuple(store.operands[1:]):
+            if aliases.may_alias(load.memref, store.memref):
+                return None
+    return store
+
+
+def _yielded(block: Block) -> Sequence[SSAValue]:
+    return block.last_op.operands if block.last_op else ()
+
+
+def _has_own_axis(map: Sequence[AffineExpr], loop: int) -> bool:
+    moving = [axis for axis in map if loop in axis.used_dims()]
+    return len(moving) == 1 and isinstance(moving[0], AffineDimExpr)
+
+
+def _reduction(total: SSAValue, result: SSAValue) -> Reduction | None:
+    step = result.owner
+    if not isinstance(step, Operation) or step.name not in _COMBINERS:
+        return None
+    if total.get_user_of_unique_use() is not step or not result.has_one_use():
+        return None
+    left, right = step.operands
+    return Reduction(_COMBINERS[step.name], right if left is total else left)
+
+
+def _plain_reductions(op: scf.ParallelOp) -> list[Reduction] | None:
+    found, last = [], op.body.block.last_op
+    assert last is not None
+    for term, region in zip(last.operands, last.regions):
+        total, given = region.block.args
+        step = _reduction(total, *_yielded(region.block))
+        if step is None or step.term is not given:
+            return None
+        found.append(Reduction(step.combiner, term))
+    return found or None
+
+
+def _is_formula(op: GenericOp | scf.ParallelOp, but: Operation | None = None) -> bool:
+    """Whether the body only computes scalars, with loops that are alike at each of its indices."""
+    for inner in op.body.walk():
+        if not inner.name.startswith(_WITHOUT_EFFECT) and inner is not but:
+            return False
+        if isinstance(inner, arith.ConstantOp) and isinstance(inner.result.type, ShapedType):
+            return False
+        if isinstance(inner, scf.IfOp | scf.ParallelOp) and not inner.results:
+            return False
+        if isinstance(inner, scf.IfOp | arith.SelectOp):
+            if any(isinstance(type, ShapedType) for type in inner.result_types):
+                return False
+        if isinstance(inner, scf.ParallelOp):
+            bounds = (*inner.lowerBound, *inner.upperBound, *inner.step)
+            if not _plain_reductions(inner) or not all(_is_invariant(x, op) for x in bounds):
+                return False
+    return True
+
+
+def _reads_what_it_writes(op: GenericOp, repeats: bool, aliases: Aliases) -> bool:
+    """Other than through the argument of the output itself, or an input that is the same element.
+
+    If a loop `repeats` the outputs' elements, even such an input sees what a step has written.
+    """
+    first, maps = len(op.inputs), op.indexing_maps.data
+    outputs = [k for k, x in enumerate(op.outputs, first) if isinstance(x.type, MemRefType)]
+    if not outputs:
+        return False
+    loaded = [x for inner in op.body.ops for x in buffers_in(inner) if inner.name != "memref.dim"]
+    for written in outputs:
+        target = op.operands[written]
+        for k, x in enumerate(op.operands[:written]):
+            is_same = k < first and x is target and maps[k] == maps[written] and not repeats
+            if not is_same and isinstance(x.type, MemRefType) and aliases.may_alias(x, target):
+                return True
+        if any(aliases.may_alias(x, target) for x in loaded):
+            return True
+    return False
+
+
+def _number(value: SSAValue) -> int | None:
+    op = value.owner
+    if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr):
+        return op.value.value.data
+    return None
+
+
+def _is_invariant(value: SSAValue, loop: Operation) -> bool:
+    return _number(value) is not None or not loop.is_ancestor(value.owner)
+
+
+def _follows(value: SSAValue, index: SSAValue, loop: Operation) -> bool:
+    """Whether it is the index, scaled and moved by what the loop does not change."""
+    while value is not index:
+        op = value.owner
+        if isinstance(op, arith.IndexCastOp) and i64 in (op.input.type, op.result.type):
+            value = op.input
+            continue
+        if not isinstance(op, arith.AddiOp | arith.SubiOp | arith.MuliOp):
+            return False
+        value, other = op.operands[:: -1 if _is_invariant(op.lhs, loop) else 1]
+        if not (_number(other) if isinstance(op, arith.MuliOp) else _is_invariant(other, loop)):
+            return False
+    return True
