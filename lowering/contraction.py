@@ -39,23 +39,9 @@ def contraction_in(body: Expr) -> tuple[Expr, Expr, Expr] | None:
     return reductions[0], first, second
 
 
-def summands(term: Expr) -> list[Expr]:
-    """A step of a sum as the products that it adds, if it has several; or else as it is."""
-    is_split = term.op == "add" and all(part.op == "mul" for part in term.args)
-    return list(term.args) if is_split else [term]
-
-
 def tile_loads(body: Expr) -> Sequence[Expr]:
-    """The loads that a register tile multiplies: two, or six with products paired by `pairing`."""
-    if found := contraction_in(body):
-        return found[1:]
-    reductions = find(body, "reduce")
-    if len(reductions) != 1 or reductions[0].payload[0] != "add":
-        return ()
-    first, *rest = summands(reductions[0].args[0])
-    loads = find(reductions[0], "load")
-    is_paired = rest and all(x.op == "add" for x in first.args) and len(loads) == 6
-    return loads if is_paired and len({load.payload for load in loads}) == 2 else ()
+    """The two loads that a register tile multiplies, or none."""
+    return found[1:] if (found := contraction_in(body)) else ()
 
 
 def byte_factors(reduction: Expr) -> list[Expr]:

@@ -92,9 +92,6 @@ class Function(Code):
             case arith.SelectOp() if isinstance(type, MemRefType):
                 pairs = zip(self.values[op.lhs], self.values[op.rhs])
                 return [[a if a == b else self.select(operands[0], a, b) for a, b in pairs]]
-            case vector.FMAOp() if self._is_paired(op):  # LLVM would move the sums around
-                call = f'call {type_of(type)} asm "vfmadd231ps $2, $1, $0", "=v,v,v,0"'
-                return [[self.let(type_of(type), f"{call}({', '.join(map(str, operands))})")]]
             case _ if op.name.startswith(("arith.", "math.", "ll.remf", "vector.fma")):
                 return [[self.compute(mnemonic(op), operands, type_of(type))]]
             case memref.LoadOp() | vector.LoadOp():
@@ -159,12 +156,6 @@ class Function(Code):
             case _:
                 raise ModelError(f"the native backend cannot compile {op.name}")
         return []
-
-    def _is_paired(self, op: vector.FMAOp) -> bool:
-        """Whether a sum takes in the product of two sums, in a whole register."""
-        are_sums = all(isinstance(x.owner, arith.AddfOp) for x in op.operands[:2])
-        is_whole = type_of(op.res.type) == Type("float", self.unit.target.lanes)
-        return are_sums and is_whole and self.unit.target.has_spare_adders
 
     def _address(self, buffer: SSAValue, indices: Parts) -> Value:
         position = self.position(buffer, indices)

@@ -217,11 +217,7 @@ def translate(
     """With `for_host`, it does without those of the target's instructions that this CPU lacks."""
     target, host = find_target(from_attribute(module.attributes[signature.TARGET])), find_target()
     if for_host:
-        target = replace(
-            target,
-            has_dot=target.has_dot and host.has_dot,
-            has_spare_adders=target.has_spare_adders and host.has_spare_adders,
-        )
+        target = replace(target, has_dot=target.has_dot and host.has_dot)
     entry, unit = signature.entry_point(module), Unit(target)
     launched = {op.kernel_name for op in entry.walk() if isinstance(op, ll.LaunchOp)}
     functions = (op for op in module.ops if isinstance(op, func.FuncOp))

@@ -14,8 +14,6 @@ class Target:
     triple: str
     has_dot: bool = False
     """Whether one instruction sums four products of an unsigned and a signed byte."""
-    has_spare_adders: bool = False
-    """Whether it can add as many vectors as it multiplies, at the same time."""
 
     @property
     def lanes(self) -> int:
@@ -27,7 +25,6 @@ _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 TARGETS = {
     target.name: target
     for target in (
-        Target("zen5", 64, 32, _X86, has_dot=True, has_spare_adders=True),
         Target("avx512-vnni", 64, 32, _X86, has_dot=True),
         Target("avx512", 64, 32, _X86),
         Target("avx2", 32, 16, _X86),
@@ -35,6 +32,7 @@ TARGETS = {
         Target("neon", 16, 32, _ARM),
     )
 }
+_RENAMED = {"zen5": "avx512-vnni"}  # in vector IR of format version 1
 
 
 @cache
@@ -44,13 +42,12 @@ def _host() -> str:
     if not binding.get_process_triple().startswith("x86"):
         return "neon"
     features = binding.get_host_cpu_features()
-    if binding.get_host_cpu_name() == "znver5" and features.get("avx512vnni"):
-        return "zen5"
     tests = {"avx512vnni": "avx512-vnni", "avx512bw": "avx512", "avx2": "avx2"}
     return next((name for feature, name in tests.items() if features.get(feature)), "sse")
 
 
 def find_target(name: str = "host") -> Target:
+    name = _RENAMED.get(name, name)
     if name != "host" and name not in TARGETS:
         raise InputError(f'there is no target "{name}"; choose from host, {", ".join(TARGETS)}')
     return TARGETS[_host() if name == "host" else name]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from xdsl.dialects import func
 from xdsl.ir import SSAValue
@@ -11,8 +10,6 @@ from lowerline.lowering.access import is_in_bounds, pace
 from lowerline.lowering.builder import Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, as_index, find, index_for, var
 from lowerline.lowering.contraction import GROUP, byte_factors, contraction_in, panel_vectors
-from lowerline.lowering.finite import DIRECT
-from lowerline.lowering.pairing import paired, pays
 from lowerline.lowering.rebuild import Rebuilder, RebuildPass
 from lowerline.support.dtypes import I8, I32, U8
 from lowerline.support.target import Target, find_target
@@ -25,7 +22,6 @@ class _Packer(Rebuilder):
     def __init__(self, function: func.FuncOp, target: Target) -> None:
         super().__init__(function)
         self.target = target
-        self.pairs = target.has_spare_adders and DIRECT not in function.attributes
 
     def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
         loops = [axis for axis in axes if axis.extent != 1]
@@ -53,10 +49,6 @@ class _Packer(Rebuilder):
 
     def _packed(self, loops: Sequence[Expr], reduction: Expr, panel: Expr, other: Expr) -> Expr:
         """The sum, over panels of a tile's width, each in the order in which the tile reads it."""
-        if self.pairs and pays(loops, reduction, other, panel, self.target.lanes):
-            pack = partial(self._panels, loops)
-            if (total := paired(self.b, loops, reduction, other, panel, pack)) is not None:
-                return total
         masked = other.args[0].leaves
         *depth, last = sorted(
             reduction.payload[1], key=lambda k: (k not in masked, -pace(other, k))
@@ -140,8 +132,7 @@ class PackOperands(RebuildPass):
 
         %w : tensor<384x1536xf32>   ->   %packed : tensor<24x384x64xf32>
 
-    Constants are packed now; other operands when the model runs, if that pays. For a CPU with
-    spare adders, large products with constant weights are also paired: see `lowering.pairing`.
+    Constants are packed now; other operands when the model runs, if that pays.
     """
 
     name = "pack-operands"

@@ -37,13 +37,9 @@ class Contraction:
             return None
         column = nest.loops[-1]
         along = [load for load in loads if column in load.leaves]
-        if 2 * len(along) != len(loads) or integers.stride(nest.position, column) != 1:
+        if len(along) != 1 or integers.stride(nest.position, column) != 1:
             return None
-        panel = min(along, key=lambda load: integers.terms(load.args[1]).get((), 0))
-        if any(
-            (load.args[1] - panel.args[1]).op != "const" or load.args[0] is not TRUE
-            for load in along
-        ):
+        if (panel := along[0]).args[0] is not TRUE:
             return None
         vectors = panel_vectors(w.target, column.extent, panel.dtype)
         start = var(column.extent) * vectors * w.lanes
@@ -60,12 +56,10 @@ class Contraction:
         self.width = self.vectors * w.lanes
         self.row_count = as_index(integers.product(loop.extent for loop in self.rows))
         self.panels = as_index(self.column.extent + self.width - 1) // self.width
-        self.steps = as_index(integers.product(k.extent for k in self.reduction.payload[1]))
-        self.per_step = len(tile_loads(self.nest.value)) // 2
-        self.depth = self.steps * self.per_step
+        self.depth = as_index(integers.product(k.extent for k in self.reduction.payload[1]))
         self.is_packed = integers.stride(self.panel.args[1], self.column) is None
         registers = w.target.registers * 4 // max(4, dtype.itemsize)
-        operands = min(self.per_step, 2) * (self.vectors + 2)
+        operands = self.vectors + 2
         most = min((registers - operands) // self.vectors, _MOST_ROWS if len(self.rows) < 2 else 8)
         self.height = max(1, most)
         if isinstance(count := as_dim(self.row_count), int):
@@ -103,7 +97,7 @@ class Contraction:
     def _row_bytes(self) -> Expr:
         """What each further row reads that its neighbours have not: windows overlap."""
         longest = max(self.reduction.payload[1], key=lambda k: k.high)
-        return as_index(longest.extent) * self.per_step * self.panel.dtype.itemsize
+        return as_index(longest.extent) * self.panel.dtype.itemsize
 
     def _row(self, row: Expr) -> dict[Expr, Expr]:
         return dict(zip(self.rows, integers.delinearize(row, [x.extent for x in self.rows])))
@@ -168,9 +162,7 @@ class Contraction:
             stride = scalars.minimum((self.width + share[1] - 1) // share[1], line)
             step = integers.linearize([indices[k] for k in loops], [k.extent for k in loops])
             base = scalars.substitute(position, dict.fromkeys(loops, 0)) + self.depth * self.width
-            for k in range(self.per_step):
-                ahead = (share[0] * self.steps + step) * self.per_step + k
-                w.prefetch(self.panel.payload, base + ahead * stride)
+            w.prefetch(self.panel.payload, base + (share[0] * self.depth + step) * stride)
 
         loops = sorted(self.reduction.payload[1], key=pace)
         each_step = prefetch if share and self.panel.payload.is_constant and len(rows) > 1 else None

@@ -76,8 +76,7 @@ def next_group(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> G
     for count, kernel in enumerate(kernels[1:], 2):
         own = _rows_of(kernel, kernels[: count - 1], rows, root)
         rows = [each[: len(own)] for each in (*rows, own)]
-        is_paired = any(len(tile_loads(k.value)) > 2 for k in (first, kernel))
-        if not own or is_paired or _weights(kernels[:count]) > _MOST_SHARED:
+        if not own or _weights(kernels[:count]) > _MOST_SHARED:
             break
         best = _blocked(kernels[:count], rows) or best
     return best

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from lowerline.lowering.builder import Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import TRUE, var, walk
-from lowerline.lowering.contraction import summands
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,5 @@ def cost(x: Expr) -> Expr:
     total = scalars.literal(sum(1 for part in walk([x]) if part.loads and part.op != "reduce"))
     for part in walk([x]):
         if part.op == "reduce":
-            total = total + integers.product(loop.extent for loop in part.payload[1]) * len(
-                summands(part.args[0])
-            )
+            total = total + integers.product(loop.extent for loop in part.payload[1])
     return total + 1

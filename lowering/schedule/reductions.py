@@ -13,7 +13,6 @@ from lowerline.dialects.scalar import definition
 from lowerline.lowering.builder import Dim, Expr, integers, scalars
 from lowerline.lowering.builder.expr import as_index, find
 from lowerline.lowering.builder.opcodes import OPCODES, kind
-from lowerline.lowering.contraction import summands
 from lowerline.lowering.schedule.approximations import TAME_ANGLE, sine
 from lowerline.lowering.schedule.nests import coalesced
 from lowerline.lowering.schedule.writer import Writer
@@ -101,11 +100,7 @@ class Reductions(Writer):
         if not loops:
             if each_step:
                 each_step(indices)
-            terms = scalars.substitute_all(terms, indices)
-            parts = [summands(term) if combiner == "add" else [term] for term in terms]
-            for step in zip(*parts) if len(set(map(len, parts))) == 1 else [terms]:
-                totals = self.combine(combiner, totals, step)
-            return totals
+            return self.combine(combiner, totals, scalars.substitute_all(terms, indices))
         steps = integers.product(loop.extent for loop in loops)
         return self.count(
             loops[0].extent,

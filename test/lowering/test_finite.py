@@ -1,23 +1,14 @@
 """Infinities and NaN reach just the results that depend on them, whatever form a sum takes."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from compiling import scheduled
 from models import node_model, normal, onnxruntime_results
 
 import lowerline
-from lowerline.lowering.passes import pack
 
 CONVOLUTION = "Conv", normal(1, 32, 30, 27), normal(32, 32, 3, 3) / 50
 PRODUCT = "MatMul", normal(400, 200), normal(200, 680) / 50
-
-
-@pytest.fixture(autouse=True)
-def with_spare_adders(monkeypatch):
-    host = replace(pack.find_target(), has_spare_adders=True)
-    monkeypatch.setattr(pack, "find_target", lambda _: host)
 
 
 def assert_right(session, model, feeds):
@@ -51,7 +42,7 @@ def test_weights(op, x, w):
     assert_right(lowerline.InferenceSession(model), model, feeds)
 
 
-@pytest.mark.parametrize("op, x, w", [CONVOLUTION, PRODUCT])
+@pytest.mark.parametrize("op, x, w", [CONVOLUTION])
 def test_scheduled_ir_cannot_fall_back_and_says_what_to_do(op, x, w):
     model, _ = node_model(op, [x, w], constant=[1])
     with pytest.raises(lowerline.RunError, match="assumes finite data.*--no-optimize"):

@@ -193,13 +193,13 @@ def test_an_export_has_the_tests_too(tmp_path):
     assert b'node "n" (op): the IR reads outside a buffer' in (tmp_path / "m.o").read_bytes()
 
 
-@pytest.mark.parametrize("host", ["zen5", "avx2"])
+@pytest.mark.parametrize("host", ["avx512-vnni", "avx2"])
 def test_instructions_that_the_cpu_lacks_are_left_out(monkeypatch, host):
     """LLVM would end the process."""
     graph = "g (uint8[4,64] a) => (y) { y = MatMulInteger(a, w) }"
-    lowered = scheduled(parse(graph, w=np.ones((64, 16), np.int8)), "zen5")
+    lowered = scheduled(parse(graph, w=np.ones((64, 16), np.int8)), "avx512-vnni")
     monkeypatch.setattr(target, "_host", lambda: host)
-    assert ("vpdpbusd" in translate(lowered).text) == (host == "zen5")
+    assert ("vpdpbusd" in translate(lowered).text) == (host == "avx512-vnni")
 
 
 def test_new_memory_holds_nothing_from_before(compiled, fenced):

@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import UnitAttr
 import lowerline
 from lowerline.dialects import signature
 from lowerline.interp import functions, machine, tape
-from lowerline.lowering import finite, pairing
+from lowerline.lowering import finite
 from lowerline.lowering.passes import convert, pack, winograd
 from lowerline.lowering.schedule import contraction, elementwise, groups, reductions, sorting
 from lowerline.support import target
@@ -50,7 +50,6 @@ _LOW_THRESHOLDS = [
     (contraction, {"_CACHED_BYTES": 2048}),
     (winograd, {"_LEAST_GAIN": 100}),
     (pack, {"_FEW_ROWS": 2, "_LONG_ROW": 16}),
-    (pairing, {"_FEW_ROWS": 0, "_LEAST_RETURN": 0, "_LEAST_SAVED": 0}),
 ]
 
 
