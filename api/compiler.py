@@ -11,7 +11,6 @@ from lowerline.dialects import ll, signature
 from lowerline.executables import Executable, direct_call, native_executable
 from lowerline.interp.functions import interpreter
 from lowerline.lowering import arrival, pipeline, registry, select
-from lowerline.lowering.finite import DIRECT
 from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_supported
 from lowerline.native.checked_main import CheckedMain
 from lowerline.native.llvm import Main, Translation, translate
@@ -75,8 +74,6 @@ class Compiler:
                     function.attributes[GENERAL] = UnitAttr()
             elif list(variant.inputs) != signature.inputs_of(function):
                 raise InputError("the inputs of IR that is lowered already cannot change")
-            if variant.direct:
-                function.attributes[DIRECT] = UnitAttr()
             if self.prepare:
                 self.prepare(module)
             start, stage = pipeline.stage_of(module), _STAGES[self.backend]

@@ -15,7 +15,7 @@ from lowerline import values
 from lowerline.executables import Executable, Shortcut, shortcut
 from lowerline.support import forks
 from lowerline.support.elements import name_of
-from lowerline.support.errors import AssumptionFailed, NotFinite
+from lowerline.support.errors import AssumptionFailed
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
@@ -49,13 +49,11 @@ class Variant:
     inputs: Sequence[Port]
     general: bool = False
     answers: Sequence[tuple[str, np.ndarray]] = ()
-    direct: bool = False
-    """Whether sums are computed as written, which data that are not finite need."""
 
     def key(self) -> str:
         answers = [(name, x.dtype.name, x.shape, x.tolist()) for name, x in self.answers]
         inputs = [(p.name, name_of(p.dtype), p.shape, p.containers) for p in self.inputs]
-        return repr((inputs, self.general, answers, self.direct))
+        return repr((inputs, self.general, answers))
 
 
 class Variants:
@@ -94,15 +92,13 @@ class Variants:
             executable = self[variant]
             try:
                 results = iter(executable.run(arguments, objects))
-            except AssumptionFailed as error:
-                remedy = "direct" if isinstance(error, NotFinite) else "general"
-                if getattr(variant, remedy):
+            except AssumptionFailed:
+                if variant.general:
                     raise
-                variant = replace(variant, answers=(), **{remedy: True})
+                variant = replace(variant, general=True, answers=())
                 continue
             outputs = [values.unflatten(port, results, objects) for port in executable.outputs]
             if executable.probe is None:
-                is_usual = not variant.answers and not variant.direct
-                again = shortcut(executable, ports, feeds) if is_usual else None
+                again = None if variant.answers else shortcut(executable, ports, feeds)
                 return executable.outputs, outputs, again
             variant = replace(variant, answers=[*variant.answers, (executable.probe, outputs[0])])

@@ -10,6 +10,9 @@ import numpy as np
 from lowerline.interp.grid import broadcast
 from lowerline.interp.tape import call
 
+LONGEST_SUM = 1536
+"""Terms that a float32 product may add in turn: each costs up to 2^-24, and 1e-4 is promised."""
+
 _EXACT_IN_FLOAT64 = 2**53
 _CACHE_LINE = 64
 _ROW_COST = 256  # of starting a row of a copy, in bytes that could be read meanwhile
@@ -29,7 +32,7 @@ def contract(a: Any, b: Any, summed: int) -> Any:
         a, b, rows, columns = b, a, columns, rows
     lead = [axis for axis in batch if shape[axis] > 1]
     left, right = call(_matrices, a, lead, rows, depth), call(_matrices, b, lead, depth, columns)
-    product = call(_integer_product if a.dtype.kind == "i" else np.matmul, left, right)
+    product = call(_integer_product if a.dtype.kind == "i" else _float_product, left, right)
     order = batch + rows + columns
     product = call(np.ndarray.reshape, product, [shape[axis] for axis in order])
     return call(np.ndarray.transpose, product, np.argsort(order))
@@ -65,6 +68,16 @@ def _copy_cost(axes: _Axes) -> float:
         return math.inf
     length, stride = axes[-1]
     return min(abs(stride), _CACHE_LINE) + _ROW_COST / length
+
+
+def _float_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """BLAS may add all terms in turn, so a deep product is the sum of its halves."""
+    if a.shape[-1] <= LONGEST_SUM or a.dtype == np.float64:
+        return a @ b
+    half = a.shape[-1] // 2
+    total = _float_product(a[..., :half], b[..., :half, :])
+    total += _float_product(a[..., half:], b[..., half:, :])
+    return total
 
 
 def _integer_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:

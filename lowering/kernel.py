@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lowerline.lowering.builder import Expr, Tensor
-from lowerline.lowering.builder.expr import TRUE, find
+from lowerline.lowering.builder.expr import TRUE, conjunction, conjuncts, find
 
 
 @dataclass(frozen=True)
@@ -20,4 +20,11 @@ class Kernel:
 
     @property
     def sources(self) -> list[Tensor]:
-        return [load.payload for load in find(self.value, "load")]
+        return [load.payload for load in (*find(self.value, "load"), *find(self.mask, "load"))]
+
+    @property
+    def is_needed(self) -> Expr:
+        """The part of the mask that is the same for all elements."""
+        return conjunction(
+            x for x in conjuncts(self.mask) if not x.loads and x.leaves.isdisjoint(self.loops)
+        )

@@ -52,12 +52,6 @@ class AssumptionFailed(RunError):
     """The sizes break what the fast variant of a model assumed; the general variant copes."""
 
 
-class NotFinite(AssumptionFailed):
-    """The data break what a quicker form of a sum assumed; the direct variant copes."""
-
-    MESSAGE = "this IR assumes finite data, and no huge numbers; for such, lower with --no-optimize"
-
-
 def source_name(model: object) -> str | None:
     """What errors call a model."""
     return str(model) if isinstance(model, str | PathLike) else None
@@ -81,9 +75,7 @@ def failed_check(message: str, values: Iterable[object], assumption: bool) -> Ru
     """The error of an `ll.check`."""
     pieces = message.split("{}")
     text = "".join(f"{piece}{value}" for piece, value in zip(pieces[:-1], values)) + pieces[-1]
-    if not assumption:
-        return RunError(text)
-    return (NotFinite if message == NotFinite.MESSAGE else AssumptionFailed)(text)
+    return (AssumptionFailed if assumption else RunError)(text)
 
 
 def require_possible(shape: Sequence[int]) -> None:

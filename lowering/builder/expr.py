@@ -5,8 +5,9 @@ them in a normal form; nothing else should call `node`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import count
+from operator import and_
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -187,3 +188,13 @@ def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
 @remembered
 def find(root: Expr, op: str) -> Sequence[Expr]:
     return [expr for expr in walk([root]) if expr.op == op]
+
+
+def conjuncts(condition: Expr) -> list[Expr]:
+    if condition.op != "and":
+        return [condition]
+    return [part for arg in condition.args for part in conjuncts(arg)]
+
+
+def conjunction(conditions: Iterable[Expr]) -> Expr:
+    return reduce(and_, conditions, TRUE)

@@ -150,7 +150,8 @@ class Tensors(Control):
         return self.reduce("min", x, axes, keepdims)
 
     def mean(self, x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
-        wide = dtypes.widened(x.dtype)
+        """Floats are summed in float64, so that the mean of equal numbers is that number."""
+        wide = dtypes.F64 if dtypes.is_float(x.dtype) else dtypes.widened(x.dtype)
         count = integers.product(x.shape[axis] for axis in set(self.axes(x, axes)))
         return (self.sum(x.cast(wide), axes, keepdims) / scalars.cast(count, wide)).cast(x.dtype)
 

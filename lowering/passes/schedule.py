@@ -19,7 +19,7 @@ from lowerline.lowering.kernel import Kernel
 from lowerline.lowering.rebuild import Rebuilder
 from lowerline.lowering.schedule.groups import next_group, regrouped
 from lowerline.lowering.schedule.launches import Launcher
-from lowerline.lowering.schedule.splitting import split_loops
+from lowerline.lowering.schedule.splitting import split_loops, unswitch
 from lowerline.support.locations import fused
 from lowerline.support.target import find_target
 
@@ -53,7 +53,9 @@ class _Scheduler(Rebuilder):
         return self.viewed.get(x, x)
 
     def kernel(self, kernel: Kernel) -> None:
-        self.pending.append((split_loops(kernel), self.b.location))
+        in_place = self.root(kernel.target) in {self.root(x) for x in kernel.sources}
+        for part in [kernel] if in_place else unswitch(kernel):
+            self.pending.append((split_loops(part), self.b.location))
 
     def free(self, buffer: Tensor) -> None:
         self.dead[buffer] = None

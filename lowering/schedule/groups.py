@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
-from lowerline.lowering.builder.expr import as_dim, as_index, find
+from lowerline.lowering.builder.expr import TRUE, as_dim, as_index, find
 from lowerline.lowering.contraction import tile_loads
 from lowerline.lowering.kernel import Kernel
 
@@ -76,7 +76,8 @@ def next_group(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> G
     for count, kernel in enumerate(kernels[1:], 2):
         own = _rows_of(kernel, kernels[: count - 1], rows, root)
         rows = [each[: len(own)] for each in (*rows, own)]
-        if not own or _weights(kernels[:count]) > _MOST_SHARED:
+        is_optional = first.is_needed is not TRUE or kernel.is_needed is not TRUE
+        if not own or is_optional or _weights(kernels[:count]) > _MOST_SHARED:
             break
         best = _blocked(kernels[:count], rows) or best
     return best

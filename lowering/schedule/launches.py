@@ -51,9 +51,8 @@ class Launcher:
 
     def single(self, b: Builder, kernel: Kernel) -> None:
         nest = (outline := Outline(b)).nest(kernel)
-        self._launch(
-            "kernel", outline, lambda w: write_nest(w, nest), _size(kernel), self._cycles(kernel)
-        )
+        size = scalars.select(kernel.is_needed, _size(kernel), 0)
+        self._launch("kernel", outline, lambda w: write_nest(w, nest), size, self._cycles(kernel))
 
     def group(self, b: Builder, group: Group, freed: Sequence[Tensor]) -> list[Tensor]:
         """Give the buffers that the group has had to itself, in place of some that are `freed`."""

@@ -1,15 +1,34 @@
-"""Splits loops whose index a kernel divides, so that quotient and remainder are loops."""
+"""Splits kernels by a choice that they make, and loops whose index a kernel divides."""
 
 from dataclasses import replace
 
 from lowerline.lowering.access import is_in_bounds
 from lowerline.lowering.builder import Expr, scalars
-from lowerline.lowering.builder.expr import index_for, var, walk
+from lowerline.lowering.builder.expr import find, index_for, var, walk
 from lowerline.lowering.kernel import Kernel
+
+
+def unswitch(kernel: Kernel) -> list[Kernel]:
+    """`select(usual | c, a, sum)` becomes `a`, which a second kernel overwrites where it must.
+
+    `usual` is the same for all elements, so that while it holds, the second is not launched.
+    """
+    for choice in find(kernel.value, "select") if find(kernel.value, "reduce") else ():
+        condition, cheap, costly = choice.args
+        if condition.op == "or" and costly.op == "reduce" and not find(cheap, "reduce"):
+            usual, local = condition.args
+            if usual.op == "value" and not choice.leaves - kernel.value.leaves:
+                first, second = (
+                    scalars.replace(kernel.value, {choice: x}) for x in choice.args[1:]
+                )
+                mask = ~usual & ~local
+                return [replace(kernel, value=first), replace(kernel, value=second, mask=mask)]
+    return [kernel]
 
 
 def split_loops(kernel: Kernel) -> Kernel:
     """`i // 4` and `i % 4` become `j` and `k`, for `i = 4 * j + k`. The last loop stays whole."""
+    given = kernel.mask
     while found := min(_divisions(kernel), key=lambda each: each[1], default=None):
         loop, divisor, offset = found
         outer, inner = var((loop.extent + offset + divisor - 1) // divisor), var(divisor)
@@ -26,7 +45,7 @@ def split_loops(kernel: Kernel) -> Kernel:
             return part
         return scalars.load(part.payload, part.args[1:], part.args[0] & kernel.mask)
 
-    if kernel.mask.op == "const":
+    if kernel.mask is given:
         return kernel
     return replace(kernel, value=scalars.transform(kernel.value, guard, lambda part: part.loads))
 

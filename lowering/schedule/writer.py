@@ -13,7 +13,15 @@ from lowerline.dialects import ll
 from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.control import Control
 from lowerline.lowering.builder.emitter import segments
-from lowerline.lowering.builder.expr import FALSE, TRUE, as_dim, as_index, var
+from lowerline.lowering.builder.expr import (
+    FALSE,
+    TRUE,
+    as_dim,
+    as_index,
+    conjunction,
+    conjuncts,
+    var,
+)
 from lowerline.support.target import Target
 from lowerline.support.types import INDEX, storage_type, vector_type
 
@@ -122,9 +130,9 @@ class Writer(Control):
     def load(self, x: Expr) -> SSAValue:
         mask, position = x.args
         source, type = x.payload.value, self.type_like(x, storage_type(x.dtype))
-        conditions = _conjuncts(mask)
-        by_lane = _all(c for c in conditions if self.lane in c.leaves)
-        uniform = _all(c for c in conditions if self.lane not in c.leaves)
+        conditions = conjuncts(mask)
+        by_lane = conjunction(c for c in conditions if self.lane in c.leaves)
+        uniform = conjunction(c for c in conditions if self.lane not in c.leaves)
         step = integers.stride(position, self.lane)
         if self.lane in x.leaves and step != 1:
             if step == 0:
@@ -276,17 +284,6 @@ class Writer(Control):
         partial = (as_index(count) % lanes + (lanes - 1)) // lanes
         tail = self.lane < as_index(count) % lanes
         return self.count(partial, lambda _, *values: body([done], tail, *values), carried)
-
-
-def _conjuncts(mask: Expr) -> list[Expr]:
-    return [c for arg in mask.args for c in _conjuncts(arg)] if mask.op == "and" else [mask]
-
-
-def _all(conditions: Iterator[Expr]) -> Expr:
-    result = TRUE
-    for condition in conditions:
-        result = result & condition
-    return result
 
 
 def _is_inside(position: Expr, source: Tensor) -> bool:

@@ -19,11 +19,10 @@ from xdsl.dialects.builtin import UnitAttr
 import lowerline
 from lowerline.dialects import signature
 from lowerline.interp import functions, machine, tape
-from lowerline.lowering import finite
 from lowerline.lowering.passes import convert, pack, winograd
 from lowerline.lowering.schedule import contraction, elementwise, groups, reductions, sorting
 from lowerline.support import target
-from lowerline.support.errors import AssumptionFailed, NotFinite
+from lowerline.support.errors import AssumptionFailed
 
 BACKENDS = ["interp", "interp-loops", "native"]
 # A stage to save, the backend that runs what is read back, and how often. Late stages are long.
@@ -47,7 +46,7 @@ _LOW_THRESHOLDS = [
     (machine, {"_CHUNK": 2048}),
     (tape, {"LARGE": 16}),
     (functions, {"LARGE": 16}),
-    (contraction, {"_CACHED_BYTES": 2048}),
+    (contraction, {"_CACHED_BYTES": 2048, "LONGEST_SUM": 20}),
     (winograd, {"_LEAST_GAIN": 100}),
     (pack, {"_FEW_ROWS": 2, "_LONG_ROW": 16}),
 ]
@@ -137,12 +136,11 @@ class Trial:
             return self._run(module, backend)
         try:
             return self._run(saved, backend)
-        except AssumptionFailed as error:  # saved IR cannot fall back by itself
-            remedy = finite.DIRECT if isinstance(error, NotFinite) else convert.GENERAL
+        except AssumptionFailed:  # saved IR cannot fall back by itself
             attributes = signature.entry_point(module := module.clone()).attributes
-            assert remedy not in attributes
-            attributes[remedy] = UnitAttr()
-            self.counts[f"read back again with {remedy}"] += 1
+            assert convert.GENERAL not in attributes
+            attributes[convert.GENERAL] = UnitAttr()
+            self.counts["read back again as the general variant"] += 1
             return self._results(module, backend)
 
     def _read_back(self, module):

@@ -1,10 +1,14 @@
 """Convolutions."""
 
+import math
 from collections.abc import Callable, Sequence
-from operator import floordiv, mod
+from dataclasses import dataclass
+from itertools import product
+from operator import floordiv
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
+from lowerline.lowering.builder.expr import conjunction
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import counted, shaped
 from lowerline.lowering.rules.onnx.interpolation import interpolate
@@ -19,7 +23,7 @@ from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 
 _GROUPS = "an input of {} and weights of {} do not make {} groups"
-_MOST_AXES = 6  # a deformed tap reads 2 pixels along each, and all are in one formula
+_MOST_AXES = 6  # each doubles the pixels that a deformed tap reads, or the kinds of phases
 
 
 def _kernel(
@@ -89,6 +93,44 @@ def conv(b: Builder, x: Tensor, w: Tensor, bias: Tensor | None = None, **attribu
     return with_bias(b, convolve(b, x, w, lambda v: v.cast(wide), **attributes), bias, x.dtype)
 
 
+@dataclass(frozen=True, eq=False)
+class _Phases:
+    """Along one axis of a transposed convolution, the phases that have equally many taps.
+
+    A phase is known by its first tap. Its further ones follow at intervals of `period`.
+    """
+
+    stride: int
+    gap: int
+    first: Dim
+    count: Dim
+    taps: Dim
+
+    @staticmethod
+    def of(kernel: Dim, stride: int, gap: int) -> list["_Phases"]:
+        period = stride // math.gcd(stride, gap)
+        taps, longer = kernel // period, kernel % period
+        both = (0, longer, taps + 1), (longer, period - longer, taps)
+        return [_Phases(stride, gap, *x) for x in both if not (x[1] == 0 or x[2] == 0)]
+
+    @property
+    def period(self) -> int:
+        return self.stride // math.gcd(self.stride, self.gap)
+
+    def tap(self, phase: Expr, step: Expr) -> Expr:
+        return self.first + phase + (self.taps - 1 - step) * self.period
+
+    def lag(self, phase: Expr, step: Expr) -> Expr:
+        """How many inputs that tap reaches back."""
+        return self.tap(phase, step) * self.gap // self.stride
+
+    def phase_at(self, output: Expr) -> tuple[Expr, Expr]:
+        """An output's phase, and whether it is one of these."""
+        unit, offset = self.stride // self.period, output % self.stride
+        phase = offset // unit * pow(self.gap // unit, -1, self.period) % self.period - self.first
+        return phase, (offset % unit == 0) & (phase >= 0) & (phase < self.count)
+
+
 @rule("ConvTranspose")
 def conv_transpose(
     b: Builder,
@@ -104,7 +146,8 @@ def conv_transpose(
 ) -> Tensor:
     """With a stride of s, the outputs fall into s phases, and each is an ordinary convolution.
 
-    So no zeros are multiplied: one convolution computes all phases as further channels.
+    So no zeros are multiplied, which would take time and spread NaN. One convolution computes all
+    phases that have equally many taps, as further channels.
     """
     kernel, (channels, each) = _kernel(b, x, w, group, kernel_shape), w.shape[:2]
     rank, wide = len(kernel), dtypes.widened(x.dtype)
@@ -127,41 +170,46 @@ def conv_transpose(
             sizes.append(full - pads[axis] - pads[rank + axis])
             starts.append(pads[axis])
     sizes = [b.size(size) for size in sizes]
-    taps = [((k - 1) * gap) // stride + 1 for k, gap, stride in zip(kernel, gaps, strides)]
-
-    def weight(g: Expr, *rest: Expr) -> Expr:
-        phases, (f, c), steps = rest[:rank], rest[rank : rank + 2], rest[rank + 2 :]
-        reach = [p + (n - 1 - t) * s for p, n, t, s in zip(phases, taps, steps, strides)]
-        element = w.get([g * depth + c, f, *(r // gap for r, gap in zip(reach, gaps))])
-        for r, gap in zip(reach, gaps):
-            element = b.select(r % gap == 0, element, 0)
-        return element
-
-    phased = b.compute([group, *strides, each, depth, *taps], weight)
+    reach = [(k - 1) * gap // stride for k, gap, stride in zip(kernel, gaps, strides)]
     lead = [(b.maximum(-start, 0) + s - 1) // s for start, s in zip(starts, strides)]
     # Negative pads add zeros.
     starts = [start + n * s for start, n, s in zip(starts, lead, strides)]
     counts = [(size + start + s - 1) // s for size, start, s in zip(sizes, starts, strides)]
     after = [b.maximum(count - size, 0) for count, size in zip(counts, x.shape[2:])]
-    source = b.pad(x, [0, 0, *(n - 1 + more for n, more in zip(taps, lead))], [0, 0, *after])
+    source = b.pad(x, [0, 0, *(n + more for n, more in zip(reach, lead))], [0, 0, *after])
 
-    def total(n: Expr, g: Expr, *rest: Expr) -> Expr:
-        position, filter = rest[:rank], rest[rank:]
-        return b.fold(
-            "add",
-            [depth, *taps],
-            lambda c, *t: (
-                source[n, g * depth + c, *map(sum, zip(position, t))].cast(wide)
-                * phased[g, *filter, c, *t].cast(wide)
-            ),
-        )
+    def convolved(axes: Sequence[_Phases]) -> Tensor:
+        phases, taps = [axis.count for axis in axes], [axis.taps for axis in axes]
 
-    sums = b.compute([x.shape[0], group, *counts, *strides, each], total)
+        def weight(g: Expr, *rest: Expr) -> Expr:
+            f, c = rest[rank : rank + 2]
+            return w[g * depth + c, f, *map(_Phases.tap, axes, rest[:rank], rest[rank + 2 :])]
+
+        def total(n: Expr, g: Expr, *rest: Expr) -> Expr:
+            def term(c: Expr, *steps: Expr) -> Expr:
+                lags = map(_Phases.lag, axes, rest[rank:-1], steps)
+                at = [i + most - lag for i, most, lag in zip(rest, reach, lags)]
+                pixel, weight = source[n, g * depth + c, *at], phased[g, *rest[rank:], c, *steps]
+                return pixel.cast(wide) * weight.cast(wide)
+
+            return b.fold("add", [depth, *taps], term)
+
+        phased = b.compute([group, *phases, each, depth, *taps], weight)
+        return b.compute([x.shape[0], group, *counts, *phases, each], total)
+
+    choices = list(map(_Phases.of, kernel, strides, gaps))
+    uneven = sum(len(choice) > 1 for choice in choices)
+    b.check(uneven <= _MOST_AXES, "strides must divide the kernel on all but {} axes", _MOST_AXES)
+    parts = {axes: convolved(axes) for axes in product(*choices)}
 
     def element(n: Expr, f: Expr, *position: Expr) -> Expr:
-        at = [i + start for i, start in zip(position, starts)]
-        places, phases = ([op(i, s) for i, s in zip(at, strides)] for op in (floordiv, mod))
-        return sums[n, f // each, *places, *phases, f % each]
+        at, total = [i + start for i, start in zip(position, starts)], scalars.zero(wide)
+        for axes, sums in parts.items():
+            found = [axis.phase_at(i) for axis, i in zip(axes, at)]
+            is_here = conjunction(is_one for _, is_one in found)
+            place = [n, f // each, *map(floordiv, at, strides), *(p for p, _ in found), f % each]
+            total = b.select(is_here, scalars.load(sums, place, is_here), total)
+        return total
 
     return with_bias(b, b.compute([x.shape[0], group * each, *sizes], element), bias, x.dtype)
 

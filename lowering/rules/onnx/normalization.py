@@ -16,11 +16,18 @@ def _stashed(x: Tensor, stash_type: int) -> Tensor:
     return x.cast(F64) if dtypes.from_onnx(stash_type) == F64 else widen(x)
 
 
+def _mean_square(b: Builder, x: Tensor, axes: Iterable[int]) -> Tensor:
+    axes = set(b.axes(x, list(axes)))
+    count = b.cast(b.product(x.shape[axis] for axis in axes), x.dtype)
+    return b.sum(x**2, list(axes), keepdims=True) / count
+
+
 def moments(b: Builder, x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
     """The mean and the variance. In two passes, since E[x²] - E[x]² cancels."""
-    axes = list(axes)
-    mean = b.mean(x, axes, keepdims=True)
-    return mean, b.mean(b.map(lambda v, m: (v - m) ** 2, x, mean), axes, keepdims=True)
+    mean = b.mean(x, axes := list(axes), keepdims=True)
+    if x.dtype == F64:  # which has no wider type to make the mean of equal numbers exact
+        mean = mean + b.mean(x - mean, axes, keepdims=True)
+    return mean, _mean_square(b, x - mean, axes)
 
 
 def _inverse_root(b: Builder, variance: Tensor, epsilon: float) -> Tensor:
@@ -142,7 +149,7 @@ def rms_normalization(
 ) -> tuple[Tensor, Tensor]:
     """The second name is ONNX Runtime's, and only that op has the second output."""
     wide = _stashed(x, stash_type)
-    inverse = _inverse_root(b, b.mean(wide**2, range(x.axis(axis), x.rank), True), epsilon)
+    inverse = _inverse_root(b, _mean_square(b, wide, range(x.axis(axis), x.rank)), epsilon)
     y = b.map(lambda v, r, s: v * r * s.cast(v.dtype), wide, inverse, scale)
     shaped(b, y, x.shape, "the scaled input")
     return y.cast(scale.dtype), inverse.cast(dtypes.from_onnx(stash_type))

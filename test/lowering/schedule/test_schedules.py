@@ -61,8 +61,6 @@ WINOGRAD = {
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("case", WINOGRAD)
 def test_winograd(monkeypatch, case, dynamic):
-    transforms, matrices = [], winograd._matrices
-    monkeypatch.setattr(winograd, "_matrices", lambda *x: transforms.append(x) or matrices(*x))
     monkeypatch.setattr(winograd, "_LEAST_GAIN", 100)
     shape, filters, attributes = WINOGRAD[case]
     operands = normal(*shape), normal(*filters), normal(filters[0])
@@ -72,8 +70,7 @@ def test_winograd(monkeypatch, case, dynamic):
         for axis in (0, *range(2, len(shape))):
             model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"n{axis}"
         calls += [{"x0": normal(1, shape[1], *[n] * len(shape[2:]))} for n in range(3, 12)]
-    check(model, *calls, tolerance=5e-5)
-    assert transforms
+    check(model, *calls, reaches="arith.maxui", tolerance=5e-5)  # of the guard
 
 
 CONVOLUTIONS = {

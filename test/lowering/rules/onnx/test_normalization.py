@@ -8,16 +8,29 @@ import lowerline
 ONE, ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)
 
 
-@pytest.mark.parametrize(
-    ("op", "inputs", "attributes"),
-    [
-        ("LayerNormalization", [ONE], {}),
-        ("InstanceNormalization", [ONE, ZERO], {}),
-        ("GroupNormalization", [ONE, ZERO], {"num_groups": 1}),
-        ("BatchNormalization", [ONE, ZERO, ZERO, ONE], {"training_mode": 1}),
-        ("MeanVarianceNormalization", [], {"axes": [2]}),
-    ],
-)
+NORMALIZATIONS = [
+    ("LayerNormalization", [ONE], {}),
+    ("InstanceNormalization", [ONE, ZERO], {}),
+    ("GroupNormalization", [ONE, ZERO], {"num_groups": 1}),
+    ("BatchNormalization", [ONE, ZERO, ZERO, ONE], {"training_mode": 1}),
+    ("MeanVarianceNormalization", [], {"axes": [2]}),
+]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("op", "inputs", "attributes"), NORMALIZATIONS)
+def test_a_constant_row_gives_zero(backend, op, inputs, attributes, dtype):
+    operands = (x.astype(dtype) for x in (np.full((1, 1, 777), 1013.3), *inputs))
+    assert not run_node(backend, op, *operands, **attributes).any()
+
+
+def test_the_mean_of_equal_numbers_is_that_number(backend):
+    """Exporters spell a normalization out with it."""
+    x = np.repeat(normal(50, 1), 777, 1)
+    np.testing.assert_array_equal(run_node(backend, "ReduceMean", x, [1], constant=[1]), x[:, :1])
+
+
+@pytest.mark.parametrize(("op", "inputs", "attributes"), NORMALIZATIONS)
 def test_a_large_mean_does_not_cancel_the_variance(backend, op, inputs, attributes):
     signs = np.resize(np.float32([1, -1]), (1, 1, 64))
     assert_allclose(run_node(backend, op, 30_000 + signs, *inputs, **attributes), signs, 1e-4)
