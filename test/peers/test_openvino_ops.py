@@ -283,6 +283,83 @@ case("OneHot", Fed([[0, 2], [5, -1]]), 3, f32(2), f32(-1), axis=1, opset=1)
 case("OneHot", Fed([0, -1]), 3, f32(2), f32(-1), axis=-2, negative_indices_mode="normalize")
 case("NonZero", INTS, output_type="i32")
 
+# Edges at which OpenVINO differs from ONNX and TensorFlow
+
+case("Sqrt", Fed([0, 3, 8], np.int32))
+case("Sigmoid", INTS)
+case("LogicalNot", INTS)
+case("Mod", Fed(f32([1, 6, -5.5, 2])), Fed(f32([0.1, 0.2, 2, np.inf])))
+case("FloorMod", Fed(f32([-5.5, 2])), Fed(f32([2, np.inf])))
+SCALES = Fed(f32([-2, 0, 0.75, 1.49, 1.5, 3, 12, 3e38, np.inf, np.nan]))
+add_case("Convert", lambda x: v1.convert(v1.convert(x, ov.Type.f8e8m0), np.float32), SCALES)
+BYTES = Fed([[[100, 100, 3, -100, -100]]], np.int8)
+case("MatMul", BYTES, np.int8([[2, 0], [0, 0], [0, 1], [0, 2], [0, 0]]))
+case("Convolution", Fed([[[9, 200, 100]]], np.uint8), np.ones((1, 1, 2), np.uint8), **LINE)
+case("ReduceSum", Fed([[200, 100], [3, 4]], np.uint8), [1])
+case("ReduceMax", Fed(f32([[-np.inf, -np.inf], [1, np.inf]])), [1])
+case("ReduceMin", fed(2, 0), [1])
+case("ReduceMean", fed(2, 0), [1])
+case("LRN", IMAGE, [1], alpha=0.5, beta=0.75, bias=1.0, size=4)
+case("LRN", IMAGE, [2, 3], alpha=0.5, beta=0.75, bias=1.0, size=2)
+for stop in (f32(0.3), Fed(f32(0.3))):
+    add_case(
+        "Range",
+        lambda x, *bounds: v1.concat([x, v1.range(*bounds)], 0),
+        fed(1),
+        f32(0),
+        stop,
+        f32(0.1),
+    )
+
+UNPADDED = dict(kernel=[2, 1], strides=[2, 3], pads_begin=[0, 0], pads_end=[0, 0], dilations=[1, 1])
+for options in (
+    dict(rounding_type="ceil_torch"),
+    dict(rounding_type="ceil"),
+    dict(rounding_type="ceil", auto_pad="same_upper"),
+):
+    case("AvgPool", IMAGE, **UNPADDED | options, **{"exclude-pad": False})
+case("MaxPool", IMAGE, **UNPADDED, rounding_type="ceil", auto_pad="same_lower")
+case("MaxPool", Fed(f32([[[1, np.nan, 2, -np.inf, -np.inf, 3, np.nan]]])), kernel=[2], **LINE)
+case("AdaptiveAvgPool", BYTES, [2])
+
+
+def resize(x, amounts, mode, transform="half_pixel", **options):
+    by = "scales" if isinstance(amounts, np.ndarray) else "sizes"
+    options |= dict(shape_calculation_mode=by, coordinate_transformation_mode=transform)
+    case("Interpolate", x, amounts, [*range(2, x.array.ndim)], mode=mode, **options)
+
+
+resize(fed(1, 1, 14, 6), [9, 22], "nearest", nearest_mode="round_prefer_ceil")
+resize(fed(1, 1, 2, 14), [14, 4], "nearest", "asymmetric", nearest_mode="floor")
+resize(IMAGE, f32([1.1, 0.833333]), "linear_onnx")
+resize(IMAGE, f32([0.5, 1.7]), "bilinear_pillow")
+resize(
+    Fed(np.arange(35).reshape(1, 1, 5, 7) ** 2, np.uint8), [4, 3], "bicubic_pillow", cube_coeff=-0.5
+)
+resize(fed(1, 1, 6, 2, 3), [2, 5, 3], "linear", antialias=True)
+case(
+    "Interpolate",
+    IMAGE,
+    [2, 4, 9, 4],
+    mode="linear",
+    axes=[0, 1, 2, 3],
+    align_corners=False,
+    opset=1,
+)
+case("GridSample", Fed([[[[9, -50], [70, 3]]]], np.int32), fed(1, 3, 5, 2))
+NESTED = f32([[[0, 0, 1, 1], [0, 0, 1, 2], [4, 4, 5, 5]]]), Fed(f32([[[0.9, 0.8, 0.7]]]))
+for threshold in (0, 0.5):
+    case("NonMaxSuppression", *NESTED, 3, f32(threshold), f32(0))
+
+case("Reshape", fed(0, 3, 4), [0, -1, 2], special_zero=True)
+case("Squeeze", Fed(f32(1)), [0])
+case("Unsqueeze", X, [0, 0])
+case("Tile", Y, [-1, 2])
+case("Reverse", X, [1, 1], mode="index", opset=1)
+case("StridedSlice", X, [0, -9], [0, -20], [1, -1], **MASKS | dict(ellipsis_mask=[1, 0, 0]))
+case("ScatterNDUpdate", Fed([True, False]), [[0], [1]], Fed([True, True]), reduction="sub")
+case("NonZero", Fed(f32(2)))
+
 # Recurrent layers
 
 
@@ -389,7 +466,12 @@ def expected(path, name):
 def check(saved, name, backend, dynamic, prepare=lambda path: path):
     session = lowerline.InferenceSession(prepare(saved(name, dynamic)), backend=backend)
     feeds = {port.name: x for port, x in zip(session.get_inputs(), CASES[name][1], strict=True)}
-    assert_close(session.run(None, feeds), expected(saved(name, False), name))
+    for ours, theirs in zip(
+        session.run(None, feeds), expected(saved(name, False), name), strict=True
+    ):
+        assert ours.shape == theirs.shape
+        huge = np.abs(theirs.astype(float)) > 1e30  # these must not widen the others' tolerance
+        assert_close([ours[huge], ours[~huge]], [theirs[huge], theirs[~huge]])
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -84,26 +84,28 @@ def _sized(b: Builder, x: Tensor, sizes: dict[int, Dim], policy: str) -> dict[in
     return {k: _Axis(b, x.shape[k], count, new, old) for k, count in counts.items()}
 
 
-def _nearest(b: Builder, at: Expr, rounding: str, axis: _Axis) -> Expr:
+def nearest(b: Builder, at: Expr, rounding: str, size: Dim, shrinks: Expr) -> Expr:
     rounded = {
         "round_prefer_floor": (at - 0.5).ceil(),
         "round_prefer_ceil": (at + 0.5).floor(),
         "floor": at.floor(),
         "ceil": at.ceil(),
-        "outward": b.select(axis.new < axis.old, at.ceil(), at.floor()),
+        "outward": b.select(shrinks, at.ceil(), at.floor()),
     }[rounding]
-    return b.clamp(to_index(b, rounded), 0, axis.size - 1)
+    return b.clamp(to_index(b, rounded), 0, size - 1)
 
 
-def _filters(
-    b: Builder, at: Tensor, axis: _Axis, mode: str, a: float, antialias: int, exclude_outside: int
+def filters(
+    b: Builder, at: Tensor, size: Dim, mode: str, a: float, squeeze: Expr | None, exclude: int
 ) -> tuple[Tensor, Tensor]:
-    """For each output, the inputs that it reads and their weights."""
-    squeeze = b.minimum(axis.new / axis.old, 1) if antialias and not axis.factor else None
+    """For each output, the inputs that it reads and their weights.
+
+    A `squeeze` below 1 widens the filter, against aliasing. `exclude` drops the taps outside.
+    """
     reach = REACH[mode]
     if squeeze is not None:
-        reach = b.size(b.select(axis.count == 0, 1, to_index(b, (reach / squeeze).ceil())))
-    shape = [axis.count, 2 * reach]
+        reach = b.size(b.select(at.size == 0, 1, to_index(b, (reach / squeeze).ceil())))
+    shape = [at.size, 2 * reach]
 
     def tap(i: Expr, t: Expr) -> Expr:
         return to_index(b, at[i]) + t + 1 - reach
@@ -111,14 +113,14 @@ def _filters(
     def raw(i: Expr, t: Expr) -> Expr:
         distance = tap(i, t).cast(F64) - at[i]
         share = weight(b, mode, distance if squeeze is None else distance * squeeze, a)
-        inside = (tap(i, t) >= 0) & (tap(i, t) < axis.size)
-        return b.select(inside, share, 0) if exclude_outside else share
+        inside = (tap(i, t) >= 0) & (tap(i, t) < size)
+        return b.select(inside, share, 0) if exclude else share
 
     weights = b.compute(shape, raw)
-    if squeeze is not None or exclude_outside:
+    if squeeze is not None or exclude:
         totals = b.sum(weights, 1, keepdims=True)
         weights = weights / b.select(totals == 0, 1, totals)
-    return b.compute(shape, lambda i, t: b.clamp(tap(i, t), 0, axis.size - 1)), weights
+    return b.compute(shape, lambda i, t: b.clamp(tap(i, t), 0, size - 1)), weights
 
 
 def filtered(b: Builder, x: Tensor, k: int, taps: Tensor, weights: Tensor) -> Tensor:
@@ -170,7 +172,8 @@ def _resize(
             )
     if mode == "nearest":
         tables = {
-            k: b.map(lambda at, k=k: _nearest(b, at, rounding, axes[k]), places[k]) for k in places
+            k: b.map(lambda at, a=axes[k]: nearest(b, at, rounding, a.size, a.new < a.old), table)
+            for k, table in places.items()
         }
 
         def source(k: int, i: Expr) -> Expr:
@@ -180,9 +183,10 @@ def _resize(
         y = b.compute(shape, lambda *i: x[[source(*pair) for pair in enumerate(i)]])
     else:
         y = x.cast(real(x.dtype)) if axes else x
-        for k in reversed(axes):
-            options = mode, cubic_coeff_a, antialias, exclude_outside
-            y = filtered(b, y, k, *_filters(b, places[k], axes[k], *options))
+        for k, axis in reversed(axes.items()):
+            squeeze = b.minimum(axis.new / axis.old, 1) if antialias and not axis.factor else None
+            options = mode, cubic_coeff_a, squeeze, exclude_outside
+            y = filtered(b, y, k, *filters(b, places[k], axis.size, *options))
         y = from_real(b, y, x.dtype)
     if transform != _CROP:
         return y

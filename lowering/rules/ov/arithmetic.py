@@ -1,11 +1,12 @@
 """Broadcasting arithmetic, comparisons and products."""
 
+import math
 from collections.abc import Callable
 from typing import TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.ov.common import one_of, rule
+from lowerline.lowering.rules.ov.common import one_of, rule, saturating
 from lowerline.lowering.rules.tf.common import move_axis, tf
 from lowerline.support import dtypes
 
@@ -50,11 +51,26 @@ _AS_IN_ONNX = {
 }
 for _name, _onnx in _AS_IN_ONNX.items():
     _binary(_name, lambda b, x, y, onnx=_onnx: b.op(onnx, x, y))
-for _name in ("FloorMod", "NotEqual", "SquaredDifference"):
+for _name in ("NotEqual", "SquaredDifference"):
     _binary(_name, lambda b, x, y, name=_name: tf(b, name, x, y))
-_binary("Mod", lambda b, x, y: b.Mod(x, y, fmod=1))
 _binary("BitwiseLeftShift", lambda b, x, y: b.BitShift(x, y, direction="LEFT"))
 _binary("BitwiseRightShift", lambda b, x, y: b.BitShift(x, y, direction="RIGHT"))
+
+
+def _mod(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    """Of floats, the quotient is rounded first: 1 mod 0.1 is 0, where C's fmod gives nearly 0.1."""
+    if not dtypes.is_float(x.dtype):
+        return b.Mod(x, y, fmod=1)
+    return b.map(lambda u, v: u - (u / v).trunc() * v, x, y)
+
+
+def _floor_mod(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    rest = tf(b, "FloorMod", x, y)
+    return b.Where(abs(y) == math.inf, math.nan, rest) if dtypes.is_float(x.dtype) else rest
+
+
+_binary("Mod", _mod)
+_binary("FloorMod", _floor_mod)
 
 
 @rule("Divide")
@@ -87,7 +103,8 @@ def _swapped(b: Builder, x: Tensor) -> Tensor:
 def matmul(
     b: Builder, x: Tensor, y: Tensor, *, transpose_a: bool = False, transpose_b: bool = False
 ) -> Tensor:
-    return b.MatMul(_swapped(b, x) if transpose_a else x, _swapped(b, y) if transpose_b else y)
+    x, y = _swapped(b, x) if transpose_a else x, _swapped(b, y) if transpose_b else y
+    return saturating(b, b.MatMul, x, y)
 
 
 @rule("Einsum")

@@ -2,34 +2,49 @@
 
 from typing import Any
 
+import numpy as np
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder.narrow import E8M0
 from lowerline.lowering.rules.onnx.arguments import widen
+from lowerline.lowering.rules.onnx.interpolation import from_real, real
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
-from lowerline.lowering.rules.tf.common import cast, tf
+from lowerline.lowering.rules.tf.common import tf
 from lowerline.lowering.rules.tfl.fixed_point import rounded
 from lowerline.support import dtypes
+from lowerline.support.dtypes import F32, I32, U8
+from lowerline.support.types import dtype_of
 
 
-def _unary(name: str, onnx: str, **attributes: Any) -> None:
+def _unary(name: str, onnx: str, *, is_real: bool = True, **attributes: Any) -> None:
+    """A function of real numbers gives the nearest integer for an integer."""
+
     @rule(name)
     def unary(b: Builder, x: Tensor) -> Tensor:
+        if is_real and dtypes.is_integer(x.dtype):
+            return from_real(b, b.op(onnx, x.cast(real(x.dtype)), **attributes), x.dtype)
         return b.op(onnx, x, **attributes)
 
 
-for _name in "Abs BitwiseNot Erf Exp Floor Identity IsNaN Log Mish Sigmoid Sign Sqrt".split():
+for _name in "Abs BitwiseNot Floor Identity IsNaN Sign".split():
+    _unary(_name, _name, is_real=False)
+for _name, _onnx in {"Ceiling": "Ceil", "Negative": "Neg", "ReLU": "Relu"}.items():
+    _unary(_name, _onnx, is_real=False)
+for _name in "Erf Exp Log Mish Sigmoid Sqrt".split():
     _unary(_name, _name)
 for _name in "Sin Cos Tan Sinh Cosh Tanh Asin Acos Atan Asinh Acosh Atanh".split():
     _unary(_name, _name)
-_unary("Ceiling", "Ceil")
 _unary("HSigmoid", "HardSigmoid", alpha=1 / 6, beta=0.5)
 _unary("HSwish", "HardSwish")
-_unary("LogicalNot", "Not")
-_unary("Negative", "Neg")
-_unary("ReLU", "Relu")
 _unary("SoftPlus", "Softplus")
 _unary("SoftSign", "Softsign")
+
+
+@rule("LogicalNot")
+def logical_not(b: Builder, x: Tensor) -> Tensor:
+    """Numbers give 0 or 1 of their own type."""
+    return b.Not(x.cast(dtypes.BOOL)).cast(x.dtype)
 
 
 @rule("IsInf")
@@ -99,14 +114,30 @@ def prelu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
     return b.PRelu(x, slope)
 
 
+def _power_of_two(b: Builder, x: Expr) -> Expr:
+    """The nearest float8e8m0, ties to an even code. All but NaN saturates."""
+    bits = x.bitcast(I32)
+    code = (bits + (0x3FFFFF + ((bits >> 23) & 1))) >> 23
+    code = b.select(x.isnan(), 255, b.select(bits < 0, 0, b.minimum(code, 254)))
+    return code.cast(U8).bitcast(E8M0)
+
+
+def _converted(b: Builder, x: Tensor, dtype: np.dtype) -> Tensor:
+    if x.dtype == dtype:
+        return x
+    if dtype == E8M0:
+        return b.map(lambda v: _power_of_two(b, v.cast(F32)), x)
+    return b.Cast(x, to=dtypes.ONNX_CODES[dtype], saturate=0)
+
+
 @rule("Convert")
 def convert(b: Builder, x: Tensor, *, destination_type: Attribute) -> Tensor:
-    return cast(b, x, destination_type)
+    return _converted(b, x, dtype_of(destination_type))
 
 
 @rule("ConvertLike")
 def convert_like(b: Builder, x: Tensor, like: Tensor) -> Tensor:
-    return cast(b, x, like.dtype)
+    return _converted(b, x, like.dtype)
 
 
 @rule("FakeQuantize")

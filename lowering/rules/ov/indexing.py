@@ -10,7 +10,7 @@ from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.onnx.arguments import shaped
 from lowerline.lowering.rules.onnx.indexing import from_front
 from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
-from lowerline.lowering.rules.tf.common import as_indices, axis_of, integer, tf
+from lowerline.lowering.rules.tf.common import as_indices, axis_of, integer, sizes, tf
 from lowerline.lowering.rules.tf.indexing import batch_rank, gathered
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
@@ -105,7 +105,18 @@ def strided_slice(
     }
     masks = {name: _mask(name, bits) for name, bits in lists.items()}
     strides = b.full(begin.shape, 1, I64) if strides is None else strides
-    return tf(b, "StridedSlice", x, begin, end, strides, **masks)
+    shaped(b, strides, shaped(b, begin, [None], "begin"), "the strides")
+    starts, steps = sizes(b, begin), sizes(b, strides)
+    ellipsis, shrunk = masks["ellipsis_mask"], masks["shrink_axis_mask"]
+    named = [k for k in range(len(steps)) if not (ellipsis | masks["new_axis_mask"]) >> k & 1]
+    for position, k in enumerate(named if len(named) <= x.rank else ()):
+        follows_ellipsis = ellipsis & ((1 << k) - 1)
+        size = x.shape[position - len(named) if follows_ellipsis else position]
+        if shrunk >> k & 1:
+            steps[k] = 1
+        elif not b.knows(steps[k] > 0):  # unlike in Python, it starts inside the axis
+            starts[k] = b.maximum(starts[k], -size)
+    return tf(b, "StridedSlice", x, b.constant(starts, I64), end, b.constant(steps, I64), **masks)
 
 
 @rule("ScatterUpdate", specializes=_AXIS)
@@ -125,7 +136,10 @@ def scatter_nd_update(
     combiner = choice("reduction", reduction, _REDUCTIONS | {"sub": "add"})
     if indices.rank == updates.rank == 1 and b.value(indices.size == x.rank):
         updates = b.reshape(updates, [])  # a single element may come as a vector
-    updates = -updates if reduction.lower() == "sub" else updates
+    if reduction.lower() == "sub":
+        if x.dtype == dtypes.BOOL:  # an exclusive or
+            return b.ScatterND(x.cast(I64), indices, updates.cast(I64), reduction="add") % 2 == 1
+        updates = -updates
     return b.ScatterND(x, indices, updates, reduction=combiner)
 
 
@@ -179,4 +193,5 @@ def one_hot(
 
 @rule("NonZero")
 def non_zero(b: Builder, x: Tensor, *, output_type: Attribute = i64) -> Tensor:
-    return b.NonZero(x).cast(dtype_of(output_type))
+    """A scalar counts as a vector."""
+    return b.NonZero(x if x.rank else b.reshape(x, [1])).cast(dtype_of(output_type))

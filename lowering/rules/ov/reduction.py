@@ -6,9 +6,11 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import widen
+from lowerline.lowering.rules.onnx.arguments import bounded, widen
 from lowerline.lowering.rules.onnx.normalization import local_response, moments
-from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
+from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule, saturating
+from lowerline.lowering.rules.tf.common import finite_range
+from lowerline.support import dtypes
 from lowerline.support.types import dtype_of
 
 _AXES = "the axes"
@@ -17,7 +19,17 @@ _AXES = "the axes"
 def _reduction(name: str, onnx: str) -> None:
     @rule(name, specializes=_AXES)
     def reduction(b: Builder, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
-        return b.op(onnx, x, axes, keepdims=keep_dims, noop_with_empty_axes=1)
+        def reduced(x: Tensor) -> Tensor:
+            return b.op(onnx, x, axes, keepdims=keep_dims, noop_with_empty_axes=1)
+
+        y = saturating(b, reduced, x) if onnx in ("ReduceSum", "ReduceL1") else reduced(x)
+        if not dtypes.is_float(x.dtype) or not (over := b.axes(x, b.ints(axes))):
+            return y
+        if onnx in ("ReduceMax", "ReduceMin"):  # they start from finite numbers
+            low, high = map(float, finite_range(x.dtype))
+            return b.Max(y, low) if onnx == "ReduceMax" else b.Min(y, high)
+        has_terms = b.product([x.shape[axis] for axis in over]) > 0
+        return b.select(has_terms, y, 0) if onnx == "ReduceMean" and not b.knows(has_terms) else y
 
 
 for _name in "ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum".split():
@@ -129,4 +141,7 @@ def group_norm(
 def lrn(
     b: Builder, x: Tensor, axes: Tensor, *, alpha: float, beta: float, bias: float, size: int
 ) -> Tensor:
-    return local_response(b, x, b.ints(axes), size, alpha, beta, bias)
+    """The window is always centred: that of an even size is one shorter, but divides by `size`."""
+    over, window = set(b.axes(x, b.ints(axes))), bounded("size", size) - 1 + size % 2
+    alpha *= (window / size) ** len(over)
+    return local_response(b, x, list(over), window, alpha, beta, bias)

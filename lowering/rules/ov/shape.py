@@ -1,18 +1,19 @@
 """Ops that make or rearrange a tensor without looking at its elements."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
 from lowerline.lowering.rules.onnx.arguments import bounded, ranked, shaped
+from lowerline.lowering.rules.onnx.interpolation import to_index
 from lowerline.lowering.rules.onnx.padding import extended, to_depth, to_space
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
 from lowerline.lowering.rules.tf.common import output_count, tf
 from lowerline.lowering.rules.tf.padding import padded
 from lowerline.support import dtypes
-from lowerline.support.dtypes import I64
+from lowerline.support.dtypes import F32, I64
 from lowerline.support.types import dtype_of
 
 _LENGTH, _AXES = "the length of the shape", "the axes"
@@ -29,7 +30,14 @@ def range_(
 ) -> Tensor:
     dtype = start.dtype if output_type is None else dtype_of(output_type)
     wide = I64 if dtypes.is_integer(dtype) else dtypes.widened(dtype)
-    return b.Range(*(x.cast(wide) for x in (start, stop, step))).cast(dtype)
+    bounds = [x.cast(wide) for x in (start, stop, step)]
+    # OpenVINO counts the steps in float64 if it can fold the op, and else in float32.
+    if wide != F32 or all(x.array is not None for x in bounds):
+        return b.Range(*bounds).cast(dtype)
+    first, last, delta = (x.item() for x in bounds)
+    b.check(delta != 0, "the step cannot be 0")
+    count = b.maximum(to_index(b, ((last - first) / delta).ceil()), 0)
+    return b.compute([count], lambda i: first + i.cast(F32) * delta, dtype)
 
 
 @rule("Eye", specializes=_LENGTH)
@@ -68,8 +76,31 @@ def random_uniform(
     return (y if dtypes.is_float(dtype) else y.floor()).cast(dtype)
 
 
+def _free_size(b: Builder, x: Tensor, sizes: Sequence[Dim], special_zero: bool) -> Dim | None:
+    """What -1 stands for once the copied sizes cancel, which also tells it for an empty batch."""
+    copied = [
+        k
+        for k, (size, old) in enumerate(zip(sizes, x.shape))
+        if b.knows(size == old) or (special_zero and b.knows(size == 0))
+    ]
+    others = [size for k, size in enumerate(sizes) if k not in copied and not b.knows(size == -1)]
+    if len(copied) + len(others) != len(sizes) - 1 or not all(b.knows(n > 0) for n in others):
+        return None
+    total = b.product([size for k, size in enumerate(x.shape) if k not in copied])
+    known = b.product(others)
+    b.check(total % known == 0, "cannot reshape {} ({} elements) to {}", x.shape, x.size, sizes)
+    return total // known
+
+
 @rule("Reshape", specializes=_LENGTH)
 def reshape(b: Builder, x: Tensor, shape: Tensor, *, special_zero: bool = False) -> Tensor:
+    if not b.knows(x.size > 0):
+        sizes = b.dims(shape)
+        if (free := _free_size(b, x, sizes, special_zero)) is not None:
+            kept = [
+                x.shape[k] if special_zero and b.knows(n == 0) else n for k, n in enumerate(sizes)
+            ]
+            return b.Reshape(x, [free if b.knows(n == -1) else n for n in kept], allowzero=1)
     return b.Reshape(x, shape, allowzero=int(not special_zero))
 
 
@@ -78,7 +109,7 @@ def squeeze(
     b: Builder, x: Tensor, axes: Tensor | None = None, *, allow_axis_skip: bool = False
 ) -> Tensor:
     """An axis whose size is not 1 stays. An unknown size must be 1, unless it may be skipped."""
-    if not (given := b.ints(axes)):
+    if not (given := b.ints(axes)) or (x.rank == 0 and set(given) <= {0, -1}):
         return b.Squeeze(x)
     sizes = {axis: x.shape[axis] for axis in b.axes(x, given)}
     dropped = [
@@ -91,7 +122,7 @@ def squeeze(
 
 @rule("Unsqueeze", specializes=_AXES)
 def unsqueeze(b: Builder, x: Tensor, axes: Tensor) -> Tensor:
-    return b.Unsqueeze(x, axes)
+    return b.Unsqueeze(x, sorted(set(b.ints(axes))))
 
 
 @rule("Transpose", specializes=_AXES)
@@ -118,7 +149,7 @@ def broadcast(
 
 @rule("Tile", specializes="the number of repeats")
 def tile(b: Builder, x: Tensor, repeats: Tensor) -> Tensor:
-    counts = b.dims(repeats)
+    counts = [b.maximum(count, 0) for count in b.dims(repeats)]
     x = b.reshape(x, [*[1] * (len(counts) - x.rank), *x.shape])
     return b.Tile(x, [*[1] * (x.rank - len(counts)), *counts])
 
@@ -206,7 +237,9 @@ def roll(b: Builder, x: Tensor, shift: Tensor, axes: Tensor) -> Tensor:
 
 @rule("Reverse", specializes=_AXES)
 def reverse(b: Builder, x: Tensor, axes: Tensor, *, mode: str = "index") -> Tensor:
-    return tf(b, choice("mode", mode, {"index": "ReverseV2", "mask": "Reverse"}), x, axes)
+    if one_of("mode", mode, "index", "mask") == "mask":
+        return tf(b, "Reverse", x, axes)
+    return tf(b, "ReverseV2", x, b.constant(sorted(set(b.ints(axes))), I64))
 
 
 @rule("ReverseSequence")

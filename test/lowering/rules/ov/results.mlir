@@ -110,20 +110,22 @@ func.func @main() -> tensor<2x1xf32> {
 
 // -----
 
-// An average that includes the padding divides by the whole window, even past the padding.
-// CHECK{LITERAL}: whole: tensor<1x1x2xf32> = [[[2.0, 2.5]]]
+// An average that includes padding divides by the whole window, even past it; if there is any.
+// CHECK{LITERAL}: unpadded: tensor<1x1x2xf32> = [[[2.0, 5.0]]]
+// CHECK{LITERAL}: whole: tensor<1x1x2xf32> = [[[1.0, 2.25]]]
 // CHECK{LITERAL}: part: tensor<1x1x2xf32> = [[[2.0, 5.0]]]
 // CHECK{LITERAL}: bins: tensor<1x1x2xf32> = [[[2.0, 4.0]]]
 // CHECK{LITERAL}: convolved: tensor<1x1x3xf32> = [[[10.0, 31.0, 53.0]]]
-func.func @main() -> (tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x3xf32>) {
+func.func @main() -> (tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x3xf32>) {
   %x = ll.constant tensor<1x1x3xf32> = [1.0, 3.0, 5.0]
   %w = ll.constant tensor<1x1x1x2xf32> = [1.0, 10.0]
   %two = ll.constant tensor<1xi64> = [2]
-  %whole = ov.AvgPool(%x) {kernel = [2], strides = [2], rounding_type = "ceil_torch", exclude_pad = false} : (tensor<1x1x3xf32>) -> tensor<1x1x2xf32>
+  %whole = ov.AvgPool(%x) {kernel = [4], strides = [2], pads_begin = [2], pads_end = [0], rounding_type = "ceil", exclude_pad = false} : (tensor<1x1x3xf32>) -> tensor<1x1x2xf32>
+  %unpadded = ov.AvgPool(%x) {kernel = [2], strides = [2], rounding_type = "ceil_torch", exclude_pad = false} : (tensor<1x1x3xf32>) -> tensor<1x1x2xf32>
   %part = ov.AvgPool(%x) {kernel = [2], strides = [2], rounding_type = "ceil"} : (tensor<1x1x3xf32>) -> tensor<1x1x2xf32>
   %bins = ov.AdaptiveAvgPool(%x, %two) : (tensor<1x1x3xf32>, tensor<1xi64>) -> tensor<1x1x2xf32>
   %convolved = ov.GroupConvolution(%x, %w) {auto_pad = "same_lower"} : (tensor<1x1x3xf32>, tensor<1x1x1x2xf32>) -> tensor<1x1x3xf32>
-  func.return %whole, %part, %bins, %convolved : tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x3xf32>
+  func.return %unpadded, %whole, %part, %bins, %convolved : tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x3xf32>
 }
 
 // -----
@@ -133,7 +135,7 @@ func.func @main() -> (tensor<1x1x2xf32>, tensor<1x1x2xf32>, tensor<1x1x2xf32>, t
 func.func @main() -> tensor<2xf32> {
   %x = ll.constant tensor<5xf32> = [0.0, 1.0, 2.0, 3.0, 4.0]
   %size = ll.constant tensor<1xi64> = [2]
-  %y = ov.Interpolate(%x, %size) {mode = "nearest", axes = [0], version = 1} : (tensor<5xf32>, tensor<1xi64>) -> tensor<2xf32>
+  %y = ov.Interpolate(%x, %size) {mode = "nearest", axes = [0], align_corners = false, version = 1} : (tensor<5xf32>, tensor<1xi64>) -> tensor<2xf32>
   func.return %y : tensor<2xf32>
 }
 
@@ -191,4 +193,39 @@ func.func @main() -> (tensor<1xi32>, tensor<3xi32>) {
     ll.yield %next : tensor<1xi32>
   } : (tensor<3xi32>, tensor<1xi32>) -> (tensor<1xi32>, tensor<3xi32>)
   func.return %last, %all : tensor<1xi32>, tensor<3xi32>
+}
+
+// -----
+
+// Interpolate finds its size with some slack, and leaves alone an axis that keeps its size.
+// Opset 1 centres the pixels of what is no image.
+// CHECK: same: tensor<2xf32> = [0.0, 4.0]
+// CHECK: slack: tensor<1xf32> = [0.0]
+// CHECK: centred: tensor<4xf32> = [0.0, 1.0, 3.0, 4.0]
+func.func @main() -> (tensor<2xf32>, tensor<1xf32>, tensor<4xf32>) {
+  %x = ll.constant tensor<2xf32> = [0.0, 4.0]
+  %more = ll.constant tensor<1xf32> = [1.25]
+  %half = ll.constant tensor<1xf32> = [0.4999995]
+  %four = ll.constant tensor<1xi64> = [4]
+  %same = ov.Interpolate(%x, %more) {mode = "linear_onnx", shape_calculation_mode = "scales"} : (tensor<2xf32>, tensor<1xf32>) -> tensor<2xf32>
+  %slack = ov.Interpolate(%x, %half) {mode = "nearest", shape_calculation_mode = "scales", coordinate_transformation_mode = "asymmetric"} : (tensor<2xf32>, tensor<1xf32>) -> tensor<1xf32>
+  %centred = ov.Interpolate(%x, %four) {mode = "linear", axes = [0], align_corners = false, version = 1} : (tensor<2xf32>, tensor<1xi64>) -> tensor<4xf32>
+  func.return %same, %slack, %centred : tensor<2xf32>, tensor<1xf32>, tensor<4xf32>
+}
+
+// -----
+
+// MaxPool skips NaN, an LRN of size 2 sees only the element itself, and Mod rounds its quotient.
+// CHECK{LITERAL}: max: tensor<1x1x1xf32> = [[[1.0]]]
+// CHECK{LITERAL}: lrn: tensor<1x2xf32> = [[0.5, 0.25]]
+// CHECK{LITERAL}: mod: tensor<1x2xf32> = [[0.0, 0.0]]
+func.func @main() -> (tensor<1x1x1xf32>, tensor<1x2xf32>, tensor<1x2xf32>) {
+  %gap = ll.constant tensor<1x1x2xf32> = [1.0, nan]
+  %x = ll.constant tensor<1x2xf32> = [2.0, 4.0]
+  %axes = ll.constant tensor<1xi64> = [1]
+  %tenth = ll.constant tensor<1xf32> = [0.1]
+  %max = ov.MaxPool(%gap) {kernel = [2]} : (tensor<1x1x2xf32>) -> tensor<1x1x1xf32>
+  %lrn = ov.LRN(%x, %axes) {alpha = 2.0, beta = 1.0, bias = 0.0, size = 2} : (tensor<1x2xf32>, tensor<1xi64>) -> tensor<1x2xf32>
+  %mod = ov.Mod(%x, %tenth) : (tensor<1x2xf32>, tensor<1xf32>) -> tensor<1x2xf32>
+  func.return %max, %lrn, %mod : tensor<1x1x1xf32>, tensor<1x2xf32>, tensor<1x2xf32>
 }
