@@ -233,6 +233,19 @@ class ScatterOp(StructuredOp):
 
 
 @irdl_op_definition
+class NonZeroOp(StructuredOp):
+    """`(mask, positions)`: the first positions at which the mask is true, and then zeros."""
+
+    name = "ll.nonzero"
+    assembly_format = _STRUCTURED
+
+    def verify_(self) -> None:
+        self.verify_ranks(1, 1)
+        types = [dtype_of(type) for type in self.operand_types]
+        require(types == [dtypes.BOOL, dtypes.I64], "expected operands of i1 and i64")
+
+
+@irdl_op_definition
 class HostOp(IRDLOperation):
     """Calls a registered Python function, for values that are not numbers.
 
@@ -390,7 +403,7 @@ class LaunchOp(IRDLOperation):
 LL = Dialect(
     "ll",
     [
-        *(ConstantOp, NoneOp, YieldOp, CheckOp, SortOp, ScanOp, ScatterOp, HostOp),
+        *(ConstantOp, NoneOp, YieldOp, CheckOp, SortOp, ScanOp, ScatterOp, NonZeroOp, HostOp),
         *(RemfOp, ViewOp, GatherOp, DotOp, ZerosOp, PrefetchOp, ThreadsOp, LaunchOp),
     ],
     [ArrayData, StringType, UnknownType, SequenceType, OptionalType, MapType],

@@ -285,6 +285,14 @@ def _scatter(m: Machine, op: ll.ScatterOp, args: Sequence[Any]) -> Sequence[Any]
     return (target,) if op.results else ()
 
 
+@runs(ll.NonZeroOp)
+def _nonzero(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    mask, target = args
+    found = np.flatnonzero(mask)[: target.size]
+    missing = target.size - found.size
+    return _result(op, target, np.pad(found, (0, missing)) if missing else found)
+
+
 @runs(linalg.ops.IndexOp)
 def _index(m: Machine, op: linalg.ops.IndexOp, args: Sequence[Any]) -> Sequence[Any]:
     return (m.loop_indices[op.dim.value.data],)

@@ -238,7 +238,7 @@ def _check(r: Rebuilder, op: ll.CheckOp, operands: Sequence[Any]) -> Sequence[An
     return []
 
 
-@_reads(ll.SortOp, ll.ScanOp, ll.ScatterOp)
+@_reads(ll.SortOp, ll.ScanOp, ll.ScatterOp, ll.NonZeroOp)
 def _structured(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
     return [r.b.structured(type(op), operands, op.properties)]
 

@@ -263,6 +263,12 @@ class Tensors(Control):
         result = self.structured(ll.ScanOp, operands, {"kind": combiner})
         return _restored(self.view(result, x.shape), combiner, x.dtype)
 
+    def nonzero(self, mask: Tensor) -> Tensor:
+        """The row-major positions of the booleans that are true."""
+        flat = self.view(mask, [mask.size])
+        count = scalars.clamp(self.sum(flat.cast(I64)).item(), 0, MAX_SIZE)
+        return self.structured(ll.NonZeroOp, [flat, self.empty([self.size(count)], I64)], {})
+
     def scatter(
         self, target: Tensor, rows: Tensor, updates: Tensor, combiner: str = "replace"
     ) -> Tensor:

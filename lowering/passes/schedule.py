@@ -24,7 +24,7 @@ from lowerline.support.locations import fused
 from lowerline.support.target import find_target
 
 _LONGEST = 16  # kernels in a group
-_TOUCH_MEMORY = ("ll.host", "ll.sort", "ll.scan", "ll.scatter")
+_TOUCH_MEMORY = ("ll.host", "ll.sort", "ll.scan", "ll.scatter", "ll.nonzero")
 
 
 def _needs_results(op: Operation) -> bool:

@@ -82,6 +82,8 @@ class Launcher:
             write, sizes, weight = sorting.sort, (*first.shape, operands[1].shape[1]), 16
         elif isinstance(op, ll.ScanOp):
             write, sizes, weight = structured.scan, first.shape, 2
+        elif isinstance(op, ll.NonZeroOp):
+            write, sizes, weight = structured.nonzero, (first.size, operands[1].size), 0
         else:
             write, sizes, weight = structured.scatter, (first.size, *operands[2].shape), 0
         size, extra = first.size, [from_attribute(kind) for kind in op.properties.values()]

@@ -1,4 +1,4 @@
-"""The loops of `ll.scan` and `ll.scatter`, on flat buffers."""
+"""The loops of `ll.scan`, `ll.scatter` and `ll.nonzero`, on flat buffers."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from lowerline.lowering.builder import Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import TRUE, as_index, var
 from lowerline.lowering.schedule.writer import Writer
-from lowerline.support.dtypes import F64
+from lowerline.support.dtypes import F64, I64
 
 _COLUMNS = 256  # of a scan, that one task takes
 
@@ -82,4 +82,21 @@ def scatter(
 
     with w.tasks(1):
         w.count(count, one)
+    return 1
+
+
+def nonzero(w: Writer, buffers: Sequence[Tensor], length: Dim, room: Dim) -> Dim:
+    """Each position goes to the next free place, and stays if it is true: no branch is on data."""
+    mask, positions = buffers
+
+    def one(i: Expr, found: SSAValue) -> list[SSAValue]:
+        place = w.pinned(found, is_size=True)
+        w.put(positions, place, i, place < room)
+        return [w.index(place + mask[i].cast(I64))]
+
+    with w.tasks(1):
+        found = w.pinned(w.count(length, one, [w.index(0)])[0], is_size=True)
+        w.count(
+            scalars.maximum(room - found, 0), lambda k: w.put(positions, found + k, as_index(0))
+        )
     return 1

@@ -6,31 +6,18 @@ import numpy as np
 
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
-from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.arguments import check_flags, shaped
 from lowerline.lowering.rules.onnx.boxes import Sides, overlap, sides
 from lowerline.support.dtypes import BOOL, I64, STRING
 
 
-def _positions(b: Builder, mask: Tensor) -> Tensor:
-    """The row-major positions of the elements that are true."""
-    flat = b.view(mask, [mask.size])
-    ranks = b.scan("add", flat.cast(I64), 0)
-    found = b.full([b.clamp(b.scalar(ranks.get(mask.size - 1)), 0, MAX_SIZE)], 0, I64)
-    return b.scatter(found, b.select(flat, ranks - 1, -1), _iota(b, mask.size))
-
-
 def _coordinates(b: Builder, mask: Tensor) -> Tensor:
     """For each element that is true, a column of its indices."""
-    found = _positions(b, mask)
+    found = b.nonzero(mask)
     steps = b.constant([b.product(mask.shape[k + 1 :]) for k in range(mask.rank)], I64)
     sizes = b.constant(list(mask.shape), I64)
     return b.compute([mask.rank, found.size], lambda k, i: found[i] // steps[k] % sizes[k])
-
-
-def _iota(b: Builder, count: Dim) -> Tensor:
-    return b.compute([count], lambda i: i)
 
 
 def _take(b: Builder, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
@@ -46,14 +33,14 @@ def _along(b: Builder, x: Tensor, axis: int | None) -> tuple[Tensor, int]:
 
 @rule("NonZero")
 def non_zero(b: Builder, x: Tensor) -> Tensor:
-    return _coordinates(b, b.map(lambda v: v != scalars.zero(x.dtype), x))
+    return _coordinates(b, x if x.dtype == BOOL else b.map(lambda v: v != scalars.zero(x.dtype), x))
 
 
 @rule("Compress")
 def compress(b: Builder, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     x, axis = _along(b, x, axis)
     shaped(b, condition, [None], "the condition")
-    found = _positions(b, condition.cast(BOOL))
+    found = b.nonzero(condition.cast(BOOL))
     b.check_range(found, 0, x.shape[axis])
     return _take(b, x, found, axis)
 
@@ -63,20 +50,33 @@ def string_ranks(strings: np.ndarray) -> np.ndarray:
     return np.unique(strings, return_inverse=True)[1].astype(I64)
 
 
+def _runs(b: Builder, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The order that sorts a vector, and whether a run of equal values begins at each place of it.
+
+    All NaNs are one value, the largest.
+    """
+    order = b.argsort(x)
+    ordered = _take(b, x, order)
+
+    def begins(i: Expr) -> Expr:
+        previous = ordered[b.maximum(i - 1, 0)]
+        return (i == 0) | ((ordered[i] != previous) & ~previous.isnan())
+
+    return order, b.compute(x.shape, begins)
+
+
+def _run_numbers(b: Builder, order: Tensor, begins: Tensor) -> Tensor:
+    """For each element, the run that it is in."""
+    numbers = b.scan("add", b.compute(order.shape, lambda i: begins[i] & (i > 0), I64), 0)
+    return b.scatter(b.full(order.shape, 0, I64), order, numbers)
+
+
 def _ranks(b: Builder, x: Tensor) -> Tensor:
-    """For each element, how many different values are smaller. All NaNs are one, the largest."""
+    """For each element, how many different values are smaller."""
     flat = b.view(x, [x.size])
     if x.dtype == STRING:
         return b.view(b.host(string_ranks, [flat], [(I64, flat.shape)])[0], x.shape)
-    order = b.argsort(flat)
-    ordered = _take(b, flat, order)
-
-    def rises(i: Expr) -> Expr:
-        previous = ordered[b.maximum(i - 1, 0)]
-        return (ordered[i] != previous) & ~previous.isnan()
-
-    ranks = b.scan("add", b.compute(flat.shape, rises, I64), 0)
-    return b.view(b.scatter(b.full(flat.shape, 0, I64), order, ranks), x.shape)
+    return b.view(_run_numbers(b, *_runs(b, flat)), x.shape)
 
 
 def _row_ranks(b: Builder, x: Tensor) -> Tensor:
@@ -98,13 +98,15 @@ def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -
     check_flags(sorted=sorted)
     x, axis = _along(b, x, axis)
     size, width = x.shape[axis], b.product([*x.shape[:axis], *x.shape[axis + 1 :]])
-    inverse = _row_ranks(b, b.view(b.move_axis(x, axis, 0), [size, width]))
-    count = b.size(b.maximum(b.max(inverse).item(), -1) + 1)
-    first = b.scatter(b.full([count], size, I64), inverse, _iota(b, size), "min")
+    rows = b.view(b.move_axis(x, axis, 0), [size, width])
+    are_numbers = b.knows(width == 1) and x.dtype != STRING
+    order, begins = _runs(b, b.view(rows, [size]) if are_numbers else _row_ranks(b, rows))
+    starts, inverse = b.nonzero(begins), _run_numbers(b, order, begins)
+    first = _take(b, order, starts)
+    counts = b.compute(starts.shape, lambda k: starts.get([k + 1], b.cast(size, I64)) - starts[k])
     if not sorted:
-        inverse = _take(b, _ranks(b, first), inverse)
-        first = _take(b, first, b.argsort(first))
-    counts = b.scatter(b.full([count], 0, I64), inverse, b.full([size], 1, I64), "add")
+        inverse, by_first = _take(b, _ranks(b, first), inverse), b.argsort(first)
+        first, counts = _take(b, first, by_first), _take(b, counts, by_first)
     return [_take(b, x, first, axis), first, inverse, counts]
 
 
@@ -126,14 +128,18 @@ def non_max_suppression(
     rounds = 0 if most is None else most.cast(I64).item()
     limit = b.literal(0, boxes.dtype) if iou_threshold is None else iou_threshold.item()
     b.check((limit >= 0) & (limit <= 1), "iou_threshold must be between 0 and 1")
+    if (lowest := None if score_threshold is None else score_threshold.item()) is not None:
+        passing = b.sum(
+            b.map(lambda score: ~(score <= lowest), scores).cast(I64), 2
+        )  # NaN sorts first
+        count = b.size(b.clamp(b.max(passing).item(), 0, count))
     rounds = b.size(b.clamp(rounds, 0, count))
 
     def among_best(candidates: Dim) -> list[Tensor]:
         """The best boxes in order, and which of them are kept."""
         shape = [*scores.shape[:2], b.size(b.minimum(candidates, count))]
         order, alive = b.argsort(scores, True, shape[2]), b.full(shape, True)
-        if score_threshold is not None:
-            lowest = score_threshold.item()
+        if lowest is not None:
             alive = b.compute(shape, lambda n, c, k: scores[n, c, order[n, c, k]] > lowest)
         ranked = [b.compute(shape, lambda *i: boxes[i[0], order[i], j]) for j in range(4)]
 

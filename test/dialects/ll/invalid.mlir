@@ -48,6 +48,14 @@ func.func @f(%x: tensor<4xi64>) {
 
 // -----
 
+// CHECK: error: node "y" (ll.nonzero): expected operands of i1 and i64
+func.func @f(%x: tensor<4xi64>) {
+  %y = ll.nonzero(%x, %x) : (tensor<4xi64>, tensor<4xi64>) -> tensor<4xi64>
+  func.return
+}
+
+// -----
+
 // CHECK: error: node "y" (ll.scan): expected operands of ranks 3, 3
 func.func @f(%x: tensor<4xi64>) {
   %y = ll.scan "add"(%x, %x) : (tensor<4xi64>, tensor<4xi64>) -> tensor<4xi64>

@@ -2,11 +2,11 @@
 // RUN: opt-tool %s --split-input-file --verify-diagnostics --lower-to linalg | filecheck %s --check-prefix LINALG
 // RUN: opt-tool %s --split-input-file --verify-diagnostics --run --input 'x=[3, 0, 3, 1]' | filecheck %s --check-prefixes RESULT,ERROR
 
-// NonZero is a scan and a scatter.
+// NonZero counts, and then fills a result of that size.
 // IR: %y = onnx.NonZero(%x)
 // LINALG-LABEL: func.func @main
-// LINALG: ll.scan
-// LINALG: ll.scatter
+// LINALG: tensor.empty(%{{.*}}) : tensor<?xi64>
+// LINALG-NEXT: ll.nonzero
 // RESULT{LITERAL}: y: tensor<1x3xi64> = [[0, 2, 3]]
 func.func @main(%x: tensor<4xf32>) -> tensor<1x?xi64> {
   %y = onnx.NonZero(%x) : (tensor<4xf32>) -> tensor<1x?xi64>
