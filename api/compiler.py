@@ -111,4 +111,5 @@ class Compiler:
             return [np.array(x, order="C") for x in interpret(arguments, objects)]
 
         guarded = arrival.blaming_ir()(run) if self.checks_bounds else run
-        return Executable(guarded, outputs, probe, direct=direct_call(guarded, outputs))
+        size = sum(op.value.data.nbytes for op in function.walk() if isinstance(op, ll.ConstantOp))
+        return Executable(guarded, outputs, size, probe, direct=direct_call(guarded, outputs))

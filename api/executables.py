@@ -25,6 +25,7 @@ class Executable:
     run: Callable[[Sequence[np.ndarray], Objects], list[np.ndarray]]
     """From arguments in their storage types to results that the caller owns."""
     outputs: list[Port]
+    weight_bytes: int
     probe: str | None = None
     """If set, the only result is the answer to this question, and the real work is still to do."""
     image: Image | None = None
@@ -53,7 +54,7 @@ def native_executable(
         return program([np.asarray(x, order="C") for x in arguments], partial(_call_host, objects))
 
     direct = program.__call__ if is_plain and not image.layout.hosts else None
-    return Executable(run, outputs, probe, image, direct)
+    return Executable(run, outputs, image.weights.nbytes, probe, image, direct)
 
 
 def direct_call(

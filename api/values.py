@@ -137,7 +137,8 @@ def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> An
         if min([offset, *shape]) < 0 or offset + math.prod(shape) > data.size:
             raise misfit
         require_possible(shape)
-        items.append(data[offset : offset + math.prod(shape)].reshape(shape))
+        item = data[offset : offset + math.prod(shape)].reshape(shape)
+        items.append(item.copy())  # a view would keep the others alive, and the spare room
     return items
 
 

@@ -21,7 +21,7 @@ from lowerline.support.ports import Port
 
 _MOST_VARIANTS, _FEW_VARIANTS = 256, 8
 _MOST_BYTES = 1 << 30
-"""Of weights, in more than a few variants. Each native one has a copy of its own."""
+"""Of weights, in more than a few variants. Each packs or folds a copy of its own."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Variants:
             return executable
         with self._lock:
             self._compiled[key] = executable = self._compiled.get(key) or self._compile(variant)
-            fitting = _MOST_BYTES // (executable.image.weights.nbytes if executable.image else 1)
+            fitting = _MOST_BYTES // max(executable.weight_bytes, 1)
             while len(self._compiled) > min(max(fitting, _FEW_VARIANTS), _MOST_VARIANTS):
                 del self._compiled[next(iter(self._compiled))]
             return executable

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lowerline.support import plugins
-from lowerline.support.errors import Error, ModelError, in_file, shortened, source_name
+from lowerline.support.errors import (
+    Error,
+    ModelError,
+    brief_diagnostics,
+    in_file,
+    shortened,
+    source_name,
+)
 from lowerline.support.files import refuse_stand_in, require_data
 
 if TYPE_CHECKING:  # the compile cache imports this package, and must not wait for xDSL
@@ -40,6 +47,7 @@ def import_model(model: object) -> ModuleOp:
         return checked(lambda: _read(model))
 
 
+@brief_diagnostics()
 def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
     """Read and verify a module. Whatever goes wrong is the file's fault, and is told as such."""
     try:

@@ -39,8 +39,6 @@ from lowerline.support.objects import Objects
 from lowerline.support.ports import format_shape
 from lowerline.support.types import dtype_of, shape_of
 
-_HEAP_BYTES = 31 << 20
-
 
 def _subtract(a: Any, b: Any) -> Any:
     return grid.add(a, grid.multiply(b, -1))
@@ -315,9 +313,6 @@ def interpreter(
     """What runs a function of the linalg or loops stage. Results may share memory with anything."""
     module = function.parent_op()
     assert isinstance(module, ModuleOp)
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it hands
-    # them back to the system, and each temporary pays for its page faults anew.
-    np.empty(_HEAP_BYTES, np.uint8)
     program, body = _program(module, watch, checks), function.body
 
     def run(inputs: Sequence[np.ndarray], objects: Objects) -> Sequence[Any]:

@@ -25,7 +25,7 @@ from lowerline.lowering.passes.stabilize import Stabilize
 from lowerline.lowering.passes.upstream import ExportUpstream
 from lowerline.lowering.passes.winograd import Winograd
 from lowerline.support import plugins
-from lowerline.support.errors import InputError
+from lowerline.support.errors import InputError, brief_diagnostics
 from lowerline.support.forks import COMPILING
 from lowerline.support.progress import Progress
 
@@ -122,6 +122,7 @@ def collect(size: int) -> None:
         gc.collect()
 
 
+@brief_diagnostics()
 def run_pass(step: ModulePass, context: Context, module: ModuleOp, is_foreign: bool) -> None:
     """If the IR `is_foreign`, it is to blame when a pass of ours fails."""
     with arrival.blaming_ir(is_foreign and type(step) in PASSES):

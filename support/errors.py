@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from os import PathLike
 
 _CONTROLS = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -82,3 +83,16 @@ def require_possible(shape: Sequence[int]) -> None:
     """Refuse a shape that numpy cannot even describe."""
     if math.prod(size or 1 for size in shape) >= 1 << 59:
         raise RunError(f"cannot allocate a tensor of {'x'.join(map(str, shape))} elements")
+
+
+IS_BRIEF = ContextVar("is_brief", default=False)
+
+
+@contextmanager
+def brief_diagnostics() -> Generator[None]:
+    """Meanwhile, xDSL's errors name the node and print no module. Its other users keep its own."""
+    token = IS_BRIEF.set(True)
+    try:
+        yield
+    finally:
+        IS_BRIEF.reset(token)

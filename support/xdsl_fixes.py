@@ -15,6 +15,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
+from lowerline.support.errors import IS_BRIEF
 from lowerline.support.locations import describe, origin
 
 
@@ -24,8 +25,13 @@ def hint(value: SSAValue, name: str) -> None:
     value.name_hint = text if re.match(r"[A-Za-z]", text) else f"v{text}"
 
 
+_emit_error_with_module = Operation.emit_error
+
+
 def _emit_error(self: Operation, message: str, underlying_error: Exception) -> NoReturn:
     """Name the op, where xDSL prints the whole module."""
+    if not IS_BRIEF.get():
+        _emit_error_with_module(self, message, underlying_error)
     raise VerifyException(f"{describe(*origin(self))}: {underlying_error}") from underlying_error
 
 

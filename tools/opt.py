@@ -24,7 +24,15 @@ from lowerline.lowering import arrival, pipeline, registry, select
 from lowerline.session import checked_feeds
 from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
-from lowerline.support.errors import Error, InputError, ModelError, in_file, printable, shortened
+from lowerline.support.errors import (
+    Error,
+    InputError,
+    ModelError,
+    brief_diagnostics,
+    in_file,
+    printable,
+    shortened,
+)
 from lowerline.support.files import Drafts, refuse_stand_in
 from lowerline.support.locations import node_location, origin, origins
 from lowerline.support.ports import Port, located, positions, with_shape
@@ -78,6 +86,7 @@ class OptTool(xDSLOptMain):
         if not target:
             sys.stdout.write(text)
 
+    @brief_diagnostics()
     def _printed(self, first_line: int, text: bytes | None) -> str:
         try:
             return self._process(self._read(text, first_line))

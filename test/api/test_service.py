@@ -172,15 +172,22 @@ def test_models_that_were_compiled_leave_no_weights_behind(backend):
         tracemalloc.stop()
 
 
-def test_variants_with_large_weights_do_not_pile_up(monkeypatch):
+def test_variants_with_large_weights_do_not_pile_up(backend, monkeypatch):
     monkeypatch.setattr(variants, "_FEW_VARIANTS", 2)
     monkeypatch.setattr(variants, "_MOST_BYTES", 1000)
     graph = "g (float[] x) => (y) { y = Add(x, w) }"
-    session = lowerline.InferenceSession(parse(graph, w=(w := normal(1000))))
+    session = lowerline.InferenceSession(parse(graph, w=(w := normal(1000))), backend)
     for rank in (1, 2, 3, 1):
         x = np.ones([1] * rank, "f")
         np.testing.assert_array_equal(session.run(None, {"x": x})[0], x + w, strict=True)
     assert len(session._variants._compiled) == 2
+
+
+def test_an_item_of_a_sequence_keeps_no_other_alive(backend):
+    graph = "g (float[n] a, float[m] b) => (y) { y = SequenceConstruct(a, b) }"
+    session = lowerline.InferenceSession(parse(graph), backend)
+    (items,) = session.run(None, {"a": normal(3), "b": normal(1000)})
+    assert [(x.size, x.base) for x in items] == [(3, None), (1000, None)]
 
 
 def test_the_memory_of_one_huge_run_is_given_back():

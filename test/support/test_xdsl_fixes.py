@@ -5,6 +5,7 @@ from io import StringIO
 import pytest
 from xdsl.ir import Block
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
 
 import lowerline
 from lowerline.dialects import ll
@@ -34,6 +35,13 @@ def test_verifier_names_the_op_and_prints_no_module():
     with pytest.raises(lowerline.ModelError) as caught:
         reprinted("%y = onnx.Add() : () -> tensor<f32>")
     assert str(caught.value) == 'node "y" (onnx.Add): the input A is missing'
+
+
+def test_other_users_of_xdsl_keep_its_errors():
+    module = mlir.parse(b"func.func @f() -> f32 {\nfunc.return\n}", new_context())
+    with pytest.raises(VerifyException, match=r"^Expected arguments") as caught:
+        module.verify()
+    assert "builtin.module" in caught.value.__notes__[0]
 
 
 @pytest.mark.parametrize(
