@@ -44,6 +44,8 @@ class Contexts:
     def __init__(self, main: int, weights: np.ndarray, layout: abi.Layout, threads: int) -> None:
         self._main, self._weights, self._layout, self._threads = main, weights, layout, threads
         self._idle: list[Context] = []
+        self.take = self._idle.pop
+        """It raises IndexError if all are in use."""
         weakref.finalize(self, _drop_all, self._idle).atexit = False
         forks.watch(self)
 
@@ -51,21 +53,16 @@ class Contexts:
         """New contexts count the child's cores."""
         _drop_all(self._idle)
 
-    def take(self) -> Context:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return self._new()
-
     def put_back(self, context: Context) -> None:
-        context.last_call = now = next(_calls)
+        self._idle.append(context)
         if context.held[0] > _SMALL_BYTES:
             _watched[context] = self._idle
-        self._idle.append(context)
-        if _watched and not now % _CALLS_PER_SWEEP:
-            _sweep(now)
+        if _watched:
+            context.last_call = now = next(_calls)
+            if not now % _CALLS_PER_SWEEP:
+                _sweep(now)
 
-    def _new(self) -> Context:
+    def new(self) -> Context:
         runtime, cores = jit.runtime(), min(available_cores(), pool.MOST_THREADS)
         words = np.zeros(abi.EXCHANGE + self._layout.exchanged, np.int64)
         words[abi.MAIN], words[abi.WEIGHTS] = self._main, self._weights.ctypes.data

@@ -83,7 +83,10 @@ class Program:
 
     def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
         """Takes over the list, whose arrays must be contiguous and of the compiled types."""
-        context = self._contexts.take()
+        try:
+            context = self._contexts.take()
+        except IndexError:
+            context = self._contexts.new()
         if host:
             run_host = partial(_run_host, host, context.words, self._image.layout)
             context.words[abi.HOST] = id(run_host)
