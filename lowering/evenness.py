@@ -6,6 +6,7 @@ and the tile is *even*: each of its windows has, in several channels, data that 
 the largest of the tile.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -126,7 +127,9 @@ def guard_for(weights: np.ndarray) -> Guard | None:
         return None
     gains = np.zeros(weights.shape[1])
     gains[channels] = scales.max(1)
-    return Guard(gains, share, _TINY * _HEADROOM**2 * float(by_filter.max() / by_filter.min()))
+    # Both limits are rounded up, so that layers share their kernels.
+    spread = 1e8 ** (1 + math.floor(math.log(by_filter.max() / by_filter.min(), 1e8)))
+    return Guard(gains, math.ceil(8 * share) / 8, _TINY * _HEADROOM**2 * spread)
 
 
 def _has_exact_sums(sizes: np.ndarray) -> bool:
