@@ -393,6 +393,36 @@ case(
 )
 case("QuantizeAndDequantizeV3", X, -1.0, 1.5, 5)
 
+# Edges at which ONNX's op means something else
+nan, inf = np.nan, np.inf
+ROWS = floats([[1, nan, 3, 2], [nan, 1, 3, 2], [nan] * 4, [nan, inf, -inf, nan], [-inf, -1e38] * 2])
+HOLES = np.where(IMAGE > 0.3, nan, np.where(IMAGE < -0.5, -inf, IMAGE)).astype(f32)
+case("ArgMax ArgMin", ROWS, 1)
+case("Unique UniqueWithCounts", floats([nan, 1, -0.0, nan, 0, 1]))
+case("UniqueWithCountsV2", floats([[nan, 1], [0, 1], [nan, 1], [0, 1]]), [0])
+case("ListDiff", ROWS[0], floats([nan, 3]))
+case("UpperBound", floats([[0, 1, 2, 3, nan, nan, nan]]), floats([[nan, 0, 2.5, 3, inf]]))
+case("ClipByValue", floats([1, 5, nan]), floats([nan, 0, 0]), floats([0, nan, 1]))
+case("SegmentMax SegmentMin", floats([-inf, inf]), ints([0, 2]))
+case("TensorScatterMax TensorScatterMin", floats([nan, 1]), ints([[0], [1]]), floats([1, nan]))
+case("MaxPool MaxPoolWithArgmax", HOLES, ksize=[1, 2, 2, 1], **SAME)
+case("MaxPool3D", floats([nan, 1]).reshape(1, 1, 1, 2, 1), ksize=[1, 1, 1, 2, 1], **space)
+case("Dilation2D", HOLES, normal(2, 2, 4), rates=[1] * 4, **SAME)
+case("Selu", X.astype(f64), tolerance=1e-12)
+case("EuclideanNorm", ints([20, 20], u8), 0)
+case("SoftmaxCrossEntropyWithLogits", Y, abs(X[0]))
+case("Einsum", (X,), equation="...i->i...i")
+case("Reshape", normal(0, 2, 3), [0, -1])
+case("Reshape", normal(2, 0, 3), ints([-1, 0]))
+for bounds in (floats([0, 0.3, 0.1]), floats([-1, 1, 0.1], f16), floats([0, 30, 0.1], bf16)):
+    case("Range", *map(np.array, bounds))
+refused("Range", "too many elements", floats(-3e38), 3e38, 1e38)
+case("FakeQuantWithMinMaxVars", floats([2]), -6.0, 6.0)
+case("ResizeBilinear", normal(1, 1, 3000, 1), [1, 2999], half_pixel_centers=True)
+case("ResizeBilinear ResizeBicubic", ROWS[None, :2, :, None], [3, 8])
+case("ResizeBilinear", HOLES, ints([7, 8]))
+case("ResizeArea", IMAGE[:, :1], [2, 3], align_corners=True)
+
 
 @pytest.mark.parametrize(
     ("op", "number"), [(op, k) for op, cases in CASES.items() for k in range(len(cases))]
@@ -442,6 +472,24 @@ def test_channels_first(op):
     (actual,) = build(IMAGE.transpose(0, 3, 1, 2), "NCHW").actual("interp")
     (expected,) = build(IMAGE, "NHWC").expected()
     np.testing.assert_allclose(actual.transpose(0, 2, 3, 1), expected, atol=1e-5)
+
+
+def test_signs_of_zeros_and_roundings_are_exact(backend):
+    def results(zeros, halfway, whole, thirds):
+        narrowed = [tf.cast(x, type) for x in (halfway, whole) for type in (f16, bf16)]
+        truncated = tf.raw_ops.Cast(x=thirds, DstT=bf16, Truncate=True)
+        steps = tf.raw_ops.Range(start=narrowed[0][0] - 2, limit=f16(1), delta=f16(0.1))
+        return tf.sign(zeros), tf.nn.leaky_relu(zeros, -1.0), narrowed, truncated, steps
+
+    halfway = 1 + floats([2**-11, 2**-8], f64) + 2**-30
+    feeds = floats([0, -0.0]), halfway, ints([2**24 + 2**16 + 1]), floats([1 / 3], f64)
+    model = Model(results, feeds, dynamic=False)
+    for actual, expected in zip(model.actual(backend), model.expected(), strict=True):
+        assert actual.tobytes() == expected.tobytes()
+
+
+def test_an_empty_batch_is_flattened(backend):
+    check(backend, lambda x: tf.reshape(x, [tf.shape(x)[0], -1]), normal(0, 2, 3))
 
 
 def test_erfc_keeps_its_precision_in_the_tail(backend):

@@ -143,4 +143,6 @@ def select(b: Builder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @rule("ClipByValue")
 def clip_by_value(b: Builder, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    return b.Max(b.Min(x, high), low)
+    """A bound that is NaN bounds nothing."""
+    x = b.Where(b.Less(high, x), high, x)
+    return b.Where(b.Less(x, low), low, x)

@@ -53,6 +53,14 @@ def finite_range(dtype: np.dtype) -> tuple[Any, Any]:
     return limits.min, limits.max
 
 
+def at_least(b: Builder, x: Tensor, start: Any) -> Tensor:
+    """TensorFlow searches for a maximum with `x > best`, so NaN counts as where that starts."""
+    if not dtypes.is_float(x.dtype):
+        return x
+    floor = b.constant(start, x.dtype)
+    return b.Where(b.Greater(x, floor), x, floor)
+
+
 def cast(b: Builder, x: Tensor, type: Type) -> Tensor:
     dtype = as_dtype(type)
     return x if x.dtype == dtype else b.Cast(x, to=dtypes.ONNX_CODES[dtype], saturate=0)

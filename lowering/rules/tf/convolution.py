@@ -1,5 +1,6 @@
 """Convolutions and pooling. They move the channels to where ONNX has them, and back."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from lowerline.lowering.rules.onnx.arguments import counted, one_of, shaped
 from lowerline.lowering.rules.onnx.windows import windows
 from lowerline.lowering.rules.tf.common import (
     Type,
+    at_least,
     cast,
     channel_axis,
     finite_range,
@@ -139,30 +141,44 @@ def depthwise_transpose(b: Builder, shape: Tensor, w: Tensor, x: Tensor, **rest:
 
 
 def _pool(
-    b: Builder, onnx: str, x: Tensor, *, ksize: Ints = (), data_format: str = "NHWC", **rest: Any
+    b: Builder,
+    onnx: str,
+    x: Tensor,
+    start: Any = None,
+    *,
+    ksize: Ints = (),
+    data_format: str = "NHWC",
+    **rest: Any,
 ) -> Tensor:
+    """`start` is where the search for a maximum starts. The kernel that pools channels has none."""
     if len(ksize) == x.rank and _split(ksize, data_format)[:2] != (1, 1):
         # The batch and the channels count as space.
         rest["strides"] = [1, 1, *rest.get("strides", ())]
         y = _pool(b, onnx, b.Unsqueeze(x, [0, 1]), ksize=[1, 1, *ksize], data_format="NCHW", **rest)
         return b.Squeeze(y, [0, 1])
+    x = to_onnx_layout(b, x, data_format)
     y = b.op(
         onnx,
-        to_onnx_layout(b, x, data_format),
+        x if start is None else at_least(b, x, start),
         kernel_shape=_spatial(ksize, x.rank, data_format, "ksize"),
         **_geometry(x.rank, data_format, **rest),
     )
     return from_onnx_layout(b, y, data_format)
 
 
-@rule("MaxPool", "MaxPool3D")
+@rule("MaxPool")
 def max_pool(b: Builder, x: Tensor, **attributes: Any) -> Tensor:
-    return _pool(b, "MaxPool", x, **attributes)
+    return _pool(b, "MaxPool", x, finite_range(x.dtype)[0], **attributes)
+
+
+@rule("MaxPool3D")
+def max_pool_3d(b: Builder, x: Tensor, **attributes: Any) -> Tensor:
+    return _pool(b, "MaxPool", x, -math.inf, **attributes)
 
 
 @rule("MaxPoolV2", specializes="the window and the strides")
 def max_pool_v2(b: Builder, x: Tensor, ksize: Tensor, strides: Tensor, **rest: Any) -> Tensor:
-    return _pool(b, "MaxPool", x, ksize=b.ints(ksize), strides=b.ints(strides), **rest)
+    return max_pool(b, x, ksize=b.ints(ksize), strides=b.ints(strides), **rest)
 
 
 @rule("AvgPool", "AvgPool3D")
@@ -180,18 +196,26 @@ def max_pool_with_argmax(
     include_batch_in_index: bool = False,
     **rest: Any,
 ) -> tuple[Tensor, Tensor]:
+    """The search starts at a window's first element, so NaN wins there and nowhere else."""
     _, height, width, channels = shaped(b, x, [None] * 4, "the input")
-    geometry = _geometry(4, "NHWC", **rest)
-    geometry["kernel_shape"] = _spatial(ksize, 4, "NHWC", "ksize")
-    y, found = b.op("MaxPool", to_onnx_layout(b, x), outputs=2, **geometry)
+    geometry, kernel = _geometry(4, "NHWC", **rest), _spatial(ksize, 4, "NHWC", "ksize")
+    planes = at_least(b, to_onnx_layout(b, x), -math.inf)
+    y, found = b.op("MaxPool", planes, outputs=2, kernel_shape=kernel, **geometry)
+    axes, y = windows(b, planes, kernel, **geometry), from_onnx_layout(b, y)
+
+    def corner(*position: Expr) -> list[Expr]:
+        return [b.maximum(axis.index(i, 0), 0) for axis, i in zip(axes, position)]
+
+    firsts = b.compute(y.shape, lambda n, i, j, c: x.get([n, *corner(i, j), c]))
 
     def position(n: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
-        images = n if include_batch_in_index else 0
-        pixel = found[n, c, i, j] + (images - n * channels - c) * height * width
-        return pixel * channels + c
+        pixel = found[n, c, i, j] - (n * channels + c) * height * width
+        pixel = b.select(
+            firsts[n, i, j, c].isnan(), b.linearize(corner(i, j), [height, width]), pixel
+        )
+        return (pixel + (n * height * width if include_batch_in_index else 0)) * channels + c
 
-    y = from_onnx_layout(b, y)
-    return y, cast(b, b.compute(y.shape, position), Targmax)
+    return b.select(firsts.isnan(), firsts, y), cast(b, b.compute(y.shape, position), Targmax)
 
 
 def _patches(b: Builder, x: Tensor, kernel: Sequence[Dim], **rest: Any) -> Tensor:
@@ -221,4 +245,4 @@ def dilation(b: Builder, x: Tensor, w: Tensor, *, rates: Ints, **rest: Any) -> T
     lowest, _ = finite_range(x.dtype)
     values = _patches(b, x, kernel, dilations=rates, **rest)
     inside = _patches(b, b.full(x.shape, True), kernel, dilations=rates, **rest)
-    return b.max(b.select(inside, values + w, lowest), [3, 4])
+    return b.max(b.select(inside, at_least(b, values + w, lowest), lowest), [3, 4])

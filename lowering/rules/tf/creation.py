@@ -3,6 +3,7 @@
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Tensor, scalars
+from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.rules.tf.common import (
     RANK,
     Type,
@@ -14,7 +15,7 @@ from lowerline.lowering.rules.tf.common import (
     sizes,
 )
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F32, I32, I64
+from lowerline.support.dtypes import F32, F64, I32, I64
 
 
 @rule("Const")
@@ -64,14 +65,22 @@ def ones_like(b: Builder, x: Tensor) -> Tensor:
 
 @rule("Range")
 def range_(b: Builder, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
-    """Unlike ONNX's, it refuses a step that leads away from the limit."""
-    bounds = [start, limit, delta]
-    if dtypes.is_integer(start.dtype):
+    """Unlike ONNX's, it refuses a step that leads away from the limit, and rounds every result."""
+    bounds, is_float = [start, limit, delta], dtypes.is_float(start.dtype)
+    if not is_float:
         bounds = [b.constant(integer(b, x), I64) for x in bounds]
     first, last, step = (x.item() for x in bounds)
     leads_there = b.select(step > 0, first <= last, first >= last)
     b.check(leads_there, "the step leads away from the limit")
-    return cast(b, b.Range(*bounds), start.dtype)
+    if not is_float:
+        return cast(b, b.Range(*bounds), start.dtype)
+    b.check(step != 0, "the step cannot be 0")
+    steps = scalars.rounded(scalars.rounded(last - first) / step).cast(F64).ceil()
+    b.check(steps <= MAX_SIZE, "the range has too many elements")
+    return b.compute(
+        [b.size(steps.cast(I64))],
+        lambda i: first + scalars.rounded(i.cast(start.dtype) * step),
+    )
 
 
 @rule("LinSpace")

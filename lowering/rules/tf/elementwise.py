@@ -10,12 +10,12 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.tf.common import Type, as_dtype, cast, like_onnx, rule
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F32, F64, U32
+from lowerline.support.dtypes import BF16, F32, F64, U32
 from lowerline.support.errors import ModelError
 
 _AS_IN_ONNX = (
     "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Floor IsInf Log Neg Reciprocal "
-    "Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"
+    "Relu Round Sigmoid Sin Sinh Softplus Softsign Sqrt Tan Tanh"
 )
 _RENAMED = {
     "Inv": "Reciprocal",
@@ -33,6 +33,8 @@ def _unary(name: str, function: Callable[[Builder, Tensor], Tensor]) -> None:
 for _name in (*_AS_IN_ONNX.split(), *_RENAMED):
     rule(_name)(like_onnx(_RENAMED.get(_name, _name)))
 _unary("Square", lambda b, x: b.Mul(x, x))
+_unary("Sign", lambda b, x: b.Add(b.Sign(x), b.constant(0, x.dtype)))  # -0 + 0 is 0
+_unary("Selu", lambda b, x: b.Selu(x, alpha=1.6732632423543772, gamma=1.0507009873554805))
 _unary("Rsqrt", lambda b, x: b.Reciprocal(b.Sqrt(x)))
 _unary("Relu6", lambda b, x: b.Clip(x, b.constant(0, x.dtype), b.constant(6, x.dtype)))
 _unary("Expm1", lambda b, x: x.expm1())
@@ -42,7 +44,8 @@ _unary("IsFinite", lambda b, x: b.Less(b.Abs(x), math.inf))
 
 @rule("LeakyRelu")
 def leaky_relu(b: Builder, x: Tensor, *, alpha: float = 0.2) -> Tensor:
-    return b.LeakyRelu(x, alpha=alpha)
+    """A zero is scaled too, which shows in its sign."""
+    return b.LeakyRelu(x, alpha=alpha) if alpha >= 0 else b.select(x > 0, x, x * alpha)
 
 
 @rule("Erfc")
@@ -66,10 +69,13 @@ def erfc(b: Builder, x: Tensor) -> Tensor:
 @rule("Cast")
 def cast_(b: Builder, x: Tensor, *, DstT: Type, Truncate: bool = False) -> Tensor:
     target = as_dtype(DstT)
-    if Truncate and x.dtype in (F32, F64) and dtypes.is_float(target):
+    truncates = x.dtype == F32 or (x.dtype == F64 and target != BF16)
+    if Truncate and truncates and dtypes.is_float(target):
         dropped = max(ml_dtypes.finfo(x.dtype).nmant - ml_dtypes.finfo(target).nmant, 0)
         bits = x.bitcast(U32 if x.dtype == F32 else dtypes.U64) >> dropped << dropped
         x = b.select(x.isnan(), x, bits.bitcast(x.dtype))
+    if dtypes.is_float(target) and target.itemsize < 4 <= x.dtype.itemsize:
+        x = cast(b, x, F32)  # so TensorFlow rounds twice
     return cast(b, x, target)
 
 

@@ -1,6 +1,8 @@
 """Resizing and cropping of images. Coordinates are computed in float32, as TensorFlow does."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -36,8 +38,13 @@ def _shift(mode: str) -> float:
 
 
 def _scale(b: Builder, old: Dim, new: Dim, mode: str) -> Expr:
-    ends = b.cast(new > 1, I64) if mode == "align_corners" else 0
+    ends = b.cast((b.literal(old) > 1) & (new > 1), I64) if mode == "align_corners" else 0
     return b.cast(old - ends, F32) / b.cast(new - ends, F32)
+
+
+def _coordinates(b: Builder, old: Dim, new: Dim, mode: str) -> Tensor:
+    shift, scale = _shift(mode), _scale(b, old, new, mode)
+    return b.compute([new], lambda i: (i.cast(F32) + shift) * scale - shift)
 
 
 def _separably(
@@ -87,14 +94,25 @@ def resize_bilinear(
     half_pixel_centers: bool = False,
 ) -> Tensor:
     mode, wanted = coordinate_mode(align_corners, half_pixel_centers), target_size(b, x, size)
-    attributes = {"axes": [1, 2], "mode": "linear", "coordinate_transformation_mode": mode}
-    return b.Resize(cast(b, x, F32), None, None, wanted, **attributes)
+    stays = (b.literal(wanted[0]) == x.shape[1]) & (wanted[1] == x.shape[2])
+
+    def resize(x: Tensor, axis: int, new: Dim) -> Tensor:
+        at = _coordinates(b, x.shape[axis], new, mode)
+        fractions = at - at.floor()
+        ends = [b.clamp(end.cast(I64), 0, x.shape[axis] - 1) for end in (at.floor(), at.ceil())]
+
+        def element(*i: Expr) -> Expr:
+            low, high = (x[*i[:axis], end[i[axis]], *i[axis + 1 :]] for end in ends)
+            return b.select(stays, low, low + (high - low) * fractions[i[axis]])
+
+        return b.compute([*x.shape[:axis], new, *x.shape[axis + 1 :]], element)
+
+    return _separably(b, cast(b, x, F32), size, resize)
 
 
-def _weighted(b: Builder, x: Tensor, axis: int, first: Tensor, weights: Tensor) -> Tensor:
-    """Each new pixel from the old ones that start at its `first`, with the edges repeated."""
-    taps = b.compute(weights.shape, lambda i, k: b.clamp(first[i] + k, 0, x.shape[axis] - 1))
-    return filtered(b, x.cast(F32), axis, taps, weights)
+def _taps(b: Builder, first: Tensor, count: Dim, size: Dim) -> Tensor:
+    """For each new pixel, the old ones that start at its `first`, with the edges repeated."""
+    return b.compute([first.size, count], lambda i, k: b.clamp(first[i] + k, 0, size - 1))
 
 
 @rule("ResizeBicubic")
@@ -107,11 +125,11 @@ def resize_bicubic(
     half_pixel_centers: bool = False,
 ) -> Tensor:
     """TensorFlow looks its weights up in a table, so positions are rounded to 1/1024 of a pixel."""
-    shift = _shift(mode := coordinate_mode(align_corners, half_pixel_centers))
+    mode = coordinate_mode(align_corners, half_pixel_centers)
 
     def resize(x: Tensor, axis: int, new: Dim) -> Tensor:
         old = x.shape[axis]
-        at = b.compute([new], lambda i: (i.cast(F32) + shift) * _scale(b, old, new, mode) - shift)
+        at = _coordinates(b, old, new, mode)
         first = at.floor().cast(I64) - 1
 
         def share(i: Expr, k: Expr) -> Expr:
@@ -122,9 +140,16 @@ def resize_bicubic(
             return b.select(inside, weight(b, "cubic", distance, -0.5), 0)
 
         weights = b.compute([new, 4], share)
-        return _weighted(b, x, axis, first, weights / b.sum(weights, 1, keepdims=True))
+        weights, taps = weights / b.sum(weights, 1, keepdims=True), _taps(b, first, 4, old)
 
-    return _separably(b, x, size, resize)
+        def element(*i: Expr) -> Expr:
+            """Unlike in ONNX, NaN spreads through a weight of 0 too."""
+            pixels = (x[*i[:axis], taps[i[axis], k], *i[axis + 1 :]] for k in range(4))
+            return reduce(add, (weights[i[axis], k] * pixel for k, pixel in enumerate(pixels)))
+
+        return b.compute([*x.shape[:axis], new, *x.shape[axis + 1 :]], element)
+
+    return _separably(b, cast(b, x, F32), size, resize)
 
 
 @rule("ResizeArea")
@@ -138,9 +163,10 @@ def resize_area(b: Builder, x: Tensor, size: Tensor, *, align_corners: bool = Fa
             start, end = i.cast(F32) * scale, (i + 1).cast(F32) * scale
             return b.maximum(b.minimum(end, pixel + 1) - b.maximum(start, pixel), 0) / scale
 
-        return _weighted(b, x, axis, first, b.compute([new, scale.ceil().cast(I64) + 1], share))
+        weights = b.compute([new, scale.ceil().cast(I64) + 1], share)
+        return filtered(b, x, axis, _taps(b, first, weights.shape[1], x.shape[axis]), weights)
 
-    return _separably(b, x, size, resize)
+    return _separably(b, cast(b, x, F32), size, resize)
 
 
 @rule("CropAndResize")

@@ -1,12 +1,13 @@
 """Matrix products and diagonals."""
 
+import re
+
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
 from lowerline.lowering.rules.onnx.arguments import counted, one_of, ranked, shaped
 from lowerline.lowering.rules.tf.common import (
     Type,
     cast,
     integer,
-    like_onnx,
     move_axis,
     reshape,
     rule,
@@ -44,7 +45,25 @@ def matmul(
     return batch_matmul(b, x, y, adj_x=transpose_a, adj_y=transpose_b)
 
 
-rule("Einsum")(like_onnx("Einsum"))
+@rule("Einsum")
+def einsum(b: Builder, *inputs: Tensor, equation: str) -> Tensor:
+    """A letter that the result repeats puts the values on a diagonal."""
+    left, arrow, right = equation.partition("->")
+    once = "".join(c for k, c in enumerate(right) if not (c.isalpha() and c in right[:k]))
+    y = b.Einsum(*inputs, equation=left + arrow + once)
+    if once == right:
+        return y
+    unnamed = range(y.rank - sum(map(str.isalpha, once)))
+    labels = [x for c in re.findall(r"\w|\.\.\.", right) for x in (unnamed if c == "..." else [c])]
+    distinct = list(dict.fromkeys(labels))
+
+    def element(*i: Expr) -> Expr:
+        at, on_diagonal = dict(zip(labels, i)), b.literal(True)
+        for label, index in zip(labels, i):
+            on_diagonal &= index == at[label]
+        return b.select(on_diagonal, y[[at[label] for label in distinct]], 0)
+
+    return b.compute([y.shape[distinct.index(label)] for label in labels], element)
 
 
 @rule("Diag")

@@ -21,6 +21,7 @@ def log_softmax(b: Builder, x: Tensor) -> Tensor:
 
 @rule("SoftmaxCrossEntropyWithLogits")
 def cross_entropy(b: Builder, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    logits = b.broadcast_to(logits, b.broadcast_shapes(logits.shape, labels.shape))
     loss = b.ReduceSum(b.Mul(labels, b.Neg(log_softmax(b, logits))), [-1], keepdims=0)
     return loss, b.Sub(softmax(b, logits), labels)
 

@@ -19,9 +19,18 @@ def _check_range(b: Builder, low: Tensor, high: Tensor) -> None:
 
 
 def _fake_quant(
-    b: Builder, x: Tensor, low: Tensor, high: Tensor, num_bits: int = 8, narrow_range: bool = False
+    b: Builder,
+    x: Tensor,
+    low: Tensor,
+    high: Tensor,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    divides: bool = False,
 ) -> Tensor:
-    """The range is shifted so that 0 lies on the grid."""
+    """The range is shifted so that 0 lies on the grid.
+
+    One kernel `divides` by the step and the others multiply by its inverse, which decides ties.
+    """
     if not 2 <= num_bits <= 16:
         raise ModelError(f"num_bits must be between 2 and 16, not {num_bits}")
     _check_range(b, low, high)
@@ -31,7 +40,8 @@ def _fake_quant(
 
     def element(v: Expr, step: Expr, inverse: Expr, zero: Expr, unset: Expr) -> Expr:
         start, end = (first - zero) * step, (last - zero) * step
-        level = ((b.clamp(v, start, end) - start) * inverse + (first - zero) + 0.5).floor()
+        offset = b.clamp(v, start, end) - start
+        level = ((offset / step if divides else offset * inverse) + (first - zero) + 0.5).floor()
         return b.select(unset, 0, level * step)
 
     return b.map(element, x, step, inverse, zero, (low == 0) & (high == 0))
@@ -48,7 +58,9 @@ def fake_quant_args(
 
 @rule("FakeQuantWithMinMaxVars")
 def fake_quant_vars(b: Builder, x: Tensor, low: Tensor, high: Tensor, **grid: Any) -> Tensor:
-    return _fake_quant(b, x, _bound(b, x, low, None), _bound(b, x, high, None), **grid)
+    return _fake_quant(
+        b, x, _bound(b, x, low, None), _bound(b, x, high, None), divides=True, **grid
+    )
 
 
 @rule("FakeQuantWithMinMaxVarsPerChannel")

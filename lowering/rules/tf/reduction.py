@@ -2,7 +2,16 @@
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.onnx.reduction import running
-from lowerline.lowering.rules.tf.common import AXES, Type, axis_of, cast, rule
+from lowerline.lowering.rules.tf.common import (
+    AXES,
+    Type,
+    at_least,
+    axis_of,
+    cast,
+    finite_range,
+    rule,
+)
+from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 
 _ONNX = {
@@ -22,6 +31,8 @@ def _reduction(name: str, onnx: str) -> None:
     def reduction(b: Builder, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
         if not (reduced := sorted(set(b.axes(x, b.ints(axes))))):
             return b.Abs(x) if name == "EuclideanNorm" else x
+        if name == "EuclideanNorm" and dtypes.is_integer(x.dtype):  # the squares wrap around
+            return b.Sqrt(b.ReduceSumSquare(x, reduced, keepdims=int(keep_dims)))
         return b.op(onnx, x, reduced, keepdims=int(keep_dims))
 
 
@@ -30,7 +41,11 @@ def _position(name: str) -> None:
     def position(b: Builder, x: Tensor, axis: Tensor, *, output_type: Type = I64) -> Tensor:
         along = x.axis(axis_of(b, axis))
         b.check(x.shape[along] > 0, "axis {} of {} is empty", along, x.shape)
-        return cast(b, b.op(name, x, axis=along, keepdims=0), output_type)
+        search = name
+        if dtypes.is_float(x.dtype):
+            x = at_least(b, x if name == "ArgMax" else b.Neg(x), finite_range(x.dtype)[0])
+            search = "ArgMax"
+        return cast(b, b.op(search, x, axis=along, keepdims=0), output_type)
 
 
 def _cumulative(name: str, onnx: str | None) -> None:

@@ -47,6 +47,8 @@ def _tensor_scatter(name: str, combiner: str) -> None:
         b: Builder, x: Tensor, indices: Tensor, updates: Tensor, *, bad_indices_policy: str = ""
     ) -> Tensor:
         updates = -updates if name == "Sub" else updates
+        if name in ("Max", "Min"):  # an update that is NaN never wins
+            updates = b.select(updates.isnan(), scalars.identity(combiner, x.dtype), updates)
         return _scatter_nd(b, x, indices, updates, combiner, bad_indices_policy)
 
 
@@ -86,13 +88,13 @@ def _span(b: Builder, ids: Tensor) -> Dim:
     return b.size(b.maximum(b.max(as_indices(b, ids)).item(), -1) + 1)
 
 
-def _segments(b: Builder, combiner: str, data: Tensor, ids: Tensor, count: Dim) -> Tensor:
+def _segments(
+    b: Builder, combiner: str, data: Tensor, ids: Tensor, count: Dim, start: Any = None
+) -> Tensor:
     """Negative ids are dropped."""
     largest = b.max(as_indices(b, ids)).item()
     b.check(largest < count, "segment {} is out of range for {} segments", largest, count)
-    start: Any = int(combiner == "mul")
-    if combiner in ("max", "min"):
-        start = finite_range(data.dtype)[combiner == "min"]
+    start = scalars.identity(combiner, data.dtype) if start is None else start
     target = b.full([count, *data.shape[ids.rank :]], start, data.dtype)
     return _scatter(b, target, ids, data, combiner)
 
@@ -116,7 +118,8 @@ def _sorted_segments(b: Builder, name: str, data: Tensor, ids: Tensor, count: An
 
 def _segment_ops(name: str) -> None:
     def unsorted(b: Builder, data: Tensor, ids: Tensor, count: Tensor) -> Tensor:
-        return _segments(b, _COMBINERS[name], data, ids, b.size(integer(b, count)))
+        start = finite_range(data.dtype)[name == "Min"] if name in ("Max", "Min") else None
+        return _segments(b, _COMBINERS[name], data, ids, b.size(integer(b, count)), start)
 
     def in_order(b: Builder, data: Tensor, ids: Tensor) -> Tensor:
         return _sorted_segments(b, name, data, ids, None)

@@ -13,6 +13,7 @@ from lowerline.lowering.rules.tf.common import (
     integer,
     rule,
 )
+from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I32, I64
 from lowerline.support.errors import ModelError
 
@@ -45,7 +46,15 @@ def unique(
 ) -> tuple[Tensor, Tensor, Tensor]:
     if not (axes := counted("axis", b.ints(axis) or [], 0, 1)):
         shaped(b, x, [None], "without an axis, the input")
-    values, _, places, counts = b.Unique(x, outputs=4, sorted=0, axis=axes[0] if axes else 0)
+    along = x.axis(axes[0] if axes else 0)
+    if dtypes.is_float(x.dtype):  # ONNX takes all NaNs for one value; here each is its own
+        groups = b.Unique(x, outputs=3, axis=along)[2]
+        has_nan = b.max(x.isnan(), [k for k in range(x.rank) if k != along])
+        keys = b.compute(groups.shape, lambda i: b.select(has_nan[i], -1 - i, groups[i]))
+        _, firsts, places, counts = b.Unique(keys, outputs=4, sorted=0)
+        values = b.Gather(x, firsts, axis=along)
+    else:
+        values, _, places, counts = b.Unique(x, outputs=4, sorted=0, axis=along)
     return values, cast(b, places, out_idx), cast(b, counts, out_idx)
 
 
@@ -54,25 +63,29 @@ def list_diff(b: Builder, x: Tensor, y: Tensor, *, out_idx: Type = I32) -> tuple
     """With `y` in front, the values that first occur after it are those that it lacks."""
     shaped(b, x, [None], "a list")
     _, firsts, groups = b.Unique(b.Concat(y, x, axis=0), outputs=3)
-    kept = b.compute(x.shape, lambda i: firsts[groups[i + y.size]] >= y.size)
+    kept = b.compute(x.shape, lambda i: (firsts[groups[i + y.size]] >= y.size) | x[i].isnan())
     positions = b.Squeeze(b.NonZero(kept), [0])
     return b.Gather(x, positions), cast(b, positions, out_idx)
 
 
 def _search(b: Builder, rows: Tensor, values: Tensor, after_equals: bool) -> Tensor:
-    """By bisection: how many of each sorted row's elements come before each of its values."""
+    """How many of each sorted row's elements come before each of its values.
 
-    def halved(doubt: Expr, counts: Tensor) -> list[Any]:
-        """Each answer is between its count and `doubt` more."""
+    It probes the places that C++'s bisection does, which matters in a row that holds NaN.
+    """
 
-        def element(n: Expr, i: Expr) -> Expr:
-            more = counts[n, i] + (doubt + 1) // 2
-            last, value = rows.get([n, more - 1]), values[n, i]
-            return b.select(~(value < last) if after_equals else last < value, more, counts[n, i])
+    def halved(widest: Expr, starts: Tensor, ends: Tensor) -> list[Any]:
+        middles = starts + (ends - starts) // 2
+        probes = b.compute(values.shape, lambda n, i: rows.get([n, middles[n, i]]))
+        precedes = (starts < ends) & (~(values < probes) if after_equals else probes < values)
+        return [
+            widest // 2,
+            b.select(precedes, middles + 1, starts),
+            b.select(precedes, ends, middles),
+        ]
 
-        return [doubt // 2, b.compute(values.shape, element)]
-
-    return b.loop(lambda doubt, _: doubt > 0, halved, [rows.shape[1], b.full(values.shape, 0)])[1]
+    bounds = (b.full(values.shape, end, I64) for end in (0, rows.shape[1]))
+    return b.loop(lambda widest, *_: widest > 0, halved, [rows.shape[1], *bounds])[1]
 
 
 def _bound(name: str) -> None:

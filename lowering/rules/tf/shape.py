@@ -54,7 +54,16 @@ def ensure_shape(b: Builder, x: Value, *, shape: Sequence[int] | None = None) ->
 
 @rule("Reshape", specializes=RANK)
 def reshape_(b: Builder, x: Tensor, shape: Tensor) -> Tensor:
-    return reshape(b, x, sizes(b, shape))
+    """Beside a size of 0, a -1 stands for what it would if every 0 were 1."""
+    given = [b.literal(size) for size in sizes(b, shape)]
+    known = b.literal(b.product(b.select(size == -1, 1, size) for size in given))
+    if all(b.knows(size != -1) for size in given) or (
+        not known.is_data and b.assume(known != 0, "a tensor that is reshaped is not empty")
+    ):
+        return reshape(b, x, given)
+    old, new = (b.product(b.maximum(size, 1) for size in each) for each in (x.shape, given))
+    rest = b.select(known == 0, old // b.literal(new), -1)
+    return reshape(b, x, [b.select(size == -1, rest, size) for size in given])
 
 
 @rule("ExpandDims", specializes=AXES)

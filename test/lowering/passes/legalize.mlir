@@ -5,13 +5,13 @@
 // CHECK-NEXT: onnx.Transpose(%x)
 // CHECK-NEXT: ll.constant tensor<3x2x1x1xf32> = [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]
 // CHECK-NEXT: onnx.Conv{{.*}}auto_pad = "SAME_UPPER"{{.*}} -> tensor<?x3x4x4xf32>
-// CHECK-NEXT: onnx.MaxPool
+// CHECK-NEXT: onnx.AveragePool
 // CHECK-NEXT: onnx.Transpose{{.*}} -> tensor<?x3x3x3xf32>
 // CHECK-NEXT: func.return
 func.func @main(%x: tensor<?x8x8x2xf32>) -> (!ll.unknown) {
   %w = ll.constant tensor<1x1x2x3xf32> = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]
   %c = tf.Conv2D(%x, %w) {strides = [1, 2, 2, 1], padding = "SAME"} : (tensor<?x8x8x2xf32>, tensor<1x1x2x3xf32>) -> !ll.unknown
-  %y = tf.MaxPool(%c) {ksize = [1, 2, 2, 1], strides = [1, 1, 1, 1], padding = "VALID"} : (!ll.unknown) -> !ll.unknown
+  %y = tf.AvgPool(%c) {ksize = [1, 2, 2, 1], strides = [1, 1, 1, 1], padding = "VALID"} : (!ll.unknown) -> !ll.unknown
   func.return %y : !ll.unknown
 }
 

@@ -166,3 +166,31 @@ func.func @main() -> !ll.unknown {
   %y = tf.TensorListStack(%full, %shape) {element_dtype = i32} : (!ll.unknown, tensor<0xi32>) -> !ll.unknown
   func.return %y : !ll.unknown
 }
+
+// -----
+
+// The search for a maximum passes over NaN, and each NaN is a value of its own.
+// CHECK{LITERAL}: top: tensor<1x1x1xi64> = [[[1]]]
+// CHECK{LITERAL}: pooled: tensor<1x1x1x1xf32> = [[[[2.0]]]]
+// CHECK: places: tensor<3xi32> = [0, 1, 2]
+func.func @main() -> (!ll.unknown, !ll.unknown, !ll.unknown) {
+  %x = ll.constant tensor<1x1x3x1xf32> = [nan, 2.0, nan]
+  %row = ll.constant tensor<3xf32> = [nan, 2.0, nan]
+  %axis = ll.constant tensor<i32> = [2]
+  %top = tf.ArgMax(%x, %axis) : (tensor<1x1x3x1xf32>, tensor<i32>) -> !ll.unknown
+  %pooled = tf.MaxPool(%x) {ksize = [1, 1, 3, 1], strides = [1, 1, 1, 1], padding = "VALID"} : (tensor<1x1x3x1xf32>) -> !ll.unknown
+  %values, %places = tf.Unique(%row) : (tensor<3xf32>) -> (!ll.unknown, !ll.unknown)
+  func.return %top, %pooled, %places : !ll.unknown, !ll.unknown, !ll.unknown
+}
+
+// -----
+
+// In float32, 0.3 / 0.1 is 3. In float64 the same two numbers give a little more.
+// CHECK: steps: tensor<3xf32> = [0.0, 0.1, 0.2]
+func.func @main() -> !ll.unknown {
+  %start = ll.constant tensor<f32> = [0.0]
+  %limit = ll.constant tensor<f32> = [0.3]
+  %delta = ll.constant tensor<f32> = [0.1]
+  %steps = tf.Range(%start, %limit, %delta) : (tensor<f32>, tensor<f32>, tensor<f32>) -> !ll.unknown
+  func.return %steps : !ll.unknown
+}
