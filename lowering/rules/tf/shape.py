@@ -56,13 +56,17 @@ def ensure_shape(b: Builder, x: Value, *, shape: Sequence[int] | None = None) ->
 def reshape_(b: Builder, x: Tensor, shape: Tensor) -> Tensor:
     """Beside a size of 0, a -1 stands for what it would if every 0 were 1."""
     given = [b.literal(size) for size in sizes(b, shape)]
+    if all(b.knows(size != -1) for size in given):
+        return reshape(b, x, given)
     known = b.literal(b.product(b.select(size == -1, 1, size) for size in given))
-    if all(b.knows(size != -1) for size in given) or (
-        not known.is_data and b.assume(known != 0, "a tensor that is reshaped is not empty")
-    ):
+    if b.knows(known != 0):
         return reshape(b, x, given)
     old, new = (b.product(b.maximum(size, 1) for size in each) for each in (x.shape, given))
-    rest = b.select(known == 0, old // b.literal(new), -1)
+    rest = old // b.literal(new)
+    if not b.knows(rest * known == x.size):
+        # As a choice at run time, the size would be lost to the algebra of later ops.
+        usual = not known.is_data and b.assume(known != 0, "a reshaped tensor is not empty")
+        rest = -1 if usual else b.select(known == 0, rest, -1)
     return reshape(b, x, [b.select(size == -1, rest, size) for size in given])
 
 
