@@ -18,6 +18,7 @@ from lowerline.native.program import build
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
+from lowerline.support.stack import recursive
 from lowerline.variants import Interface, Variant
 
 _STAGES = {"interp": "linalg", "interp-loops": "loops", "native": "vector"}
@@ -62,6 +63,7 @@ class Compiler:
             pipeline.run_passes(module := module.clone(), steps)
         check_supported(signature.entry_point(module), signature.opsets_of(module))
 
+    @recursive
     def __call__(self, variant: Variant) -> Executable:
         with pipeline.compiling():
             module = self.module.clone()

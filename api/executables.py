@@ -12,7 +12,7 @@ from lowerline.interp.host import FUNCTIONS, call_host
 from lowerline.native.program import Image, Program
 from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
-from lowerline.support.forks import COMPILING
+from lowerline.support.forks import compile_lock
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
@@ -39,7 +39,7 @@ def _is_plain(port: Port) -> bool:
 
 def _call_host(objects: Objects, call: dict[str, Any], arrays: Sequence[np.ndarray]) -> Any:
     if call["function"] not in FUNCTIONS:
-        with COMPILING:
+        with compile_lock():
             import_module("lowerline.lowering.registry").load_rules()  # which define the others
     return call_host(call, objects, arrays)
 

@@ -1,4 +1,4 @@
-"""A model as IR, ready to be compiled any number of times. Callers hold `forks.COMPILING`."""
+"""A model as IR, ready to be compiled any number of times. Callers hold `forks.compile_lock`."""
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager

@@ -18,7 +18,7 @@ from lowerline.native.program import Image
 from lowerline.support import plugins
 from lowerline.support.elements import name_of, named
 from lowerline.support.errors import Error
-from lowerline.support.forks import COMPILING
+from lowerline.support.forks import compile_lock
 from lowerline.support.ports import Port
 from lowerline.variants import Interface, Options, Variant, Variants
 
@@ -54,12 +54,12 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickling does no work, and so cannot fail: that would hang a pool of processes."""
         if not isinstance(snapshot := self._source, Snapshot):
-            with COMPILING:
+            with compile_lock():
                 snapshot = self.imported().snapshot()
         return Model, (snapshot, replace(self._options, signature=None, outputs=None))
 
     def imported(self) -> "Imported":
-        with COMPILING:
+        with compile_lock():
             from lowerline.imported import Imported
 
             if self._imported is None:
@@ -72,7 +72,7 @@ class Model:
             folder = None
         if folder and (executable := self.cached(folder, variant)):
             return executable
-        with COMPILING:
+        with compile_lock():
             start = time.monotonic()
             executable = self.imported().compile(variant)
         if folder and (self._can_skip_import or time.monotonic() - start > _WORTH_KEEPING):
@@ -89,7 +89,7 @@ class Model:
         if self._digest is None and isinstance(self._source, Snapshot):
             self._digest = self._source.digest
         elif self._digest is None:
-            with COMPILING:
+            with compile_lock():
                 self._digest = self.imported().digest()
         options = self._options
         return repr((self._digest, options.optimize, options.signature, options.outputs, what))

@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import ParseError
 
 from lowerline.support import limits
 from lowerline.support.errors import ModelError
+from lowerline.support.stack import recursive
 
 SPLAT = limits.Limit(1 << 24, "elements of a dense<...> that are not spelled out")
 AFFINE = limits.Limit(256, "operators")
@@ -35,11 +36,14 @@ class _Parser(Parser):
         self._aliases: dict[str, tuple[int, int]] = {}
         """The length of each, were it written out, and its levels of aliases."""
 
+    @recursive
     def parse_optional_region(self, *args: Any, **kwargs: Any) -> Region | None:
         count, region = len(self.ssa_values), super().parse_optional_region(*args, **kwargs)
         while len(self.ssa_values) > count:
             self.ssa_values.popitem()
         return region
+
+    parse_optional_attribute = recursive(Parser.parse_optional_attribute)
 
     def _parse_dense_literal_type(self) -> Any:
         type = super()._parse_dense_literal_type()

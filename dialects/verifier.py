@@ -17,6 +17,7 @@ from lowerline.support import limits
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.locations import describe, origin
+from lowerline.support.stack import recursive
 from lowerline.support.types import INDEX, StringType, dtype_of, memref_type, shape_of, storage_type
 
 _AXES = limits.Limit(64, "dimensions")  # numpy's; rules add axes to those of a model
@@ -90,12 +91,17 @@ class _Verifier:
                 self._check_op(op)
         except (ModelError, VerifyException) as error:
             raise ModelError(f"{describe(*origin(op))}: {error}") from None
-        for block in (region.block for region in op.regions if region.blocks):
-            self.defined.update(block.args)
-            for inner in block.ops:
-                self.op(inner)
-            self.defined.difference_update(block.args, *(inner.results for inner in block.ops))
+        for region in op.regions:
+            if region.blocks:
+                self._block(region.block)
         self.defined.update(op.results)
+
+    @recursive
+    def _block(self, block: Block) -> None:
+        self.defined.update(block.args)
+        for op in block.ops:
+            self.op(op)
+        self.defined.difference_update(block.args, *(op.results for op in block.ops))
 
     def _check_regions(self, op: Operation) -> None:
         require(all(len(x.blocks) < 2 for x in op.regions), "a region must have a single block")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from lowerline.support import plugins
 from lowerline.support.errors import (
+    TOO_DEEP,
     Error,
     ModelError,
     brief_diagnostics,
@@ -18,6 +19,7 @@ from lowerline.support.errors import (
     source_name,
 )
 from lowerline.support.files import refuse_stand_in, require_data
+from lowerline.support.stack import recursive
 
 if TYPE_CHECKING:  # the compile cache imports this package, and must not wait for xDSL
     from xdsl.dialects.builtin import ModuleOp
@@ -48,6 +50,7 @@ def import_model(model: object) -> ModuleOp:
 
 
 @brief_diagnostics()
+@recursive
 def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
     """Read and verify a module. Whatever goes wrong is the file's fault, and is told as such."""
     try:
@@ -60,7 +63,7 @@ def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
     except UnicodeDecodeError as error:
         raise ModelError(f"the text is not UTF-8 (at byte {error.start})") from error
     except RecursionError as error:
-        raise ModelError("it is nested too deeply") from error
+        raise ModelError(TOO_DEEP) from error
     except (LookupError, TypeError, AttributeError, AssertionError) as error:
         raise ModelError(f"it is damaged ({shortened(repr(error), 300)})") from error
     except Exception as error:

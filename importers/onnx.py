@@ -20,6 +20,7 @@ from lowerline.importers.onnx_gradient import with_differentiated_graphs
 from lowerline.support import limits
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError, shortened
+from lowerline.support.stack import recursive
 
 _Body = onnx.GraphProto | onnx.FunctionProto
 
@@ -187,11 +188,13 @@ class _Importer:
         regions = [self.subgraph(subgraphs[name], graph) for name in names]
         graph.node(op_class, node.name, node.input, node.output, values, regions)
 
+    @recursive
     def subgraph(self, given: _Given, outer: Graph) -> Region:
         proto = given.proto.g
         with self.calls.entering(proto, f'the subgraph "{proto.name}"'):
             return self.graph(proto, outer, given.bound).subgraph([x.name for x in proto.output])
 
+    @recursive
     def inline(
         self, function: onnx.FunctionProto, call: onnx.NodeProto, graph: Graph, given: _Attributes
     ) -> None:

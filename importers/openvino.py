@@ -20,6 +20,7 @@ from lowerline.importers.openvino_xml import Layer, layers_of, names_in, parse, 
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port, Shape
+from lowerline.support.stack import recursive
 
 _Port = TypeVar("_Port")
 _CLASSES = {name.lower(): op_class for (_, name), op_class in OPS.items()}
@@ -176,6 +177,7 @@ class _Network:
         op.verify_()
         return op
 
+    @recursive
     def body(self, layer: Layer, name: str) -> tuple[Region, dict[str, Any]]:
         """A subgraph, and its port map as lists: see the rules of If and Loop."""
         prefix = name.removesuffix("body")

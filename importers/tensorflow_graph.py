@@ -29,6 +29,7 @@ from lowerline.importers.tensorflow_nodes import (
 from lowerline.support import limits
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
+from lowerline.support.stack import recursive
 
 _NO_EFFECT = ("DisableCopyOnRead", "NoOp", "PrintV2", "TensorArrayCloseV3")
 _NO_EFFECT += ("Merge", "Placeholder", "VarHandleOp", "VariableV2")
@@ -255,6 +256,7 @@ class Scope:
     def _inner(self, body: Body, graph: Graph, prefix: str) -> Scope:
         return Scope(self.library, graph, body.nodes or {}, prefix=prefix)
 
+    @recursive
     def _inline(
         self, call: Node, function: str, inputs: Sequence[str], outputs: Sequence[str]
     ) -> list[str]:
@@ -274,6 +276,7 @@ class Scope:
         with self.library.entering(function):
             return self._inner(body, self._graph(body, ""), "")._finished(body)
 
+    @recursive
     def _region(self, body: Body) -> Region:
         graph = self._graph(body, self.prefix)
         inner = replace(

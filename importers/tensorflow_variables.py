@@ -20,6 +20,7 @@ from lowerline.importers.tensorflow_graph import WRITES, Library
 from lowerline.importers.tensorflow_nodes import Body, Node, producer, with_port
 from lowerline.support import limits
 from lowerline.support.errors import ModelError
+from lowerline.support.stack import recursive
 
 _INIT_OP = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
@@ -165,6 +166,7 @@ class _Tracer:
         self.run(frame, [*map(producer, body.results), *body.after])
         return [frame.values[x] for x in body.results]
 
+    @recursive
     def call(
         self, frame: _Frame, node: Node, function: str, inputs: Sequence[_Value]
     ) -> list[_Value]:

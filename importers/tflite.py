@@ -22,6 +22,7 @@ from lowerline.importers.tflite_tensors import integers
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
+from lowerline.support.stack import recursive
 
 _BUILTINS = enum_names("BuiltinOperator")
 _Item = TypeVar("_Item")
@@ -130,6 +131,7 @@ class _Subgraph:
         """A name that no other tensor has, and the tensor."""
         return _at(self.tensors, index, "tensor")
 
+    @recursive
     def graph(self, inputs: Sequence[Port]) -> Graph:
         graph = Graph(inputs)
         with self.file.calls.entering(self.table, f"subgraph {self.index}"):

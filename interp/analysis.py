@@ -1,6 +1,6 @@
 """What the interpreter can tell about values from the IR alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Block, Operation, SSAValue
@@ -20,6 +20,12 @@ def is_constant(value: SSAValue) -> bool:
     if not isinstance(op, Operation) or op.name not in _CONSTANTS:
         return False
     return all(getattr(x.owner, "name", "") != op.name and is_constant(x) for x in op.operands)
+
+
+def parents(node: Block | Operation) -> Iterator[Operation]:
+    """The ops around it, innermost first."""
+    while (parent := node.parent_op()) is not None:
+        yield (node := parent)
 
 
 def captured(op: Operation) -> list[SSAValue]:

@@ -13,7 +13,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.dialects.nests import Nest, nest_of
 from lowerline.interp import grid
-from lowerline.interp.analysis import captured, is_constant, is_left_to
+from lowerline.interp.analysis import captured, is_constant, is_left_to, parents
 from lowerline.interp.machine import Machine
 from lowerline.interp.tape import Tape, call, concrete, getter
 
@@ -188,7 +188,4 @@ def _is_size(value: SSAValue) -> bool:
 
 
 def _is_in_loop(node: Block | Operation) -> bool:
-    parent = node.parent_op()
-    return parent is not None and (
-        isinstance(parent, scf.ForOp | scf.WhileOp) or _is_in_loop(parent)
-    )
+    return any(isinstance(op, scf.ForOp | scf.WhileOp) for op in parents(node))

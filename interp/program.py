@@ -10,9 +10,12 @@ from xdsl.traits import IsTerminator
 
 from lowerline.dialects.aliases import Aliases
 from lowerline.interp import grid
-from lowerline.interp.analysis import is_constant, last_uses, shared_operands
+from lowerline.interp.analysis import is_constant, last_uses, parents, shared_operands
 from lowerline.interp.tape import getter
 from lowerline.support.errors import RunError
+from lowerline.support.stack import recursive
+
+_SHALLOW = 16  # levels of regions that run without a look at the stack
 
 Run = Callable[[Any, Sequence[Any]], Sequence[Any]]
 """From a machine and an op's operands to its results, or to what a terminator returns."""
@@ -60,6 +63,8 @@ class Program:
     def step(self, op: Operation) -> Step:
         if (step := self._steps.get(id(op))) is None:
             run = self._prepare(op)
+            if op.regions and sum(1 for _ in parents(op)) > _SHALLOW:
+                run = recursive(run)
             if shared := shared_operands(op, self._position):
                 run = _sharing(run, shared)
             if self._watch and not op.has_trait(IsTerminator):

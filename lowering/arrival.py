@@ -45,7 +45,7 @@ def blaming_ir(is_foreign: bool = True) -> Generator[None]:
     """Passes and backends index and unpack freely: what the verifiers have missed ends here."""
     try:
         yield
-    except (Error, MemoryError, OSError):
+    except (Error, MemoryError, OSError, RecursionError):
         raise
     except Exception as error:
         if not is_foreign:

@@ -2,15 +2,21 @@
 
 from xdsl.ir import Block, Operation
 
+from lowerline.support.stack import recursive
+
 
 def _has_effect(op: Operation) -> bool:
     """Loops count, since they may not end; so does whatever writes to a memref."""
-    if op.name == "scf.if":
-        inner = (x for region in op.regions for x in region.ops if x.name != "scf.yield")
-        return any(map(_has_effect, inner))
-    return not op.results or op.name in ("scf.while", "scf.for")
+    pending = [op]
+    while pending:
+        if (op := pending.pop()).name == "scf.if":
+            pending += (x for region in op.regions for x in region.ops if x.name != "scf.yield")
+        elif not op.results or op.name in ("scf.while", "scf.for"):
+            return True
+    return False
 
 
+@recursive
 def remove_dead_code(block: Block) -> None:
     for op in list(reversed(block.ops)):
         if not any(result.first_use for result in op.results) and not _has_effect(op):

@@ -1,7 +1,6 @@
 """The stages, and the passes that lead from each to the next."""
 
 import gc
-import sys
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 
@@ -25,9 +24,10 @@ from lowerline.lowering.passes.stabilize import Stabilize
 from lowerline.lowering.passes.upstream import ExportUpstream
 from lowerline.lowering.passes.winograd import Winograd
 from lowerline.support import plugins
-from lowerline.support.errors import InputError, brief_diagnostics
-from lowerline.support.forks import COMPILING
+from lowerline.support.errors import TOO_DEEP, InputError, ModelError, brief_diagnostics
+from lowerline.support.forks import compile_lock
 from lowerline.support.progress import Progress
+from lowerline.support.stack import recursive
 
 STAGES = ("onnx", "linalg", "loops", "vector")
 PASSES: list[type[ModulePass]] = [
@@ -46,8 +46,7 @@ PASSES: list[type[ModulePass]] = [
     ExportUpstream,
 ]
 
-_MOST_GARBAGE, _OBJECT_BYTES = 200 << 20, 100
-_MOST_FRAMES = 20_000
+_MOST_GARBAGE = 200 << 20
 
 
 def stage_of(module: ModuleOp) -> str:
@@ -101,18 +100,14 @@ def _own_passes(start: str, to: str, optimize: bool) -> list[ModulePass]:
 
 @contextmanager
 def compiling() -> Generator[None]:
-    """One compile at a time, with room for deep expressions and no collector in the way."""
-    with COMPILING:  # expressions are interned in one table
-        collects, limit = gc.isenabled(), sys.getrecursionlimit()
-        gc.disable()
-        sys.setrecursionlimit(max(limit, _MOST_FRAMES))
+    """One compile at a time, since expressions are interned in one table."""
+    with compile_lock():
         try:
             yield
+        except RecursionError as error:
+            raise ModelError(TOO_DEEP) from error
         finally:
             forget()
-            sys.setrecursionlimit(limit)
-            if collects:
-                gc.enable()
 
 
 def collect(size: int) -> None:
@@ -123,11 +118,12 @@ def collect(size: int) -> None:
 
 
 @brief_diagnostics()
+@recursive
 def run_pass(step: ModulePass, context: Context, module: ModuleOp, is_foreign: bool) -> None:
     """If the IR `is_foreign`, it is to blame when a pass of ours fails."""
     with arrival.blaming_ir(is_foreign and type(step) in PASSES):
         step.apply(context, module)
-    collect(gc.get_count()[0] * _OBJECT_BYTES)  # each pass leaves the last one's IR behind
+    forget()  # or the caches would keep the IR of every pass alive, for the collector to go over
 
 
 def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
@@ -138,6 +134,7 @@ def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
             run_pass(step, Context(), module, is_foreign)
 
 
+@recursive
 def lower(module: ModuleOp, to: str = "loops", *, optimize: bool = True) -> ModuleOp:
     """A copy of the module at a later stage: onnx, linalg, loops or vector."""
     arrival.admit(module)

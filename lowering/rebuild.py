@@ -30,6 +30,7 @@ from lowerline.lowering.dead_code import remove_dead_code
 from lowerline.lowering.kernel import Kernel
 from lowerline.lowering.readers import READERS, read_scalar
 from lowerline.support.errors import ModelError
+from lowerline.support.stack import recursive
 from lowerline.support.types import dtype_of, shape_of
 
 NESTED = "ll.nested"
@@ -79,6 +80,7 @@ class Rebuilder:
         x = self.values[value]
         return scalars.literal(self.b.resolve(x)) if isinstance(x, Expr) else x
 
+    @recursive
     def block(
         self, block: Block, arguments: Sequence[Any], until: Operation | None = None
     ) -> list[Any]:

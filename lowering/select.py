@@ -13,6 +13,7 @@ from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.ports import Port, positions, spelled
+from lowerline.support.stack import recursive
 
 
 def select_function(module: ModuleOp, name: str | None) -> func.FuncOp:
@@ -27,6 +28,7 @@ def select_function(module: ModuleOp, name: str | None) -> func.FuncOp:
 def prune(function: func.FuncOp) -> None:
     """Remove the source ops that no output depends on: they may be unsupported, or fail."""
 
+    @recursive
     def sweep(block: Block) -> None:
         for op in list(reversed(block.ops)):
             if isinstance(op, SourceOp | ll.ConstantOp | ll.NoneOp):

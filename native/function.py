@@ -11,6 +11,7 @@ from lowerline.dialects import ll
 from lowerline.dialects.scalar import mnemonic
 from lowerline.native.arithmetic import I1, I32, I64, POINTER, Code, Type, Unit, Value, type_of
 from lowerline.support.errors import ModelError
+from lowerline.support.stack import recursive
 from lowerline.support.types import shape_of, with_dynamic
 
 Parts = list[Value]
@@ -61,6 +62,7 @@ class Function(Code):
     def sizes(self, type: Attribute, dynamic: Sequence[Value]) -> Parts:
         return [I64.constant(n) if isinstance(n, int) else n for n in with_dynamic(type, dynamic)]
 
+    @recursive
     def block(self, block: Block) -> Parts:
         """Translate all but the terminator, and give the parts of its operands."""
         self.body(block)

@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from lowerline.native.arithmetic import I64, POINTER, Type, Unit, Value
 from lowerline.native.function import Function, Parts
+from lowerline.support.stack import recursive
 
 FRAME = Value(POINTER, "%frame")
 LONGEST = 1000
@@ -71,6 +72,7 @@ class Divided(Function):
     def frame_bytes(self) -> int:
         return 8 * self._frame.words
 
+    @recursive
     def _plan(self, block: Block, home: object) -> None:
         *ops, last = block.ops
         sizes = [sum(1 for _ in op.walk()) for op in ops]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from os import PathLike
 
+TOO_DEEP = "it is nested too deeply"
 _CONTROLS = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONG_WORD = re.compile(r"(?<!\S)(\S{200})\S{100,}(\S{100})")
 
@@ -64,6 +65,8 @@ def in_file(source: str | None) -> Generator[None]:
     try:
         try:
             yield
+        except RecursionError as error:
+            raise ModelError(TOO_DEEP) from error
         except MemoryError as error:
             raise RunError(f"out of memory: {error}".removesuffix(": ")) from error
     except Error as error:

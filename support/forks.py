@@ -6,25 +6,37 @@ import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
 import threading
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextvars import ContextVar
 from typing import Any, Protocol
 from weakref import WeakSet
 
-COMPILING = threading.RLock()
-"""Held while the compiler is imported or runs, since its tables belong to the whole process."""
+_compiling: Any = threading.RLock()
+_is_lent = ContextVar("is_lent", default=False)
+
+
+def compile_lock() -> AbstractContextManager[Any]:
+    """Held while the compiler is imported or runs, since its tables belong to the whole process."""
+    return nullcontext() if _is_lent.get() else _compiling
+
+
+def lend_compile_lock() -> None:
+    """If this thread holds it, so does whatever runs in the current context."""
+    if _compiling._is_owned():
+        _is_lent.set(True)
 
 
 class _Watcher(Protocol):
     def after_fork(self) -> None: ...
 
 
-_locks: list[AbstractContextManager[Any]] = [COMPILING]
+_locks: list[AbstractContextManager[Any]] = []
 _held = ExitStack()
 _watchers: WeakSet[_Watcher] = WeakSet()
 
 
 def wait_for(lock: AbstractContextManager[Any]) -> None:
-    """Make each fork wait until this lock is free. Its holder must not wait for `COMPILING`."""
+    """Make each fork wait until this lock is free. Its holder must not wait for a compile."""
     _locks.append(lock)
 
 
@@ -34,7 +46,7 @@ def watch(watcher: _Watcher) -> None:
 
 
 def _acquire() -> None:
-    for lock in _locks:
+    for lock in (compile_lock(), *_locks):
         _held.enter_context(lock)
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lowerline.support.errors import InputError
-from lowerline.support.forks import COMPILING
+from lowerline.support.forks import compile_lock
 
 if TYPE_CHECKING:
     from xdsl.interpreter import InterpreterFunctions
@@ -90,7 +90,7 @@ def loaded() -> list[tuple[str, Universe]]:
     global _has_searched
     if _has_searched or loading():
         return _loaded
-    with COMPILING:
+    with compile_lock():
         targets = {} if _has_searched else dict(reversed(list(_entry_points())))  # the first wins
         known = dict(_loaded)  # from a search that was interrupted
         for name, target in sorted(targets.items()):
@@ -130,7 +130,7 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
         return list(dict.fromkeys(found))
 
     name = os.fspath(path)
-    with COMPILING:
+    with compile_lock():
         loaded()
         if earlier := _files.get(file := Path(path).resolve()):
             earlier.take_back()

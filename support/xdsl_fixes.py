@@ -1,6 +1,7 @@
 """Every workaround for xDSL 0.75. Importing this module applies them."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -17,6 +18,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 
 from lowerline.support.errors import IS_BRIEF
 from lowerline.support.locations import describe, origin
+from lowerline.support.stack import recursive
 
 
 def hint(value: SSAValue, name: str) -> None:
@@ -132,6 +134,26 @@ def _verify_reshape(self: tensor.ReshapeOp) -> None:
     self.get_irdl_definition().verify(self)
 
 
+_walk_recursively = Operation.walk
+
+
+def _walk(self: Operation, **order: bool) -> Iterator[Operation]:
+    """xDSL nests three generators for each level of regions."""
+    return _walk_recursively(self, **order) if any(order.values()) else _parents_first(self)
+
+
+def _parents_first(op: Operation) -> Iterator[Operation]:
+    pending: list[Iterator[Operation]] = [iter([op])]
+    while pending:
+        for op in pending[-1]:
+            yield op
+            if op.regions:
+                pending.append(x for each in op.regions for block in each.blocks for x in block.ops)
+                break
+        else:
+            pending.pop()
+
+
 _lex_ascii_string = MLIRLexer._lex_string_literal
 
 
@@ -151,6 +173,12 @@ MLIRLexer._unescaped_characters_regex = re.compile(
     r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"'
 )
 Operation.emit_error = _emit_error
+Operation.walk = _walk  # pyright: ignore[reportAttributeAccessIssue]
+for _class, _method in (
+    *((Region, name) for name in ("clone_into", "drop_all_references", "verify")),
+    (Printer, "print_region"),
+):
+    setattr(_class, _method, recursive(getattr(_class, _method)))
 arith.SelectOp.print = _print_select
 arith.SelectOp.parse = staticmethod(_parse_select)  # pyright: ignore[reportAttributeAccessIssue]
 GenericOp.parse = staticmethod(_parse_generic)  # pyright: ignore[reportAttributeAccessIssue]

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -39,6 +40,8 @@ from lowerline.support.ports import Port, located, positions, with_shape
 from lowerline.tools import feeds, flags
 from lowerline.tools.replay import PassCrash, PassRunner
 from lowerline.variants import Variants
+
+_YOUNG_OBJECTS = 100_000  # between collections; at Python's 700, they take a fifth of a compile
 
 
 class OptTool(xDSLOptMain):
@@ -257,6 +260,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, TextIOWrapper):  # the locale may lack the script of a name
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(_YOUNG_OBJECTS)  # the command owns its process, as the library does not
     try:
         _load_plugins(arguments)
         OptTool("Import, lower and run neural networks.", arguments).run()

@@ -63,7 +63,7 @@ class PassRunner:
                 progress.step(step.name)
                 try:
                     pipeline.run_pass(step, self.ctx, module, is_foreign)
-                except (Error, DiagnosticException, MemoryError, OSError):
+                except (Error, DiagnosticException, MemoryError, OSError, RecursionError):
                     raise
                 except Exception as error:
                     crash = PassCrash(step, error)

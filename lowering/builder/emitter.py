@@ -24,9 +24,10 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lowerline.dialects.scalar import definition
 from lowerline.lowering.builder import integers, scalars
-from lowerline.lowering.builder.expr import TRUE, Dim, Expr, as_index, const, value
+from lowerline.lowering.builder.expr import TRUE, Dim, Expr, as_index, bottom_up, const, value
 from lowerline.lowering.builder.opcodes import OPCODES, cast_opcode, kind
 from lowerline.support.dtypes import I64, storage
+from lowerline.support.stack import recursive
 from lowerline.support.types import INDEX, dtype_of, storage_type
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _INDEX_OPS = ("const", "var", "value", "poly", "floordiv", "mod", "min", "max", "select")
 _TALLEST, _WIDEST = 64, 8  # of a formula for a size
+_SMALL = 24  # the height and width of a formula that plain recursion emits
 
 
 @cache
@@ -149,10 +151,24 @@ class Emitter:
         if (ssa := scope.emitted.get(x)) is None:
             outer, self.scopes = self.scopes, self.scopes[: scope.depth + 1]
             try:
-                ssa = scope.emitted[x] = self._emit(x)
+                is_small = x.height <= _SMALL and len(x.args) <= _SMALL
+                ssa = scope.emitted[x] = self._emit(x) if is_small else self._emit_large(x)
             finally:
                 self.scopes = outer
         return ssa
+
+    @recursive
+    def _emit_large(self, x: Expr) -> SSAValue:
+        """A chain of arithmetic is written from its start, so that no step recurses far."""
+
+        def is_due(part: Expr) -> bool:
+            is_link = part.height > _SMALL and part.op not in ("load", "reduce")
+            return is_link and part not in self.scopes[self.depth(part)].emitted
+
+        for part in bottom_up(x, is_due):
+            if part is not x:
+                self.emit(part)
+        return self._emit(x)
 
     def index(self, x: Dim) -> SSAValue:
         return self.typed(as_index(x), INDEX)

@@ -62,7 +62,7 @@ class Expr(Arithmetic):
         self.leaves: frozenset[Expr] = leaves
         """The vars and values that it depends on."""
         self.height: int = height + 1
-        """How deep a recursion over it goes."""
+        """The longest path from it to a leaf."""
         self.loads: bool = loads
         self.is_data: bool = is_data
         """Whether it comes from tensors' elements, and so may overflow. Sizes never do."""
@@ -185,15 +185,32 @@ def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
             pending += reversed(current.args)
 
 
+def bottom_up(root: Expr, is_due: Callable[[Expr], bool]) -> Iterator[Expr]:
+    """The nodes that are due and reached through such, each after its arguments.
+
+    A node that was given must no longer be due.
+    """
+    pending: list[Any] = [root]
+    while pending:
+        if (current := pending.pop()) is None:
+            yield pending.pop()
+        elif is_due(current):
+            pending += (current, None, *current.args[::-1])
+
+
 @remembered
 def find(root: Expr, op: str) -> Sequence[Expr]:
     return [expr for expr in walk([root]) if expr.op == op]
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
-    if condition.op != "and":
-        return [condition]
-    return [part for arg in condition.args for part in conjuncts(arg)]
+    found, pending = [], [condition]
+    while pending:
+        if (current := pending.pop()).op == "and":
+            pending += reversed(current.args)
+        else:
+            found.append(current)
+    return found
 
 
 def conjunction(conditions: Iterable[Expr]) -> Expr:

@@ -21,6 +21,7 @@ from lowerline.lowering.builder.expr import (
     remembered,
 )
 from lowerline.support.dtypes import BOOL, I64
+from lowerline.support.stack import recursive
 
 Terms = dict[tuple[Expr, ...], int]
 _HALF, _WHOLE = 1 << 63, 1 << 64
@@ -105,6 +106,7 @@ def _may_wrap(x: Expr) -> bool:
 
 
 @remembered
+@recursive
 def _ceiling(x: Expr) -> Expr:
     """An upper bound in terms of sizes, without loop indices where they can be removed."""
     if x.op == "var":

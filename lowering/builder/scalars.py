@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from lowerline.interp.scalar import CASTS, FUNCTIONS
 from lowerline.lowering.builder import integers, narrow
-from lowerline.lowering.builder.expr import FALSE, TRUE, Expr, as_index, const, node
+from lowerline.lowering.builder.expr import FALSE, TRUE, Expr, as_index, bottom_up, const, node
 from lowerline.lowering.builder.opcodes import OPCODES, cast_opcode, kind
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F16, F32, F64, I32, I64, NAMES, STRING, storage, widened
@@ -364,18 +365,11 @@ def transform(
 ) -> Expr:
     """Rewrite bottom-up with `change`, skipping the parts that `affects` rules out."""
     results = {} if done is None else done
-
-    def visit(part: Expr) -> Expr:
-        if (result := results.get(part)) is None:
-            result = part
-            if affects(part):
-                args = [visit(arg) for arg in part.args]
-                same = all([a is b for a, b in zip(args, part.args)])
-                result = change(part if same else rebuild(part, args))
-            results[part] = result
-        return result
-
-    return visit(x)
+    for part in bottom_up(x, lambda part: part not in results and affects(part)):
+        args = [results.get(arg, arg) for arg in part.args]
+        same = all(map(operator.is_, args, part.args))
+        results[part] = change(part if same else rebuild(part, args))
+    return results.get(x, x)
 
 
 def substitute(x: Expr, values: Mapping[Expr, Any]) -> Expr:

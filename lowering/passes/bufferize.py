@@ -30,6 +30,7 @@ from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.dead_code import remove_dead_code
 from lowerline.support.arrays import ArrayData, to_array
 from lowerline.support.errors import ModelError
+from lowerline.support.stack import recursive
 from lowerline.support.types import INDEX, memref_type, shape_of
 
 
@@ -74,6 +75,7 @@ class _Block:
         ops = [*op.walk(), *(self.sunk[op].walk() if op in self.sunk else ())]
         return [_root(x) for inner in ops for x in inner.operands if _is_tensor(x)]
 
+    @recursive
     def run(self, received: Iterable[SSAValue]) -> None:
         self._receive(self.block.args)
         self.owned = dict.fromkeys(received)

@@ -212,7 +212,7 @@ class Converter(Rebuilder):
         except Error as error:
             error.args = (f"{subject}{error}",)
             raise
-        except MemoryError:
+        except (MemoryError, RecursionError):
             raise
         except Exception as error:  # rules index and unpack freely: a malformed node ends here
             raise ModelError(f"{subject}invalid inputs or attributes ({error!r})") from error

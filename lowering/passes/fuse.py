@@ -177,7 +177,9 @@ def _readers(value: SSAValue) -> int:
 
 
 def _in_generic(op: Operation | None) -> bool:
-    return op is not None and (op.name == "linalg.generic" or _in_generic(op.parent_op()))
+    while op is not None and op.name != "linalg.generic":
+        op = op.parent_op()
+    return op is not None
 
 
 def _is_view(body: Expr) -> bool:

@@ -12,6 +12,7 @@ from lowerline.lowering.builder.expr import as_dim, as_index, value, var
 from lowerline.lowering.kernel import Kernel
 from lowerline.lowering.schedule.nests import Nest
 from lowerline.support.dtypes import I64
+from lowerline.support.stack import recursive
 
 
 class Buffer(Tensor):
@@ -82,6 +83,7 @@ class Outline:
             self._renamed[x] = self._translate(x)
         return self._renamed[x]
 
+    @recursive
     def _translate(self, x: Expr) -> Expr:
         if x.op == "var":
             return var(self._rename(as_index(self.b.resolve(x.extent))))
@@ -108,6 +110,7 @@ class Outline:
         ]
         rows += [(x.dtype, x.low, x.high, x.is_data) for x in self.parameters()]
 
+        @recursive
         def number(x: Any) -> object:
             if not isinstance(x, Expr | Tensor):
                 return x

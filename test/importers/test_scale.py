@@ -125,7 +125,6 @@ def test_external_weights_are_not_copied(tmp_path):
 
 
 if __name__ == "__main__":
-    gc.disable()  # as while compiling
     for name, chain in CHAINS.items():
         print(f"{name:12}", end="")
         for count in map(int, sys.argv[1:]):

@@ -8,7 +8,6 @@ from large_graphs import KINDS, large_model
 from models import assert_matches_onnxruntime
 
 import lowerline
-from lowerline.lowering import pipeline
 
 
 def calls(kind, nodes):
@@ -26,8 +25,7 @@ def test_three_times_the_nodes_take_three_times_the_work(kind):
 
 
 @pytest.mark.parametrize("kind", ["views", "reshapes", "sizes"])
-def test_a_chain_that_is_longer_than_the_stack(monkeypatch, kind):
-    monkeypatch.setattr(pipeline, "_MOST_FRAMES", 0)
+def test_a_chain_that_is_longer_than_the_stack(kind):
     assert_matches_onnxruntime("native", *large_model(kind, 1500))
 
 
