@@ -35,6 +35,7 @@ class ADDOp(Op):
     attr_fused_activation_function = source.attribute("fused_activation_function", source.STRING)
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
+    attr_pot_scale_int16 = source.attribute("pot_scale_int16", source.INT)
 
 
 @irdl_op_definition
@@ -99,6 +100,7 @@ class BATCH_MATMULOp(Op):
     attr_adjoint_rhs = source.attribute("adjoint_rhs", source.INT)
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_out_type = source.attribute("out_type", source.TYPE)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
@@ -227,6 +229,7 @@ class CONV_2DOp(Op):
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
     attr_padding = source.attribute("padding", source.STRING)
+    attr_quantized_bias_type = source.attribute("quantized_bias_type", source.STRING)
     attr_stride_h = source.attribute("stride_h", source.INT)
     attr_stride_w = source.attribute("stride_w", source.INT)
 
@@ -371,6 +374,7 @@ class EMBEDDING_LOOKUPOp(Op):
     INPUTS: ClassVar = "indices table"
     OUTPUTS: ClassVar = "y"
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_out_type = source.attribute("out_type", source.TYPE)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
@@ -460,6 +464,7 @@ class FULLY_CONNECTEDOp(Op):
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_keep_num_dims = source.attribute("keep_num_dims", source.INT)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
+    attr_quantized_bias_type = source.attribute("quantized_bias_type", source.STRING)
     attr_weights_format = source.attribute("weights_format", source.STRING)
 
 
@@ -1277,6 +1282,7 @@ class SUBOp(Op):
     attr_fused_activation_function = source.attribute("fused_activation_function", source.STRING)
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
+    attr_pot_scale_int16 = source.attribute("pot_scale_int16", source.INT)
 
 
 @irdl_op_definition
@@ -1347,6 +1353,7 @@ class TRANSPOSE_CONVOp(Op):
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
     attr_padding = source.attribute("padding", source.STRING)
+    attr_quantized_bias_type = source.attribute("quantized_bias_type", source.STRING)
     attr_stride_h = source.attribute("stride_h", source.INT)
     attr_stride_w = source.attribute("stride_w", source.INT)
 

@@ -20,11 +20,15 @@ from lowerline.importers.tflite_options import builtin_options, custom_options, 
 from lowerline.importers.tflite_tables import unpack_model
 from lowerline.importers.tflite_tensors import integers
 from lowerline.support.attributes import to_attribute
+from lowerline.support.dtypes import I16
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
 from lowerline.support.stack import recursive
 
 _BUILTINS = enum_names("BuiltinOperator")
+_RESCALING = ("QUANTIZE", "DEQUANTIZE")
+_INT16_OPTIONS = {"pot_scale_int16", "quantized_bias_type"}
+"""Every file has them, but they mean nothing for other types."""
 _Item = TypeVar("_Item")
 
 
@@ -165,7 +169,9 @@ class _Subgraph:
         attributes = builtin_options(operator)
         regions = [self.file.region(index) for index in self.file.called(operator)]
         if op_class is not Custom:
-            declared = op_class.get_irdl_definition().properties
+            declared = set(op_class.get_irdl_definition().properties)
+            if all(tensors.dtype(self.tensor(index)[1]) != I16 for index in outputs):
+                declared -= _INT16_OPTIONS
             attributes = {key: value for key, value in attributes.items() if key in declared}
             if "out_type" in declared and outputs:
                 attributes["out_type"] = tensors.known_dtype(*self.tensor(outputs[-1]))
@@ -175,19 +181,21 @@ class _Subgraph:
             attributes["op_type"] = _text(code.customCode)
         else:
             attributes["op_type"] = op_type
-        attributes |= self.quantization(inputs, outputs)
+        attributes |= self.quantization(inputs, outputs, op_type in _RESCALING)
         operands = [self.operand(graph, index) for index in inputs]
         results = [self.tensor(index)[0] for index in outputs]
         graph.node(op_class, "", operands, results, attributes, regions)
 
-    def quantization(self, inputs: Sequence[int], outputs: Sequence[int]) -> dict[str, Any]:
+    def quantization(
+        self, inputs: Sequence[int], outputs: Sequence[int], rescales: bool
+    ) -> dict[str, Any]:
         """The attributes that say what the integers of an op's inputs and outputs stand for."""
-        recurs = any(self.tensor(i)[1].isVariable for i in inputs if i != -1)
-        taken = [tensors.quantization(*self.tensor(i), recurs) if i != -1 else {} for i in inputs]
+        wide = rescales or any(self.tensor(i)[1].isVariable for i in inputs if i != -1)
+        taken = [tensors.quantization(*self.tensor(i), wide) if i != -1 else {} for i in inputs]
         given = [
             entry | {"type": tensors.dtype(tensor)} if entry else {}
             for name, tensor in map(self.tensor, outputs)
-            for entry in [tensors.quantization(name, tensor)]
+            for entry in [tensors.quantization(name, tensor, rescales)]
         ]
         both = {"input_quantization": taken, "output_quantization": given}
         return {key: entries for key, entries in both.items() if any(entries)}

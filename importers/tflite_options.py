@@ -20,6 +20,7 @@ ENUMS = {
     "kernelType": enum_names("LSTMKernelType"),
     "mode": enum_names("MirrorPadMode"),
     "padding": enum_names("Padding"),
+    "quantizedBiasType": enum_names("TensorType"),
     "weightsFormat": enum_names("FullyConnectedOptionsWeightsFormat"),
 }
 """The fields whose values become names."""

@@ -44,8 +44,8 @@ def port(name: str, tensor: Any) -> Port:
 def quantization(name: str, tensor: Any, wide: bool = False) -> dict[str, Any]:
     """What the tensor's integers stand for; empty if they stand for themselves.
 
-    The scales of integers over 16 bits are left out unless `wide` asks for them: those are biases,
-    whose scales follow from the other operands'.
+    The scales of integers over 16 bits are left out unless `wide` asks for them: most kernels take
+    those for plain integers, or for biases, whose scales follow from the other operands'.
     """
     given, element = tensor.quantization, dtype(tensor)
     if given is None or element is None or not dtypes.is_integer(element):

@@ -143,3 +143,27 @@ def packed(model, identifier=b"TFL3"):
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), identifier)
     return bytes(builder.Output())
+
+
+def file_and_feeds(subgraphs):
+    return packed(model(*subgraphs)), {f"t{i}": x.array for i, x in enumerate(subgraphs[0].inputs)}
+
+
+def side_by_side(*ops):
+    """The subgraph that gives the results of all these ops."""
+    made = [y for op in ops for y in op.outputs]
+    read = dict.fromkeys(x for op in ops for x in op.inputs)
+    return Subgraph([x for x in read if not x.constant and x not in made], made, list(ops))
+
+
+def litert_results(file, feeds, kernels=None):
+    """By default, those of the reference kernels."""
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    kernels = kernels or OpResolverType.BUILTIN_REF
+    interpreter = Interpreter(model_content=file, experimental_op_resolver_type=kernels)
+    interpreter.allocate_tensors()
+    for port, x in zip(interpreter.get_input_details(), feeds.values(), strict=True):
+        interpreter.set_tensor(port["index"], x)
+    interpreter.invoke()
+    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]

@@ -100,9 +100,9 @@ _GRAPHS = {
     "STABLEHLO_COMPOSITE": "decomposition",
     "WHILE": "cond body",
 }
-_TYPED = "ARG_MAX ARG_MIN BITCAST CAST SHAPE TOPK_V2 UNIQUE".split()
+_TYPED = "ARG_MAX ARG_MIN BATCH_MATMUL BITCAST CAST EMBEDDING_LOOKUP SHAPE TOPK_V2 UNIQUE".split()
 """Ops that the type of their last output tells what to do."""
-_REDUNDANT = "depth_multiplier pot_scale_int16 quantized_bias_type values_count".split()
+_REDUNDANT = ("depth_multiplier", "values_count")
 _KINDS = {bool: "INT", int: "INT", float: "FLOAT", type(None): "INTS"}
 
 

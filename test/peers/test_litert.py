@@ -10,10 +10,10 @@ from tflite_files import (
     Subgraph,
     Tensor,
     const,
-    model,
+    file_and_feeds,
+    litert_results,
     one_op,
     options,
-    packed,
     result,
     state,
     table,
@@ -175,8 +175,8 @@ def quantized_elementwise():
     case("LOG_SOFTMAX", [x], result(I8, scale=1 / 16, zero_point=127), steps=1)
     case("L2_NORMALIZATION", [x], result(I8, scale=1 / 128), options("L2Norm"), steps=1)
     for name in ("LOGISTIC", "SOFTMAX", "TANH"):  # LiteRT interpolates in tables
-        given = options("Softmax", beta=1.0) if name == "SOFTMAX" else None
-        case(name, [q(20, 30, dtype=I16)], result(I16, scale=2**-15), given, steps=2)
+        given, steps = (options("Softmax", beta=1.0), 0) if name == "SOFTMAX" else (None, 2)
+        case(name, [q(20, 30, dtype=I16)], result(I16, scale=2**-15), given, steps=steps)
     for name in ("ELU", "EXP", "GELU"):
         case(name, [x], q_out())
     for dtype, span in ((I8, 9), (U8, 1), (I8, 90)):
@@ -451,19 +451,6 @@ for family in (elementwise, quantized_elementwise, products, images, reductions,
     family()
 for family in (indexing, recurrent, quantized_recurrent, control_flow, sparse):
     family()
-
-
-def file_and_feeds(subgraphs):
-    return packed(model(*subgraphs)), {f"t{i}": x.array for i, x in enumerate(subgraphs[0].inputs)}
-
-
-def litert_results(file, feeds, kernels):
-    interpreter = litert.Interpreter(model_content=file, experimental_op_resolver_type=kernels)
-    interpreter.allocate_tensors()
-    for port, x in zip(interpreter.get_input_details(), feeds.values(), strict=True):
-        interpreter.set_tensor(port["index"], x)
-    interpreter.invoke()
-    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
 
 
 @pytest.mark.parametrize("subgraphs, steps, kernels", CASES)

@@ -55,11 +55,13 @@ def on_codes(*names: str, specializes: str = "") -> Decorator:
     return register
 
 
-def on_reals(*names: str, integer: Function | None = None, specializes: str = "") -> Decorator:
+def on_reals(
+    *names: str, integer: Function | None = None, clips: bool = False, specializes: str = ""
+) -> Decorator:
     """A rule for plain numbers. Quantized inputs are decoded for it, and its result is encoded.
 
     Where LiteRT computes in fixed point, `integer` takes over from quantized inputs to a quantized
-    output. It is called as a `builtin` rule is.
+    output. It is called as a `builtin` rule is. With `clips`, the result is `Output.clipped`.
     """
 
     def register(function: Function) -> Function:
@@ -67,7 +69,8 @@ def on_reals(*names: str, integer: Function | None = None, specializes: str = ""
         def _(b: Builder, *inputs: Any, out: Output, **attributes: Any) -> Tensor:
             if integer and out.given and isinstance(inputs[0], Quantized):
                 return integer(b, *inputs, out=out, **attributes)
-            return out.from_real(function(b, *(real(b, x) for x in inputs), **attributes))
+            y = function(b, *(real(b, x) for x in inputs), **attributes)
+            return out.clipped(y) if clips else out.from_real(y)
 
         return function
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Dim, Expr
-from lowerline.support.dtypes import I32, I64
+from lowerline.support.dtypes import I32, I64, integer_range, widened
 from lowerline.support.errors import ModelError
 
 
@@ -29,7 +29,7 @@ def multiplier(b: Builder, factor: Any, dtype: np.dtype = I32) -> Multiplier:
     if not (np.abs(factor) < 1 << (13 if dtype == I64 else 30)).all():
         raise ModelError("the scales of the inputs and the output are too far apart")
     fraction, exponent = np.frexp(factor)
-    mantissa = np.trunc(fraction * (1 << 31) + np.copysign(0.5, fraction))
+    mantissa = np.trunc(fraction * (1 << 31) + 0.5)
     carry = mantissa == 1 << 31
     mantissa, exponent = mantissa / (1 + carry), exponent + carry
     mantissa, exponent = (np.where(exponent < -31, 0, x) for x in (mantissa, exponent))
@@ -71,6 +71,12 @@ def halved(x: Expr, times: Any) -> Expr:
     """An int32 over `2**times`, with ties away from zero."""
     mask = (1 << times) - 1
     return (x >> times) + ((x & mask) > (mask >> 1) - (x >> 31)).cast(I32)
+
+
+def saturated(x: Expr, dtype: np.dtype) -> Expr:
+    """A float as the integer towards zero, or as the nearest that `dtype` has; NaN as the last."""
+    (low, high), x = integer_range(dtype), x.cast(widened(x.dtype))
+    return Builder.select(x < float(high + 1), Builder.maximum(x, float(low)).cast(dtype), high)
 
 
 def rounded(x: Expr) -> Expr:

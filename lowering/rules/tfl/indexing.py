@@ -1,21 +1,23 @@
 """Gathers, scatters and selections."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.onnx.arguments import counted, ranked, shaped
-from lowerline.lowering.rules.tf.common import sizes, tf
+from lowerline.lowering.rules.tf.common import as_indices, sizes, tf
 from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, real
-from lowerline.support.dtypes import F32, I64, U8
+from lowerline.support.dtypes import F32, I8, I32, I64, U8, is_float
+from lowerline.support.types import dtype_of
 
 _AS_TF = {
     "GATHER_ND": "GatherNd",
     "MATRIX_DIAG": "MatrixDiag",
     "MATRIX_SET_DIAG": "MatrixSetDiag",
-    "ONE_HOT": "OneHot",
     "SCATTER_ND": "ScatterNd",
-    "SELECT": "Select",
     "SELECT_V2": "SelectV2",
     "SPARSE_TO_DENSE": "SparseToDense",
     "WHERE": "Where",
@@ -24,17 +26,42 @@ for _ours, _theirs in _AS_TF.items():
     on_codes(_ours)(like_tf(_theirs))
 
 
+@on_codes("SELECT")
+def select(b: Builder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """Single elements may come in any rank."""
+    if x.rank == y.rank >= condition.rank:
+        return tf(b, "Select", condition, x, y)
+    for z in (condition, x, y):
+        b.check(z.size == 1, "cannot pick from {} and {} by {}", x.shape, y.shape, condition.shape)
+    return b.Where(condition, x, y)
+
+
+@on_codes("ONE_HOT")
+def one_hot(b: Builder, indices: Tensor, *others: Tensor, axis: int = -1) -> Tensor:
+    """Only the low 32 bits of an index count."""
+    return tf(b, "OneHot", as_indices(b, indices).cast(I32), *others, axis=axis)
+
+
 @on_codes("GATHER")
 def gather(b: Builder, x: Tensor, indices: Tensor, *, axis: int = 0, batch_dims: int = 0) -> Tensor:
     return tf(b, "GatherV2", x, indices, axis, batch_dims=batch_dims)
 
 
 @builtin("EMBEDDING_LOOKUP")
-def embedding_lookup(b: Builder, indices: Tensor, table: Operand, *, out: Output) -> Tensor:
-    """For a float result from a quantized table, only the rows that are looked up are decoded."""
-    rows = gather(b, codes(table), indices)
-    if out.given or not isinstance(table, Quantized):
-        return rows
+def embedding_lookup(
+    b: Builder, indices: Tensor, table: Operand, *, out: Output, out_type: Any = None
+) -> Tensor:
+    dtype = F32 if out_type is None else dtype_of(out_type)
+    if out.given or not isinstance(table, Quantized) or not is_float(dtype):
+        return gather(b, codes(table), indices)
+    if table.codes.dtype == U8 and not np.any(table.encoding.zero_point):
+        table = replace(table, codes=table.codes.bitcast(I8))  # as old files keep int8 weights
+    return _decoded_rows(b, indices, table).cast(dtype)
+
+
+def _decoded_rows(b: Builder, indices: Tensor, table: Quantized) -> Tensor:
+    """Only the rows that are looked up are decoded."""
+    rows = gather(b, table.codes, indices)
     if table.encoding.scale.size == 1:
         return real(b, Quantized(rows, table.encoding))
     if table.encoding.axis or np.any(table.encoding.zero_point):

@@ -1,11 +1,15 @@
 """Matrix products."""
 
+from typing import Any
+
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.onnx.arguments import one_of, ranked, shaped
 from lowerline.lowering.rules.tf.common import move_axis, reshape
 from lowerline.lowering.rules.tfl.builtin import builtin
-from lowerline.lowering.rules.tfl.quantization import Operand, Output, codes, with_codes
+from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, with_codes
 from lowerline.lowering.rules.tfl.weighted import Product, weighted
+from lowerline.support.dtypes import I8, I32
+from lowerline.support.types import dtype_of
 
 
 def _transposed(b: Builder, x: Operand) -> Operand:
@@ -21,9 +25,10 @@ def project(
     out: Output | None = None,
     asymmetric: bool = False,
 ) -> Tensor:
-    """`x @ w.T + bias`."""
+    """`x @ w.T + bias`. Of fully connected layers, those with a dynamic range do not clip."""
+    clips = out is not None and not isinstance(w, Quantized)
+    product = Product(b.MatMul, b.MatMulInteger, by_row=True, rounds_once=True, clips=clips)
     out = out or Output(b, "NONE", None)
-    product = Product(b.MatMul, b.MatMulInteger, by_row=True, rounds_once=True)
     return weighted(b, product, x, _transposed(b, w), bias, out, asymmetric)
 
 
@@ -38,6 +43,7 @@ def fully_connected(
     keep_num_dims: bool = False,
     asymmetric_quantize_inputs: bool = False,
     weights_format: str = "DEFAULT",
+    quantized_bias_type: str = "",
 ) -> Tensor:
     one_of("weights_format", weights_format, "DEFAULT")
     _, depth = shaped(b, codes(w), [None, None], "the weights")
@@ -56,7 +62,11 @@ def batch_matmul(
     adjoint_lhs: bool = False,
     adjoint_rhs: bool = False,
     asymmetric_quantize_inputs: bool = False,
+    out_type: Any = None,
 ) -> Tensor:
+    """An int32 result holds the products of the codes themselves, without their zero points."""
     x, y = (_transposed(b, z) if flip else z for z, flip in ((x, adjoint_lhs), (y, adjoint_rhs)))
-    product = Product(b.MatMul, b.MatMulInteger, by_row=True)
+    if out_type is not None and dtype_of(out_type) == I32 and codes(x).dtype == I8:
+        return b.MatMulInteger(codes(x), codes(y))
+    product = Product(b.MatMul, b.MatMulInteger, by_row=True, clips=False)
     return weighted(b, product, x, y, None, out, asymmetric_quantize_inputs)

@@ -8,9 +8,16 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tfl.fixed_point import Multiplier, per_channel, rounded, scaled
+from lowerline.lowering.rules.tf.common import finite_range
+from lowerline.lowering.rules.tfl.fixed_point import (
+    Multiplier,
+    per_channel,
+    rounded,
+    saturated,
+    scaled,
+)
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F32, I32
+from lowerline.support.dtypes import F32, F64, I32
 from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of
 
@@ -102,6 +109,12 @@ class Quantized:
 Operand = Tensor | Quantized
 
 
+def ratio(*scales: Any) -> np.ndarray:
+    """The product of some scales over the last one, in float64."""
+    *factors, divisor = (np.asarray(scale, F64) for scale in scales)
+    return np.asarray(math.prod(factors) / divisor)
+
+
 def codes(x: Any) -> Any:
     """The tensor as it is stored."""
     return x.codes if isinstance(x, Quantized) else x
@@ -120,16 +133,27 @@ def real(b: Builder, x: Any) -> Any:
     return b.map(lambda v, scale, zero: (v.cast(I32) - zero).cast(F32) * scale, x.codes, *encoding)
 
 
+def _range(activation: str) -> tuple[float, float]:
+    """Kernels that can only clip accept TANH, and do nothing for it."""
+    if activation not in (*RANGES, "TANH"):
+        raise ModelError(f"the activation {activation} is not supported")
+    return RANGES.get(activation, RANGES["NONE"])
+
+
 def activate(b: Builder, x: Tensor, activation: str) -> Tensor:
     if activation == "TANH":
         return b.Tanh(x)
-    if activation not in RANGES:
-        raise ModelError(f"the activation {activation} is not supported")
     if activation in ("NONE", "RELU"):
         return x if activation == "NONE" else b.Relu(x)
-    low, high = RANGES[activation]
-    low = 0 if dtypes.is_unsigned(x.dtype) else low
-    return b.Clip(x, b.constant(low, x.dtype), b.constant(high, x.dtype))
+    return _clip(b, x, activation)
+
+
+def _clip(b: Builder, x: Tensor, activation: str) -> Tensor:
+    (least, most), (low, high) = finite_range(x.dtype), _range(activation)
+    if not dtypes.is_float(x.dtype) and high == -low == math.inf:
+        return x
+    bounds = max(least, low), min(most, high)
+    return b.Clip(x, *(b.constant(bound, x.dtype) for bound in bounds))
 
 
 @dataclass(frozen=True)
@@ -151,21 +175,26 @@ class Output:
         return self.encoding.step
 
     def from_real(self, y: Tensor) -> Tensor:
-        b, y = self.b, activate(self.b, y, self.activation)
+        return self._encoded(activate(self.b, y, self.activation))
+
+    def clipped(self, y: Tensor) -> Tensor:
+        """As most kernels end: even without an activation, infinities become the largest floats."""
+        return self._encoded(_clip(self.b, y, self.activation))
+
+    def _encoded(self, y: Tensor) -> Tensor:
         if (encoding := self.given) is None:
             return y
+        b = self.b
 
         def code(v: Expr, scale: Any, zero: Any) -> Expr:
             steps = rounded(b.select(v.isnan(), 0, v).cast(F32) / scale) + b.cast(zero, F32)
-            return b.clamp(steps, *dtypes.integer_range(encoding.dtype)).cast(encoding.dtype)
+            return saturated(steps, encoding.dtype)
 
         return b.map(code, y, *encoding.operands(b, y))
 
     def clamped(self, code: Expr) -> Expr:
         """An int32 within the codes that the activation allows, in the output's type."""
-        if self.activation not in RANGES:
-            raise ModelError(f"a quantized op cannot have the activation {self.activation}")
-        steps = np.array(RANGES[self.activation], F32) / self.scale.item()
+        steps = np.array(_range(self.activation), F32) / self.scale.item()
         bounds = np.trunc(steps.astype(float) + np.copysign(0.5, steps)) + self.encoding.zero
         low, high = np.clip(bounds, *dtypes.integer_range(self.encoding.dtype))
         return self.b.clamp(code, int(low), int(high)).cast(self.encoding.dtype)

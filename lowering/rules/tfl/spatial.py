@@ -1,10 +1,10 @@
-"""Convolutions, pooling and resizing. Channels come last."""
+"""Convolutions and pooling. Channels come last."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.onnx.arguments import one_of, shaped
 from lowerline.lowering.rules.onnx.pooling import pool
 from lowerline.lowering.rules.onnx.windows import windows
@@ -15,15 +15,21 @@ from lowerline.lowering.rules.tf.common import (
     to_onnx_layout,
     transpose,
 )
-from lowerline.lowering.rules.tf.image import coordinate_mode, target_size
-from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, on_reals
-from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, with_codes
+from lowerline.lowering.rules.tfl.builtin import builtin
+from lowerline.lowering.rules.tfl.quantization import (
+    Operand,
+    Output,
+    Quantized,
+    codes,
+    real,
+    with_codes,
+)
+from lowerline.lowering.rules.tfl.reduction import contenders
 from lowerline.lowering.rules.tfl.weighted import Product, weighted
-from lowerline.support.dtypes import F32, I32, I64, U8
+from lowerline.support.dtypes import I32, is_float
 
 _PADDINGS = {"SAME": "SAME_UPPER", "VALID": "VALID"}
 _DEPTHWISE = [3, 0, 1, 2]
-_FRACTION = 10  # bits of a position, when integers are resized
 
 
 def _geometry(axes: str, padding: str = "SAME", **options: int) -> dict[str, Any]:
@@ -84,6 +90,7 @@ def _transposed_convolution(
     *,
     out: Output,
     padding: str = "SAME",
+    quantized_bias_type: str = "",
     **options: int,
 ) -> Tensor:
     """`order` puts the axes of the weights as TensorFlow has them."""
@@ -92,6 +99,8 @@ def _transposed_convolution(
     shaped(b, shape, [len(order)], "the output shape")
     batch = shaped(b, codes(x), [None] * len(order), "the input")[0]
     wanted = [batch, *sizes(b, shape)[1:]]  # the stored batch size goes stale
+    if bias is None and quantized_bias_type == "INT32":  # the sums have the bias's type
+        bias = b.full(codes(w).shape[:1], 0, I32)
 
     def product(x: Tensor, w: Tensor) -> Tensor:
         return tf(b, op, wanted, _filters(b, w, order), x, padding=padding, **steps)
@@ -108,61 +117,37 @@ def _kernel(options: dict[str, Any]) -> list[int]:
 
 
 def _pool(op: str, b: Builder, x: Tensor, **options: Any) -> Tensor:
-    y = b.op(op, _images(b, x), kernel_shape=_kernel(options), **_geometry("hw", **options))
-    return from_onnx_layout(b, y)
+    return b.op(op, x, kernel_shape=_kernel(options), **_geometry("hw", **options))
 
 
-def _integer_max_pool(b: Builder, x: Quantized, *, out: Output, **options: Any) -> Tensor:
-    return b.map(lambda v: out.clamped(v.cast(I32)), _pool("MaxPool", b, x.codes, **options))
+def _pooled(b: Builder, y: Tensor, out: Output) -> Tensor:
+    """Codes keep their meaning, whatever the output's scale."""
+    if is_float(y.dtype) or out.given is None:
+        return from_onnx_layout(b, out.clipped(y))
+    return from_onnx_layout(b, b.map(lambda v: out.clamped(v.cast(I32)), y))
 
 
-def _integer_average_pool(b: Builder, x: Quantized, *, out: Output, **options: Any) -> Tensor:
-    source = _images(b, x.codes).cast(I32)
+@builtin("MAX_POOL_2D")
+def max_pool_2d(b: Builder, x: Operand, *, out: Output, **options: Any) -> Tensor:
+    source = _images(b, codes(x) if out.given else real(b, x))
+    return _pooled(b, _pool("MaxPool", b, contenders(b, "Max", source), **options), out)
+
+
+@builtin("AVERAGE_POOL_2D")
+def average_pool_2d(b: Builder, x: Operand, *, out: Output, **options: Any) -> Tensor:
+    source = _images(b, codes(x) if out.given else real(b, x))
+    if is_float(source.dtype):
+        return _pooled(b, _pool("AveragePool", b, source, **options), out)
     axes = windows(b, source, _kernel(options), **_geometry("hw", **options))
     counts = pool(b, "add", b.full([1, 1, *source.shape[2:]], 1, I32), axes)
 
     def average(total: Expr, count: Expr) -> Expr:
-        return out.clamped((total + b.select(total > 0, count / 2, -count / 2)) / count)
+        return ((total + b.select(total > 0, count / 2, -count / 2)) / count).cast(source.dtype)
 
-    return from_onnx_layout(b, b.map(average, pool(b, "add", source, axes), counts))
-
-
-on_reals("MAX_POOL_2D", integer=_integer_max_pool)(partial(_pool, "MaxPool"))
-on_reals("AVERAGE_POOL_2D", integer=_integer_average_pool)(partial(_pool, "AveragePool"))
+    return _pooled(b, b.map(average, pool(b, "add", source.cast(I32), axes), counts), out)
 
 
-@on_reals("L2_POOL_2D")
-def l2_pool_2d(b: Builder, x: Tensor, **options: Any) -> Tensor:
-    return b.Sqrt(_pool("AveragePool", b, b.Mul(x, x), **options))
-
-
-on_codes("RESIZE_NEAREST_NEIGHBOR")(like_tf("ResizeNearestNeighbor"))
-
-
-@on_codes("RESIZE_BILINEAR")
-def resize_bilinear(b: Builder, x: Tensor, size: Tensor, **options: bool) -> Tensor:
-    if x.dtype.kind == "i":
-        return _fixed_point_resize(b, x, size, coordinate_mode(**options))
-    y = tf(b, "ResizeBilinear", x.cast(F32), size, **options)
-    return (y + 0.5 if x.dtype == U8 else y).cast(x.dtype)
-
-
-def _fixed_point_resize(b: Builder, x: Tensor, size: Tensor, mode: str) -> Tensor:
-    one = 1 << _FRACTION
-
-    def along(x: Tensor, axis: int, count: Dim) -> Tensor:
-        old = x.shape[axis]
-        ends = b.cast((count > 1) & (mode == "align_corners"), I64)
-        step = (one * (old - ends) + (count - ends) // 2) // (count - ends)
-
-        def element(*i: Expr) -> Expr:
-            position = i[axis] * step + ((step - one) // 2 if mode == "half_pixel" else 0)
-            near = (b.clamp(position // one + k, 0, old - 1) for k in (0, 1))
-            low, high = (x[*i[:axis], k, *i[axis + 1 :]].cast(I64) for k in near)
-            return low * one + (high - low) * (position % one)
-
-        return b.compute([*x.shape[:axis], count, *x.shape[axis + 1 :]], element)
-
-    height, width = target_size(b, x, size)
-    sums, half = along(along(x, 1, height), 2, width), one * one // 2
-    return b.map(lambda v: ((v + b.select(v > 0, half, -half)) / (one * one)).cast(x.dtype), sums)
+@builtin("L2_POOL_2D")
+def l2_pool_2d(b: Builder, x: Operand, *, out: Output, **options: Any) -> Tensor:
+    source = _images(b, real(b, x))
+    return _pooled(b, b.Sqrt(_pool("AveragePool", b, b.Mul(source, source), **options)), out)

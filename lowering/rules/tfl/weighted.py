@@ -13,7 +13,7 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.tfl.builtin import quantized
 from lowerline.lowering.rules.tfl.fixed_point import multiplier, per_channel, rounded
-from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes
+from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, ratio
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I8, I32, I64, U8
 from lowerline.support.errors import ModelError
@@ -35,6 +35,8 @@ class Product:
     """Whether each row of the input has its own dynamic range, and not each item of the batch."""
     rounds_once: bool = False
     """Whether LiteRT rescales the sums in float64, and not in fixed point."""
+    clips: bool = True
+    """Whether a float result is `Output.clipped`."""
 
     def shape_for(self, b: Builder, y: Tensor, count: Dim, message: str) -> list[Any]:
         """The shape in which `count` values, one for each channel, broadcast with a result."""
@@ -79,7 +81,8 @@ def weighted(
         y = _dynamic_range(b, product, x, w, asymmetric)
     else:
         y = product.wide(x, _like(w, x))
-    return out.from_real(product.biased(b, y, codes(bias)))
+    y = product.biased(b, y, codes(bias))
+    return out.clipped(y) if product.clips else out.from_real(y)
 
 
 def _bytes(w: Quantized) -> Tensor:
@@ -90,19 +93,19 @@ def _integer(
     b: Builder, product: Product, x: Quantized, w: Quantized, bias: Tensor | None, out: Output
 ) -> Tensor:
     source, weights = x.codes, _bytes(w)
-    if product.narrow and source.dtype.itemsize == weights.dtype.itemsize == 1:
+    of_bytes = weights.dtype.itemsize == 1
+    if product.narrow and of_bytes and source.dtype.itemsize == 1:
         zeros = (b.constant(z.encoding.zero, t.dtype) for z, t in ((x, source), (w, weights)))
         sums = product.narrow(source, weights, *zeros)
     else:
-        short = source.dtype.itemsize == 1 or (bias is not None and bias.dtype == I32)
+        short = source.dtype.itemsize == 1 or (of_bytes and bias is not None and bias.dtype == I32)
         factors = (b.map(z.centered, z.codes).cast(I32 if short else I64) for z in (x, w))
         sums = product.wide(*factors)
     sums, scales = product.biased(b, sums, bias), product.scales(b, sums, w)
     if out.given is None and out.activation == "NONE":
         return sums
-    step = x.scale * scales.astype(F32 if weights.dtype == U8 else F64)  # as precise as LiteRT's
-    factor = np.asarray(np.asarray(step, F64) / out.scale.item())
-    if not product.rounds_once:
+    factor = ratio(x.scale, scales, out.scale)
+    if not (product.rounds_once and of_bytes):
         return out.requantized(sums, multiplier(b, factor, sums.dtype))
 
     def code(total: Expr, factor: Any) -> Expr:

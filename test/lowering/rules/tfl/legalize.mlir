@@ -9,6 +9,8 @@
 // CHECK:       onnx.Clip
 // CHECK-NOT:   onnx.Transpose
 // CHECK:       onnx.MaxPool
+// CHECK-NOT:   onnx.Transpose
+// CHECK:       onnx.Clip
 // CHECK-NEXT:  onnx.Transpose
 // CHECK-NEXT:  func.return
 func.func @layers(%x: tensor<1x8x8x2xf32>) -> tensor<1x8x8x2xf32> {
