@@ -30,15 +30,19 @@ class Linear:
     """The step and the length along each (negative) axis."""
 
     def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
-        total = np.asarray(self.base, np.int64)
+        total = np.asarray(_wrapped(self.base), np.int64)
         for axis, (step, length) in self.axes.items():
-            total = total + (np.arange(length) * step).reshape(-1, *[1] * (-axis - 1))
+            total = total + (np.arange(length) * _wrapped(step)).reshape(-1, *[1] * (-axis - 1))
         return total
 
     def span(self) -> tuple[int, int]:
         reaches = [step * (length - 1) for step, length in self.axes.values()]
         low = sum(reach for reach in reaches if reach < 0)
         return self.base + low, self.base + sum(reaches) - low
+
+
+def _wrapped(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
 
 
 @dataclass(frozen=True)

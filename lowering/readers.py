@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -10,11 +11,12 @@ from xdsl.dialects import arith, linalg, memref, scf, tensor
 from xdsl.dialects.builtin import (
     FloatAttr,
     IntegerAttr,
+    i64,
 )
 from xdsl.ir import Operation
 
 from lowerline.dialects import ll
-from lowerline.lowering.builder import Dim, Expr, Tensor, scalars
+from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
 from lowerline.lowering.builder.expr import const, index_for, var
 from lowerline.lowering.loop_readers import read_generic, read_parallel, require_step
 from lowerline.support.arrays import to_array
@@ -41,6 +43,8 @@ def read_scalar(op: Operation, name: str, kind: str, operands: Sequence[Expr]) -
         return scalars.select(operands[0], *map(_signless, operands[1:]))
     if kind == "u" and op.operands[0].type == INDEX and name in ("div", "fmod"):
         return scalars.apply("floordiv" if name == "div" else "mod", *operands)
+    if op.results[0].type == i64 and name in ("add", "sub", "mul"):
+        return integers.wrapping(partial(scalars.apply, name), [*map(_signless, operands)])
     return _signless(scalars.apply(name, *map(_unsigned if kind == "u" else _signless, operands)))
 
 
@@ -66,7 +70,7 @@ def _cast(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]
         return [_signless(x.cast(np.dtype(f"u{dtype.itemsize}")))]
     if dtype == BOOL:
         return [(x & 1) != 0]
-    return [(_unsigned(x) if op.name in ("arith.extui", "arith.uitofp") else x).cast(dtype)]
+    return [scalars.cast(_unsigned(x) if op.name in ("arith.extui", "arith.uitofp") else x, dtype)]
 
 
 @_reads(arith.MaxnumfOp, arith.MinnumfOp)

@@ -5,7 +5,7 @@ With the bounds of sizes and loop indices, this is what makes shape computations
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from lowerline.lowering.builder.expr import (
     FALSE,
@@ -71,6 +71,20 @@ def atom(op: str, args: tuple[Expr, ...], low: int, high: int) -> Expr:
     return made
 
 
+def wrapping(combine: Callable[..., Expr], operands: Sequence[Expr]) -> Expr:
+    """Sums and products of tensors' elements, which may overflow even if they come from indices.
+
+    Such operands are marked as data, by a bitcast, since sizes are taken never to overflow.
+    """
+    result = combine(*operands)
+    if result.is_data or (INT64_RANGE[0] < result.low and result.high < INT64_RANGE[1]):
+        return result
+    marked = [atom("bitcast", (x,), x.low, x.high) for x in operands]
+    for x in marked:
+        x.is_data = x.op != "const"
+    return combine(*marked)
+
+
 @remembered
 def add(a: Expr, b: Expr, sign: int = 1) -> Expr:
     total = terms(a)
@@ -94,6 +108,18 @@ def multiply(a: Expr, b: Expr) -> Expr:
         for n, d in right.items():
             factors = tuple(sorted(m + n, key=lambda f: f.serial)) if m and n else m + n
             total[factors] = total.get(factors, 0) + c * d
+    return polynomial(total)
+
+
+def evaluated(poly: Expr, *args: Expr) -> Expr:
+    """The polynomial of other arguments."""
+    new, total = dict(zip(poly.args, args)), {}
+    for factors, coefficient in poly.payload:
+        term = const(coefficient, I64)
+        for factor in factors:
+            term = multiply(term, new[factor])
+        for key, scale in terms(term).items():
+            total[key] = total.get(key, 0) + scale
     return polynomial(total)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -333,15 +334,10 @@ def reduce(combiner: str, loops: Sequence[Expr], term: Expr) -> Expr:
 def rebuild(x: Expr, args: Sequence[Expr]) -> Expr:
     """The same operation on other arguments."""
     match x.op:
+        case "poly" if x.is_data:
+            return integers.wrapping(partial(integers.evaluated, x), args)
         case "poly":
-            new, total = dict(zip(x.args, args)), {}
-            for factors, coefficient in x.payload:
-                term = const(coefficient, I64)
-                for factor in factors:
-                    term = integers.multiply(term, new[factor])
-                for key, scale in integers.terms(term).items():
-                    total[key] = total.get(key, 0) + scale
-            return integers.polynomial(total)
+            return integers.evaluated(x, *args)
         case "load":
             return load(x.payload, args[1:], args[0])
         case "reduce":

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import parse
+from models import load, parse
 
 import lowerline
 
@@ -78,3 +78,20 @@ def test_nested_loops_are_not_typed_endlessly():
 def test_an_operand_of_the_wrong_kind(nodes, message):
     with pytest.raises(lowerline.Error, match=message):
         run("interp", f"g (float[2] x) => (y) {{ {nodes} }}", x=np.float32([1, 2]))
+
+
+@pytest.mark.parametrize(
+    "node, expected",
+    [
+        ("Less(hash, zero)", lambda x: x < 0),
+        ("Mod(hash, seven)", lambda x: x % 7),
+        ("Abs(hash)", abs),
+    ],
+)
+def test_elements_that_come_from_positions_wrap(backend, node, expected):
+    graph = f"""g (float[n] x) => (y) <int64 zero={{0}}, int64 one={{1}}, int64 seven={{7}}> {{
+        count = Size(x)  positions = Range(zero, count, one)  hash = Mul(positions, k)  y = {node}
+    }}"""
+    k = np.int64(6364136223846793005)
+    (y,) = load(graph, backend, {"k": k}).run(None, {"x": np.zeros(50, np.float32)})
+    np.testing.assert_array_equal(y, expected(np.arange(50) * k))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from models import node_model, parse, run_node
+from models import load, node_model, parse, run_node
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lowerline
@@ -61,3 +61,9 @@ def test_dropout_scales_what_it_keeps_only_in_training(backend):
     assert_array_equal(y, 4 * mask)
     assert_allclose(mask.mean(), 0.25, atol=0.01)
     assert (np.array(session.run(None, feeds | {"x2": np.array(False)})) == 1).all()
+
+
+def test_many_random_numbers_have_their_mean(backend):
+    graph = "g (float[?, ?] x) => (y) { u = RandomUniformLike<seed=1.0>(x)  y = ReduceMean(u) }"
+    (mean,) = load(graph, backend).run(None, {"x": np.zeros((600, 1024), np.float32)})
+    assert abs(mean.item() - 0.5) < 0.002
