@@ -72,14 +72,18 @@ CASES = {
         TEXTS,
         BINARY,
     ),
+    "leaves": (ensemble.RandomForestClassifier(2, max_depth=3, random_state=0), X, NAMED),
+    "characters": (TfidfVectorizer(analyzer="char", lowercase=False), TEXTS + "\n", None),
 }
+OPTIONS = {"leaves": {"decision_leaf": True, "decision_path": True, "zipmap": False}}
 
 
 @cache
 def converted(name):
     estimator, x, y = CASES[name]
     estimator.fit(x[:200], None if y is None else y[:200])
-    model = skl2onnx.to_onnx(estimator, x[:1], target_opset={"": 21, "ai.onnx.ml": 3})
+    opsets = {"": 21, "ai.onnx.ml": 3}
+    model = skl2onnx.to_onnx(estimator, x[:1], target_opset=opsets, options=OPTIONS.get(name))
     return model, {"X": x[200:]}
 
 

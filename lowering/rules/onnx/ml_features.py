@@ -67,7 +67,7 @@ def normalizer(b: Builder, x: Tensor, *, norm: str = "MAX") -> Tensor:
     x, axis = x.cast(F64 if x.dtype == F64 else F32), min(x.rank - 1, 1)
     match one_of("norm", norm, "MAX", "L1", "L2"):
         case "MAX":
-            size = b.max(x, axis, True)
+            size = b.max(b.select(x.isnan(), -np.inf, x), axis, True)  # as in ONNX Runtime
         case "L1":
             size = b.sum(abs(x), axis, True)
         case _:

@@ -264,6 +264,10 @@ def _listed_scores(
     voters = integers(f"{stem}_treeids"), integers(f"{stem}_nodeids")
     _same_length("votes", *voters)
     votes = find(*voters), integers(f"{stem}_ids"), _floats(attributes, f"{stem}_weights")
+    if targets == 1:  # skl2onnx lists a leaf's vote once for each class; ONNX Runtime counts one
+        _same_length("votes", *votes)
+        first = np.unique(votes[0], return_index=True)[1]
+        votes = votes[0][first], votes[1][first], votes[2][first]
     rows = feature_rows(b, x, F64 if F64 in (x.dtype, forest.thresholds.dtype) else F32)
     scores = _scores(b, rows, forest, votes, targets, aggregate)
     if (base := _floats(attributes, "base_values")).size not in (0, 1, targets):

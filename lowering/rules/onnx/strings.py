@@ -126,10 +126,12 @@ def tokenize_strings(
         pieces = [found[0] for found in _regex(token).finditer(text)] if token else [text]
         for separator in map(_regex, separators):
             pieces = [part for x in pieces for part in separator.split(x)[:: separator.groups + 1]]
-        pieces = [piece for piece in pieces if len(piece) >= shortest]
-        return ["\x02", *pieces, "\x03"] if mark else pieces
+        return [piece for piece in pieces if len(piece) >= shortest]
 
-    return _padded([tokens(text) for text in x.flat], x.shape, filler)
+    rows = [tokens(text) for text in x.flat]
+    if mark and any(rows):
+        rows = [["\x02", *row, "\x03"] for row in rows]
+    return _padded(rows, x.shape, filler)
 
 
 @rule("Tokenizer", domain="com.microsoft", host=True)
@@ -148,6 +150,8 @@ def tokenizer(
         raise ModelError("give either separators or tokenexp")
     for pattern in (*separators, tokenexp):
         _regex(pattern)
+    if tokenexp == "." or list(separators) == [""]:  # each character, a line break too
+        tokenexp, separators = "(?s).", ()
     options = {"shortest": max(mincharnum, 1), "mark": bool(mark), "filler": pad_value}
     outputs = [(STRING, [*x.shape, None])]
     return _call(

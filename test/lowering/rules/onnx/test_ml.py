@@ -35,7 +35,10 @@ def stump(stem, modes):
 
 
 TREES = stump("target", ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]) | {"n_targets": 3}
-
+REPEATED_VOTES = {key: TREES[key] * 2 for key in ("target_treeids", "target_nodeids")} | {
+    "target_ids": [0] * 24,
+    "target_weights": normal(24).tolist(),
+}
 
 CASES = [
     ("ArrayFeatureExtractor", [X[2], np.array([[2], [0]])], {}),
@@ -46,6 +49,7 @@ CASES = [
     ("Imputer", [[[1, 2]]], {"imputed_value_int64s": [7], "replaced_value_int64": 2}),
     ("Normalizer", [X[:, :2]], {"norm": "L1"}),
     ("Normalizer", [X[:, :2]], {"norm": "MAX"}),
+    ("Normalizer", [X], {"norm": "MAX"}),
     ("OneHotEncoder", [X[:, :2]], {"cats_int64s": [2, -4, 0]}),
     ("OneHotEncoder", [NAMES], {"cats_strings": ["a", "b"]}),
     ("Scaler", [[[1, 2]]], {"offset": [0.5, 1.0], "scale": [2.0, 3.0]}),
@@ -62,6 +66,8 @@ CASES = [
     ),
     ("TreeEnsembleRegressor", [X], TREES | {"post_transform": "SOFTMAX_ZERO"}),
     ("TreeEnsembleRegressor", [X], TREES | {"aggregate_function": "MIN"}),
+    ("TreeEnsembleRegressor", [X], TREES | REPEATED_VOTES | {"n_targets": 1}),
+    ("TreeEnsembleRegressor", [X], TREES | REPEATED_VOTES),
     (
         "TreeEnsembleRegressor",
         [X.astype(np.float64)],

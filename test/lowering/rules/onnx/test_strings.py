@@ -88,13 +88,21 @@ def test_a_pattern_cannot_backtrack():
 
 
 @pytest.mark.parametrize(
-    "options", [{"tokenexp": "a|ab|é+"}, {"separators": [" ", "(,)|,;"]}, {"separators": [""]}]
+    "options",
+    [
+        {"tokenexp": "a|ab|é+"},
+        {"tokenexp": ".", "mark": 1},
+        {"tokenexp": ".+"},
+        {"separators": [" ", "(,)|,;"]},
+        {"separators": [""]},
+    ],
 )
 def test_tokens(options):
     options = {"mark": 0, "mincharnum": 1, "pad_value": "#", "domain": "com.microsoft", **options}
-    model, feeds = node_model("Tokenizer", [texts("ab a,;éé", "b")], **options)
-    model.opset_import.add(domain="com.microsoft", version=1)
-    assert_matches_onnxruntime("interp", model, feeds)
+    for x in (texts("ab a,;éé", "b"), texts("a\nb\r\n", ""), texts("", "")):
+        model, feeds = node_model("Tokenizer", [x], **options)
+        model.opset_import.add(domain="com.microsoft", version=1)
+        assert_matches_onnxruntime("interp", model, feeds)
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
