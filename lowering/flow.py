@@ -51,8 +51,9 @@ def branch(b: Builder, condition: Any, then: _Arm, otherwise: _Arm) -> list[Any]
         b.check(~taken, "{}", refused.error, assumption=guard)
         return list(arms[1 - refused.arm]())
     except (Mismatch, NotConstant) as error:
+        is_outside = isinstance(condition, Tensor) and not condition.scope.depth
         try:
-            outcome = b.value(condition)
+            outcome = b.value(condition if is_outside else holds)
         except NotConstant:
             raise NotConstant(f"{error}, unless the condition is known before any loop") from None
         return list(arms[not outcome]())

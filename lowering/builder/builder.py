@@ -11,6 +11,7 @@ from xdsl.ir import Block
 
 from lowerline.lowering import registry
 from lowerline.lowering.builder import integers, scalars
+from lowerline.lowering.builder.core import SMALL
 from lowerline.lowering.builder.expr import Dim, Expr
 from lowerline.lowering.builder.tensor import Tensor
 from lowerline.lowering.builder.tensors import Tensors
@@ -137,10 +138,24 @@ class Builder(Tensors):
         """
         if not isinstance(x, Tensor):
             x = scalars.literal(self.scalar(scalars.literal(x)))
+            if usual := self._usual(x):
+                message = "a rank depends on this in a loop, so it must always be {}, not {}"
+                self.check(x == usual, message, int(usual), x)
+                return usual
             number = self._answer(x, self.constant(x)).item()
             self.check(x == number, "the model was compiled for {}, not {}", number, x)
             return number
         return self._answer(x, self.rounded(x))
+
+    def _usual(self, x: Expr) -> int | None:
+        """No run can tell what a loop computes. But a short size, like that of a slice from `i` to
+        `i + 1`, is usually as long as it can be: this is `x` in that case.
+        """
+        if not any(scope.counters for scope in self.scopes[: self.depth(x) + 1]):
+            return None
+        if x.op == "eq" and x.args[0].high == x.args[1].high <= SMALL:
+            return True
+        return x.high if 0 <= x.low and x.high <= SMALL else None
 
     def _answer(self, question: object, x: Tensor) -> np.ndarray:
         if x.elements is not None and self.facts:

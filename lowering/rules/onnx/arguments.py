@@ -81,9 +81,9 @@ def shape_from(b: Builder, given: Tensor | Sequence[Dim]) -> list[Dim]:
     return [b.size(size) for size in sizes]
 
 
-def of_length(b: Builder, x: Tensor, count: int, name: str) -> Tensor:
+def of_length(b: Builder, x: _T, count: int | None, name: str) -> _T | Tensor:
     """A list whose length the node decides, so that reading it needs no compile for each length."""
-    if isinstance(x.size, int):
+    if not isinstance(x, Tensor) or isinstance(x.size, int) or count is None:
         return x
     b.check(x.size == count, f"{name} must have {count} values, not {{}}", x.size)
     return b.view(x, [count])

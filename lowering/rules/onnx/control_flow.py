@@ -38,7 +38,9 @@ def loop(
     def step(i: Expr, *values: Any) -> Step:
         again, *results = body(b.full(counter_shape, i), b.full(flag_shape, True), *values)
         optional[:] = [isinstance(x, Maybe) for x in results]
-        return Step(results[:carried], results[carried:], True if condition is None else again)
+        # Without a condition input, the specification ignores `again`. ONNX Runtime does not, and
+        # exporters write a `break` so.
+        return Step(results[:carried], results[carried:], again)
 
     count = None if trips is None else trips.cast(I64).item()
     start = truth(b, True if condition is None else condition)

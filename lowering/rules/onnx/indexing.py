@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
 from lowerline.lowering.builder.expr import MAX_SIZE
 from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import by_axis, shaped
+from lowerline.lowering.rules.onnx.arguments import by_axis, of_length, shaped
 from lowerline.support.dtypes import I64, NAMES, is_integer
 from lowerline.support.errors import ModelError
 
@@ -83,19 +83,24 @@ def gather_nd(b: Builder, x: Tensor, indices: Tensor, *, batch_dims: int = 0) ->
 def slice_range(b: Builder, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, Dim, Dim]:
     """The first index, the count and the step of ONNX's slice of one axis."""
     b.check(step != 0, "a step cannot be 0")
+    reach = b.resolve(end - start) if isinstance(start, Expr) else None
     start, end, step = (b.clamp(n, -MAX_SIZE - 1, MAX_SIZE + 1) for n in (start, end, step))
     start, end = from_front(b, start, size), from_front(b, end, size)
     forward = step > 0
     last = b.select(forward, size, size - 1)
     start, end = b.clamp(start, 0, last), b.clamp(end, b.select(forward, 0, -1), last)
     distance = b.maximum(b.select(forward, end - start, start - end), 0)
+    if isinstance(reach, int) and 0 < reach <= MAX_SIZE and b.knows(forward):
+        distance = b.minimum(distance, reach)  # which changes nothing but its known bounds
     return start, (distance + abs(step) - 1) // abs(step), step
 
 
 @rule("Slice", specializes="the axes, and how many there are")
 def slice_(b: Builder, x: Tensor, *inputs: Tensor | None, **attributes: Sequence[int]) -> Tensor:
     given = dict(zip(("starts", "ends", "axes", "steps"), inputs)) | attributes
-    starts, ends = (b.dims(given.get(name)) for name in ("starts", "ends"))
+    lengths = (z.size for z in inputs if z is not None)
+    count = next((n for n in lengths if isinstance(n, int) and n), None)  # one tells all
+    starts, ends = (b.dims(of_length(b, given.get(key), count, key)) for key in ("starts", "ends"))
     if starts is None or ends is None:
         raise ModelError("the starts or the ends are missing")
     axes = b.ints(given.get("axes")) or range(len(starts))

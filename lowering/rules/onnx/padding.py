@@ -42,8 +42,11 @@ def pad(
     value: Any = None,
 ) -> Tensor:
     one_of("mode", mode, "constant", "edge", "reflect", "wrap")
-    ends, chosen = b.dims((pads or paddings) if amounts is None else amounts), b.ints(axes)
+    chosen = b.ints(axes)
     count = x.rank if chosen is None else len(chosen)
+    ends = b.dims(
+        (pads or paddings) if amounts is None else of_length(b, amounts, 2 * count, "pads")
+    )
     for end in counted("pads", ends, 2 * count):
         b.check((end >= -MAX_SIZE) & (end <= MAX_SIZE), "a pad of {} is too large", end)
     before, after = (
@@ -112,7 +115,9 @@ def _tiled(b: Builder, x: Tensor, repeats: dict[int, Dim]) -> Tensor:
 
 @rule("Tile", specializes="the axis, before opset 6")
 def tile_one_axis(b: Builder, x: Tensor, repeats: Tensor, axis: Tensor | None = None) -> Tensor:
-    return _tiled(b, x, by_axis(b, x, b.ints(axis), b.dims(repeats), "repeats"))
+    axes = b.axes(x, b.ints(axis))
+    times = b.dims(of_length(b, repeats, len(axes), "repeats"))
+    return _tiled(b, x, by_axis(b, x, axes, times, "repeats"))
 
 
 @rule("Tile", since=6)

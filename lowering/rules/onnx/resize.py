@@ -224,6 +224,10 @@ def resize(
     others = "asymmetric", "align_corners", "tf_half_pixel_for_nn", _CROP
     one_of("coordinate_transformation_mode", transform, *_CENTERED, *others)
     one_of("nearest_mode", nearest_mode, "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+    if sizes is None or sizes.size == 0:
+        scales = of_length(b, scales, len(b.axes(x, axes)), "scales")
+    elif scales is None or scales.size == 0:
+        sizes = of_length(b, sizes, len(b.axes(x, axes)), "sizes")
     if counts := b.dims(sizes):
         resized = _sized(b, x, by_axis(b, x, axes, counts, "sizes"), keep_aspect_ratio_policy)
     else:

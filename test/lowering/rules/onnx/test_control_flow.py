@@ -204,3 +204,60 @@ def test_the_first_scan_takes_a_batch_of_lengths(backend):
     }}"""
     feeds = {"n": np.array([4, 1, 3]), "s0": normal(3, 2), "x": normal(3, 4, 2)}
     assert_matches_onnxruntime(backend, parse(graph, 8), feeds | {"y": normal(3, 4, 2, seed=1)})
+
+
+def test_a_loop_without_a_condition_input_breaks(backend):
+    model = parse(DOUBLING.replace("Loop(most, go, x)", 'Loop(most, "", x)'))
+    feeds = {"most": 9, "go": True, "x": floats(1, 2), "limit": np.float32(50)}
+    assert_matches_onnxruntime(backend, model, {key: np.array(x) for key, x in feeds.items()})
+
+
+SLICED_LISTS = """g (float[?] x, int64[?] list) => (y) {
+  y = Loop(two, "") <body = b (int64 i, bool c) => (bool again, float total) {
+    again = Identity(c)
+    at = Unsqueeze(i, zero)  after = Add(at, one)  item = Slice(list, at, after)
+    rest = Slice(list, at, end)  pair = Concat<axis = 0>(rest, rest)
+    first = Slice(x, at, after)  %s
+    total = ReduceSum<keepdims = 0>(z)
+  }>
+}"""
+BOUNDS = {"zero": np.int64([0]), "one": np.int64([1]), "two": np.int64(2), "end": np.int64([9])}
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "next = Add(item, one)  z = Slice(x, item, next)",
+        "shape = Concat<axis = 0>(item, item)  z = Expand(first, shape)",
+        "ones = ConstantOfShape<value = float[1] {1}>(item)  z = Reshape(ones, item)",
+        "z = Squeeze(first)",
+        # This is how PyTorch writes `squeeze(0)`.
+        """size = Shape(first)  fits = Equal(size, one)
+        z = If(fits) <then_branch = t () => (a) { a = Squeeze(first, zero) },
+                      else_branch = e () => (b) { b = Identity(first) }>""",
+    ],
+)
+def test_a_slice_of_one_item_in_a_loop_may_decide_a_rank(backend, nodes):
+    model = parse(SLICED_LISTS % nodes, **BOUNDS)
+    assert_matches_onnxruntime(backend, model, {"x": floats(1, 2, 4), "list": np.int64([2, 1])})
+
+
+def test_a_slice_that_decides_a_rank_must_keep_its_length():
+    model = load(SLICED_LISTS % "z = Expand(first, item)", weights=BOUNDS)
+    with pytest.raises(RunError, match="must always be 1, not 0"):
+        model.run(None, {"x": floats(1, 2, 4), "list": np.int64([2])})
+
+
+@pytest.mark.parametrize(
+    "nodes, total",
+    [
+        ("z = Slice(x, rest, end)", 4),
+        ("z = Pad(x, pair, first)", 11),
+        ("z = Tile(x, rest)", 14),
+        ('z = Resize(x, "", "", rest)', 5),
+        ('scales = Cast<to = 1>(rest)  z = Resize(x, "", scales)', 14),
+    ],
+)
+def test_a_list_in_a_loop_has_the_length_that_its_node_needs(nodes, total):
+    model = load((SLICED_LISTS % nodes).replace("Loop(two,", "Loop(one,"), weights=BOUNDS)
+    assert model.run(None, {"x": floats(1, 2, 4), "list": np.int64([2])})[0].tolist() == [total]
