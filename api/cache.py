@@ -25,6 +25,7 @@ import lowerline
 from lowerline import dialects, importers, interp, lowering, native, support
 from lowerline.digests import combined, digest, file_digest
 from lowerline.native import jit
+from lowerline.support.target import find_target
 
 _HEADER = struct.Struct("<64s3Q")
 _MOST_BYTES, _MOST_ENTRIES = 8 << 30, 1000
@@ -38,7 +39,7 @@ def _environment() -> str:
     packages = (dialects, importers, interp, lowering, native, support)
     files = [file for x in packages for file in sorted(Path(x.__path__[0]).rglob("*.py"))]
     files += sorted(Path(lowerline.__path__[0]).glob("*.py"))
-    versions = (llvmlite.__version__, np.__version__, sys.platform, jit.cpu_description())
+    versions = (llvmlite.__version__, np.__version__, sys.platform, find_target())
     return combined(repr(versions), digest(b"\0".join(file.read_bytes() for file in files)))
 
 

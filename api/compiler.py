@@ -19,6 +19,7 @@ from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
 from lowerline.support.stack import recursive
+from lowerline.support.target import HOST, Target, find_target, runnable_target
 from lowerline.variants import Interface, Variant
 
 _STAGES = {"interp": "linalg", "interp-loops": "loops", "native": "vector"}
@@ -31,6 +32,8 @@ class Compiler:
     backend: str
     threads: int
     optimize: bool = True
+    cpu: str | None = None
+    """By default the host, or for code that runs elsewhere, what the IR was scheduled for."""
     prepare: Callable[[ModuleOp], None] | None = None
     """Passes to run before those that the backend needs."""
     run_passes: Callable[[ModuleOp, Sequence[ModulePass]], None] = pipeline.run_passes
@@ -82,25 +85,29 @@ class Compiler:
             if start == "vector" and self.backend != "native":
                 raise InputError("IR at the vector stage runs on the native backend only")
             if pipeline.STAGES.index(start) < pipeline.STAGES.index(stage):
-                self.run_passes(module, pipeline.passes(start, stage, self.optimize))
+                self.run_passes(module, self.passes(start, stage))
             with arrival.blaming_ir(self.checks_bounds):
                 return self._executable(module)
 
-    def translate(self, module: ModuleOp, *, for_host: bool = True) -> Translation:
+    def passes(self, start: str, to: str) -> list[ModulePass]:
+        return pipeline.passes(start, to, self.optimize, self.cpu or HOST)
+
+    def translate(self, module: ModuleOp, target: Target) -> Translation:
         """Of our module, once it is at the vector stage."""
         with arrival.blaming_ir(self.checks_bounds):
-            return translate(module, CheckedMain if self.checks_bounds else Main, for_host=for_host)
+            return translate(module, target, CheckedMain if self.checks_bounds else Main)
 
-    def _translate(self, module: ModuleOp) -> Translation:
-        """For a run. A profile puts its own in place of it."""
-        return self.translate(module)
+    def portable_translation(self, module: ModuleOp) -> Translation:
+        """For a named CPU, without whatever else the host can do."""
+        name = self.cpu or from_attribute(module.attributes[signature.TARGET])
+        return self.translate(module, find_target(find_target(name).name))
 
     def _executable(self, module: ModuleOp) -> Executable:
         function = signature.entry_point(module)
         outputs, probe = signature.outputs_of(function), function.attributes.get(PROBE)
         probe = from_attribute(probe) if probe else None
         if self.backend == "native":
-            translation = self._translate(module)
+            translation = self.translate(module, runnable_target(self.cpu or HOST))
             function.body.detach_block(0)  # so that each packed weight goes once it is copied
             pipeline.collect(translation.layout.weights)
             image = build(translation.text, translation.layout, translation.constants)

@@ -27,7 +27,8 @@ class Imported:
     def __init__(self, source: Any, options: Options) -> None:
         with pipeline.compiling():
             module = _module(source)
-            self._compiler = Compiler(module, options.backend, options.threads, options.optimize)
+            settings = options.backend, options.threads, options.optimize, options.cpu
+            self._compiler = Compiler(module, *settings)
             self.interface = self._compiler.interface(options.signature, options.outputs)
         if isinstance(source, Snapshot):
             _require_added(source.added, self.added_ops())

@@ -92,7 +92,8 @@ class Model:
             with compile_lock():
                 self._digest = self.imported().digest()
         options = self._options
-        return repr((self._digest, options.optimize, options.signature, options.outputs, what))
+        settings = options.optimize, options.cpu, options.signature, options.outputs
+        return repr((self._digest, *settings, what))
 
     def cached_interface(self, folder: Path) -> Interface | None:
         if not (found := cache.load(folder, self._key("interface"))):

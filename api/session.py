@@ -14,6 +14,7 @@ from lowerline.executables import Shortcut
 from lowerline.model import load
 from lowerline.support.errors import InputError, in_file, source_name
 from lowerline.support.ports import Port, located, with_shape
+from lowerline.support.target import HOST, runnable_target
 from lowerline.variants import Options, Variant
 
 BACKENDS = ("native", "interp", "interp-loops")
@@ -56,6 +57,7 @@ class InferenceSession:
         signature: Which signature or function, if the model has several.
         optimize: If false, only the passes that are needed to run.
         providers: As in ONNX Runtime. Only the CPU is supported.
+        cpu: What native code is made for: the host, or a family or a CPU whose code it can run.
         cache: Whether native code and weights go to the compile cache on disk, or the folder for
             them. By default, those of a model from a file do, and those of one in memory do not.
     """
@@ -70,6 +72,7 @@ class InferenceSession:
         optimize: bool = True,
         providers: Sequence[str | tuple[str, Any]] | None = None,
         *,
+        cpu: str = HOST,
         cache: bool | str | os.PathLike[str] | None = None,
     ) -> None:
         if backend not in BACKENDS:
@@ -78,10 +81,12 @@ class InferenceSession:
             raise InputError(f"threads cannot be {threads}")
         if providers and _CPU not in [p if isinstance(p, str) else p[0] for p in providers]:
             raise InputError(f"the only provider is {_CPU}")
+        if cpu != HOST:
+            runnable_target(cpu)
         self._source = source_name(model)
         wanted, caching = None if outputs is None else list(outputs), _caching(cache, model)
         with in_file(self._source):
-            options = Options(backend, threads or 0, optimize, signature, wanted, caching)
+            options = Options(backend, threads or 0, optimize, cpu, signature, wanted, caching)
             self._interface, self._variants = load(model, options)
         self._shapes = _Shapes(self._interface.inputs, self._interface.outputs)
 

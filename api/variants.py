@@ -29,6 +29,7 @@ class Options:
     backend: str
     threads: int
     optimize: bool
+    cpu: str
     signature: str | None
     outputs: list[str] | None
     cache: bool | str

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, ModuleOp
@@ -28,6 +29,7 @@ from lowerline.support.errors import TOO_DEEP, InputError, ModelError, brief_dia
 from lowerline.support.forks import compile_lock
 from lowerline.support.progress import Progress
 from lowerline.support.stack import recursive
+from lowerline.support.target import HOST, find_target
 
 STAGES = ("onnx", "linalg", "loops", "vector")
 PASSES: list[type[ModulePass]] = [
@@ -66,12 +68,17 @@ def placed(place: str) -> list[ModulePass]:
     return [added() for added, where in plugins.placed_passes() if where == place]
 
 
-def passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
+def for_cpu(steps: Sequence[ModulePass], cpu: str) -> list[ModulePass]:
+    """With that target for each pass that takes one, and has not been given another."""
+    return [replace(x, target=cpu) if getattr(x, "target", None) == HOST else x for x in steps]
+
+
+def passes(start: str, to: str, optimize: bool = True, cpu: str = HOST) -> list[ModulePass]:
     """What takes a module from one stage to another."""
     steps = placed("source") if start == "onnx" else []
     for step in _own_passes(start, to, optimize):
         steps += [*placed(f"before {step.name}"), step, *placed(f"after {step.name}")]
-    return steps
+    return for_cpu(steps, cpu)
 
 
 def _own_passes(start: str, to: str, optimize: bool) -> list[ModulePass]:
@@ -135,9 +142,12 @@ def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
 
 
 @recursive
-def lower(module: ModuleOp, to: str = "loops", *, optimize: bool = True) -> ModuleOp:
+def lower(
+    module: ModuleOp, to: str = "loops", *, optimize: bool = True, cpu: str = HOST
+) -> ModuleOp:
     """A copy of the module at a later stage: onnx, linalg, loops or vector."""
     arrival.admit(module)
+    find_target(cpu)  # a wrong name is an error at any stage
     lowered = module.clone()
-    run_passes(lowered, passes(stage_of(module), to, optimize))
+    run_passes(lowered, passes(stage_of(module), to, optimize, cpu))
     return lowered

@@ -1,14 +1,6 @@
-"""Which instructions an export may use, and LLVM text that tests a CPU for them."""
+"""LLVM text that tests an x86 CPU for the instructions that an export uses."""
 
-import re
-from collections.abc import Sequence
-
-from llvmlite import binding
-
-from lowerline.native import jit
-
-# Those of x86 that kernels gain by, under LLVM's names; any more would only tie an export to fewer
-# CPUs. Each has a leaf of CPUID, a register and a bit. On ARM, an export needs only the baseline.
+# Each feature of a family has a leaf of CPUID, a register and a bit.
 _EBX, _ECX, _EXTENDED = 1, 2, 0x8000_0001
 _FEATURES = {
     "avx512f": (7, _EBX, 16),
@@ -68,22 +60,6 @@ none:
   ret i1 false
 }
 """
-
-
-def of_host() -> list[str]:
-    present = binding.get_host_cpu_features() if jit.is_x86() else {}
-    return [name for name in _FEATURES if present.get(name)]
-
-
-def restricted(text: str, features: Sequence[str]) -> str:
-    """The functions of this text may use these features, and are tuned for this CPU."""
-    attributes = {
-        "target-cpu": "x86-64" if jit.is_x86() else "generic",
-        "target-features": ",".join(f"+{name}" for name in features),
-        "tune-cpu": binding.get_host_cpu_name(),
-    }
-    spelled = " ".join(f'"{key}"="{value}"' for key, value in attributes.items())
-    return re.sub(r"^(define .*) \{$", rf"\1 {spelled} {{", text, flags=re.MULTILINE)
 
 
 def first_missing(messages: dict[str, str]) -> str:

@@ -240,7 +240,7 @@ class Function(Code):
 
     def _vacate_vector_registers(self) -> None:
         """Before a register tile. LLVM would rather spill its sums than an epilogue's constants."""
-        stem = "xmm" if self.unit.target.triple.startswith("x86") else "v"
+        stem = "xmm" if self.unit.target.is_x86 else "v"
         names = ",".join(f"~{{{stem}{k}}}" for k in range(self.unit.target.registers))
         self.do(f'call void asm sideeffect "", "{names}"()')
 

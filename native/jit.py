@@ -12,34 +12,32 @@ from llvmlite import binding
 
 from lowerline.native import abi, library, pool
 from lowerline.support import forks
+from lowerline.support.target import find_target
 
 _lock = binding.ffi.lib._lock  # llvmlite holds it during each call into LLVM
 forks.wait_for(_lock)
 
 
 @cache
-def _machine(level: int) -> binding.TargetMachine:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    binding.initialize_native_asmparser()
-    return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        binding.get_host_cpu_name(),
-        binding.get_host_cpu_features().flatten(),
-        opt=level,
-        reloc="pic",
-        codemodel="small",
-    )
-
-
-def cpu_description() -> str:
-    return f"{binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten()}"
+def _machine(triple: str, level: int) -> binding.TargetMachine:
+    """For the architecture's baseline. A function that may use more says so in its attributes."""
+    if triple == find_target().triple:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        binding.initialize_native_asmparser()
+    else:
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
+    target = binding.Target.from_triple(triple)
+    return target.create_target_machine(opt=level, reloc="pic", codemodel="small")
 
 
 def compile_object(text: str, level: int = 2) -> bytes:
     """Code generation only: the schedules have done what LLVM's optimizer would."""
-    machine = _machine(level)
     with binding.create_context() as context, binding.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.triple = module.triple or find_target().triple
+        machine = _machine(module.triple, level)
+        module.data_layout = str(machine.target_data)
         module.verify()
         with _lock:  # LLVM's scheduler hoists a tile's broadcasts until its sums spill
             binding.set_option("lowerline", "-enable-misched=false")
@@ -83,7 +81,8 @@ class Runtime:
         for name in exports:
             builder.export_symbol(name)
         # A linker never forgets a library, so each has its own, which goes with it.
-        with binding.create_lljit_compiler(_machine(1), use_jit_link=True) as linker:
+        machine = _machine(find_target().triple, 1)
+        with binding.create_lljit_compiler(machine, use_jit_link=True) as linker:
             return builder.link(linker, "lowerline")
 
     def keep_workers_for(self, user: object) -> None:
@@ -101,13 +100,9 @@ class Runtime:
         self._slots[:], self._process = 0, os.getpid()
 
 
-def is_x86() -> bool:
-    return binding.get_process_triple().startswith("x86")
-
-
 @cache
 def library_code() -> bytes:
-    return compile_object(library.library_text(is_x86()), 1)
+    return compile_object(library.library_text(find_target()), 1)
 
 
 _runtimes: list[Runtime] = []

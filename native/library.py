@@ -3,6 +3,7 @@
 from string import Template
 
 from lowerline.native import abi, float16, memory, pool
+from lowerline.support.target import Target
 
 _SETTINGS = {"CYCLES_PER_POLL": 100_000_000}
 
@@ -150,9 +151,9 @@ EXPORTS = (
 )
 
 
-def library_text(is_x86: bool, entry_points: str = _FOR_PYTHON) -> str:
+def library_text(target: Target, entry_points: str = _FOR_PYTHON) -> str:
     """`entry_points` may use the settings of the library and the names of `abi`, as in `$POOL`."""
-    pause = "call void @llvm.x86.sse2.pause()" if is_x86 else "call void @llvm.aarch64.hint(i32 1)"
+    pause = "x86.sse2.pause()" if target.is_x86 else "aarch64.hint(i32 1)"
     names = vars(abi) | memory.SETTINGS | pool.SETTINGS | _SETTINGS
     text = memory.TEXT + pool.TEXT + float16.TEXT + _TEXT + entry_points
-    return Template(text).substitute(names, PAUSE=pause)
+    return Template(text).substitute(names, PAUSE=f"call void @llvm.{pause}")

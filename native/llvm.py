@@ -1,7 +1,8 @@
 """Vector-stage IR to LLVM text: a plain translation, with no optimization of its own."""
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -15,8 +16,7 @@ from lowerline.native import abi
 from lowerline.native.arithmetic import I1, I8, I32, I64, POINTER, Unit, Value, type_of
 from lowerline.native.function import Function, Parts, stored
 from lowerline.native.parts import FRAME, Divided
-from lowerline.support.attributes import from_attribute
-from lowerline.support.target import find_target
+from lowerline.support.target import Target
 from lowerline.support.types import dtype_of, shape_of
 
 CONTEXT, _ARRAYS = Value(POINTER, "%context"), Value(POINTER, "%arrays")
@@ -27,6 +27,7 @@ ARGUMENTS, THREAD = Value(POINTER, "%arguments"), Value(I64, "%thread")
 @dataclass
 class Translation:
     text: str
+    target: Target
     layout: abi.Layout
     constants: list[tuple[int, np.ndarray]] = field(default_factory=list)
     """Each with its offset in the block of weights."""
@@ -211,13 +212,19 @@ def _allocation(value: SSAValue) -> object:
     return value.owner
 
 
+def _attributes(target: Target) -> str:
+    values = {
+        "target-cpu": "x86-64" if target.is_x86 else "generic",
+        "target-features": ",".join(f"+{name}" for name in target.features),
+        "tune-cpu": target.tuning,
+    }
+    return "attributes #0 = { " + " ".join(f'"{key}"="{x}"' for key, x in values.items()) + " }"
+
+
 def translate(
-    module: ModuleOp, make_main: Callable[..., Main] = Main, *, for_host: bool = True
+    module: ModuleOp, target: Target, make_main: Callable[..., Main] = Main
 ) -> Translation:
-    """With `for_host`, it does without those of the target's instructions that this CPU lacks."""
-    target, host = find_target(from_attribute(module.attributes[signature.TARGET])), find_target()
-    if for_host:
-        target = replace(target, has_dot=target.has_dot and host.has_dot)
+    """Vector IR is right on any target, though fast only on the one that it was scheduled for."""
     entry, unit = signature.entry_point(module), Unit(target)
     launched = {op.kernel_name for op in entry.walk() if isinstance(op, ll.LaunchOp)}
     functions = (op for op in module.ops if isinstance(op, func.FuncOp))
@@ -229,5 +236,6 @@ def translate(
         *(main.kernel_class(unit).translate(k, names[k.sym_name.data]) for k in kernels),
     ]
     header = [f'target triple = "{target.triple}"', *unit.declarations.values()]
-    text = "\n\n".join(["\n".join(header), *texts]) + "\n"
-    return Translation(text, main.layout, list(main.constants.values()))
+    text = "\n\n".join(["\n".join(header), *texts, _attributes(target)]) + "\n"
+    text = re.sub(r"^(define .*) \{$", r"\1 #0 {", text, flags=re.MULTILINE)
+    return Translation(text, target, main.layout, list(main.constants.values()))

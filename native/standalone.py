@@ -13,7 +13,7 @@ import re
 from collections.abc import Sequence
 from string import Template
 
-from lowerline.native import abi, features, jit, library, pool
+from lowerline.native import abi, features, library, pool
 from lowerline.native.llvm import Translation
 from lowerline.native.program import Image, build
 from lowerline.support.ports import Port, format_shape
@@ -251,7 +251,7 @@ def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> I
         digest.update(array.tobytes())
     stamp, size = digest.digest()[:8], layout.weights + 3 * abi.ALIGNMENT
     ranks = [len(shape) for _, shape in layout.results]
-    string, needed = _Strings(), features.of_host()
+    string, target = _Strings(), translation.target
     values = range(max([1, *(message.count("{}") for message, _ in layout.checks)]))
     refusal = abi.EXCHANGE + max(layout.exchanged, len(values))
     entry_points = Template(_ENTRY_POINTS).safe_substitute(
@@ -279,11 +279,13 @@ def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> I
         VALUES="".join(f", i64 %value.{k}" for k in values),
     )
     model = re.sub(r"^declare .* @ll_\w+\(.*\n", "", translation.text, flags=re.MULTILINE)
-    lacks = "this CPU lacks {}, which the export uses; export the model on a CPU like this one"
-    entry_points += features.first_missing({x: string(lacks.format(x)) for x in needed})
+    lacks = "this CPU lacks {}, which the export uses; export it with another --cpu"
+    entry_points += features.first_missing(
+        {x: string(lacks.format(x)) for x in target.features[::-1]}
+    )
     parts = [
-        features.restricted(model, needed),
-        features.restricted(library.library_text(jit.is_x86(), entry_points), ()),
+        model,
+        library.library_text(target, entry_points),
         f"@no_sizes = private constant [{max(ranks, default=0)} x i64] zeroinitializer",
         _formats(layout, string),
     ]

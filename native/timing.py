@@ -14,6 +14,7 @@ from lowerline.native import llvm
 from lowerline.native.arithmetic import I32, I64, POINTER, Unit, Value
 from lowerline.native.checked_main import CheckedMain
 from lowerline.native.function import Parts
+from lowerline.support.target import Target
 
 _COUNT, _CAPACITY, _ENTRIES = range(3)
 _ENTRY_WORDS = 5  # the launch's number, and two timespecs
@@ -27,8 +28,9 @@ class LaunchLog:
         self.header = np.zeros(3, np.int64)
         self.clear()
 
-    def translate(self, module: ModuleOp, checked: bool) -> llvm.Translation:
-        return llvm.translate(module, partial(_TimedCheckedMain if checked else _TimedMain, self))
+    def translate(self, module: ModuleOp, target: Target, checked: bool) -> llvm.Translation:
+        make_main = partial(_TimedCheckedMain if checked else _TimedMain, self)
+        return llvm.translate(module, target, make_main)
 
     def clear(self) -> None:
         """Make room for as many launches as the last call had. Any more go to one spare entry."""

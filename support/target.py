@@ -1,53 +1,106 @@
-"""The CPUs that schedules are made for."""
+"""The CPUs that code is made for. Nothing else asks what the host is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from lowerline.support.errors import InputError
+
+HOST = "host"
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
-    vector_bytes: int
-    registers: int
     triple: str
-    has_dot: bool = False
-    """Whether one instruction sums four products of an unsigned and a signed byte."""
+    features: tuple[str, ...] = ()
+    """The instructions that it has beyond its architecture's baseline, under LLVM's names."""
+    tuning: str = "generic"
+    """The CPU whose timings LLVM assumes."""
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if "avx512bw" in self.features else 32 if "avx2" in self.features else 16
 
     @property
     def lanes(self) -> int:
         """Of float32."""
         return self.vector_bytes // 4
 
+    @property
+    def registers(self) -> int:
+        return 16 if self.is_x86 and self.vector_bytes < 64 else 32
+
+    @property
+    def has_dot(self) -> bool:
+        """Whether one instruction sums four products of an unsigned and a signed byte."""
+        return self.vector_bytes == 64 and "avx512vnni" in self.features
+
+    def lacks(self, other: "Target") -> list[str]:
+        """What it would need to run the other's code."""
+        if self.is_x86 != other.is_x86:
+            return [other.triple.partition("-")[0]]
+        return [feature for feature in other.features if feature not in self.features]
+
 
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
-TARGETS = {
-    target.name: target
-    for target in (
-        Target("avx512-vnni", 64, 32, _X86, has_dot=True),
-        Target("avx512", 64, 32, _X86),
-        Target("avx2", 32, 16, _X86),
-        Target("sse", 16, 16, _X86),
-        Target("neon", 16, 32, _ARM),
-    )
+_SSE4 = ("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
+_AVX2 = (*_SSE4, "avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt")
+_AVX512 = (*_AVX2, "avx512f", "avx512dq", "avx512cd", "avx512bw", "avx512vl")
+
+FAMILIES = {
+    Target("sse", _X86): "x86-64",
+    Target("sse4", _X86, _SSE4): "x86-64-v2 nehalem westmere silvermont goldmont tremont",
+    Target("avx", _X86, (*_SSE4, "avx")): "sandybridge ivybridge btver2 bdver1 bdver2 bdver3",
+    Target("avx2", _X86, _AVX2): "x86-64-v3 haswell broadwell skylake alderlake raptorlake "
+    "meteorlake arrowlake lunarlake sierraforest znver1 znver2 znver3",
+    Target("avx512", _X86, _AVX512): "x86-64-v4 skylake-avx512 cannonlake",
+    Target("avx512-vnni", _X86, (*_AVX512, "avx512vnni")): "cascadelake cooperlake icelake-client "
+    "icelake-server tigerlake rocketlake sapphirerapids emeraldrapids graniterapids znver4 znver5",
+    Target("neon", _ARM): "cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a76 cortex-a78 "
+    "neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 ampere1 apple-m1 apple-m2 apple-m3 apple-m4",
 }
-_RENAMED = {"zen5": "avx512-vnni"}  # in vector IR of format version 1
+"""Each family, from the oldest on, with LLVM's names for its members."""
+
+_TARGETS = {family.name: family for family in FAMILIES} | {
+    name: replace(family, name=name, tuning=name)
+    for family, members in FAMILIES.items()
+    for name in members.split()
+}
+_RENAMED = {"zen5": "znver5"}  # in vector IR of format version 1
 
 
 @cache
-def _host() -> str:
+def _host() -> Target:
+    """It has all of this CPU's features, and the name of a target that has no others."""
     from llvmlite import binding
 
-    if not binding.get_process_triple().startswith("x86"):
-        return "neon"
-    features = binding.get_host_cpu_features()
-    tests = {"avx512vnni": "avx512-vnni", "avx512bw": "avx512", "avx2": "avx2"}
-    return next((name for feature, name in tests.items() if features.get(feature)), "sse")
+    features = tuple(name for name, has in binding.get_host_cpu_features().items() if has)
+    host = Target(HOST, binding.get_process_triple(), features, binding.get_host_cpu_name())
+    family = [family for family in FAMILIES if not host.lacks(family)][-1]
+    return replace(
+        host, name=host.tuning if host.tuning in FAMILIES[family].split() else family.name
+    )
 
 
-def find_target(name: str = "host") -> Target:
-    name = _RENAMED.get(name, name)
-    if name != "host" and name not in TARGETS:
-        raise InputError(f'there is no target "{name}"; choose from host, {", ".join(TARGETS)}')
-    return TARGETS[_host() if name == "host" else name]
+def find_target(name: str = HOST) -> Target:
+    if name == HOST:
+        return _host()
+    if (target := _TARGETS.get(_RENAMED.get(name, name))) is None:
+        families = ", ".join(family.name for family in FAMILIES)
+        raise InputError(
+            f'there is no CPU "{name}"; choose {HOST}, a family ({families}), '
+            "or a name that opt-tool --list-cpus shows"
+        )
+    return target
+
+
+def runnable_target(name: str = HOST) -> Target:
+    """For code that is to run in this process."""
+    target, host = find_target(name), _host()
+    if missing := host.lacks(target):
+        raise InputError(f'this CPU cannot run code for "{name}": it lacks {", ".join(missing)}')
+    return replace(target, triple=host.triple)

@@ -1,21 +1,23 @@
-"""Lowers models as the interface does not: for other CPUs."""
+"""Lowers models for other CPUs than the one that runs them."""
 
-from dataclasses import replace
 from io import StringIO
+from unittest.mock import patch
 
 from xdsl.printer import Printer
 
 import lowerline
+from lowerline.compiler import Compiler
 from lowerline.lowering import pipeline
 
 
 def scheduled(model, target):
     """The vector stage for a target. Its tiles and vectors are right on any CPU, if not fast."""
-    module = lowerline.import_model(model)
-    steps = pipeline.passes("onnx", "vector")
-    steps = [replace(x, target=target) if hasattr(x, "target") else x for x in steps]
-    pipeline.run_passes(module, steps)
-    return module
+    return lowerline.lower(lowerline.import_model(model), "vector", cpu=target)
+
+
+def scheduling_for(target):
+    """A context in which sessions use that target's schedules, and this CPU's instructions."""
+    return patch.object(Compiler, "passes", lambda c, *x: pipeline.passes(*x, c.optimize, target))
 
 
 def text_of(module):

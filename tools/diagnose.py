@@ -15,6 +15,7 @@ from lowerline.support import dtypes
 from lowerline.support.errors import InputError, ModelError, printable
 from lowerline.support.files import Drafts
 from lowerline.support.locations import describe, origin
+from lowerline.support.target import HOST
 from lowerline.tools import feeds
 from lowerline.tools.replay import saved_text, spelled
 from lowerline.tools.shrink import Shrinker, nodes_of
@@ -71,6 +72,7 @@ def reduce(checker: Checker, case: Case, target: str | None, drafts: Drafts) -> 
         signature.set_ports(signature.entry_point(case.module), signature.INPUTS, ports)
     print(f"note: {len(shrinker.nodes)} of {before} nodes are left", file=sys.stderr)
     flags = [*checker.run_passes.flags, *["--no-optimize"] * (not checker.optimize)]
+    flags += ["--cpu", checker.cpu] * (checker.cpu != HOST)
     flags += ["-p", spelled(checker.given)] if checker.given else []
     flags += [] if checker.tolerance is None else ["--tolerance", str(checker.tolerance)]
     inputs = _input_flags(checker, case, shrinker.outcome, Path(target or "reduced.mlir"), drafts)

@@ -6,6 +6,7 @@ from typing import Any
 from lowerline.lowering import pipeline
 from lowerline.session import BACKENDS
 from lowerline.support.errors import InputError
+from lowerline.support.target import find_target, runnable_target
 
 _MODES = ("run", "check_stages", "reduce", "profile", "report", "export")
 _NEEDS = {
@@ -32,6 +33,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add("--signature", metavar="NAME", help="pick a signature or function")
     add("--fetch", action="append", metavar="NAME", help="return this tensor; inner ones too")
     add("--no-optimize", action="store_true", help="only the passes that are needed to run")
+    add("--cpu", metavar="NAME", help="compile for this CPU or family; see --list-cpus")
     add = group("running")
     add("--run", action="store_true", help="run the IR as the passes left it")
     add("--backend", choices=BACKENDS, help="interp by default")
@@ -52,6 +54,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add = group("listing")
     add("--list-ops", action="store_true", help="list the ops that have rules")
     add("--list-passes", action="store_true", help="list the passes")
+    add("--list-cpus", action="store_true", help="list the CPUs and their families")
     parser.add_argument("--traceback", action="store_true", help="show where errors arise")
 
 
@@ -69,6 +72,8 @@ def check(args: argparse.Namespace) -> None:
             raise InputError(f"{_flag(flag)} needs {_flag(modes[0])}")
     if args.stage and chosen not in (None, "run", "profile"):
         raise InputError(f"{_flag(chosen)} picks its own stages; leave out --lower")
+    if args.cpu is not None:
+        (find_target if chosen in (None, "export", "report") else runnable_target)(args.cpu)
     for flag in ("threads", "tolerance"):
         if not (getattr(args, flag) or 0) >= 0:
             raise InputError(f"{_flag(flag)} cannot be {getattr(args, flag)}")

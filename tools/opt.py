@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import os
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from io import BytesIO, TextIOWrapper
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 from xdsl.universe import XDSL_UNIVERSE
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
@@ -37,6 +39,7 @@ from lowerline.support.errors import (
 from lowerline.support.files import Drafts, refuse_stand_in
 from lowerline.support.locations import node_location, origin, origins
 from lowerline.support.ports import Port, located, positions, with_shape
+from lowerline.support.target import FAMILIES, HOST, find_target
 from lowerline.tools import feeds, flags
 from lowerline.tools.replay import PassCrash, PassRunner
 from lowerline.variants import Variants
@@ -76,6 +79,8 @@ class OptTool(xDSLOptMain):
     def run(self) -> None:
         if self.args.list_ops:
             return _list_ops()
+        if self.args.list_cpus:
+            return _list_cpus()
         if self.args.list_passes:
             return self._list_passes()
         flags.check(self.args)
@@ -148,7 +153,7 @@ class OptTool(xDSLOptMain):
         if args.stage == "llvm":
             compiler = self._compiler(module)  # it notes whether lowered ops have arrived
             self._transform(module)
-            return compiler.translate(module, for_host=False).text
+            return compiler.portable_translation(module).text
         self._transform(module)
         args.print_debuginfo |= bool(args.output_file)  # saved IR keeps its nodes' names
         with nullcontext() if args.output_file else abbreviated_weights(), pipeline.compiling():
@@ -162,14 +167,18 @@ class OptTool(xDSLOptMain):
         is_from_file = os.path.isfile(path := self.args.input_file or "-") or os.path.isdir(path)
         return PassRunner(self.ctx, loads, not self.args.traceback, is_from_file)
 
+    @property
+    def _given_passes(self) -> list[ModulePass]:
+        return pipeline.for_cpu(self.pipeline.passes, self.args.cpu or HOST)
+
     def _transform(self, module: ModuleOp) -> None:
         """Run the passes of -p, then those that lead to the stage."""
-        self._run_passes(module, self.pipeline.passes, self._between)
+        self._run_passes(module, self._given_passes, self._between)
         if stage := "vector" if self.args.export else self.args.stage:
             for function in signature.public_functions(module):
                 select.prune(function)
             start, end = pipeline.stage_of(module), "vector" if stage == "llvm" else stage
-            steps = pipeline.passes(start, end, not self.args.no_optimize)
+            steps = pipeline.passes(start, end, not self.args.no_optimize, self.args.cpu or HOST)
             self._run_passes(module, steps, self._between)
 
     def _between(self, previous: Any, module: ModuleOp, following: Any) -> None:
@@ -179,7 +188,7 @@ class OptTool(xDSLOptMain):
 
     def _compiler(self, module: ModuleOp) -> Compiler:
         args = self.args
-        options = args.backend or "interp", args.threads, not args.no_optimize
+        options = args.backend or "interp", args.threads, not args.no_optimize, args.cpu
         return Compiler(module, *options, self._transform, self._run_passes)
 
     def _feeds(self, compiler: Compiler) -> tuple[list[Port], list[Any]]:
@@ -232,8 +241,8 @@ class OptTool(xDSLOptMain):
         if pipeline.stage_of(module) == "onnx":
             select.set_inputs(signature.entry_point(module), ports)
         runner = dataclasses.replace(self._run_passes, saves=False)
-        options = compiler.optimize, compiler.threads, args.tolerance
-        checker = stages.Checker(runner, self.pipeline.passes, *options)
+        options = compiler.optimize, args.cpu or HOST, compiler.threads, args.tolerance
+        checker = stages.Checker(runner, self._given_passes, *options)
         if args.reduce:
             return diagnose.reduce(
                 checker, stages.Case(module, values), args.output_file, self._drafts
@@ -246,6 +255,20 @@ def _list_ops() -> None:
         marks = ["host"] * any(rule.host for rule in rules)
         marks += ["specializes"] * any(rule.specializes for rule in rules)
         print(f"{domain:26}{name}" + "".join(f"  ({mark})" for mark in marks))
+
+
+def _list_cpus() -> None:
+    print(f"{HOST:14}{find_target().name}")
+    for family, members in FAMILIES.items():
+        print(
+            textwrap.fill(
+                members,
+                100,
+                initial_indent=f"{family.name:14}",
+                subsequent_indent=" " * 14,
+                break_on_hyphens=False,
+            )
+        )
 
 
 def _load_plugins(arguments: Sequence[str]) -> None:

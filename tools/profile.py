@@ -23,6 +23,7 @@ from lowerline.native.timing import LaunchLog
 from lowerline.support.locations import Origin, origins
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
+from lowerline.support.target import Target
 from lowerline.tools.flops import count_flops
 from lowerline.variants import Variants
 
@@ -128,9 +129,9 @@ class _TimedCompiler(Compiler):
 
     _log: LaunchLog
 
-    def _translate(self, module: ModuleOp) -> Translation:
+    def translate(self, module: ModuleOp, target: Target) -> Translation:
         self._log = LaunchLog()
-        return self._log.translate(module, self.checks_bounds)
+        return self._log.translate(module, target, self.checks_bounds)
 
     def _executable(self, module: ModuleOp) -> Executable:
         plain = super()._executable(module)

@@ -134,10 +134,10 @@ def report(compiler: Compiler, title: str, timed: Profile | None) -> str:
         for stage in pipeline.STAGES[pipeline.STAGES.index(start) :]:
             module = prepared.clone()
             try:
-                compiler.run_passes(module, pipeline.passes(start, stage, compiler.optimize))
+                compiler.run_passes(module, compiler.passes(start, stage))
                 listings[stage] = list((listing := _Listing(module)).lines())
                 if stage == "vector":
-                    text = compiler.translate(module).text
+                    text = compiler.portable_translation(module).text
                     listings["llvm"] = list(_llvm_lines(module, text, listing))
                 typed = module if stage == "onnx" else typed
             except Error as error:

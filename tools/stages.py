@@ -55,6 +55,7 @@ class Checker:
     given: Sequence[ModulePass]
     """They run ahead of the passes of every stage, but not for the reference."""
     optimize: bool
+    cpu: str
     threads: int
     tolerance: float | None = None
 
@@ -102,12 +103,12 @@ class Checker:
                 apply(module, self.given)
                 start = pipeline.stage_of(module)
                 if pipeline.STAGES.index(start) <= pipeline.STAGES.index(stage):
-                    apply(module, pipeline.passes(start, stage, self.optimize))
+                    apply(module, pipeline.passes(start, stage, self.optimize, self.cpu))
             if pipeline.stage_of(module) == "onnx":
                 self._apply_rules(module)
             compiler.backend = "native" if pipeline.stage_of(module) == "vector" else "interp"
 
-        compiler = Compiler(case.module, "interp", self.threads, prepare=prepare)
+        compiler = Compiler(case.module, "interp", self.threads, cpu=self.cpu, prepare=prepare)
         try:
             outcome.outputs, outcome.results, _ = Variants(compiler).run(case.ports, case.values)
         except PassCrash as crash:

@@ -12,7 +12,7 @@ from lowerline.lowering.builder.expr import TRUE, as_index, find, index_for, var
 from lowerline.lowering.contraction import GROUP, byte_factors, contraction_in, panel_vectors
 from lowerline.lowering.rebuild import Rebuilder, RebuildPass
 from lowerline.support.dtypes import I8, I32, U8
-from lowerline.support.target import Target, find_target
+from lowerline.support.target import HOST, Target, find_target
 
 _FEW_ROWS = 16  # that do not pay for a copy of what can be read as it is
 _LONG_ROW = 512  # elements; rows this far apart compete for the same sets of the cache
@@ -136,7 +136,7 @@ class PackOperands(RebuildPass):
     """
 
     name = "pack-operands"
-    target: str = "host"
+    target: str = HOST
 
     def rebuilder(self, function: func.FuncOp) -> Rebuilder:
         return _Packer(function, find_target(self.target))

@@ -21,7 +21,7 @@ from lowerline.lowering.schedule.groups import next_group, regrouped
 from lowerline.lowering.schedule.launches import Launcher
 from lowerline.lowering.schedule.splitting import split_loops, unswitch
 from lowerline.support.locations import fused
-from lowerline.support.target import find_target
+from lowerline.support.target import HOST, find_target
 
 _LONGEST = 16  # kernels in a group
 _TOUCH_MEMORY = ("ll.host", "ll.sort", "ll.scan", "ll.scatter", "ll.nonzero")
@@ -138,7 +138,7 @@ class Schedule(ModulePass):
     """
 
     name = "schedule"
-    target: str = "host"
+    target: str = HOST
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         launcher = Launcher(op, find_target(self.target))

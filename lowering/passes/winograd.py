@@ -18,7 +18,7 @@ from lowerline.lowering.evenness import guard_for
 from lowerline.lowering.rebuild import Rebuilder, RebuildPass
 from lowerline.lowering.toom_cook import Axis, separable
 from lowerline.support.dtypes import F32
-from lowerline.support.target import Target, find_target
+from lowerline.support.target import HOST, Target, find_target
 
 _MOST_POINTS = {1: 8, 2: 6}  # by the number of axes; more would cost float32 too much accuracy
 
@@ -164,7 +164,7 @@ class Winograd(RebuildPass):
     """
 
     name = "winograd"
-    target: str = "host"
+    target: str = HOST
 
     def rebuilder(self, function: func.FuncOp) -> Rebuilder:
         return _Winograd(function, find_target(self.target))

@@ -194,12 +194,13 @@ def test_an_export_has_the_tests_too(tmp_path):
 
 
 @pytest.mark.parametrize("host", ["avx512-vnni", "avx2"])
-def test_instructions_that_the_cpu_lacks_are_left_out(monkeypatch, host):
+def test_instructions_that_the_cpu_lacks_are_left_out(host):
     """LLVM would end the process."""
     graph = "g (uint8[4,64] a) => (y) { y = MatMulInteger(a, w) }"
     lowered = scheduled(parse(graph, w=np.ones((64, 16), np.int8)), "avx512-vnni")
-    monkeypatch.setattr(target, "_host", lambda: host)
-    assert ("vpdpbusd" in translate(lowered).text) == (host == "avx512-vnni")
+    assert ("vpdpbusd" in translate(lowered, target.find_target(host)).text) == (
+        host == "avx512-vnni"
+    )
 
 
 def test_new_memory_holds_nothing_from_before(compiled, fenced):

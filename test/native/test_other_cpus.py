@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from compiling import scheduled
 from guard_pages import run_fenced
-from llvmlite import binding
 from models import assert_close, normal, onnxruntime_results, parse
 
 import lowerline
-from lowerline.native import jit, library
+from lowerline.native import jit
 from lowerline.native.llvm import translate
+from lowerline.support.target import FAMILIES, find_target
 
 MODEL = parse(
     """g (float[N,37] x, uint8[N,40] bytes) => (float[] y, float16[] h, int32[] p, float[] r) {
@@ -30,30 +30,18 @@ MODEL = parse(
 )
 
 
-def machine(triple, cpu):
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
-    target = binding.Target.from_triple(triple)
-    return target.create_target_machine(cpu, reloc="pic", codemodel="small")
-
-
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 code")
-@pytest.mark.parametrize("target, cpu", [("avx2", "haswell"), ("sse", "nehalem")])
-def test_older_x86(monkeypatch, target, cpu):
-    if not binding.get_host_cpu_features().get(target):
-        pytest.skip(f"this CPU has no {target}")
-    jit.runtime()
-    monkeypatch.setattr(jit, "_machine", lambda level: machine(binding.get_process_triple(), cpu))
+@pytest.mark.parametrize("cpu", ["haswell", "avx", "nehalem", "sse"])
+def test_older_x86(cpu):
+    if find_target().lacks(find_target(cpu)):
+        pytest.skip(f"this CPU is older than {cpu}")
     feeds = {"x": normal(11, 37), "bytes": (abs(normal(11, 40)) * 50).astype(np.uint8)}
-    results = run_fenced(lowerline.InferenceSession(scheduled(MODEL, target)), feeds)
+    results = run_fenced(lowerline.InferenceSession(MODEL, cpu=cpu), feeds)
     assert_close(results, onnxruntime_results(MODEL, feeds))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 code")
-def test_float16_without_its_instructions(monkeypatch):
-    jit.runtime()
-    oldest = machine(binding.get_process_triple(), "x86-64")
-    monkeypatch.setattr(jit, "_machine", lambda level: oldest)
+def test_float16_without_its_instructions():
     graph = """g (float16[k] h, float[n] f, double[n] d) => (hf, hd, fh, dh) {
         hf = Cast<to = 1>(h)  hd = Cast<to = 11>(h)  fh = Cast<to = 10>(f)  dh = Cast<to = 10>(d)
     }"""
@@ -64,7 +52,7 @@ def test_float16_without_its_instructions(monkeypatch):
         np.concatenate([x, np.nextafter(x, 0), -np.nextafter(x, np.inf)])
         for x in (points.astype(np.float32), points)
     )
-    results = lowerline.InferenceSession(scheduled(parse(graph), "sse")).run(
+    results = lowerline.InferenceSession(parse(graph), cpu="sse").run(
         None, {"h": h, "f": f, "d": d}
     )
     with np.errstate(all="ignore"):
@@ -74,7 +62,26 @@ def test_float16_without_its_instructions(monkeypatch):
         assert (np.signbit(result) == np.signbit(right)).all()
 
 
-def test_arm_code_can_be_generated(monkeypatch):
-    monkeypatch.setattr(jit, "_machine", lambda level: machine("aarch64-linux-gnu", "neoverse-n1"))
-    for text in (translate(scheduled(MODEL, "neon")).text, library.library_text(is_x86=False)):
-        assert jit.compile_object(text)[18] == 183  # the ELF header's number for AArch64
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
+def test_llvm_knows_every_cpu(capfd, family):
+    module = scheduled(parse("g (float[40] x) => (y) { y = Add(x, x) }"), family.name)
+    for name in [family.name, *FAMILIES[family].split()]:
+        code = jit.compile_object(translate(module, find_target(name)).text)
+        assert code[18] == (62 if family.is_x86 else 183)  # the machine, in the ELF header
+    assert not capfd.readouterr().err
+
+
+def test_a_cpu_that_cannot_run_here_is_refused():
+    other = "neon" if find_target().is_x86 else "avx2"
+    with pytest.raises(lowerline.InputError, match=f'cannot run code for "{other}": it lacks'):
+        lowerline.InferenceSession(MODEL, cpu=other)
+    with pytest.raises(lowerline.InputError, match='no CPU "z80"; choose host, a family'):
+        lowerline.InferenceSession(MODEL, cpu="z80")
+
+
+def test_each_cpu_has_its_own_entry_in_the_cache(compiles):
+    oldest = "sse" if find_target().is_x86 else "neon"
+    for cpu in ("host", oldest, "host", oldest):
+        model = parse("g (float[4] x) => (y) { y = Relu(x) }").SerializeToString()
+        lowerline.InferenceSession(model, cpu=cpu, cache=True).prepare()
+    assert len(compiles) == 2

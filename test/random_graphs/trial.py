@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import random_graphs.flow  # noqa: F401 (adds its steps)
-from compiling import text_of
+from compiling import scheduling_for, text_of
 from guard_pages import fenced, run_fenced
 from random_graphs.graphs import Graph
 from random_graphs.steps import STEPS
@@ -21,7 +21,6 @@ from lowerline.dialects import signature
 from lowerline.interp import functions, machine, tape
 from lowerline.lowering.passes import convert, pack, winograd
 from lowerline.lowering.schedule import contraction, elementwise, groups, reductions, sorting
-from lowerline.support import target
 from lowerline.support.errors import AssumptionFailed
 
 BACKENDS = ["interp", "interp-loops", "native"]
@@ -120,9 +119,8 @@ class Trial:
 
     @contextmanager
     def settings(self):
-        name = target.find_target(self.target).name
         with ExitStack() as stack:
-            stack.enter_context(patch.object(target, "_host", lambda: name))
+            stack.enter_context(scheduling_for(self.target))
             for module, values in _LOW_THRESHOLDS * self.has_low_thresholds:
                 stack.enter_context(patch.multiple(module, **values))
             yield
@@ -144,7 +142,8 @@ class Trial:
             return self._results(module, backend)
 
     def _read_back(self, module):
-        lowered = lowerline.lower(module, self.stage, optimize=self.optimize[self.reader])
+        optimize = self.optimize[self.reader]
+        lowered = lowerline.lower(module, self.stage, optimize=optimize, cpu=self.target)
         with TemporaryDirectory() as folder:
             (path := Path(folder, "graph.mlir")).write_text(text := text_of(lowered))
             parsed = lowerline.import_model(path)  # which verifies it

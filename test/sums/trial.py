@@ -4,12 +4,12 @@ from collections import Counter
 from unittest.mock import patch
 
 import numpy as np
+from compiling import scheduling_for
 from models import node_model
 from sums import tensors
 
 import lowerline
 from lowerline.lowering.evenness import Guard
-from lowerline.support import target
 
 CALLS = 8
 _NORMAL_RANGE = 1e-30, 1e36  # beyond it, float32 itself underflows or overflows
@@ -89,10 +89,10 @@ def check(seed):
     operands, constant = [np.empty(shape, np.float32), stored], [1] * is_constant
     model, feeds = node_model(op, operands, constant=constant, dynamic=is_dynamic, **attributes)
     backend = rng.choice(["native", "interp", "interp-loops"], p=[0.86, 0.07, 0.07])
-    cpu = target.find_target(rng.choice(["host", "host", "avx512", "neon"])).name
+    cpu = str(rng.choice(["host", "host", "avx512", "neon"]))
     session = lowerline.InferenceSession(model, str(backend))
     with (
-        patch.object(target, "_host", lambda: cpu),
+        scheduling_for(cpu),
         patch.object(Guard, "even_tiles", autospec=True, side_effect=Guard.even_tiles) as guarded,
     ):
         session.prepare()

@@ -78,9 +78,9 @@ def run_c(source, *objects, flags=("-std=c99", "-pedantic")):
     return output_of("./a.out")
 
 
-def export(graph, **weights):
+def export(graph, *flags, **weights):
     onnx.save(parse(graph, **weights), "m.onnx")
-    opt.main(["m.onnx", "--export", "."])
+    opt.main(["m.onnx", "--export", ".", *flags])
 
 
 @needs_cc
@@ -232,19 +232,32 @@ needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 
 def test_a_cpu_that_lacks_instructions_gets_a_message(monkeypatch):
     if binding.get_host_cpu_features().get("avx512vnni"):
         monkeypatch.setitem(features._FEATURES, "avx512vnni", (1, 2, 16))  # a bit that is never set
-    found = binding.FeatureMap(binding.get_host_cpu_features(), avx512vnni=True)
-    monkeypatch.setattr(features, "of_host", lambda: [x for x in features._FEATURES if found[x]])
-    export(TO_HALF)
+    export(TO_HALF, "--cpu", "avx512-vnni")
     assert run_c(HALVES, "m.o").startswith("this CPU lacks avx512vnni")
 
 
 @needs_cc
 @needs_x86
-def test_an_export_from_the_oldest_cpu_needs_no_other_library(monkeypatch):
-    monkeypatch.setattr(features, "of_host", list)
-    export(TO_HALF)
+def test_an_export_for_the_oldest_cpu_needs_no_other_library():
+    export(TO_HALF, "--cpu", "sse")
     assert run_c(HALVES, "m.o", "-nodefaultlibs", "-lc") == "3e00 8005\n"
     assert not re.search(r"\t(v[a-z]{3,}|lzcnt|sh[lr]x) ", output_of("objdump", "-d", "m.o"))
+
+
+@needs_cc
+@needs_x86
+@pytest.mark.parametrize("cpu, widest", [("sse4", "xmm"), ("znver3", "ymm"), ("avx512", "zmm")])
+@pytest.mark.parametrize(
+    "flags", ["--cpu {}", "-p convert-onnx-to-linalg,bufferize,schedule{{target={}}}"]
+)
+def test_an_export_has_the_registers_of_its_cpu(flags, cpu, widest):
+    export("g (float[n] x) => (y) { y = Exp(x) }", *flags.format(cpu).split())
+    assert max(re.findall("[xyz]mm", output_of("objdump", "-d", "m.o"))) == widest
+
+
+def test_an_export_for_another_architecture():
+    export(TO_HALF, "--cpu", "neoverse-n1")
+    assert Path("m.o").read_bytes()[18] == 183  # AArch64, in the ELF header
 
 
 @needs_cc
