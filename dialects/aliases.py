@@ -15,8 +15,8 @@ _ALLOCATIONS = (memref.AllocOp, ll.ConstantOp, ll.HostOp)
 
 def base(buffer: SSAValue) -> SSAValue:
     """What it is a view of."""
-    while isinstance(buffer.owner, _VIEWS):
-        buffer = buffer.owner.operands[0]
+    while type(view := buffer.owner) in _VIEWS:
+        buffer = view.operands[0]  # pyright: ignore[reportAttributeAccessIssue]
     return buffer
 
 
@@ -27,7 +27,7 @@ def is_carried(buffer: SSAValue) -> bool:
 
 def buffers_in(op: Operation) -> list[SSAValue]:
     """The memrefs that the op and its regions use."""
-    return [x for inner in op.walk() for x in inner.operands if isinstance(x.type, MemRefType)]
+    return [x for inner in op.walk() for x in inner.operands if type(x.type) is MemRefType]
 
 
 class Aliases:
@@ -77,7 +77,7 @@ class Aliases:
 
 
 def _is_new(buffer: SSAValue) -> bool:
-    return isinstance(buffer.owner, _ALLOCATIONS)
+    return type(buffer.owner) in _ALLOCATIONS
 
 
 def _defining_op(value: SSAValue) -> Operation | None:

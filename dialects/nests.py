@@ -6,14 +6,15 @@ them asks here first: neither `iterator_types` nor the name `parallel` is taken 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, ShapedType, i64
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, i64
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
-from lowerline.dialects.aliases import Aliases, buffers_in
+from lowerline.dialects.aliases import Aliases
 
 _COMBINERS = {
     **dict.fromkeys(("arith.addf", "arith.addi"), "add"),
@@ -57,9 +58,10 @@ class Nest:
 def nest_of(op: GenericOp, aliases: Aliases) -> Nest:
     loops, block, first = range(len(op.iterator_types)), op.body.block, len(op.inputs)
     maps = [attribute.data.results for attribute in op.indexing_maps.data[first:]]
-    parallel = [k for k in loops if maps and all(_has_own_axis(map, k) for map in maps)]
+    owning = [*map(_with_own_axis, maps)]
+    parallel = [k for k in loops if maps and all(k in some for some in owning)]
     others = [k for k in loops if k not in parallel]
-    if not _is_formula(op) or _reads_what_it_writes(op, bool(others), aliases):
+    if not _is_formula(op) or (not op.results and _reads_what_it_writes(op, bool(others), aliases)):
         return Nest((), (), loops, is_scalar=True)
     if not others:
         return Nest(parallel, (), ())
@@ -72,10 +74,10 @@ def nest_of(op: GenericOp, aliases: Aliases) -> Nest:
 
 def overwrites(op: GenericOp) -> bool:
     """Whether nothing of what its outputs hold before is read, or stays."""
-    first, loops = len(op.inputs), range(len(op.iterator_types))
+    first, loops = len(op.inputs), len(op.iterator_types)
     maps = (attribute.data.results for attribute in op.indexing_maps.data[first:])
     return not any(x.first_use for x in op.body.block.args[first:]) and all(
-        len(map) == len(loops) and all(_has_own_axis(map, k) for k in loops) for map in maps
+        len(map) == len(_with_own_axis(map)) == loops for map in maps
     )
 
 
@@ -94,7 +96,7 @@ def only_store(op: scf.ParallelOp, aliases: Aliases) -> memref.StoreOp | None:
         is_single = [*map(_number, bounds)] == [0, 1]
         if not is_single and not any(_follows(x, index, op) for x in store.indices):
             return None
-    for load in op.body.walk():
+    for load in op.walk():
         if isinstance(load, memref.LoadOp) and tuple(load.operands) != tuple(store.operands[1:]):
             if aliases.may_alias(load.memref, store.memref):
                 return None
@@ -105,9 +107,10 @@ def _yielded(block: Block) -> Sequence[SSAValue]:
     return block.last_op.operands if block.last_op else ()
 
 
-def _has_own_axis(map: Sequence[AffineExpr], loop: int) -> bool:
-    moving = [axis for axis in map if loop in axis.used_dims()]
-    return len(moving) == 1 and isinstance(moving[0], AffineDimExpr)
+def _with_own_axis(map: Sequence[AffineExpr]) -> set[int]:
+    """The loops that index one axis alone, and have no part in any other."""
+    uses = [loop for axis in map for loop in axis.used_dims()]
+    return {x.position for x in map if isinstance(x, AffineDimExpr) and uses.count(x.position) == 1}
 
 
 def _reduction(total: SSAValue, result: SSAValue) -> Reduction | None:
@@ -134,17 +137,13 @@ def _plain_reductions(op: scf.ParallelOp) -> list[Reduction] | None:
 
 def _is_formula(op: GenericOp | scf.ParallelOp, but: Operation | None = None) -> bool:
     """Whether the body only computes scalars, with loops that are alike at each of its indices."""
-    for inner in op.body.walk():
+    for inner in islice(op.walk(), 1, None):
         if not inner.name.startswith(_WITHOUT_EFFECT) and inner is not but:
             return False
-        if isinstance(inner, arith.ConstantOp) and isinstance(inner.result.type, ShapedType):
-            return False
-        if isinstance(inner, scf.IfOp | scf.ParallelOp) and not inner.results:
-            return False
-        if isinstance(inner, scf.IfOp | arith.SelectOp):
-            if any(isinstance(type, ShapedType) for type in inner.result_types):
+        if inner.name in ("arith.constant", "arith.select", "scf.if", "scf.parallel"):
+            if not inner.results or any(x.type.name in ("tensor", "memref") for x in inner.results):
                 return False
-        if isinstance(inner, scf.ParallelOp):
+        if type(inner) is scf.ParallelOp:
             bounds = (*inner.lowerBound, *inner.upperBound, *inner.step)
             if not _plain_reductions(inner) or not all(_is_invariant(x, op) for x in bounds):
                 return False
@@ -157,15 +156,12 @@ def _reads_what_it_writes(op: GenericOp, repeats: bool, aliases: Aliases) -> boo
     If a loop `repeats` the outputs' elements, even such an input sees what a step has written.
     """
     first, maps = len(op.inputs), op.indexing_maps.data
-    outputs = [k for k, x in enumerate(op.outputs, first) if isinstance(x.type, MemRefType)]
-    if not outputs:
-        return False
-    loaded = [x for inner in op.body.ops for x in buffers_in(inner) if inner.name != "memref.dim"]
-    for written in outputs:
+    loaded = [x.memref for x in op.walk() if type(x) is memref.LoadOp]
+    for written in range(first, len(op.operands)):
         target = op.operands[written]
         for k, x in enumerate(op.operands[:written]):
             is_same = k < first and x is target and maps[k] == maps[written] and not repeats
-            if not is_same and isinstance(x.type, MemRefType) and aliases.may_alias(x, target):
+            if not is_same and type(x.type) is MemRefType and aliases.may_alias(x, target):
                 return True
         if any(aliases.may_alias(x, target) for x in loaded):
             return True

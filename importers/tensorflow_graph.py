@@ -85,6 +85,7 @@ class Library:
         names = (x for node in function.node_def for x in self._functions_of(node.op, node.attr))
         return len(function.node_def), [self.functions[x] for x in names]
 
+    @recursive
     def runs(
         self, ops: re.Pattern[str], op: str, attributes: Mapping[str, Any], depth: int = 0
     ) -> bool:

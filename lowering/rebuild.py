@@ -14,7 +14,6 @@ from xdsl.dialects.builtin import (
     FunctionType,
     MemRefType,
     ModuleOp,
-    TensorType,
 )
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -123,9 +122,7 @@ class Rebuilder:
             self.b.create(memref.DeallocOp, [buffer.value])
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
-        if op.results and isinstance(
-            op.results[0].type, TensorType if self.b.buffers else MemRefType
-        ):
+        if op.results and op.results[0].type.name == ("tensor" if self.b.buffers else "memref"):
             raise ModelError(f"{op.name}: a function must be on tensors or on memrefs, not on both")
         if (meaning := MEANINGS.get(mnemonic(op))) is not None:
             x = read_scalar(op, *meaning, operands)

@@ -137,9 +137,13 @@ def _verify_reshape(self: tensor.ReshapeOp) -> None:
 _walk_recursively = Operation.walk
 
 
-def _walk(self: Operation, **order: bool) -> Iterator[Operation]:
+def _walk(
+    self: Operation, *, reverse: bool = False, region_first: bool = False
+) -> Iterator[Operation]:
     """xDSL nests three generators for each level of regions."""
-    return _walk_recursively(self, **order) if any(order.values()) else _parents_first(self)
+    if reverse or region_first:
+        return _walk_recursively(self, reverse=reverse, region_first=region_first)
+    return _parents_first(self)
 
 
 def _parents_first(op: Operation) -> Iterator[Operation]:
@@ -173,7 +177,7 @@ MLIRLexer._unescaped_characters_regex = re.compile(
     r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"'
 )
 Operation.emit_error = _emit_error
-Operation.walk = _walk  # pyright: ignore[reportAttributeAccessIssue]
+Operation.walk = _walk
 for _class, _method in (
     *((Region, name) for name in ("clone_into", "drop_all_references", "verify")),
     (Printer, "print_region"),

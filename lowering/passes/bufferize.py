@@ -39,7 +39,7 @@ def _buffer_type(type: Attribute) -> Attribute:
 
 
 def _is_tensor(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType)
+    return type(value.type) is TensorType
 
 
 def _root(value: SSAValue) -> SSAValue:

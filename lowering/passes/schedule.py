@@ -43,7 +43,7 @@ class _Scheduler(Rebuilder):
         self.dead: dict[Tensor, None] = {}
         """What is to be freed after the pending kernels."""
         self.viewed: dict[Tensor, Tensor] = {}
-        self.has_control_flow = any(isinstance(op, CONTROL_FLOW) for op in function.walk())
+        self.has_control_flow = any(type(op) in CONTROL_FLOW for op in function.walk())
         self.touched: set[SSAValue] = set()
         """The buffers of the pending kernels and the dead ones."""
         self.carried: set[SSAValue] = set()

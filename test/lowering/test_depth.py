@@ -155,17 +155,17 @@ def check(source, backend):
 def test_deep_models(tmp_path, request, name):
     assert sys.getrecursionlimit() == 1000
     path = write_files(tmp_path, MODELS[name]())
-    for backend in ["native", "interp", "interp-loops"][: 3 if request.config.option.full else 1]:
+    usual = "native" if name in ("onnx_functions", "long_body") else "interp"
+    for backend in ["native", "interp", "interp-loops"] if request.config.option.full else [usual]:
         as_a_deep_caller(lambda: check(path, backend))
 
 
-def test_deep_ir_prints_and_is_interpreted(tmp_path):
-    def round_trip():
+def test_deep_ir_prints(tmp_path):
+    def printed():
         module = lowerline.import_model(write_files(tmp_path, MODELS["nested_regions"]()))
-        (path := tmp_path / "loops.mlir").write_text(text_of(lowerline.lower(module, "loops")))
-        check(path, "interp")
+        assert text_of(module.clone()).count("scf.if") == 240
 
-    as_a_deep_caller(round_trip)
+    as_a_deep_caller(printed)
 
 
 def calling(op):

@@ -247,10 +247,18 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_bodies(tmp_path, name):
-    position = list(CASES).index(name)
-    check(tmp_path, CASES[name], position % 2, False)
-    check(tmp_path, CASES[name], not position % 2, True, SETTINGS[::4])
+def test_bodies(tmp_path, request, name):
+    """Without `--full`, the cases share the settings out among them."""
+    turn = list(CASES).index(name)
+    for dynamic in (False, True) if request.config.option.full else [turn % 2]:
+        some = SETTINGS if request.config.option.full else SETTINGS[turn // 2 % 2 :: 2]
+        check(tmp_path, CASES[name], dynamic, False, some)
+        check(tmp_path, CASES[name], not dynamic, True, some[:1])
+
+
+def test_a_product_that_is_large_enough_for_tiles_adds_to_its_output(tmp_path):
+    case = Generic((26, 70, 5), ["i, k", "k, j"], ["i, j"], ["mulf x0 x1", "addf y0 t0"], "t1")
+    check(tmp_path, case, False, True, SETTINGS[-1:])
 
 
 def random_case(seed):
@@ -301,9 +309,9 @@ def check_seed(folder, seed):
     check(folder, random_case(seed), dynamic, buffers, SETTINGS[:: 2 if buffers else 1], seed)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random(tmp_path, seed):
-    check_seed(tmp_path, seed)
+def test_random(tmp_path, request):
+    for seed in range(100 if request.config.option.full else 6):
+        check_seed(tmp_path, seed)
 
 
 if __name__ == "__main__":
