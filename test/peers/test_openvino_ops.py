@@ -323,6 +323,14 @@ case("MaxPool", Fed(f32([[[1, np.nan, 2, -np.inf, -np.inf, 3, np.nan]]])), kerne
 case("AdaptiveAvgPool", BYTES, [2])
 
 
+def beyond_float16(x):
+    low = v1.max_pool(v1.multiply(x, v1.negative(x)), [1], [0], [0], [2])
+    return v1.sqrt(v1.negative(v1.reduce_max(low, [2])))
+
+
+add_case("MaxPool", beyond_float16, Fed([[[300, 400, 500]]], np.float16))
+
+
 def resize(x, amounts, mode, transform="half_pixel", **options):
     by = "scales" if isinstance(amounts, np.ndarray) else "sizes"
     options |= dict(shape_calculation_mode=by, coordinate_transformation_mode=transform)
@@ -350,6 +358,7 @@ case("GridSample", Fed([[[[9, -50], [70, 3]]]], np.int32), fed(1, 3, 5, 2))
 NESTED = f32([[[0, 0, 1, 1], [0, 0, 1, 2], [4, 4, 5, 5]]]), Fed(f32([[[0.9, 0.8, 0.7]]]))
 for threshold in (0, 0.5):
     case("NonMaxSuppression", *NESTED, 3, f32(threshold), f32(0))
+case("NonMaxSuppression", NESTED[0].astype("f2"), Fed([[[1, 0.5, 2]]], "f2"), 3, f32(0.6), f32(0))
 
 case("Reshape", fed(0, 3, 4), [0, -1, 2], special_zero=True)
 case("Squeeze", Fed(f32(1)), [0])

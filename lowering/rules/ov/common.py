@@ -22,7 +22,8 @@ NEWEST = registry.NEWEST
 
 def saturating(b: Builder, function: Callable[..., Tensor], *operands: Tensor) -> Tensor:
     """A sum that stops at the ends of an 8-bit type, where ONNX's wraps around."""
-    if (dtype := operands[0].dtype) not in (I8, U8):
+    dtype = operands[0].dtype
+    if dtype not in (I8, U8) or any(x.dtype != dtype for x in operands):
         return function(*operands)
     y = function(*(x.cast(I32) for x in operands))
     return b.clamp(y, *dtypes.integer_range(dtype)).cast(dtype)

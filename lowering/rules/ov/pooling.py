@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import by_axis
+from lowerline.lowering.rules.onnx.arguments import by_axis, widen
 from lowerline.lowering.rules.onnx.interpolation import from_real, real
 from lowerline.lowering.rules.onnx.windows import Window, windows
 from lowerline.lowering.rules.ov.common import one_of, rule
@@ -88,10 +88,12 @@ def max_pool(
     only what is greater: so never NaN. The indices count through the axes from `axis` on.
     """
     pooling = _pooling(b, x, kernel, rounding_type, geometry)
+    dtype, is_float = x.dtype, dtypes.is_float(x.dtype)
+    x = widen(x) if is_float else x  # a float16 may hold more than its type's range between ops
     lowest = b.literal(finite_range(x.dtype)[0], x.dtype)
-    numbers = b.Where(b.Greater(x, lowest), x, lowest) if dtypes.is_float(x.dtype) else x
+    numbers = b.Where(b.Greater(x, lowest), x, lowest) if is_float else x
     if not b.wants(1):
-        return pooling.completed(b, b.MaxPool(numbers, **pooling.options), lowest), None
+        return pooling.completed(b, b.MaxPool(numbers, **pooling.options), lowest).cast(dtype), None
     y, found = b.MaxPool(numbers, **pooling.options, outputs=2)
     y, area = pooling.completed(b, y, lowest), b.product(x.shape[2:])
 
@@ -99,7 +101,7 @@ def max_pool(
         flat = b.select(y[i] > lowest, found.get(i), (i[0] * x.shape[1] + i[1]) * area)
         return flat % b.product(x.shape[x.axis(axis) :])
 
-    return y, b.compute(y.shape, index, dtype_of(index_element_type))
+    return y.cast(dtype), b.compute(y.shape, index, dtype_of(index_element_type))
 
 
 @rule("AvgPool")

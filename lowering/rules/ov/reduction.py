@@ -26,8 +26,8 @@ def _reduction(name: str, onnx: str) -> None:
         if not dtypes.is_float(x.dtype) or not (over := b.axes(x, b.ints(axes))):
             return y
         if onnx in ("ReduceMax", "ReduceMin"):  # they start from finite numbers
-            low, high = map(float, finite_range(x.dtype))
-            return b.Max(y, low) if onnx == "ReduceMax" else b.Min(y, high)
+            low, high = map(float, finite_range((wide := widen(y)).dtype))
+            return (b.Max(wide, low) if onnx == "ReduceMax" else b.Min(wide, high)).cast(x.dtype)
         has_terms = b.product([x.shape[axis] for axis in over]) > 0
         return b.select(has_terms, y, 0) if onnx == "ReduceMean" and not b.knows(has_terms) else y
 

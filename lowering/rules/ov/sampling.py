@@ -49,20 +49,19 @@ def non_max_suppression(
     if sigma is not None:
         b.check(sigma.item() == 0, "soft suppression is not supported")
     centred = choice("box_encoding", box_encoding, {"corner": 0, "center": 1})
-    least = 0.0 if score_threshold is None else score_threshold
+    boxes, scores = boxes.cast(F32), scores.cast(F32)  # each input may have its own float type
+    least = 0.0 if score_threshold is None else score_threshold.cast(F32)
     # Unlike in ONNX, an overlap that equals the threshold suppresses; so with 0, any box does.
     limit = b.cast(0 if iou_threshold is None else iou_threshold.item(), F32)
     below = b.select(limit > 0, b.minimum((limit.bitcast(I32) - 1).bitcast(F32), 1), 0)
     rounds = 0 if most is None else most.cast(I64).item()
     rounds = b.select(limit > 0, rounds, b.minimum(rounds, 1))
     limits = b.constant([rounds], I64), b.constant([below], F32)
-    chosen = b.NonMaxSuppression(boxes.cast(F32), scores, *limits, least, center_point_box=centred)
+    chosen = b.NonMaxSuppression(boxes, scores, *limits, least, center_point_box=centred)
     kept, count = b.GatherND(scores, chosen), chosen.shape[0]
     if sort_result_descending:
         order = b.argsort(kept, descending=True)
         chosen, kept = b.Gather(chosen, order), b.Gather(kept, order)
-    rows = b.compute(
-        [count, 3], lambda i, j: b.select(j < 2, chosen[i, j].cast(kept.dtype), kept[i])
-    )
+    rows = b.compute([count, 3], lambda i, j: b.select(j < 2, chosen[i, j].cast(F32), kept[i]))
     dtype = dtype_of(output_type)
     return chosen.cast(dtype), rows, b.constant([count], dtype)
