@@ -5,6 +5,8 @@
 The models are taken from their wheels, or built with TensorFlow, on first use. Results are compared
 with LiteRT's reference kernels; its times are those of its default, XNNPACK. Each engine runs in a
 process of its own, in alternating rounds, and the best round's median counts.
+
+--check gives no times, but how far each is from a run of the same model in float64.
 """
 
 import argparse
@@ -113,6 +115,33 @@ def reference(path: Path) -> tuple[Arrays, Arrays]:
     return list(inputs), [y for x in inputs for y in litert_runner(interpreter)(x)]
 
 
+def in_float64(path: Path, inputs: Arrays) -> Arrays:
+    """The outputs with next to no rounding: every float tensor becomes float64."""
+    import flatbuffers
+    from circle_schema.v0_10 import circle
+
+    import lowerline
+
+    types, ops = circle.TensorType.TensorType, circle.BuiltinOperator.BuiltinOperator
+    floats = {types.FLOAT32: np.float32, types.FLOAT16: np.float16}
+    model = circle.Model.ModelT.InitFromPackedBuf(path.read_bytes())
+    for tensor in (x for x in model.subgraphs[0].tensors if x.type in floats):
+        if (data := model.buffers[tensor.buffer].data) is not None:
+            tensor.buffer = len(model.buffers)
+            model.buffers.append(circle.Buffer.BufferT())
+            model.buffers[-1].data = data.view(floats[tensor.type]).astype(float).view(np.uint8)
+        tensor.type = types.FLOAT64
+    for code in model.operatorCodes:
+        if (code.builtinCode or code.deprecatedBuiltinCode) == ops.DEQUANTIZE:
+            code.builtinCode = ops.DENSIFY  # which changes nothing
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder))
+    session = lowerline.InferenceSession(bytes(builder.Output()), backend="interp")
+    name = session.get_inputs()[0].name
+    outputs = (y for x in inputs for y in session.run(None, {name: x.astype(float)}))
+    return [y.astype(np.float32) for y in outputs]
+
+
 def runner(engine: str, path: Path, threads: int, shape: Any) -> Callable[[np.ndarray], Arrays]:
     if engine == "litert":
         return litert_runner(litert(path, threads))
@@ -156,7 +185,10 @@ def main() -> None:
     paths = [fetched(name, args.zoo) for name in args.models]
     engines, failed = (args.backend, "litert"), False
     columns = ["Model", f"{args.backend} error", "LiteRT error"]
-    columns += [] if args.check else [f"{args.backend} ms", "LiteRT ms", "Speedup"]
+    if args.check:
+        columns += [f"{name} from float64" for name in (args.backend, "LiteRT", "Reference")]
+    else:
+        columns += [f"{args.backend} ms", "LiteRT ms", "Speedup"]
     print(f"| {' | '.join(columns)} |\n|---{'|--:' * (len(columns) - 1)}|")
     for path in paths:
         inputs, expected = reference(path)
@@ -168,7 +200,11 @@ def main() -> None:
         (error, matches), (peer_error, _) = (difference(y, expected) for _, y in rounds[0])
         ours, theirs = (min(ms for ms, _ in results) for results in zip(*rounds))
         cells = [path.stem, error if matches else f"**{error}: over the bound**", peer_error]
-        cells += [] if args.check else [f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}"]
+        if not args.check:
+            cells += [f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}"]
+        elif path.stem != BUILT:
+            exact = isolated(in_float64, path, inputs)
+            cells += [difference(y, exact)[0] for y in (*(y for _, y in rounds[0]), expected)]
         print(f"| {' | '.join(cells)} |", flush=True)
         failed |= not matches
     sys.exit(failed)

@@ -155,6 +155,17 @@ def result_types():
         yield op("BATCH_MATMUL", [x, x], I32, options("BatchMatMul"))
 
 
+def ignored_zero_points():
+    x = fed([[[[3, -4]]]], I8, scale=1.0)
+    for name, shape, axis, given in (
+        ("DEPTHWISE_CONV_2D", (1, 1, 2, 2), 3, options("DepthwiseConv2D", **STEPS)),
+        ("FULLY_CONNECTED", (2, 2), 0, options("FullyConnected")),
+    ):
+        for scale in (1.0, [1.0, 2.0]):
+            w = const(np.arange(4, dtype=I8).reshape(shape), scale=scale, zero_point=5, axis=axis)
+            yield Op(name, [x, w, const([0, 0], scale=scale)], [result(I8, scale=1.0)], given)
+
+
 def boxes_without_area():
     boxes = fed([[0, 0, 1, 1], [2, 2, 2, 3], [4, 4, 5, 5], [6, 6, 7, 7], [8, 8, 9, 9]])
     inputs = [boxes, fed([0.9, 0.8, 0.7, 0.6, 0.1]), 6, fed(0.5), 0.2, 0.0]
@@ -162,7 +173,7 @@ def boxes_without_area():
 
 
 FAMILIES = [casts, arithmetic, half_floats, windows, resizing, extremes, few_elements, ranges]
-FAMILIES += [slices, result_types, boxes_without_area]
+FAMILIES += [slices, result_types, ignored_zero_points, boxes_without_area]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -5,7 +5,7 @@ from lowerline.lowering.rules.tf.common import tf
 from lowerline.lowering.rules.tf.image import coordinate_mode, target_size
 from lowerline.lowering.rules.tfl.builtin import on_codes
 from lowerline.lowering.rules.tfl.fixed_point import rounded
-from lowerline.support.dtypes import F32, I64, is_float
+from lowerline.support.dtypes import F32, F64, I64, is_float
 
 _FRACTION = 10  # bits of a position, when signed integers are resized
 
@@ -41,20 +41,20 @@ def resize_bilinear(b: Builder, x: Tensor, size: Tensor, **options: bool) -> Ten
 
 def _in_floats(b: Builder, x: Tensor, wanted: list[Dim], aligned: bool, centered: bool) -> Tensor:
     """Each step is LiteRT's, since the rounding of float32 decides the ties of uint8."""
-    shift = 0.5 * centered
+    shift, wide = 0.5 * centered, F64 if x.dtype == F64 else F32
 
     def neighbours(old: Dim, new: Dim) -> list[tuple[Tensor, Tensor]]:
         """The pixels before and after each position, with their weights."""
         at = _centers(b, old, new, aligned, shift) - shift
         low, high = (b.clamp(z.cast(I64), 0, old - 1) for z in (at.floor(), at.ceil()))
-        fraction = at - low.cast(F32)
+        fraction = (at - low.cast(F32)).cast(wide)
         return [(low, 1 - fraction), (high, fraction)]
 
     rows, columns = map(neighbours, x.shape[1:3], wanted)
 
     def element(n: Expr, i: Expr, j: Expr, c: Expr) -> Expr:
         first, *others = (
-            x[n, row[i], column[j], c].cast(F32) * down[i] * across[j]
+            x[n, row[i], column[j], c].cast(wide) * down[i] * across[j]
             for column, across in columns
             for row, down in rows
         )

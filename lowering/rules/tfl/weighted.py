@@ -5,7 +5,7 @@ quantized when the model runs. Full integer: the sums are rescaled in fixed poin
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -93,6 +93,9 @@ def _integer(
     b: Builder, product: Product, x: Quantized, w: Quantized, bias: Tensor | None, out: Output
 ) -> Tensor:
     source, weights = x.codes, _bytes(w)
+    # Of signed weights, only a matrix with one scale has a zero point.
+    if weights.dtype != U8 and not (product.by_row and w.encoding.scale.size == 1):
+        w = replace(w, encoding=replace(w.encoding, zero_point=np.array(0)))
     of_bytes = weights.dtype.itemsize == 1
     if product.narrow and of_bytes and source.dtype.itemsize == 1:
         zeros = (b.constant(z.encoding.zero, t.dtype) for z, t in ((x, source), (w, weights)))
