@@ -105,6 +105,8 @@ def extremes():
             yield op(f"REDUCE_{name}", [fed(row), [0]], given=given)
         yield op(f"ARG_{name}", [x, 1], I32, options(f"Arg{kind}", outputType=2))
         yield op(f"UNSORTED_SEGMENT_{name}", [fed(np.transpose(ROWS)), [0, 0, 2], 4])
+    for row in ([2, NAN, 1, 3, NAN, 2], [NAN, 1, NAN]):
+        yield op("UNIQUE", [fed(row)], [F32, I32], options("Unique"))
     for k in (1, 2, 3):
         yield op("TOPK_V2", [x, k], [F32, I32])
     yield op("TOPK_V2", [fed([0.0, -0.0, 0.0, 1.0, -0.0]), 4], [F32, I32])

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import i32
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.onnx import boxes as geometry
-from lowerline.lowering.rules.onnx.arguments import ranked
+from lowerline.lowering.rules.onnx.arguments import ranked, shaped
 from lowerline.lowering.rules.tf.common import axis_of, finite_range, integer, tf
 from lowerline.lowering.rules.tf.detection import soft_suppression
 from lowerline.lowering.rules.tfl.builtin import like_tf, on_codes, on_reals
@@ -75,7 +75,6 @@ for _kind in ("Sum", "Mean"):
 on_reals("REDUCE_PROD", specializes=_AXES)(partial(_reduce, "Prod"))
 on_reals("CUMSUM", specializes="the axis")(like_tf("Cumsum"))
 on_reals("SEGMENT_SUM")(like_tf("SegmentSum"))
-on_codes("UNIQUE")(like_tf("Unique"))
 for _kind in ("All", "Any"):
     on_codes(f"REDUCE_{_kind.upper()}", specializes=_AXES)(partial(_reduce, _kind))
 for _kind in ("Prod", "Sum"):
@@ -104,6 +103,18 @@ def top_k(b: Builder, x: Tensor, k: Tensor, *, out_type: Any = i32) -> tuple[Ten
     b.check(count <= x.shape[-1], "k is {}, but the axis has {} elements", count, x.shape[-1])
     order = b.argsort(-x, False, count) if is_float(x.dtype) else b.argsort(x, True, count)
     return b.compute(order.shape, lambda *i: x[*i[:-1], order[i]]), order.cast(dtype_of(out_type))
+
+
+@on_codes("UNIQUE")
+def unique(b: Builder, x: Tensor, **options: Any) -> list[Tensor]:
+    """In LiteRT's search tree, NaN equals the least value so far; and a first NaN, every value."""
+    if not is_float(x.dtype):
+        return like_tf("Unique")(b, x, **options)
+    shaped(b, x, [None], "the input")
+    first, least = x.get([0]), b.scan("min", b.select(x.isnan(), math.inf, x), 0)
+    keys = b.select(first.isnan(), 0, b.select(x.isnan(), least, x))
+    values, places = like_tf("Unique")(b, keys, **options)
+    return [b.select(first.isnan(), first, values), places]
 
 
 @on_codes("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
