@@ -118,7 +118,7 @@ def compiling() -> Generator[None]:
 
 
 def collect(size: int) -> None:
-    """Free dead IR and the weights that it holds, if that may gain so many bytes that it pays."""
+    """Free the weights that dead IR holds, if they take enough bytes to be worth a collection."""
     if size > _MOST_GARBAGE:
         forget()
         gc.collect()

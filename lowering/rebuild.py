@@ -6,6 +6,7 @@ one method; constants fold and scalar code is shared and hoisted on the way.
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from xdsl.context import Context
@@ -43,6 +44,8 @@ class Rebuilder:
         self.aliases = Aliases()
         self.indices: dict[Operation | None, Sequence[Expr]] = {}
         """Of the loops of each generic."""
+        self._read_once: Block | None = None
+        """The old body. The blocks inside it may be read again, as `Builder.loop` needs."""
         self.in_kernel = False
         """Whether what is being read becomes a formula, and not code that runs here and now."""
         types = (*function.function_type.inputs, *function.function_type.outputs)
@@ -53,7 +56,7 @@ class Rebuilder:
         )
 
     def run(self) -> None:
-        old = self.function.body.block
+        old = self._read_once = self.function.body.block
         new = self.b.scopes[0].block = Block(arg_types=old.arg_types)
         for argument, before in zip(new.args, old.args):
             argument.name_hint = before.name_hint
@@ -93,7 +96,21 @@ class Rebuilder:
             if not self.in_kernel:
                 self.b.location = op.location
             self.values.update(zip(op.results, self.op(op, operands)))
+            if op.name == "linalg.generic" and block is self._read_once:
+                self._release(op)
         raise ModelError("a block must end in a terminator")
+
+    def _release(self, op: Operation) -> None:
+        """Free the body of an old op at once. Left to the collector, such cycles cost far more."""
+        self.indices.pop(op, None)
+        ops = list(op.walk())
+        regions = [region for each in ops for region in each.regions]
+        blocks = [block for region in regions for block in region.blocks]
+        for value in chain(*(x.results for x in ops[1:]), *(x.args for x in blocks)):
+            self.values.pop(value, None)
+        op.detach_region(0).drop_all_references()
+        for node in (*ops[1:], *regions, *blocks):
+            vars(node).clear()
 
     def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
         """Make the result of a generic."""

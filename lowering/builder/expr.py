@@ -21,6 +21,8 @@ MAX_SIZE = 1 << 40
 """No dimension is larger."""
 INT64_RANGE = (-(1 << 63), (1 << 63) - 1)
 
+_REMEMBERED = 1 << 12  # results of one function; more would only give the collector work
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _caches: list[Any] = []
 _serials = count()
@@ -109,7 +111,7 @@ def node(
 
 def remembered(function: _Function) -> _Function:
     """Cache a function of expressions, until `forget`."""
-    _caches.append(cached := lru_cache(1 << 16)(function))
+    _caches.append(cached := lru_cache(_REMEMBERED)(function))
     return cached  # pyright: ignore[reportReturnType]
 
 
