@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from os import PathLike
 
-TOO_DEEP = "it is nested too deeply"
+TOO_DEEP = "it is nested too deeply, or has a recursion without end"
 _CONTROLS = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONG_WORD = re.compile(r"(?<!\S)(\S{200})\S{100,}(\S{100})")
 

@@ -65,7 +65,9 @@ def _in_new_thread(call: Callable[[], _Result]) -> _Result:
         while not done.wait(_POLL_SECONDS):
             pass
     except RuntimeError as error:
-        raise ModelError(f"{TOO_DEEP} for one thread, and no other can be started") from error
+        raise ModelError(
+            "it is nested too deeply for one thread, and no other can start"
+        ) from error
     except BaseException:  # Ctrl-C, which reaches only the main thread
         if thread.ident is not None and not done.is_set():
             interrupt = ctypes.pythonapi.PyThreadState_SetAsyncExc
