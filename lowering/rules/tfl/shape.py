@@ -68,6 +68,7 @@ def reshape(
 @builtin("CONCATENATION")
 def concatenation(b: Builder, *pieces: Operand, out: Output, axis: int = 0) -> Tensor:
     """A piece with another encoding than the result's is encoded anew, unless it is of int16."""
+    b.check(all(x is not None for x in pieces), "an input is missing")
 
     def encoded(x: Operand) -> Tensor:
         if not isinstance(x, Quantized) or out.activation != "NONE":
