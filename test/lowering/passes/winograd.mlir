@@ -17,7 +17,7 @@
 // LAUNCH:       ll.launch @group
 // LAUNCH:       arith.xori [[EVEN]]
 // LAUNCH:       arith.select
-// LAUNCH:       ll.launch {{.*}} memref<4x3x3x64x16xf32>
+// LAUNCH:       ll.launch {{.*}} memref<4x64x3x3x16xf32>
 func.func @dense(%x: tensor<1x64x50x50xf32>) -> tensor<1x64x48x48xf32> {
   %zero = ll.constant tensor<f32> = [0.0]
   %one = ll.constant tensor<f32> = [1.0]
