@@ -34,15 +34,15 @@ lint: .venv/.lint
 	$(BIN)/pyright --pythonpath $(BIN)/python --project build/pyright
 
 generate: .venv/.test
-	$(BIN)/python -m lowerline.tools.generate_onnx > build/onnx.py && cp build/onnx.py dialects/onnx.py
-	$(BIN)/python -m lowerline.tools.generate_ov > build/ov.py && cp build/ov.py dialects/ov.py
-	$(BIN)/python -m lowerline.tools.generate_tfl > build/tfl.py && cp build/tfl.py dialects/tfl.py
-	$(BIN)/python -m lowerline.tools.generate_ops_page > build/ops.md && cp build/ops.md docs/ops.md
+	$(BIN)/python -m lowerline.tools.generate.onnx > build/onnx.py && cp build/onnx.py dialects/onnx.py
+	$(BIN)/python -m lowerline.tools.generate.ov > build/ov.py && cp build/ov.py dialects/ov.py
+	$(BIN)/python -m lowerline.tools.generate.tfl > build/tfl.py && cp build/tfl.py dialects/tfl.py
+	$(BIN)/python -m lowerline.tools.generate.ops_page > build/ops.md && cp build/ops.md docs/ops.md
 
 generate-tf: .venv/.peers
 	mkdir -p build
-	$(BIN)/python -m lowerline.tools.generate_tf > build/tf.py && cp build/tf.py dialects/tf.py
-	$(BIN)/python -m lowerline.tools.generate_tf schemas > build/tf.py && cp build/tf.py importers/tensorflow_schemas.py
+	$(BIN)/python -m lowerline.tools.generate.tf > build/tf.py && cp build/tf.py dialects/tf.py
+	$(BIN)/python -m lowerline.tools.generate.tf schemas > build/tf.py && cp build/tf.py importers/tensorflow_schemas.py
 
 clean:
 	rm -rf .venv build *.egg-info

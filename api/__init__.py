@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from lowerline.importers import import_model
     from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
     from lowerline.lowering.pipeline import lower
-    from lowerline.lowering.registry import is_op_supported, register_op
+    from lowerline.lowering.rules.registry import is_op_supported, register_op
     from lowerline.session import InferenceSession
     from lowerline.support.plugins import load_plugin
     from lowerline.universe import Plugin

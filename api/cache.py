@@ -24,7 +24,7 @@ import numpy as np
 import lowerline
 from lowerline import dialects, importers, interp, lowering, native, support
 from lowerline.digests import combined, digest, file_digest
-from lowerline.native import jit
+from lowerline.native.runtime import jit
 from lowerline.support.target import find_target
 
 _HEADER = struct.Struct("<64s3Q")

@@ -10,11 +10,14 @@ from xdsl.passes import ModulePass
 from lowerline.dialects import ll, signature
 from lowerline.executables import Executable, direct_call, native_executable
 from lowerline.interp.functions import interpreter
-from lowerline.lowering import arrival, pipeline, registry, select
+from lowerline.lowering import pipeline
+from lowerline.lowering.passes import admission
 from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_supported
-from lowerline.native.checked_main import CheckedMain
-from lowerline.native.llvm import Main, Translation, translate
-from lowerline.native.program import build
+from lowerline.lowering.rewriting import selection
+from lowerline.lowering.rules import registry
+from lowerline.native.emit.checked_main import CheckedMain
+from lowerline.native.emit.llvm import Main, Translation, translate
+from lowerline.native.runtime.program import build
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
@@ -41,17 +44,17 @@ class Compiler:
     """Set in any case if the module comes with lowered ops."""
 
     def __post_init__(self) -> None:
-        arrival.admit(self.module)
-        self.checks_bounds |= not arrival.is_source(self.module)
+        admission.admit(self.module)
+        self.checks_bounds |= not admission.is_source(self.module)
 
     def interface(self, function_name: str | None, outputs: Sequence[str] | None) -> Interface:
         """Keep what the caller wants, and refuse it if it has unsupported ops."""
-        function = select.select_function(self.module, function_name)
+        function = selection.select_function(self.module, function_name)
         if outputs is not None:
-            select.select_outputs(function, outputs)
-        select.prune(function)
+            selection.select_outputs(function, outputs)
+        selection.prune(function)
         self._check_supported()
-        defaults = select.defaults_of(function).items()
+        defaults = selection.defaults_of(function).items()
         metadata = self.module.attributes.get(signature.METADATA)
         return Interface(
             signature.inputs_of(function),
@@ -73,7 +76,7 @@ class Compiler:
             function = signature.entry_point(module)
             function.attributes.pop(PROBE, None)  # in a file, it would ask its question for ever
             if pipeline.stage_of(module) == "onnx":
-                select.set_inputs(function, variant.inputs)
+                selection.set_inputs(function, variant.inputs)
                 function.attributes[ANSWERS] = to_attribute(dict(variant.answers))
                 if variant.general:
                     function.attributes[GENERAL] = UnitAttr()
@@ -86,7 +89,7 @@ class Compiler:
                 raise InputError("IR at the vector stage runs on the native backend only")
             if pipeline.STAGES.index(start) < pipeline.STAGES.index(stage):
                 self.run_passes(module, self.passes(start, stage))
-            with arrival.blaming_ir(self.checks_bounds):
+            with admission.blaming_ir(self.checks_bounds):
                 return self._executable(module)
 
     def passes(self, start: str, to: str) -> list[ModulePass]:
@@ -94,7 +97,7 @@ class Compiler:
 
     def translate(self, module: ModuleOp, target: Target) -> Translation:
         """Of our module, once it is at the vector stage."""
-        with arrival.blaming_ir(self.checks_bounds):
+        with admission.blaming_ir(self.checks_bounds):
             return translate(module, target, CheckedMain if self.checks_bounds else Main)
 
     def portable_translation(self, module: ModuleOp) -> Translation:
@@ -119,6 +122,6 @@ class Compiler:
         def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
             return [np.array(x, order="C") for x in interpret(arguments, objects)]
 
-        guarded = arrival.blaming_ir()(run) if self.checks_bounds else run
+        guarded = admission.blaming_ir()(run) if self.checks_bounds else run
         size = sum(op.value.data.nbytes for op in function.walk() if isinstance(op, ll.ConstantOp))
         return Executable(guarded, outputs, size, probe, direct=direct_call(guarded, outputs))

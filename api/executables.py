@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lowerline.interp.host import FUNCTIONS, call_host
-from lowerline.native.program import Image, Program
+from lowerline.native.runtime.program import Image, Program
 from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
 from lowerline.support.forks import compile_lock
@@ -40,7 +40,8 @@ def _is_plain(port: Port) -> bool:
 def _call_host(objects: Objects, call: dict[str, Any], arrays: Sequence[np.ndarray]) -> Any:
     if call["function"] not in FUNCTIONS:
         with compile_lock():
-            import_module("lowerline.lowering.registry").load_rules()  # which define the others
+            # The rules define the other functions.
+            import_module("lowerline.lowering.rules.registry").load_rules()
     return call_host(call, objects, arrays)
 
 

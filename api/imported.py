@@ -16,7 +16,8 @@ from lowerline.dialects.context import new_context
 from lowerline.dialects.source import SourceOp
 from lowerline.executables import Executable
 from lowerline.importers import checked, import_model, mlir
-from lowerline.lowering import pipeline, registry
+from lowerline.lowering import pipeline
+from lowerline.lowering.rules import registry
 from lowerline.support.arrays import ArrayData, abbreviated_weights, supplied_weights
 from lowerline.support.errors import UnsupportedOpError
 from lowerline.support.maps import map_of

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from lowerline import cache
 from lowerline.contents import Bytes, File, Snapshot, opened
 from lowerline.executables import Executable, native_executable
-from lowerline.native import jit
 from lowerline.native.abi import Layout
-from lowerline.native.program import Image
+from lowerline.native.runtime import jit
+from lowerline.native.runtime.program import Image
 from lowerline.support import plugins
 from lowerline.support.elements import name_of, named
 from lowerline.support.errors import Error
@@ -139,7 +139,7 @@ def _is_extended() -> bool:
     if plugins.placed_passes():  # this also loads the plug-ins, which register their rules
         return True
     # Another thread may be halfway through importing it, and then nothing is registered yet.
-    registry = sys.modules.get("lowerline.lowering.registry")
+    registry = sys.modules.get("lowerline.lowering.rules.registry")
     return bool(getattr(registry, "added_rules", list)())
 
 

@@ -95,7 +95,7 @@ def completed(port: Port, value: Any) -> Port:
 
 
 def flatten(port: Port, value: Any, objects: Objects) -> list[np.ndarray]:
-    """The arguments that stand for a checked feed, as `lowering/boundary.py` lays them out."""
+    """The arguments that stand for a checked feed, laid out by `builder/flattening.py`."""
     if not port.containers:
         return [objects.to_storage(value)]
     if port.containers[0] == "optional":

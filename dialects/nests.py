@@ -40,7 +40,7 @@ class Reduction:
 
 
 @dataclass(frozen=True)
-class Nest:
+class LoopKinds:
     """The loops of a generic, by their positions."""
 
     parallel: Sequence[int]
@@ -55,21 +55,21 @@ class Nest:
     """Whether the body must run on one element at a time."""
 
 
-def nest_of(op: GenericOp, aliases: Aliases) -> Nest:
+def nest_of(op: GenericOp, aliases: Aliases) -> LoopKinds:
     loops, block, first = range(len(op.iterator_types)), op.body.block, len(op.inputs)
     maps = [attribute.data.results for attribute in op.indexing_maps.data[first:]]
     owning = [*map(_with_own_axis, maps)]
     parallel = [k for k in loops if maps and all(k in some for some in owning)]
     others = [k for k in loops if k not in parallel]
     if not _is_formula(op) or (not op.results and _reads_what_it_writes(op, bool(others), aliases)):
-        return Nest((), (), loops, is_scalar=True)
+        return LoopKinds((), (), loops, is_scalar=True)
     if not others:
-        return Nest(parallel, (), ())
+        return LoopKinds(parallel, (), ())
     found = [*filter(None, map(_reduction, block.args[first:], _yielded(block)))]
     stays = all(axis.used_dims().isdisjoint(others) for map in maps for axis in map)
     if stays and found and len(found) == len(maps):
-        return Nest(parallel, others, (), found)
-    return Nest(parallel, (), others, is_scalar=not parallel)
+        return LoopKinds(parallel, others, (), found)
+    return LoopKinds(parallel, (), others, is_scalar=not parallel)
 
 
 def overwrites(op: GenericOp) -> bool:

@@ -4,12 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from xdsl.dialects.builtin import (
-    MemRefType,
-    ModuleOp,
-    TensorType,
-    UnrankedTensorType,
-)
+from xdsl.dialects.builtin import MemRefType, ModuleOp, TensorType, UnrankedTensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 

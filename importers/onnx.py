@@ -131,7 +131,7 @@ def _reads(node: onnx.NodeProto, among: Mapping[str, int]) -> Iterable[str]:
 
 class _Importer:
     def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
-        self.tensors = onnx_tensors.Tensors(path)
+        self.tensors = onnx_tensors.TensorReader(path)
         self.has_defaults = model.ir_version >= 4
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self.calls = Calls(self.contents)

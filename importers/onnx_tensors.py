@@ -46,10 +46,10 @@ def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
 def read_tensor(path: Path) -> np.ndarray:
     """From a file that holds one TensorProto."""
     tensor = stored.binary_message(path.read_bytes(), onnx.TensorProto(), "an ONNX tensor")
-    return Tensors(path).array(tensor)
+    return TensorReader(path).array(tensor)
 
 
-class Tensors:
+class TensorReader:
     """Reads the tensors of one model, whose file is `path` if it has one."""
 
     def __init__(self, path: Path | None) -> None:

@@ -12,8 +12,8 @@ from lowerline.dialects.tf import Custom
 from lowerline.importers import tensorflow_protos as protos
 from lowerline.importers.graph import Graph
 from lowerline.importers.tensorflow_checkpoint import Checkpoint
-from lowerline.importers.tensorflow_graph import Library, Scope
-from lowerline.importers.tensorflow_nodes import Node, producer, with_port
+from lowerline.importers.tensorflow_graph import GraphImporter, Library
+from lowerline.importers.tensorflow_nodes import GraphNode, producer, with_port
 from lowerline.importers.tensorflow_variables import loaded
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
@@ -48,7 +48,7 @@ def _port(name: str, type: int, shape: list[int] | None) -> Port:
     return Port(name, protos.dtype(type), None if shape is None else sizes)
 
 
-def _placeholders(nodes: Mapping[str, Node], version: int) -> Iterator[Port]:
+def _placeholders(nodes: Mapping[str, GraphNode], version: int) -> Iterator[Port]:
     for node in (x for x in nodes.values() if x.op in ("Placeholder", "PlaceholderV2")):
         shape = protos.shape(node.attributes["shape"].shape) if "shape" in node.attributes else None
         try:
@@ -61,7 +61,7 @@ def _placeholders(nodes: Mapping[str, Node], version: int) -> Iterator[Port]:
             continue  # it becomes an unsupported op, which matters only if an output needs it
 
 
-def _unread(nodes: Mapping[str, Node]) -> list[Node]:
+def _unread(nodes: Mapping[str, GraphNode]) -> list[GraphNode]:
     """The nodes that compute something which nothing reads."""
     read = {name for node in nodes.values() for name in node.sources}
     bodies = (body for node in nodes.values() for body in node.bodies.values())
@@ -77,7 +77,7 @@ def _graph_def(proto: Any) -> ModuleOp:
     library = Library(proto)
     nodes, outputs = library.nodes, [x for node in _unread(library.nodes) for x in node.outputs]
     graph = Graph(list(_placeholders(nodes, proto.versions.producer)))
-    scope = Scope(library, graph, nodes)
+    scope = GraphImporter(library, graph, nodes)
     for port in graph.inputs:
         scope.bind(with_port(port.name), port.name)
     for node in (x for x in nodes.values() if x.op == "PlaceholderWithDefault" and not x.context):
@@ -102,7 +102,7 @@ def _refusal(name: str, key: str, kind: str) -> FuncOp:
     return graph.function(name, [Port(key, None, None)])
 
 
-def _signature(library: Library, nodes: Mapping[str, Node], name: str, proto: Any) -> FuncOp:
+def _signature(library: Library, nodes: Mapping[str, GraphNode], name: str, proto: Any) -> FuncOp:
     for key, info in (*sorted(proto.inputs.items()), *sorted(proto.outputs.items())):
         if not info.name:
             return _refusal(name, key, "sparse or ragged tensor")
@@ -110,7 +110,7 @@ def _signature(library: Library, nodes: Mapping[str, Node], name: str, proto: An
             protos.dtype(info.dtype)
         except protos.UnsupportedType as error:
             return _refusal(name, key, error.name)
-    scope = Scope(library, Graph(_ports(proto.inputs)), nodes)
+    scope = GraphImporter(library, Graph(_ports(proto.inputs)), nodes)
     for key, info in proto.inputs.items():
         scope.bind(with_port(info.name), key)
     tensors = scope.tensors([with_port(info.name) for _, info in sorted(proto.outputs.items())])

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from lowerline.importers.graph import in_order
-from lowerline.importers.tensorflow_nodes import Body, Context, Node, origin, producer
+from lowerline.importers.tensorflow_nodes import Body, Context, GraphNode, origin, producer
 from lowerline.support import limits
 
 _FLOW = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
@@ -17,7 +17,7 @@ _LOOP = -1
 """In a context, marks the name of a loop. A predicate goes with the port of its branch."""
 
 
-def raised(nodes: Mapping[str, Node]) -> Mapping[str, Node]:
+def raised(nodes: Mapping[str, GraphNode]) -> Mapping[str, GraphNode]:
     """The graph without cycles. Nodes that fit no pattern stay, as ops that have no rule."""
     if not any(node.op.removeprefix("Ref") in _FLOW for node in nodes.values()):
         return nodes
@@ -25,20 +25,20 @@ def raised(nodes: Mapping[str, Node]) -> Mapping[str, Node]:
 
 
 class _Raiser:
-    def __init__(self, nodes: Mapping[str, Node]) -> None:
+    def __init__(self, nodes: Mapping[str, GraphNode]) -> None:
         self.nodes = {name: replace(x, op=x.op.removeprefix("Ref")) for name, x in nodes.items()}
         self.frames: dict[str, str] = {}
         """The loop of each Enter, and of each Merge and Switch of a loop's variables."""
         self.levels: dict[str, int] = {}
         """The most Merges on any path to each node. Merges of one level are independent."""
-        self.loops: dict[str, list[Node]] = defaultdict(list)
-        self.exits: dict[str, list[Node]] = defaultdict(list)
+        self.loops: dict[str, list[GraphNode]] = defaultdict(list)
+        self.exits: dict[str, list[GraphNode]] = defaultdict(list)
         self.predicates: dict[str, str] = {}
-        self.branches: dict[tuple[Context, str, int], list[Node]] = defaultdict(list)
+        self.branches: dict[tuple[Context, str, int], list[GraphNode]] = defaultdict(list)
 
-    def source(self, tensor: str) -> Node:
+    def source(self, tensor: str) -> GraphNode:
         name = producer(tensor)
-        return self.nodes.get(name) or Node(name, "Parameter", [])
+        return self.nodes.get(name) or GraphNode(name, "Parameter", [])
 
     def context(self, tensor: str) -> Context:
         node = self.source(tensor)
@@ -51,7 +51,7 @@ class _Raiser:
         is_merge = self.nodes[name].op == "Merge"
         return [x for x in sources if not (is_merge and self.nodes[x].op == "NextIteration")]
 
-    def run(self) -> dict[str, Node]:
+    def run(self) -> dict[str, GraphNode]:
         result = dict(self.nodes)
         copies: dict[str, str] = {}  # the Switches' outputs, which their readers can do without
         for node in map(self.nodes.__getitem__, in_order(self.nodes, self.forward_sources)):
@@ -75,7 +75,7 @@ class _Raiser:
                 body.results = direct(body.results)
         return result
 
-    def place(self, node: Node) -> None:
+    def place(self, node: GraphNode) -> None:
         """Find a node's context, and note the Merges."""
         sources = self.forward_sources(node.name)
         self.levels[node.name] = max(map(self.levels.__getitem__, sources), default=0)
@@ -98,7 +98,7 @@ class _Raiser:
             if len(node.inputs) != 2 or not self.note_merge(node):
                 node.context = frozenset()
 
-    def note_merge(self, node: Node) -> bool:
+    def note_merge(self, node: GraphNode) -> bool:
         """Whether it fits a pattern. Its initial or false input is put first."""
         for inputs in (node.inputs, node.inputs[::-1]):
             if [self.source(x).op for x in inputs] == ["Enter", "NextIteration"]:
@@ -114,10 +114,10 @@ class _Raiser:
                 return True
         return False
 
-    def loop(self, frame: str, merges: Sequence[Node]) -> dict[str, Node]:
+    def loop(self, frame: str, merges: Sequence[GraphNode]) -> dict[str, GraphNode]:
         inside = frozenset().union(*(merge.context for merge in merges))
         variables = [merge.outputs[0] for merge in merges]
-        loop = Node(
+        loop = GraphNode(
             f"{merges[0].name} loop",
             "While",
             [self.source(merge.inputs[0]).inputs[0] for merge in merges],
@@ -131,18 +131,18 @@ class _Raiser:
         made, last = {loop.name: loop}, dict(zip(variables, loop.outputs))
         for node in self.exits[frame]:
             if result := last.get(self.source(node.inputs[0]).inputs[0]):
-                made[node.name] = Node(node.name, "Identity", [result], context=loop.context)
+                made[node.name] = GraphNode(node.name, "Identity", [result], context=loop.context)
         return made
 
-    def branch(self, predicate: str, merges: Sequence[Node]) -> dict[str, Node]:
+    def branch(self, predicate: str, merges: Sequence[GraphNode]) -> dict[str, GraphNode]:
         outside = merges[0].context
         bodies = {
             name: Body([], [x.inputs[port] for x in merges], context=outside | {(predicate, port)})
             for name, port in (("then_branch", 1), ("else_branch", 0))
         }
-        branch = Node(
+        branch = GraphNode(
             f"{merges[0].name} branch", "If", [predicate], [], {}, len(merges), outside, bodies
         )
         results = zip(merges, branch.outputs)
-        made = [Node(merge.name, "Identity", [x], context=outside) for merge, x in results]
+        made = [GraphNode(merge.name, "Identity", [x], context=outside) for merge, x in results]
         return {node.name: node for node in (branch, *made)}

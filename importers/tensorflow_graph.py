@@ -21,7 +21,7 @@ from lowerline.importers.tensorflow_nodes import (
     CALLS,
     Body,
     Context,
-    Node,
+    GraphNode,
     own_attributes,
     producer,
     read_body,
@@ -65,12 +65,12 @@ class Library:
             self._bodies[name] = replace(body, nodes=raised(body.nodes or {}), after=after)
         return self._bodies[name]
 
-    def callee(self, node: Node) -> str | None:
+    def callee(self, node: GraphNode) -> str | None:
         if node.op in CALLS:
             return node.attributes["f"].func.name
         return node.op if node.op in self.functions else None
 
-    def called(self, call: Node, function: str, inputs: int) -> Body:
+    def called(self, call: GraphNode, function: str, inputs: int) -> Body:
         body = self.body(function)
         if (inputs, call.count) != (len(body.parameters), len(body.results)):
             raise ModelError(f'node "{call.name}" does not fit the function "{function}"')
@@ -103,21 +103,21 @@ class Library:
         return self.calls.entering(self.functions[function], f'the function "{function}"')
 
 
-def _has_effect(node: Node) -> bool:
+def _has_effect(node: GraphNode) -> bool:
     """Whether it matters that the node runs. Ops without a class might write variables."""
     return node.op in _MAY_FAIL or not (("tf", node.op) in OPS or node.op in _NO_EFFECT)
 
 
 @dataclass
-class Scope:
+class GraphImporter:
     """Adds the nodes of one graph or function to a block, as far as they are needed."""
 
     library: Library
     graph: Graph
-    nodes: Mapping[str, Node]
+    nodes: Mapping[str, GraphNode]
     prefix: str = ""
     context: Context = frozenset()
-    outer: Scope | None = None
+    outer: GraphImporter | None = None
     """For a branch or a loop of TensorFlow 1: the scope of the nodes that are not inside it."""
     proofs: dict[str, list[str]] = field(default_factory=dict)
     """For each node that is here: tensors that cannot be had without running it."""
@@ -146,7 +146,7 @@ class Scope:
         node = self.nodes[name]
         return [*map(producer, node.inputs), *self._effects(node.after), *self._captures(node)]
 
-    def _captures(self, node: Node) -> Sequence[str]:
+    def _captures(self, node: GraphNode) -> Sequence[str]:
         """A body could add them itself, but along a chain of branches that would recurse."""
 
         def needs(name: str) -> list[str]:
@@ -160,10 +160,10 @@ class Scope:
             node.captures = [x.name for x in reached if x.context <= node.context]
         return node.captures
 
-    def _holder(self, name: str) -> Scope | None:
+    def _holder(self, name: str) -> GraphImporter | None:
         return self if name in self.proofs else self.outer and self.outer._holder(name)
 
-    def _home(self, node: Node) -> Scope:
+    def _home(self, node: GraphNode) -> GraphImporter:
         return self.outer._home(node) if self.outer and node.context <= self.outer.context else self
 
     def _effects(self, names: Sequence[str]) -> list[str]:
@@ -205,7 +205,7 @@ class Scope:
         self.graph.node(OPS["tf", "IdentityN"], "", [*tensors, *proofs], tied, {})
         return tied[: len(tensors)]
 
-    def _add(self, node: Node) -> None:
+    def _add(self, node: GraphNode) -> None:
         name, outputs = self.prefix + node.name, [self.prefix + x for x in node.outputs]
         self.library.calls.count_node(node.name, node.count)
         proofs = self._proofs(node.after)
@@ -225,7 +225,7 @@ class Scope:
         except protos.UnsupportedType as error:  # it is refused only if an output needs it
             self.graph.node(Custom, name, inputs, outputs, {"op_type": f"{node.op}<{error.name}>"})
 
-    def _op(self, node: Node, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    def _op(self, node: GraphNode, inputs: Sequence[str], outputs: Sequence[str]) -> None:
         op_class = OPS.get(("tf", node.op), Custom)
         given = {key: x for key, x in sorted(node.attributes.items()) if not key.startswith("_")}
         if signature := self.library.signatures.get(node.op):
@@ -254,12 +254,12 @@ class Scope:
         regions = [region for _, region in graphs]
         self.graph.node(op_class, self.prefix + node.name, inputs, outputs, attributes, regions)
 
-    def _inner(self, body: Body, graph: Graph, prefix: str) -> Scope:
-        return Scope(self.library, graph, body.nodes or {}, prefix=prefix)
+    def _inner(self, body: Body, graph: Graph, prefix: str) -> GraphImporter:
+        return GraphImporter(self.library, graph, body.nodes or {}, prefix=prefix)
 
     @recursive
     def _inline(
-        self, call: Node, function: str, inputs: Sequence[str], outputs: Sequence[str]
+        self, call: GraphNode, function: str, inputs: Sequence[str], outputs: Sequence[str]
     ) -> list[str]:
         """Gives the proofs that the function has run."""
         body = self.library.called(call, function, len(inputs))

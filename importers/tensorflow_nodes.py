@@ -32,7 +32,7 @@ Context = frozenset[tuple[str, int]]
 
 
 @dataclass
-class Node:
+class GraphNode:
     name: str
     op: str
     inputs: list[str]
@@ -78,7 +78,7 @@ class Body:
 
     parameters: Sequence[str]
     results: Sequence[str]
-    nodes: Mapping[str, Node] | None = None
+    nodes: Mapping[str, GraphNode] | None = None
     """None for those of the graph around it."""
     after: Sequence[str] = ()
     """Nodes that must run though no result needs them."""
@@ -93,9 +93,9 @@ def with_port(name: str) -> str:
     return name if ":" in name else f"{name}:0"
 
 
-def origin(nodes: Mapping[str, Node], tensor: str) -> str:
+def origin(nodes: Mapping[str, GraphNode], tensor: str) -> str:
     """The tensor that this one is a copy of."""
-    copies: dict[str, Node] = {}
+    copies: dict[str, GraphNode] = {}
     while (node := nodes.get(producer(tensor))) and node.op == "Identity":
         if node.name in copies:
             raise ModelError(f'node "{node.name}" depends on its own result')
@@ -134,12 +134,12 @@ def read_body(
     results: Sequence[str] = (),
 ) -> Body:
     """From NodeDefs. An op without a signature has the outputs that are read, as first named."""
-    nodes: dict[str, Node] = {}
+    nodes: dict[str, GraphNode] = {}
     starts: dict[str, dict[str, int]] = {}
     for proto in definitions:
         if proto.name in nodes:
             raise ModelError(f'two nodes are called "{proto.name}"')
-        node = nodes[proto.name] = Node(proto.name, proto.op, [], [], proto.attr)
+        node = nodes[proto.name] = GraphNode(proto.name, proto.op, [], [], proto.attr)
         known = proto.op in signatures
         starts[node.name], node.count = _ports(proto, signatures[node.op]) if known else ({}, 1)
     limits.NODES.check(sum(node.count for node in nodes.values()), "the model")

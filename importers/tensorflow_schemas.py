@@ -1,6 +1,6 @@
 """TensorFlow's file layouts and op signatures, in zlib and base64.
 
-From TensorFlow (Apache-2.0), by `python -m lowerline.tools.generate_tf schemas`.
+From TensorFlow (Apache-2.0), by `python -m lowerline.tools.generate.tf schemas`.
 """
 
 MESSAGES = """

@@ -17,7 +17,7 @@ from lowerline.importers import tensorflow_protos as protos
 from lowerline.importers.graph import in_order
 from lowerline.importers.tensorflow_checkpoint import Checkpoint
 from lowerline.importers.tensorflow_graph import WRITES, Library
-from lowerline.importers.tensorflow_nodes import Body, Node, producer, with_port
+from lowerline.importers.tensorflow_nodes import Body, GraphNode, producer, with_port
 from lowerline.support import limits
 from lowerline.support.errors import ModelError
 from lowerline.support.stack import recursive
@@ -38,7 +38,7 @@ class _Variable:
     name: bytes
 
     @staticmethod
-    def of(node: Node) -> "_Variable":
+    def of(node: GraphNode) -> "_Variable":
         container, shared = (node.attribute(key).s for key in ("container", "shared_name"))
         return _Variable(container, node.name.encode() if shared in (b"", _ANONYMOUS) else shared)
 
@@ -51,7 +51,7 @@ _Value = str | _Variable
 class _Frame:
     """One run of the graph, or one call of a function."""
 
-    nodes: Mapping[str, Node]
+    nodes: Mapping[str, GraphNode]
     prefix: str
     checkpoint: Checkpoint | None
     """What RestoreV2 reads. Only the saver is given the folder's own."""
@@ -62,21 +62,21 @@ class _Frame:
 class _Tracer:
     def __init__(self, library: Library) -> None:
         self.library = library
-        self.copies: dict[str, Node] = {}
+        self.copies: dict[str, GraphNode] = {}
         self.state: dict[_Variable, str] = {}
         self.depth = 0
 
-    def add(self, node: Node) -> str:
+    def add(self, node: GraphNode) -> str:
         """Gives its first output."""
         self.copies[node.name] = node
         return f"{node.name}:0"
 
     def constant(self, name: str, read: Callable[[], np.ndarray]) -> str:
-        return self.add(Node(name, "Const", [], read=cache(read)))
+        return self.add(GraphNode(name, "Const", [], read=cache(read)))
 
     def unsupported(self, name: str, op: str, why: str, count: int = 1) -> str:
         """A node that has no rule, so that only the signatures which need it are refused."""
-        return self.add(Node(name, f"{op}<{why}>", [], count=count))
+        return self.add(GraphNode(name, f"{op}<{why}>", [], count=count))
 
     def read(self, value: _Value) -> str:
         if isinstance(value, str):
@@ -105,7 +105,7 @@ class _Tracer:
                 frame.done.add(name)
         self.depth -= 1
 
-    def step(self, frame: _Frame, node: Node) -> Sequence[_Value]:
+    def step(self, frame: _Frame, node: GraphNode) -> Sequence[_Value]:
         name, inputs = frame.prefix + node.name, [frame.values[x] for x in node.inputs]
         if node.op in _VARIABLES:
             return [_Variable.of(node)]
@@ -131,7 +131,7 @@ class _Tracer:
         if not isinstance(target, _Variable):
             raise ModelError(f'cannot tell which variable node "{name}" assigns')
         new = self.read(value)
-        self.state[target] = self.add(Node(name, op, [self.read(target), new])) if op else new
+        self.state[target] = self.add(GraphNode(name, op, [self.read(target), new])) if op else new
         return target
 
     def known(self, value: _Value) -> np.ndarray | None:
@@ -139,7 +139,7 @@ class _Tracer:
         return node.array if node and node.op == "Const" else None
 
     def restore(
-        self, checkpoint: Checkpoint, name: str, node: Node, inputs: Sequence[_Value]
+        self, checkpoint: Checkpoint, name: str, node: GraphNode, inputs: Sequence[_Value]
     ) -> list[str]:
         keys, slices = (self.known(x) for x in inputs[1:3])
         if keys is None or slices is None or not keys.size == slices.size == node.count:
@@ -168,7 +168,7 @@ class _Tracer:
 
     @recursive
     def call(
-        self, frame: _Frame, node: Node, function: str, inputs: Sequence[_Value]
+        self, frame: _Frame, node: GraphNode, function: str, inputs: Sequence[_Value]
     ) -> list[_Value]:
         body = self.library.called(node, function, len(inputs))
         given = dict(zip(body.parameters, inputs))
@@ -178,8 +178,10 @@ class _Tracer:
                 _Frame(body.nodes or {}, prefix, frame.checkpoint, given, done), body
             )
 
-    def copy(self, frame: _Frame, name: str, node: Node, inputs: Sequence[_Value]) -> list[str]:
-        def runs(ops: re.Pattern[str], node: Node) -> bool:
+    def copy(
+        self, frame: _Frame, name: str, node: GraphNode, inputs: Sequence[_Value]
+    ) -> list[str]:
+        def runs(ops: re.Pattern[str], node: GraphNode) -> bool:
             return self.library.runs(ops, node.op, node.attributes)
 
         count = max(node.count, 1)
@@ -192,7 +194,7 @@ class _Tracer:
             self.state |= dict.fromkeys(written, unknown)
         else:
             operands = [self.read(x) for x in inputs]
-            self.add(Node(name, node.op, operands, [], node.attributes, count))
+            self.add(GraphNode(name, node.op, operands, [], node.attributes, count))
         return self.copies[name].outputs
 
 
@@ -209,7 +211,7 @@ def _init_op(meta: Any) -> list[str]:
     return [producer(with_port(names[0]))]
 
 
-def loaded(library: Library, meta: Any, checkpoint: Checkpoint) -> Mapping[str, Node]:
+def loaded(library: Library, meta: Any, checkpoint: Checkpoint) -> Mapping[str, GraphNode]:
     """The nodes of a meta graph, in which each variable is the value that loading gives it."""
     tracer, nodes = _Tracer(library), library.nodes
     variables = {name: _Variable.of(x) for name, x in nodes.items() if x.op in _VARIABLES}
@@ -221,10 +223,12 @@ def loaded(library: Library, meta: Any, checkpoint: Checkpoint) -> Mapping[str, 
             tracer.state[variable] = tracer.constant(f"(restore)/{name}", read)
     tracer.run(_Frame(nodes, "(init)/", None), _init_op(meta))
 
-    def final(name: str, variable: _Variable) -> Node:
+    def final(name: str, variable: _Variable) -> GraphNode:
         source = tracer.copies[producer(value := tracer.read(variable))]
         return (
-            replace(source, name=name) if source.op == "Const" else Node(name, "Identity", [value])
+            replace(source, name=name)
+            if source.op == "Const"
+            else GraphNode(name, "Identity", [value])
         )
 
     values = {name: final(name, variable) for name, variable in variables.items()}

@@ -41,7 +41,7 @@ def read_bytes(data: bytes) -> ModuleOp:
     model = unpack_model(data)
     if not model.subgraphs:
         raise ModelError("not a TFLite or Circle model: it has no subgraph")
-    file = _File(model, data)
+    file = _ModelImporter(model, data)
     definitions = model.signatureDefs or [circle.SignatureDef.SignatureDefT()]
     file.calls.foresee(file.subgraph(definition.subgraphIndex) for definition in definitions)
     metadata = {"description": _text(model.description), "version": model.version}
@@ -59,7 +59,7 @@ def _at(items: Sequence[_Item] | None, index: int, what: str) -> _Item:
     return items[index]
 
 
-class _File:
+class _ModelImporter:
     def __init__(self, model: Any, data: bytes) -> None:
         self.model, self.data = model, np.frombuffer(data, np.uint8)
         self.calls = Calls(self.contents)
@@ -67,7 +67,7 @@ class _File:
     def function(self, definition: Any) -> FuncOp:
         """A signature renames a subgraph's inputs and outputs, which keep their order."""
         aliases = {entry.tensorIndex: _text(entry.name) for entry in definition.inputs or ()}
-        subgraph = _Subgraph(self, definition.subgraphIndex, aliases)
+        subgraph = _SubgraphImporter(self, definition.subgraphIndex, aliases)
         for index in subgraph.inputs:
             tensors.known_dtype(*subgraph.tensor(index))
         graph = subgraph.graph([tensors.port(*subgraph.tensor(i)) for i in subgraph.inputs])
@@ -81,7 +81,7 @@ class _File:
 
     def region(self, index: int) -> Region:
         """A subgraph that an op calls. Its stored shapes may be stale, so they are left out."""
-        subgraph = _Subgraph(self, index, {})
+        subgraph = _SubgraphImporter(self, index, {})
         inputs = map(subgraph.tensor, subgraph.inputs)
         graph = subgraph.graph([Port(name, tensors.dtype(tensor), None) for name, tensor in inputs])
         return graph.subgraph([subgraph.operand(graph, index) for index in subgraph.outputs])
@@ -118,8 +118,8 @@ class _File:
         return self.data[:0] if inline is None else inline
 
 
-class _Subgraph:
-    def __init__(self, file: _File, index: int, aliases: Mapping[int, str]) -> None:
+class _SubgraphImporter:
+    def __init__(self, file: _ModelImporter, index: int, aliases: Mapping[int, str]) -> None:
         self.file, self.index, self.table = file, index, file.subgraph(index)
         self.inputs, self.outputs = integers(self.table.inputs), integers(self.table.outputs)
         self.tensors: list[tuple[str, Any]] = []

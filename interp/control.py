@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import (
-    ShapedType,
-)
+from xdsl.dialects.builtin import ShapedType
 
 from lowerline.dialects import nests
 from lowerline.interp import grid

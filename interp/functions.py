@@ -7,17 +7,8 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, func, linalg, memref, scf, tensor
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    FloatAttr,
-    IntegerAttr,
-    MemRefType,
-    ModuleOp,
-)
-from xdsl.interpreter import (
-    InterpreterFunctions,
-    register_impls,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FloatAttr, IntegerAttr, MemRefType, ModuleOp
+from xdsl.interpreter import InterpreterFunctions, register_impls
 from xdsl.ir import Operation, SSAValue
 
 import lowerline.interp.control  # noqa: F401
@@ -26,9 +17,9 @@ from lowerline.dialects.scalar import definition, mnemonic
 from lowerline.interp import grid
 from lowerline.interp.analysis import captured, is_constant
 from lowerline.interp.host import call_host
-from lowerline.interp.kernel import Kernel
+from lowerline.interp.kernel import GenericKernel
 from lowerline.interp.machine import Machine
-from lowerline.interp.program import Program, Run, Watch
+from lowerline.interp.program import Plans, Run, Watch
 from lowerline.interp.registry import IMPLEMENTATIONS, prepares, runs
 from lowerline.interp.scalar import CASTS, COMBINERS, FUNCTIONS
 from lowerline.interp.tape import LARGE, call
@@ -296,15 +287,15 @@ def _index(m: Machine, op: linalg.ops.IndexOp, args: Sequence[Any]) -> Sequence[
     return (m.loop_indices[op.dim.value.data],)
 
 
-prepares(linalg.ops.GenericOp)(Kernel)
+prepares(linalg.ops.GenericOp)(GenericKernel)
 
 
 NumpyFunctions = register_impls(type("NumpyFunctions", (InterpreterFunctions,), IMPLEMENTATIONS))
 
 
-def _program(module: ModuleOp, watch: Watch | None = None, checks: bool = False) -> Program:
+def _program(module: ModuleOp, watch: Watch | None = None, checks: bool = False) -> Plans:
     functions = (*plugins.interpreter_functions(), NumpyFunctions())  # ours win
-    return Program(module, functions, watch, checks)
+    return Plans(module, functions, watch, checks)
 
 
 def interpreter(

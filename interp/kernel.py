@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
-from lowerline.dialects.nests import Nest, nest_of
+from lowerline.dialects.nests import LoopKinds, nest_of
 from lowerline.interp import grid
 from lowerline.interp.analysis import captured, is_constant, is_left_to, parents
 from lowerline.interp.machine import Machine
@@ -26,14 +26,14 @@ _Known = tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]
 """A tape, and whether its results are new arrays rather than views or constants."""
 
 
-class Kernel:
+class GenericKernel:
     """One `linalg.generic`. Runs on any number of threads share it."""
 
     def __init__(self, op: linalg.ops.GenericOp) -> None:
         self.op = op
         self.maps = [attribute.data.results for attribute in op.indexing_maps]
         self.first = len(op.inputs)
-        self._nest: Nest | None = None
+        self._nest: LoopKinds | None = None
         used = [x for x in dict.fromkeys((*op.operands, *captured(op))) if not is_constant(x)]
         self.traced = [x for x in used if not _is_size(x)]
         self.inputs = getter([id(x) for x in self.traced])
@@ -55,7 +55,7 @@ class Kernel:
         m.fresh[self.result] = is_fresh
         return results if is_fresh else [m.detached(x) for x in results]
 
-    def nest(self, m: Machine) -> Nest:
+    def nest(self, m: Machine) -> LoopKinds:
         self._nest = self._nest or nest_of(self.op, m.program.aliases)
         return self._nest
 

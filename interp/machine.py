@@ -15,7 +15,7 @@ from lowerline.dialects.nests import Reduction
 from lowerline.interp import grid
 from lowerline.interp.analysis import factors
 from lowerline.interp.contraction import contract
-from lowerline.interp.program import Program
+from lowerline.interp.program import Plans
 from lowerline.interp.scalar import COMBINERS
 from lowerline.interp.tape import call
 from lowerline.support.limits import Limit
@@ -29,7 +29,7 @@ _SHORT = 32  # numpy is slow to reduce many rows of up to this length
 class Machine(Interpreter):
     """Runs one call. Values are numpy arrays and scalars."""
 
-    def __init__(self, program: Program, objects: Objects) -> None:
+    def __init__(self, program: Plans, objects: Objects) -> None:
         super().__init__(program.module, _impls=program.implementations)
         self.program, self.objects = program, objects
         self.values: dict[int, Any] = {}

@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     """Each with the values that can go after it."""
 
 
-class Program:
+class Plans:
     """Holds nothing of any one run, so that threads can share it. The module must not change."""
 
     def __init__(

@@ -3,12 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from xdsl.interpreter import (
-    PythonValues,
-    ReturnedValues,
-    impl,
-    impl_terminator,
-)
+from xdsl.interpreter import PythonValues, ReturnedValues, impl, impl_terminator
 from xdsl.ir import Operation
 from xdsl.traits import IsTerminator
 

@@ -10,20 +10,20 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.passes import ModulePass
 
 from lowerline.dialects.signature import TARGET, public_functions
-from lowerline.lowering import arrival
-from lowerline.lowering.builder.expr import forget
+from lowerline.lowering.cpu.layouts import AssignLayouts
+from lowerline.lowering.cpu.pack import PackOperands
+from lowerline.lowering.cpu.schedule.scheduler import Schedule
+from lowerline.lowering.cpu.winograd import Winograd
+from lowerline.lowering.expr.nodes import forget
+from lowerline.lowering.passes import admission
 from lowerline.lowering.passes.bufferize import Bufferize
 from lowerline.lowering.passes.convert import LOWERED, ConvertToLinalg
 from lowerline.lowering.passes.fuse import Fuse
 from lowerline.lowering.passes.infer_types import InferTypes
-from lowerline.lowering.passes.layouts import AssignLayouts
 from lowerline.lowering.passes.legalize import LegalizeToOnnx
 from lowerline.lowering.passes.loops import Fold, LinalgToLoops
-from lowerline.lowering.passes.pack import PackOperands
-from lowerline.lowering.passes.schedule import Schedule
 from lowerline.lowering.passes.stabilize import Stabilize
 from lowerline.lowering.passes.upstream import ExportUpstream
-from lowerline.lowering.passes.winograd import Winograd
 from lowerline.support import plugins
 from lowerline.support.errors import TOO_DEEP, InputError, ModelError, brief_diagnostics
 from lowerline.support.forks import compile_lock
@@ -128,14 +128,14 @@ def collect(size: int) -> None:
 @recursive
 def run_pass(step: ModulePass, context: Context, module: ModuleOp, is_foreign: bool) -> None:
     """If the IR `is_foreign`, it is to blame when a pass of ours fails."""
-    with arrival.blaming_ir(is_foreign and type(step) in PASSES):
+    with admission.blaming_ir(is_foreign and type(step) in PASSES):
         step.apply(context, module)
     forget()  # or the caches would keep the IR of every pass alive, for the collector to go over
 
 
 def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
     with compiling(), Progress() as progress:
-        is_foreign = not arrival.is_source(module)
+        is_foreign = not admission.is_source(module)
         for step in steps:
             progress.step(step.name)
             run_pass(step, Context(), module, is_foreign)
@@ -146,7 +146,7 @@ def lower(
     module: ModuleOp, to: str = "loops", *, optimize: bool = True, cpu: str = HOST
 ) -> ModuleOp:
     """A copy of the module at a later stage: onnx, linalg, loops or vector."""
-    arrival.admit(module)
+    admission.admit(module)
     find_target(cpu)  # a wrong name is an error at any stage
     lowered = module.clone()
     run_passes(lowered, passes(stage_of(module), to, optimize, cpu))

@@ -37,7 +37,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture
 def private_rules(monkeypatch):
     """What the test registers is gone after it."""
-    from lowerline.lowering import registry
+    from lowerline.lowering.rules import registry
 
     registry.load_rules()
     monkeypatch.setattr(registry, "_rules", {key: [*x] for key, x in registry._rules.items()})

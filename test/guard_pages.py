@@ -19,10 +19,11 @@ import numpy as np
 
 from lowerline.dialects import ll
 from lowerline.model import Model
-from lowerline.native import jit, llvm
-from lowerline.native.arithmetic import I64, POINTER, Value
-from lowerline.native.function import Function
-from lowerline.native.program import Program
+from lowerline.native.emit import llvm
+from lowerline.native.emit.arithmetic import I64, POINTER, Value
+from lowerline.native.emit.function import Function
+from lowerline.native.runtime import jit
+from lowerline.native.runtime.program import Program
 
 # NaN or -1, and a huge number. They differ so that a result which depends on them does too.
 POISON = {"start": 0xFF, "end": 0x7B}

@@ -10,7 +10,7 @@ from onnx import AttributeProto, defs, helper, numpy_helper
 from perturbing import assert_no_faults, perturbed, pick
 
 import lowerline
-from lowerline.lowering import registry
+from lowerline.lowering.rules import registry
 
 _NATIVE_SHARE = 17  # one in so many
 _EXAMPLES = {AttributeProto.INT: 1, AttributeProto.FLOAT: 1.0, AttributeProto.INTS: [1, 1]}

@@ -9,7 +9,7 @@ from xdsl.ir import BlockArgument
 
 import lowerline
 from lowerline.dialects import ll, signature, source
-from lowerline.lowering import select
+from lowerline.lowering.rewriting import selection
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.ports import Port
@@ -98,7 +98,7 @@ def _built(case):
         block.insert_op_before(made, op)
         op.operands[k] = made.results[0]
     op.properties = {name: to_attribute(x) for name, x in _nested(case.attributes).items()}
-    select.set_inputs(function, ports)
+    selection.set_inputs(function, ports)
     return module, feeds
 
 

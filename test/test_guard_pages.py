@@ -12,8 +12,8 @@ from models import normal, parse
 
 import lowerline
 from lowerline.dialects import ll
-from lowerline.native.arithmetic import I8, I64, POINTER, Value
-from lowerline.native.llvm import Main
+from lowerline.native.emit.arithmetic import I8, I64, POINTER, Value
+from lowerline.native.emit.llvm import Main
 
 MODEL = parse(
     """g (float[5,37] x) => (float[5,37] y) {

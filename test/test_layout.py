@@ -3,6 +3,7 @@
 import ast
 import sys
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -18,13 +19,17 @@ MAY_IMPORT = {
     "api": {"support", "dialects", "importers", "interp", "native", "lowering"},
     "tools": {"support", "dialects", "importers", "interp", "native", "lowering", "api"},
 }
+LOWERING = ["expr", "builder", "rules", "rewriting", "passes", "cpu"]
 LIBRARIES = {"PIL", "circle_schema", "flatbuffers", "google", "llvmlite", "ml_dtypes", "numpy"}
 LIBRARIES |= {"blake3", "cramjam", "onnx", "re2", "xdsl", "lowerline", *sys.stdlib_module_names}
 
 
-def imports(path):
+def imports(path, at_run_time=False):
     """The dotted name of everything that a file imports, inside functions too."""
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+    tree = ast.parse(path.read_text("utf-8"))
+    if at_run_time:
+        tree.body = [x for x in tree.body if not isinstance(x, ast.If)]  # TYPE_CHECKING
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -40,6 +45,33 @@ def test_import_directions(folder):
             if package == "lowerline":
                 target = module if module in MAY_IMPORT else "api"
                 assert target in MAY_IMPORT[folder] | {folder}, f"{path} imports {name}"
+
+
+@pytest.mark.parametrize("folder", LOWERING)
+def test_the_folders_of_lowering_import_only_earlier_ones(folder):
+    allowed = LOWERING[: LOWERING.index(folder) + 1]
+    for path in (ROOT / "lowering" / folder).rglob("*.py"):
+        for name in imports(path, at_run_time=True):
+            if name.startswith("lowerline.lowering.") and ".registry" not in name:
+                assert name.split(".")[2] in allowed, f"{path} imports {name}"
+
+
+def test_formats_share_rules_only_through_common():
+    for path in (ROOT / "lowering/rules").glob("*/**/*.py"):
+        own = path.relative_to(ROOT / "lowering/rules").parts[0]
+        for name in imports(path):
+            if name.startswith("lowerline.lowering.rules."):
+                assert name.split(".")[3] in (own, "common", "registry"), f"{path} imports {name}"
+
+
+def test_no_two_classes_have_one_name():
+    """But for the ops of different dialects."""
+    paths = [path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")]
+    trees = (ast.parse(path.read_text("utf-8")) for path in paths)
+    names = Counter(
+        x.name.lstrip("_") for tree in trees for x in tree.body if isinstance(x, ast.ClassDef)
+    )
+    assert [x for x, count in names.items() if count > 1 and not x.endswith("Op")] == ["Custom"]
 
 
 def test_no_other_engine_is_imported():

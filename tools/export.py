@@ -8,7 +8,7 @@ import numpy as np
 
 from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
-from lowerline.native.standalone import standalone
+from lowerline.native.runtime.standalone import standalone
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 from lowerline.support.files import Drafts

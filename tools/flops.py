@@ -11,7 +11,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from lowerline.dialects import signature
-from lowerline.lowering import pipeline, select
+from lowerline.lowering import pipeline
+from lowerline.lowering.rewriting import selection
 from lowerline.support.errors import Error
 from lowerline.support.locations import Origin, origin
 from lowerline.support.ports import Port
@@ -35,7 +36,7 @@ def count_flops(module: ModuleOp, inputs: Sequence[Port] | None = None) -> Count
     with suppress(Error), pipeline.compiling():  # some models cannot be lowered without a run
         function = signature.entry_point(module := module.clone())
         if pipeline.stage_of(module) == "onnx":
-            select.set_inputs(function, inputs or signature.inputs_of(function))
+            selection.set_inputs(function, inputs or signature.inputs_of(function))
             pipeline.run_passes(module, pipeline.passes("onnx", "linalg", optimize=False))
         for op in function.body.ops:
             if op.regions:

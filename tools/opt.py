@@ -23,7 +23,10 @@ from lowerline.dialects import signature
 from lowerline.dialects.context import new_context
 from lowerline.dialects.source import SourceOp
 from lowerline.importers import checked, import_model, mlir
-from lowerline.lowering import arrival, pipeline, registry, select
+from lowerline.lowering import pipeline
+from lowerline.lowering.passes import admission
+from lowerline.lowering.rewriting import selection
+from lowerline.lowering.rules import registry
 from lowerline.session import checked_feeds
 from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
@@ -135,17 +138,17 @@ class OptTool(xDSLOptMain):
         args = self.args
         selects = args.signature or args.fetch or args.shape or flags.mode(args)
         if selects or args.stage or any(type(x) in pipeline.PASSES for x in self.pipeline.passes):
-            arrival.admit(module)  # printing, and xDSL's own passes, are open to any IR
+            admission.admit(module)  # printing, and xDSL's own passes, are open to any IR
         if selects:
-            function = select.select_function(module, args.signature)
+            function = selection.select_function(module, args.signature)
             if args.fetch:
-                select.select_outputs(function, args.fetch)
-                select.prune(function)
+                selection.select_outputs(function, args.fetch)
+                selection.prune(function)
             if args.shape and pipeline.stage_of(module) != "onnx":
                 raise InputError("the inputs of IR that is lowered already cannot change")
             for name, shape in (feeds.assignment(text, "--shape") for text in args.shape):
                 ports = signature.inputs_of(function)
-                select.set_inputs(function, with_shape(ports, name, feeds.parse_shape(shape)))
+                selection.set_inputs(function, with_shape(ports, name, feeds.parse_shape(shape)))
         if args.run:
             return printable(self._execute(module))
         if flags.mode(args):
@@ -176,7 +179,7 @@ class OptTool(xDSLOptMain):
         self._run_passes(module, self._given_passes, self._between)
         if stage := "vector" if self.args.export else self.args.stage:
             for function in signature.public_functions(module):
-                select.prune(function)
+                selection.prune(function)
             start, end = pipeline.stage_of(module), "vector" if stage == "llvm" else stage
             steps = pipeline.passes(start, end, not self.args.no_optimize, self.args.cpu or HOST)
             self._run_passes(module, steps, self._between)
@@ -239,7 +242,7 @@ class OptTool(xDSLOptMain):
                 file.write(timed.trace())
             return timed.table()
         if pipeline.stage_of(module) == "onnx":
-            select.set_inputs(signature.entry_point(module), ports)
+            selection.set_inputs(signature.entry_point(module), ports)
         runner = dataclasses.replace(self._run_passes, saves=False)
         options = compiler.optimize, args.cpu or HOST, compiler.threads, args.tolerance
         checker = stages.Checker(runner, self._given_passes, *options)

@@ -17,9 +17,9 @@ from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
 from lowerline.executables import Executable
 from lowerline.interp.functions import interpreter
-from lowerline.lowering import arrival
-from lowerline.native.llvm import Translation
-from lowerline.native.timing import LaunchLog
+from lowerline.lowering.passes import admission
+from lowerline.native.emit.llvm import Translation
+from lowerline.native.emit.timing import LaunchLog
 from lowerline.support.locations import Origin, origins
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
@@ -156,7 +156,7 @@ class _TimedCompiler(Compiler):
             ops.append(op)
             times.append(_clock())
 
-        with arrival.blaming_ir(self.checks_bounds):
+        with admission.blaming_ir(self.checks_bounds):
             results = interpreter(function, watch, self.checks_bounds)(arguments, objects)
         end = _clock()
         self.latest = [x for x in zip(ops, times, times[1:]) if _does_work(x[0])], times[0], end

@@ -12,7 +12,8 @@ from xdsl.passes import ModulePass
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException
 
-from lowerline.lowering import arrival, pipeline
+from lowerline.lowering import pipeline
+from lowerline.lowering.passes import admission
 from lowerline.support.errors import Error, shortened
 from lowerline.support.progress import Progress
 
@@ -56,7 +57,7 @@ class PassRunner:
             return
         with pipeline.compiling(), Progress() as progress:
             original = module.clone() if self.saves and self.is_from_file else None
-            is_foreign = self.saves and not arrival.is_source(module)
+            is_foreign = self.saves and not admission.is_source(module)
             if between:
                 between(None, module, steps[0])
             for done, (step, following) in enumerate(zip(steps, [*steps[1:], None])):

@@ -17,8 +17,9 @@ from xdsl.rewriter import Rewriter
 
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
-from lowerline.lowering import pipeline, select
+from lowerline.lowering import pipeline
 from lowerline.lowering.passes.convert import is_mixed
+from lowerline.lowering.rewriting import selection
 from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData
 from lowerline.support.ports import Port
@@ -175,5 +176,5 @@ def _resized(case: Case, old: int, new: int) -> Case:
         else replace(port, shape=[new if size == old else size for size in port.shape])
         for port in case.ports
     ]
-    select.set_inputs(signature.entry_point(module), ports)
+    selection.set_inputs(signature.entry_point(module), ports)
     return Case(module, [sliced(x) for x in case.values])

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block
 
-from lowerline.lowering import registry
-from lowerline.lowering.builder import integers, scalars
 from lowerline.lowering.builder.core import SMALL
-from lowerline.lowering.builder.expr import Dim, Expr
 from lowerline.lowering.builder.tensor import Tensor
 from lowerline.lowering.builder.tensors import Tensors
+from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr.nodes import Dim, Expr
+from lowerline.lowering.rules import registry
 from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
 

@@ -1,6 +1,6 @@
 """Branches and loops. They carry tensors, whose sizes may change, and scalars.
 
-`lowering/flow.py` builds on them for subgraphs, sequences and optionals.
+`lowering/builder/subgraphs.py` builds on them for subgraphs, sequences and optionals.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,10 +9,10 @@ from typing import Any
 from xdsl.dialects import scf
 from xdsl.ir import Attribute, SSAValue
 
-from lowerline.lowering.builder import scalars
-from lowerline.lowering.builder.expr import Dim, Expr, as_index
 from lowerline.lowering.builder.halves import Halves
 from lowerline.lowering.builder.tensor import Tensor
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.nodes import Dim, Expr, as_index
 from lowerline.support.dtypes import F32, I64, NAMES
 from lowerline.support.errors import ModelError
 from lowerline.support.types import storage_type

@@ -12,20 +12,12 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from lowerline.dialects import ll
 from lowerline.interp.functions import evaluate
 from lowerline.interp.host import strings
-from lowerline.lowering.builder import overflow, scalars
+from lowerline.lowering.builder import overflow
 from lowerline.lowering.builder.emitter import Emitter, segments
-from lowerline.lowering.builder.expr import (
-    FALSE,
-    TRUE,
-    Dim,
-    Expr,
-    as_dim,
-    as_index,
-    find,
-    walk,
-)
 from lowerline.lowering.builder.generic import emit_generic
 from lowerline.lowering.builder.tensor import Tensor
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.nodes import FALSE, TRUE, Dim, Expr, as_dim, as_index, find, walk
 from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute

@@ -23,9 +23,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lowerline.dialects.scalar import definition
-from lowerline.lowering.builder import integers, scalars
-from lowerline.lowering.builder.expr import TRUE, Dim, Expr, as_index, bottom_up, const, value
-from lowerline.lowering.builder.opcodes import OPCODES, cast_opcode, kind
+from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr.nodes import TRUE, Dim, Expr, as_index, bottom_up, const, value
+from lowerline.lowering.expr.opcodes import OPCODES, cast_opcode, kind
 from lowerline.support.dtypes import I64, storage
 from lowerline.support.stack import recursive
 from lowerline.support.types import INDEX, dtype_of, storage_type

@@ -12,10 +12,10 @@ from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-from lowerline.lowering.builder import integers, scalars
 from lowerline.lowering.builder.emitter import segments
-from lowerline.lowering.builder.expr import TRUE, Expr, find, walk
-from lowerline.lowering.builder.opcodes import OPCODES, kind
+from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr.nodes import TRUE, Expr, find, walk
+from lowerline.lowering.expr.opcodes import OPCODES, kind
 from lowerline.support.types import storage_type
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from lowerline.lowering.builder import scalars
 from lowerline.lowering.builder.core import Core
-from lowerline.lowering.builder.expr import Dim, Expr, find, index_for, var
 from lowerline.lowering.builder.tensor import Tensor
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.nodes import Dim, Expr, find, index_for, var
 from lowerline.support.dtypes import F32
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from lowerline.lowering.builder.expr import Dim, Expr, walk
+from lowerline.lowering.expr.nodes import Dim, Expr, walk
 from lowerline.support.dtypes import F64
 from lowerline.support.errors import require_possible
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from lowerline.lowering.builder import integers, scalars
 from lowerline.lowering.builder.emitter import Scope
-from lowerline.lowering.builder.expr import TRUE, Dim, Expr, const
-from lowerline.lowering.builder.operators import Arithmetic
+from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr.nodes import TRUE, Dim, Expr, const
+from lowerline.lowering.expr.operators import Arithmetic
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import format_shape

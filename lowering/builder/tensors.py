@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from lowerline.dialects import ll
-from lowerline.lowering.builder import integers, scalars
 from lowerline.lowering.builder.control import Control
 from lowerline.lowering.builder.core import SMALL
-from lowerline.lowering.builder.expr import FALSE, MAX_SIZE, Dim, Expr, index_for, var
 from lowerline.lowering.builder.tensor import Tensor
+from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr.nodes import FALSE, MAX_SIZE, Dim, Expr, index_for, var
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, I64, NAMES
 from lowerline.support.errors import ModelError

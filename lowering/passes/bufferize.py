@@ -27,7 +27,7 @@ from lowerline.dialects import ll
 from lowerline.dialects.nests import overwrites
 from lowerline.dialects.signature import public_functions
 from lowerline.lowering.builder.emitter import segments
-from lowerline.lowering.dead_code import remove_dead_code
+from lowerline.lowering.rewriting.dead_code import remove_dead_code
 from lowerline.support.arrays import ArrayData, to_array
 from lowerline.support.errors import ModelError
 from lowerline.support.stack import recursive
@@ -59,7 +59,7 @@ def _writes_in_place(op: Operation) -> Operation | None:
     return None
 
 
-class _Block:
+class _BlockBufferizer:
     def __init__(self, block: Block, buffers: dict[SSAValue, SSAValue], reuse: bool) -> None:
         self.block, self.buffers, self.reuse = block, buffers, reuse
         self.owned: dict[SSAValue, None] = {}
@@ -277,7 +277,7 @@ class _Block:
             for block in region.blocks:
                 is_test = isinstance(block.last_op, scf.ConditionOp)
                 received = [] if is_test else [*filter(_is_tensor, block.args)]
-                _Block(block, self.buffers, self.reuse).run([*given, *received])
+                _BlockBufferizer(block, self.buffers, self.reuse).run([*given, *received])
         self._own(op.results, op.results)
 
 
@@ -312,7 +312,7 @@ class Bufferize(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in public_functions(op):
             block, buffers = function.body.block, {}
-            _Block(block, buffers, self.reuse).run([])
+            _BlockBufferizer(block, buffers, self.reuse).run([])
             for value in buffers.values():
                 value._type = _buffer_type(value.type)
             remove_dead_code(block)

@@ -14,11 +14,11 @@ from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
-from lowerline.lowering import boundary, registry
-from lowerline.lowering.builder import Dim, Tensor
+from lowerline.lowering.builder import Dim, Tensor, flattening
 from lowerline.lowering.builder.builder import Node, ValueNeeded
 from lowerline.lowering.builder.lists import TensorList
-from lowerline.lowering.rebuild import Rebuilder
+from lowerline.lowering.rewriting.rebuilder import Rebuilder
+from lowerline.lowering.rules import registry
 from lowerline.support import limits
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.dtypes import F32, HALVES
@@ -125,7 +125,7 @@ class Converter(Rebuilder):
     def sweep(self) -> list[Any]:
         ports = signature.inputs_of(self.function)
         arguments = [self.input(port) for port in ports]  # all of them, before any probe
-        values = [boundary.assemble(self.b, *pair) for pair in zip(ports, map(iter, arguments))]
+        values = [flattening.assemble(self.b, *pair) for pair in zip(ports, map(iter, arguments))]
         return self.block(self.function.body.block, values)
 
     def run(self) -> None:
@@ -142,7 +142,7 @@ class Converter(Rebuilder):
             results, outputs = [needed.tensor], [Port("probe", None, None)]
             function.attributes[PROBE] = to_attribute(needed.key)
         outputs = self.outputs(outputs, results)
-        self.finish([part for x in results for part in boundary.flatten(self.b, x)])
+        self.finish([part for x in results for part in flattening.flatten(self.b, x)])
         signature.set_ports(function, signature.INPUTS, inputs)
         signature.set_ports(function, signature.OUTPUTS, outputs)
         function.attributes.pop(ANSWERS, None)
@@ -151,7 +151,7 @@ class Converter(Rebuilder):
 
     def input(self, port: Port) -> list[Tensor]:
         """Add the arguments of a port."""
-        return [self._argument(part) for part in boundary.parts_of(port)]
+        return [self._argument(part) for part in flattening.parts_of(port)]
 
     def _argument(self, port: Port) -> Tensor:
         """Sizes of one name are assumed to be equal."""
@@ -176,7 +176,7 @@ class Converter(Rebuilder):
         if x is None:
             raise ModelError(f'the output "{declared.name}" is absent: its op gives no value')
         if not isinstance(x, Tensor):
-            return boundary.port_of(declared.name, x)
+            return flattening.port_of(declared.name, x)
         fits = declared.shape is not None and len(declared.shape) == x.rank
         given = declared.shape if declared.shape and fits else [None] * x.rank
         shape = [

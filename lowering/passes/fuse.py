@@ -9,11 +9,12 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
-from lowerline.lowering.access import is_linear, is_one_to_one
-from lowerline.lowering.builder import Dim, Expr, Tensor, integers, scalars
-from lowerline.lowering.builder.expr import TRUE, find, index_for, var, walk
-from lowerline.lowering.contraction import factors_of
-from lowerline.lowering.rebuild import NESTED, Rebuilder, RebuildPass
+from lowerline.lowering.builder import Dim, Expr, Tensor
+from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr.access import is_linear, is_one_to_one
+from lowerline.lowering.expr.contraction import factors_of
+from lowerline.lowering.expr.nodes import TRUE, find, index_for, var, walk
+from lowerline.lowering.rewriting.rebuilder import NESTED, Rebuilder, RebuildPass
 from lowerline.support.locations import fused
 
 _LARGEST_BODY = 400  # expressions; a longer chain is cut, which keeps compile time linear

@@ -17,7 +17,7 @@ from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.lowering.builder import Tensor
 from lowerline.lowering.builder.builder import ValueNeeded
 from lowerline.lowering.passes.convert import LOWERED, Converter, check_supported, is_mixed
-from lowerline.lowering.select import prune
+from lowerline.lowering.rewriting.selection import prune
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
 from lowerline.support.ports import Port

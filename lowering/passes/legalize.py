@@ -13,7 +13,6 @@ from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
-from lowerline.lowering import registry
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.builder import Node, NotConstant, ValueNeeded
 from lowerline.lowering.passes.convert import (
@@ -24,6 +23,7 @@ from lowerline.lowering.passes.convert import (
     check_supported,
     is_mixed,
 )
+from lowerline.lowering.rules import registry
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
 from lowerline.support.dtypes import F32, HALVES

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lowerline.lowering.rebuild import RebuildPass
+from lowerline.lowering.rewriting.rebuilder import RebuildPass
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from xdsl.rewriter import Rewriter
 
 from lowerline.dialects import signature
 from lowerline.dialects.onnx import ExpOp, LogOp, ReduceLogSumExpOp, ReduceSumOp
-from lowerline.lowering import registry
-from lowerline.lowering.select import prune
+from lowerline.lowering.rewriting.selection import prune
+from lowerline.lowering.rules import registry
 
 _INVOLVED = {(registry.ONNX, name) for name in ("Exp", "Log", "ReduceLogSumExp", "ReduceSum")}
 

@@ -15,7 +15,7 @@ from processes import output_of, run_script, start_script
 
 import lowerline
 from lowerline import cache, model
-from lowerline.lowering import registry
+from lowerline.lowering.rules import registry
 
 X = np.array([1, -2], np.float32)
 SCRIPT = """

@@ -21,8 +21,8 @@ from onnx.backend.test.loader import DATA_DIR, load_model_tests
 from perturbed_onnx import assert_perturbations_are_safe
 
 import lowerline.backend
-from lowerline.lowering import registry
 from lowerline.lowering.builder.builder import ValueNeeded
+from lowerline.lowering.rules import registry
 
 COLUMNS = [
     ("interp", "static"),

@@ -16,7 +16,7 @@ from models import assert_close, normal, parse
 from processes import run_script
 
 import lowerline
-from lowerline.lowering import registry
+from lowerline.lowering.rules import registry
 
 W, X = normal(50), normal(50, seed=1)
 PRODUCT = "g (float[50] x) => (y) { y = Mul(x, w) }"

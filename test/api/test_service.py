@@ -16,7 +16,7 @@ from serving import COUNTER, PROLOGUE, layer, resident, serve  # noqa: F401
 
 import lowerline
 from lowerline import variants
-from lowerline.native import contexts
+from lowerline.native.runtime import contexts
 from lowerline.tools import opt
 
 

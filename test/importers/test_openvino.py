@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from openvino_ir import constant, layer, parameter, result, write
 
 import lowerline
-from lowerline.lowering import registry
+from lowerline.lowering.rules import registry
 from lowerline.support.maps import map_of
 from lowerline.tools import opt
 

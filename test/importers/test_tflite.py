@@ -5,21 +5,10 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 from models import assert_close, normal
-from tflite_files import (
-    Op,
-    Subgraph,
-    Tensor,
-    const,
-    model,
-    one_op,
-    options,
-    packed,
-    result,
-    table,
-)
+from tflite_files import Op, Subgraph, Tensor, const, model, one_op, options, packed, result, table
 
 import lowerline
-from lowerline.lowering import registry
+from lowerline.lowering.rules import registry
 
 X = normal(2, 3)
 

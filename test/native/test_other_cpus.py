@@ -9,8 +9,8 @@ from guard_pages import run_fenced
 from models import assert_close, normal, onnxruntime_results, parse
 
 import lowerline
-from lowerline.native import jit
-from lowerline.native.llvm import translate
+from lowerline.native.emit.llvm import translate
+from lowerline.native.runtime import jit
 from lowerline.support.target import FAMILIES, find_target
 
 MODEL = parse(

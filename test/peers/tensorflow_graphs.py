@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lowerline
-from lowerline.lowering import select
+from lowerline.lowering.rewriting import selection
 
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
@@ -53,7 +53,7 @@ class Model:
 
     def module(self, folder):
         module = lowerline.import_model(self.saved(folder))
-        select.select_outputs(select.select_function(module, None), self.outputs)
+        selection.select_outputs(selection.select_function(module, None), self.outputs)
         return module
 
     def actual(self, backend):

@@ -6,7 +6,7 @@ from perturbing import assert_no_faults
 from perturbing_ir import changed, run
 
 import lowerline
-from lowerline.lowering import registry
+from lowerline.lowering.rules import registry
 
 
 def tensorflow_models(folder):

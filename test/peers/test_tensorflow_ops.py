@@ -14,8 +14,8 @@ from peers.tensorflow_graphs import Model, check, check_refused, tf
 from lowerline.dialects.tf import OPS
 from lowerline.importers import tensorflow_protos as protos
 from lowerline.importers.tensorflow_nodes import own_attributes
-from lowerline.lowering import registry
-from lowerline.tools import generate_tf
+from lowerline.lowering.rules import registry
+from lowerline.tools.generate import tf as generate_tf
 
 CASES, REFUSALS = defaultdict(list), {}
 f16, f32, f64, bf16 = np.float16, np.float32, np.float64, ml_dtypes.bfloat16

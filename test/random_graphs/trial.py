@@ -19,8 +19,9 @@ from xdsl.dialects.builtin import UnitAttr
 import lowerline
 from lowerline.dialects import signature
 from lowerline.interp import functions, machine, tape
-from lowerline.lowering.passes import convert, pack, winograd
-from lowerline.lowering.schedule import contraction, elementwise, groups, reductions, sorting
+from lowerline.lowering.cpu import pack, winograd
+from lowerline.lowering.cpu.schedule import contraction, elementwise, groups, reductions, sorting
+from lowerline.lowering.passes import convert
 from lowerline.support.errors import AssumptionFailed
 
 BACKENDS = ["interp", "interp-loops", "native"]

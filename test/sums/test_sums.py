@@ -10,8 +10,8 @@ from models import node_model, normal, run_node
 from sums import tensors, trial
 
 import lowerline
-from lowerline.lowering.evenness import Guard
-from lowerline.lowering.passes import winograd
+from lowerline.lowering.cpu import winograd
+from lowerline.lowering.cpu.evenness import Guard
 
 SHAPE, FILTERS = (2, 32, 22, 19), (32, 32, 3, 3)
 GEOMETRY = {"strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4, "group": 1}

@@ -9,7 +9,7 @@ from models import node_model
 from sums import tensors
 
 import lowerline
-from lowerline.lowering.evenness import Guard
+from lowerline.lowering.cpu.evenness import Guard
 
 CALLS = 8
 _NORMAL_RANGE = 1e-30, 1e36  # beyond it, float32 itself underflows or overflows

@@ -13,8 +13,9 @@ import pytest
 from commands import error_of
 from models import normal, parse
 
-from lowerline.lowering.builder.expr import find
-from lowerline.lowering.passes import fuse, pack
+from lowerline.lowering.cpu import pack
+from lowerline.lowering.expr.nodes import find
+from lowerline.lowering.passes import fuse
 from lowerline.tools import opt, stages
 
 GRAPH = """g (float[n, 40] x) => (y) {

@@ -13,7 +13,7 @@ from llvmlite import binding
 from models import normal, parse
 
 import lowerline
-from lowerline.native import features
+from lowerline.native.runtime import features
 from lowerline.tools import opt
 
 ROOT = Path(__file__).parents[2]

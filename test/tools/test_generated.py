@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from lowerline.tools import generate_onnx, generate_ops_page, generate_ov, generate_tfl
+from lowerline.tools.generate import onnx as generate_onnx
+from lowerline.tools.generate import ops_page as generate_ops_page
+from lowerline.tools.generate import ov as generate_ov
+from lowerline.tools.generate import tfl as generate_tfl
 
 ROOT = Path(__file__).parents[2]
 

@@ -3,8 +3,8 @@
 import math
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.common.arguments import one_of, shaped
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 
 

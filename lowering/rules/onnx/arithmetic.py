@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of
+from lowerline.lowering.rules.common.arguments import check_divisor, one_of
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, I64, NAMES, U64
 from lowerline.support.errors import ModelError
@@ -32,11 +32,6 @@ def _binary(name: str, function: Callable[[Builder, Tensor, Tensor], Tensor]) ->
         b: Builder, x: Tensor, y: Tensor, *, axis: int | None = None, broadcast: int = 0
     ) -> Tensor:
         return function(b, x, _aligned(b, x, y, axis))
-
-
-def check_divisor(b: Builder, y: Tensor) -> None:
-    if dtypes.is_integer(y.dtype):
-        b.check(b.min(y.cast(BOOL)).item(), "integer division by zero")
 
 
 def _divide(b: Builder, x: Tensor, y: Tensor) -> Tensor:

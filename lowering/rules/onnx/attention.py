@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import check_flags, one_of, ranked, shaped, widen
+from lowerline.lowering.rules.common.arguments import check_flags, one_of, ranked, shaped, widen
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64
 from lowerline.support.errors import ModelError

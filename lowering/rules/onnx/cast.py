@@ -7,9 +7,10 @@ import ml_dtypes
 import numpy as np
 
 from lowerline.interp.host import host_function
-from lowerline.lowering.builder import Builder, Tensor, narrow
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, widen
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.expr import narrow
+from lowerline.lowering.rules.common.arguments import one_of, widen
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, NAMES, STRING, U8, U64
 from lowerline.support.errors import ModelError, RunError

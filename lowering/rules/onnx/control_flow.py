@@ -5,10 +5,10 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.containers import Maybe
-from lowerline.lowering.flow import Step, branch, iterate, row, truth
+from lowerline.lowering.builder.subgraphs import Step, branch, iterate, row, truth
 from lowerline.lowering.passes.convert import Subgraph
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import counted
+from lowerline.lowering.rules.common.arguments import counted
+from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 

@@ -7,18 +7,19 @@ from itertools import product
 from operator import floordiv
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
-from lowerline.lowering.builder.expr import conjunction
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import counted, shaped
-from lowerline.lowering.rules.onnx.interpolation import interpolate
-from lowerline.lowering.rules.onnx.windows import (
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.nodes import conjunction
+from lowerline.lowering.rules.common.arguments import counted, shaped
+from lowerline.lowering.rules.common.interpolation import interpolate
+from lowerline.lowering.rules.common.windows import (
     check_window,
     explicit_pads,
     padded,
     per_axis,
     windows,
 )
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 

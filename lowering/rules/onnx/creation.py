@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.builder.expr import INT64_RANGE
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shape_from, shaped
-from lowerline.lowering.rules.onnx.indexing import from_front
-from lowerline.lowering.rules.onnx.interpolation import to_index
+from lowerline.lowering.expr.nodes import INT64_RANGE
+from lowerline.lowering.rules.common.arguments import shape_from, shaped
+from lowerline.lowering.rules.common.indexing import from_front
+from lowerline.lowering.rules.common.interpolation import to_index
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I64, STRING, U64
 from lowerline.support.errors import ModelError

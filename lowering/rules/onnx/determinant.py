@@ -1,8 +1,8 @@
 """Determinants, by Gaussian elimination with partial pivoting."""
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
 from lowerline.lowering.rules.onnx.reduction import position_of
+from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import F64
 
 

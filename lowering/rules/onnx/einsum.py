@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.registry import rule
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 

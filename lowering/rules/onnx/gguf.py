@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shape_from, shaped
+from lowerline.lowering.rules.common.arguments import one_of, shape_from, shaped
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F16, F32, I8, I32, NAMES, U8, U16
 from lowerline.support.errors import ModelError
@@ -37,7 +37,7 @@ def _codebook(name: str) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Block:
+class _BlockReader:
     """Reads the little-endian fields of one block. Positions are in bytes; integers are int32."""
 
     b: Builder
@@ -84,21 +84,21 @@ def _times(scale: Expr, *integers: Expr) -> Expr:
     return math.prod((n.cast(F32) for n in integers), start=scale)
 
 
-def _five_bits(x: _Block, at: int, j: Expr) -> Expr:
+def _five_bits(x: _BlockReader, at: int, j: Expr) -> Expr:
     return x.code(at + 4, j, 4, 16) | x.code(at, j, 1) << 4
 
 
-def _q2_k(x: _Block, j: Expr) -> Expr:
+def _q2_k(x: _BlockReader, j: Expr) -> Expr:
     pair = x.uint(j // 16)
     return _times(x.half(80), pair & 15, x.code(16, j, 2, 32)) - _times(x.half(82), pair >> 4)
 
 
-def _q3_k(x: _Block, j: Expr) -> Expr:
+def _q3_k(x: _BlockReader, j: Expr) -> Expr:
     scale = x.code(96, j // 16, 4, 8) | x.code(104, j // 16, 2, 4) << 4
     return _times(x.half(108), scale - 32, (x.code(32, j, 2, 32) | x.code(0, j, 1, 32) << 2) - 4)
 
 
-def _affine_k(x: _Block, j: Expr, code: Expr) -> Expr:
+def _affine_k(x: _BlockReader, j: Expr, code: Expr) -> Expr:
     def six_bits(which: int) -> Expr:
         own, shared = x.uint(4 + 4 * which + j // 32 % 4), x.uint(12 + j // 32 % 4)
         return x.b.select(j < 128, own & 63, x.bits(shared, 4 * which, 4) | own >> 6 << 4)
@@ -106,12 +106,12 @@ def _affine_k(x: _Block, j: Expr, code: Expr) -> Expr:
     return _times(x.half(0), six_bits(0), code) - _times(x.half(2), six_bits(1))
 
 
-def _q6_k(x: _Block, j: Expr) -> Expr:
+def _q6_k(x: _BlockReader, j: Expr) -> Expr:
     code = x.code(0, j, 4, 64) | x.code(128, j, 2, 32) << 4
     return _times(x.half(208), x.signed(192 + j // 16), code - 32)
 
 
-def _iq4_xs(x: _Block, j: Expr) -> Expr:
+def _iq4_xs(x: _BlockReader, j: Expr) -> Expr:
     scale = x.code(4, j // 32, 4) | x.code(2, j // 32, 2) << 4
     return _times(x.half(0), scale - 32, x.lookup(_NONLINEAR, x.code(8, j, 4, 16)))
 
@@ -120,57 +120,57 @@ def _odd(scale: Expr, code: Expr) -> Expr:
     return _times(scale, 2 * code + 1)
 
 
-def _xxs(x: _Block, j: Expr, at: Expr, step: float, level: Expr) -> Expr:
+def _xxs(x: _BlockReader, j: Expr, at: Expr, step: float, level: Expr) -> Expr:
     """One word holds the signs and the scale of 32 elements."""
     word = x.uint(at, 4)
     sign = x.even_sign(x.bits(word, j // 8 % 4 * 7, 7), j)
     return _odd(x.half(0), x.bits(word, 28, 4)) * step * level * sign
 
 
-def _iq2_xxs(x: _Block, j: Expr) -> Expr:
+def _iq2_xxs(x: _BlockReader, j: Expr) -> Expr:
     level = x.lookup(_codebook("iq2xxs"), x.uint(2 + j // 32 * 8 + j // 8 % 4), j % 8)
     return _xxs(x, j, 6 + j // 32 * 8, 0.125, level)
 
 
-def _iq3_xxs(x: _Block, j: Expr) -> Expr:
+def _iq3_xxs(x: _BlockReader, j: Expr) -> Expr:
     level = x.lookup(_codebook("iq3xxs"), x.uint(2 + j // 4), j % 4)
     return _xxs(x, j, 66 + j // 32 * 4, 0.25, level)
 
 
-def _iq2_xs(x: _Block, j: Expr) -> Expr:
+def _iq2_xs(x: _BlockReader, j: Expr) -> Expr:
     word = x.uint(2 + j // 8 * 2, 2)
     level = x.lookup(_codebook("iq2xs"), word & 511, j % 8)
     return _odd(x.half(0), x.code(66, j // 16, 4)) * 0.125 * level * x.even_sign(word >> 9, j)
 
 
-def _iq2_s(x: _Block, j: Expr) -> Expr:
+def _iq2_s(x: _BlockReader, j: Expr) -> Expr:
     level = x.lookup(_codebook("iq2s"), x.uint(2 + j // 8) | x.code(66, j // 8, 2) << 8, j % 8)
     return _odd(x.half(0), x.code(74, j // 16, 4)) * 0.125 * level * x.sign(x.uint(34 + j // 8), j)
 
 
-def _iq3_s(x: _Block, j: Expr) -> Expr:
+def _iq3_s(x: _BlockReader, j: Expr) -> Expr:
     level = x.lookup(_codebook("iq3s"), x.uint(2 + j // 4) | x.code(66, j // 4, 1) << 8, j % 4)
     return _odd(x.half(0), x.code(106, j // 32, 4)) * level * x.sign(x.uint(74 + j // 8), j)
 
 
-def _shifted_ternary(x: _Block, j: Expr, index: Expr, downwards: Expr) -> Expr:
+def _shifted_ternary(x: _BlockReader, j: Expr, index: Expr, downwards: Expr) -> Expr:
     return x.lookup(_codebook("iq1s"), index, j % 8) + x.b.select(downwards != 0, -0.125, 0.125)
 
 
-def _iq1_s(x: _Block, j: Expr) -> Expr:
+def _iq1_s(x: _BlockReader, j: Expr) -> Expr:
     word = x.uint(34 + j // 32 * 2, 2)
     index = x.uint(2 + j // 8) | x.bits(word, j // 8 % 4 * 3, 3) << 8
     return _odd(x.half(0), x.bits(word, 12, 3)) * _shifted_ternary(x, j, index, word >> 15)
 
 
-def _iq1_m(x: _Block, j: Expr) -> Expr:
+def _iq1_m(x: _BlockReader, j: Expr) -> Expr:
     first, *rest = (x.uint(49 + 2 * k) >> 4 << 4 * k for k in range(4))
     scale = _odd(_half(sum(rest, first)), x.bits(x.uint(48 + j // 64 * 2, 2), j // 16 % 4 * 3, 3))
     high = x.code(32, j // 8, 4)
     return scale * _shifted_ternary(x, j, x.uint(j // 8) | (high & 7) << 8, high & 8)
 
 
-def _tq1_0(x: _Block, j: Expr) -> Expr:
+def _tq1_0(x: _BlockReader, j: Expr) -> Expr:
     """A byte is a fraction whose ternary digits are elements, in runs of 32, 16 and 4 bytes."""
     runs = ((0, 32, 5), (32, 16, 5), (48, 4, 4))
     places = [(at + k, 3**d) for at, run, digits in runs for d in range(digits) for k in range(run)]
@@ -178,12 +178,12 @@ def _tq1_0(x: _Block, j: Expr) -> Expr:
     return _times(x.half(52), (((x.uint(table[j, 0]) * table[j, 1]) & 255) * 3 >> 8) - 1)
 
 
-def _mxfp4(x: _Block, j: Expr) -> Expr:
+def _mxfp4(x: _BlockReader, j: Expr) -> Expr:
     halved = x.lookup([math.ldexp(1, e - 128) for e in range(256)], x.uint(0))
     return halved * x.lookup(_DOUBLED_FLOAT4, x.code(1, j, 4, 16))
 
 
-def _nvfp4(x: _Block, j: Expr) -> Expr:
+def _nvfp4(x: _BlockReader, j: Expr) -> Expr:
     """The scale is an unsigned float8, in which 127 means zero."""
     scales = [math.ldexp(e % 8 + 8 * (e > 7), max(e // 8, 1) - 11) for e in range(128)]
     halved = x.lookup([*scales[:127], 0, *scales], x.uint(j // 16))
@@ -191,7 +191,7 @@ def _nvfp4(x: _Block, j: Expr) -> Expr:
 
 
 # The elements and the bytes of a block, and its formula.
-_FORMATS: dict[str, tuple[int, int, Callable[[_Block, Expr], Expr]]] = {
+_FORMATS: dict[str, tuple[int, int, Callable[[_BlockReader, Expr], Expr]]] = {
     "q1_0": (128, 18, lambda x, j: _times(x.half(0), 2 * x.code(2, j, 1) - 1)),
     "q2_0": (64, 18, lambda x, j: _times(x.half(0), x.code(2, j, 2) - 1)),
     "q4_0": (32, 18, lambda x, j: _times(x.half(0), x.code(2, j, 4, 16) - 8)),
@@ -238,5 +238,7 @@ def dequantize_packed(
     count = b.product(shape_from(b, shape)) // elements
     shaped(b, x, [count * size], "the packed data")
     data, dtype = b.view(x, [count, size]), dtypes.from_onnx(output_dtype)
-    blocks = b.compute([count, elements], lambda row, j: formula(_Block(b, data, row), j), dtype)
+    blocks = b.compute(
+        [count, elements], lambda row, j: formula(_BlockReader(b, data, row), j), dtype
+    )
     return b.view(blocks, shape)

@@ -2,21 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
-from lowerline.lowering.builder.expr import MAX_SIZE
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import by_axis, of_length, shaped
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.nodes import MAX_SIZE
+from lowerline.lowering.rules.common.arguments import by_axis, of_length, shaped
+from lowerline.lowering.rules.common.indexing import from_front
+from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import I64, NAMES, is_integer
 from lowerline.support.errors import ModelError
 
 Reader = Callable[[Sequence[Expr]], list[Expr]]
 """From a place among the indices to the place in the data that they name."""
-
-
-def from_front(b: Builder, index: Dim, size: Dim) -> Expr:
-    """Negative indices count from the end."""
-    index = b.cast(index, I64)
-    return b.select(index < 0, index + size, index)
 
 
 @rule("Gather")

@@ -1,9 +1,9 @@
 """The layers of sequence models that carry a state of fixed size from one call to the next."""
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import bounded, one_of, shaped, widen
+from lowerline.lowering.rules.common.arguments import bounded, one_of, shaped, widen
 from lowerline.lowering.rules.onnx.attention import score_scale, split_heads
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, ranked, shaped, widen
+from lowerline.lowering.rules.common.arguments import one_of, ranked, shaped, widen
+from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import I64
 
 

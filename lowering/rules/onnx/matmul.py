@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError

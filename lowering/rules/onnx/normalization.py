@@ -1,33 +1,18 @@
 """Normalizations."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import check_flags, one_of, ranked, shaped, widen
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.common.arguments import check_flags, one_of, ranked, shaped, widen
+from lowerline.lowering.rules.common.normalization import local_response, mean_square, moments
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64
-
-_FIXED_REACH = 32  # a window that reaches further is cut down to its axis, and may become dynamic
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:
     """Statistics are never taken in less than float32, nor in less than the input's type."""
     return x.cast(F64) if dtypes.from_onnx(stash_type) == F64 else widen(x)
-
-
-def _mean_square(b: Builder, x: Tensor, axes: Iterable[int]) -> Tensor:
-    axes = set(b.axes(x, list(axes)))
-    count = b.cast(b.product(x.shape[axis] for axis in axes), x.dtype)
-    return b.sum(x**2, list(axes), keepdims=True) / count
-
-
-def moments(b: Builder, x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
-    """The mean and the variance. In two passes, since E[x²] - E[x]² cancels."""
-    mean = b.mean(x, axes := list(axes), keepdims=True)
-    if x.dtype == F64:  # which has no wider type to make the mean of equal numbers exact
-        mean = mean + b.mean(x - mean, axes, keepdims=True)
-    return mean, _mean_square(b, x - mean, axes)
 
 
 def _inverse_root(b: Builder, variance: Tensor, epsilon: float) -> Tensor:
@@ -149,7 +134,7 @@ def rms_normalization(
 ) -> tuple[Tensor, Tensor]:
     """The second name is ONNX Runtime's, and only that op has the second output."""
     wide = _stashed(x, stash_type)
-    inverse = _inverse_root(b, _mean_square(b, wide, range(x.axis(axis), x.rank)), epsilon)
+    inverse = _inverse_root(b, mean_square(b, wide, range(x.axis(axis), x.rank)), epsilon)
     y = b.map(lambda v, r, s: v * r * s.cast(v.dtype), wide, inverse, scale)
     shaped(b, y, x.shape, "the scaled input")
     return y.cast(scale.dtype), inverse.cast(dtypes.from_onnx(stash_type))
@@ -170,28 +155,6 @@ def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: int = 2) -> Te
     wide = widen(x)
     norm = b.op(f"ReduceL{p}", wide, axes=[axis])
     return b.map(lambda v, n: b.select(n == 0, 0, v / n), wide, norm).cast(x.dtype)
-
-
-def local_response(
-    b: Builder, x: Tensor, axes: Sequence[int], size: int, alpha: float, beta: float, bias: float
-) -> Tensor:
-    """Each element over a power of the mean square of the `size` around it along each axis."""
-    b.check(size > 0, "size must be positive, not {}", size)
-    wide, axes = widen(x), sorted(set(b.axes(x, axes)))
-    longest = [b.maximum(n, _FIXED_REACH) if k in axes else 0 for k, n in enumerate(x.shape)]
-    before, after = ([b.minimum(half // 2, n) for n in longest] for half in (size - 1, size))
-    squares = b.pad(wide**2, before, after)
-
-    def element(*i: Expr) -> Expr:
-        def term(*steps: Expr) -> Expr:
-            return squares[[at + dict(zip(axes, steps)).get(k, 0) for k, at in enumerate(i)]]
-
-        total = b.fold("add", [before[k] + 1 + after[k] for k in axes], term)
-        base = bias + alpha / size ** len(axes) * total
-        # Nearly every model has this exponent, and roots cost far less than a power.
-        return wide[i] / (base.sqrt() * base.sqrt().sqrt() if beta == 0.75 else base**beta)
-
-    return b.compute(x.shape, element, x.dtype)
 
 
 @rule("LRN")

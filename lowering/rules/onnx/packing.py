@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of
+from lowerline.lowering.rules.common.arguments import one_of
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import NAMES, U8, U64
 from lowerline.support.errors import ModelError
 
 
 @dataclass(frozen=True)
-class _Code:
+class _RadixCode:
     """`digits` codes in base `radix` make one number, lowest first."""
 
     radix: int
@@ -34,15 +34,15 @@ class _Code:
 
 def _code(
     *, bits: int | None = None, radix: int | None = None, group_size: int | None = None
-) -> _Code:
+) -> _RadixCode:
     if bits is not None and radix is None and group_size is None:
         one_of("bits", bits, *range(1, 9))
-        return _Code(1 << bits, 1)
+        return _RadixCode(1 << bits, 1)
     if bits is not None or radix is None or group_size is None:
         raise ModelError("give either bits, or both radix and group_size")
     if not (2 <= radix <= 256 and 0 < group_size < 63 and radix**group_size < 1 << 63):
         raise ModelError(f"cannot pack groups of {group_size} codes in base {radix}")
-    return _Code(radix, group_size)
+    return _RadixCode(radix, group_size)
 
 
 def _recut(b: Builder, x: Tensor, old: int, new: int, count: Dim) -> Tensor:

@@ -1,46 +1,15 @@
 """Pooling, and the ops that undo it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Expr, Tensor, scalars
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import ranked, shape_from, shaped, widen
-from lowerline.lowering.rules.onnx.windows import Window, padded, per_axis, windows
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.common.arguments import ranked, shape_from, shaped, widen
+from lowerline.lowering.rules.common.windows import Window, per_axis, pool, trimmed_window, windows
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
-
-
-def _trimmed(b: Builder, axis: Window) -> Window:
-    """Without the taps that lie past the input at every position.
-
-    Some exporters write global pooling as one huge window with `ceil_mode`.
-    """
-    reach = (axis.size + axis.before + axis.dilation - 1) // axis.dilation
-    return replace(axis, kernel=b.maximum(reach, 1)) if b.knows(reach < axis.kernel) else axis
-
-
-def pool(
-    b: Builder,
-    combiner: str,
-    x: Tensor,
-    axes: Sequence[Window],
-    term: Callable[[Expr], Expr] = lambda v: v,
-) -> Tensor:
-    """Combine each window. The padding holds what changes nothing."""
-    axes = [_trimmed(b, axis) for axis in axes]
-    source = padded(b, x, axes, scalars.identity(combiner, x.dtype))
-
-    def element(n: Expr, c: Expr, *position: Expr) -> Expr:
-        def tap(*taps: Expr) -> Expr:
-            at = [axis.padded_index(*pair) for axis, *pair in zip(axes, position, taps)]
-            return term(source[n, c, *at])
-
-        return b.fold(combiner, [axis.kernel for axis in axes], tap)
-
-    return b.compute([*x.shape[:2], *(axis.count for axis in axes)], element)
 
 
 @rule("MaxPool")
@@ -62,7 +31,7 @@ def max_pool(
                 wins &= (index >= 0) & (index < size)
             return b.select(wins, b.linearize(at, sizes), area)
 
-        return b.fold("min", [_trimmed(b, axis).kernel for axis in axes], place)
+        return b.fold("min", [trimmed_window(b, axis).kernel for axis in axes], place)
 
     places = b.compute(y.shape, first)
 

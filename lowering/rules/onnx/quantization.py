@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from lowerline.lowering.builder import Builder, Expr, Tensor, narrow
-from lowerline.lowering.builder.expr import MAX_SIZE
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shaped, widen
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.expr import narrow
+from lowerline.lowering.expr.nodes import MAX_SIZE
+from lowerline.lowering.rules.common.arguments import shaped, widen
 from lowerline.lowering.rules.onnx.convolution import convolve
 from lowerline.lowering.rules.onnx.matmul import product
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I16, I32, NAMES, U8
 from lowerline.support.errors import ModelError

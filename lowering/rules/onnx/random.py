@@ -11,8 +11,8 @@ import numpy as np
 
 from lowerline.interp.host import entropy
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shape_from, widen
+from lowerline.lowering.rules.common.arguments import shape_from, widen
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, I64, NAMES, U64
 from lowerline.support.errors import ModelError

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.flow import row
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.builder.subgraphs import row
+from lowerline.lowering.rules.common.arguments import one_of, shaped
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 

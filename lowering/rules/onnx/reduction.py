@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import check_flags, one_axis, widen
+from lowerline.lowering.rules.common.arguments import check_flags, one_axis, widen
+from lowerline.lowering.rules.common.scans import running
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64, I64, U64
 
 _Reduction = Callable[[Builder, Tensor, Sequence[int], bool], Tensor]
-_NEUTRAL = {"add": 0, "mul": 1, "logaddexp": -math.inf}
 
 
 def _reduction(name: str, function: _Reduction) -> None:
@@ -119,23 +119,6 @@ def top_k(
         order = b.argsort(rows, bool(largest), count)
     values = b.compute(order.shape, lambda *i: rows[*i[:-1], order[i]])
     return b.move_axis(values, -1, axis), b.move_axis(order, -1, axis)
-
-
-def running(
-    b: Builder, combiner: str, x: Tensor, axis: int, exclusive: int, reverse: int
-) -> Tensor:
-    """`Builder.scan`, perhaps without each element itself, or from the other end."""
-    axis = x.axis(axis)
-    size = x.shape[axis]
-
-    def flipped(t: Tensor) -> Tensor:
-        return b.slice(t, axis, size - 1, size, -1) if reverse else t
-
-    total = b.scan(combiner, flipped(x), axis)
-    if exclusive:
-        step = [int(k == axis) for k in range(x.rank)]
-        total = b.pad(total, step, [-n for n in step], _NEUTRAL[combiner])
-    return flipped(total)
 
 
 def _cumulative(name: str, combiner: str) -> None:

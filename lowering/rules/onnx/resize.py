@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.builder.expr import MAX_SIZE
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import by_axis, of_length, one_of
-from lowerline.lowering.rules.onnx.interpolation import REACH, from_real, real, to_index, weight
+from lowerline.lowering.expr.nodes import MAX_SIZE
+from lowerline.lowering.rules.common.arguments import by_axis, of_length, one_of
+from lowerline.lowering.rules.common.interpolation import REACH, from_real, real, to_index
+from lowerline.lowering.rules.common.resize import filtered, filters, nearest
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64
 
@@ -21,7 +20,7 @@ _CROP = "tf_crop_and_resize"
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _ResizedAxis:
     b: Builder
     size: Dim
     count: Dim
@@ -56,24 +55,26 @@ def _as_meant(b: Builder, x: Expr) -> Expr:
     return b.select(((2 * near).floor() == 2 * near) & (x < 1 << 22), near, x)
 
 
-def _scaled(b: Builder, size: Dim, scale: Expr) -> _Axis:
+def _scaled(b: Builder, size: Dim, scale: Expr) -> _ResizedAxis:
     b.check((scale > 0) & (scale <= MAX_SIZE), "scales must be positive and finite")
     one = b.literal(1, F64)
     if scale.op == "const" and float(scale.payload).is_integer():
-        return _Axis(b, size, b.size(size * int(scale.payload)), scale, one, int(scale.payload))
+        return _ResizedAxis(
+            b, size, b.size(size * int(scale.payload)), scale, one, int(scale.payload)
+        )
     count = to_index(b, _as_meant(b, scale * b.cast(size, F64)))
-    return _Axis(b, size, b.size(count), scale, one, is_rounded=True)
+    return _ResizedAxis(b, size, b.size(count), scale, one, is_rounded=True)
 
 
-def _sized(b: Builder, x: Tensor, sizes: dict[int, Dim], policy: str) -> dict[int, _Axis]:
+def _sized(b: Builder, x: Tensor, sizes: dict[int, Dim], policy: str) -> dict[int, _ResizedAxis]:
     one_of("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
-    axes: dict[int, _Axis] = {}
+    axes: dict[int, _ResizedAxis] = {}
     for axis, count in sizes.items():
         size, count = x.shape[axis], b.size(count)
         factor = b.literal(count) // size
         whole = factor.op == "const" and factor != 0 and b.knows(factor * size == count)
         ratio = b.cast(count, F64), b.cast(size, F64)
-        axes[axis] = _Axis(b, size, count, *ratio, int(factor) if whole else None)
+        axes[axis] = _ResizedAxis(b, size, count, *ratio, int(factor) if whole else None)
     if policy == "stretch" or not axes:
         return axes
     (new, old), *others = ((axis.new, axis.old) for axis in axes.values())
@@ -81,69 +82,13 @@ def _sized(b: Builder, x: Tensor, sizes: dict[int, Dim], policy: str) -> dict[in
         wins = n * old < new * o if policy == "not_larger" else n * old > new * o
         new, old = b.select(wins, n, new), b.select(wins, o, old)
     counts = {k: b.size(to_index(b, axis.old * new / old + 0.5)) for k, axis in axes.items()}
-    return {k: _Axis(b, x.shape[k], count, new, old) for k, count in counts.items()}
-
-
-def nearest(b: Builder, at: Expr, rounding: str, size: Dim, shrinks: Expr) -> Expr:
-    rounded = {
-        "round_prefer_floor": (at - 0.5).ceil(),
-        "round_prefer_ceil": (at + 0.5).floor(),
-        "floor": at.floor(),
-        "ceil": at.ceil(),
-        "outward": b.select(shrinks, at.ceil(), at.floor()),
-    }[rounding]
-    return b.clamp(to_index(b, rounded), 0, size - 1)
-
-
-def filters(
-    b: Builder, at: Tensor, size: Dim, mode: str, a: float, squeeze: Expr | None, exclude: int
-) -> tuple[Tensor, Tensor]:
-    """For each output, the inputs that it reads and their weights.
-
-    A `squeeze` below 1 widens the filter, against aliasing. `exclude` drops the taps outside.
-    """
-    reach = REACH[mode]
-    if squeeze is not None:
-        reach = b.size(b.select(at.size == 0, 1, to_index(b, (reach / squeeze).ceil())))
-    shape = [at.size, 2 * reach]
-
-    def tap(i: Expr, t: Expr) -> Expr:
-        return to_index(b, at[i]) + t + 1 - reach
-
-    def raw(i: Expr, t: Expr) -> Expr:
-        distance = tap(i, t).cast(F64) - at[i]
-        share = weight(b, mode, distance if squeeze is None else distance * squeeze, a)
-        inside = (tap(i, t) >= 0) & (tap(i, t) < size)
-        return b.select(inside, share, 0) if exclude else share
-
-    weights = b.compute(shape, raw)
-    if squeeze is not None or exclude:
-        totals = b.sum(weights, 1, keepdims=True)
-        weights = weights / b.select(totals == 0, 1, totals)
-    return b.compute(shape, lambda i, t: b.clamp(tap(i, t), 0, size - 1)), weights
-
-
-def filtered(b: Builder, x: Tensor, k: int, taps: Tensor, weights: Tensor) -> Tensor:
-    """Along axis `k`, each output is the weighted sum of the inputs in its row of `taps`."""
-    count, width = taps.shape
-    weights = weights.cast(x.dtype)
-
-    def element(*i: Expr) -> Expr:
-        def term(t: Any) -> Expr:
-            share, value = weights[i[k], t], x[*i[:k], taps[i[k], t], *i[k + 1 :]]
-            return b.select(share == 0, 0, share * value)  # an infinity must not spread
-
-        if isinstance(width, int) and width <= 2 * max(REACH.values()):
-            return reduce(add, map(term, range(width)))
-        return b.fold("add", [width], term)
-
-    return b.compute([*x.shape[:k], count, *x.shape[k + 1 :]], element)
+    return {k: _ResizedAxis(b, x.shape[k], count, new, old) for k, count in counts.items()}
 
 
 def _resize(
     b: Builder,
     x: Tensor,
-    axes: dict[int, _Axis],
+    axes: dict[int, _ResizedAxis],
     rois: dict[int, tuple[Expr, Expr]],
     mode: str,
     transform: str,

@@ -6,10 +6,10 @@ from functools import reduce
 from operator import add
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import counted, one_of, shape_from, shaped
-from lowerline.lowering.rules.onnx.interpolation import REACH, from_real, real, tap, to_index
-from lowerline.lowering.rules.onnx.padding import confined
+from lowerline.lowering.rules.common.arguments import counted, one_of, shape_from, shaped
+from lowerline.lowering.rules.common.interpolation import REACH, from_real, real, tap, to_index
+from lowerline.lowering.rules.common.padding import confined
+from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 

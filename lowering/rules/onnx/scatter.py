@@ -1,9 +1,9 @@
 """Ops that write elements at given indices."""
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.common.arguments import one_of, shaped
 from lowerline.lowering.rules.onnx.indexing import element_reader, tuple_reader
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64, I64, NAMES, U64
 from lowerline.support.errors import ModelError

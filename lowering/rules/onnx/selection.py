@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from lowerline.interp.host import host_function
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import check_flags, shaped
-from lowerline.lowering.rules.onnx.boxes import Sides, overlap, sides
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.rules.common.arguments import check_flags, shaped
+from lowerline.lowering.rules.common.boxes import Sides, overlap, sides
+from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import BOOL, I64, STRING
 
 

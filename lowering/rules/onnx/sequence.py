@@ -10,10 +10,10 @@ from lowerline.dialects.signature import port_of
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.containers import ListKind, Maps, Maybe, TensorKind, Value
 from lowerline.lowering.builder.lists import TensorList
-from lowerline.lowering.flow import Step, iterate
+from lowerline.lowering.builder.subgraphs import Step, iterate
 from lowerline.lowering.passes.convert import Subgraph
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError

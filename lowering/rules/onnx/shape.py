@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import of_length, shape_from
+from lowerline.lowering.rules.common.arguments import of_length, shape_from
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import limits
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError

@@ -1,9 +1,9 @@
 """Softmax and its relatives."""
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import widen
+from lowerline.lowering.rules.common.arguments import widen
 from lowerline.lowering.rules.onnx.reduction import log_sum_exp_shifted, position_of
+from lowerline.lowering.rules.registry import rule
 
 
 def _axes(b: Builder, x: Tensor, axis: int | None) -> list[int]:

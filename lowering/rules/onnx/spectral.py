@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_axis, shaped
+from lowerline.lowering.rules.common.arguments import one_axis, shaped
+from lowerline.lowering.rules.common.interpolation import to_index
 from lowerline.lowering.rules.onnx.fft import conjugate, fft
-from lowerline.lowering.rules.onnx.interpolation import to_index
+from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64, I64
 from lowerline.support.errors import ModelError

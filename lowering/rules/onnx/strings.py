@@ -9,8 +9,8 @@ import numpy as np
 
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.rules.common.arguments import one_of, shaped
+from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import BOOL, I64, NAMES, STRING, U8
 from lowerline.support.errors import ModelError, RunError
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.onnx.arguments import one_of
+from lowerline.lowering.rules.common.arguments import one_of
+from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import F64
 from lowerline.support.errors import ModelError
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.common.composing import move_axis, tf
 from lowerline.lowering.rules.ov.common import one_of, rule, saturating
-from lowerline.lowering.rules.tf.common import move_axis, tf
 from lowerline.support import dtypes
 
 

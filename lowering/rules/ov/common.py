@@ -1,6 +1,6 @@
 """What the rules of OpenVINO's ops share.
 
-A rule's signature is also its op's declaration: after changing one, run `tools/generate_ov.py`.
+A rule's signature is also its op's declaration: after changing one, run `tools/generate/ov.py`.
 An op whose meaning changed between opsets takes the layer's `version`, by default the newest.
 """
 
@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
 
-from lowerline.lowering import registry
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx import arguments
+from lowerline.lowering.rules import registry
+from lowerline.lowering.rules.common import arguments
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I8, I32, U8
 

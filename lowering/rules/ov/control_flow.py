@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.flow import Step, branch, iterate
+from lowerline.lowering.builder.subgraphs import Step, branch, iterate
 from lowerline.lowering.passes.convert import Subgraph
-from lowerline.lowering.rules.onnx.arguments import bounded, counted
+from lowerline.lowering.rules.common.arguments import bounded, counted
 from lowerline.lowering.rules.ov.common import rule
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError

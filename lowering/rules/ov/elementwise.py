@@ -6,12 +6,12 @@ import numpy as np
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.builder.narrow import E8M0
-from lowerline.lowering.rules.onnx.arguments import widen
-from lowerline.lowering.rules.onnx.interpolation import from_real, real
+from lowerline.lowering.expr.narrow import E8M0
+from lowerline.lowering.rules.common.arguments import widen
+from lowerline.lowering.rules.common.composing import tf
+from lowerline.lowering.rules.common.fixed_point import rounded
+from lowerline.lowering.rules.common.interpolation import from_real, real
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
-from lowerline.lowering.rules.tf.common import tf
-from lowerline.lowering.rules.tfl.fixed_point import rounded
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, I32, U8
 from lowerline.support.types import dtype_of

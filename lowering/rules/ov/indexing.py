@@ -7,11 +7,10 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.onnx.indexing import from_front
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.common.composing import as_indices, axis_of, integer, sizes, tf
+from lowerline.lowering.rules.common.indexing import batch_rank, from_front, gathered
 from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
-from lowerline.lowering.rules.tf.common import as_indices, axis_of, integer, sizes, tf
-from lowerline.lowering.rules.tf.indexing import batch_rank, gathered
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError

@@ -7,12 +7,12 @@ from operator import or_
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.builder.expr import MAX_SIZE
-from lowerline.lowering.rules.onnx.arguments import by_axis
-from lowerline.lowering.rules.onnx.interpolation import from_real, real, to_index
-from lowerline.lowering.rules.onnx.resize import filtered, filters, nearest
+from lowerline.lowering.expr.nodes import MAX_SIZE
+from lowerline.lowering.rules.common.arguments import by_axis
+from lowerline.lowering.rules.common.interpolation import from_real, real, to_index
+from lowerline.lowering.rules.common.padding import padded
+from lowerline.lowering.rules.common.resize import filtered, filters, nearest
 from lowerline.lowering.rules.ov.common import NEWEST, one_of, rule
-from lowerline.lowering.rules.tf.padding import padded
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I64
 
@@ -23,7 +23,7 @@ _SLACK = 1e-6  # added to a scale, so that 10 times the float32 of 0.7 gives a s
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _InterpolatedAxis:
     size: Dim
     count: Dim
     """The size after resizing."""
@@ -50,25 +50,27 @@ class _Axis:
         return b.compute([self.count], coordinate)
 
 
-def _sized(b: Builder, size: Dim, count: Dim) -> _Axis:
+def _sized(b: Builder, size: Dim, count: Dim) -> _InterpolatedAxis:
     factor = b.literal(count) // size
     whole = factor.op == "const" and factor != 0 and b.knows(factor * size == count)
     scale = b.cast(count, F32) / b.cast(size, F32)
-    return _Axis(size, count, scale, int(factor) if whole else None)
+    return _InterpolatedAxis(size, count, scale, int(factor) if whole else None)
 
 
-def _scaled(b: Builder, size: Dim, scale: Expr) -> _Axis:
+def _scaled(b: Builder, size: Dim, scale: Expr) -> _InterpolatedAxis:
     b.check((scale > 0) & (scale <= MAX_SIZE), "scales must be positive and finite")
     if scale.op == "const" and float(scale.payload).is_integer():
-        return _Axis(size, b.size(size * int(scale.payload)), scale, int(scale.payload))
+        return _InterpolatedAxis(size, b.size(size * int(scale.payload)), scale, int(scale.payload))
     count = b.select(scale == 1, size, to_index(b, b.cast(size, F32) * (scale + _SLACK)))
-    return _Axis(size, b.size(count), scale, None)
+    return _InterpolatedAxis(size, b.size(count), scale, None)
 
 
-def _picked(b: Builder, x: Tensor, axes: dict[int, _Axis], transform: str, rounding: str) -> Tensor:
+def _picked(
+    b: Builder, x: Tensor, axes: dict[int, _InterpolatedAxis], transform: str, rounding: str
+) -> Tensor:
     rounding = "outward" if rounding == "simple" else rounding
 
-    def table(axis: _Axis) -> Tensor:
+    def table(axis: _InterpolatedAxis) -> Tensor:
         places = axis.coordinates(b, transform)
         return b.map(lambda at: nearest(b, at, rounding, axis.size, axis.scale < 1), places)
 
@@ -82,7 +84,7 @@ def _picked(b: Builder, x: Tensor, axes: dict[int, _Axis], transform: str, round
 def _blended(
     b: Builder,
     x: Tensor,
-    axes: dict[int, _Axis],
+    axes: dict[int, _InterpolatedAxis],
     mode: str,
     transform: str,
     cube_coeff: float,
@@ -146,7 +148,7 @@ def interpolate(
     before, after = ([*pads, *[0] * x.rank][: x.rank] for pads in (pads_begin, pads_end))
     x = padded(b, x, before, after)
     amounts = by_axis(b, x, axes, target.cast(I64 if by == "sizes" else F32).items(), f"the {by}")
-    resized: dict[int, _Axis] = {}
+    resized: dict[int, _InterpolatedAxis] = {}
     for k, amount in amounts.items():
         size = x.shape[k]
         axis = _sized(b, size, b.size(amount)) if by == "sizes" else _scaled(b, size, amount)

@@ -9,12 +9,12 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import by_axis, widen
-from lowerline.lowering.rules.onnx.interpolation import from_real, real
-from lowerline.lowering.rules.onnx.windows import Window, windows
+from lowerline.lowering.rules.common.arguments import by_axis, widen
+from lowerline.lowering.rules.common.composing import finite_range
+from lowerline.lowering.rules.common.interpolation import from_real, real
+from lowerline.lowering.rules.common.windows import Window, windows
 from lowerline.lowering.rules.ov.common import one_of, rule
 from lowerline.lowering.rules.ov.spatial import Geometry, as_onnx
-from lowerline.lowering.rules.tf.common import finite_range
 from lowerline.support import dtypes
 from lowerline.support.types import dtype_of
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import shaped
+from lowerline.lowering.rules.common.arguments import shaped
 from lowerline.lowering.rules.ov.common import one_of, rule
 from lowerline.support.dtypes import I64
 
@@ -13,7 +13,7 @@ _ACTIVATIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
 """How many of them each direction has."""
 
 
-class Cell(TypedDict, total=False):
+class CellOptions(TypedDict, total=False):
     hidden_size: int
     activations: Sequence[str]
     activations_alpha: Sequence[float]
@@ -30,7 +30,7 @@ def _sequence(
     lengths: Tensor | None,
     weights: Sequence[Tensor],
     direction: str,
-    cell: Cell,
+    cell: CellOptions,
     **options: Any,
 ) -> list[Tensor]:
     """The ONNX op, for which time comes before the batch and there are two biases."""
@@ -69,7 +69,7 @@ def _step(
     x: Tensor,
     states: Sequence[Tensor],
     weights: Sequence[Tensor],
-    cell: Cell,
+    cell: CellOptions,
     **options: Any,
 ) -> list[Tensor]:
     x, *states = (b.Unsqueeze(z, [1]) for z in (x, *states))
@@ -90,7 +90,7 @@ def lstm_sequence(
     bias: Tensor,
     *,
     direction: str,
-    **cell: Unpack[Cell],
+    **cell: Unpack[CellOptions],
 ) -> list[Tensor]:
     return _sequence(b, "LSTM", x, [h, c], lengths, [w, r, bias], direction, cell)
 
@@ -107,7 +107,7 @@ def gru_sequence(
     *,
     direction: str,
     linear_before_reset: bool = False,
-    **cell: Unpack[Cell],
+    **cell: Unpack[CellOptions],
 ) -> list[Tensor]:
     late = {"linear_before_reset": linear_before_reset}
     return _sequence(b, "GRU", x, [h], lengths, [w, r, bias], direction, cell, **late)
@@ -124,7 +124,7 @@ def rnn_sequence(
     bias: Tensor,
     *,
     direction: str,
-    **cell: Unpack[Cell],
+    **cell: Unpack[CellOptions],
 ) -> list[Tensor]:
     return _sequence(b, "RNN", x, [h], lengths, [w, r, bias], direction, cell)
 
@@ -138,7 +138,7 @@ def lstm_cell(
     w: Tensor,
     r: Tensor,
     bias: Tensor,
-    **cell: Unpack[Cell],
+    **cell: Unpack[CellOptions],
 ) -> list[Tensor]:
     return _step(b, "LSTM", x, [h, c], [w, r, bias], cell)
 
@@ -153,13 +153,19 @@ def gru_cell(
     bias: Tensor,
     *,
     linear_before_reset: bool = False,
-    **cell: Unpack[Cell],
+    **cell: Unpack[CellOptions],
 ) -> Tensor:
     return _step(b, "GRU", x, [h], [w, r, bias], cell, linear_before_reset=linear_before_reset)[0]
 
 
 @rule("RNNCell")
 def rnn_cell(
-    b: Builder, x: Tensor, h: Tensor, w: Tensor, r: Tensor, bias: Tensor, **cell: Unpack[Cell]
+    b: Builder,
+    x: Tensor,
+    h: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor,
+    **cell: Unpack[CellOptions],
 ) -> Tensor:
     return _step(b, "RNN", x, [h], [w, r, bias], cell)[0]

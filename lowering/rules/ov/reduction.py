@@ -6,10 +6,10 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import bounded, widen
-from lowerline.lowering.rules.onnx.normalization import local_response, moments
+from lowerline.lowering.rules.common.arguments import bounded, widen
+from lowerline.lowering.rules.common.composing import finite_range
+from lowerline.lowering.rules.common.normalization import local_response, moments
 from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule, saturating
-from lowerline.lowering.rules.tf.common import finite_range
 from lowerline.support import dtypes
 from lowerline.support.types import dtype_of
 

@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.interpolation import from_real, real
+from lowerline.lowering.rules.common.interpolation import from_real, real
 from lowerline.lowering.rules.ov.common import NEWEST, choice, rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, I32, I64

@@ -6,12 +6,11 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
-from lowerline.lowering.rules.onnx.arguments import bounded, ranked, shaped
-from lowerline.lowering.rules.onnx.interpolation import to_index
-from lowerline.lowering.rules.onnx.padding import extended, to_depth, to_space
+from lowerline.lowering.rules.common.arguments import bounded, ranked, shaped
+from lowerline.lowering.rules.common.composing import output_count, tf
+from lowerline.lowering.rules.common.interpolation import to_index
+from lowerline.lowering.rules.common.padding import extended, padded, to_depth, to_space
 from lowerline.lowering.rules.ov.common import choice, one_of, rule
-from lowerline.lowering.rules.tf.common import output_count, tf
-from lowerline.lowering.rules.tf.padding import padded
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, I64
 from lowerline.support.types import dtype_of

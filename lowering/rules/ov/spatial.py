@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import ranked, shaped
-from lowerline.lowering.rules.onnx.windows import per_axis
+from lowerline.lowering.rules.common.arguments import ranked, shaped
+from lowerline.lowering.rules.common.padding import padded
+from lowerline.lowering.rules.common.windows import per_axis
 from lowerline.lowering.rules.ov.common import choice, rule, saturating
-from lowerline.lowering.rules.tf.padding import padded
 from lowerline.support.errors import ModelError
 
 _AUTO_PAD = {

@@ -3,14 +3,9 @@
 from collections.abc import Callable
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.onnx.arithmetic import check_divisor
-from lowerline.lowering.rules.tf.common import (
-    along,
-    channel_axis,
-    like_onnx,
-    rule,
-)
+from lowerline.lowering.rules.common.arguments import check_divisor, shaped
+from lowerline.lowering.rules.common.composing import along, channel_axis, like_onnx
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 

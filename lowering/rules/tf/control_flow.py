@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.flow import branch, truth, while_loop
+from lowerline.lowering.builder.subgraphs import branch, truth, while_loop
 from lowerline.lowering.passes.convert import Subgraph
-from lowerline.lowering.rules.tf.common import integer, rule
+from lowerline.lowering.rules.common.composing import integer
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import STRING
 from lowerline.support.errors import ModelError
 

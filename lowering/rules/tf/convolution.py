@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import counted, one_of, shaped
-from lowerline.lowering.rules.onnx.windows import windows
-from lowerline.lowering.rules.tf.common import (
+from lowerline.lowering.rules.common.arguments import counted, one_of, shaped
+from lowerline.lowering.rules.common.composing import (
     Type,
     at_least,
     cast,
@@ -15,12 +14,13 @@ from lowerline.lowering.rules.tf.common import (
     finite_range,
     from_onnx_layout,
     reshape,
-    rule,
     sizes,
     to_onnx_layout,
     transpose,
 )
-from lowerline.lowering.rules.tf.padding import padded
+from lowerline.lowering.rules.common.padding import padded
+from lowerline.lowering.rules.common.windows import windows
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from lowerline.lowering.builder import Builder, Tensor, scalars
-from lowerline.lowering.builder.expr import MAX_SIZE
-from lowerline.lowering.rules.tf.common import (
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.nodes import MAX_SIZE
+from lowerline.lowering.rules.common.composing import (
     RANK,
     Type,
     as_dtype,
     as_indices,
     cast,
     integer,
-    rule,
     sizes,
 )
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I32, I64
 

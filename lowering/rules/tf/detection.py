@@ -1,23 +1,20 @@
 """Non-maximum suppression."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.onnx import boxes as geometry
-from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.tf.common import cast, integer, reshape, rule
-from lowerline.lowering.rules.tf.padding import padded
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.common.boxes import (
+    box_limit,
+    check_boxes,
+    finished_lists,
+    greedy_suppression,
+    soft_suppression,
+)
+from lowerline.lowering.rules.common.composing import cast, reshape
+from lowerline.lowering.rules.common.padding import padded
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import F32, I32, I64
-
-
-def _limit(b: Builder, count: Tensor) -> Dim:
-    return b.size(integer(b, count))
-
-
-def _check_boxes(b: Builder, boxes: Tensor, scores: Tensor) -> None:
-    shaped(b, boxes, [*shaped(b, scores, [None], "the scores"), 4], "the boxes")
 
 
 def _selected(b: Builder, boxes: Tensor, scores: Tensor, limit: Dim, *thresholds: Tensor) -> Tensor:
@@ -25,15 +22,6 @@ def _selected(b: Builder, boxes: Tensor, scores: Tensor, limit: Dim, *thresholds
     overlap, score = (reshape(b, cast(b, x, F32), [1]) for x in thresholds)
     boxes, scores = cast(b, boxes, F32), b.Unsqueeze(cast(b, scores, F32), [1])
     return b.NonMaxSuppression(boxes, scores, [limit], overlap, score)
-
-
-def _finished(b: Builder, limit: Dim, pad: bool, *lists: Tensor) -> list[Tensor]:
-    """The lists, filled up with zeros if asked, and their length."""
-    count = lists[0].shape[0]
-    return [
-        *(padded(b, x, [0], [limit - count]) if pad else x for x in lists),
-        b.constant(count, I32),
-    ]
 
 
 @rule("NonMaxSuppression", "NonMaxSuppressionV2", "NonMaxSuppressionV3", "NonMaxSuppressionV4")
@@ -48,75 +36,14 @@ def suppress(
     iou_threshold: float = 0.5,
     pad_to_max_output_size: bool = False,
 ) -> list[Tensor]:
-    _check_boxes(b, boxes, scores)
-    limit = _limit(b, max_output_size)
+    check_boxes(b, boxes, scores)
+    limit = box_limit(b, max_output_size)
     overlap = b.constant(iou_threshold) if overlap is None else overlap
     score = b.constant(-math.inf) if score is None else score
     found = _selected(b, b.Unsqueeze(boxes, [0]), b.Unsqueeze(scores, [0]), limit, overlap, score)
-    return _finished(b, limit, pad_to_max_output_size, cast(b, b.Gather(found, 2, axis=1), I32))
-
-
-def _greedy(
-    b: Builder,
-    scores: Tensor,
-    limit: Dim,
-    threshold: Expr,
-    rescore: Callable[[Expr, Expr, Expr], Expr],
-) -> tuple[Tensor, Tensor]:
-    """Take the best box, `rescore(score, box, taken)` the others, and go on while any is left."""
-    room = b.minimum(limit, scores.size)
-
-    def remaining(scores: Tensor) -> Tensor:
-        return b.select(scores > threshold, scores, -math.inf)
-
-    def take(count: Expr, scores: Tensor, indices: Tensor, values: Tensor) -> list[Any]:
-        top = b.max(scores).item()
-        positions = b.compute(scores.shape, lambda i: b.select(scores[i] == top, i, scores.size))
-        taken = b.min(positions).item()
-        rest = b.compute(
-            scores.shape, lambda i: b.select(i == taken, -math.inf, rescore(scores[i], i, taken))
-        )
-        indices = b.update(indices, b.constant([b.cast(taken, I32)]), [count])
-        return [count + 1, remaining(rest), indices, b.update(values, b.constant([top]), [count])]
-
-    count, _, indices, values = b.loop(
-        lambda count, scores, *_: (count < room) & (b.max(scores).item() > -math.inf),
-        take,
-        [0, remaining(scores), b.full([room], 0, I32), b.full([room], 0, F32)],
+    return finished_lists(
+        b, limit, pad_to_max_output_size, cast(b, b.Gather(found, 2, axis=1), I32)
     )
-    count = b.clamp(count, 0, room)
-    return b.slice(indices, 0, 0, count), b.slice(values, 0, 0, count)
-
-
-def soft_suppression(
-    b: Builder,
-    boxes: Tensor,
-    scores: Tensor,
-    count: Tensor,
-    settings: Sequence[Tensor],
-    removes: Callable[[Expr, Expr, Expr], Expr],
-    pad: bool,
-) -> list[Tensor]:
-    """The indices, their scores, and how many there are.
-
-    `settings` are the thresholds of the overlap and of the score, and sigma. If that is positive,
-    an overlap lowers a box's score. A box goes where `removes(overlap, threshold, sigma)` holds.
-    """
-    _check_boxes(b, boxes, scores)
-    limit, corners = _limit(b, count), boxes.cast(F32)
-    most, least, sigma = (x.cast(F32).item() for x in settings)
-    b.check((most >= 0) & (most <= 1), "iou_threshold must be between 0 and 1")
-    b.check(sigma >= 0, "sigma cannot be negative")
-
-    def rescore(score: Expr, *pair: Expr) -> Expr:
-        sides = (geometry.sides(b, [corners[n, k] for k in range(4)]) for n in pair)
-        share = geometry.overlap(b, *sides)
-        overlap = b.select(share > 0, share, 0)  # of empty boxes, the share is NaN
-        weight = b.select(sigma > 0, (-0.5 / sigma * overlap * overlap).exp(), 1)
-        return b.select(removes(overlap, most, sigma), -math.inf, score * weight)
-
-    indices, values = _greedy(b, scores.cast(F32), limit, least, rescore)
-    return _finished(b, limit, pad, indices, values.cast(scores.dtype))
 
 
 @rule("NonMaxSuppressionV5")
@@ -137,7 +64,7 @@ def suppress_softly(
         return soft_suppression(b, boxes, scores, count, settings, removes, pad_to_max_output_size)
     indices = suppress(b, boxes, scores, count, *settings[:2])[0]
     values = b.Gather(scores, indices)
-    return _finished(b, _limit(b, count), pad_to_max_output_size, indices, values)
+    return finished_lists(b, box_limit(b, count), pad_to_max_output_size, indices, values)
 
 
 @rule("NonMaxSuppressionWithOverlaps")
@@ -155,7 +82,7 @@ def suppress_by_overlaps(
     def rescore(score: Expr, box: Expr, taken: Expr) -> Expr:
         return b.select(overlaps[box, taken] > limit, -math.inf, score)
 
-    return _greedy(b, scores, _limit(b, max_output_size), least.item(), rescore)[0]
+    return greedy_suppression(b, scores, box_limit(b, max_output_size), least.item(), rescore)[0]
 
 
 @rule("CombinedNonMaxSuppression")
@@ -171,7 +98,7 @@ def suppress_by_class(
 ) -> list[Tensor]:
     """Suppresses within each class of each image, and keeps each image's best boxes."""
     batch, count, classes = shaped(b, scores, [None] * 3, "the scores")
-    each, total = _limit(b, max_per_class), _limit(b, max_total)
+    each, total = box_limit(b, max_per_class), box_limit(b, max_total)
     if pad_per_class:
         total = b.minimum(total, b.size(b.size(b.minimum(each, total)) * classes))
     shaped(b, boxes, [batch, count, None, 4], "the boxes")

@@ -8,7 +8,8 @@ import ml_dtypes
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tf.common import Type, as_dtype, cast, like_onnx, rule
+from lowerline.lowering.rules.common.composing import Type, as_dtype, cast, like_onnx
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BF16, F32, F64, U32
 from lowerline.support.errors import ModelError

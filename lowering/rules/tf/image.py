@@ -7,30 +7,12 @@ from operator import add
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
-from lowerline.lowering.rules.onnx.interpolation import weight
-from lowerline.lowering.rules.onnx.resize import filtered
-from lowerline.lowering.rules.tf.common import cast, rule, sizes
+from lowerline.lowering.rules.common.arguments import one_of, shaped
+from lowerline.lowering.rules.common.composing import cast
+from lowerline.lowering.rules.common.interpolation import weight
+from lowerline.lowering.rules.common.resize import coordinate_mode, filtered, target_size
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import F32, I64
-from lowerline.support.errors import ModelError
-
-
-def target_size(b: Builder, x: Tensor, size: Tensor) -> list[Dim]:
-    """The height and the width to resize to."""
-    shaped(b, size, [2], "the size")
-    wanted = sizes(b, size)
-    for old, new in zip(shaped(b, x, [None] * 4, "the images")[1:], wanted):
-        b.check((old > 0) & (new > 0), "cannot resize {} to {}", x.shape[1:3], wanted)
-    return [b.size(new) for new in wanted]
-
-
-def coordinate_mode(align_corners: bool = False, half_pixel_centers: bool = False) -> str:
-    """As ONNX names it."""
-    if align_corners and half_pixel_centers:
-        raise ModelError("align_corners and half_pixel_centers exclude each other")
-    return (
-        "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
-    )
 
 
 def _shift(mode: str) -> float:

@@ -1,20 +1,20 @@
 """Ops that pick elements."""
 
-from collections.abc import Callable
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
-from lowerline.lowering.rules.tf.common import (
+from lowerline.lowering.rules.common.arguments import one_of, shaped
+from lowerline.lowering.rules.common.composing import (
     AXES,
     Type,
     as_indices,
     axis_of,
     integer,
     reshape,
-    rule,
     sizes,
 )
+from lowerline.lowering.rules.common.indexing import batch_rank, gathered
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
@@ -89,24 +89,6 @@ def strided_slice(
     x = b.Slice(x, *map(list, zip(*slices))) if slices else x
     x = b.Squeeze(x, dropped) if dropped else x
     return b.Unsqueeze(x, added) if added else x
-
-
-def batch_rank(indices: Tensor, batch_dims: int) -> int:
-    return batch_dims + indices.rank * (batch_dims < 0)
-
-
-def gathered(
-    b: Builder, x: Tensor, indices: Tensor, axis: int, batch: int, read: Callable[[list[Any]], Expr]
-) -> Tensor:
-    """A gather whose operands share their first `batch` axes. `read` loads at a place in `x`."""
-    if not 0 <= batch <= min(axis, indices.rank):
-        raise ModelError(f"batch_dims {batch} does not fit axis {axis} and rank {indices.rank}")
-    shaped(b, indices, [*x.shape[:batch], *indices.shape[batch:]], "the indices")
-    end = axis + indices.rank - batch
-    return b.compute(
-        [*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :]],
-        lambda *i: read([*i[:axis], indices[*i[:batch], *i[axis:end]], *i[end:]]),
-    )
 
 
 @rule("Gather", "ResourceGather")

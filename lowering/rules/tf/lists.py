@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.lists import (
     RANK,
     SIZES,
@@ -16,16 +16,11 @@ from lowerline.lowering.builder.lists import (
     merged,
     table_width,
 )
-from lowerline.lowering.flow import Step, branch, iterate, row
-from lowerline.lowering.rules.onnx.arguments import ranked, shaped
-from lowerline.lowering.rules.tf.common import (
-    Type,
-    as_dtype,
-    as_indices,
-    integer,
-    rule,
-    sizes,
-)
+from lowerline.lowering.builder.subgraphs import Step, branch, iterate, row
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.rules.common.arguments import ranked, shaped
+from lowerline.lowering.rules.common.composing import Type, as_dtype, as_indices, integer, sizes
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import I32, I64
 from lowerline.support.errors import ModelError
 

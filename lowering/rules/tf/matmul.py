@@ -2,17 +2,11 @@
 
 import re
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor, scalars
-from lowerline.lowering.rules.onnx.arguments import counted, one_of, ranked, shaped
-from lowerline.lowering.rules.tf.common import (
-    Type,
-    cast,
-    integer,
-    move_axis,
-    reshape,
-    rule,
-    sizes,
-)
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.rules.common.arguments import counted, one_of, ranked, shaped
+from lowerline.lowering.rules.common.composing import Type, cast, integer, move_axis, reshape, sizes
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import I64
 
 _BAND = "whether there is more than one diagonal"

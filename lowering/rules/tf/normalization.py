@@ -1,12 +1,9 @@
 """Softmax, its losses, and normalizations."""
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.tf.common import (
-    from_onnx_layout,
-    rule,
-    to_onnx_layout,
-)
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.common.composing import from_onnx_layout, to_onnx_layout
+from lowerline.lowering.rules.tf.common import rule
 
 
 @rule("Softmax")

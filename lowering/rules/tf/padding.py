@@ -1,19 +1,18 @@
 """Padding, and the ops that trade space for batch or depth."""
 
-from collections.abc import Sequence
 from itertools import chain
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
-from lowerline.lowering.rules.onnx.padding import extended
-from lowerline.lowering.rules.tf.common import (
+from lowerline.lowering.rules.common.arguments import one_of, shaped
+from lowerline.lowering.rules.common.composing import (
     from_onnx_layout,
     reshape,
-    rule,
     sizes,
     to_onnx_layout,
     transpose,
 )
+from lowerline.lowering.rules.common.padding import extended, padded
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import I64
 
 _BLOCKS = "the number of blocked axes"
@@ -26,15 +25,6 @@ def _margins(b: Builder, pairs: Tensor, count: int) -> tuple[list[Dim], list[Dim
     for amount in amounts:
         b.check(amount >= 0, "a margin cannot be negative, as {} is", amount)
     return amounts[::2], amounts[1::2]
-
-
-def padded(
-    b: Builder, x: Tensor, before: Sequence[Dim], after: Sequence[Dim], value: Tensor | None = None
-) -> Tensor:
-    """Negative amounts crop."""
-    if all(b.knows(amount == 0) for amount in (*before, *after)):
-        return x
-    return b.Pad(x, b.constant([*before, *after], I64), value)
 
 
 @rule("Pad", "PadV2")

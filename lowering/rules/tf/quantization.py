@@ -3,8 +3,9 @@
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import one_of
-from lowerline.lowering.rules.tf.common import along, axis_of, rule
+from lowerline.lowering.rules.common.arguments import one_of
+from lowerline.lowering.rules.common.composing import along, axis_of
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import F32
 from lowerline.support.errors import ModelError
 

@@ -1,16 +1,16 @@
 """Reductions and running totals along axes."""
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.reduction import running
-from lowerline.lowering.rules.tf.common import (
+from lowerline.lowering.rules.common.composing import (
     AXES,
     Type,
     at_least,
     axis_of,
     cast,
     finite_range,
-    rule,
 )
+from lowerline.lowering.rules.common.scans import running
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 

@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Dim, Tensor, scalars
-from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.tf.common import (
+from lowerline.lowering.builder import Builder, Dim, Tensor
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.common.composing import (
     RANK,
     as_indices,
     finite_range,
     integer,
     output_count,
     reshape,
-    rule,
     sizes,
 )
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.lowering.rules.tf.indexing import flat_rows, gather, strided_slice
 from lowerline.support.dtypes import I64
 

@@ -4,15 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import counted, shaped
-from lowerline.lowering.rules.tf.common import (
-    AXES,
-    Type,
-    as_dtype,
-    cast,
-    integer,
-    rule,
-)
+from lowerline.lowering.rules.common.arguments import counted, shaped
+from lowerline.lowering.rules.common.composing import AXES, Type, as_dtype, cast, integer
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I32, I64
 from lowerline.support.errors import ModelError

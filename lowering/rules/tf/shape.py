@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.containers import Value
-from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.tf.common import (
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.common.composing import (
     AXES,
     RANK,
     Type,
@@ -13,10 +13,10 @@ from lowerline.lowering.rules.tf.common import (
     axis_of,
     output_count,
     reshape,
-    rule,
     sizes,
     transpose,
 )
+from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import I64
 
 

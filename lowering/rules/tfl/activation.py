@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tf.common import like_onnx
+from lowerline.lowering.rules.common.composing import like_onnx
+from lowerline.lowering.rules.common.fixed_point import halved, multiplier, scaled, shortened
 from lowerline.lowering.rules.tfl.builtin import like_tf, on_reals, quantized
-from lowerline.lowering.rules.tfl.fixed_point import halved, multiplier, scaled, shortened
 from lowerline.lowering.rules.tfl.quantization import (
     RANGES,
     Output,

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.tf.common import like_onnx
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.common.composing import like_onnx
+from lowerline.lowering.rules.common.fixed_point import halved, multiplier, scaled
 from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, on_reals, quantized
-from lowerline.lowering.rules.tfl.fixed_point import halved, multiplier, scaled
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, ratio, real
 from lowerline.lowering.rules.tfl.tables import tabulated
 from lowerline.support.dtypes import I16, I32, integer_range

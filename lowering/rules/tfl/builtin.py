@@ -5,8 +5,8 @@ from itertools import zip_longest
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.registry import rule
-from lowerline.lowering.rules.tf.common import tf
+from lowerline.lowering.rules.common.composing import tf
+from lowerline.lowering.rules.registry import rule
 from lowerline.lowering.rules.tfl.quantization import Encoding, Output, Quantized, codes, real
 from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of

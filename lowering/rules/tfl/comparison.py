@@ -3,8 +3,8 @@
 from functools import partial
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.common.fixed_point import multiplier, scaled
 from lowerline.lowering.rules.tfl.builtin import builtin, on_codes
-from lowerline.lowering.rules.tfl.fixed_point import multiplier, scaled
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, real
 from lowerline.support.dtypes import I16, is_float
 

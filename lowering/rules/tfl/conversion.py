@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tf.common import tf
+from lowerline.lowering.rules.common.composing import tf
+from lowerline.lowering.rules.common.fixed_point import multiplier, rounded, saturated
 from lowerline.lowering.rules.tfl.builtin import builtin, on_codes, on_reals
-from lowerline.lowering.rules.tfl.fixed_point import multiplier, rounded, saturated
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, ratio, real
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32

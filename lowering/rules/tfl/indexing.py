@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import counted, ranked, shaped
-from lowerline.lowering.rules.tf.common import as_indices, sizes, tf
+from lowerline.lowering.rules.common.arguments import counted, ranked, shaped
+from lowerline.lowering.rules.common.composing import as_indices, sizes, tf
 from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, real
 from lowerline.support.dtypes import F32, I8, I32, I64, U8, is_float

@@ -3,8 +3,8 @@
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.onnx.arguments import one_of, ranked, shaped
-from lowerline.lowering.rules.tf.common import move_axis, reshape
+from lowerline.lowering.rules.common.arguments import one_of, ranked, shaped
+from lowerline.lowering.rules.common.composing import move_axis, reshape
 from lowerline.lowering.rules.tfl.builtin import builtin
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, with_codes
 from lowerline.lowering.rules.tfl.weighted import Product, weighted

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.tf.common import finite_range
-from lowerline.lowering.rules.tfl.fixed_point import (
+from lowerline.lowering.rules.common.composing import finite_range
+from lowerline.lowering.rules.common.fixed_point import (
     Multiplier,
     per_channel,
     rounded,

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.flow import Step, iterate, row
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
+from lowerline.lowering.builder.subgraphs import Step, iterate, row
+from lowerline.lowering.rules.common.arguments import one_of, shaped
 from lowerline.lowering.rules.tfl.builtin import Decorator, Function, builtin
 from lowerline.lowering.rules.tfl.matmul import project
 from lowerline.lowering.rules.tfl.quantization import (
@@ -24,7 +24,7 @@ _LSTM_WEIGHTS = 17  # inputs of one direction, without its states and normalizat
 
 
 @dataclass(frozen=True)
-class _Layer:
+class _LayerOptions:
     """The options that all directions and steps of one op share."""
 
     b: Builder
@@ -179,14 +179,14 @@ def _clipped(b: Builder, x: Tensor, limit: float) -> Tensor:
 
 
 def _recurrent(*names: str) -> Decorator:
-    """A rule that takes a `_Layer` and the inputs. A full-integer op computes on real numbers."""
+    """A rule that takes the options and the inputs. A full-integer op computes on real numbers."""
 
     def register(function: Function) -> Function:
         @builtin(*names)
         def _(b: Builder, *inputs: Any, out: Output, **options: Any) -> Any:
             if isinstance(inputs[0], Quantized):
                 inputs = tuple(real(b, x) for x in inputs)
-            layer = _Layer(b, out.activation, replace(out, activation="NONE"), **options)
+            layer = _LayerOptions(b, out.activation, replace(out, activation="NONE"), **options)
             return [layer.out.from_real(y) for y in function(layer, *inputs)]
 
         return function
@@ -195,23 +195,23 @@ def _recurrent(*names: str) -> Decorator:
 
 
 @_recurrent("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
-def rnn(layer: _Layer, x: Tensor, *parameters: Any) -> list[Tensor]:
+def rnn(layer: _LayerOptions, x: Tensor, *parameters: Any) -> list[Tensor]:
     return [layer.rnn(x, parameters)]
 
 
 @_recurrent("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
-def lstm(layer: _Layer, x: Tensor, *parameters: Any) -> list[Tensor]:
+def lstm(layer: _LayerOptions, x: Tensor, *parameters: Any) -> list[Tensor]:
     return [layer.lstm(x, parameters)]
 
 
 @_recurrent("BIDIRECTIONAL_SEQUENCE_RNN")
-def bidirectional_rnn(layer: _Layer, x: Tensor, *given: Any) -> list[Tensor]:
+def bidirectional_rnn(layer: _LayerOptions, x: Tensor, *given: Any) -> list[Tensor]:
     auxiliary = [*given[8:], *[None] * 3][:3]
     return layer.both_ways(layer.rnn, x, [given[:4], given[4:8]], auxiliary)
 
 
 @_recurrent("BIDIRECTIONAL_SEQUENCE_LSTM")
-def bidirectional_lstm(layer: _Layer, x: Tensor, *given: Any) -> list[Tensor]:
+def bidirectional_lstm(layer: _LayerOptions, x: Tensor, *given: Any) -> list[Tensor]:
     n = _LSTM_WEIGHTS
     rest = [*given[2 * n :], *[None] * 9]
     parameters = [[*given[:n], *rest[0:2]], [*given[n : 2 * n], *rest[2:4]]]
@@ -220,7 +220,12 @@ def bidirectional_lstm(layer: _Layer, x: Tensor, *given: Any) -> list[Tensor]:
 
 @_recurrent("SVDF")
 def svdf(
-    layer: _Layer, x: Tensor, features: Operand, times: Operand, bias: Tensor | None, state: Tensor
+    layer: _LayerOptions,
+    x: Tensor,
+    features: Operand,
+    times: Operand,
+    bias: Tensor | None,
+    state: Tensor,
 ) -> list[Tensor]:
     """Each filter weighs its last few activations, and each unit adds up `rank` filters."""
     b, rank = layer.b, layer.rank

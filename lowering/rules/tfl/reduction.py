@@ -7,12 +7,12 @@ from typing import Any
 from xdsl.dialects.builtin import i32
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.onnx import boxes as geometry
-from lowerline.lowering.rules.onnx.arguments import ranked, shaped
-from lowerline.lowering.rules.tf.common import axis_of, finite_range, integer, tf
-from lowerline.lowering.rules.tf.detection import soft_suppression
+from lowerline.lowering.rules.common import boxes as geometry
+from lowerline.lowering.rules.common.arguments import ranked, shaped
+from lowerline.lowering.rules.common.boxes import soft_suppression
+from lowerline.lowering.rules.common.composing import axis_of, finite_range, integer, tf
+from lowerline.lowering.rules.common.fixed_point import divided, multiplier
 from lowerline.lowering.rules.tfl.builtin import like_tf, on_codes, on_reals
-from lowerline.lowering.rules.tfl.fixed_point import divided, multiplier
 from lowerline.lowering.rules.tfl.quantization import Output, Quantized, ratio
 from lowerline.support.dtypes import F32, I32, I64, is_float
 from lowerline.support.types import dtype_of

@@ -1,10 +1,10 @@
 """Resizing of images. Channels come last."""
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.rules.tf.common import tf
-from lowerline.lowering.rules.tf.image import coordinate_mode, target_size
+from lowerline.lowering.rules.common.composing import tf
+from lowerline.lowering.rules.common.fixed_point import rounded
+from lowerline.lowering.rules.common.resize import coordinate_mode, target_size
 from lowerline.lowering.rules.tfl.builtin import on_codes
-from lowerline.lowering.rules.tfl.fixed_point import rounded
 from lowerline.support.dtypes import F32, F64, I64, is_float
 
 _FRACTION = 10  # bits of a position, when signed integers are resized

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.flow import Step, iterate
-from lowerline.lowering.rules.onnx.arguments import shaped
-from lowerline.lowering.rules.onnx.interpolation import to_index
-from lowerline.lowering.rules.tf.common import sizes, tf
+from lowerline.lowering.builder.subgraphs import Step, iterate
+from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.common.composing import sizes, tf
+from lowerline.lowering.rules.common.fixed_point import rounded, saturated
+from lowerline.lowering.rules.common.interpolation import to_index
 from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes
-from lowerline.lowering.rules.tfl.fixed_point import rounded, saturated
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, real
 from lowerline.support.dtypes import F32, I16, I32, is_float
 

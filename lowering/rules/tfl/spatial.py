@@ -5,16 +5,15 @@ from functools import partial
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.onnx.arguments import one_of, shaped
-from lowerline.lowering.rules.onnx.pooling import pool
-from lowerline.lowering.rules.onnx.windows import windows
-from lowerline.lowering.rules.tf.common import (
+from lowerline.lowering.rules.common.arguments import one_of, shaped
+from lowerline.lowering.rules.common.composing import (
     from_onnx_layout,
     sizes,
     tf,
     to_onnx_layout,
     transpose,
 )
+from lowerline.lowering.rules.common.windows import pool, windows
 from lowerline.lowering.rules.tfl.builtin import builtin
 from lowerline.lowering.rules.tfl.quantization import (
     Operand,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.common.fixed_point import rounded, saturated
 from lowerline.lowering.rules.tfl.builtin import Function
-from lowerline.lowering.rules.tfl.fixed_point import rounded, saturated
 from lowerline.lowering.rules.tfl.quantization import Output, Quantized, real
 from lowerline.support.dtypes import I16, I32, I64, integer_range
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.common.fixed_point import multiplier, per_channel, rounded
 from lowerline.lowering.rules.tfl.builtin import quantized
-from lowerline.lowering.rules.tfl.fixed_point import multiplier, per_channel, rounded
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, ratio
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I8, I32, I64, U8

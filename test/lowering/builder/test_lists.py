@@ -3,7 +3,7 @@ from models import assert_close, normal, parse
 
 import lowerline
 from lowerline.lowering.builder.lists import TensorList
-from lowerline.lowering.flow import Step, iterate
+from lowerline.lowering.builder.subgraphs import Step, iterate
 
 
 def place_rows(b, x, places, count):

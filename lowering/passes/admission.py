@@ -1,0 +1,92 @@
+"""Takes in a module from outside.
+
+Rules check what they need, so what they build from source ops alone is safe. Nothing can be assumed
+of lowered ops that arrive: they run with bounds checks, and any failure on them is their fault.
+"""
+
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import SSAValue
+
+from lowerline.dialects import ll, signature, verifier
+from lowerline.dialects.source import SourceOp
+from lowerline.lowering.builder.flattening import parts_of
+from lowerline.lowering.passes.convert import LOWERED
+from lowerline.support.dtypes import storage
+from lowerline.support.errors import Error, ModelError
+from lowerline.support.ports import Port, format_shape
+
+_OF_MODELS = SourceOp | ll.ConstantOp | ll.NoneOp | ll.YieldOp | func.ReturnOp | func.FuncOp
+
+
+def is_source(module: ModuleOp) -> bool:
+    """Whether it holds nothing but the ops of models."""
+    return all(
+        isinstance(op, _OF_MODELS) and not (isinstance(op, func.FuncOp) and _is_lowered(op))
+        for op in module.body.walk()
+    )
+
+
+def _is_lowered(function: func.FuncOp) -> bool:
+    types = (*function.function_type.inputs, *function.function_type.outputs)
+    module = function.parent_op()
+    return (
+        LOWERED in function.attributes
+        or any(isinstance(type, MemRefType) for type in types)
+        or (module is not None and signature.TARGET in module.attributes)
+    )
+
+
+@contextmanager
+def blaming_ir(is_foreign: bool = True) -> Generator[None]:
+    """Passes and backends index and unpack freely: what the verifiers have missed ends here."""
+    try:
+        yield
+    except (Error, MemoryError, OSError, RecursionError):
+        raise
+    except Exception as error:
+        if not is_foreign:
+            raise
+        raise ModelError(f"the IR is malformed ({error!r})") from error
+
+
+def admit(module: ModuleOp) -> None:
+    """Refuse what cannot be lowered or run. The module has passed xDSL's `verify`."""
+    with blaming_ir():
+        verifier.verify(module)
+        signature.verify(module)
+        for function in signature.public_functions(module):
+            inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
+            _check_ports(signature.INPUTS, inputs, function.args, _is_lowered(function))
+            _check_ports(
+                signature.OUTPUTS, outputs, signature.returned(function), _is_lowered(function)
+            )
+
+
+def _check_ports(
+    key: str, ports: Sequence[Port], values: Sequence[SSAValue], is_lowered: bool
+) -> None:
+    """Feeds are checked against the ports, and code relies on the types of its arguments."""
+    parts = [part for port in ports for part in parts_of(port)] if is_lowered else ports
+    if len(parts) != len(values):
+        raise ModelError(f"{key} describes {len(parts)} values, but the function has {len(values)}")
+    for part, value in zip(parts, values) if is_lowered else ():
+        if not _fits(part, signature.port_of(part.name, value.type), key == signature.INPUTS):
+            shape = "any shape" if part.shape is None else format_shape(part.shape)
+            raise ModelError(
+                f'{key} says that "{part.name}" is a {part.type} of {shape}, '
+                f"but the function has a {value.type}"
+            )
+
+
+def _fits(part: Port, actual: Port, is_input: bool) -> bool:
+    if part.dtype is None or part.shape is None or actual.dtype is None or actual.shape is None:
+        return False
+    sizes = zip(actual.shape, part.shape) if is_input else ()
+    return (
+        (storage(part.dtype), len(part.shape), ())
+        == (storage(actual.dtype), len(actual.shape), actual.containers)
+    ) and all(size in (None, promised) for size, promised in sizes)

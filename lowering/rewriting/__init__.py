@@ -1,0 +1,1 @@
+"""What passes are written with: a function read back as formulas, and written anew."""

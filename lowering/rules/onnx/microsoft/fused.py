@@ -1,0 +1,180 @@
+"""The fused activations, normalizations and products that ONNX Runtime's optimizers write."""
+
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.common.arguments import one_of, shaped, widen
+from lowerline.lowering.rules.registry import rule
+from lowerline.support.dtypes import I32, NAMES, U8
+
+MICROSOFT = "com.microsoft"
+
+
+def biased(b: Builder, x: Tensor, bias: Tensor | None) -> Tensor:
+    """`x` plus a vector along its last axis, not rounded to a narrow type."""
+    if bias is None:
+        return widen(x)
+    shaped(b, bias, x.shape[-1:], "the bias")
+    return widen(x) + widen(bias)
+
+
+@rule("Gelu", "BiasGelu", domain=MICROSOFT)
+def bias_gelu(b: Builder, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    return b.Gelu(biased(b, x, bias)).cast(x.dtype)
+
+
+@rule("FastGelu", domain=MICROSOFT)
+def fast_gelu(b: Builder, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    return b.Gelu(biased(b, x, bias), approximate="tanh").cast(x.dtype)
+
+
+@rule("QuickGelu", domain=MICROSOFT)
+def quick_gelu(b: Builder, x: Tensor, *, alpha: float = 1.702) -> Tensor:
+    return b.Swish(x, alpha=alpha)
+
+
+def _layer_norm(
+    b: Builder, x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float
+) -> list[Tensor]:
+    shaped(b, gamma, x.shape[-1:], "gamma")
+    shaped(b, beta, x.shape[-1:], "beta")
+    return b.LayerNormalization(x, gamma, beta, epsilon=epsilon, outputs=3)
+
+
+def _with_skip(b: Builder, x: Tensor, skip: Tensor, bias: Tensor | None) -> Tensor:
+    return biased(b, widen(x) + b.broadcast_to(widen(skip), x.shape), bias)
+
+
+@rule("SkipLayerNormalization", domain=MICROSOFT)
+def skip_layer_normalization(
+    b: Builder,
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    beta: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Tensor]:
+    total = _with_skip(b, x, skip, bias)
+    y, mean, inverse = _layer_norm(b, total, gamma, beta, epsilon)
+    return [y.cast(x.dtype), mean, inverse, total.cast(x.dtype)]
+
+
+@rule("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
+def skip_simplified_layer_normalization(
+    b: Builder,
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Tensor]:
+    total = _with_skip(b, x, skip, bias)
+    shaped(b, gamma, x.shape[-1:], "gamma")
+    y, inverse = b.SimplifiedLayerNormalization(total, gamma, epsilon=epsilon, outputs=2)
+    return [y.cast(x.dtype), b.full(inverse.shape, 0, inverse.dtype), inverse, total.cast(x.dtype)]
+
+
+@rule("EmbedLayerNormalization", domain=MICROSOFT)
+def embed_layer_normalization(
+    b: Builder,
+    ids: Tensor,
+    segment_ids: Tensor | None,
+    words: Tensor,
+    positions: Tensor,
+    segments: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    mask: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+    mask_index_type: int = 1,
+) -> list[Tensor]:
+    batch, length = shaped(b, ids, [None, None], "the ids")
+    width = shaped(b, words, [None, None], "the table of words")[1]
+
+    def embedded(table: Tensor, rows: Tensor, what: str) -> Tensor:
+        shaped(b, table, [None, width], f"the table of {what}s")
+        b.check_range(rows, 0, table.shape[0], f"index of a {what}")
+        return widen(b.Gather(table, b.broadcast_to(rows, ids.shape)))
+
+    if position_ids is None:
+        position_ids = b.compute([length], lambda t: t)
+    total = embedded(words, ids, "word") + embedded(positions, position_ids, "position")
+    b.check((segments is None) == (segment_ids is None), "segment ids and their table go together")
+    if segments is not None and segment_ids is not None:
+        total += embedded(segments, segment_ids, "segment")
+    counts = b.full([batch], 0, I32)
+    if mask is not None:
+        shaped(b, mask, ids.shape, "the mask")
+        counts = b.sum((mask == 1).cast(I32), 1)
+    y = _layer_norm(b, total, gamma, beta, epsilon)[0]
+    return [y.cast(words.dtype), counts, total.cast(words.dtype)]
+
+
+@rule("FusedMatMul", domain=MICROSOFT)
+def fused_matmul(
+    b: Builder,
+    x: Tensor,
+    y: Tensor,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> Tensor:
+    def arranged(matrix: Tensor, transposed: int, rows_first: int) -> Tensor:
+        matrix = b.move_axis(matrix, 0, -2) if rows_first else matrix
+        return widen(b.move_axis(matrix, -1, -2) if transposed and matrix.rank > 1 else matrix)
+
+    product = b.MatMul(arranged(x, transA, transBatchA), arranged(y, transB, transBatchB))
+    return (product * alpha).cast(x.dtype)
+
+
+@rule("MatMulNBits", domain=MICROSOFT)
+def matmul_n_bits(
+    b: Builder,
+    x: Tensor,
+    packed: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    groups: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+    weight_prepacked: int = 0,
+) -> Tensor:
+    """`accuracy_level` only permits a coarser product, so the exact one serves every level."""
+    one_of("bits", bits, 2, 4, 8)
+    one_of("weight_prepacked", weight_prepacked, 0)
+    one_of("the type of the weights", NAMES[packed.dtype], "uint8")
+    b.check(block_size > 0 and block_size % 8 == 0, "blocks cannot have {} elements", block_size)
+    blocks, per_byte = -(-K // block_size), 8 // bits
+    packed = b.reshape(packed, [N, blocks * block_size // per_byte])
+    scales = b.reshape(scales, [N, blocks])
+    if zeros is not None:
+        zeros = b.reshape(zeros, [N, -(-blocks // per_byte) if zeros.dtype == U8 else blocks])
+    if groups is not None:
+        (covered,) = shaped(b, groups, [None], "g_idx")
+        b.check(covered >= K, "g_idx of {} does not cover {} rows", covered, K)
+        b.check_range(groups, 0, blocks, "index of a block")
+
+    def code(row_bytes: Tensor, n: Expr, k: Expr) -> Expr:
+        return (row_bytes[n, k // per_byte] >> b.cast(k % per_byte * bits, U8)) & (2**bits - 1)
+
+    def weight(k: Expr, n: Expr) -> Expr:
+        block = k // block_size if groups is None else groups[k]
+        zero = b.literal(2 ** (bits - 1))
+        if zeros is not None:
+            zero = code(zeros, n, block) if zeros.dtype == U8 else zeros[n, block]
+        real = wide.dtype
+        return (code(packed, n, k).cast(real) - zero.cast(real)) * scales[n, block].cast(real)
+
+    wide = widen(x)
+    return biased(b, b.MatMul(wide, b.compute([K, N], weight)), bias).cast(x.dtype)

@@ -1,0 +1,1 @@
+"""Vector-stage IR to LLVM text."""

@@ -1,0 +1,277 @@
+"""The ops that kernels and the main function have in common, as LLVM text."""
+
+from collections.abc import MutableMapping, Sequence
+from typing import Any
+
+from xdsl.dialects import arith, memref, scf, vector
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from lowerline.dialects import ll
+from lowerline.dialects.scalar import mnemonic
+from lowerline.native.emit.arithmetic import I1, I32, I64, POINTER, Code, Type, Unit, Value, type_of
+from lowerline.support.errors import ModelError
+from lowerline.support.stack import recursive
+from lowerline.support.types import shape_of, with_dynamic
+
+Parts = list[Value]
+"""A scalar or vector is one part. A memref is its pointer, and then its sizes."""
+
+_REDUCTIONS = {"maximumf": "arith.maximumf", "minimumf": "arith.minimumf"}
+_REDUCTIONS |= {"maxsi": "arith.maxsi", "minsi": "arith.minsi"}
+
+
+def stored(type: Attribute) -> Type:
+    """How the elements of a memref lie in memory: booleans are bytes."""
+    assert isinstance(type, MemRefType)
+    element = type_of(type.element_type)
+    return element.of("i8") if element == I1 else element
+
+
+class Function(Code):
+    def __init__(self, unit: Unit) -> None:
+        super().__init__(unit)
+        self.values: MutableMapping[SSAValue, Parts] = {}
+        self.prologue: list[str] = []
+        self.label = "entry"
+
+    def text(self, header: str) -> str:
+        return "\n".join([f"{header} {{", "entry:", *self.prologue, *self.lines, "}"])
+
+    def start(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.label = label
+
+    def stack(self, type: Type, count: int) -> Value:
+        """Allocated once, however deep in loops it is asked for."""
+        name = self.fresh()
+        self.prologue.append(f"  {name} = alloca {type}, i64 {max(1, count)}, align 64")
+        return Value(POINTER, name)
+
+    def offset(self, pointer: Value, type: Type, position: Value | int) -> Value:
+        position = I64.constant(position) if isinstance(position, int) else position
+        return self.let(position.type.of("ptr"), f"getelementptr {type}, {pointer}, {position}")
+
+    def read(self, type: Type, words: Value, position: int) -> Value:
+        return self.let(type, f"load {type}, {self.offset(words, I64, position)}")
+
+    def write(self, words: Value, position: int, parts: Sequence[Value]) -> None:
+        for k, part in enumerate(parts, position):
+            self.do(f"store {part}, {self.offset(words, I64, k)}")
+
+    def sizes(self, type: Attribute, dynamic: Sequence[Value]) -> Parts:
+        return [I64.constant(n) if isinstance(n, int) else n for n in with_dynamic(type, dynamic)]
+
+    @recursive
+    def block(self, block: Block) -> Parts:
+        """Translate all but the terminator, and give the parts of its operands."""
+        self.body(block)
+        return self.parts(list(block.ops)[-1].operands)
+
+    def body(self, block: Block) -> None:
+        for op in list(block.ops)[:-1]:
+            self.translate_op(op)
+
+    def translate_op(self, op: Operation) -> None:
+        self.values.update(zip(op.results, self.op(op, [self.values[x][0] for x in op.operands])))
+
+    def parts(self, values: Sequence[SSAValue]) -> Parts:
+        return [part for value in values for part in self.values[value]]
+
+    def part_types(self, type: Attribute) -> list[Type]:
+        rank = len(shape_of(type)) if isinstance(type, MemRefType) else 0
+        return [type_of(type), *[I64] * rank]
+
+    def array(self, buffer: SSAValue) -> Parts:
+        """The pointer and sizes of a memref, without the parts that a subclass adds."""
+        return self.values[buffer][: 1 + len(shape_of(buffer.type))]
+
+    def op(self, op: Operation, operands: Parts) -> Sequence[Parts]:
+        type: Any = op.results[0].type if op.results else None
+        match op:
+            case arith.ConstantOp():
+                return [[_constant(op)]]
+            case arith.SelectOp() if isinstance(type, MemRefType):
+                pairs = zip(self.values[op.lhs], self.values[op.rhs])
+                return [[a if a == b else self.select(operands[0], a, b) for a, b in pairs]]
+            case _ if op.name.startswith(("arith.", "math.", "ll.remf", "vector.fma")):
+                return [[self.compute(mnemonic(op), operands, type_of(type))]]
+            case memref.LoadOp() | vector.LoadOp():
+                element = Type(stored(op.operands[0].type).element, type_of(type).lanes)
+                address = self._address(op.operands[0], operands[1:])
+                return [
+                    [self._loaded(self.let(element, f"load {element}, {address}, align 1"), type)]
+                ]
+            case memref.StoreOp() | vector.StoreOp():
+                address = self._address(op.operands[1], operands[2:])
+                self.do(f"store {self._storable(operands[0])}, {address}, align 1")
+            case vector.MaskedLoadOp() | ll.GatherOp():
+                element = Type(stored(op.operands[0].type).element, type_of(type).lanes)
+                address = self._address(op.operands[0], operands[1:2])
+                pointers = f"v{element.lanes}p0" if address.type.lanes else "p0"
+                name = f"llvm.masked.{'gather' if address.type.lanes else 'load'}.{element.suffix}"
+                arguments = (address, operands[2], element.constant(0))
+                x = self._loaded(self.call(element, f"{name}.{pointers}", *arguments), type)
+                is_zero = isinstance(op, ll.GatherOp) or operands[3].number == 0
+                return [[x if is_zero else self.select(operands[2], x, operands[3])]]
+            case vector.MaskedStoreOp():
+                value, address = self._storable(operands[3]), self._address(op.base, operands[1:2])
+                self.call(
+                    None, f"llvm.masked.store.{value.type.suffix}.p0", value, address, operands[2]
+                )
+            case vector.BroadcastOp():
+                return [[self.broadcast(operands[0], type_of(type).lanes)]]
+            case vector.CreateMaskOp():
+                return [[self._mask(operands[0], type_of(type).lanes)]]
+            case vector.ShuffleOp():
+                return [[self.shuffle(operands[0], operands[1], list(op.mask.get_values()))]]
+            case vector.ReductionOp():
+                return [[self._reduce(op.kind.data.value, operands[0])]]
+            case ll.DotOp():
+                return [[self.dot(op.signs.data, *operands)]]
+            case ll.PrefetchOp():
+                address = self._address(op.source, operands[1:])
+                self.call(None, "llvm.prefetch.p0", address, *map(I32.constant, (0, 2, 1)))
+            case ll.ZerosOp():
+                size = 8 * (ll.ZEROS + 64)
+                self.unit.declarations["zeros"] = (
+                    f"@zeros = internal global [{size} x i8] zeroinitializer, align 64"
+                )
+                return [[Value(POINTER, "@zeros"), I64.constant(ll.ZEROS)]]
+            case memref.AllocaOp():
+                return [[self.stack(stored(type), type.element_count()), *self.sizes(type, ())]]
+            case ll.ViewOp():
+                start = self.offset(operands[0], stored(op.source.type), operands[1])
+                return [[start, *self.sizes(type, operands[2:])]]
+            case memref.CastOp():
+                return [self.values[op.source]]
+            case memref.DimOp():
+                if (axis := operands[1].number) not in range(len(shape_of(op.source.type))):
+                    raise ModelError("the axis of a memref.dim must be a constant below the rank")
+                return [[self.values[op.source][1 + int(axis or 0)]]]
+            case scf.IfOp():
+                return self._if(op, operands[0])
+            case scf.ForOp():
+                return self._for(op, *operands[:3])
+            case scf.WhileOp():
+                return self._while(op)
+            case _:
+                raise ModelError(f"the native backend cannot compile {op.name}")
+        return []
+
+    def _address(self, buffer: SSAValue, indices: Parts) -> Value:
+        position = self.position(buffer, indices)
+        return self.offset(self.values[buffer][0], stored(buffer.type), position)
+
+    def position(self, buffer: SSAValue, indices: Parts) -> Value:
+        """In elements from the memref's pointer."""
+        position = indices[0] if indices else I64.constant(0)
+        for index, size in zip(indices[1:], self.values[buffer][2:]):
+            position = self.binary("add", self.binary("mul", position, size), index)
+        return position
+
+    def _loaded(self, x: Value, type: Attribute) -> Value:
+        return self.binary("icmp ne", x, 0) if type_of(type).element == "i1" else x
+
+    def _storable(self, x: Value) -> Value:
+        return self.convert("zext", x, x.type.of("i8")) if x.type.element == "i1" else x
+
+    def _mask(self, count: Value, lanes: int) -> Value:
+        for bound, op in ((0, "arith.maxsi"), (lanes, "arith.minsi")):
+            count = self.compute(op, [count, I64.constant(bound)], I64)
+        steps = Value(Type("i32", lanes), f"<{', '.join(f'i32 {k}' for k in range(lanes))}>")
+        return self.binary(
+            "icmp slt", steps, self.broadcast(self.convert("trunc", count, I32), lanes)
+        )
+
+    def _reduce(self, kind: str, x: Value) -> Value:
+        op = _REDUCTIONS.get(kind) or f"arith.{kind}{'i' if x.type.element[0] == 'i' else 'f'}"
+        while (half := x.type.lanes // 2) > 0:
+            low, high = (self.shuffle(x, x, list(range(k, k + half))) for k in (0, half))
+            x = self.compute(op, [low, high], low.type)
+        return self.let(Type(x.type.element), f"extractelement {x}, i32 0")
+
+    # Control flow
+
+    def _join(self, values: Sequence[SSAValue]) -> tuple[int, Parts]:
+        """Names for values that several paths define, and where their phis will go."""
+        line = len(self.lines)
+        self.lines.append("")
+        for value in values:
+            self.values[value] = [Value(type, self.fresh()) for type in self.part_types(value.type)]
+        return line, self.parts(values)
+
+    def _phis(self, join: tuple[int, Parts], paths: Sequence[tuple[str, Parts]]) -> None:
+        line, parts = join
+        self.lines[line] = "\n".join(
+            f"  {part.name} = phi {part.type} "
+            + ", ".join(f"[{given[k].name}, %{label}]" for label, given in paths)
+            for k, part in enumerate(parts)
+        )
+
+    def _if(self, op: scf.IfOp, condition: Value) -> list[Parts]:
+        then, otherwise, end = (self.fresh(name) for name in ("then", "else", "end"))
+        self.do(f"br {condition}, label %{then}, label %{otherwise}")
+        paths = []
+        for label, region in zip((then, otherwise), op.regions):
+            self.start(label)
+            results = self.block(region.block) if region.blocks else []
+            paths.append((self.label, results))
+            self.do(f"br label %{end}")
+        self.start(end)
+        self._phis(self._join(op.results), paths)
+        return [self.values[result] for result in op.results]
+
+    def _for(self, op: scf.ForOp, start: Value, end: Value, step: Value) -> list[Parts]:
+        body, done = self.fresh("for"), self.fresh("done")
+        entry, initial = self.label, self.parts(op.iter_args)
+        if len(initial) >= self.unit.target.registers // 2 and all(x.number == 0 for x in initial):
+            self._vacate_vector_registers()
+        self.do(f"br {self.binary('icmp slt', start, end)}, label %{body}, label %{done}")
+        self.start(body)
+        join = self._join(op.body.block.args)
+        results = self.block(op.body.block)
+        following = self.binary("add nsw", join[1][0], step)
+        self.do(f"br {self.binary('icmp slt', following, end)}, label %{body}, label %{done}")
+        self._phis(join, [(entry, [start, *initial]), (latch := self.label, [following, *results])])
+        self.start(done)
+        self._phis(self._join(op.results), [(entry, initial), (latch, results)])
+        return [self.values[result] for result in op.results]
+
+    def _vacate_vector_registers(self) -> None:
+        """Before a register tile. LLVM would rather spill its sums than an epilogue's constants."""
+        stem = "xmm" if self.unit.target.is_x86 else "v"
+        names = ",".join(f"~{{{stem}{k}}}" for k in range(self.unit.target.registers))
+        self.do(f'call void asm sideeffect "", "{names}"()')
+
+    def _while(self, op: scf.WhileOp) -> list[Parts]:
+        test, body, done = (self.fresh(name) for name in ("while", "do", "done"))
+        entry, before, after = self.label, op.before_region.block, op.after_region.block
+        initial = self.parts(op.arguments)
+        self.do(f"br label %{test}")
+        self.start(test)
+        join = self._join(before.args)
+        again = self.block(before)[0]
+        passed = [self.values[x] for x in list(before.ops)[-1].operands[1:]]
+        self.do(f"br {again}, label %{body}, label %{done}")
+        self.start(body)
+        self.values.update(zip(after.args, passed))
+        results = self.block(after)
+        self.end_of_iteration()
+        self.do(f"br label %{test}")
+        self._phis(join, [(entry, initial), (self.label, results)])
+        self.start(done)
+        return passed
+
+    def end_of_iteration(self) -> None:
+        """Called in each loop that may never end."""
+
+
+def _constant(op: arith.ConstantOp) -> Value:
+    type = type_of(op.result.type)
+    attribute: Any = op.value
+    if not isinstance(attribute, DenseIntOrFPElementsAttr):
+        return type.constant(attribute.value.data)
+    numbers: Any = attribute.get_values()
+    lanes = (Type(type.element).constant(number) for number in numbers)
+    return Value(type, f"<{', '.join(map(str, lanes))}>")

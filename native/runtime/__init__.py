@@ -1,0 +1,1 @@
+"""What machine code runs on: memory, threads, loading and exports."""

@@ -1,0 +1,86 @@
+"""The memory of calls: each one that is under way has a context, which later calls reuse.
+
+A context gives back the blocks that its own calls no longer need (see `memory`). But after a burst
+of concurrent calls, or once another variant or model has taken over, it may get no more calls. So
+the calls of the whole process are counted, and the contexts that they pass by are dropped.
+"""
+
+import ctypes
+import weakref
+from contextlib import suppress
+from itertools import count
+from operator import attrgetter
+
+import numpy as np
+
+from lowerline.native import abi
+from lowerline.native.runtime import jit, memory, pool
+from lowerline.support import forks
+from lowerline.support.cores import available_cores
+
+_SMALL_BYTES = 64 << 10  # a context that holds less is not watched
+_SPARE_BYTES = 16 << 20  # that unused contexts keep in all, so that small models may take turns
+_CALLS_PER_SWEEP = 10
+
+
+class Context:
+    """Its blocks go with it."""
+
+    def __init__(self, words: np.ndarray) -> None:
+        self.words, self.address = words, ctypes.c_void_p(words.ctypes.data)
+        self.held = words[abi.HELD_BYTES :].data  # which is quicker to read than an array
+        self.last_call = 0
+        reset = jit.runtime().reset
+        weakref.finalize(self, lambda: reset(words.ctypes.data, True)).atexit = False
+
+
+_calls = count()
+_watched: dict[Context, list[Context]] = {}
+"""Each with the list that it is in while idle. Whoever removes it from there has it alone."""
+
+
+class Contexts:
+    """Those of one program."""
+
+    def __init__(self, main: int, weights: np.ndarray, layout: abi.Layout, threads: int) -> None:
+        self._main, self._weights, self._layout, self._threads = main, weights, layout, threads
+        self._idle: list[Context] = []
+        self.take = self._idle.pop
+        """It raises IndexError if all are in use."""
+        weakref.finalize(self, _drop_all, self._idle).atexit = False
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        """New contexts count the child's cores."""
+        _drop_all(self._idle)
+
+    def put_back(self, context: Context) -> None:
+        self._idle.append(context)
+        if context.held[0] > _SMALL_BYTES:
+            _watched[context] = self._idle
+        if _watched:
+            context.last_call = now = next(_calls)
+            if not now % _CALLS_PER_SWEEP:
+                _sweep(now)
+
+    def new(self) -> Context:
+        runtime, cores = jit.runtime(), min(available_cores(), pool.MOST_THREADS)
+        words = np.zeros(abi.EXCHANGE + self._layout.exchanged, np.int64)
+        words[abi.MAIN], words[abi.WEIGHTS] = self._main, self._weights.ctypes.data
+        words[abi.POOL], words[abi.THREADS] = runtime.pool, min(self._threads or cores, cores)
+        words[abi.CALLBACK] = runtime.callback
+        return Context(words)
+
+
+def _sweep(now: int) -> None:
+    unused, kept = [x for x in list(_watched) if now - x.last_call >= memory.IDLE_CALLS], 0
+    for context in sorted(unused, key=attrgetter("last_call"), reverse=True):
+        if (kept := kept + context.held[0]) > _SPARE_BYTES:
+            with suppress(KeyError, ValueError):  # another thread has dropped or taken it
+                _watched.pop(context).remove(context)
+
+
+def _drop_all(idle: list[Context]) -> None:
+    for context in list(idle):
+        _watched.pop(context, None)
+    idle.clear()

@@ -1,0 +1,117 @@
+"""LLVM text to machine code in this process, and what all compiled models share."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+
+from lowerline.native import abi
+from lowerline.native.runtime import library, pool
+from lowerline.support import forks
+from lowerline.support.target import find_target
+
+_lock = binding.ffi.lib._lock  # llvmlite holds it during each call into LLVM
+forks.wait_for(_lock)
+
+
+@cache
+def _machine(triple: str, level: int) -> binding.TargetMachine:
+    """For the architecture's baseline. A function that may use more says so in its attributes."""
+    if triple == find_target().triple:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        binding.initialize_native_asmparser()
+    else:
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
+    target = binding.Target.from_triple(triple)
+    return target.create_target_machine(opt=level, reloc="pic", codemodel="small")
+
+
+def compile_object(text: str, level: int = 2) -> bytes:
+    """Code generation only: the schedules have done what LLVM's optimizer would."""
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        module.triple = module.triple or find_target().triple
+        machine = _machine(module.triple, level)
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        with _lock:  # LLVM's scheduler hoists a tile's broadcasts until its sums spill
+            binding.set_option("lowerline", "-enable-misched=false")
+            try:
+                return machine.emit_object(module)
+            finally:
+                binding.set_option("lowerline", "-enable-misched=true")
+
+
+def aligned(size: int) -> np.ndarray:
+    """Zeroed bytes that start on a cache line, with three more lines after them."""
+    memory = np.zeros(size + 4 * abi.ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % abi.ALIGNMENT :]
+
+
+class Runtime:
+    """What all models of this process share."""
+
+    def __init__(self, code: bytes) -> None:
+        self._symbols: dict[str, int] = {}
+        self._library = self.link(code, library.EXPORTS)
+        self._symbols = {name: self._library[name] for name in library.EXPORTS}
+        word, pointer = ctypes.c_int64, ctypes.c_void_p
+        self.run = ctypes.PYFUNCTYPE(word, pointer, ctypes.py_object)(self._symbols["ll_run"])
+        self.alloc = ctypes.PYFUNCTYPE(pointer, pointer, word, pointer)(self._symbols["ll_alloc"])
+        self.reset = ctypes.PYFUNCTYPE(None, pointer, ctypes.c_bool)(self._symbols["ll_reset"])
+        self._stop = ctypes.CFUNCTYPE(None, pointer)(self._symbols["ll_stop"])
+        self._users: set[int] = set()
+        self._process = os.getpid()
+        self.callback: int = self._symbols["ll_ask_python"]
+        self._slots = aligned(pool.MOST_THREADS * pool.SLOT_WORDS * 8)
+        self.pool: int = self._slots.ctypes.data
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # workers outlive the interpreter
+        forks.watch(self)
+
+    def link(self, code: bytes, exports: tuple[str, ...]) -> Any:
+        """Load an object file. The code stays for as long as the result does."""
+        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in self._symbols.items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        # A linker never forgets a library, so each has its own, which goes with it.
+        machine = _machine(find_target().triple, 1)
+        with binding.create_lljit_compiler(machine, use_jit_link=True) as linker:
+            return builder.link(linker, "lowerline")
+
+    def keep_workers_for(self, user: object) -> None:
+        """They end when the last user goes."""
+        self._users.add(id(user))
+        weakref.finalize(user, self._leave, id(user)).atexit = False
+
+    def _leave(self, user: int) -> None:
+        self._users.discard(user)
+        if not self._users and self._process == os.getpid():  # a fork frees other threads' objects
+            self._stop(self.pool)
+
+    def after_fork(self) -> None:
+        """A child has none of its parent's workers. Its first run starts its own."""
+        self._slots[:], self._process = 0, os.getpid()
+
+
+@cache
+def library_code() -> bytes:
+    return compile_object(library.library_text(find_target()), 1)
+
+
+_runtimes: list[Runtime] = []
+
+
+def runtime(code: Callable[[], bytes] = library_code) -> Runtime:
+    """The only one. The first caller may know a quicker way to the library's code."""
+    if not _runtimes:  # the lock may be held for the length of a compile
+        with _lock:
+            _runtimes[:] = _runtimes or [Runtime(code())]
+    return _runtimes[0]

@@ -1,0 +1,160 @@
+"""The run-time library of compiled models, as LLVM text: calls back and entry points."""
+
+from string import Template
+
+from lowerline.native import abi
+from lowerline.native.runtime import float16, memory, pool
+from lowerline.support.target import Target
+
+_SETTINGS = {"CYCLES_PER_POLL": 100_000_000}
+
+_TEXT = """
+define i1 @ll_call_back(ptr %context, i64 %request) {
+  %at = getelementptr i64, ptr %context, i64 $CALLBACK
+  %callback = load ptr, ptr %at
+  %status = call i64 %callback(i64 %request, ptr %context)
+  %succeeded = icmp eq i64 %status, 1
+  ret i1 %succeeded
+}
+
+; Now and then, lets Python see a Ctrl-C.
+define i1 @ll_poll(ptr %context) {
+entry:
+  %at = getelementptr i64, ptr %context, i64 $BUDGET
+  %budget = load i64, ptr %at
+  %left = sub i64 %budget, 100
+  %spent = icmp slt i64 %left, 0
+  %renewed = select i1 %spent, i64 $CYCLES_PER_POLL, i64 %left
+  store i64 %renewed, ptr %at
+  br i1 %spent, label %ask, label %go
+ask:
+  %succeeded = call i1 @ll_call_back(ptr %context, i64 $POLL)
+  ret i1 %succeeded
+go:
+  ret i1 true
+}
+
+; Runs a model. One call at a time has the pool; others run alone.
+define i64 @ll_call(ptr %context, ptr %arrays) {
+entry:
+  call void @ll_reset(ptr %context, i1 false)
+  %pool.at = getelementptr i64, ptr %context, i64 $POOL
+  %pool = load ptr, ptr %pool.at
+  %threads.at = getelementptr i64, ptr %context, i64 $THREADS
+  %threads = load i64, ptr %threads.at
+  %wants = icmp sgt i64 %threads, 1
+  %claim = zext i1 %wants to i64
+  %busy = getelementptr i64, ptr %pool, i64 $BUSY
+  %exchange = cmpxchg ptr %busy, i64 0, i64 %claim acquire monotonic
+  %was.free = extractvalue {i64, i1} %exchange, 1
+  %has.pool = and i1 %was.free, %wants
+  br i1 %has.pool, label %gather, label %run
+gather:
+  %gathered = call i64 @grow(ptr %pool, i64 %threads)
+  br label %run
+run:
+  %active = phi i64 [1, %entry], [%gathered, %gather]
+  %active.at = getelementptr i64, ptr %context, i64 $ACTIVE_THREADS
+  store i64 %active, ptr %active.at
+  %main = load ptr, ptr %context
+  %status = call i64 %main(ptr %context, ptr %arrays)
+  br i1 %has.pool, label %release, label %done
+release:
+  store atomic i64 0, ptr %busy release, align 8
+  br label %done
+done:
+  ret i64 %status
+}
+"""
+
+_FOR_PYTHON = """
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyErr_CheckSignals()
+declare ptr @PyObject_CallFunction(ptr, ptr, ...)
+declare void @Py_DecRef(ptr)
+
+@one_integer = private constant [2 x i8] c"L\\00"
+
+; The callback. An exception stays set, and ctypes raises it when the call returns. If Python is
+; shutting down, a daemon thread ends here, where a callback made by ctypes could crash.
+define i64 @ll_ask_python(i64 %request, ptr %context) {
+entry:
+  %state.at = getelementptr i64, ptr %context, i64 $THREAD_STATE
+  %state = load ptr, ptr %state.at
+  call void @PyEval_RestoreThread(ptr %state)
+  %is.poll = icmp eq i64 %request, $POLL
+  br i1 %is.poll, label %poll, label %host
+poll:
+  %error = call i32 @PyErr_CheckSignals()
+  %is.quiet = icmp eq i32 %error, 0
+  br label %done
+host:
+  %function.at = getelementptr i64, ptr %context, i64 $HOST
+  %function = load ptr, ptr %function.at
+  %result = call ptr (ptr, ptr, ...)
+    @PyObject_CallFunction(ptr %function, ptr @one_integer, i64 %request)
+  %has.result = icmp ne ptr %result, null
+  call void @Py_DecRef(ptr %result)
+  br label %done
+done:
+  %succeeded = phi i1 [%is.quiet, %poll], [%has.result, %host]
+  call ptr @PyEval_SaveThread()
+  %status = zext i1 %succeeded to i64
+  ret i64 %status
+}
+
+; Runs a model on a Python list of numpy arrays.
+define i64 @ll_run(ptr %context, ptr %list) {
+entry:
+  %header = load {i64, ptr, i64, ptr}, ptr %list
+  %count = extractvalue {i64, ptr, i64, ptr} %header, 2
+  %items = extractvalue {i64, ptr, i64, ptr} %header, 3
+  %arrays = alloca {ptr, ptr}, i64 %count
+  br label %test
+test:
+  %i = phi i64 [0, %entry], [%i.1, %unpack]
+  %more = icmp ult i64 %i, %count
+  br i1 %more, label %unpack, label %unpacked
+unpack:
+  %item.at = getelementptr ptr, ptr %items, i64 %i
+  %item = load ptr, ptr %item.at
+  %array = load {i64, ptr, ptr, i32, ptr}, ptr %item
+  %data = extractvalue {i64, ptr, ptr, i32, ptr} %array, 2
+  %sizes = extractvalue {i64, ptr, ptr, i32, ptr} %array, 4
+  %data.at = getelementptr {ptr, ptr}, ptr %arrays, i64 %i, i32 0
+  %sizes.at = getelementptr {ptr, ptr}, ptr %arrays, i64 %i, i32 1
+  store ptr %data, ptr %data.at
+  store ptr %sizes, ptr %sizes.at
+  %i.1 = add i64 %i, 1
+  br label %test
+unpacked:
+  %python = call ptr @PyEval_SaveThread()
+  %state.at = getelementptr i64, ptr %context, i64 $THREAD_STATE
+  store ptr %python, ptr %state.at
+  %status = call i64 @ll_call(ptr %context, ptr %arrays)
+  call void @PyEval_RestoreThread(ptr %python)
+  ret i64 %status
+}
+"""
+
+EXPORTS = (
+    "ll_alloc",
+    "ll_free",
+    "ll_reset",
+    "ll_call_back",
+    "ll_poll",
+    "ll_launch",
+    "ll_ask_python",
+    "ll_run",
+    "ll_stop",
+    *float16.EXPORTS,
+)
+
+
+def library_text(target: Target, entry_points: str = _FOR_PYTHON) -> str:
+    """`entry_points` may use the settings of the library and the names of `abi`, as in `$POOL`."""
+    pause = "x86.sse2.pause()" if target.is_x86 else "aarch64.hint(i32 1)"
+    names = vars(abi) | memory.SETTINGS | pool.SETTINGS | _SETTINGS
+    text = memory.TEXT + pool.TEXT + float16.TEXT + _TEXT + entry_points
+    return Template(text).substitute(names, PAUSE=f"call void @llvm.{pause}")

@@ -1,0 +1,138 @@
+"""A compiled model, loaded and ready to call."""
+
+import ctypes
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lowerline.native import abi
+from lowerline.native.runtime import jit
+from lowerline.native.runtime.contexts import Context, Contexts
+from lowerline.support.errors import RunError, failed_check, require_possible
+
+Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
+"""Runs a host op, given its description and its arguments."""
+
+_TRIMMED_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Image:
+    """All that a compile produces."""
+
+    code: bytes
+    layout: abi.Layout
+    weights: np.ndarray
+
+
+def build(text: str, layout: abi.Layout, constants: list[tuple[int, np.ndarray]]) -> Image:
+    """It empties the list, so that no more than one array need be in memory twice."""
+    weights, copied = jit.aligned(layout.weights), 0
+    while constants:
+        offset, array = constants.pop()
+        weights[offset : offset + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+        if (copied := copied + array.nbytes) > _TRIMMED_BYTES:
+            copied = 0
+            with suppress(AttributeError):  # only glibc has it, and would keep what was freed
+                ctypes.CDLL(None).malloc_trim(0)
+    return Image(jit.compile_object(text), layout, weights)
+
+
+def _take_array(words: Iterator[int], dtype: np.dtype, rank: int) -> np.ndarray:
+    """A view of memory that a context owns."""
+    address, shape = next(words), [next(words) for _ in range(rank)]
+    require_possible(shape)
+    memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
+
+
+def _run_host(host: Host, words: np.ndarray, layout: abi.Layout, request: int) -> None:
+    op = layout.hosts[request]
+    given, answer = iter(words[abi.EXCHANGE :].tolist()), []
+    arguments = [_take_array(given, np.dtype(name), rank) for name, rank in op["arguments"]]
+    for result in host(op, arguments):
+        if not (address := jit.runtime().alloc(words.ctypes.data, result.nbytes, None)):
+            raise RunError(f"cannot allocate {result.nbytes} bytes")
+        _take_array(iter([address, *result.shape]), result.dtype, result.ndim)[...] = result
+        answer += [address, *result.shape]
+    words[abi.EXCHANGE : abi.EXCHANGE + len(answer)] = answer
+
+
+class Program:
+    """Any number of threads may call it at once."""
+
+    def __init__(self, image: Image, threads: int, dtypes: Sequence[Any] | None = None) -> None:
+        """With 0 `threads`, it uses all cores. `dtypes` are by default the storage types."""
+        runtime = jit.runtime()
+        runtime.keep_workers_for(self)
+        self._image = image
+        self._code, self._run = runtime.link(image.code, ("main",)), runtime.run
+        self._contexts = Contexts(self._code["main"], image.weights, image.layout, threads)
+        names = [name for name, _ in image.layout.results]
+        self._declared: list[tuple[tuple[int, ...], np.dtype]] = [
+            (tuple(size or 0 for size in shape), np.dtype(dtype))
+            for (_, shape), dtype in zip(image.layout.results, dtypes or names)
+        ]
+        self._expected = self._declared
+        """Results are offered arrays of the shapes that they had last time."""
+        self._shapes: list[tuple[int, ...]] = []
+
+    def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
+        """Takes over the list, whose arrays must be contiguous and of the compiled types."""
+        try:
+            context = self._contexts.take()
+        except IndexError:
+            context = self._contexts.new()
+        if host:
+            run_host = partial(_run_host, host, context.words, self._image.layout)
+            context.words[abi.HOST] = id(run_host)
+        count = len(arguments)
+        try:
+            for shape, dtype in self._expected:
+                arguments.append(np.empty(shape, dtype))
+            if status := self._run(context.address, arguments):
+                return self._unusual(status, context, arguments[count:])
+            return arguments[count:]
+        except MemoryError:  # what an earlier run needed must not stand in the way of the next
+            self._expected = self._declared
+            jit.runtime().reset(context.address, True)
+            raise
+        finally:
+            self._contexts.put_back(context)
+
+    def _unusual(
+        self, status: int, context: Context, offered: list[np.ndarray]
+    ) -> list[np.ndarray]:
+        words = iter(context.words[abi.EXCHANGE :].tolist())
+        if status == abi.NO_MEMORY:
+            jit.runtime().reset(context.address, True)
+            raise RunError(f"cannot allocate a tensor of {next(words) % 2**64} bytes")
+        if status > 0:
+            message, is_assumption = self._image.layout.checks[status - 1]
+            raise failed_check(message, words, is_assumption)
+        results = [_collected(words, array) for array in offered]
+        shapes, self._shapes = self._shapes, [result.shape for result in results]
+        self._expected = [
+            (tuple(map(_with_room, result.shape, before)), result.dtype)
+            for result, before in zip(results, shapes or self._shapes)
+        ]
+        return results
+
+
+def _collected(words: Iterator[int], offered: np.ndarray) -> np.ndarray:
+    """A result that the caller owns, and that keeps no much larger array alive."""
+    address, shape = next(words), [next(words) for _ in range(offered.ndim)]
+    size = math.prod(shape)
+    if address == offered.ctypes.data and 0 < offered.size <= 2 * size:
+        return offered.reshape(-1)[:size].reshape(shape)
+    return _take_array(iter([address, *shape]), offered.dtype, offered.ndim).copy()
+
+
+def _with_room(size: int, before: int) -> int:
+    """A size that has grown will grow again, as a decoder's cache does."""
+    return size + min(2 * max(0, size - before), size // 4 + 2)

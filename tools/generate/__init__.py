@@ -1,0 +1,1 @@
+"""The generators of the source dialects and of docs/ops.md."""
