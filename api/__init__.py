@@ -39,10 +39,10 @@ _HOMES = {
     "InferenceSession": "session",
     "Plugin": "universe",
     "import_model": "importers",
-    "is_op_supported": "lowering.registry",
+    "is_op_supported": "lowering.rules.registry",
     "load_plugin": "support.plugins",
     "lower": "lowering.pipeline",
-    "register_op": "lowering.registry",
+    "register_op": "lowering.rules.registry",
 }
 
 

@@ -16,11 +16,12 @@ from xdsl.universe import Universe
 from xdsl.utils.frontend import Frontend
 
 from lowerline.dialects.context import DIALECTS
-from lowerline.lowering import passes
+from lowerline.lowering import cpu, passes
 
 
 def _pass_names() -> list[str]:
-    sources = (file.read_text("utf-8") for file in Path(passes.__path__[0]).glob("*.py"))
+    files = (file for folder in (passes, cpu) for file in Path(folder.__path__[0]).rglob("*.py"))
+    sources = (file.read_text("utf-8") for file in files)
     return [name for text in sources for name in re.findall(r'(?m)^    name = "([a-z-]+)"$', text)]
 
 

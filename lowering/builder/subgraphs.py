@@ -2,22 +2,72 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from xdsl.ir import Block, Region, SSAValue
+
+from lowerline.dialects import signature
+from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.builder import NotConstant
 from lowerline.lowering.builder.containers import Fixed, Kind, TensorKind, flatten, join, kind_of
 from lowerline.lowering.builder.control import Mismatch
 from lowerline.lowering.builder.lists import with_rows
+from lowerline.support import limits
 from lowerline.support.dtypes import BOOL
 from lowerline.support.errors import ModelError
-
-if TYPE_CHECKING:
-    from lowerline.lowering.passes.convert import Subgraph
+from lowerline.support.ports import Port
 
 _Arm = Callable[[], Sequence[Any]]
+
+
+class RegionConverter(Protocol):
+    """What lowers the ops of a region: the pass that runs the rules."""
+
+    b: Builder
+    values: dict[SSAValue, Any]
+    builds: Counter[Region]
+
+    def block(self, block: Block, arguments: Sequence[Any]) -> list[Any]: ...
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A graph attribute, as a rule gets it. Calling it lowers it in the current scope."""
+
+    converter: RegionConverter
+    region: Region
+
+    @property
+    def inputs(self) -> list[Port]:
+        """As declared."""
+        return [signature.port_of(x.name_hint or "", x.type) for x in self.region.block.args]
+
+    @property
+    def output_count(self) -> int:
+        return len(list(self.region.ops)[-1].operands)
+
+    def passes_on(self, input: int, output: int) -> bool:
+        """Whether that output is just that input."""
+        value = list(self.region.ops)[-1].operands[output]
+        while isinstance(value.owner, SourceOp) and value.owner.op_type == "Identity":
+            value = value.owner.operands[0]
+        return value is self.region.block.args[input]
+
+    def __call__(self, *values: Any) -> list[Any]:
+        if len(values) != len(self.inputs):
+            raise ModelError(f"a subgraph takes {len(self.inputs)} inputs, not {len(values)}")
+        self.converter.builds[self.region] += 1
+        limits.BUILDS.check(self.converter.builds[self.region], "a subgraph")
+        b = self.converter.b
+        location = b.location
+        try:
+            return self.converter.block(self.region.block, values)
+        finally:
+            b.location = location
 
 
 def truth(b: Builder, condition: Any) -> Expr:

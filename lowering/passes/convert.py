@@ -17,9 +17,9 @@ from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder import Dim, Tensor, flattening
 from lowerline.lowering.builder.builder import Node, ValueNeeded
 from lowerline.lowering.builder.lists import TensorList
+from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.lowering.rules import registry
-from lowerline.support import limits
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.dtypes import F32, HALVES
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
@@ -73,42 +73,6 @@ def _unrounded_types(op: SourceOp, operands: Sequence[Any]) -> list[np.dtype]:
         return []
     given = {x.dtype for x in operands if isinstance(x, Tensor | TensorList)}
     return [dtype for dtype in HALVES if op.regions or dtype in given]
-
-
-@dataclass(frozen=True)
-class Subgraph:
-    """A graph attribute, as a rule gets it. Calling it lowers it in the current scope."""
-
-    converter: "Converter"
-    region: Region
-
-    @property
-    def inputs(self) -> list[Port]:
-        """As declared."""
-        return [signature.port_of(x.name_hint or "", x.type) for x in self.region.block.args]
-
-    @property
-    def output_count(self) -> int:
-        return len(list(self.region.ops)[-1].operands)
-
-    def passes_on(self, input: int, output: int) -> bool:
-        """Whether that output is just that input."""
-        value = list(self.region.ops)[-1].operands[output]
-        while isinstance(value.owner, SourceOp) and value.owner.op_type == "Identity":
-            value = value.owner.operands[0]
-        return value is self.region.block.args[input]
-
-    def __call__(self, *values: Any) -> list[Any]:
-        if len(values) != len(self.inputs):
-            raise ModelError(f"a subgraph takes {len(self.inputs)} inputs, not {len(values)}")
-        self.converter.builds[self.region] += 1
-        limits.BUILDS.check(self.converter.builds[self.region], "a subgraph")
-        b = self.converter.b
-        location = b.location
-        try:
-            return self.converter.block(self.region.block, values)
-        finally:
-            b.location = location
 
 
 class Converter(Rebuilder):

@@ -15,11 +15,11 @@ from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.builder import Node, NotConstant, ValueNeeded
+from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.passes.convert import (
     LOWERED,
     ROUNDS,
     Converter,
-    Subgraph,
     check_supported,
     is_mixed,
 )

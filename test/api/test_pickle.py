@@ -151,7 +151,7 @@ def test_it_compiles_once_for_the_cpu_where_it_lands(tmp_path):
     script = """
     import pathlib, pickle
     from llvmlite import binding
-    from lowerline.native import jit
+    from lowerline.native.runtime import jit
 
     features = binding.FeatureMap({"sse": True, "sse2": True})
     binding.get_host_cpu_name, binding.get_host_cpu_features = lambda: "x86-64", lambda: features

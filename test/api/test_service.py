@@ -58,7 +58,7 @@ def test_eight_threads_run_one_session_with_flat_memory(backend, request, monkey
 def test_the_pool_grows_while_others_run(layer):  # noqa: F811
     script = """
     from concurrent.futures import ThreadPoolExecutor
-    from lowerline.native import contexts
+    from lowerline.native.runtime import contexts
 
     def all_right(threads):
         other = lowerline.InferenceSession(sys.argv[1], threads=threads)
@@ -245,7 +245,7 @@ def test_workers_take_no_signals_and_end_with_the_last_session(layer):  # noqa: 
     """
     prologue = """
     import os
-    from lowerline.native import contexts
+    from lowerline.native.runtime import contexts
 
     contexts.available_cores, others = lambda: 4, len(os.listdir("/proc/self/task"))
     """

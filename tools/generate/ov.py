@@ -11,7 +11,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from xdsl.ir import Attribute
 
-from lowerline.lowering.passes.convert import Subgraph
+from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.rules import registry
 from lowerline.tools.generate.declarations import Declaration, dialect_source
 

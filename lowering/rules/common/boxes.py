@@ -103,7 +103,7 @@ def soft_suppression(
         share = overlap(b, *both)
         share = b.select(share > 0, share, 0)  # of empty boxes, the share is NaN
         weight = b.select(sigma > 0, (-0.5 / sigma * share * share).exp(), 1)
-        return b.select(removes(overlap, most, sigma), -math.inf, score * weight)
+        return b.select(removes(share, most, sigma), -math.inf, score * weight)
 
     indices, values = greedy_suppression(b, scores.cast(F32), limit, least, rescore)
     return finished_lists(b, limit, pad, indices, values.cast(scores.dtype))

@@ -5,8 +5,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.containers import Maybe
-from lowerline.lowering.builder.subgraphs import Step, branch, iterate, row, truth
-from lowerline.lowering.passes.convert import Subgraph
+from lowerline.lowering.builder.subgraphs import Step, Subgraph, branch, iterate, row, truth
 from lowerline.lowering.rules.common.arguments import counted
 from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import I64

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder import Builder, Dim, Tensor
-from lowerline.lowering.passes.convert import Subgraph
+from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.rules.onnx.training import TRAINING
 from lowerline.lowering.rules.registry import ONNX, rule
 from lowerline.support import dtypes

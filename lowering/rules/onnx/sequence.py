@@ -10,8 +10,7 @@ from lowerline.dialects.signature import port_of
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.containers import ListKind, Maps, Maybe, TensorKind, Value
 from lowerline.lowering.builder.lists import TensorList
-from lowerline.lowering.builder.subgraphs import Step, iterate
-from lowerline.lowering.passes.convert import Subgraph
+from lowerline.lowering.builder.subgraphs import Step, Subgraph, iterate
 from lowerline.lowering.rules.common.arguments import shaped
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.builder.subgraphs import Step, branch, iterate
-from lowerline.lowering.passes.convert import Subgraph
+from lowerline.lowering.builder.subgraphs import Step, Subgraph, branch, iterate
 from lowerline.lowering.rules.common.arguments import bounded, counted
 from lowerline.lowering.rules.ov.common import rule
 from lowerline.support.dtypes import I64

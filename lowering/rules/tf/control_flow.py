@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.builder.subgraphs import branch, truth, while_loop
-from lowerline.lowering.passes.convert import Subgraph
+from lowerline.lowering.builder.subgraphs import Subgraph, branch, truth, while_loop
 from lowerline.lowering.rules.common.composing import integer
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.support.dtypes import STRING

@@ -3,8 +3,7 @@
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.builder.subgraphs import branch, while_loop
-from lowerline.lowering.passes.convert import Subgraph
+from lowerline.lowering.builder.subgraphs import Subgraph, branch, while_loop
 from lowerline.lowering.rules.tfl.builtin import on_codes
 
 
