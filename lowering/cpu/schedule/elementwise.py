@@ -36,6 +36,8 @@ class Elementwise:
         reductions = find(self.value, "reduce")
         self.is_vector = bool(self.loops) and _vectorizes(self.loops[-1], position, reductions)
         self.is_window = self.is_vector and len(self.loops) > 1 and any(map(_is_window, reductions))
+        if self.is_window and self.loops[-1].extent == w.lanes:  # one vector of sums along a row
+            self.is_window = any(len(x.payload[1]) > 1 for x in reductions)
         is_short = sum(1 for _ in walk(self.stores)) < 24
         self.together = _SIDE_BY_SIDE if reductions and not self.is_window else 1 + is_short
 

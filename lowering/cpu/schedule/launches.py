@@ -18,7 +18,7 @@ from lowerline.lowering.cpu.schedule.outline import Outline
 from lowerline.lowering.cpu.schedule.reductions import KernelWriter
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.contraction import tile_loads
-from lowerline.lowering.expr.nodes import as_index
+from lowerline.lowering.expr.nodes import as_index, forget
 from lowerline.lowering.rewriting.dead_code import remove_dead_code
 from lowerline.lowering.rewriting.kernel import Kernel
 from lowerline.support.attributes import from_attribute
@@ -138,4 +138,5 @@ class Launcher:
         function = func.FuncOp(name, (block.arg_types, ()), Region(block), "private")
         function.location = b.location
         self.module.body.block.add_op(function)
+        forget()  # no other kernel has these expressions, and the collector would go over them
         return _Written(name, parameters, tasks)
