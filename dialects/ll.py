@@ -314,11 +314,15 @@ class GatherOp(IRDLOperation):
         require(given == wanted, "expected an index, a mask bit and a result for each lane")
 
 
+SIGNS = ("ss", "su", "us", "uu", "nu", "un")
+
+
 @irdl_op_definition
 class DotOp(IRDLOperation):
     """Adds to each int32 lane of `total` the four products of the bytes in `lhs` and `rhs`.
 
-    `signs` has an s or u for each of the two. The sum is exact: nothing saturates.
+    `signs` has an s or u for each of the two. The sum is exact: nothing saturates. Beside a u,
+    an n promises narrow signed bytes, from -64 to 64, whose products can be paired in 16 bits.
     """
 
     name = "ll.dot"
@@ -334,7 +338,7 @@ class DotOp(IRDLOperation):
     def verify_(self) -> None:
         type = self.result.type
         require(isinstance(type, VectorType) and type.element_type == i32, "it takes i32 vectors")
-        require(self.signs.data in ("ss", "su", "us", "uu"), "each of two signs must be s or u")
+        require(self.signs.data in SIGNS, f"the signs must be one of {', '.join(SIGNS)}")
 
 
 ZEROS = 1 << 14

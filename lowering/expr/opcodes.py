@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lowerline.dialects import ll
 from lowerline.support import dtypes
 
 
@@ -36,7 +37,7 @@ _TABLE = {
     "gt": "arith.cmpf:ogt arith.cmpi:sgt arith.cmpi:ugt",
     "ge": "arith.cmpf:oge arith.cmpi:sge arith.cmpi:uge",
     "select": _all("arith.select"),
-    **{f"dot_{signs}": "- ll.dot -" for signs in ("ss", "su", "us", "uu")},  # only summed
+    **{f"dot_{signs}": "- ll.dot -" for signs in ll.SIGNS},  # only summed
     "pow": "math.powf - -",
     "round": "math.roundeven - -",
     **{name: f"math.{name} - -" for name in f"{_MATH} {_TRIGONOMETRY}".split()},

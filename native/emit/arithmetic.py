@@ -89,6 +89,12 @@ _INTRINSICS = {
 _CASTS = {"extf": "fpext", "truncf": "fptrunc", "extsi": "sext", "extui": "zext", "trunci": "trunc"}
 _CASTS |= {name: name for name in ("sitofp", "uitofp", "fptosi", "fptoui", "bitcast")}
 _SHIFTS = {"arith.shli": "shl", "arith.shrui": "lshr", "arith.shrsi": "ashr"}
+_PAIRED = {
+    4: ("ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd"),
+    8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
+    16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
+}
+"""By int32 lanes, what sums the products of neighbouring bytes (it saturates), and of int16."""
 
 
 @dataclass(frozen=True)
@@ -185,20 +191,27 @@ class Code:
         return self._library(op.replace("powf", "pow"), [a, *others], type)
 
     def dot(self, signs: str, a: Value, b: Value, total: Value) -> Value:
-        """`ll.dot`: one instruction with VNNI, or else even and odd bytes as 16-bit pairs."""
+        """`ll.dot`: one instruction with VNNI, three for narrow bytes, or else as 16-bit pairs."""
         type, target = total.type, self.unit.target
-        if target.has_dot and signs in ("us", "su") and type.lanes in (4, 8, 16):
-            data = [self.convert("bitcast", x, Type("i8", 4 * type.lanes)) for x in (a, b)]
-            name = f"llvm.x86.avx512.vpdpbusd.{32 * type.lanes}"
-            return self.call(type, name, total, *(data if signs == "us" else data[::-1]))
-        halves = []
+        if signs.count("u") == 1 and type.lanes in _PAIRED and type.lanes <= target.lanes:
+            ordered = (a, b) if signs[0] == "u" else (b, a)
+            data = [self.convert("bitcast", x, Type("i8", 4 * type.lanes)) for x in ordered]
+            if target.has_dot:
+                return self.call(type, f"llvm.x86.avx512.vpdpbusd.{32 * type.lanes}", total, *data)
+            if "n" in signs and "ssse3" in target.features:
+                of_bytes, of_halves = (f"llvm.x86.{name}" for name in _PAIRED[type.lanes])
+                pairs = self.call(halves := Type("i16", 2 * type.lanes), of_bytes, *data)
+                return self.binary(
+                    "add", total, self.call(type, of_halves, pairs, halves.constant(1))
+                )
+        split = []
         for sign, x in zip(signs, (a, b)):
             x, shift = (
                 self.convert("bitcast", x, Type("i16", 2 * type.lanes)),
-                "ashr" if sign == "s" else "lshr",
+                "lshr" if sign == "u" else "ashr",
             )
-            halves.append([self.binary(shift, y, 8) for y in (self.binary("shl", x, 8), x)])
-        for pair in zip(*halves):
+            split.append([self.binary(shift, y, 8) for y in (self.binary("shl", x, 8), x)])
+        for pair in zip(*split):
             products = self.binary(
                 "mul", *(self.convert("sext", x, x.type.of("i32")) for x in pair)
             )

@@ -64,7 +64,10 @@ def test_float16_without_its_instructions():
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
 def test_llvm_knows_every_cpu(capfd, family):
-    module = scheduled(parse("g (float[40] x) => (y) { y = Add(x, x) }"), family.name)
+    module = scheduled(
+        parse("g (uint8[1,40] x) => (y) { y = MatMulInteger(x, w) }", w=np.ones((40, 16), np.int8)),
+        family.name,
+    )
     for name in [family.name, *FAMILIES[family].split()]:
         code = jit.compile_object(translate(module, find_target(name)).text)
         assert code[18] == (62 if family.is_x86 else 183)  # the machine, in the ELF header

@@ -31,6 +31,9 @@ def in_words(w: Writer, nest: Nest) -> Nest:
         word = scalars.load(_as_words(w, load.payload), [start // GROUP], load.args[0])
         words.append(word ^ -0x7F7F7F80 if find(factor, "xor") else word)  # 0x80 in each byte
     signs = "".join("u" if factor.dtype.kind == "u" else "s" for factor in factors)
+    for factor in factors if "u" in signs else ():
+        if factor.op == "load" and factor.payload.is_narrow:
+            signs = signs.replace("s", "n")
     term = scalars.apply(f"dot_{signs}", *words)
     return replace(
         nest, value=scalars.replace(nest.value, {reduction: scalars.reduce("add", outer, term)})

@@ -12,7 +12,7 @@ from lowerline.lowering.cpu.schedule.nests import Nest
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import as_dim, as_index, value, var
 from lowerline.lowering.rewriting.kernel import Kernel
-from lowerline.support.dtypes import I64
+from lowerline.support.dtypes import I8, I64
 from lowerline.support.stack import recursive
 
 
@@ -24,6 +24,8 @@ class Buffer(Tensor):
     ) -> None:
         super().__init__(b, dtype, [size], value)
         self.is_constant = is_constant
+        self.is_narrow = False
+        """Whether it holds constant bytes from -64 to 64, as quantizers make them for AVX2."""
 
     def attach(self, builder: Core, argument: SSAValue) -> None:
         self.builder, self.scope, self._value = builder, builder.scopes[0], argument
@@ -62,6 +64,8 @@ class Outline:
             real = self._memory.get(x, x)
             size = real.size if isinstance(real.size, int) else value(I64, is_size=True)
             self.buffers[x] = Buffer(self.b, real.value, x.dtype, size, x.array is not None)
+            if x.dtype == I8 and x.array is not None and x.array.size:
+                self.buffers[x].is_narrow = bool(x.array.min() >= -64 and x.array.max() <= 64)
         return self.buffers[x]
 
     def size(self, size: Dim) -> Dim:
@@ -107,7 +111,8 @@ class Outline:
         numbers: dict[Any, int] = {x: k for k, x in enumerate(self.buffers.values())}
         numbers.update((x, -1 - k) for k, x in enumerate(self.parameters()))
         rows: list[object] = [
-            (x.dtype, as_index(x.shape[0]).low, x.is_constant) for x in self.buffers.values()
+            (x.dtype, as_index(x.shape[0]).low, x.is_constant, x.is_narrow)
+            for x in self.buffers.values()
         ]
         rows += [(x.dtype, x.low, x.high, x.is_data) for x in self.parameters()]
 

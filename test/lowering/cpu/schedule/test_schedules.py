@@ -113,6 +113,18 @@ def test_products_of_bytes_are_exact(first, second, target):
         np.testing.assert_array_equal(y, expected, strict=True)
 
 
+@pytest.mark.parametrize("target", ["host", "avx2", "sse4"])
+@pytest.mark.parametrize("low, high", [(-64, 64), (-65, 64), (-64, 65)])
+def test_only_weights_that_cannot_saturate_are_paired_in_16_bits(low, high, target):
+    a, b = integers(np.uint8, 19, 72), integers(np.int8, 72, 70) // 2
+    a[0], b[:, 0], b[:, 1] = 255, low, high
+    model, feeds = node_model("MatMulInteger", [a, b], constant=[1])
+    module = scheduled(model, target)
+    assert ('ll.dot "un"' in text_of(module)) == (high - low == 128)
+    (y,) = run_fenced(lowerline.InferenceSession(module), feeds)
+    np.testing.assert_array_equal(y, a.astype(np.int32) @ b, strict=True)
+
+
 @pytest.mark.parametrize("first, second", SIGNS)
 @pytest.mark.parametrize("zero", [0, 5])
 def test_padded_convolutions_of_bytes_are_exact(first, second, zero):
