@@ -8,21 +8,19 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll, signature
-from lowerline.executables import Executable, direct_call, native_executable
+from lowerline.executables import Executable, direct_call
 from lowerline.interp.functions import interpreter
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes import admission
 from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_supported
 from lowerline.lowering.rewriting import selection
 from lowerline.lowering.rules import registry
-from lowerline.native.emit.checked_main import CheckedMain
-from lowerline.native.emit.llvm import Main, Translation, translate
-from lowerline.native.runtime.program import build
+from lowerline.native_backend import NativeBackend
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
 from lowerline.support.stack import recursive
-from lowerline.support.target import HOST, Target, find_target, runnable_target
+from lowerline.support.target import HOST
 from lowerline.variants import Interface, Variant
 
 _STAGES = {"interp": "linalg", "interp-loops": "loops", "native": "vector"}
@@ -95,26 +93,15 @@ class Compiler:
     def passes(self, start: str, to: str) -> list[ModulePass]:
         return pipeline.passes(start, to, self.optimize, self.cpu or HOST)
 
-    def translate(self, module: ModuleOp, target: Target) -> Translation:
-        """Of our module, once it is at the vector stage."""
-        with admission.blaming_ir(self.checks_bounds):
-            return translate(module, target, CheckedMain if self.checks_bounds else Main)
-
-    def portable_translation(self, module: ModuleOp) -> Translation:
-        """For a named CPU, without whatever else the host can do."""
-        name = self.cpu or from_attribute(module.attributes[signature.TARGET])
-        return self.translate(module, find_target(find_target(name).name))
+    def native(self) -> NativeBackend:
+        return NativeBackend(self.cpu, self.threads, self.checks_bounds)
 
     def _executable(self, module: ModuleOp) -> Executable:
         function = signature.entry_point(module)
         outputs, probe = signature.outputs_of(function), function.attributes.get(PROBE)
         probe = from_attribute(probe) if probe else None
         if self.backend == "native":
-            translation = self.translate(module, runnable_target(self.cpu or HOST))
-            function.body.detach_block(0)  # so that each packed weight goes once it is copied
-            pipeline.collect(translation.layout.weights)
-            image = build(translation.text, translation.layout, translation.constants)
-            return native_executable(image, self.threads, outputs, probe)
+            return self.native().executable(module, probe)
         if any(isinstance(op, ll.HostOp) for op in function.walk()):
             registry.load_rules()  # and with them, the host functions
         interpret = interpreter(function, checks=self.checks_bounds)

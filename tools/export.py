@@ -101,7 +101,7 @@ def export(compiler: Compiler, folder: Path, stem: str, drafts: Drafts) -> str:
         raise ModelError(f"an export takes and gives only tensors of numbers, but {listed}")
     name = _identifier(stem)
     name = name if name[:1].isalpha() else f"model{name}"
-    image = standalone(compiler.portable_translation(compiler.module), name, inputs)
+    image = standalone(compiler.native().portable_translation(compiler.module), name, inputs)
     header = _HEADER.format(
         name=name, inputs=_members("in", inputs), outputs=_members("out", outputs)
     )

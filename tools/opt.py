@@ -156,7 +156,7 @@ class OptTool(xDSLOptMain):
         if args.stage == "llvm":
             compiler = self._compiler(module)  # it notes whether lowered ops have arrived
             self._transform(module)
-            return compiler.portable_translation(module).text
+            return compiler.native().portable_translation(module).text
         self._transform(module)
         args.print_debuginfo |= bool(args.output_file)  # saved IR keeps its nodes' names
         with nullcontext() if args.output_file else abbreviated_weights(), pipeline.compiling():

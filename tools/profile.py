@@ -20,6 +20,7 @@ from lowerline.interp.functions import interpreter
 from lowerline.lowering.passes import admission
 from lowerline.native.emit.llvm import Translation
 from lowerline.native.emit.timing import LaunchLog
+from lowerline.native_backend import NativeBackend
 from lowerline.support.locations import Origin, origins
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
@@ -122,6 +123,14 @@ def _events(timed: Sequence[tuple[Operation, int, int]], zero: int) -> list[Even
     return events
 
 
+@dataclass
+class _TimedBackend(NativeBackend):
+    log: LaunchLog
+
+    def translate(self, module: ModuleOp, target: Target) -> Translation:
+        return self.log.translate(module, target, self.checks_bounds)
+
+
 class _TimedCompiler(Compiler):
     """Its executables leave in `latest` what they have run, and their own start and end."""
 
@@ -129,9 +138,9 @@ class _TimedCompiler(Compiler):
 
     _log: LaunchLog
 
-    def translate(self, module: ModuleOp, target: Target) -> Translation:
+    def native(self) -> NativeBackend:
         self._log = LaunchLog()
-        return self._log.translate(module, target, self.checks_bounds)
+        return _TimedBackend(self.cpu, self.threads, self.checks_bounds, self._log)
 
     def _executable(self, module: ModuleOp) -> Executable:
         plain = super()._executable(module)

@@ -137,7 +137,7 @@ def report(compiler: Compiler, title: str, timed: Profile | None) -> str:
                 compiler.run_passes(module, compiler.passes(start, stage))
                 listings[stage] = list((listing := _Listing(module)).lines())
                 if stage == "vector":
-                    text = compiler.portable_translation(module).text
+                    text = compiler.native().portable_translation(module).text
                     listings["llvm"] = list(_llvm_lines(module, text, listing))
                 typed = module if stage == "onnx" else typed
             except Error as error:
