@@ -15,7 +15,7 @@ import numpy as np
 from common import empty_cache, isolated, peak_bytes, relative_error
 from compare import TOLERANCE, load
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "helpers"))
 WIDTH = 2048
 
 
@@ -74,7 +74,7 @@ def row(label, engines, write, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--nodes", type=int, nargs="*", default=[5000, 50000])
-    parser.add_argument("--kinds", nargs="*", default=["layers"], help="of test/large_graphs.py")
+    parser.add_argument("--kinds", nargs="*", default=["layers"], help="of large_graphs.py")
     parser.add_argument("--gigabytes", type=float, nargs="*", default=[0.4, 4])
     parser.add_argument("-e", "--engines", default="onnxruntime,native,interp")
     args = parser.parse_args()

@@ -11,9 +11,10 @@ import onnx
 import openvino_ir as ov
 import pytest
 import tflite_files as tfl
-from importers.test_tensorflow import const, node, placeholder, saved_model  # noqa: F401
+from folders import write_files
 from models import assert_close, normal, parse
 from processes import run_script
+from tensorflow_files import const, node, placeholder, saved_model_files
 
 import lowerline
 from lowerline.lowering.rules import registry
@@ -73,7 +74,8 @@ def test_every_kind_of_source_may_be_gone(form, tmp_path):
         np.testing.assert_array_equal(pickle.loads(data).run(None, feeds)[0], expected)
 
 
-def test_a_signature_of_a_saved_model(saved_model):  # noqa: F811
+def test_a_signature_of_a_saved_model(tmp_path):
+    write_files(saved_model := tmp_path / "model", saved_model_files(np.float32([2, 3])))
     data = pickle.dumps(lowerline.InferenceSession(saved_model, signature="add"))
     shutil.rmtree(saved_model)
     assert pickle.loads(data).run(["out"], {"in": np.float32(4)})[0].tolist() == [6, 7]

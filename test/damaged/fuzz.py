@@ -1,6 +1,6 @@
 """Damages small models and inputs, and counts what comes of using them.
 
-    PYTHONPATH=test python -m damaged.fuzz --count 2000 [--seed N] [FORMAT ...]
+    PYTHONPATH=test:test/helpers python -m damaged.fuzz --count 2000 [--seed N] [FORMAT ...]
 
 Anything but results, a short `lowerline.Error` or a run that Ctrl-C ends is a failure, and its
 files are kept. An error is "vague" if it quotes a KeyError or the like, which is no failure.

@@ -9,7 +9,7 @@ from pathlib import Path
 def test_damaged_files_give_results_or_a_short_error():
     """In a process of its own, since one that has threads should not fork."""
     command = [sys.executable, "-m", "damaged.fuzz", "--count", "15"]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": "helpers"}
     done = subprocess.run(
         command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True
     )

@@ -1,6 +1,6 @@
 """Importing is linear and does not recurse along chains, whatever the order of the nodes.
 
-`PYTHONPATH=test python test/importers/test_scale.py 2000 20000` prints CPU times for those sizes.
+`PYTHONPATH=test/helpers python test/importers/test_scale.py 2000 20000` times those sizes.
 """
 
 import gc

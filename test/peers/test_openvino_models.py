@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from models import assert_close, normal, parse
-from peers.zoo import zoo_model
+from zoo import zoo_model
 
 import lowerline
 

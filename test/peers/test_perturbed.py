@@ -10,8 +10,8 @@ from lowerline.lowering.rules import registry
 
 
 def tensorflow_models(folder):
-    from peers.tensorflow_graphs import Model
     from peers.test_tensorflow_ops import CASES
+    from tensorflow_graphs import Model
 
     for (function, *feeds), _ in (case for cases in CASES.values() for case in cases):
         model = Model(function, feeds, dynamic=False)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from models import normal
-from peers.tensorflow_graphs import Model, check, check_refused, tf
+from tensorflow_graphs import Model, check, check_refused, tf
 
 import lowerline
 

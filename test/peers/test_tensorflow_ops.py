@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from models import normal
-from peers.tensorflow_graphs import Model, check, check_refused, tf
+from tensorflow_graphs import Model, check, check_refused, tf
 
 from lowerline.dialects.tf import OPS
 from lowerline.importers import tensorflow_protos as protos

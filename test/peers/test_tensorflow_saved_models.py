@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from models import assert_close, normal
-from peers.tensorflow_graphs import tf
+from tensorflow_graphs import tf
 
 import lowerline
 from lowerline.importers.tensorflow_checkpoint import Checkpoint

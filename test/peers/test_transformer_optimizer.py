@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 from models import assert_close, onnxruntime_results
-from peers.zoo import zoo_model
+from zoo import zoo_model
 
 import lowerline
 

@@ -1,6 +1,6 @@
 """Checks the random graphs of a range of seeds, and prints those that fail and the counts.
 
-PYTHONPATH=test python -m random_graphs 0 20000
+PYTHONPATH=test:test/helpers python -m random_graphs 0 20000
 """
 
 import argparse

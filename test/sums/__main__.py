@@ -1,4 +1,4 @@
-"""The long mode: `PYTHONPATH=test python -m sums FIRST_SEED END_SEED`."""
+"""The long mode: `PYTHONPATH=test:test/helpers python -m sums FIRST_SEED END_SEED`."""
 
 import sys
 from collections import Counter

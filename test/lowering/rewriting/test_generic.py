@@ -1,6 +1,6 @@
 """A `linalg.generic` means its loops in order, whatever its body, its maps and its outputs.
 
-`PYTHONPATH=test python test/lowering/rewriting/test_generic.py 0 1000` tries those seeds.
+`PYTHONPATH=test/helpers python test/lowering/rewriting/test_generic.py 0 1000` tries those seeds.
 """
 
 import operator
