@@ -1,4 +1,4 @@
-"""Rewrites what is ours in the linalg stage into ops that upstream MLIR reads."""
+"""Rewrites the `ll` ops of the linalg stage into ops that upstream MLIR reads."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -17,10 +17,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from lowerline.dialects import ll
 from lowerline.dialects.source import SourceOp
+from lowerline.lowering.rewriting.patterns import apply_patterns
 from lowerline.support.errors import ModelError
 
 _INLINE = 32  # constants up to this size stay in their ops
@@ -42,17 +43,25 @@ def _elements(array: np.ndarray, type: Attribute) -> Attribute:
     return DenseResourceAttr.from_params(key, type)
 
 
-def _replacement(op: Operation) -> Operation | None:
-    match op:
-        case ll.ConstantOp() if isinstance(op.result.type, TensorType):
-            properties = {"value": _elements(op.value.data, op.result.type)}
-            return arith.ConstantOp.create(result_types=op.result_types, properties=properties)
-        case ll.CheckOp():
-            return cf.AssertOp(op.condition, op.message.data.replace("{}", "?"))
-        case ll.RemfOp():
-            remf = UnregisteredOp.with_name("arith.remf")  # xDSL has no class for it
-            return remf.create(operands=op.operands, result_types=op.result_types)
-    return None
+class _ExportConstant(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ll.ConstantOp, rewriter: PatternRewriter) -> None:
+        properties = {"value": _elements(op.value.data, op.result.type)}
+        constant = arith.ConstantOp.create(result_types=op.result_types, properties=properties)
+        rewriter.replace(op, constant)
+
+
+class _ExportCheck(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ll.CheckOp, rewriter: PatternRewriter) -> None:
+        rewriter.replace(op, cf.AssertOp(op.condition, op.message.data.replace("{}", "?")))
+
+
+class _ExportRemf(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ll.RemfOp, rewriter: PatternRewriter) -> None:
+        remf = UnregisteredOp.with_name("arith.remf")  # xDSL has no class for it
+        rewriter.replace(op, remf.create(operands=op.operands, result_types=op.result_types))
 
 
 def _is_exportable(op: Operation) -> bool:
@@ -83,10 +92,8 @@ class ExportUpstream(ModulePass):
             listed = ", ".join(f"{name} ({count})" for name, count in left.items())
             raise ModelError(f"upstream MLIR has no form on tensors for {listed}")
         ctx.get_optional_op("builtin.module")  # only a loaded dialect gets its resources printed
+        apply_patterns(op, _ExportConstant(), _ExportCheck(), _ExportRemf())
         for inner in ops:
-            if made := _replacement(inner):
-                made.location = inner.location
-                Rewriter.replace_op(inner, made)
             inner.attributes = {
                 k: x for k, x in inner.attributes.items() if not k.startswith("ll.")
             }
