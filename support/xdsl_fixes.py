@@ -1,15 +1,15 @@
 """Every workaround for xDSL 0.75. Importing this module applies them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from xdsl.dialects import arith, scf, tensor
-from xdsl.dialects.builtin import VectorType, i1
+from xdsl.dialects.builtin import LocationAttr, VectorType, i1
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.irdl import OperandDef
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -19,6 +19,36 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 from lowerline.support.errors import IS_BRIEF
 from lowerline.support.locations import describe, origin
 from lowerline.support.stack import recursive
+
+
+def append_op(
+    block: Block,
+    op_class: type[Operation],
+    operands: Sequence[SSAValue],
+    result_types: Sequence[Attribute],
+    properties: Mapping[str, Attribute],
+    location: LocationAttr,
+) -> Operation:
+    """`block.add_op(op_class.create(...))`, at a third of the cost. Properties have no defaults."""
+    op = object.__new__(op_class)
+    uses, results = [], []
+    for position, operand in enumerate(operands):
+        uses.append(use := Use(op, position, None, first := operand.first_use))
+        operand.first_use = use
+        if first is not None:
+            first._prev_use = use
+    for position, type in enumerate(result_types):
+        results.append(OpResult(type, op, position))
+    op._operands, op._operand_uses = SSAValues(operands), tuple(uses)
+    op.results, op.properties, op.attributes = SSAValues(results), dict(properties), {}
+    op.location, op.regions, op.parent = location, (), block
+    op._prev_op, op._next_op = (last := block._last_op), None
+    if last is None:
+        block._first_op = op
+    else:
+        last._next_op = op
+    block._last_op = op
+    return op
 
 
 def hint(value: SSAValue, name: str) -> None:
@@ -178,6 +208,8 @@ MLIRLexer._unescaped_characters_regex = re.compile(
 )
 Operation.emit_error = _emit_error
 Operation.walk = _walk
+for _class in (SSAValue, Operation, Block):  # xDSL spells out identity in Python, which is slow
+    _class.__hash__, _class.__eq__ = object.__hash__, object.__eq__  # pyright: ignore
 for _class, _method in (
     *((Region, name) for name in ("clone_into", "drop_all_references", "verify")),
     (Printer, "print_region"),

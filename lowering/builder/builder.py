@@ -10,10 +10,11 @@ import numpy as np
 from xdsl.ir import Block
 
 from lowerline.lowering.builder.core import SMALL
-from lowerline.lowering.builder.tensor import Tensor
 from lowerline.lowering.builder.tensors import Tensors
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import Dim, Expr
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.tensor import Tensor
 from lowerline.lowering.rules import registry
 from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
@@ -153,7 +154,7 @@ class Builder(Tensors):
         """
         if not any(scope.counters for scope in self.scopes[: self.depth(x) + 1]):
             return None
-        if x.op == "eq" and x.args[0].high == x.args[1].high <= SMALL:
+        if x.op is Op.EQ and x.args[0].high == x.args[1].high <= SMALL:
             return True
         return x.high if 0 <= x.low and x.high <= SMALL else None
 

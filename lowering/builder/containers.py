@@ -11,6 +11,7 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.control import Mismatch, Shape
 from lowerline.lowering.builder.lists import Packed, Shapes, TensorList, merged, table_width
+from lowerline.lowering.expr.nodes import Const
 from lowerline.support.dtypes import BOOL, I32, I64, NAMES, STRING
 
 
@@ -169,7 +170,7 @@ class MapsKind(Kind):
 
 
 def _is_absent(x: Maybe) -> bool:
-    return x.present.op == "const" and not x.present
+    return isinstance(x.present, Const) and not x.present
 
 
 def kind_of(x: Value) -> Kind:

@@ -10,9 +10,9 @@ from xdsl.dialects import scf
 from xdsl.ir import Attribute, SSAValue
 
 from lowerline.lowering.builder.halves import Halves
-from lowerline.lowering.builder.tensor import Tensor
 from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import Dim, Expr, as_index
+from lowerline.lowering.expr.nodes import Const, Dim, Expr, as_index
+from lowerline.lowering.expr.tensor import Tensor
 from lowerline.support.dtypes import F32, I64, NAMES
 from lowerline.support.errors import ModelError
 from lowerline.support.types import storage_type
@@ -39,7 +39,7 @@ class Control(Halves):
         Once both are built, `flatten` turns the values of each into tensors and scalars.
         """
         condition = self.scalar(scalars.literal(condition))
-        if condition.op == "const":
+        if isinstance(condition, Const):
             return list(flatten(then() if condition else otherwise()))
         scopes, arms = [self.new_scope(guarded=True) for _ in range(2)], []
         try:

@@ -5,32 +5,27 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import memref, tensor
-from xdsl.dialects.builtin import DenseArrayBase, MemRefType, StringAttr, UnitAttr, i64
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import DenseArrayBase, i64
+from xdsl.ir import Block, Operation, SSAValue
 
 from lowerline.dialects import ll
 from lowerline.interp.functions import evaluate
 from lowerline.interp.host import strings
-from lowerline.lowering.builder import overflow
-from lowerline.lowering.builder.emitter import Emitter, segments
+from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.builder.generic import emit_generic
-from lowerline.lowering.builder.tensor import Tensor
-from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import FALSE, TRUE, Dim, Expr, as_dim, as_index, find, walk
+from lowerline.lowering.builder.storage import Storage
+from lowerline.lowering.expr import scalars, traversal
+from lowerline.lowering.expr.nodes import TRUE, Const, Dim, Expr, Var, as_dim, as_index
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.tensor import Load, Tensor
+from lowerline.lowering.expr.traversal import find, substitute, transform, walk
 from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
 from lowerline.support.dtypes import I64, NAMES, STRING, storage
-from lowerline.support.errors import ModelError
 from lowerline.support.types import (
-    INDEX,
-    dtype_of,
-    memref_type,
-    shape_of,
     static_sizes,
-    storage_type,
-    tensor_type,
 )
 
 SMALL = 32
@@ -38,47 +33,11 @@ SMALL = 32
 _FOLDED_FREELY = 1 << 16  # larger constants are made only from constants of about their size
 
 
-class Core(Emitter):
+class Core(Storage):
     def __init__(self, block: Block, *, buffers: bool = False, nested: bool = False) -> None:
-        super().__init__(block)
-        self.buffers = buffers
-        """Whether tensors are memrefs."""
+        super().__init__(block, buffers=buffers)
         self.nested = nested
         """Whether reductions stay inside the body of the generic that uses them."""
-        self.facts: dict[Expr, Expr] = {}
-        """Sizes that checks have shown to equal simpler ones."""
-        self.subject = ""
-        """What messages start with: the node that is being lowered."""
-
-    def resolve(self, x: Any) -> Any:
-        """The scalar in terms of what is known now; sizes as ints where possible."""
-        while self.facts and isinstance(x, Expr) and (known := self.facts.keys() & x.leaves):
-            x = scalars.substitute(x, {leaf: self.facts[leaf] for leaf in known})
-        return as_dim(x) if not isinstance(x, Expr) or x.dtype == I64 else x
-
-    def type_for(self, dtype: np.dtype, shape: Sequence[object]) -> Attribute:
-        return (memref_type if self.buffers else tensor_type)(storage_type(dtype), shape)
-
-    def wrap(
-        self, value: SSAValue, dtype: np.dtype | None = None, shape: Sequence[Dim | None] = ()
-    ) -> Tensor:
-        """A tensor for an SSA value. Sizes that `shape` does not give are read from the value."""
-        sizes = list(shape or shape_of(value.type))
-        op_class = memref.DimOp if isinstance(value.type, MemRefType) else tensor.DimOp
-        for axis in (axis for axis, size in enumerate(sizes) if size is None):
-            size = self.create(op_class, [value, self.index(axis)], [INDEX]).results[0]
-            sizes[axis] = self.pinned(size, is_size=True)
-        return Tensor(self, dtype or dtype_of(value.type), sizes, value)  # pyright: ignore
-
-    def shaped(self, x: Tensor, shape: Sequence[object]) -> SSAValue:
-        """The tensor's value, in the type that has this shape."""
-        if x.value.type == (type := self.type_for(x.dtype, shape)):
-            return x.value
-        op_class = memref.CastOp if self.buffers else tensor.CastOp
-        return self.create(op_class, [x.value], [type]).results[0]
-
-    def dynamic_sizes(self, shape: Sequence[Dim]) -> list[SSAValue]:
-        return [self.index(size) for size in shape if not isinstance(size, int)]
 
     # Tensors from nothing
 
@@ -108,9 +67,9 @@ class Core(Emitter):
         dtype = dtype or next(item.dtype for item in items.flat if isinstance(item, Expr))
         flat = [self.scalar(scalars.cast(scalars.literal(x, dtype), dtype)) for x in items.flat]
         flat = [scalars.rounded(scalars.literal(item, dtype)) for item in flat]
-        if all(item.op == "const" for item in flat):
-            return self.constant(np.array([x.payload for x in flat], dtype).reshape(items.shape))
-        overflow.check_sums(self, flat)
+        if len(numbers := [x.number for x in flat if isinstance(x, Const)]) == len(flat):
+            return self.constant(np.array(numbers, dtype).reshape(items.shape))
+        self.check_sums(flat)
 
         def emit() -> SSAValue:
             type = self.type_for(dtype, items.shape)
@@ -120,107 +79,39 @@ class Core(Emitter):
         made.elements = np.fromiter(flat, object, len(flat)).reshape(items.shape)
         return made
 
-    def empty(self, shape: Sequence[Dim], dtype: np.dtype) -> Tensor:
-        """A tensor of arbitrary contents, to `update` piece by piece."""
-
-        def emit() -> SSAValue:
-            sizes, type = self.dynamic_sizes(shape), self.type_for(dtype, shape)
-            if self.buffers:
-                return self.create(memref.AllocOp, sizes, [type], segments(len(sizes), 0)).results[
-                    0
-                ]
-            return self.create(tensor.EmptyOp, sizes, [type]).results[0]
-
-        shape = [as_dim(size) for size in shape]
-        overflow.check_shape(self, shape)
-        made = Tensor(self, dtype, shape, emit)
-        made.is_blank = True
-        return made
-
     # Scalars from tensors
 
     def scalar(self, x: Expr) -> Any:
-        """Evaluate an expression outside any loop, to serve as a size or a condition."""
         x = self._outline_reductions(x, ())
         pins = {}
-        for load in find(x, "load"):
+        for load in find(x, Load):
             known = next((s.emitted for s in self.scopes if ("pin", load) in s.emitted), None)
             if known is None:
                 known = self.scopes[-1].emitted
                 known["pin", load] = self.pin(load)
             pins[load] = known["pin", load]
-        return self.resolve(self.shallow(scalars.replace(x, pins)))
-
-    def items(self, x: Tensor) -> list[Any]:
-        if not isinstance(x.size, int):
-            raise ModelError("the number of elements must be known at compile time")
-        return [self.scalar(x[index]) for index in np.ndindex(*map(int, x.shape))]
-
-    # Checks
-
-    def knows(self, condition: Any) -> bool:
-        """Whether the condition is certain here."""
-        condition = scalars.literal(self.resolve(scalars.literal(condition)))
-        return condition is TRUE or any(("holds", condition) in s.emitted for s in self.scopes)
-
-    def check(self, condition: Any, message: str, *values: Any, assumption: bool = False) -> None:
-        """Fail unless `condition` holds: now if that is certain, or else when the model runs.
-
-        Each `{}` of the message shows one of `values`: a number, a scalar or a shape.
-        """
-        condition = self.scalar(scalars.literal(condition))
-        if self.knows(condition):
-            return
-        unknown: list[Expr] = []
-
-        def show(item: Any) -> str:
-            if isinstance(item, tuple | list):
-                return "x".join(map(show, item)) or "a scalar"
-            item = self.scalar(item) if isinstance(item, Expr) else item
-            if isinstance(item, Expr) and item.op != "const":
-                unknown.append(scalars.cast(item, I64))
-                return "?" if condition is FALSE else "{}"
-            return str(item).replace("{}", "{ }")
-
-        message = message.format(*map(show, values))
-        if condition is FALSE:
-            raise ModelError(message)
-        self.emit_check(condition, f"{self.subject}{message}", unknown, assumption)
-
-    def emit_check(
-        self, condition: Expr, message: str, values: Sequence[Expr], assumption: bool
-    ) -> None:
-        properties: dict[str, Attribute] = {"message": StringAttr(message)}
-        if assumption:
-            properties["assumption"] = UnitAttr()
-        self.create(ll.CheckOp, [self.emit(x) for x in (condition, *values)], (), properties)
-        self.scopes[-1].emitted["holds", condition] = True
-        if condition.op == "eq" and len(self.scopes) == 1 and not condition.is_data:
-            for size, other in (condition.args[::-1], condition.args):
-                if size.op == "value" and all(x.serial < size.serial for x in other.leaves):
-                    self.facts[size] = other
-                    break
+        return self.resolve(self.shallow(traversal.replace(x, pins)))
 
     # Tensors from formulas
 
-    def define(self, axes: Sequence[Expr], body: Expr) -> Tensor:
+    def define(self, axes: Sequence[Var], body: Expr) -> Tensor:
         """The tensor whose element at the vars `axes` is `body`. Constants are folded at once."""
         shape, dtype = [axis.extent for axis in axes], body.dtype
         size = math.prod(shape) if all(isinstance(n, int) for n in shape) else None
-        overflow.check_shape(self, shape)
+        self.check_shape(shape)
         if size == 0:
             return self.constant(np.empty(shape, dtype))
         parts = list(walk([body]))
-        sources = [part.payload for part in parts if part.op == "load"]
+        sources = [part.tensor for part in parts if isinstance(part, Load)]
         if isinstance(size, int) and size <= SMALL and _are_known(sources):
             if (small := self._elementwise(axes, body, parts, size)) is not None:
                 return small
-        if body.op == "const" and size is not None:
+        if isinstance(body, Const) and size is not None:
             return self.constant(
-                np.broadcast_to(np.asarray(body.payload, dtype), [*map(int, shape)])
+                np.broadcast_to(np.asarray(body.number, dtype), [*map(int, shape)])
             )
-        if body.op == "load" and _is_copy(axes, body):
-            return body.payload
+        if isinstance(body, Load) and _is_copy(axes, body):
+            return body.tensor
         if not self.nested and (outlined := self._outline_reductions(body, axes, True)) is not body:
             return self.define(axes, outlined)
         result = Tensor(self, dtype, shape, emit_generic(self, axes, body, self.nested))
@@ -230,19 +121,23 @@ class Core(Emitter):
         return result
 
     def _elementwise(
-        self, axes: Sequence[Expr], body: Expr, parts: Sequence[Expr], size: int
+        self, axes: Sequence[Var], body: Expr, parts: Sequence[Expr], size: int
     ) -> Tensor | None:
         """Evaluate each element as a scalar: this is how shape computations leave no tensors."""
-        loops = [loop for part in parts if part.op == "reduce" for loop in part.payload[1]]
+        loops = [loop for part in parts if isinstance(part, Reduce) for loop in part.loops]
         work = math.prod(loop.extent for loop in loops)
         if not isinstance(work, int) or work * size * len(parts) > 32 * SMALL:
             return None
         if body.dtype == STRING:
             return None
-        body = scalars.transform(body, unrolled) if loops else body
+        body = (
+            transform(body, lambda x: x.unrolled() if isinstance(x, Reduce) else x)
+            if loops
+            else body
+        )
         shape = [int(axis.extent) for axis in axes]
-        items = [scalars.substitute(body, dict(zip(axes, index))) for index in np.ndindex(*shape)]
-        if any(item.loads for item in items):
+        items = [substitute(body, dict(zip(axes, index))) for index in np.ndindex(*shape)]
+        if any(item.has_loads for item in items):
             return None
         return self._from_scalars(np.fromiter(items, object, size).reshape(shape), body.dtype)
 
@@ -255,20 +150,20 @@ class Core(Emitter):
             return result
         return self.constant(evaluate(result.value).view(result.dtype))
 
-    def _outline_reductions(self, body: Expr, axes: Sequence[Expr], but_root: bool = False) -> Expr:
+    def _outline_reductions(self, body: Expr, axes: Sequence[Var], but_root: bool = False) -> Expr:
         """Give each reduction a tensor of its own, over just the vars that it depends on."""
-        if but_root and body.op == "reduce":
+        if but_root and isinstance(body, Reduce):
             if all(axis in body.leaves or axis.extent == 1 for axis in axes):
-                term = self._outline_reductions(body.args[0], (*axes, *body.payload[1]))
-                return scalars.rebuild(body, [term])
+                term = self._outline_reductions(body.args[0], (*axes, *body.loops))
+                return body.rebuilt([term])
         loads: dict[Expr, Expr] = {}
-        inner = set(walk(part.args[0] for part in find(body, "reduce")))
-        for part in find(body, "reduce"):
+        inner = set(walk(part.args[0] for part in find(body, Reduce)))
+        for part in find(body, Reduce):
             if part not in inner:
                 own = [axis for axis in axes if axis in part.leaves]
-                loads[part] = scalars.load(self.define(own, part), own)
-        body = scalars.replace(body, loads)
-        return self._outline_reductions(body, axes) if inner and find(body, "reduce") else body
+                loads[part] = self.define(own, part).load(own)
+        body = traversal.replace(body, loads)
+        return self._outline_reductions(body, axes) if inner and find(body, Reduce) else body
 
     # Other tensor ops
 
@@ -277,7 +172,7 @@ class Core(Emitter):
         shape = tuple(self.resolve(size) for size in shape)
         if shape == x.shape:
             return x
-        overflow.check_shape(self, shape)
+        self.check_shape(shape)
         if all(isinstance(size, int) for size in shape):
             # Sizes that became known after a rule's check may show that it is bound to fail.
             if isinstance(x.size, int):
@@ -357,23 +252,11 @@ def _are_known(sources: Sequence[Tensor]) -> bool:
     return all(x.array is not None or x.elements is not None for x in sources)
 
 
-def _is_copy(axes: Sequence[Expr], load: Expr) -> bool:
-    source, indices = load.payload, load.args[1:]
+def _is_copy(axes: Sequence[Var], load: Load) -> bool:
+    source, indices = load.tensor, load.indices
     return (
-        load.args[0] is TRUE
+        load.mask is TRUE
         and len(indices) == len(axes)
         and all(axis.extent == size for axis, size in zip(axes, source.shape))
         and all(index is axis or axis.extent == 1 for index, axis in zip(indices, axes))
     )
-
-
-def unrolled(x: Expr) -> Expr:
-    """A reduction of static length, written out term by term. Anything else, as it is."""
-    if x.op != "reduce":
-        return x
-    combiner, loops = x.payload
-    indices = np.ndindex(*(loop.extent for loop in loops))
-    total, *terms = (scalars.substitute(x.args[0], dict(zip(loops, index))) for index in indices)
-    for term in terms:
-        total = scalars.apply(combiner, total, term)
-    return total

@@ -1,12 +1,9 @@
 """Turns expressions into ops, each once and as far out of loops as it can go."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, memref, scf, tensor
@@ -24,16 +21,20 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lowerline.dialects.scalar import definition
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import TRUE, Dim, Expr, as_index, bottom_up, const, value
-from lowerline.lowering.expr.opcodes import OPCODES, cast_opcode, kind
+from lowerline.lowering.expr.integers import AsData, Polynomial
+from lowerline.lowering.expr.nodes import TRUE, ZERO, Apply, Const, Dim, Expr, Opaque, Var, as_index
+from lowerline.lowering.expr.opcodes import COMPARISONS, OPCODES, Op, cast_opcode, kind
+from lowerline.lowering.expr.reductions import Reduce, identity
+from lowerline.lowering.expr.scalars import Bitcast, Cast, Select, Unrounded
+from lowerline.lowering.expr.tensor import Load, Scope, Tensor, map_loads
+from lowerline.lowering.expr.traversal import bottom_up
 from lowerline.support.dtypes import I64, storage
 from lowerline.support.stack import recursive
 from lowerline.support.types import INDEX, dtype_of, storage_type
+from lowerline.support.xdsl_fixes import append_op
 
-if TYPE_CHECKING:
-    from lowerline.lowering.builder.tensor import Tensor
-
-_INDEX_OPS = ("const", "var", "value", "poly", "floordiv", "mod", "min", "max", "select")
+_INDEX_OPS = frozenset((Op.FLOORDIV, Op.MOD, Op.MIN, Op.MAX))
+_INDEX_KINDS = frozenset((Const, Var, Opaque, Polynomial, Select))
 _TALLEST, _WIDEST = 64, 8  # of a formula for a size
 _SMALL = 24  # the height and width of a formula that plain recursion emits
 
@@ -46,20 +47,15 @@ def segments(*counts: int) -> dict[str, Attribute]:
 
 def is_index(x: Expr) -> bool:
     """Arithmetic on sizes and loop indices is done in the `index` type; on data, in `i64`."""
-    return x.dtype == I64 and not x.is_data and x.op in _INDEX_OPS
+    return not x.is_data and x.dtype == I64 and (type(x) in _INDEX_KINDS or x.op in _INDEX_OPS)
 
 
-@dataclass(eq=False)
-class Scope:
-    """A block under construction. The op that owns it joins its own block only afterwards."""
-
-    block: Block
-    depth: int
-    floor: int
-    """The outermost scope that a load may move to from here."""
-    emitted: dict[Any, Any] = field(default_factory=dict)
-    counters: Sequence[Expr] = ()
-    """In the body of a loop, the integers that it carries: they tell its iterations apart."""
+@lru_cache(4096)
+def _constant(x: Const, type_name: str) -> dict[str, Attribute]:
+    type: Any = INDEX if type_name == INDEX.name else storage_type(x.dtype)
+    number = np.asarray(x.number, x.dtype).view(storage(x.dtype)).item()
+    is_float = isinstance(number, float)
+    return {"value": FloatAttr(number, type) if is_float else IntegerAttr(int(number), type)}
 
 
 class Emitter:
@@ -73,18 +69,26 @@ class Emitter:
         op_class: type[Operation],
         operands: Sequence[SSAValue] = (),
         result_types: Sequence[Attribute] = (),
-        properties: Mapping[str, Attribute] | None = None,
+        properties: Mapping[str, Attribute] = {},
         blocks: Sequence[Block | None] = (),
     ) -> Operation:
-        op = op_class.create(
-            operands=operands,
-            result_types=result_types,
-            properties=properties or {},
-            regions=[Region([block] if block else []) for block in blocks],
-            location=self.location,
-        )
-        self.scopes[-1].block.add_op(op)
+        block = self.scopes[-1].block
+        op = append_op(block, op_class, operands, result_types, properties, self.location)
+        for block in blocks:
+            op.add_region(Region([block] if block else []))
         return op
+
+    def result(
+        self,
+        op_class: type[Operation],
+        operands: Sequence[SSAValue],
+        type: Attribute,
+        properties: Mapping[str, Attribute] = {},
+    ) -> SSAValue:
+        """Create an op that has one result."""
+        block = self.scopes[-1].block
+        (result,) = append_op(block, op_class, operands, (type,), properties, self.location).results
+        return result
 
     def add(self, op: Operation) -> Operation:
         op.location = self.location
@@ -118,33 +122,32 @@ class Emitter:
 
     def pinned(self, ssa: SSAValue, dtype: np.dtype | None = None, is_size: bool = False) -> Expr:
         """A new run-time value for an SSA value of the current scope."""
-        return self.bind(value(dtype or dtype_of(ssa.type), is_size=is_size), ssa)
+        return self.bind(Opaque(dtype or dtype_of(ssa.type), is_size=is_size), ssa)
 
     def pin(self, x: Expr) -> Expr:
         """Evaluate the loads of `x` here and now."""
-
-        def read(part: Expr) -> Expr:
-            return self.pinned(self.load(part), part.dtype) if part.op == "load" else part
-
-        return scalars.transform(x, read, lambda part: part.loads)
+        return map_loads(x, lambda part: self.pinned(self.load(part), part.dtype))
 
     def shallow(self, x: Expr) -> Expr:
         """The scalar, or a run-time value in its place once its formula has grown too large.
 
         This cuts the chains that run through many nodes, which keeps compile time linear.
         """
-        if x.loads or (x.height <= _TALLEST and len(x.args) <= _WIDEST):
+        if x.has_loads or (x.height <= _TALLEST and len(x.args) <= _WIDEST):
             return x
         scope = self.scopes[self.depth(x)]
         if ("shallow", x) not in scope.emitted:
             with self.inside(scope):
-                made = scope.emitted["shallow", x] = self.pinned(self.emit(x), x.dtype)
-            made.low, made.high, made.is_data = x.low, x.high, x.is_data
+                scope.emitted["shallow", x] = self.bind(Opaque(x.dtype).like(x), self.emit(x))
         return scope.emitted["shallow", x]
 
     def depth(self, x: Expr) -> int:
-        depth = max([self._depths[leaf] for leaf in x.leaves], default=0)
-        return max(depth, self.scopes[-1].floor) if x.loads else depth
+        """Of the outermost scope in which `x` can be computed."""
+        depth = self.scopes[-1].floor if x.has_loads else 0
+        for leaf in x.leaves:
+            if self._depths[leaf] > depth:
+                depth = self._depths[leaf]
+        return depth
 
     def emit(self, x: Expr) -> SSAValue:
         scope = self.scopes[self.depth(x)]
@@ -162,7 +165,7 @@ class Emitter:
         """A chain of arithmetic is written from its start, so that no step recurses far."""
 
         def is_due(part: Expr) -> bool:
-            is_link = part.height > _SMALL and part.op not in ("load", "reduce")
+            is_link = part.height > _SMALL and not part.reads_memory
             return is_link and part not in self.scopes[self.depth(part)].emitted
 
         for part in bottom_up(x, is_due):
@@ -177,25 +180,29 @@ class Emitter:
         """As an element of a tensor: never in the `index` type."""
         return self.typed(x, storage_type(x.dtype))
 
-    def typed(self, x: Expr, type: Attribute) -> SSAValue:
+    def typed(self, x: Expr, wanted: Attribute) -> SSAValue:
         """`x` in a type that may differ from its own, as `index` does from `i64`."""
-        scope = self.scopes[self.depth(x)]
-        if (ssa := scope.emitted.get((x, type))) is None:
-            if x.op != "const" and (ssa := self.emit(x)).type == type:
-                return ssa
-            with self.inside(scope):
-                ssa = scope.emitted[x, type] = self._converted(x, type)
-        return ssa
+        if type(x) is Const:
+            return self.hoisted(x, wanted, arith.ConstantOp, (), _constant(x, wanted.name))
+        ssa = self.emit(x)
+        if ssa.type is wanted or ssa.type == wanted:
+            return ssa
+        return self.hoisted(x, wanted, arith.IndexCastOp, [ssa])
 
-    def _converted(self, x: Expr, type: Any) -> SSAValue:
-        if x.op != "const":
-            return self.create(arith.IndexCastOp, [self.emit(x)], [type]).results[0]
-        number = np.asarray(x.payload, x.dtype).view(storage(x.dtype)).item()
-        if isinstance(number, float):
-            attribute = FloatAttr(number, type)
-        else:
-            attribute = IntegerAttr(int(number), type)
-        return self.create(arith.ConstantOp, (), [type], {"value": attribute}).results[0]
+    def hoisted(
+        self,
+        x: Expr,
+        type: Attribute,
+        op_class: type[Operation],
+        operands: Sequence[SSAValue],
+        properties: Mapping[str, Attribute] = {},
+    ) -> SSAValue:
+        """The op that gives `x` in that type, created once, in the scope of `x`."""
+        scope = self.scopes[self.depth(x)]
+        if (ssa := scope.emitted.get(key := (x, id(type)))) is None:  # types are slow to hash
+            op = append_op(scope.block, op_class, operands, (type,), properties, self.location)
+            ssa = scope.emitted[key] = op.results[0]
+        return ssa
 
     def type_like(self, x: Expr, element: Attribute) -> Attribute:
         """The type of an operand or the result of `x`, given that of its elements."""
@@ -203,66 +210,65 @@ class Emitter:
 
     def scalar_op(self, mnemonic: str, operands: Sequence[SSAValue], type: Attribute) -> SSAValue:
         op_class, properties = definition(mnemonic)
-        return self.create(op_class, operands, [type], properties).results[0]
+        return self.result(op_class, operands, type, properties)
 
     def _emit(self, x: Expr) -> SSAValue:
         type = self.type_like(x, INDEX if is_index(x) else storage_type(x.dtype))
-        match x.op:
-            case "const":
-                return self.typed(x, type)
-            case "load":
-                return self.load(x)
-            case "reduce":
-                return self.emit_reduction(x)
-            case "poly":
+        match x:
+            case Apply():
+                return self._apply(x, type)
+            case Polynomial():
                 return self._polynomial(x, type)
-            case "narrow":
-                return self.emit(scalars.rounded(x))
-            case "cast" | "bitcast":
-                source, target = x.args[0].dtype, x.dtype
-                operand = self.typed(x.args[0], self.type_like(x, storage_type(source)))
-                if storage(source) == storage(target):
-                    return operand
-                mnemonic = cast_opcode(source, target) if x.op == "cast" else "arith.bitcast"
-                return self.scalar_op(mnemonic, [operand], type)
-            case "select":
+            case Load():
+                return self.load(x)
+            case Const():
+                return self.typed(x, type)
+            case Select():
                 condition = self.typed(x.args[0], self.type_like(x.args[0], i1))
                 arms = [self.typed(arm, type) for arm in x.args[1:]]
                 return self.scalar_op("arith.select", [condition, *arms], type)
-            case "floordiv" | "mod" if x.dtype == I64:
-                return self._division(x, type)
-        operand_type = type
-        if x.op in ("eq", "ne", "lt", "le"):
+            case Reduce():
+                return self.emit_reduction(x)
+            case Unrounded():
+                return self.emit(scalars.rounded(x))
+        assert isinstance(x, Cast | Bitcast | AsData)
+        source, target = x.args[0].dtype, x.dtype
+        operand = self.typed(x.args[0], self.type_like(x, storage_type(source)))
+        if storage(source) == storage(target):
+            return operand
+        mnemonic = cast_opcode(source, target) if isinstance(x, Cast) else "arith.bitcast"
+        return self.scalar_op(mnemonic, [operand], type)
+
+    def _apply(self, x: Apply, type: Attribute) -> SSAValue:
+        operand_type, dtype = type, x.args[0].dtype
+        if x.op in COMPARISONS:
             indices = all(map(is_index, x.args))
-            operand_type = self.type_like(x, INDEX if indices else storage_type(x.args[0].dtype))
+            operand_type = self.type_like(x, INDEX if indices else storage_type(dtype))
+        elif dtype == I64 and x.op in (Op.FLOORDIV, Op.MOD):
+            return self._division(x, type)
         operands = [self.typed(arg, operand_type) for arg in x.args]
-        return self.scalar_op(OPCODES[x.op, kind(x.args[0].dtype)], operands, type)
+        return self.scalar_op(OPCODES[x.op, kind(dtype)], operands, type)
 
     def _division(self, x: Expr, type: Any) -> SSAValue:
         a, b = (self.typed(arg, type) for arg in x.args)
         if is_index(x) and min(arg.low for arg in x.args) >= 0:
-            return self.scalar_op("arith.remui" if x.op == "mod" else "arith.divui", [a, b], type)
-        if x.op == "floordiv":
+            return self.scalar_op("arith.remui" if x.op is Op.MOD else "arith.divui", [a, b], type)
+        if x.op is Op.FLOORDIV:
             return self.scalar_op("arith.floordivsi", [a, b], type)
         dividend, divisor = x.args
         return self.typed(
             scalars.select(divisor == 0, 0, dividend) - dividend // divisor * divisor, type
         )
 
-    def _polynomial(self, x: Expr, type: Attribute) -> SSAValue:
-        """Split off one term or factor at a time, so that the rest is shared and hoisted."""
-        parts = integers.terms(x)
-        if len(parts) > 1:
-            last = max(parts, key=lambda m: max(map(self.rank, m), default=(1 << 30, 0)))
-            if last:  # take all terms of the innermost factor at once
-                inner = max(last, key=self.rank)
-                factor, rest = integers.coefficient(x, inner)
-                if rest == 0:
-                    return self._binary("arith.muli", inner, factor, type)
-                return self._binary("arith.addi", rest, factor * inner, type)
-            return self._binary("arith.addi", x - parts[()], const(parts[()], I64), type)
+    def _polynomial(self, x: Polynomial, type: Attribute) -> SSAValue:
+        """Split off the constant or the innermost factor, so the rest is shared and hoisted."""
+        if offset := x.terms.get(()):
+            return self._binary("arith.addi", x - offset, as_index(offset), type)
         inner = max(x.args, key=self.rank)
-        return self._binary("arith.muli", inner, integers.coefficient(x, inner)[0], type)
+        factor, rest = integers.coefficient(x, inner)
+        if rest is ZERO:
+            return self._binary("arith.muli", inner, factor, type)
+        return self._binary("arith.addi", rest, integers.multiply(factor, inner), type)
 
     def rank(self, factor: Expr) -> tuple[int, int]:
         """Factors of a higher rank are computed later."""
@@ -271,10 +277,9 @@ class Emitter:
     def _binary(self, mnemonic: str, a: Expr, b: Expr, type: Attribute) -> SSAValue:
         return self.scalar_op(mnemonic, [self.typed(a, type), self.typed(b, type)], type)
 
-    def load(self, x: Expr) -> SSAValue:
-        source: Tensor = x.payload
-        mask, type = x.args[0], storage_type(x.dtype)
-        operands = [source.value, *map(self.index, x.args[1:])]
+    def load(self, x: Load) -> SSAValue:
+        mask, type = x.mask, storage_type(x.dtype)
+        operands = [x.tensor.value, *map(self.index, x.indices)]
         op_class = memref.LoadOp if isinstance(operands[0].type, MemRefType) else tensor.ExtractOp
         if mask is TRUE:
             return self.create(op_class, operands, [type]).results[0]
@@ -288,11 +293,11 @@ class Emitter:
     def store(self, target: Tensor, indices: Sequence[Dim], x: Expr) -> None:
         self.create(memref.StoreOp, [self.element(x), target.value, *map(self.index, indices)])
 
-    def emit_reduction(self, x: Expr) -> SSAValue:
-        combiner, loops = x.payload
+    def emit_reduction(self, x: Reduce) -> SSAValue:
+        combiner, loops = x.combiner, x.loops
         type = storage_type(x.dtype)
-        with self.parallel(loops, [self.element(scalars.identity(combiner, x.dtype))]) as results:
-            term = self.element(x.args[0])
+        with self.parallel(loops, [self.element(identity(combiner, x.dtype))]) as results:
+            term = self.element(x.term)
             with self.inside(self.new_scope([type, type])) as step:
                 total = self.scalar_op(OPCODES[combiner, kind(x.dtype)], step.block.args, type)
                 self.create(scf.ReduceReturnOp, [total])
@@ -301,7 +306,7 @@ class Emitter:
 
     @contextmanager
     def parallel(
-        self, loops: Sequence[Expr], initial: Sequence[SSAValue] = ()
+        self, loops: Sequence[Var], initial: Sequence[SSAValue] = ()
     ) -> Generator[list[SSAValue]]:
         """An `scf.parallel` over vars. The list that it gives has the results afterwards."""
         count, results = len(loops), []

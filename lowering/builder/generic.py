@@ -1,10 +1,7 @@
 """Writes a formula as a `linalg.generic`."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
 
 from xdsl.dialects import linalg
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
@@ -13,13 +10,14 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
 from lowerline.lowering.builder.emitter import segments
-from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import TRUE, Expr, find, walk
+from lowerline.lowering.builder.storage import Storage
+from lowerline.lowering.expr import integers
+from lowerline.lowering.expr.nodes import TRUE, Expr, Var
 from lowerline.lowering.expr.opcodes import OPCODES, kind
+from lowerline.lowering.expr.reductions import Reduce, identity
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find, walk
 from lowerline.support.types import storage_type
-
-if TYPE_CHECKING:
-    from lowerline.lowering.builder.core import Core
 
 _Map = tuple[tuple[tuple[int, int], ...], ...]
 """For each axis, (loop, factor) pairs; the loop -1 stands for the constant."""
@@ -48,12 +46,12 @@ def _plain(positions: Sequence[int]) -> _Map:
     return tuple(((loop, 1),) for loop in positions)
 
 
-def _affine_map(load: Expr, loops: dict[Expr, int]) -> _Map | None:
+def _affine_map(load: Load, loops: Mapping[Expr, int]) -> _Map | None:
     """The load as an operand's map. An axis that one loop indexes alone gives it its size."""
-    if load.args[0] is not TRUE:
+    if load.mask is not TRUE:
         return None
     map = []
-    for index, size in zip(load.args[1:], load.payload.shape):
+    for index, size in zip(load.indices, load.tensor.shape):
         if index in loops and index.extent != size:
             return None
         pairs = []
@@ -65,18 +63,19 @@ def _affine_map(load: Expr, loops: dict[Expr, int]) -> _Map | None:
     return tuple(map)
 
 
-def emit_generic(b: Core, axes: Sequence[Expr], body: Expr, nested: bool) -> SSAValue:
+def emit_generic(b: Storage, axes: Sequence[Var], body: Expr, nested: bool) -> SSAValue:
     """A reduction at the root becomes reduction loops, unless it stays `nested` in the body."""
     result = b.empty([axis.extent for axis in axes], body.dtype).value
-    combiner, reduced = body.payload if body.op == "reduce" and not nested else (None, ())
+    root = body if isinstance(body, Reduce) and not nested else None
+    combiner, reduced = (None, ()) if root is None else (root.combiner, root.loops)
     if combiner:
-        start = b.element(scalars.identity(combiner, body.dtype))
+        start = b.element(identity(combiner, body.dtype))
         result, body = b.add(linalg.ops.FillOp([start], [result])).results[0], body.args[0]
-    loops = {loop: position for position, loop in enumerate((*axes, *reduced))}
-    in_reductions = set(walk(x.args[0] for x in find(body, "reduce")))
+    loops: dict[Expr, int] = {loop: position for position, loop in enumerate((*axes, *reduced))}
+    in_reductions = set(walk(x.args[0] for x in find(body, Reduce)))
     loads, operands, maps = [], [], []
-    for load in find(body, "load"):
-        source = load.payload.value
+    for load in find(body, Load):
+        source = load.tensor.value
         if load not in in_reductions and (map := _affine_map(load, loops)) is not None:
             loads.append(load)
             operands.append(source)

@@ -11,9 +11,12 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from lowerline.lowering.builder.core import Core
-from lowerline.lowering.builder.tensor import Tensor
 from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import Dim, Expr, find, index_for, var
+from lowerline.lowering.expr.nodes import Const, Dim, Expr, Var, index_for
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.scalars import Select, Unrounded
+from lowerline.lowering.expr.tensor import Load, Tensor
+from lowerline.lowering.expr.traversal import find
 from lowerline.support.dtypes import F32
 
 
@@ -41,7 +44,7 @@ class Halves(Core):
             return x
         if x.dtype in x.wide.stored:
             return x.wide.stored[x.dtype]
-        axes = [var(size) for size in x.shape]
+        axes = [Var(size) for size in x.shape]
         return super().define(axes, scalars.rounded(x[[*map(index_for, axes)]]))
 
     def widened(self, x: Tensor) -> Tensor:
@@ -62,18 +65,16 @@ class Halves(Core):
             return self.defer(wide, dtype, move(*map(self.rounded, operands)))
         return self.defer(wide, dtype)
 
-    def define(self, axes: Sequence[Expr], body: Expr) -> Tensor:
-        if body.op != "narrow" or body.dtype not in self.unrounded or _is_exact(body):
+    def define(self, axes: Sequence[Var], body: Expr) -> Tensor:
+        if not isinstance(body, Unrounded) or body.dtype not in self.unrounded or _is_exact(body):
             return super().define(axes, scalars.rounded(body))
         (element,), dtype = body.args, body.dtype
         wide, stored = super().define(axes, element), None
-        if wide.array is not None and element.op != "const" and _fits(wide.array, dtype):
+        if wide.array is not None and not isinstance(element, Const) and _fits(wide.array, dtype):
             return self.constant(wide.array, dtype)
-        if element.op == "load" and dtype in element.payload.stored:
+        if isinstance(element, Load) and dtype in element.tensor.stored:
             mask, *indices = element.args
-            stored = super().define(
-                axes, scalars.load(element.payload.stored[dtype], indices, mask)
-            )
+            stored = super().define(axes, element.tensor.stored[dtype].load(indices, mask))
         return self.defer(wide, dtype, stored)
 
     def view(self, x: Tensor, shape: Sequence[Dim]) -> Tensor:
@@ -90,14 +91,14 @@ def _fits(numbers: np.ndarray, dtype: np.dtype) -> bool:
 
 def _is_exact(body: Expr) -> bool:
     """Whether the formula only chooses among stored numbers, so that rounding changes nothing."""
-    loads = {scalars.cast(x, F32) for x in find(body, "load") if x.dtype == body.dtype}
+    loads = {scalars.cast(x, F32) for x in find(body, Load) if x.dtype == body.dtype}
     pending, seen = [body.args[0]], loads
     while pending:
         if (x := pending.pop()) in seen:
             continue
         seen.add(x)
-        if x.op in ("select", "neg", "abs", "min", "max"):
-            pending += x.args[x.op == "select" :]
-        elif x.op != "const" or not _fits(np.asarray(x.payload), body.dtype):
+        if isinstance(x, Select) or x.op in (Op.NEG, Op.ABS, Op.MIN, Op.MAX):
+            pending += x.args[isinstance(x, Select) :]
+        elif not isinstance(x, Const) or not _fits(np.asarray(x.number), body.dtype):
             return False
     return True

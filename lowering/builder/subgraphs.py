@@ -16,6 +16,7 @@ from lowerline.lowering.builder.builder import NotConstant
 from lowerline.lowering.builder.containers import Fixed, Kind, TensorKind, flatten, join, kind_of
 from lowerline.lowering.builder.control import Mismatch
 from lowerline.lowering.builder.lists import with_rows
+from lowerline.lowering.expr.nodes import Const
 from lowerline.support import limits
 from lowerline.support.dtypes import BOOL
 from lowerline.support.errors import ModelError
@@ -91,7 +92,7 @@ def branch(b: Builder, condition: Any, then: _Arm, otherwise: _Arm) -> list[Any]
     a value at compile time, the model is compiled for each outcome of the condition.
     """
     arms, holds = (then, otherwise), truth(b, condition)
-    if holds.op == "const":
+    if isinstance(holds, Const):
         return list(arms[not holds]())
     try:
         return _both_arms(b, holds, arms)

@@ -9,9 +9,10 @@ import numpy as np
 from lowerline.dialects import ll
 from lowerline.lowering.builder.control import Control
 from lowerline.lowering.builder.core import SMALL
-from lowerline.lowering.builder.tensor import Tensor
-from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import FALSE, MAX_SIZE, Dim, Expr, index_for, var
+from lowerline.lowering.expr import integers, reductions, scalars
+from lowerline.lowering.expr.nodes import FALSE, MAX_SIZE, Const, Dim, Expr, Var, index_for
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.tensor import Tensor
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, I64, NAMES
 from lowerline.support.errors import ModelError
@@ -46,7 +47,7 @@ class Tensors(Control):
             self.check(abs(x) <= MAX_SIZE, "a size of {} is too large", x)
         x = scalars.literal(self.scalar(scalars.cast(x, I64)))
         self.check(x >= 0, "a size cannot be negative, as {} is", x)
-        if x.is_data or x.op == "const":
+        if x.is_data or isinstance(x, Const):
             self.check(x <= MAX_SIZE, "a size of {} is too large", x)
         return self.resolve(scalars.clamp(x, 0, MAX_SIZE) if x.is_data else x)
 
@@ -91,7 +92,7 @@ class Tensors(Control):
         self, shape: Sequence[Any], element: Callable[..., Any], dtype: np.dtype | None = None
     ) -> Tensor:
         """The tensor whose element at `i, j, ...` is `element(i, j, ...)`, cast to `dtype`."""
-        axes = [var(self.size(size)) for size in shape]
+        axes = [Var(self.size(size)) for size in shape]
         body = scalars.literal(element(*map(index_for, axes)), dtype)
         return self.define(axes, scalars.convert(body, dtype or body.dtype))
 
@@ -100,8 +101,8 @@ class Tensors(Control):
 
         A sum of products of two loads is a contraction, which every backend runs at full speed.
         """
-        loops = [var(self.resolve(extent)) for extent in extents]
-        return scalars.reduce(combiner, loops, scalars.literal(term(*map(index_for, loops))))
+        loops = [Var(self.resolve(extent)) for extent in extents]
+        return reductions.reduce(Op(combiner), loops, scalars.literal(term(*map(index_for, loops))))
 
     def map(self, function: Callable[..., Any], *operands: Any) -> Tensor:
         """Apply a function of scalars to broadcast tensors. Other operands reach it unchanged."""

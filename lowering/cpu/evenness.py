@@ -15,11 +15,14 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.cpu.toom_cook import TiledAxis
-from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import index_for, var
+from lowerline.lowering.expr import reductions, scalars
+from lowerline.lowering.expr.nodes import Var, index_for
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.tensor import masked
+from lowerline.lowering.expr.traversal import substitute
 from lowerline.support.dtypes import F32, U32
 
-_BREADTH = 4  # groups of channels that a window's magnitude must come from
+_BloadTH = 4  # groups of channels that a window's magnitude must come from
 _LEAST_GROUPS = 8
 # A spike under a filter's largest weights, beside windows that just reach the share, costs them
 # about 1e-6 * contrast / share of their magnitude. Even data reach a share of 2 or more.
@@ -46,13 +49,13 @@ class Guard:
         b: Builder,
         x: Expr,
         plan: Sequence[TiledAxis],
-        batch: Sequence[Expr],
+        batch: Sequence[Var],
         tiles: Sequence[Sequence[Expr]],
-        depth: Sequence[Expr],
+        depth: Sequence[Var],
         lanes: int,
     ) -> Tensor:
         """A flag for each tile of the load `x`. Infinities and NaN make a tile uneven."""
-        group = var(max(lanes, _LEAST_GROUPS))
+        group = Var(max(lanes, _LEAST_GROUPS))
         magnitudes = self._magnitudes(b, x, plan, batch, depth, group)
 
         def extremes(steps: Sequence[int]) -> tuple[Expr, Expr]:
@@ -77,11 +80,13 @@ class Guard:
         # As unsigned integers, magnitudes keep their order, and NaN comes last.
         weakest = reduce(scalars.minimum, (x.bitcast(U32) for x in sums)).bitcast(F32)
         largest = reduce(scalars.maximum, (x.bitcast(U32) for x in pixels.flat))
-        again = var(group.extent)
-        largest = scalars.reduce("max", [again], scalars.substitute(largest, {group: again}))
+        again = Var(group.extent)
+        largest = reductions.reduce(Op.MAX, [again], substitute(largest, {group: again}))
         largest = largest.bitcast(F32)
         needed = largest * (self.share * area)
-        found = scalars.reduce("add", [group], scalars.minimum(weakest, needed * (1 / _BREADTH)))
+        found = reductions.reduce(
+            Op.ADD, [group], scalars.minimum(weakest, needed * (1 / _BloadTH))
+        )
         in_range = (largest < _HUGE) & ((largest > self.least) | (largest == 0))
         rows = [*batch, *(loop for tile in tiles for loop in tile)]
         return b.define(rows, in_range & (found >= needed))
@@ -91,21 +96,21 @@ class Guard:
         b: Builder,
         x: Expr,
         plan: Sequence[TiledAxis],
-        batch: Sequence[Expr],
-        depth: Sequence[Expr],
+        batch: Sequence[Var],
+        depth: Sequence[Var],
         group: Expr,
     ) -> Tensor:
         """For each pixel, summed over each group of channels. The groups are a vector's lanes."""
         *outer, channel = depth
         gains = b.constant(self.gains.reshape([int(loop.extent) for loop in depth]), F32)
         term = abs(x * _HEADROOM) * gains[[*map(index_for, depth)]]
-        pixels = [var(a.inputs) for a in plan]
-        member = var((channel.extent + group.extent - 1) // group.extent)
+        pixels = [Var(a.inputs) for a in plan]
+        member = Var((channel.extent + group.extent - 1) // group.extent)
         at = {channel: index_for(member) * group.extent + group}
         for a, pixel in zip(plan, pixels):
             at |= {a.position: index_for(pixel), a.tap: 0}
-        term = scalars.masked(scalars.substitute(term, at), at[channel] < channel.extent)
-        return b.define([*batch, *pixels, group], scalars.reduce("add", [*outer, member], term))
+        term = masked(substitute(term, at), at[channel] < channel.extent)
+        return b.define([*batch, *pixels, group], reductions.reduce(Op.ADD, [*outer, member], term))
 
 
 def guard_for(weights: np.ndarray) -> Guard | None:
@@ -148,7 +153,7 @@ def _contrast(sizes: np.ndarray) -> float:
     kernels = np.sort(np.sqrt(np.square(sizes).mean(0)), 0)
     typical = kernels[len(kernels) // 2]
     by_tap = np.minimum(sizes, typical).mean(1).min(0)
-    floor = np.min([typical, 3 * by_tap, 10 * kernels[_BREADTH // 2]], 0)
+    floor = np.min([typical, 3 * by_tap, 10 * kernels[_BloadTH // 2]], 0)
     is_sparse = (sizes < _NEGLIGIBLE * typical).mean((0, 1)) > _MOST_NEGLIGIBLE
     with np.errstate(divide="ignore", over="ignore"):
         return np.inf if is_sparse.any() else float((kernels[-1] / floor).max())

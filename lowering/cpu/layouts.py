@@ -7,10 +7,13 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
 from lowerline.lowering.builder import Dim, Expr, Tensor
-from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr import traversal
 from lowerline.lowering.expr.access import is_one_to_one, load_stride
 from lowerline.lowering.expr.contraction import contraction_in
-from lowerline.lowering.expr.nodes import TRUE, find, index_for, var
+from lowerline.lowering.expr.nodes import TRUE, Var, index_for
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.rebuilder import Rebuilder, RebuildPass
 
 
@@ -20,30 +23,30 @@ class _Layouts(Rebuilder):
         self.stored: dict[Tensor, tuple[Tensor, Sequence[int]]] = {}
         """For a tensor in another order: how it is in memory, and which axis is where."""
 
-    def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
+    def tensor(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> Tensor:
         order = _for_contraction(axes, body)
         if order is None and (sampled := _sampled(axes, body)):
             load, channel = sampled
-            body = scalars.replace(body, {load: self._channels_last(load, axes[channel])})
+            body = traversal.replace(body, {load: self._channels_last(load, axes[channel])})
             order = [k for k in range(len(axes)) if k != channel] + [channel]
         if order is None:
             is_free = all(_looks_through(use.operation) for use in old.uses)
-            is_heavy = len(find(body, "load")) > 4 or bool(find(body, "reduce"))
+            is_heavy = len(find(body, Load)) > 4 or bool(find(body, Reduce))
             order = _as_read(axes, body) if is_free or is_heavy else list(range(len(axes)))
         return self._seen(self.b.define([axes[k] for k in order], body), order)
 
     def _channels_last(self, load: Expr, channel: Expr) -> Expr:
-        indices = load.args[1:]
+        indices = load.indices
         order = sorted(range(len(indices)), key=lambda k: indices[k] is channel)
-        turned = self.b.transpose(load.payload, order)
-        return scalars.load(turned, [indices[k] for k in order], load.args[0])
+        turned = self.b.transpose(load.tensor, order)
+        return turned.load([indices[k] for k in order], load.mask)
 
     def _seen(self, stored: Tensor, order: Sequence[int]) -> Tensor:
         """The tensor in its own order, as a view."""
         if list(order) == sorted(order):
             return stored
-        axes = [var(stored.shape[order.index(k)]) for k in range(len(order))]
-        view = self.lazy(axes, scalars.load(stored, [index_for(axes[k]) for k in order]))
+        axes = [Var(stored.shape[order.index(k)]) for k in range(len(order))]
+        view = self.lazy(axes, stored.load([index_for(axes[k]) for k in order]))
         self.stored[view] = stored, order
         return view
 
@@ -75,7 +78,7 @@ def _looks_through(reader: Operation) -> bool:
     return reader.name in ("linalg.generic", "tensor.extract", "tensor.dim", "tensor.insert_slice")
 
 
-def _for_contraction(axes: Sequence[Expr], body: Expr) -> list[int] | None:
+def _for_contraction(axes: Sequence[Var], body: Expr) -> list[int] | None:
     """The columns go last: an axis of one factor alone, of the weights if there are any."""
     if not (found := contraction_in(body)):
         return None
@@ -83,20 +86,20 @@ def _for_contraction(axes: Sequence[Expr], body: Expr) -> list[int] | None:
     options = []
     for load, other in (loads, loads[::-1]):
         if own := [k for k, x in enumerate(axes) if x in load.leaves and x not in other.leaves]:
-            is_plain = load.args[0] is TRUE and is_one_to_one(load, [*axes, *reduction.payload[1]])
-            options.append((load.payload.array is not None, is_plain, own[-1]))
+            is_plain = load.mask is TRUE and is_one_to_one(load, [*axes, *reduction.loops])
+            options.append((load.tensor.array is not None, is_plain, own[-1]))
     if not options:
         return None
     is_weights, _, column = max(options)
-    if len(options) == 1 and not is_weights and any(x.payload.array is not None for x in loads):
+    if len(options) == 1 and not is_weights and any(x.tensor.array is not None for x in loads):
         return None  # depthwise, or one filter: there is no row to broadcast
     return [k for k in range(len(axes)) if k != column] + [column]
 
 
-def _sampled(axes: Sequence[Expr], body: Expr) -> tuple[Expr, int] | None:
+def _sampled(axes: Sequence[Var], body: Expr) -> tuple[Expr, int] | None:
     """A sum over places that tensors give, and an axis that all read at the same places."""
-    for load in (x for reduction in find(body, "reduce") for x in find(reduction, "load")):
-        if places := [index for index in load.args[1:] if index.loads]:
+    for load in (x for reduction in find(body, Reduce) for x in find(reduction, Load)):
+        if places := [index for index in load.indices if index.has_loads]:
             for k, axis in enumerate(axes):
                 is_free = all(axis not in place.leaves for place in places)
                 if is_free and axis.high >= 7 and axis in set(load.args) and k:
@@ -104,15 +107,15 @@ def _sampled(axes: Sequence[Expr], body: Expr) -> tuple[Expr, int] | None:
     return None
 
 
-def _as_read(axes: Sequence[Expr], body: Expr) -> list[int]:
+def _as_read(axes: Sequence[Var], body: Expr) -> list[int]:
     """The order of the largest tensor that is read, with the axis last that suits most of them."""
     order = list(range(len(axes)))
-    loads = find(body, "load")
+    loads = find(body, Load)
     most = max((len(x.leaves.intersection(axes)) for x in loads), default=0)
     loads = [
-        x for x in loads if len(x.leaves.intersection(axes)) == most and x.payload.array is None
+        x for x in loads if len(x.leaves.intersection(axes)) == most and x.tensor.array is None
     ]
-    if not loads or any(x.loads for load in loads for x in load.args):
+    if not loads or any(x.has_loads for load in loads for x in load.args):
         return order
     votes = {k: sum(load_stride(load, axes[k]) == 1 for load in loads) for k in order}
     last = max(order, key=lambda k: (votes[k], k), default=0)

@@ -8,10 +8,14 @@ from xdsl.ir import SSAValue
 
 from lowerline.lowering.builder import Expr, Tensor
 from lowerline.lowering.cpu.tiles import panel_vectors
-from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr import integers, reductions, scalars, traversal
 from lowerline.lowering.expr.access import is_in_bounds, load_stride
 from lowerline.lowering.expr.contraction import GROUP, byte_factors, contraction_in
-from lowerline.lowering.expr.nodes import TRUE, as_index, find, index_for, var
+from lowerline.lowering.expr.nodes import TRUE, Opaque, Var, as_index, index_for
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.tensor import Load, masked
+from lowerline.lowering.expr.traversal import find, substitute, substitute_all
 from lowerline.lowering.rewriting.rebuilder import Rebuilder, RebuildPass
 from lowerline.support.dtypes import I8, I32, U8
 from lowerline.support.target import HOST, Target, find_target
@@ -25,35 +29,35 @@ class _Packer(Rebuilder):
         super().__init__(function)
         self.target = target
 
-    def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
+    def tensor(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> Tensor:
         loops = [axis for axis in axes if axis.extent != 1]
-        given = set(find(body, "load"))  # panels are in their best order already
+        given = set(find(body, Load))  # panels are in their best order already
         if loops and (found := contraction_in(body)):
             reduction, *loads = found
             other, panel = sorted(loads, key=lambda load: loops[-1] in load.leaves)
             if loops[-1] in panel.leaves - other.leaves and _gains(loops, reduction, panel, other):
-                body = scalars.replace(
+                body = traversal.replace(
                     body, {reduction: self._packed(loops, reduction, panel, other)}
                 )
         if (column := _vector_loop(loops, body)) is not None:
             strided = [
-                x for x in find(body, "load") if x in given and _is_strided_constant(x, column)
+                x for x in find(body, Load) if x in given and _is_strided_constant(x, column)
             ]
-            body = scalars.replace(body, {x: self._turned(x, column) for x in strided})
+            body = traversal.replace(body, {x: self._turned(x, column) for x in strided})
         return self.b.define(axes, body)
 
     def _turned(self, load: Expr, column: Expr) -> Expr:
         """The same load from a constant with the vectors' axis last, as depthwise weights need."""
-        indices = load.args[1:]
+        indices = load.indices
         order = sorted(range(len(indices)), key=lambda k: column in indices[k].leaves)
-        turned = self.b.constant(load.payload.array.transpose(order))
-        return scalars.load(turned, [indices[k] for k in order], load.args[0])
+        turned = self.b.constant(load.tensor.array.transpose(order))
+        return turned.load([indices[k] for k in order], load.mask)
 
-    def _packed(self, loops: Sequence[Expr], reduction: Expr, panel: Expr, other: Expr) -> Expr:
+    def _packed(self, loops: Sequence[Var], reduction: Expr, panel: Expr, other: Expr) -> Expr:
         """The sum, over panels of a tile's width, each in the order in which the tile reads it."""
-        masked = other.args[0].leaves
+        masked = other.mask.leaves
         *depth, last = sorted(
-            reduction.payload[1], key=lambda k: (k not in masked, -load_stride(other, k))
+            reduction.loops, key=lambda k: (k not in masked, -load_stride(other, k))
         )
         factors = byte_factors(reduction)
         if (
@@ -62,54 +66,54 @@ class _Packer(Rebuilder):
             or last in masked
             or load_stride(other, last) != 1
         ):
-            term = scalars.replace(
+            term = traversal.replace(
                 reduction.args[0], {panel: self._panels(loops, panel, [*depth, last])}
             )
-            return scalars.reduce("add", [*depth, last], term)
+            return reductions.reduce(Op.ADD, [*depth, last], term)
         x, w = sorted(factors, key=lambda factor: loops[-1] in factor.leaves)
-        depth, byte = [*depth, var(last.extent // GROUP)], var(GROUP)
-        x, w = scalars.substitute_all([x, w], {last: index_for(depth[-1]) * GROUP + byte})
+        depth, byte = [*depth, Var(last.extent // GROUP)], Var(GROUP)
+        x, w = substitute_all([x, w], {last: index_for(depth[-1]) * GROUP + byte})
         loops_of_sum, correction = [*depth, byte], scalars.zero(I32)
         if self.target.has_dot and x.dtype == w.dtype:  # it takes one operand of each kind
             offset, kind = (-128, U8) if x.dtype == I8 else (128, I8)
             axes = [loop for loop in loops if loop in w.leaves]
-            totals = self.b.define(axes, scalars.reduce("add", loops_of_sum, w.cast(I32)))
+            totals = self.b.define(axes, reductions.reduce(Op.ADD, loops_of_sum, w.cast(I32)))
             x, correction = (x.bitcast(I8) ^ -128).bitcast(kind), offset * totals[axes]
         term = x.cast(I32) * self._panels(loops, w, depth, [byte]).cast(I32)
-        return scalars.reduce("add", loops_of_sum, term) + correction
+        return reductions.reduce(Op.ADD, loops_of_sum, term) + correction
 
     def _panels(
         self,
-        loops: Sequence[Expr],
+        loops: Sequence[Var],
         element: Expr,
-        depth: Sequence[Expr],
+        depth: Sequence[Var],
         group: Sequence[Expr] = (),
     ) -> Expr:
         b, column = self.b, loops[-1]
         width = panel_vectors(self.target, column.extent, element.dtype) * self.target.lanes
         batch = [loop for loop in loops[:-1] if loop in element.leaves]
-        number, offset = var((column.extent + width - 1) // width), var(width)
+        number, offset = Var((column.extent + width - 1) // width), Var(width)
         at = index_for(number) * width + offset
-        (load,) = find(element, "load")
-        element = scalars.substitute(element, {column: at})
+        (load,) = find(element, Load)
+        element = substitute(element, {column: at})
         if column.extent % width != 0:
-            element = scalars.masked(element, at < column.extent)
+            element = masked(element, at < column.extent)
         axes = [*batch, number, *depth, offset, *group]
         values = [
             *(as_index(x.extent) for x in axes),
-            *(x for x in element.leaves if x.op == "value"),
+            *(x for x in element.leaves if isinstance(x, Opaque)),
         ]
-        outermost = max(load.payload.scope.depth, *map(b.depth, values))
+        outermost = max(load.tensor.scope.depth, *map(b.depth, values))
         with b.inside(b.scopes[outermost if is_in_bounds(load) else -1]):  # or behind its checks
             packed = b.define(axes, element)
         indices = [*batch, column // width, *depth, column % width, *group]
-        return scalars.load(packed, [index_for(i) if i.op == "var" else i for i in indices])
+        return packed.load([index_for(i) if isinstance(i, Var) else i for i in indices])
 
 
-def _vector_loop(loops: Sequence[Expr], body: Expr) -> Expr | None:
+def _vector_loop(loops: Sequence[Var], body: Expr) -> Expr | None:
     """The result's last loop, unless the data lie along a reduced loop instead."""
-    data = [x for x in find(body, "load") if x.payload.array is None]
-    reduced = [loop for x in find(body, "reduce") for loop in x.payload[1]]
+    data = [x for x in find(body, Load) if x.tensor.array is None]
+    reduced = [loop for x in find(body, Reduce) for loop in x.loops]
     if loops and (
         not any(loops[-1] in x.leaves for x in data)
         or any(load_stride(x, loops[-1]) == 1 for x in data)
@@ -123,19 +127,17 @@ def _vector_loop(loops: Sequence[Expr], body: Expr) -> Expr | None:
 
 def _is_strided_constant(load: Expr, column: Expr) -> bool:
     return (
-        load.payload.array is not None
-        and load_stride(load, column) > 1
-        and column in set(load.args)
+        load.tensor.array is not None and load_stride(load, column) > 1 and column in set(load.args)
     )
 
 
-def _gains(loops: Sequence[Expr], reduction: Expr, panel: Expr, other: Expr) -> bool:
+def _gains(loops: Sequence[Var], reduction: Expr, panel: Expr, other: Expr) -> bool:
     rows = as_index(integers.product(loop.extent for loop in loops if loop not in panel.leaves))
-    if panel.payload.array is not None:
+    if panel.tensor.array is not None:
         return True
-    if panel.args[0] is TRUE and load_stride(panel, loops[-1]) == 1:
+    if panel.mask is TRUE and load_stride(panel, loops[-1]) == 1:
         return rows.high > _FEW_ROWS and any(
-            load_stride(panel, k) >= _LONG_ROW for k in reduction.payload[1]
+            load_stride(panel, k) >= _LONG_ROW for k in reduction.loops
         )
     return rows.high > 2
 

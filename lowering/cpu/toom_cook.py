@@ -14,6 +14,7 @@ import numpy as np
 from lowerline.lowering.builder import Dim, Expr
 from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.nodes import index_for
+from lowerline.lowering.expr.opcodes import Op
 
 # With their negatives, 0 and infinity. Of all eighths, these amplify rounding about the least: in
 # two dimensions, a quarter as much as 1 and 2 do.
@@ -45,7 +46,7 @@ def _weighted(coefficients: Sequence[float], values: Sequence[Expr]) -> Expr:
             if c == 1
             else total - x
             if c == -1
-            else scalars.apply("fma", x, float(c), total)
+            else scalars.apply(Op.FMA, x, float(c), total)
         )
     return total
 

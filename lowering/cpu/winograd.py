@@ -14,9 +14,13 @@ from xdsl.ir import SSAValue
 from lowerline.lowering.builder import Expr, Tensor
 from lowerline.lowering.cpu.evenness import guard_for
 from lowerline.lowering.cpu.toom_cook import TiledAxis, separable
-from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr import integers, reductions, scalars, traversal
 from lowerline.lowering.expr.contraction import contraction_in
-from lowerline.lowering.expr.nodes import TRUE, as_index, index_for, var, walk
+from lowerline.lowering.expr.integers import Polynomial
+from lowerline.lowering.expr.nodes import TRUE, Var, as_index, index_for
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.tensor import masked
+from lowerline.lowering.expr.traversal import substitute, walk
 from lowerline.lowering.rewriting.rebuilder import Rebuilder, RebuildPass
 from lowerline.support.dtypes import F32
 from lowerline.support.target import HOST, Target, find_target
@@ -31,7 +35,7 @@ _LEAST_GAIN = 0.85
 
 
 def _windows(
-    axes: Sequence[Expr], taps: Sequence[Expr], x: Expr, w: Expr
+    axes: Sequence[Var], taps: Sequence[Var], x: Expr, w: Expr
 ) -> Iterator[tuple[Expr, Expr, int]]:
     for index in x.args[1:]:
         for position, tap in product(axes, taps):
@@ -42,7 +46,7 @@ def _windows(
                     integers.stride(part, tap)
                     == as_index(integers.stride(part, position) or 0) * gap
                     for part in sums
-                    if part.op == "poly"
+                    if isinstance(part, Polynomial)
                 )
                 alone = sum(position in i.leaves or tap in i.leaves for i in x.args[1:]) == 1
                 if together and alone and position not in w.leaves and isinstance(tap.extent, int):
@@ -58,25 +62,25 @@ class _WinogradRewriter(Rebuilder):
         super().__init__(function)
         self.target = target
 
-    def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
+    def tensor(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> Tensor:
         if (found := contraction_in(body)) and self.b.nested:
             reduction, *loads = found
-            x, w = sorted(loads, key=lambda load: load.payload.array is not None)
+            x, w = sorted(loads, key=lambda load: load.tensor.array is not None)
             is_plain = {x, w} == set(reduction.args[0].args) and reduction.dtype == F32
-            if is_plain and w.payload.array is not None and w.args[0] is TRUE:
-                if plan := self._plan(axes, reduction.payload[1], x, w):
-                    body = scalars.replace(
+            if is_plain and w.tensor.array is not None and w.args[0] is TRUE:
+                if plan := self._plan(axes, reduction.loops, x, w):
+                    body = traversal.replace(
                         body, {reduction: self._convolve(axes, reduction, x, w, plan)}
                     )
         return self.b.define(axes, body)
 
     def _plan(
-        self, axes: Sequence[Expr], taps: Sequence[Expr], x: Expr, w: Expr
+        self, axes: Sequence[Var], taps: Sequence[Var], x: Expr, w: Expr
     ) -> Sequence[TiledAxis]:
         """The cheapest choice of axes and tile sizes, if it beats the direct convolution."""
         windows = list(_windows(axes, taps, x, w))[-2:]
         if not windows or not all(
-            isinstance(loop.extent, int) for loop in w.leaves if loop.op == "var"
+            isinstance(loop.extent, int) for loop in w.leaves if isinstance(loop, Var)
         ):
             return ()
         sliding = {position for position, _, _ in windows}
@@ -110,13 +114,13 @@ class _WinogradRewriter(Rebuilder):
         return best if cycles(best) < _LEAST_GAIN * cycles(()) else ()
 
     def _convolve(
-        self, axes: Sequence[Expr], direct: Expr, x: Expr, w: Expr, plan: Sequence[TiledAxis]
+        self, axes: Sequence[Var], direct: Expr, x: Expr, w: Expr, plan: Sequence[TiledAxis]
     ) -> Expr:
         """The sum by Winograd's algorithm, or the `direct` one where that is not accurate."""
         b, own = self.b, {a.position for a in plan} | {a.tap for a in plan}
         batch = [a for a in axes if a not in w.leaves and a not in own and a.extent != 1]
         filters = [a for a in axes if a in w.leaves]
-        depth = sorted((k for k in direct.payload[1] if k not in own), key=lambda k: k.high)
+        depth = sorted((k for k in direct.loops if k not in own), key=lambda k: k.high)
         weights = b.define([*(a.tap for a in plan), *depth, *filters], w).array
         assert weights is not None
         taps, columns = (
@@ -124,9 +128,9 @@ class _WinogradRewriter(Rebuilder):
         )
         if not (guard := guard_for(weights.reshape(taps, -1, columns))):
             return direct
-        tiles = [(var(a.tiles(a.position.extent)), var(a.dilation)) for a in plan]
+        tiles = [(Var(a.tiles(a.position.extent)), Var(a.dilation)) for a in plan]
         rows = [*batch, *(loop for pair in tiles for loop in pair)]
-        points = [var(a.points) for a in plan]
+        points = [Var(a.points) for a in plan]
         is_even = guard.even_tiles(b, x, plan, batch, tiles, depth, self.target.lanes)
         are_all_even = b.min(is_even).item()
 
@@ -135,7 +139,7 @@ class _WinogradRewriter(Rebuilder):
             for a, tile, step in zip(plan, tiles, steps):
                 at |= {a.position: a.place(tile, step), a.tap: 0}
                 inside &= at[a.position] < a.inputs
-            return scalars.masked(scalars.substitute(x, at), inside)
+            return masked(substitute(x, at), inside)
 
         steps = [(a.to_points, a.points, point) for a, point in zip(plan, points)]
         transformed = b.define([*rows, *points, *depth], separable(steps, data))
@@ -146,7 +150,7 @@ class _WinogradRewriter(Rebuilder):
             transformed[[*map(index_for, rows), *points, *depth]]
             * kernel[[*points, *depth, *filters]]
         )
-        products = b.define([*rows, *points, *filters], scalars.reduce("add", depth, term))
+        products = b.define([*rows, *points, *filters], reductions.reduce(Op.ADD, depth, term))
         places = [(a.position // a.dilation // a.outputs, a.position % a.dilation) for a in plan]
         row = [*batch, *reduce(add, places)]
         steps = [(a.from_points, a.points, a.position // a.dilation % a.outputs) for a in plan]

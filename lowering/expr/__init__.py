@@ -1,7 +1,6 @@
 """Formulas and index algebra."""
 
-# `scalars` comes first: the operators of expressions call back into it.
-from lowerline.lowering.expr import scalars  # noqa: F401, I001
+import lowerline.lowering.expr.scalars  # noqa: F401  (it gives the operators their meaning)
 from lowerline.lowering.expr.nodes import Dim, Expr
 
 __all__ = ["Dim", "Expr"]

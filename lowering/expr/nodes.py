@@ -1,18 +1,18 @@
 """Scalar expressions: sizes, indices and the bodies of kernels.
 
-Expressions are immutable and interned, so equal ones are one object. `scalars` and `integers` build
-them in a normal form; nothing else should call `node`.
+Expressions are immutable and interned, so equal ones are one object. Each kind is a class, and the
+function beside it builds that kind in its normal form.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, reduce
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import count
-from operator import and_
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from typing import Any, ClassVar, TypeVar
+from weakref import ref
 
 import numpy as np
 
+from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operators import Arithmetic
 from lowerline.support.dtypes import BOOL, I64, STRING
 from lowerline.support.errors import ModelError
@@ -21,199 +21,197 @@ MAX_SIZE = 1 << 40
 """No dimension is larger."""
 INT64_RANGE = (-(1 << 63), (1 << 63) - 1)
 
-_REMEMBERED = 1 << 12  # results of one function; more would only give the collector work
+_MEMOIZED = 1 << 12  # results of one function; more would only give the collector work
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Node = TypeVar("_Node", bound="Expr")
 _caches: list[Any] = []
 _serials = count()
-_interned: WeakValueDictionary[object, "Expr"] = WeakValueDictionary()
+_interned: dict[object, ref[Any]] = {}
 _NOTHING: frozenset["Expr"] = frozenset()
 
 
 class Expr(Arithmetic):
-    """One scalar. What `payload` holds depends on `op`:
-
-    - `const`: the number.
-    - `var`: a loop index; its extent.
-    - `value`: a scalar that only the running program knows; nothing.
-    - `load`: the tensor. The arguments are a mask and the indices; it gives 0 if the mask is off.
-    - `reduce`: the kind, and the vars that its one argument is combined over.
-    - `narrow`: a wider number that is yet to be rounded; whether a cast asked for that.
-    - `poly`: an int64 sum of products of its arguments, as (factors, coefficient) pairs.
+    """One scalar.
 
     In an `if`, `a == b` means "known to be equal" and `a != b` the opposite; any other condition
     must be a constant.
     """
 
     __slots__ = (
-        *("op", "args", "dtype", "payload", "serial"),
-        *("low", "high", "leaves", "loads", "is_data", "height", "__weakref__"),
+        *("op", "args", "dtype", "serial", "low", "high"),
+        *("leaves", "has_loads", "is_data", "height", "__weakref__"),
     )
+    reads_memory: ClassVar[bool] = False
 
-    def __init__(self, op: str, args: tuple["Expr", ...], dtype: np.dtype, payload: Any) -> None:
-        self.op, self.args, self.dtype, self.payload = op, args, dtype, payload
-        self.serial = next(_serials)
+    def __init__(self, args: tuple["Expr", ...], dtype: np.dtype, op: Op | None = None) -> None:
+        self.args, self.dtype, self.serial = args, dtype, next(_serials)
+        self.op = op
+        """Of an `Apply`."""
         self.low, self.high = INT64_RANGE
         """Bounds, for int64 only."""
         leaves, height = _NOTHING, 0
-        loads = is_data = op in ("load", "reduce")  # a loop is no freer to move than a load is
+        has_loads = is_data = self.reads_memory
         for arg in args:
-            leaves = arg.leaves if leaves <= arg.leaves else leaves | arg.leaves
-            loads, is_data = loads or arg.loads, is_data or arg.is_data
-            height = arg.height if arg.height > height else height
+            if not leaves >= arg.leaves:
+                leaves = arg.leaves if leaves <= arg.leaves else leaves | arg.leaves
+            if arg.height > height:
+                height = arg.height
+            has_loads, is_data = has_loads or arg.has_loads, is_data or arg.is_data
         self.leaves: frozenset[Expr] = leaves
-        """The vars and values that it depends on."""
+        """The loop indices and run-time values that it depends on."""
         self.height: int = height + 1
         """The longest path from it to a leaf."""
-        self.loads: bool = loads
+        self.has_loads: bool = has_loads
         self.is_data: bool = is_data
         """Whether it comes from tensors' elements, and so may overflow. Sizes never do."""
 
+    def rebuilt(self, args: Sequence["Expr"]) -> "Expr":
+        """The same operation on other arguments."""
+        raise NotImplementedError
+
+    def is_zero_unless(self, condition: "Expr") -> bool:
+        return False
+
     def __bool__(self) -> bool:
-        if self.op == "const":
-            return bool(self.payload)
-        if self.op in ("eq", "ne"):
-            return self.op == "ne"
         raise TypeError("this condition is known only at run time: use select, check or cond")
 
     def __index__(self) -> int:
-        if self.op != "const":
-            raise TypeError("this number is known only at run time")
-        return int(self.payload)
+        raise TypeError("this number is known only at run time")
 
     def __repr__(self) -> str:
-        if self.op == "const":
-            return str(self.payload)
-        if self.op == "poly":
-            return " + ".join("*".join(map(repr, (c, *m))) for m, c in self.payload)
-        return f"{self.op}{self.args}" if self.args else f"{self.op}{self.serial}"
-
-    @property
-    def extent(self) -> "Dim":
-        """How many values a var takes."""
-        return self.payload
+        name = self.op or type(self).__name__.lower()
+        return f"{name}{self.args}" if self.args else f"{name}{self.serial}"
 
 
 Dim = int | Expr
 """A size or an index."""
 
 
-def node(
-    op: str, args: tuple[Expr, ...], dtype: np.dtype, payload: Any = None, key: object = None
-) -> tuple[Expr, bool]:
-    """The interned node, and whether it is new. `key` stands for a complex payload."""
-    identity = (op, dtype, payload if key is None else key, *[arg.serial for arg in args])
-    if (found := _interned.get(identity)) is not None:
-        return found, False
-    _interned[identity] = made = Expr(op, args, dtype, payload)
-    return made, True
+class Const(Expr):
+    __slots__ = ("number",)
+
+    def __init__(self, number: int | np.number | np.bool_, dtype: np.dtype) -> None:
+        super().__init__((), dtype)
+        self.number = number
+        if isinstance(number, int):
+            self.low = self.high = number
+
+    def __bool__(self) -> bool:
+        return bool(self.number)
+
+    def __index__(self) -> int:
+        return int(self.number)
+
+    def __repr__(self) -> str:
+        return str(self.number)
 
 
-def remembered(function: _Function) -> _Function:
+class Var(Expr):
+    """A new loop index, which counts from 0 up to its `extent`."""
+
+    __slots__ = ("extent",)
+
+    def __init__(self, extent: Dim) -> None:
+        super().__init__((), I64)
+        self.extent = extent = as_dim(extent)
+        # An index that can only be 0 is a constant, and what it reads may then move out of its
+        # loop. That must not happen if the loop may have no iteration.
+        last = extent - 1 if isinstance(extent, int) else max(extent.high - 1, int(extent.low < 1))
+        self.low, self.high, self.leaves = 0, max(0, last), frozenset([self])
+
+
+class Opaque(Expr):
+    """A new scalar that only the running program knows."""
+
+    __slots__ = ()
+
+    def __init__(self, dtype: np.dtype, *, is_size: bool = False) -> None:
+        super().__init__((), dtype)
+        self.leaves, self.is_data = frozenset([self]), not is_size
+        if is_size:
+            self.low, self.high = 0, MAX_SIZE
+
+    def like(self, other: Expr) -> "Opaque":
+        """Take on what is known of the expression that it stands for."""
+        self.low, self.high, self.is_data = other.low, other.high, other.is_data
+        return self
+
+
+class Apply(Expr):
+    """The operation `op` on `args`. `scalars.apply` builds it."""
+
+    __slots__ = ()
+    op: Op
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return Arithmetic.apply(self.op, *args)
+
+    def __bool__(self) -> bool:
+        return self.op is Op.NE if self.op in (Op.EQ, Op.NE) else super().__bool__()
+
+
+def interned(key: object, make: Callable[..., _Node], *arguments: Any) -> _Node:
+    """The expression that has this key, or else `make(*arguments)`. Keys hold serial numbers."""
+    if (known := _interned.get(key)) is None or (node := known()) is None:
+        _interned[key] = ref(node := make(*arguments))
+    return node
+
+
+def node(kind: type[_Node], args: tuple[Expr, ...], dtype: np.dtype, op: Op | None = None) -> _Node:
+    """An interned expression of a kind that has no fields of its own."""
+    return interned((op or kind, dtype, *[arg.serial for arg in args]), kind, args, dtype, op)
+
+
+def memoized(function: _Function) -> _Function:
     """Cache a function of expressions, until `forget`."""
-    _caches.append(cached := lru_cache(_REMEMBERED)(function))
+    _caches.append(cached := lru_cache(_MEMOIZED)(function))
     return cached  # pyright: ignore[reportReturnType]
 
 
 def forget() -> None:
-    """Let go of the expressions of finished compiles, and of the weights that they refer to."""
+    """Let go of the expressions of finished work, and of the weights that they refer to."""
     for cached in _caches:
         cached.cache_clear()
+    for key in [key for key, known in _interned.items() if known() is None]:
+        del _interned[key]
 
 
-@remembered
-def _integer(number: int) -> Expr:
+@memoized
+def integer(number: int) -> Const:
     number = (number - INT64_RANGE[0]) % (1 << 64) + INT64_RANGE[0]
-    made, _ = node("const", (), I64, number)
-    made.low = made.high = number
-    return made
+    return interned(number, Const, number, I64)
 
 
-def const(number: Any, dtype: np.dtype) -> Expr:
+def const(number: Any, dtype: np.dtype) -> Const:
     if dtype == I64:
-        return _integer(int(number))
+        return integer(int(number))
     if dtype == STRING:
         raise ModelError("expected numbers, not strings")
+    if type(number) in (int, float) and number:  # 0.0 and -0.0 are one key
+        return _plain(number, dtype)
+    return _converted(number, dtype)
+
+
+def _converted(number: Any, dtype: np.dtype) -> Const:
     with np.errstate(all="ignore"):
         scalar = np.asarray(number).astype(dtype)[()]
-    return node("const", (), dtype, scalar, scalar.tobytes())[0]
+    return interned((dtype, scalar.tobytes()), Const, scalar, dtype)
 
 
-TRUE, FALSE = const(True, BOOL), const(False, BOOL)
+_plain = lru_cache(_MEMOIZED, typed=True)(_converted)
+TRUE, FALSE, ZERO = const(True, BOOL), const(False, BOOL), integer(0)
 
 
-def var(extent: Dim) -> Expr:
-    """A new loop index."""
-    made = Expr("var", (), I64, extent := as_dim(extent))
-    # An index that can only be 0 is a constant, and what it reads may then move out of its loop.
-    # That must not happen if the loop may have no iteration.
-    last = extent - 1 if isinstance(extent, int) else max(extent.high - 1, int(extent.low < 1))
-    made.low, made.high = 0, max(0, last)
-    made.leaves = frozenset([made])
-    return made
-
-
-def index_for(loop: Expr) -> Expr:
+def index_for(loop: Var) -> Expr:
     """What a body should use for a loop's index: 0 if there is only one iteration."""
-    return loop if loop.high or loop.extent == 0 else const(0, I64)
-
-
-def value(dtype: np.dtype, *, is_size: bool = False) -> Expr:
-    """A new run-time scalar."""
-    made = Expr("value", (), dtype, None)
-    made.leaves, made.is_data = frozenset([made]), not is_size
-    if is_size:
-        made.low, made.high = 0, MAX_SIZE
-    return made
+    return loop if loop.high or loop.extent == 0 else ZERO
 
 
 def as_dim(size: Any) -> Dim:
     """An int wherever the number is known."""
-    return size if isinstance(size, Expr) and size.op != "const" else int(size)
+    return size if isinstance(size, Expr) and type(size) is not Const else int(size)
 
 
 def as_index(size: Any) -> Expr:
-    return size if isinstance(size, Expr) else _integer(int(size))
-
-
-def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
-    """Each node once, parents first."""
-    seen: set[Expr] = set()
-    pending = list(roots)[::-1]
-    while pending:
-        if (current := pending.pop()) not in seen:
-            seen.add(current)
-            yield current
-            pending += reversed(current.args)
-
-
-def bottom_up(root: Expr, is_due: Callable[[Expr], bool]) -> Iterator[Expr]:
-    """The nodes that are due and reached through such, each after its arguments.
-
-    A node that was given must no longer be due.
-    """
-    pending: list[Any] = [root]
-    while pending:
-        if (current := pending.pop()) is None:
-            yield pending.pop()
-        elif is_due(current):
-            pending += (current, None, *current.args[::-1])
-
-
-@remembered
-def find(root: Expr, op: str) -> Sequence[Expr]:
-    return [expr for expr in walk([root]) if expr.op == op]
-
-
-def conjuncts(condition: Expr) -> list[Expr]:
-    found, pending = [], [condition]
-    while pending:
-        if (current := pending.pop()).op == "and":
-            pending += reversed(current.args)
-        else:
-            found.append(current)
-    return found
-
-
-def conjunction(conditions: Iterable[Expr]) -> Expr:
-    return reduce(and_, conditions, TRUE)
+    return size if isinstance(size, Expr) else integer(int(size))

@@ -1,14 +1,28 @@
-"""Which arith or math op computes each operation, by the kind of its operands."""
+"""The operations on scalars, and which arith or math op computes each."""
+
+from enum import StrEnum
 
 import numpy as np
 
-from lowerline.dialects import ll
 from lowerline.support import dtypes
 
 
-def _all(name: str) -> str:
-    return f"{name} {name} {name}"
+class Op(StrEnum):
+    ADD, SUB, MUL, DIV = "add", "sub", "mul", "div"
+    FLOORDIV, MOD, FMOD, POW, FMA = "floordiv", "mod", "fmod", "pow", "fma"
+    NEG, ABS, MAX, MIN, COPYSIGN = "neg", "abs", "max", "min", "copysign"
+    AND, OR, XOR, NOT, SHL, SHR = "and", "or", "xor", "not", "shl", "shr"
+    EQ, NE, LT, LE, GT, GE, ISNAN = "eq", "ne", "lt", "le", "gt", "ge", "isnan"
+    FLOOR, CEIL, TRUNC, ROUND = "floor", "ceil", "trunc", "round"
+    EXP, EXP2, EXPM1, SQRT, ERF = "exp", "exp2", "expm1", "sqrt", "erf"
+    LOG, LOG2, LOG10, LOG1P = "log", "log2", "log10", "log1p"
+    SIN, COS, TAN, ASIN, ACOS, ATAN = "sin", "cos", "tan", "asin", "acos", "atan"
+    SINH, COSH, TANH, ATAN2 = "sinh", "cosh", "tanh", "atan2"
+    ASINH, ACOSH, ATANH = "asinh", "acosh", "atanh"
 
+
+COMPARISONS = frozenset((Op.EQ, Op.NE, Op.LT, Op.LE))
+"""Those that formulas hold; the other two swap their operands."""
 
 _MATH = "exp expm1 log log1p sqrt erf floor ceil trunc atan2 copysign fma exp2 log2 log10"
 _TRIGONOMETRY = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
@@ -36,14 +50,12 @@ _TABLE = {
     "le": "arith.cmpf:ole arith.cmpi:sle arith.cmpi:ule",
     "gt": "arith.cmpf:ogt arith.cmpi:sgt arith.cmpi:ugt",
     "ge": "arith.cmpf:oge arith.cmpi:sge arith.cmpi:uge",
-    "select": _all("arith.select"),
-    **{f"dot_{signs}": "- ll.dot -" for signs in ll.SIGNS},  # only summed
     "pow": "math.powf - -",
     "round": "math.roundeven - -",
     **{name: f"math.{name} - -" for name in f"{_MATH} {_TRIGONOMETRY}".split()},
 }
 OPCODES = {
-    (name, kind): mnemonic.replace(":", " ")
+    (Op(name), kind): mnemonic.replace(":", " ")
     for name, row in _TABLE.items()
     for kind, mnemonic in zip("fiu", row.split())
     if mnemonic != "-"

@@ -1,35 +1,78 @@
 """Builds scalar expressions: checks their types, folds constants and simplifies."""
 
-from __future__ import annotations
-
-import operator
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from lowerline.interp.scalar import CASTS, FUNCTIONS
 from lowerline.lowering.expr import integers, narrow
-from lowerline.lowering.expr.nodes import FALSE, TRUE, Expr, as_index, bottom_up, const, node
-from lowerline.lowering.expr.opcodes import OPCODES, cast_opcode, kind
+from lowerline.lowering.expr.nodes import (
+    FALSE,
+    TRUE,
+    Apply,
+    Const,
+    Expr,
+    as_index,
+    const,
+    interned,
+    node,
+)
+from lowerline.lowering.expr.opcodes import COMPARISONS, OPCODES, Op, cast_opcode, kind
+from lowerline.lowering.expr.operators import Arithmetic
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F16, F32, F64, I32, I64, NAMES, STRING, storage, widened
 from lowerline.support.errors import ModelError
 
-if TYPE_CHECKING:
-    from lowerline.lowering.builder.tensor import Tensor
-
-_COMPARISONS = ("eq", "ne", "lt", "le")
-_INT64 = {
-    "add": integers.add,
-    "sub": integers.subtract,
-    "mul": integers.multiply,
-    "floordiv": lambda a, b: integers.divide(a, b)[0],
-    "mod": lambda a, b: integers.divide(a, b)[1],
-    **{op: lambda a, b, op=op: integers.extreme(op, a, b) for op in ("min", "max")},
-    **{op: lambda a, b, op=op: integers.compare(op, a, b) for op in _COMPARISONS},
+_INT64: dict[Op, Callable[[Expr, Expr], Expr]] = {
+    Op.ADD: integers.add,
+    Op.SUB: integers.subtract,
+    Op.MUL: integers.multiply,
+    Op.FLOORDIV: lambda a, b: integers.divide(a, b)[0],
+    Op.MOD: lambda a, b: integers.divide(a, b)[1],
+    **{op: partial(integers.extreme, op) for op in (Op.MIN, Op.MAX)},
+    **{op: partial(integers.compare, op) for op in COMPARISONS},
 }
+_PLAIN = frozenset((Op.ADD, Op.SUB, Op.MUL, Op.FMA, Op.MAX, Op.MIN))
+"""On float32 operands that are no constants, nothing simplifies these."""
+
+
+class Select(Expr):
+    """Its arguments are a condition and two arms."""
+
+    __slots__ = ()
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return _select(*args)
+
+
+class Cast(Expr):
+    __slots__ = ()
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return cast(args[0], self.dtype)
+
+
+class Bitcast(Expr):
+    __slots__ = ()
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return bitcast(args[0], self.dtype)
+
+
+class Unrounded(Expr):
+    """A number of a narrow type that is still held in the wider type of its argument."""
+
+    __slots__ = ("is_cast",)
+
+    def __init__(self, wide: Expr, dtype: np.dtype, is_cast: bool) -> None:
+        super().__init__((wide,), dtype)
+        self.is_cast = is_cast
+        """Whether a cast asked for the rounding, so that arithmetic must not skip it."""
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return unrounded(args[0], self.dtype, self.is_cast)
 
 
 def elementwise(function: Callable[..., Expr], *operands: Any) -> Any:
@@ -52,7 +95,7 @@ def literal(number: Any, dtype: np.dtype | None = None) -> Expr:
             raise ModelError(f"{number} is not a {NAMES[dtype]}")
         number = int(number)
     if widened(dtype) != dtype:
-        return narrowed(const(number, widened(dtype)), dtype)
+        return unrounded(const(number, widened(dtype)), dtype)
     return const(number, dtype)
 
 
@@ -65,101 +108,108 @@ def _unify(operands: Sequence[Any]) -> list[Expr]:
     return [literal(x, types[0]) for x in operands]
 
 
-def apply(op: str, *operands: Any) -> Any:
-    """The operation of that name in `opcodes`, on scalars or elementwise on tensors."""
+def apply(op: Op, *operands: Any) -> Any:
+    """On scalars, or elementwise on tensors."""
     if len(operands) == 2 and op in _INT64:
         a, b = operands
-        if type(a) is int or (type(a) is Expr and a.dtype == I64):
-            if type(b) is int or (type(b) is Expr and b.dtype == I64):
+        if type(a) is int or (isinstance(a, Expr) and a.dtype == I64):
+            if type(b) is int or (isinstance(b, Expr) and b.dtype == I64):
                 return _INT64[op](as_index(a), as_index(b))
-    if op in ("eq", "ne") and any(x is None or isinstance(x, str | tuple) for x in operands):
+    for x in operands:
+        if not isinstance(x, Expr) or x.dtype != operands[0].dtype:
+            break
+    else:
+        return _apply(op, *operands)
+    if op in (Op.EQ, Op.NE) and any(x is None or isinstance(x, str | tuple) for x in operands):
         return NotImplemented
     return elementwise(lambda *scalars: _apply(op, *_unify(scalars)), *operands)
 
 
-def _apply(op: str, *args: Expr) -> Expr:
+def _apply(op: Op, *args: Expr) -> Expr:
     dtype = args[0].dtype
-    if dtype == STRING and op in ("eq", "ne"):
+    if dtype == F32 and op in _PLAIN and Const not in map(type, args):
+        return node(Apply, args, dtype, op)
+    if dtype == STRING and op in (Op.EQ, Op.NE):
         return _apply(op, *(bitcast(x, I64) for x in args))
     if widened(dtype) != dtype:  # a narrow result is rounded only when it is stored or cast
         result = _apply(op, *(cast(x, widened(dtype)) for x in args))
-        return result if result.dtype == BOOL else narrowed(result, dtype)
+        return result if result.dtype == BOOL else unrounded(result, dtype)
     if dtype == I64 and op in _INT64:
         return _INT64[op](*args)
     if (simpler := _rewritten(op, dtype, *args)) is not None:
         return simpler
     if (mnemonic := OPCODES.get((op, kind(dtype)))) is None:
         raise ModelError(f"there is no {op} of {NAMES[dtype]}")
-    result_type = BOOL if op in _COMPARISONS else dtype
-    if all(x.op == "const" for x in args):
+    result_type = BOOL if op in COMPARISONS else dtype
+    if len(numbers := [x for x in args if isinstance(x, Const)]) == len(args):
         with np.errstate(all="ignore"):
-            folded = FUNCTIONS[mnemonic](*map(_bits, args))
+            folded = FUNCTIONS[mnemonic](*map(_bits, numbers))
         return const(np.asarray(folded).view(result_type), result_type)
-    return node(op, args, result_type)[0]
+    return node(Apply, args, result_type, op)
 
 
-def _bits(x: Expr) -> np.ndarray:
-    return np.asarray(x.payload, x.dtype).view(storage(x.dtype))
+def _bits(x: Const) -> np.ndarray:
+    return np.asarray(x.number, x.dtype).view(storage(x.dtype))
 
 
 def _is(x: Expr, number: float) -> bool:
-    return x.op == "const" and x.payload == number
+    return isinstance(x, Const) and x.number == number
 
 
-def _rewritten(op: str, dtype: np.dtype, a: Expr, b: Expr = FALSE, *_: Expr) -> Expr | None:
+def _rewritten(op: Op, dtype: np.dtype, a: Expr, b: Expr = FALSE, *_: Expr) -> Expr | None:
     """Operations that have no op of their own, and identities that are exact."""
     is_float, unsigned = dtype.kind == "f", kind(dtype) == "u"
     match op:
-        case "gt" | "ge":
-            return _apply("lt" if op == "gt" else "le", b, a)
-        case "isnan":
+        case Op.GT | Op.GE:
+            return _apply(Op.LT if op == Op.GT else Op.LE, b, a)
+        case Op.ISNAN:
             return a != a if is_float else FALSE
-        case "not" if dtype == BOOL and a.op in ("eq", "ne"):
-            return _apply("ne" if a.op == "eq" else "eq", *a.args)
-        case "not":
+        case Op.NOT if dtype == BOOL and a.op in (Op.EQ, Op.NE):
+            return _apply(Op.NE if a.op is Op.EQ else Op.EQ, *a.args)
+        case Op.NOT:
             return a ^ const(-1, dtype)
-        case "neg" | "sub" if dtype == BOOL:
+        case Op.NEG | Op.SUB if dtype == BOOL:
             raise ModelError(f"there is no {op} of bool")
-        case "neg" if not is_float:
+        case Op.NEG if not is_float:
             return 0 - a
-        case "abs" if unsigned or (dtype == I64 and a.low >= 0):
+        case Op.ABS if unsigned or (dtype == I64 and a.low >= 0):
             return a
-        case "floor" | "ceil" | "trunc" | "round" if not is_float:
+        case Op.FLOOR | Op.CEIL | Op.TRUNC | Op.ROUND if not is_float:
             return a
-        case "floordiv" if is_float or unsigned:
+        case Op.FLOORDIV if is_float or unsigned:
             return (a / b).floor()
-        case "mod" if unsigned:
+        case Op.MOD if unsigned:
             return a.fmod(b)
-        case "mod":
+        case Op.MOD:
             rest = a.fmod(b)
             return select((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
-        case "div" | "fmod" if dtype == I64 and a.low >= 0 and b.low >= 0:
-            return a // b if op == "div" else a % b
-        case "min" | "max" | "add" | "mul" if dtype == BOOL:
-            return a & b if op in ("min", "mul") else a | b
-        case "and" | "or" if dtype == BOOL:
-            neutral, absorbing = (TRUE, FALSE) if op == "and" else (FALSE, TRUE)
+        case Op.DIV | Op.FMOD if dtype == I64 and a.low >= 0 and b.low >= 0:
+            return a // b if op == Op.DIV else a % b
+        case Op.MIN | Op.MAX | Op.ADD | Op.MUL if dtype == BOOL:
+            return a & b if op in (Op.MIN, Op.MUL) else a | b
+        case Op.AND | Op.OR if dtype == BOOL:
+            neutral, absorbing = (TRUE, FALSE) if op == Op.AND else (FALSE, TRUE)
             if a is absorbing or b is absorbing:
                 return absorbing
             return b if a is neutral else a if b is neutral or a is b else None
-        case "mul" if _is(a, 1):
+        case Op.MUL if _is(a, 1):
             return b
-        case "mul" | "div" | "pow" if _is(b, 1):
+        case Op.MUL | Op.DIV | Op.POW if _is(b, 1):
             return a
-        case "add" | "sub" | "shl" | "shr" if not is_float and _is(b, 0):
+        case Op.ADD | Op.SUB | Op.SHL | Op.SHR if not is_float and _is(b, 0):
             return a
-        case "pow" if _is(b, 2) or _is(b, 3):
+        case Op.POW if _is(b, 2) or _is(b, 3):
             return a * a if _is(b, 2) else a * a * a
     return None
 
 
 def maximum(a: Any, b: Any) -> Any:
     """NaN if either is."""
-    return apply("max", a, b)
+    return apply(Op.MAX, a, b)
 
 
 def minimum(a: Any, b: Any) -> Any:
-    return apply("min", a, b)
+    return apply(Op.MIN, a, b)
 
 
 def clamp(x: Any, low: Any, high: Any) -> Any:
@@ -176,21 +226,19 @@ def _select(condition: Any, *arms: Any) -> Expr:
     (a, b), condition = _unify(arms), literal(condition)
     if condition.dtype != BOOL:
         raise ModelError(f"a condition must be a bool, not {NAMES[condition.dtype]}")
-    if condition.op == "const" or a is b:
+    if isinstance(condition, Const) or a is b:
         return a if condition is TRUE else b
-    if a.op == "load" and a.args[0] is condition and b is const(0, b.dtype):
+    if a.is_zero_unless(condition) and b is zero(b.dtype):
         return a
-    if "narrow" in (a.op, b.op):
+    if Unrounded in (type(a), type(b)):
         wide = widened(a.dtype)
-        return narrowed(_select(condition, cast(a, wide), cast(b, wide)), a.dtype)
-    if a.dtype == I64:
-        return integers.atom("select", (condition, a, b), min(a.low, b.low), max(a.high, b.high))
-    return node("select", (condition, a, b), a.dtype)[0]
+        return unrounded(_select(condition, cast(a, wide), cast(b, wide)), a.dtype)
+    made = node(Select, (condition, a, b), a.dtype)
+    return integers.bounded(made, min(a.low, b.low), max(a.high, b.high))
 
 
-def narrowed(x: Expr, dtype: np.dtype, is_cast: bool = False) -> Expr:
-    """`x` as a narrow type, not rounded yet. Arithmetic uses `x` itself, unless it `is_cast`."""
-    return node("narrow", (x,), dtype, is_cast)[0]
+def unrounded(x: Expr, dtype: np.dtype, is_cast: bool = False) -> Expr:
+    return interned((Unrounded, dtype, is_cast, x.serial), Unrounded, x, dtype, is_cast)
 
 
 def convert(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
@@ -198,7 +246,7 @@ def convert(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
     x = literal(x)
     if dtype not in dtypes.HALVES or x.dtype in (dtype, STRING):
         return cast(x, dtype, saturate)
-    return narrowed(_before_rounding(x, dtype), dtype, is_cast=True)
+    return unrounded(_before_rounding(x, dtype), dtype, is_cast=True)
 
 
 def _before_rounding(x: Expr, dtype: np.dtype) -> Expr:
@@ -211,7 +259,7 @@ def _before_rounding(x: Expr, dtype: np.dtype) -> Expr:
 
 def rounded(x: Expr) -> Expr:
     """Make a pending rounding to a narrow type happen."""
-    return cast(x.args[0], x.dtype) if x.op == "narrow" else x
+    return cast(x.args[0], x.dtype) if isinstance(x, Unrounded) else x
 
 
 def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
@@ -219,8 +267,8 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
     source = x.dtype
     if source == dtype:
         return x
-    if x.op == "narrow":
-        return cast(rounded(x) if x.payload else x.args[0], dtype, saturate)
+    if isinstance(x, Unrounded):
+        return cast(rounded(x) if x.is_cast else x.args[0], dtype, saturate)
     if STRING in (source, dtype):
         raise ModelError(f"cannot cast {NAMES[source]} to {NAMES[dtype]}")
     if widened(source) != source and source != F16:
@@ -242,15 +290,15 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
         return cast(cast(x, I64), dtype)
     if storage(source) == storage(dtype):
         return bitcast(x, dtype)
-    if x.op == "const":
+    if isinstance(x, Const):
         with np.errstate(all="ignore"):
             folded = CASTS[cast_opcode(source, dtype)](_bits(x), storage(dtype))
         return const(folded.view(dtype), dtype)
-    if x.op == "cast" and x.args[0].dtype == dtype and _is_lossless(x):
+    if isinstance(x, Cast) and x.args[0].dtype == dtype and _is_lossless(x):
         return x.args[0]
     if dtype == I64 and source.kind != "f":
-        return integers.atom("cast", (x,), *dtypes.integer_range(source))
-    return node("cast", (x,), dtype)[0]
+        return integers.bounded(node(Cast, (x,), I64), *dtypes.integer_range(source))
+    return node(Cast, (x,), dtype)
 
 
 def _is_lossless(conversion: Expr) -> bool:
@@ -262,7 +310,7 @@ def _is_lossless(conversion: Expr) -> bool:
 
 def bitcast(x: Expr, dtype: np.dtype) -> Expr:
     x = rounded(x)
-    if x.op == "bitcast":
+    if isinstance(x, Bitcast | integers.AsData):
         x = x.args[0]
     if x.dtype == dtype:
         return x
@@ -270,117 +318,17 @@ def bitcast(x: Expr, dtype: np.dtype) -> Expr:
         raise ModelError(f"{NAMES[x.dtype]} and {NAMES[dtype]} differ in size")
     if BOOL in (x.dtype, dtype):
         return x != 0 if dtype == BOOL else bitcast(cast(x, dtypes.U8), dtype)
-    if x.op == "const" and dtype != STRING:
+    if isinstance(x, Const) and dtype != STRING:
         return const(_bits(x).view(dtype), dtype)
-    return node("bitcast", (x,), dtype)[0]
+    return node(Bitcast, (x,), dtype)
 
 
+@cache
 def zero(dtype: np.dtype) -> Expr:
     """All bits clear: what a masked load gives. For strings, the empty one."""
     return bitcast(const(0, storage(dtype)), dtype)
 
 
-def load(tensor: Tensor, indices: Sequence[Expr], mask: Expr = TRUE) -> Expr:
-    if mask is FALSE:
-        return zero(tensor.dtype)
-    if (known := tensor.peek(indices)) is not None:
-        return select(mask, masked(known, mask), zero(tensor.dtype))
-    return node("load", (mask, *indices), tensor.dtype, tensor, id(tensor))[0]
-
-
-def masked(x: Expr, mask: Expr) -> Expr:
-    """`x` with every load turned off where `mask` is false."""
-    if mask is TRUE:
-        return x
-
-    def guard(part: Expr) -> Expr:
-        return load(part.payload, part.args[1:], mask & part.args[0]) if part.op == "load" else part
-
-    return transform(x, guard, lambda part: part.loads)
-
-
-def identity(combiner: str, dtype: np.dtype) -> Expr:
-    """What a reduction of nothing gives."""
-    if combiner in ("max", "min") and dtype != STRING:
-        ends = (-np.inf, np.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
-        return const(ends[combiner == "min"], dtype)
-    return const({"mul": 1, "and": -1}.get(combiner, 0), dtype)
-
-
-def reduce(combiner: str, loops: Sequence[Expr], term: Expr) -> Expr:
-    """`term` combined over all values of the vars `loops`."""
-    dtype = term.dtype
-    if widened(dtype) != dtype:
-        return narrowed(reduce(combiner, loops, cast(term, widened(dtype))), dtype)
-    if dtype == BOOL:
-        combiner = {"max": "or", "add": "or", "min": "and", "mul": "and"}.get(combiner, combiner)
-    elif dtype.kind == "u" and combiner in ("max", "min"):
-        flip = identity("max", storage(dtype))
-        return bitcast(reduce(combiner, loops, bitcast(term, flip.dtype) ^ flip) ^ flip, dtype)
-    if any(loop.extent == 0 for loop in loops):
-        return identity(combiner, dtype)
-    single = {loop: const(0, I64) for loop in loops if loop.extent == 1}
-    loops, term = [loop for loop in loops if loop not in single], substitute(term, single)
-    if not loops:
-        return term
-    key = (combiner, *(loop.serial for loop in loops))
-    made, new = node("reduce", (term,), dtype, (combiner, tuple(loops)), key)
-    if new:
-        extents = (as_index(loop.extent).leaves for loop in loops)
-        made.leaves = made.leaves.difference(loops).union(*extents)
-    return made
-
-
-def rebuild(x: Expr, args: Sequence[Expr]) -> Expr:
-    """The same operation on other arguments."""
-    match x.op:
-        case "poly" if x.is_data:
-            return integers.wrapping(partial(integers.evaluated, x), args)
-        case "poly":
-            return integers.evaluated(x, *args)
-        case "load":
-            return load(x.payload, args[1:], args[0])
-        case "reduce":
-            return reduce(x.payload[0], x.payload[1], args[0])
-        case "select":
-            return _select(*args)
-        case "cast":
-            return cast(args[0], x.dtype)
-        case "bitcast":
-            return bitcast(args[0], x.dtype)
-        case "narrow":
-            return narrowed(args[0], x.dtype, x.payload)
-    return _apply(x.op, *args)
-
-
-def transform(
-    x: Expr,
-    change: Callable[[Expr], Expr],
-    affects: Callable[[Expr], bool] = lambda _: True,
-    done: dict[Expr, Expr] | None = None,
-) -> Expr:
-    """Rewrite bottom-up with `change`, skipping the parts that `affects` rules out."""
-    results = {} if done is None else done
-    for part in bottom_up(x, lambda part: part not in results and affects(part)):
-        args = [results.get(arg, arg) for arg in part.args]
-        same = all(map(operator.is_, args, part.args))
-        results[part] = change(part if same else rebuild(part, args))
-    return results.get(x, x)
-
-
-def substitute(x: Expr, values: Mapping[Expr, Any]) -> Expr:
-    """Put `values` in place of vars and run-time values."""
-    return substitute_all([x], values)[0]
-
-
-def substitute_all(expressions: Sequence[Expr], values: Mapping[Expr, Any]) -> list[Expr]:
-    done = {key: literal(new, key.dtype) for key, new in values.items()}
-    return [
-        transform(x, lambda part: part, lambda part: not part.leaves.isdisjoint(values), done)
-        for x in expressions
-    ]
-
-
-def replace(x: Expr, parts: Mapping[Expr, Expr]) -> Expr:
-    """Put other expressions in place of any parts."""
-    return transform(x, lambda part: part, done=dict(parts)) if parts else x
+Arithmetic.apply = apply
+Arithmetic.convert = lambda x, dtype, saturate: elementwise(convert, x, dtype, saturate)
+Arithmetic.reinterpret = lambda x, dtype: elementwise(bitcast, x, dtype)

@@ -10,10 +10,15 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from lowerline.lowering.builder import Dim, Expr, Tensor
-from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr import integers, scalars, traversal
 from lowerline.lowering.expr.access import is_linear, is_one_to_one
 from lowerline.lowering.expr.contraction import factors_of
-from lowerline.lowering.expr.nodes import TRUE, find, index_for, var, walk
+from lowerline.lowering.expr.integers import Polynomial
+from lowerline.lowering.expr.nodes import TRUE, Const, Var, index_for
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.scalars import Select
+from lowerline.lowering.expr.tensor import Load, masked
+from lowerline.lowering.expr.traversal import find, substitute, walk
 from lowerline.lowering.rewriting.rebuilder import NESTED, Rebuilder, RebuildPass
 from lowerline.support.locations import fused
 
@@ -25,7 +30,7 @@ _SHORTEST_RUN = 16  # padding is read in place only between runs of this many pr
 
 @dataclass(frozen=True)
 class _Producer:
-    axes: Sequence[Expr]
+    axes: Sequence[Var]
     body: Expr
     is_view: bool
     """Whether it only moves elements, so that it costs nothing to repeat."""
@@ -41,7 +46,7 @@ class _Fuser(Rebuilder):
         self.producers: dict[Tensor, _Producer] = {}
         self.waits: dict[Tensor | None, int] = {}
 
-    def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
+    def tensor(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> Tensor:
         body = self._absorbed(axes, body)
         readers = _readers(old)
         if body.height <= _LARGEST_BODY and (_is_view(body) or readers == 1):
@@ -51,21 +56,21 @@ class _Fuser(Rebuilder):
     def reshape(self, old: SSAValue, x: Tensor, shape: Sequence[Dim]) -> Tensor:
         """A reshape that only splits axes is a view like any other. Whole, it is still no copy."""
         result = self.b.view(x, shape)
-        axes = [var(size) for size in shape]
+        axes = [Var(size) for size in shape]
         position = integers.linearize(map(index_for, axes), shape)
         indices = integers.delinearize(position, x.shape)
         if result is not x and result.array is None and x.elements is None:
-            body = scalars.load(x, indices)
-            if body.op != "load" or is_linear(body, axes):
+            body = x.load(indices)
+            if not isinstance(body, Load) or is_linear(body, axes):
                 self.producers[result] = _Producer(axes, body, True, _readers(old), self.b.location)
         return result
 
     def _deferred(self, producer: _Producer) -> Tensor:
         b, axes, body, location = self.b, producer.axes, producer.body, self.b.location
-        loads = find(body, "load")
+        loads = find(body, Load)
         is_static = all(isinstance(axis.extent, int) for axis in axes)
-        is_constant = loads and is_static and all(x.payload.array is not None for x in loads)
-        waiting = [load.payload for load in loads if not load.payload.is_emitted]
+        is_constant = loads and is_static and all(x.tensor.array is not None for x in loads)
+        waiting = [load.tensor for load in loads if not load.tensor.is_emitted]
         wait = 1 + max((self.waits.get(y, 0) for x in waiting for y in (x, x.base)), default=0)
         if is_constant or wait > _LONGEST_WAIT:
             return b.define(axes, body)
@@ -79,86 +84,84 @@ class _Fuser(Rebuilder):
         self.producers[made], self.waits[made] = producer, wait
         return made
 
-    def _absorbed(self, axes: Sequence[Expr], body: Expr, final: bool = False) -> Expr:
+    def _absorbed(self, axes: Sequence[Var], body: Expr, final: bool = False) -> Expr:
         """The body with every producer put in that costs no more there than on its own."""
         shared: set[Tensor] = set()
         while True:
-            loads = find(body, "load")
-            counts = Counter(load.payload for load in loads)
+            loads = find(body, Load)
+            counts = Counter(load.tensor for load in loads)
             for load in loads:
-                producer = self.producers.get(load.payload)
-                if producer is None or (load.payload.is_emitted and not producer.is_view):
+                producer = self.producers.get(load.tensor)
+                if producer is None or (load.tensor.is_emitted and not producer.is_view):
                     continue
                 once = (
-                    producer.readers == 1
-                    and counts[load.payload] == 1
-                    and load.payload not in shared
+                    producer.readers == 1 and counts[load.tensor] == 1 and load.tensor not in shared
                 )
                 if not producer.is_view and (not once or (_is_view(body) and not final)):
                     continue  # a view waits: its readers may do better with what it shows
                 mask, *indices = load.args
-                inlined = scalars.substitute(producer.body, dict(zip(producer.axes, indices)))
-                inlined = scalars.select(
-                    mask, scalars.masked(inlined, mask), scalars.zero(load.dtype)
-                )
+                inlined = substitute(producer.body, dict(zip(producer.axes, indices)))
+                inlined = scalars.select(mask, masked(inlined, mask), scalars.zero(load.dtype))
                 if self._pays(axes, body, load, inlined, producer.is_view, once):
                     if not once:
-                        shared.update(x.payload for x in find(inlined, "load"))
-                    body = scalars.replace(body, {load: inlined})
+                        shared.update(x.tensor for x in find(inlined, Load))
+                    body = traversal.replace(body, {load: inlined})
                     if not producer.is_view:  # a reduction takes the time, so it names the kernel
                         both = [self.b.location, producer.location]
-                        self.b.location = fused(*both[:: -1 if find(inlined, "reduce") else 1])
+                        self.b.location = fused(*both[:: -1 if find(inlined, Reduce) else 1])
                     break
             else:
                 if _is_view(body):  # its readers may still take the producer in
                     return body
                 for load in loads:
-                    _ = load.payload.value
+                    _ = load.tensor.value
                 return body
 
     def _pays(
-        self, axes: Sequence[Expr], body: Expr, load: Expr, inlined: Expr, is_view: bool, once: bool
+        self, axes: Sequence[Var], body: Expr, load: Expr, inlined: Expr, is_view: bool, once: bool
     ) -> bool:
-        reductions = find(body, "reduce")
+        reductions = find(body, Reduce)
         around = next((x for x in reductions if load in set(walk(x.args))), None)
-        loops = [*axes, *(around.payload[1] if around is not None else ())]
+        loops = [*axes, *(around.loops if around is not None else ())]
         if is_view:
             return around is None or self._reads_well(around, inlined, loops)
         parts = list(walk([body, inlined])) if once else []
-        operands = {x.payload for x in parts if x.op == "load"}
+        operands = {x.tensor for x in parts if isinstance(x, Load)}
         if not once or len(parts) > _LARGEST_BODY or len(operands) > _MOST_OPERANDS:
             return False
         if not is_one_to_one(load, loops) or any(
             x.extent != 1 and x not in load.leaves for x in loops
         ):
             return False
-        if find(inlined, "reduce"):  # a split axis must still fill the vectors of a register tile
+        if find(inlined, Reduce):  # a split axis must still fill the vectors of a register tile
             split = [
                 x
-                for i in load.args[1:]
-                if i.op == "poly"
+                for i in load.indices
+                if isinstance(i, Polynomial)
                 for x in axes
                 if integers.stride(i, x) == 1
             ]
-            fills = load.args[0] is TRUE and all(x.extent % _SHORTEST_RUN == 0 for x in split)
-            whole = load.payload.size == integers.product(axis.extent for axis in axes)
+            fills = load.mask is TRUE and all(x.extent % _SHORTEST_RUN == 0 for x in split)
+            whole = load.tensor.size == integers.product(axis.extent for axis in axes)
             return self.b.nested and not reductions and fills and whole
         return around is None or not factors_of(around)
 
-    def _reads_well(self, reduction: Expr, view: Expr, loops: Sequence[Expr]) -> bool:
+    def _reads_well(self, reduction: Expr, view: Expr, loops: Sequence[Var]) -> bool:
         """A reduction reads its operands many times over, so their addresses must stay simple."""
-        loads = find(view, "load")
+        loads = find(view, Load)
         if not all(is_linear(load, loops) for load in loads):
             return False
-        masks = [load.args[0] for load in loads if load.args[0] is not TRUE]
+        masks = [load.mask for load in loads if load.mask is not TRUE]
         if not masks or not self.b.nested:
             return not masks
         if not (factors := factors_of(reduction)):
             return True
-        run = integers.product(k.extent for k in reduction.payload[1] if k not in masks[0].leaves)
+        run = integers.product(k.extent for k in reduction.loops if k not in masks[0].leaves)
         first, second = (factor.leaves.intersection(loops) for factor in factors)
         is_depthwise = first <= second or second <= first
-        return is_depthwise or (view.op == "load" and isinstance(run, int) and run >= _SHORTEST_RUN)
+        return is_depthwise or (
+            isinstance(view, Load) and isinstance(run, int) and run >= _SHORTEST_RUN
+        )
 
 
 def _readers(value: SSAValue) -> int:
@@ -185,11 +188,15 @@ def _in_generic(op: Operation | None) -> bool:
 
 def _is_view(body: Expr) -> bool:
     """A constant, an index, or one load, with a constant where it is masked off."""
-    if body.op == "select" and body.args[1].op == "load" and body.args[2].op == "const":
-        return not body.args[0].loads and _is_view(body.args[1])
-    if body.op == "load":
-        return not any(index.loads for index in body.args)
-    return body.op in ("const", "var", "value")
+    if (
+        isinstance(body, Select)
+        and isinstance(body.args[1], Load)
+        and isinstance(body.args[2], Const)
+    ):
+        return not body.args[0].has_loads and _is_view(body.args[1])
+    if isinstance(body, Load):
+        return not any(index.has_loads for index in body.args)
+    return not body.args
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,8 @@ The loops that `dialects/nests.py` finds free to run in any order become those o
 rest stay loops, around it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.dialects import linalg, scf
 from xdsl.ir import SSAValue
@@ -16,11 +14,11 @@ from xdsl.ir.affine import AffineDimExpr
 from lowerline.dialects import nests
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.lowering.builder import Dim, Expr, Tensor
-from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import index_for, var
-
-if TYPE_CHECKING:
-    from lowerline.lowering.rewriting.rebuilder import Rebuilder
+from lowerline.lowering.expr import reductions, scalars
+from lowerline.lowering.expr.nodes import Var, index_for
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.reductions import identity
+from lowerline.lowering.rewriting.rebuilder import Rebuilder, reads
 
 _Step = Callable[[Sequence[Expr], Sequence[Any]], Sequence[Any]]
 """From the indices of the loops and what they carry, to what they carry next."""
@@ -38,11 +36,11 @@ def _in_order(r: Rebuilder, counts: Sequence[Dim], step: _Step, state: Sequence[
     return state if any(count == 0 for count in counts) else nest([], state)
 
 
-def _total(reduction: nests.Reduction, initial: Expr, loops: Sequence[Expr], term: Expr) -> Expr:
-    total = scalars.reduce(reduction.combiner, loops, term)
-    if initial is scalars.identity(reduction.combiner, term.dtype):
+def _total(reduction: nests.Reduction, initial: Expr, loops: Sequence[Var], term: Expr) -> Expr:
+    total = reductions.reduce(combiner := Op(reduction.combiner), loops, term)
+    if initial is identity(combiner, term.dtype):
         return total
-    return scalars.apply(reduction.combiner, initial, total)
+    return scalars.apply(combiner, initial, total)
 
 
 class _Generic:
@@ -64,10 +62,10 @@ class _Generic:
         """All iterations that have these indices for the sequential loops."""
         r, nest, targets = self.r, self.nest, carried or self.outputs
         at = dict(zip(nest.sequential, fixed))
-        loops = {k: var(size) for k, size in enumerate(self.sizes) if k not in at}
+        loops = {k: Var(size) for k, size in enumerate(self.sizes) if k not in at}
         indices = [at[k] if k in at else index_for(loops[k]) for k in range(len(self.sizes))]
         places = [[scalars.literal(evaluate_affine(x, indices)) for x in map] for map in self.maps]
-        block, load = self.op.body.block, r.load if nest.is_scalar else scalars.load
+        block, load = self.op.body.block, r.load if nest.is_scalar else Tensor.load
         arguments: list[Any] = [
             load(x, place) if isinstance(x, Tensor) and argument.first_use else x
             for x, place, argument in zip((*self.inputs, *targets), places, block.args)
@@ -88,7 +86,7 @@ class _Generic:
 
     def _result(
         self,
-        loops: dict[int, Expr],
+        loops: dict[int, Var],
         old: SSAValue,
         target: Tensor,
         map: Sequence[Any],
@@ -97,7 +95,7 @@ class _Generic:
     ) -> Tensor:
         b = self.r.b
         own = [loops.get(x.position) if isinstance(x, AffineDimExpr) else None for x in map]
-        axes = [var(1) if loop is None else loop for loop in own]
+        axes = [Var(1) if loop is None else loop for loop in own]
         is_whole = all(loop is not None for loop in own)
         if is_whole and not self.nest.sequential:
             return self.r.tensor(old, axes, value)
@@ -107,12 +105,12 @@ class _Generic:
         return b.insert(target, piece, [i if x is None else 0 for x, i in zip(own, place)])
 
     def _write(
-        self, loops: Sequence[Expr], places: Sequence[Sequence[Expr]], values: Sequence[Expr]
+        self, loops: Sequence[Var], places: Sequence[Sequence[Expr]], values: Sequence[Expr]
     ) -> None:
         r, staged = self.r, []
         if len(values) > 1 and not self.nest.is_scalar:  # each may read what another overwrites
             staged = [r.staged(loops, value) for value in values]
-            values = [scalars.load(x, [*map(index_for, loops)]) for x in staged]
+            values = [x.load([*map(index_for, loops)]) for x in staged]
         for target, place, value in zip(self.outputs, places, values):
             if self.nest.is_scalar:
                 r.store(target, place, value)
@@ -122,7 +120,8 @@ class _Generic:
             r.free(x)
 
 
-def read_generic(r: Rebuilder, op: linalg.ops.GenericOp, operands: Sequence[Any]) -> Sequence[Any]:
+@reads(linalg.ops.GenericOp)
+def _generic(r: Rebuilder, op: linalg.ops.GenericOp, operands: Sequence[Any]) -> Sequence[Any]:
     return _Generic(r, op, operands).read()
 
 
@@ -135,9 +134,10 @@ def _trip_count(r: Rebuilder, start: Expr, end: Expr, step: Expr) -> Expr:
     return scalars.maximum((end - start + step - 1) // step, 0)
 
 
-def read_parallel(r: Rebuilder, op: scf.ParallelOp, operands: Sequence[Any]) -> Sequence[Any]:
+@reads(scf.ParallelOp)
+def _parallel(r: Rebuilder, op: scf.ParallelOp, operands: Sequence[Any]) -> Sequence[Any]:
     bounds = [[r[x] for x in values] for values in zip(op.lowerBound, op.upperBound, op.step)]
-    loops = [var(_trip_count(r, *bound)) for bound in bounds]
+    loops = [Var(_trip_count(r, *bound)) for bound in bounds]
     block, initials = op.body.block, [r[x] for x in op.initVals]
 
     def indices(counters: Sequence[Expr]) -> list[Expr]:

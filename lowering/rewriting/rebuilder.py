@@ -4,7 +4,7 @@ This is how passes work. Sizes come back as expressions and kernels as formulas,
 one method; constants fold and scalar code is shared and hoisted on the way.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -21,17 +21,30 @@ from lowerline.dialects.signature import public_functions
 from lowerline.interp import foreign
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import find, index_for, var
-from lowerline.lowering.expr.opcodes import MEANINGS
+from lowerline.lowering.expr.nodes import Var, index_for
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.dead_code import remove_dead_code
 from lowerline.lowering.rewriting.kernel import Kernel
-from lowerline.lowering.rewriting.readers import READERS, read_scalar
 from lowerline.support.errors import ModelError
 from lowerline.support.stack import recursive
 from lowerline.support.types import dtype_of, shape_of
 
 NESTED = "ll.nested"
 """Marks a function whose reductions are loops inside the bodies of generics."""
+
+Reader = Callable[["Rebuilder", Any, Sequence[Any]], Sequence[Any]]
+"""From an op and what its operands stand for, to what its results stand for."""
+_readers: dict[type[Operation], Reader] = {}
+
+
+def reads(*op_classes: type[Operation]) -> Callable[[Reader], Reader]:
+    def register(reader: Reader) -> Reader:
+        _readers.update(dict.fromkeys(op_classes, reader))
+        return reader
+
+    return register
 
 
 class Rebuilder:
@@ -74,10 +87,11 @@ class Rebuilder:
         )
 
     def __getitem__(self, value: SSAValue) -> Any:
-        if value not in self.values:
+        if (x := self.values.get(value, self)) is self:
             raise ModelError(f"%{value.name_hint or ''} is used before it is defined")
-        x = self.values[value]
-        return scalars.literal(self.b.resolve(x)) if isinstance(x, Expr) else x
+        if isinstance(x, Expr) and not self.b.facts.keys().isdisjoint(x.leaves):
+            return scalars.literal(self.b.resolve(x))
+        return x
 
     @recursive
     def block(
@@ -109,7 +123,7 @@ class Rebuilder:
         for node in (*ops[1:], *regions, *blocks):
             vars(node).clear()
 
-    def tensor(self, old: SSAValue, axes: Sequence[Expr], body: Expr) -> Tensor:
+    def tensor(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> Tensor:
         """Make the result of a generic."""
         return self.b.define(axes, body)
 
@@ -122,9 +136,9 @@ class Rebuilder:
     def kernel(self, kernel: Kernel) -> None:
         """Write a loop nest on memrefs."""
         b = self.b
-        for load in find(kernel.value, "load"):
-            _ = load.payload.value
-        with b.parallel([loop for loop in kernel.loops if loop.extent != 1] or [var(1)]):
+        for load in find(kernel.value, Load):
+            _ = load.tensor.value
+        with b.parallel([loop for loop in kernel.loops if loop.extent != 1] or [Var(1)]):
             b.store(kernel.target, kernel.indices, kernel.value)
             b.create(scf.ReduceOp)
 
@@ -138,17 +152,14 @@ class Rebuilder:
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
         if op.results and op.results[0].type.name == ("tensor" if self.b.buffers else "memref"):
             raise ModelError(f"{op.name}: a function must be on tensors or on memrefs, not on both")
-        if (meaning := MEANINGS.get(mnemonic(op))) is not None:
-            x = read_scalar(op, *meaning, operands)
-            return [x if self.in_kernel else self.b.shallow(x)]
-        if (reader := READERS.get(type(op))) is None:
+        if (reader := _readers.get(type(op))) is None:
             if self.in_kernel or not foreign.is_foreign(op):
                 raise ModelError(f"{mnemonic(op)} is not supported here")
             types = [(dtype_of(type), shape_of(type)) for type in op.result_types]
             return self.b.host(foreign.interpreted, operands, types, module=foreign.isolated(op))
         return reader(self, op, operands)
 
-    def lazy(self, axes: Sequence[Expr], body: Expr) -> Tensor:
+    def lazy(self, axes: Sequence[Var], body: Expr) -> Tensor:
         """A tensor that loads look through, and that is made only if something needs it whole."""
         b, location = self.b, self.b.location
 
@@ -169,7 +180,7 @@ class Rebuilder:
             self.in_kernel = outer
 
     def load(self, source: Tensor, indices: Sequence[Expr]) -> Expr:
-        return self.computed(scalars.load(source, indices))
+        return self.computed(source.load(indices))
 
     def computed(self, x: Expr) -> Expr:
         """Outside a kernel, the value that a formula has here, whatever is written later."""
@@ -177,7 +188,7 @@ class Rebuilder:
             return x
         if not self.b.buffers:
             return scalars.literal(self.b.scalar(x))
-        if not find(x, "reduce"):
+        if not find(x, Reduce):
             self.flush()
             return self.b.pin(x)
         total = self.load(staged := self.staged([], x), [])
@@ -189,13 +200,13 @@ class Rebuilder:
         self.b.store(*_place(target, indices), value)
 
     def assign(
-        self, loops: Sequence[Expr], target: Tensor, indices: Sequence[Expr], value: Expr
+        self, loops: Sequence[Var], target: Tensor, indices: Sequence[Expr], value: Expr
     ) -> None:
         """A kernel that writes to a memref."""
         if not any(size == 0 for size in (*target.shape, *(loop.extent for loop in loops))):
             self.kernel(Kernel(loops, *_place(target, indices), value))
 
-    def staged(self, loops: Sequence[Expr], value: Expr) -> Tensor:
+    def staged(self, loops: Sequence[Var], value: Expr) -> Tensor:
         """A new memref with the values of a formula, for the caller to `free`."""
         buffer = self.b.empty([loop.extent for loop in loops], value.dtype)
         self.assign(loops, buffer, [*map(index_for, loops)], value)
@@ -204,8 +215,8 @@ class Rebuilder:
 
 def _place(target: Tensor, indices: Sequence[Expr]) -> tuple[Tensor, Sequence[Expr]]:
     """Where an element is, once subviews are looked through."""
-    if target.formula and (element := scalars.load(target, indices)).op == "load":
-        target, indices = element.payload, element.args[1:]
+    if target.formula and isinstance(element := target.load(indices), Load):
+        target, indices = element.tensor, element.args[1:]
     if target.formula:
         raise ModelError("a constant cannot be written to")
     return target, indices

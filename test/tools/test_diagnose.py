@@ -14,7 +14,8 @@ from commands import error_of
 from models import normal, parse
 
 from lowerline.lowering.cpu import pack
-from lowerline.lowering.expr.nodes import find
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.traversal import find, walk
 from lowerline.lowering.passes import fuse
 from lowerline.tools import opt, stages
 
@@ -38,7 +39,7 @@ def plant(monkeypatch, rebuilder, fault):
     right = rebuilder.tensor
 
     def wrong(self, old, axes, body):
-        is_hit = find(body, "reduce") and find(body, "tanh")
+        is_hit = find(body, Reduce) and any(x.op == "tanh" for x in walk([body]))
         return right(self, old, axes, fault(body) if is_hit else body)
 
     monkeypatch.setattr(rebuilder, "tensor", wrong)

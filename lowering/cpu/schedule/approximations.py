@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.scalars import clamp, select
+from lowerline.lowering.expr.traversal import transform
 from lowerline.support.dtypes import F32, F64, I32
 
 _LN2 = (0.693359375, math.log(2) - 0.693359375)  # the first part times an exponent is exact
@@ -35,7 +37,7 @@ _TANH = (
 
 
 def _fma(a: Expr, b: Expr | float, c: Expr | float) -> Expr:
-    return scalars.apply("fma", a, b, c)
+    return scalars.apply(Op.FMA, a, b, c)
 
 
 def _horner(x: Expr, coefficients: Sequence[float]) -> Expr:
@@ -114,4 +116,4 @@ def approximated(x: Expr) -> Expr:
         function = _FUNCTIONS.get(part.op) if part.dtype == F32 else None
         return function(*part.args) if function else part
 
-    return scalars.transform(x, expand)
+    return transform(x, expand)

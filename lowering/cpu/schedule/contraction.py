@@ -14,9 +14,12 @@ from lowerline.lowering.cpu.schedule.nests import Nest, coalesced
 from lowerline.lowering.cpu.schedule.reductions import KernelWriter
 from lowerline.lowering.cpu.schedule.writer import CACHE_LINE
 from lowerline.lowering.cpu.tiles import panel_vectors
-from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr import integers, reductions, scalars, traversal
 from lowerline.lowering.expr.contraction import tile_loads
-from lowerline.lowering.expr.nodes import TRUE, as_dim, as_index, find, var
+from lowerline.lowering.expr.nodes import TRUE, Var, as_dim, as_index
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.traversal import find, substitute, substitute_all
 from lowerline.support.dtypes import F32, F64
 
 _CACHED_BYTES = 256 << 10  # of one operand, that stay in the second-level cache beside the other
@@ -27,7 +30,7 @@ _MOST_ROWS = 12  # of a tile, as there are only so many registers for addresses
 class _Block:
     """A part of a sum: its loops, and the indices of the whole sum in terms of them."""
 
-    loops: Sequence[Expr]
+    loops: Sequence[Var]
     indices: dict[Expr, Expr]
 
 
@@ -54,14 +57,14 @@ class Contraction:
         if (panel := along[0]).args[0] is not TRUE or column in nest.mask.leaves:
             return None
         vectors = panel_vectors(w.target, column.extent, panel.dtype)
-        start = var(column.extent) * vectors * w.lanes
+        start = Var(column.extent) * vectors * w.lanes
         if integers.stride(w.at(panel.args[1], column, start), w.lane) != 1:
             return None
         rows = [loop for loop in nest.loops if loop not in panel.leaves]
         batch = [loop for loop in nest.loops[:-1] if loop in panel.leaves]
         rows, parts = coalesced(rows, [nest.position, nest.value, nest.mask])
         nest = Nest([*batch, *rows, column], nest.target, *parts)
-        reduction = find(nest.value, "reduce")[0]
+        reduction = find(nest.value, Reduce)[0]
         return Contraction(w, nest, reduction, panel, column, rows, batch, vectors)
 
     def __post_init__(self) -> None:
@@ -69,7 +72,7 @@ class Contraction:
         self.width = self.vectors * w.lanes
         self.row_count = as_index(integers.product(loop.extent for loop in self.rows))
         self.panels = as_index(self.column.extent + self.width - 1) // self.width
-        self.summed = sorted(self.reduction.payload[1], key=self._panel_stride, reverse=True)
+        self.summed = sorted(self.reduction.loops, key=self._panel_stride, reverse=True)
         self.depth = as_index(integers.product(k.extent for k in self.summed))
         self.is_packed = integers.stride(self.panel.args[1], self.column) is None
         registers = w.target.registers * 4 // max(4, dtype.itemsize)
@@ -89,7 +92,7 @@ class Contraction:
         """Write the kernel, and give the number of its tasks."""
         w, size = self.w, self.panel.dtype.itemsize
         batch = [loop.extent for loop in self.batch]
-        streamed = integers.product(batch) if self.panel.payload.is_constant else 1
+        streamed = integers.product(batch) if self.panel.tensor.is_constant else 1
         weights = (self.depth * self.panels * self.width * size * streamed).high
         if weights <= (_CACHED_BYTES // 4 if self.tiles.high == 1 else _CACHED_BYTES):
             with w.tasks(count := integers.product([*batch, self.tiles])) as task:
@@ -110,7 +113,7 @@ class Contraction:
 
     def _row_bytes(self) -> Expr:
         """What each further row reads that its neighbours have not: windows overlap."""
-        longest = max(self.reduction.payload[1], key=lambda k: k.high)
+        longest = max(self.reduction.loops, key=lambda k: k.high)
         return as_index(longest.extent) * self.panel.dtype.itemsize
 
     def _panel_stride(self, loop: Expr) -> int:
@@ -165,9 +168,9 @@ class Contraction:
         """Whether the mask is on for any of a tile's rows."""
         if self.nest.mask is TRUE:
             return TRUE
-        row = var(count)
-        mask = scalars.substitute(self.nest.mask, batch | self._row(first + row))
-        return scalars.reduce("or", [row], mask)
+        row = Var(count)
+        mask = substitute(self.nest.mask, batch | self._row(first + row))
+        return reductions.reduce(Op.OR, [row], mask)
 
     def _in_blocks(self, multiply: Callable[[_Block], None]) -> None:
         """One long float32 sum would drift, so its blocks are added up in float64."""
@@ -189,7 +192,7 @@ class Contraction:
 
         def block(number: Expr) -> None:
             *indices, piece = integers.delinearize(number, shape)
-            step = var(scalars.clamp(cut.extent - piece * size, 1, size))
+            step = Var(scalars.clamp(cut.extent - piece * size, 1, size))
             multiply(_Block([step, *inner], dict(zip(outer, indices)) | {cut: piece * size + step}))
             assign(totals, lambda at: totals[at] + self.sums[at].cast(F64))
 
@@ -200,19 +203,19 @@ class Contraction:
     def _multiply(
         self,
         batch: dict[Expr, Expr],
-        rows: Sequence[Expr],
+        rows: Sequence[Var],
         start: Expr,
         block: _Block,
         share: tuple[Expr, Expr] | None,
     ) -> None:
-        w, term = self.w, scalars.substitute(self.reduction.args[0], batch | block.indices)
+        w, term = self.w, substitute(self.reduction.args[0], batch | block.indices)
         whole = self.is_packed or self.column.extent % self.width == 0
         columns = []
         for first in (start + k * w.lanes for k in range(self.vectors)):
             mask = TRUE if whole else first + w.lane < self.column.extent
             columns.append(w.at(term, self.column, first, mask))
-        terms = [x for row in rows for x in scalars.substitute_all(columns, self._row(row))]
-        position = scalars.substitute(self.panel.args[1], batch | {self.column: start})
+        terms = [x for row in rows for x in substitute_all(columns, self._row(row))]
+        position = substitute(self.panel.args[1], batch | {self.column: start})
 
         def prefetch(indices: dict[Expr, Expr]) -> None:
             """Each tile of a panel fetches its share of the next one."""
@@ -220,12 +223,12 @@ class Contraction:
             line = CACHE_LINE // self.panel.dtype.itemsize
             stride = scalars.minimum((self.width + share[1] - 1) // share[1], line)
             step = integers.linearize(self.summed, [k.extent for k in self.summed])
-            step = scalars.substitute(scalars.substitute(step, block.indices), indices)
-            base = scalars.substitute(position, dict.fromkeys(self.summed, 0))
+            step = substitute(substitute(step, block.indices), indices)
+            base = substitute(position, dict.fromkeys(self.summed, 0))
             base += self.depth * self.width
-            w.prefetch(self.panel.payload, base + (share[0] * self.depth + step) * stride)
+            w.prefetch(self.panel.tensor, base + (share[0] * self.depth + step) * stride)
 
-        each_step = prefetch if share and self.panel.payload.is_constant and len(rows) > 1 else None
+        each_step = prefetch if share and self.panel.tensor.is_constant and len(rows) > 1 else None
         totals = w.accumulate("add", block.loops, terms, w.identities("add", terms), 4, each_step)
         for k, total in enumerate(totals):
             w.put(self.sums, k * w.lanes + w.lane, total)
@@ -236,8 +239,12 @@ class Contraction:
 
         def vector(row: Expr, offset: Dim, mask: Expr) -> None:
             total = w.pin(self.sums[row * self.width + offset + w.lane])
-            parts = [nest.position, scalars.replace(nest.value, {self.reduction: total}), nest.mask]
-            place, value, wanted = scalars.substitute_all(parts, batch | self._row(first + row))
+            parts = [
+                nest.position,
+                traversal.replace(nest.value, {self.reduction: total}),
+                nest.mask,
+            ]
+            place, value, wanted = substitute_all(parts, batch | self._row(first + row))
             column = start + offset
             w.put(
                 nest.target,

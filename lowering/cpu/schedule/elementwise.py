@@ -8,7 +8,11 @@ from lowerline.lowering.builder import Dim, Expr
 from lowerline.lowering.cpu.schedule.nests import Nest, coalesced, cost
 from lowerline.lowering.cpu.schedule.reductions import KernelWriter, contiguity
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import as_dim, as_index, find, walk
+from lowerline.lowering.expr.nodes import Const, as_dim, as_index
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find, substitute_all, walk
 
 _TASK = 2048  # vector operations that make a task worth the arithmetic that finds its place
 _SIDE_BY_SIDE = 4  # windows or columns that share loads and hide the latency of their sums
@@ -25,7 +29,7 @@ class Elementwise:
         stores = [
             part
             for point in np.ndindex(*(int(loop.extent) for loop in choosing))
-            for part in scalars.substitute_all(
+            for part in substitute_all(
                 [nest.position, nest.value, nest.mask], dict(zip(choosing, point))
             )
         ]
@@ -33,11 +37,11 @@ class Elementwise:
             [x for x in nest.loops if x not in set(choosing)], stores
         )
         position, self.value = self.stores[:2]
-        reductions = find(self.value, "reduce")
+        reductions = find(self.value, Reduce)
         self.is_vector = bool(self.loops) and _vectorizes(self.loops[-1], position, reductions)
         self.is_window = self.is_vector and len(self.loops) > 1 and any(map(_is_window, reductions))
         if self.is_window and self.loops[-1].extent == w.lanes:  # one vector of sums along a row
-            self.is_window = any(len(x.payload[1]) > 1 for x in reductions)
+            self.is_window = any(len(x.loops) > 1 for x in reductions)
         is_short = sum(1 for _ in walk(self.stores)) < 24
         self.together = _SIDE_BY_SIDE if reductions and not self.is_window else 1 + is_short
 
@@ -65,9 +69,7 @@ class Elementwise:
             *outer, block = integers.delinearize(task, shape)
             first = as_index(0) if shape[-1] == 1 else block * size
             count = size if extent % size == 0 else scalars.clamp(extent - first, 0, size)
-            self._loop(
-                split, first, count, scalars.substitute_all(self.stores, dict(zip(loops, outer)))
-            )
+            self._loop(split, first, count, substitute_all(self.stores, dict(zip(loops, outer))))
         return integers.product(shape)
 
     def _loop(self, k: int, first: Dim, count: Dim, stores: _Stores) -> None:
@@ -79,7 +81,7 @@ class Elementwise:
             self._store(parts)
 
         def rows(indices: Sequence[Expr]) -> None:
-            parts = [x for i in indices for x in scalars.substitute_all(stores, {loop: first + i})]
+            parts = [x for i in indices for x in substitute_all(stores, {loop: first + i})]
             self._store(parts) if is_last else self._loop(k + 1, 0, self.loops[k + 1].extent, parts)
 
         if self.is_vector and is_last:
@@ -96,7 +98,11 @@ class Elementwise:
 
 def _choosing_loops(nest: Nest) -> list[Expr]:
     """Short loops that pick one of several formulas. Written out, these share their parts."""
-    tests = (x.args for x in find(nest.value, "eq") if any(arg.op == "const" for arg in x.args))
+    tests = (
+        x.args
+        for x in walk([nest.value])
+        if x.op is Op.EQ and any(isinstance(arg, Const) for arg in x.args)
+    )
     tested = {arg for args in tests for arg in args}
     loops = [x for x in nest.loops[:-1] if x in tested and isinstance(x.extent, int)]
     return loops if int(integers.product(x.extent for x in loops)) <= _MOST_CHOICES else []
@@ -113,8 +119,8 @@ def _in_groups(w: KernelWriter, count: Dim, size: int, body: Callable[[list[Expr
 
 
 def _is_window(reduction: Expr) -> bool:
-    count = integers.product(loop.extent for loop in reduction.payload[1])
-    looks_up = any(load.args[1].loads for load in find(reduction, "load"))
+    count = integers.product(loop.extent for loop in reduction.loops)
+    looks_up = any(load.args[1].has_loads for load in find(reduction, Load))
     return isinstance(count, int) and count <= 64 and not looks_up
 
 
@@ -123,7 +129,7 @@ def _vectorizes(loop: Expr, position: Expr, reductions: Sequence[Expr]) -> bool:
     if integers.stride(position, loop) != 1 or loop.high < 2:
         return False
     for x in reductions:
-        inner = max(x.payload[1], key=lambda k: contiguity(k, x))
+        inner = max(x.loops, key=lambda k: contiguity(k, x))
         if loop in x.leaves and contiguity(inner, x) > contiguity(loop, x) and inner.high >= 7:
             return False
     return True

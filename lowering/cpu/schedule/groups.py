@@ -11,7 +11,10 @@ from dataclasses import dataclass
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.contraction import tile_loads
-from lowerline.lowering.expr.nodes import TRUE, as_dim, as_index, find
+from lowerline.lowering.expr.nodes import TRUE, Const, Var, as_dim, as_index
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.kernel import Kernel
 
 _MOST_SHARED = 640 << 10  # bytes that every block reads, and that must stay in the cache
@@ -39,14 +42,14 @@ class Group:
         return all(i is row and row.extent == n for i, row, n in zip(moving, rows, extents))
 
 
-def _row_size(kernel: Kernel, rows: Sequence[Expr]) -> Dim:
+def _row_size(kernel: Kernel, rows: Sequence[Var]) -> Dim:
     pairs = zip(kernel.indices, kernel.target.shape)
     return integers.product(size for index, size in pairs if index.leaves.isdisjoint(rows))
 
 
 def regrouped(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> list[int]:
     """An order in which no product with weights interrupts products of data, as in attention."""
-    weighted = [{x.payload.array is not None for x in tile_loads(k.value)} for k in kernels]
+    weighted = [{x.tensor.array is not None for x in tile_loads(k.value)} for k in kernels]
     order: list[int] = []
 
     def precedes(first: Kernel, second: Kernel) -> bool:
@@ -70,7 +73,7 @@ def regrouped(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> li
 def next_group(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> Group | None:
     """The longest worthwhile group that starts with the first kernel."""
     first, best = kernels[0], None
-    sums_rows = find(first.value, "reduce") and not tile_loads(first.value) and _is_per_row(first)
+    sums_rows = find(first.value, Reduce) and not tile_loads(first.value) and _is_per_row(first)
     shape = first.target.shape if sums_rows else first.target.shape[:-1]
     leading = [i for i, size in zip(first.indices, shape) if size != 1]
     rows = [_while_loops(leading, first)]
@@ -86,7 +89,7 @@ def next_group(kernels: Sequence[Kernel], root: Callable[[Tensor], Tensor]) -> G
 
 def _is_per_row(kernel: Kernel) -> bool:
     """Whether the kernel reduces along the last axis of what it reads."""
-    loads = find(kernel.value, "load")
+    loads = find(kernel.value, Load)
     return all(load.args[-1].leaves.isdisjoint(kernel.loops) for load in loads)
 
 
@@ -113,12 +116,12 @@ def _rows_of(
     if root(kernel.target) in touched | writers.keys():
         return []
     matches: list[list[Expr | None]] = []
-    for load in find(kernel.value, "load"):
-        if root(load.payload) in writers:
-            writer, own = writers[root(load.payload)]
-            if load.payload is not writer.target:
+    for load in find(kernel.value, Load):
+        if root(load.tensor) in writers:
+            writer, own = writers[root(load.tensor)]
+            if load.tensor is not writer.target:
                 return []
-            read = dict(zip(writer.indices, load.args[1:]))
+            read = dict(zip(writer.indices, load.indices))
             matches.append([read.get(row) for row in own])
     agreed = [a if all(b is a for b in rest) else None for a, *rest in zip(*matches)]
     found = _while_loops(agreed, kernel)
@@ -128,8 +131,8 @@ def _rows_of(
 
 def _weights(kernels: Sequence[Kernel]) -> int:
     """Bytes of the constants that every block reads anew. Lookup tables do not count."""
-    loads = (load for kernel in kernels for load in find(kernel.value, "load"))
-    arrays = {x.payload: x.payload.array for x in loads if not any(i.loads for i in x.args)}
+    loads = (load for kernel in kernels for load in find(kernel.value, Load))
+    arrays = {x.tensor: x.tensor.array for x in loads if not any(i.has_loads for i in x.args)}
     return sum(array.nbytes for array in arrays.values() if array is not None)
 
 
@@ -137,9 +140,9 @@ def _shared(kernels: Sequence[Kernel], rows: Sequence[Sequence[Expr]]) -> int:
     """Bytes of all that every block reads anew; dynamic sizes count as 1."""
     total = _weights(kernels)
     for kernel, own in zip(kernels, rows):
-        for load in find(kernel.value, "load"):
-            if own[-1] not in load.leaves and load.payload.array is None:
-                pairs = zip(load.args[1:], load.payload.shape)
+        for load in find(kernel.value, Load):
+            if own[-1] not in load.leaves and load.tensor.array is None:
+                pairs = zip(load.indices, load.tensor.shape)
                 whole = (n for i, n in pairs if isinstance(n, int) and i.leaves.isdisjoint(own))
                 total += int(integers.product(whole)) * load.dtype.itemsize
     return total
@@ -151,7 +154,7 @@ def _blocked(kernels: Sequence[Kernel], all_rows: Sequence[Sequence[Expr]]) -> G
         rows = [own[:depth] for own in all_rows]
         sizes = (_row_size(k, own) * k.target.dtype.itemsize for k, own in zip(kernels, rows))
         size, (*above, extent) = as_index(sum(sizes)), (loop.extent for loop in rows[0])
-        if size.op != "const":  # as in attention, whose rows are as long as they are many
+        if not isinstance(size, Const):  # as in attention, whose rows are as long as they are many
             fits = depth == len(all_rows[0]) and above and not isinstance(extent, int)
         else:  # a dynamic outermost size is often a batch of 1, and one task must not be much
             fits = size.low <= (_LARGE if above or isinstance(extent, int) else _SMALL)

@@ -13,7 +13,9 @@ from lowerline.lowering.cpu.schedule.reductions import KernelWriter
 from lowerline.lowering.cpu.schedule.transposing import Transposing
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.contraction import tile_loads
-from lowerline.lowering.expr.nodes import as_dim, as_index, find, var
+from lowerline.lowering.expr.nodes import Var, as_dim, as_index
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find, substitute_all, transform
 
 
 def write_nest(w: KernelWriter, nest: Nest) -> Dim:
@@ -57,45 +59,45 @@ def write_group(
         }
         for member, (nest, (*above, blocked)) in enumerate(zip(nests, rows)):
             w.ahead = ahead if member == busiest and tile_loads(nest.value) else ()
-            row = var(count)
+            row = Var(count)
             at = dict(zip(above, place)) | {blocked: place[-1] + row}
             own = dict.fromkeys(above, 0) | {blocked: w.thread * block + row}
 
             def move(part: Expr) -> Expr:
-                if part.op != "load" or part.payload not in private:
+                if not isinstance(part, Load) or part.tensor not in private:
                     return part
-                position = _moved(part.args[1], own, steps[part.payload])
-                return scalars.load(part.payload, [position], part.args[0])
+                position = _moved(part.args[1], own, steps[part.tensor])
+                return part.tensor.load([position], part.args[0])
 
             position = _moved(nest.position, own, steps.get(nest.target, ()))
             parts = [
                 position,
-                scalars.transform(nest.value, move, lambda part: part.loads),
+                transform(nest.value, move, lambda part: part.has_loads),
                 nest.mask,
             ]
             loops = [row if x is blocked else x for x in nest.loops if x not in set(above)]
             if count == 1:
                 loops, parts = (
                     [x for x in loops if x is not row],
-                    scalars.substitute_all(parts, {row: 0}),
+                    substitute_all(parts, {row: 0}),
                 )
                 at[blocked] = place[-1]
-            write_nest(w, Nest(loops, nest.target, *scalars.substitute_all(parts, at)))
+            write_nest(w, Nest(loops, nest.target, *substitute_all(parts, at)))
     return integers.product(shape)
 
 
 def _stretches(
-    nest: Nest, rows: Sequence[Expr], place: Sequence[Dim], block: Dim
+    nest: Nest, rows: Sequence[Var], place: Sequence[Dim], block: Dim
 ) -> Iterator[tuple[Tensor, Dim, Dim]]:
     """Where a block of rows lies in each buffer: what the busiest nest has time to prefetch."""
     positions = {nest.target: [nest.position]}
-    for load in find(nest.value, "load"):
-        positions.setdefault(load.payload, []).append(load.args[1])
+    for load in find(nest.value, Load):
+        positions.setdefault(load.tensor, []).append(load.args[1])
     for buffer, each in positions.items():
         step = integers.stride(each[0], rows[-1])
-        if step is not None and step != 0 and not each[0].loads:
-            loops = {x: 0 for position in each for x in position.leaves if x.op == "var"}
-            starts = scalars.substitute_all(each, loops | dict(zip(rows, place)))
+        if step is not None and step != 0 and not each[0].has_loads:
+            loops = {x: 0 for position in each for x in position.leaves if isinstance(x, Var)}
+            starts = substitute_all(each, loops | dict(zip(rows, place)))
             offsets = [as_dim(start - starts[0]) for start in starts]
             reach = [offset for offset in offsets if isinstance(offset, int)]
             yield buffer, starts[0] + min(reach), step * block + max(reach) - min(reach)

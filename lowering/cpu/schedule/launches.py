@@ -19,6 +19,7 @@ from lowerline.lowering.cpu.schedule.reductions import KernelWriter
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.contraction import tile_loads
 from lowerline.lowering.expr.nodes import as_index, forget
+from lowerline.lowering.expr.traversal import substitute
 from lowerline.lowering.rewriting.dead_code import remove_dead_code
 from lowerline.lowering.rewriting.kernel import Kernel
 from lowerline.support.attributes import from_attribute
@@ -110,7 +111,7 @@ class Launcher:
         if (written := self._known.get(key := outline.key())) is None:
             written = self._known[key] = self._write(f"{stem}{len(self._known)}", outline, write)
         b, arguments = outline.b, outline.arguments()
-        tasks = scalars.substitute(written.tasks, dict(zip(written.parameters, arguments)))
+        tasks = substitute(written.tasks, dict(zip(written.parameters, arguments)))
         operands = [
             b.index(scalars.select(as_index(size) == 0, 0, tasks)),
             b.index(cycles),

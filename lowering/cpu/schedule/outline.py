@@ -9,8 +9,11 @@ from xdsl.ir import SSAValue
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.core import Core
 from lowerline.lowering.cpu.schedule.nests import Nest
-from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import as_dim, as_index, value, var
+from lowerline.lowering.expr import integers, reductions
+from lowerline.lowering.expr.integers import Polynomial
+from lowerline.lowering.expr.nodes import Const, Opaque, Var, as_dim, as_index
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.rewriting.kernel import Kernel
 from lowerline.support.dtypes import I8, I64
 from lowerline.support.stack import recursive
@@ -62,7 +65,7 @@ class Outline:
             x = Tensor(self.b, x.dtype, x.shape, x.value)
         if x not in self.buffers:
             real = self._memory.get(x, x)
-            size = real.size if isinstance(real.size, int) else value(I64, is_size=True)
+            size = real.size if isinstance(real.size, int) else Opaque(I64, is_size=True)
             self.buffers[x] = Buffer(self.b, real.value, x.dtype, size, x.array is not None)
             if x.dtype == I8 and x.array is not None and x.array.size:
                 self.buffers[x].is_narrow = bool(x.array.min() >= -64 and x.array.max() <= 64)
@@ -90,21 +93,25 @@ class Outline:
 
     @recursive
     def _translate(self, x: Expr) -> Expr:
-        if x.op == "var":
-            return var(self._rename(as_index(self.b.resolve(x.extent))))
-        if x.op == "const":
+        if isinstance(x, Var):
+            return Var(self._rename(as_index(self.b.resolve(x.extent))))
+        if isinstance(x, Const):
             return x
-        if x.op == "load":
-            position = self._rename(integers.linearize(x.args[1:], x.payload.shape))
-            return scalars.load(self.buffer(x.payload), [position], self._rename(x.args[0]))
-        if x.op == "reduce":
-            loops = [self._rename(loop) for loop in x.payload[1]]
-            return scalars.reduce(x.payload[0], loops, self._rename(x.args[0]))
-        if x.op != "poly" and not x.loads and all(leaf.op == "value" for leaf in x.leaves):
-            made = self._scalars[x] = value(x.dtype)
+        if isinstance(x, Load):
+            position = self._rename(integers.linearize(x.args[1:], x.tensor.shape))
+            return self.buffer(x.tensor).load([position], self._rename(x.args[0]))
+        if isinstance(x, Reduce):
+            loops = [self._rename(loop) for loop in x.loops]
+            return reductions.reduce(x.combiner, loops, self._rename(x.args[0]))
+        if (
+            not isinstance(x, Polynomial)
+            and not x.has_loads
+            and all(isinstance(leaf, Opaque) for leaf in x.leaves)
+        ):
+            made = self._scalars[x] = Opaque(x.dtype)
             made.low, made.high, made.is_data = x.low, x.high, x.is_data
             return made
-        return scalars.rebuild(x, [self._rename(arg) for arg in x.args])
+        return x.rebuilt([self._rename(arg) for arg in x.args])
 
     def key(self) -> object:
         """Equal for kernels that can share their code."""
@@ -122,16 +129,20 @@ class Outline:
                 return x
             if x not in numbers:
                 assert isinstance(x, Expr)
-                match x.op:
-                    case "poly":
-                        detail = tuple((c, *map(number, factors)) for factors, c in x.payload)
-                    case "reduce":
-                        detail = (x.payload[0], *map(number, x.payload[1]))
-                    case "var":
+                match x:
+                    case Polynomial():
+                        detail = tuple((c, *map(number, factors)) for factors, c in x.terms.items())
+                    case Reduce():
+                        detail = (x.combiner, *map(number, x.loops))
+                    case Var():
                         detail = number(as_index(x.extent))
                     case _:
-                        detail = number(x.payload) if x.op == "load" else repr(x.payload)
-                rows.append((x.op, x.dtype, detail, *map(number, x.args)))
+                        detail = (
+                            number(x.tensor)
+                            if isinstance(x, Load)
+                            else repr(getattr(x, "number", None))
+                        )
+                rows.append((type(x), x.op, x.dtype, detail, *map(number, x.args)))
                 numbers[x] = len(rows)
             return numbers[x]
 

@@ -12,11 +12,15 @@ from lowerline.dialects import ll
 from lowerline.dialects.scalar import definition
 from lowerline.lowering.builder import Dim, Expr
 from lowerline.lowering.cpu.schedule.approximations import TAME_ANGLE, sine
+from lowerline.lowering.cpu.schedule.dot import Dot
 from lowerline.lowering.cpu.schedule.nests import coalesced
 from lowerline.lowering.cpu.schedule.writer import Writer
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import as_index, find
-from lowerline.lowering.expr.opcodes import OPCODES, kind
+from lowerline.lowering.expr.nodes import Var, as_index
+from lowerline.lowering.expr.opcodes import OPCODES, Op, kind
+from lowerline.lowering.expr.reductions import Reduce, identity, reduce
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find, substitute, substitute_all
 from lowerline.support.dtypes import BOOL, F32, F64
 from lowerline.support.types import storage_type
 
@@ -31,12 +35,12 @@ class KernelWriter(Writer):
 
     def _emit(self, x: Expr) -> SSAValue:
         """A sine is a polynomial, unless some lane is too large for that to be accurate."""
-        if x.op not in ("sin", "cos") or x.dtype != F32 or self.lane not in x.leaves:
+        if x.op not in (Op.SIN, Op.COS) or x.dtype != F32 or self.lane not in x.leaves:
             return super()._emit(x)
         argument, scopes = self.emit(x.args[0]), [self.new_scope(), self.new_scope()]
         is_tame = self._horizontal("and", BOOL, self.emit(abs(x.args[0]) < TAME_ANGLE))
         with self.inside(scopes[0]):
-            self.create(scf.YieldOp, [self.emit(sine(self.pinned(argument), x.op == "cos"))])
+            self.create(scf.YieldOp, [self.emit(sine(self.pinned(argument), x.op is Op.COS))])
         with self.inside(scopes[1]):
             self.create(scf.YieldOp, [self.scalar_op(f"math.{x.op}", [argument], argument.type)])
         blocks = [scope.block for scope in scopes]
@@ -54,9 +58,9 @@ class KernelWriter(Writer):
         """Compute the reductions of several copies of one expression in common loops."""
         groups: dict[object, dict[Expr, None]] = {}
         for x in expressions:
-            for reduction in find(x, "reduce")[:1]:
+            for reduction in find(x, Reduce)[:1]:
                 if self.lane in reduction.leaves:
-                    key = (reduction.payload[0], *(loop.serial for loop in reduction.payload[1]))
+                    key = (reduction.combiner, *(loop.serial for loop in reduction.loops))
                     groups.setdefault(key, {})[reduction] = None
         for group in groups.values():
             scope = self.scopes[max(map(self.depth, group))]
@@ -66,7 +70,7 @@ class KernelWriter(Writer):
 
     def together(self, reductions: Sequence[Expr]) -> Sequence[SSAValue]:
         """Lane by lane, for reductions that differ only in their terms."""
-        combiner, loops = reductions[0].payload
+        combiner, loops = reductions[0].combiner, reductions[0].loops
         terms = [x.args[0] for x in reductions]
         count = integers.product(loop.extent for loop in loops)
         if isinstance(count, int) and count <= _BLOCK:
@@ -74,10 +78,10 @@ class KernelWriter(Writer):
         first, *inner = loops
 
         def step(i: Expr, *totals: SSAValue) -> Sequence[SSAValue]:
-            at = [scalars.substitute(term, {first: i}) for term in terms]
+            at = [substitute(term, {first: i}) for term in terms]
             if not inner:
                 return self.combine(combiner, totals, at)
-            partial = self.together([scalars.reduce(combiner, inner, term) for term in at])
+            partial = self.together([reduce(combiner, inner, term) for term in at])
             return self._merge(combiner, terms[0], totals, partial)
 
         def block(start: Dim, length: Dim) -> Sequence[SSAValue]:
@@ -89,7 +93,7 @@ class KernelWriter(Writer):
     def accumulate(
         self,
         combiner: str,
-        loops: Sequence[Expr],
+        loops: Sequence[Var],
         terms: Sequence[Expr],
         totals: Sequence[SSAValue],
         unroll: int = _WRITTEN_OUT,
@@ -101,7 +105,7 @@ class KernelWriter(Writer):
         if not loops:
             if each_step:
                 each_step(indices)
-            return self.combine(combiner, totals, scalars.substitute_all(terms, indices))
+            return self.combine(combiner, totals, substitute_all(terms, indices))
         steps = integers.product(loop.extent for loop in loops)
         return self.count(
             loops[0].extent,
@@ -114,9 +118,9 @@ class KernelWriter(Writer):
 
     def identities(self, combiner: str, terms: Sequence[Expr]) -> list[SSAValue]:
         dtype = terms[0].dtype
-        return [
-            self.typed(scalars.identity(combiner, dtype), self.vector(storage_type(dtype)))
-        ] * len(terms)
+        return [self.typed(identity(combiner, dtype), self.vector(storage_type(dtype)))] * len(
+            terms
+        )
 
     def combine(
         self, combiner: str, totals: Sequence[SSAValue], terms: Sequence[Expr]
@@ -124,12 +128,12 @@ class KernelWriter(Writer):
         results = []
         for total, term in zip(totals, terms):
             type = total.type
-            if combiner == "add" and term.op == "mul" and term.dtype.kind == "f":
+            if combiner == "add" and term.op is Op.MUL and term.dtype.kind == "f":
                 factors = [self.typed(factor, type) for factor in term.args]
                 results.append(self.create(vector.FMAOp, [*factors, total], [type]).results[0])
-            elif term.op.startswith("dot_"):
+            elif isinstance(term, Dot):
                 operands = [*(self.typed(word, type) for word in term.args), total]
-                signs = {"signs": StringAttr(term.op.removeprefix("dot_"))}
+                signs = {"signs": StringAttr(term.signs)}
                 results.append(self.create(ll.DotOp, operands, [type], signs).results[0])
             else:
                 results += self._merge(combiner, term, [total], [self.typed(term, type)])
@@ -166,10 +170,10 @@ class KernelWriter(Writer):
         return converted("arith.truncf", dtype, self.count((count + size - 1) // size, step, start))
 
     def _across_lanes(self, x: Expr) -> SSAValue:
-        combiner, loops = x.payload
+        combiner, loops = x.combiner, x.loops
         loops, (term,) = coalesced(by_stride(loops, x.args[0]), x.args)
         *outer, inner = loops
-        neutral = scalars.identity(combiner, x.dtype)
+        neutral = identity(combiner, x.dtype)
 
         def row(term: Expr) -> Sequence[SSAValue]:
             def block(start: Dim, length: Dim) -> Sequence[SSAValue]:
@@ -188,13 +192,13 @@ class KernelWriter(Writer):
 
             return self._in_blocks(combiner, [term], inner.extent, _BLOCK * self.lanes, block)
 
-        def nest(loops: Sequence[Expr], term: Expr) -> Sequence[SSAValue]:
+        def nest(loops: Sequence[Var], term: Expr) -> Sequence[SSAValue]:
             if not loops:
                 return row(term)
 
             def block(start: Dim, length: Dim) -> Sequence[SSAValue]:
                 def step(i: Expr, *totals: SSAValue) -> Sequence[SSAValue]:
-                    partial = nest(loops[1:], scalars.substitute(term, {loops[0]: start + i}))
+                    partial = nest(loops[1:], substitute(term, {loops[0]: start + i}))
                     return self._merge(combiner, term, totals, partial)
 
                 return self.count(length, step, self.identities(combiner, [term]))
@@ -204,12 +208,12 @@ class KernelWriter(Writer):
         return self._horizontal(combiner, x.dtype, nest(outer, term)[0])
 
 
-def by_stride(loops: Sequence[Expr], x: Expr) -> list[Expr]:
+def by_stride(loops: Sequence[Var], x: Expr) -> list[Expr]:
     """The loops, with those last along which most loads of `x` are contiguous."""
     return sorted(loops, key=lambda loop: contiguity(loop, x))
 
 
 def contiguity(loop: Expr, x: Expr) -> int:
     """How many loads a vector along `loop` serves well, less those that it must gather."""
-    steps = [integers.stride(load.args[1], loop) for load in find(x, "load")]
+    steps = [integers.stride(load.args[1], loop) for load in find(x, Load)]
     return sum(1 if step == 1 else 0 if step in (0, 2) else -2 for step in steps)

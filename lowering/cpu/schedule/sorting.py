@@ -7,8 +7,9 @@ from xdsl.ir import SSAValue
 
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.schedule.reductions import KernelWriter
-from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import as_index, var
+from lowerline.lowering.expr import reductions, scalars
+from lowerline.lowering.expr.nodes import Var, as_index
+from lowerline.lowering.expr.opcodes import Op
 from lowerline.support.dtypes import I64, integer_range
 
 _MOST_INSERTED = 32
@@ -61,9 +62,9 @@ def sort(w: KernelWriter, buffers: Sequence[Tensor], rows: Dim, length: Dim, wan
 
             def halve(step: Expr, known: SSAValue) -> list[SSAValue]:
                 """Settle one more leading bit of the last key that is wanted."""
-                i, high = var(length), w.pinned(known, unsigned)
+                i, high = Var(length), w.pinned(known, unsigned)
                 lower = high ^ ((ones ^ (ones >> 1)) >> step.cast(unsigned))
-                enough = scalars.reduce("add", [i], (ordered(i) <= lower).cast(I64)) >= wanted
+                enough = reductions.reduce(Op.ADD, [i], (ordered(i) <= lower).cast(I64)) >= wanted
                 return [w.element(scalars.select(enough, lower, high))]
 
             def keep(i: Expr, kept: SSAValue) -> list[SSAValue]:

@@ -7,7 +7,10 @@ from xdsl.ir import SSAValue
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.schedule.writer import Writer
 from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import TRUE, as_index, var
+from lowerline.lowering.expr.nodes import TRUE, Var, as_index
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.reductions import identity
+from lowerline.lowering.expr.traversal import substitute_all
 from lowerline.support.dtypes import F64, I64
 
 _COLUMNS = 256  # of a scan, that one task takes
@@ -17,7 +20,7 @@ def _combine(kind: str, a: Expr, b: Expr) -> Expr:
     if kind == "replace":
         return b
     if kind != "logaddexp":
-        return scalars.apply(kind, a, b)
+        return scalars.apply(Op(kind), a, b)
     gap = scalars.select(a == b, 0, -abs(a - b))  # equal infinities have no difference
     return scalars.maximum(a, b) + gap.exp().log1p()
 
@@ -28,11 +31,11 @@ def scan(
     """Floats run in float64, so that a long sum does not drift."""
     source, target = buffers
     wide = F64 if source.dtype.kind == "f" else source.dtype
-    start = scalars.identity("max" if kind == "logaddexp" else kind, wide)
+    start = identity("max" if kind == "logaddexp" else kind, wide)
     blocks = (inner + _COLUMNS - 1) // _COLUMNS
     with w.tasks(outer * blocks) as task:
         first = task % blocks * _COLUMNS
-        base, column = task // blocks * length * inner + first, var(_COLUMNS)
+        base, column = task // blocks * length * inner + first, Var(_COLUMNS)
         width = scalars.clamp(inner - first, 0, _COLUMNS)
 
         def single(i: Expr, running: SSAValue) -> list[SSAValue]:
@@ -61,7 +64,7 @@ def scatter(
 ) -> Dim:
     """One task, since rows may repeat and their order matters."""
     indices, updates, target = buffers
-    column = var(width)
+    column = Var(width)
 
     def one(i: Expr) -> None:
         row = w.pin(indices[i])
@@ -73,7 +76,7 @@ def scatter(
             w.put(target, w.at(place, column, at), w.pin(w.at(value, column, at, mask)), mask)
 
         def scalar() -> None:
-            at, x = scalars.substitute_all([place, value], {column: 0})
+            at, x = substitute_all([place, value], {column: 0})
             w.put(target, at, w.pin(x), TRUE)
 
         inside = (row >= 0) & (row < rows)

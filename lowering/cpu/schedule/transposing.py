@@ -7,8 +7,11 @@ from xdsl.ir import SSAValue
 from lowerline.lowering.builder import Dim, Expr
 from lowerline.lowering.cpu.schedule.nests import Nest, coalesced
 from lowerline.lowering.cpu.schedule.writer import Writer
-from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import TRUE, as_index, find
+from lowerline.lowering.expr import integers, scalars, traversal
+from lowerline.lowering.expr.nodes import TRUE, as_index
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find, substitute, substitute_all
 from lowerline.support.dtypes import BOOL
 from lowerline.support.types import storage_type
 
@@ -27,19 +30,17 @@ class Transposing:
 
     @staticmethod
     def match(w: Writer, nest: Nest) -> "Transposing | None":
-        if find(nest.value, "reduce") or nest.mask is not TRUE or not nest.loops:
+        if find(nest.value, Reduce) or nest.mask is not TRUE or not nest.loops:
             return None
         loops, (position, value) = coalesced(nest.loops, [nest.position, nest.value])
         strided = [
-            x
-            for x in find(value, "load")
-            if integers.stride(x.args[1], loops[-1]) not in (0, 1, -1)
+            x for x in find(value, Load) if integers.stride(x.args[1], loops[-1]) not in (0, 1, -1)
         ]
         if len(strided) != 1 or integers.stride(position, loops[-1]) != 1 or loops[-1].high < 7:
             return None
         (load,) = strided
         across = [x for x in loops[:-1] if integers.stride(load.args[1], x) == 1 and x.high >= 7]
-        if not across or load.dtype == BOOL or any(arg.loads for arg in load.args):
+        if not across or load.dtype == BOOL or any(arg.has_loads for arg in load.args):
             return None
         return Transposing(w, Nest(loops, nest.target, position, value), load, across[-1])
 
@@ -67,20 +68,20 @@ class Transposing:
         def inside(loop: Expr, first: Expr) -> Expr:
             return TRUE if loop.extent % lanes == 0 else first + w.lane < loop.extent
 
-        load = w.at(scalars.substitute(self.load, outer), across, row, inside(across, row))
+        load = w.at(substitute(self.load, outer), across, row, inside(across, row))
         last = as_index(column.extent - 1)  # beyond it, rows repeat and are never used
         rows = [
             start + k if inside(column, start) is TRUE else scalars.minimum(start + k, last)
             for k in range(lanes)
         ]
         type = w.vector(storage_type(load.dtype))
-        vectors = [w.typed(scalars.substitute(load, {column: index}), type) for index in rows]
+        vectors = [w.typed(substitute(load, {column: index}), type) for index in rows]
         for k, vector in enumerate(_transposed(w, vectors)):
             w.put(square, k * lanes + w.lane, vector)
 
         def store(k: Expr) -> None:
-            value = scalars.replace(nest.value, {self.load: w.pin(square[k * lanes + w.lane])})
-            parts = scalars.substitute_all([nest.position, value], outer | {across: row + k})
+            value = traversal.replace(nest.value, {self.load: w.pin(square[k * lanes + w.lane])})
+            parts = substitute_all([nest.position, value], outer | {across: row + k})
             mask = inside(column, start)
             position, value = w.all_at(parts, column, start, mask)
             w.put(nest.target, position, value, mask)

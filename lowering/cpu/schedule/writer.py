@@ -14,7 +14,16 @@ from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.builder.control import Control
 from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import FALSE, TRUE, as_dim, as_index, conjunction, conjuncts, var
+from lowerline.lowering.expr.nodes import FALSE, TRUE, Var, as_dim, as_index
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import (
+    conjunction,
+    conjuncts,
+    substitute,
+    substitute_all,
+    transform,
+)
 from lowerline.support.target import Target
 from lowerline.support.types import INDEX, storage_type, vector_type
 
@@ -27,7 +36,7 @@ class Writer(Control):
     def __init__(self, target: Target, types: Sequence[Attribute]) -> None:
         super().__init__(Block(arg_types=[INDEX, INDEX, INDEX, *types]), buffers=True, nested=True)
         self.target, self.lanes = target, target.lanes
-        self.lane = var(self.lanes)
+        self.lane = Var(self.lanes)
         """The position within a vector."""
         self.ahead: Sequence[tuple[Tensor, Dim, Dim]] = ()
         """Stretches of memory, by start and length, that the tasks are to fetch between them."""
@@ -44,7 +53,7 @@ class Writer(Control):
     @contextmanager
     def tasks(self, count: Dim) -> Iterator[Expr]:
         """The loop over this call's share of the tasks; inside a group's task, over all."""
-        task, bounds = var(count), [*self.scopes[0].block.args[:2], self.index(1)]
+        task, bounds = Var(count), [*self.scopes[0].block.args[:2], self.index(1)]
         if len(self.scopes) > 1:
             bounds[:2] = self.index(0), self.index(count)
         with self.inside(self.new_scope([INDEX], guarded=True)) as body:
@@ -68,7 +77,7 @@ class Writer(Control):
             for step in range(times):
                 carried = body(as_index(step), *carried) or ()
             return carried
-        loop, types = var(times), [value.type for value in carried]
+        loop, types = Var(times), [value.type for value in carried]
         with self.inside(self.new_scope([INDEX, *types], guarded=as_index(times).low < 1)) as scope:
             self.bind(loop, scope.block.args[0])
             self.create(scf.YieldOp, body(loop, *scope.block.args[1:]) or ())
@@ -113,7 +122,7 @@ class Writer(Control):
         is_vector = self.lane in position.leaves
         if isinstance(value, Expr):
             value = self.typed(value, self.vector(element) if is_vector else element)
-        place = [target.value, self.index(scalars.substitute(position, {self.lane: 0}))]
+        place = [target.value, self.index(substitute(position, {self.lane: 0}))]
         if self.lane in mask.leaves:
             self.create(vector.MaskedStoreOp, [*place, self.emit(mask), value])
         else:
@@ -122,23 +131,23 @@ class Writer(Control):
 
     def load(self, x: Expr) -> SSAValue:
         mask, position = x.args
-        source, type = x.payload.value, self.type_like(x, storage_type(x.dtype))
+        source, type = x.tensor.value, self.type_like(x, storage_type(x.dtype))
         conditions = conjuncts(mask)
         by_lane = conjunction(c for c in conditions if self.lane in c.leaves)
         uniform = conjunction(c for c in conditions if self.lane not in c.leaves)
         step = integers.stride(position, self.lane)
         if self.lane in x.leaves and step != 1:
             if step == 0:
-                element = scalars.load(x.payload, [position], uniform)
-                if by_lane is not TRUE and not _is_inside(position, x.payload):
+                element = x.tensor.load([position], uniform)
+                if by_lane is not TRUE and not _is_inside(position, x.tensor):
                     return self._gather(source, position, mask, type)
                 return self.typed(scalars.select(by_lane, element, scalars.zero(x.dtype)), type)
             if isinstance(step, int) and abs(step) <= _WIDEST_STEP:
                 return self._every_nth(x, step)
             return self._gather(source, position, mask, type)
         if uniform is not TRUE:
-            source, position = self._redirected(x.payload, position, uniform)
-        place = [source, self.index(scalars.substitute(position, {self.lane: 0}))]
+            source, position = self._redirected(x.tensor, position, uniform)
+        place = [source, self.index(substitute(position, {self.lane: 0}))]
         if by_lane is not TRUE:
             zeros = self.typed(scalars.zero(x.dtype), type)
             return self.create(
@@ -161,9 +170,9 @@ class Writer(Control):
             picks.index(k) if k in picks else self.lanes for k in range(self.lanes * abs(step))
         ]
         on, off = (self.typed(each, self.vector(i1)) for each in (mask, FALSE))
-        start = self.index(scalars.substitute(position, {self.lane: 0}) + first)
+        start = self.index(substitute(position, {self.lane: 0}) + first)
         type = vector_type(storage_type(x.dtype), len(spread))
-        operands = [x.payload.value, start, self.shuffle(on, off, spread)]
+        operands = [x.tensor.value, start, self.shuffle(on, off, spread)]
         zeros = self.typed(scalars.zero(x.dtype), type)
         wide = self.create(vector.MaskedLoadOp, [*operands, zeros], [type]).results[0]
         return self.shuffle(wide, wide, picks)
@@ -208,12 +217,7 @@ class Writer(Control):
     def typed(self, x: Expr, type: Attribute) -> SSAValue:
         if not isinstance(type, VectorType) or self.lane in x.leaves:
             return super().typed(x, type)
-        scope = self.scopes[self.depth(x)]
-        if (x, type) not in scope.emitted:
-            with self.inside(scope):
-                op = self.create(vector.BroadcastOp, [self.typed(x, type.element_type)], [type])
-            scope.emitted[x, type] = op.results[0]
-        return scope.emitted[x, type]
+        return self.hoisted(x, type, vector.BroadcastOp, [self.typed(x, type.element_type)])
 
     def pinned(self, ssa: SSAValue, dtype: np.dtype | None = None, is_size: bool = False) -> Expr:
         made = super().pinned(ssa, dtype, is_size)
@@ -226,9 +230,9 @@ class Writer(Control):
         return depth + (self.lane in factor.leaves) * 1000, serial
 
     def _emit(self, x: Expr) -> SSAValue:
-        if x.op in ("lt", "le") and self.lane in x.leaves and not x.is_data:
+        if x.op in (Op.LT, Op.LE) and self.lane in x.leaves and not x.is_data:
             if x.args[0].dtype == self.lane.dtype:
-                room = x.args[1] - x.args[0] + (x.op == "le") * 1
+                room = x.args[1] - x.args[0] + (x.op is Op.LE) * 1
                 step = integers.stride(room, self.lane)
                 if step == -1:
                     count = self.index(room + self.lane)
@@ -243,14 +247,14 @@ class Writer(Control):
 
     def all_at(self, parts: Sequence[Expr], loop: Expr, start: Dim, mask: Expr) -> list[Expr]:
         def guard(part: Expr) -> Expr:
-            if part.op != "load" or self.lane not in part.leaves:
+            if not isinstance(part, Load) or self.lane not in part.leaves:
                 return part
-            return scalars.load(part.payload, part.args[1:], mask & part.args[0])
+            return part.tensor.load(part.args[1:], mask & part.args[0])
 
-        parts, done = scalars.substitute_all(parts, {loop: start + self.lane}), {}
+        parts, done = substitute_all(parts, {loop: start + self.lane}), {}
         if mask is TRUE:
             return parts
-        return [scalars.transform(x, guard, lambda part: part.loads, done) for x in parts]
+        return [transform(x, guard, lambda part: part.has_loads, done) for x in parts]
 
     def vectors(
         self,

@@ -9,6 +9,8 @@ from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.scalars import Cast
 from lowerline.lowering.rules.common.arguments import shaped
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I32, I64, NAMES
@@ -76,9 +78,9 @@ def _of_integers(x: Tensor) -> Tensor:
 
 def _widened(x: Expr) -> Expr:
     if x.dtype == I32 and not x.is_data:
-        if x.op == "cast" and x.args[0].dtype == I64:
+        if isinstance(x, Cast) and x.args[0].dtype == I64:
             return x.args[0]
-        if x.op in ("add", "sub", "mul", "div", "floordiv", "min", "max"):
+        if x.op and x.op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FLOORDIV, Op.MIN, Op.MAX):
             return scalars.apply(x.op, *map(_widened, x.args))
     return x.cast(I64)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.reductions import identity
 from lowerline.lowering.rules.common.arguments import bounded, counted, one_of
 
 
@@ -108,7 +108,7 @@ def pool(
 ) -> Tensor:
     """Combine each window. The padding holds what changes nothing."""
     axes = [trimmed_window(b, axis) for axis in axes]
-    source = padded(b, x, axes, scalars.identity(combiner, x.dtype))
+    source = padded(b, x, axes, identity(combiner, x.dtype))
 
     def element(n: Expr, c: Expr, *position: Expr) -> Expr:
         def tap(*taps: Expr) -> Expr:

@@ -9,7 +9,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import conjunction
+from lowerline.lowering.expr.traversal import conjunction
 from lowerline.lowering.rules.common.arguments import counted, shaped
 from lowerline.lowering.rules.common.interpolation import interpolate
 from lowerline.lowering.rules.common.windows import (
@@ -209,7 +209,7 @@ def conv_transpose(
             found = [axis.phase_at(i) for axis, i in zip(axes, at)]
             is_here = conjunction(is_one for _, is_one in found)
             place = [n, f // each, *map(floordiv, at, strides), *(p for p, _ in found), f % each]
-            total = b.select(is_here, scalars.load(sums, place, is_here), total)
+            total = b.select(is_here, sums.load(place, is_here), total)
         return total
 
     return with_bias(b, b.compute([x.shape[0], group * each, *sizes], element), bias, x.dtype)

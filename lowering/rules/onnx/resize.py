@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.expr.nodes import MAX_SIZE
+from lowerline.lowering.expr.nodes import MAX_SIZE, Const
 from lowerline.lowering.rules.common.arguments import by_axis, of_length, one_of
 from lowerline.lowering.rules.common.interpolation import REACH, from_real, real, to_index
 from lowerline.lowering.rules.common.resize import filtered, filters, nearest
@@ -58,9 +58,9 @@ def _as_meant(b: Builder, x: Expr) -> Expr:
 def _scaled(b: Builder, size: Dim, scale: Expr) -> _ResizedAxis:
     b.check((scale > 0) & (scale <= MAX_SIZE), "scales must be positive and finite")
     one = b.literal(1, F64)
-    if scale.op == "const" and float(scale.payload).is_integer():
+    if isinstance(scale, Const) and float(scale.number).is_integer():
         return _ResizedAxis(
-            b, size, b.size(size * int(scale.payload)), scale, one, int(scale.payload)
+            b, size, b.size(size * int(scale.number)), scale, one, int(scale.number)
         )
     count = to_index(b, _as_meant(b, scale * b.cast(size, F64)))
     return _ResizedAxis(b, size, b.size(count), scale, one, is_rounded=True)
@@ -72,7 +72,7 @@ def _sized(b: Builder, x: Tensor, sizes: dict[int, Dim], policy: str) -> dict[in
     for axis, count in sizes.items():
         size, count = x.shape[axis], b.size(count)
         factor = b.literal(count) // size
-        whole = factor.op == "const" and factor != 0 and b.knows(factor * size == count)
+        whole = isinstance(factor, Const) and factor != 0 and b.knows(factor * size == count)
         ratio = b.cast(count, F64), b.cast(size, F64)
         axes[axis] = _ResizedAxis(b, size, count, *ratio, int(factor) if whole else None)
     if policy == "stretch" or not axes:

@@ -7,7 +7,7 @@ from operator import or_
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.expr.nodes import MAX_SIZE
+from lowerline.lowering.expr.nodes import MAX_SIZE, Const
 from lowerline.lowering.rules.common.arguments import by_axis
 from lowerline.lowering.rules.common.interpolation import from_real, real, to_index
 from lowerline.lowering.rules.common.padding import padded
@@ -52,15 +52,15 @@ class _InterpolatedAxis:
 
 def _sized(b: Builder, size: Dim, count: Dim) -> _InterpolatedAxis:
     factor = b.literal(count) // size
-    whole = factor.op == "const" and factor != 0 and b.knows(factor * size == count)
+    whole = isinstance(factor, Const) and factor != 0 and b.knows(factor * size == count)
     scale = b.cast(count, F32) / b.cast(size, F32)
     return _InterpolatedAxis(size, count, scale, int(factor) if whole else None)
 
 
 def _scaled(b: Builder, size: Dim, scale: Expr) -> _InterpolatedAxis:
     b.check((scale > 0) & (scale <= MAX_SIZE), "scales must be positive and finite")
-    if scale.op == "const" and float(scale.payload).is_integer():
-        return _InterpolatedAxis(size, b.size(size * int(scale.payload)), scale, int(scale.payload))
+    if isinstance(scale, Const) and float(scale.number).is_integer():
+        return _InterpolatedAxis(size, b.size(size * int(scale.number)), scale, int(scale.number))
     count = b.select(scale == 1, size, to_index(b, b.cast(size, F32) * (scale + _SLACK)))
     return _InterpolatedAxis(size, b.size(count), scale, None)
 

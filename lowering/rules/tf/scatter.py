@@ -4,6 +4,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
 from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.reductions import identity
 from lowerline.lowering.rules.common.arguments import shaped
 from lowerline.lowering.rules.common.composing import (
     RANK,
@@ -49,7 +50,7 @@ def _tensor_scatter(name: str, combiner: str) -> None:
     ) -> Tensor:
         updates = -updates if name == "Sub" else updates
         if name in ("Max", "Min"):  # an update that is NaN never wins
-            updates = b.select(updates.isnan(), scalars.identity(combiner, x.dtype), updates)
+            updates = b.select(updates.isnan(), identity(combiner, x.dtype), updates)
         return _scatter_nd(b, x, indices, updates, combiner, bad_indices_policy)
 
 
@@ -95,7 +96,7 @@ def _segments(
     """Negative ids are dropped."""
     largest = b.max(as_indices(b, ids)).item()
     b.check(largest < count, "segment {} is out of range for {} segments", largest, count)
-    start = scalars.identity(combiner, data.dtype) if start is None else start
+    start = identity(combiner, data.dtype) if start is None else start
     target = b.full([count, *data.shape[ids.rank :]], start, data.dtype)
     return _scatter(b, target, ids, data, combiner)
 

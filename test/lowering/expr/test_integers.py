@@ -6,7 +6,9 @@ import random
 import pytest
 
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import as_index, value, var
+from lowerline.lowering.expr.integers import Polynomial
+from lowerline.lowering.expr.nodes import Const, Opaque, Var, as_index
+from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.pipeline import compiling
 from lowerline.support.dtypes import I64
 
@@ -28,10 +30,10 @@ def wrapped(number):
 
 
 def evaluate(x, point):
-    if x in point or x.op == "const":
-        return point.get(x, x.payload)
-    if x.op == "poly":
-        products = (c * math.prod(evaluate(f, point) for f in m) for m, c in x.payload)
+    if x in point or isinstance(x, Const):
+        return point[x] if x in point else x.number
+    if isinstance(x, Polynomial):
+        products = (c * math.prod(evaluate(f, point) for f in m) for m, c in x.terms.items())
         return wrapped(sum(products))
     return wrapped((MEANINGS | COMPARISONS)[x.op](*(evaluate(arg, point) for arg in x.args)))
 
@@ -40,8 +42,8 @@ def evaluate(x, point):
 def test_random_expressions(with_data):
     for rng in map(random.Random, range(50)):
         with compiling():
-            n, m, data = value(I64, is_size=True), value(I64, is_size=True), value(I64)
-            i, j, k = var(n), var(m), var(4)
+            n, m, data = Opaque(I64, is_size=True), Opaque(I64, is_size=True), Opaque(I64)
+            i, j, k = Var(n), Var(m), Var(4)
             points = []
             for _ in range(12):
                 point = {n: rng.randint(1, 9), m: rng.randint(1, 9), data: rng.choice(EXTREMES)}
@@ -52,13 +54,13 @@ def test_random_expressions(with_data):
             for _ in range(25):
                 (a, left), (b, right) = rng.choice(pool), rng.choice(pool)
                 for name, holds in COMPARISONS.items():
-                    test = scalars.apply(name, a, b)
+                    test = scalars.apply(Op(name), a, b)
                     assert [evaluate(test, p) for p in points] == [*map(holds, left, right)], test
                 name = rng.choice([*MEANINGS, "floordiv", "mod"])
                 expected = [wrapped(MEANINGS[name](*pair)) for pair in zip(left, right)]
                 if name in ("floordiv", "mod") and 0 in right and not b.is_data:
                     continue  # a size that divides is taken not to be 0
-                x = scalars.apply(name, a, b)
+                x = scalars.apply(Op(name), a, b)
                 for each in (x, x if x.is_data else integers.recombined(x)):
                     assert [evaluate(each, p) for p in points] == expected, (name, a, b, each)
                 assert x.low <= min(expected) and max(expected) <= x.high, (name, a, b, x)
@@ -67,9 +69,9 @@ def test_random_expressions(with_data):
 
 def test_a_position_splits_into_its_indices_and_back():
     with compiling():
-        shape = [value(I64, is_size=True), 3, value(I64, is_size=True)]
-        indices = [var(size) for size in shape]
+        shape = [Opaque(I64, is_size=True), 3, Opaque(I64, is_size=True)]
+        indices = [Var(size) for size in shape]
         found = integers.delinearize(integers.linearize(indices, shape), shape)
         assert all(a is b for a, b in zip(found, indices))
-        position = var(60)
+        position = Var(60)
         assert integers.linearize(integers.delinearize(position, [4, 3, 5]), [4, 3, 5]) is position

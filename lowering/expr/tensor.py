@@ -1,37 +1,74 @@
-"""Tensors as rules see them."""
+"""Tensors as rules see them, and loads from them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Block, SSAValue
 
-from lowerline.lowering.builder.emitter import Scope
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import TRUE, Dim, Expr, const
+from lowerline.lowering.expr.nodes import (
+    FALSE,
+    TRUE,
+    Const,
+    Dim,
+    Expr,
+    Var,
+    const,
+    interned,
+    memoized,
+)
 from lowerline.lowering.expr.operators import Arithmetic
+from lowerline.lowering.expr.traversal import HAS_LOADS, substitute, transform
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import format_shape
 
-if TYPE_CHECKING:
-    from lowerline.lowering.builder.core import Core
+Formula = tuple[Sequence[Var], Expr]
+"""A loop index for each axis, and the element at those indices."""
 
-Formula = tuple[Sequence[Expr], Expr]
-"""One var for each axis, and the element at those indices."""
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    """A block under construction. The op that owns it joins its own block only afterwards."""
+
+    block: Block
+    depth: int
+    floor: int
+    """The outermost scope that a load may be hoisted to from here."""
+    emitted: dict[Any, Any] = field(default_factory=dict)
+    counters: Sequence[Expr] = ()
+    """In the body of a loop, the integers that it carries: they tell its iterations apart."""
+
+
+class Owner(Protocol):
+    """What a tensor asks of the builder that made it."""
+
+    scopes: list[Scope]
+    facts: dict[Expr, Expr]
+    location: LocationAttr
+
+    def inside(self, scope: Scope) -> AbstractContextManager[Scope]: ...
+    def resolve(self, x: Any) -> Any: ...
+    def scalar(self, x: Expr) -> Any: ...
+    def items(self, x: Tensor) -> list[Any]: ...
+    def check(self, condition: Any, message: str, *values: Any) -> None: ...
 
 
 class Tensor(Arithmetic):
     """A value with an element type and a static rank. Operators work elementwise and broadcast.
 
-    Its IR may be put off until something asks for `value`.
+    Its IR may be deferred until something asks for `value`.
     """
 
     def __init__(
         self,
-        builder: Core,
+        builder: Owner,
         dtype: np.dtype,
         shape: Sequence[Dim],
         value: SSAValue | Callable[[], SSAValue],
@@ -72,11 +109,11 @@ class Tensor(Arithmetic):
 
     @property
     def is_emitted(self) -> bool:
-        return isinstance(self._value, SSAValue)
+        return not callable(self._value)
 
     @property
     def value(self) -> SSAValue:
-        if not isinstance(self._value, SSAValue):
+        if callable(self._value):
             location = self.builder.location
             with self.builder.inside(self.scope):
                 self._value = self._value()
@@ -111,37 +148,48 @@ class Tensor(Arithmetic):
         """One element. The indices must be in range; those read from tensors are clamped to it."""
         indices, mask = self._indices(key), TRUE
         for axis, (index, size) in enumerate(zip(indices, self.shape)):
-            if index.loads:
+            if index.has_loads:
                 indices[axis] = scalars.maximum(scalars.minimum(index, size - 1), 0)
-            elif index.op == "const" and isinstance(size, int) and size:
-                if not 0 <= index.payload < size:
+            elif isinstance(index, Const) and isinstance(size, int) and size:
+                if not 0 <= index.low < size:
                     raise ModelError(f"index {index} is out of range for a size of {size}")
-        return scalars.load(self, indices, mask)
+        return self.load(indices, mask)
 
     def get(self, key: Any, default: Any = None) -> Expr:
         """One element, or `default` (zero, if not given) where the indices are out of range."""
         indices, inside = self._indices(key), TRUE
         for index, size in zip(indices, self.shape):
             inside = inside & (index >= 0) & (index < size)
-        element = scalars.load(self, indices, inside)
+        element = self.load(indices, inside)
         return element if default is None else scalars.select(inside, element, default)
 
-    def peek(self, indices: Sequence[Expr]) -> Expr | None:
+    def load(self, indices: Sequence[Expr], mask: Expr = TRUE) -> Expr:
+        """One element, at indices that are known to be in range wherever the mask is on."""
+        if mask is FALSE:
+            return scalars.zero(self.dtype)
+        if (known := self._peek(indices)) is None:
+            key = (Load, id(self), mask.serial, *[index.serial for index in indices])
+            return interned(key, Load, self, (mask, *indices))
+        if mask is TRUE:
+            return known
+        return scalars.select(mask, masked(known, mask), scalars.zero(self.dtype))
+
+    def _peek(self, indices: Sequence[Expr]) -> Expr | None:
         """The element, if it can be had without reading memory."""
-        if any(isinstance(size, int) and size == 0 for size in self._shape):
+        if 0 in [size for size in self._shape if type(size) is int]:
             return scalars.zero(self.dtype)
         if self.wide is not None:
-            return scalars.narrowed(scalars.load(self.wide, indices), self.dtype)
+            return scalars.unrounded(self.wide.load(indices), self.dtype)
         if self.formula:
-            return scalars.substitute(self.formula[1], dict(zip(self.formula[0], indices)))
+            return substitute(self.formula[1], dict(zip(self.formula[0], indices)))
         known = self.elements if self.array is None else self.array
         if known is None or (self.array is not None and self.dtype == dtypes.STRING):
             return None
         position = []
         for index, size, stride in zip(indices, known.shape, known.strides):
-            if size > 1 and stride and index.op != "const":
+            if size > 1 and stride and not isinstance(index, Const):
                 return None
-            position.append(min(max(index.payload, 0), size - 1) if index.op == "const" else 0)
+            position.append(min(max(index.low, 0), size - 1) if isinstance(index, Const) else 0)
         element = known[tuple(position)]
         return element if isinstance(element, Expr) else const(element, self.dtype)
 
@@ -153,3 +201,55 @@ class Tensor(Arithmetic):
         """The only element, as a scalar."""
         self.builder.check(self.size == 1, "expected one element, not {}", self.shape)
         return self.builder.scalar(self[[0] * self.rank])
+
+
+class Load(Expr):
+    """An element of a tensor, or zero where the mask is off."""
+
+    __slots__ = ("tensor",)
+    reads_memory = True
+
+    def __init__(self, tensor: Tensor, args: tuple[Expr, ...]) -> None:
+        super().__init__(args, tensor.dtype)
+        self.tensor = tensor
+
+    @property
+    def mask(self) -> Expr:
+        return self.args[0]
+
+    @property
+    def indices(self) -> tuple[Expr, ...]:
+        return self.args[1:]
+
+    @property
+    def position(self) -> Expr:
+        """In row-major order."""
+        if len(self.args) == 2:
+            return self.args[1]
+        return _position(self, self.tensor.shape)
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return self.tensor.load(args[1:], args[0])
+
+    def is_zero_unless(self, condition: Expr) -> bool:
+        return self.mask is condition
+
+    def guarded(self, mask: Expr) -> Expr:
+        """With a further mask."""
+        return self.tensor.load(self.indices, mask & self.mask)
+
+
+@memoized
+def _position(x: Load, shape: Sequence[Dim]) -> Expr:
+    return integers.linearize(x.indices, shape)
+
+
+def map_loads(
+    x: Expr, change: Callable[[Load], Expr], done: dict[Expr, Expr] | None = None
+) -> Expr:
+    return transform(x, lambda part: change(part) if type(part) is Load else part, HAS_LOADS, done)
+
+
+def masked(x: Expr, mask: Expr) -> Expr:
+    """`x` with every load turned off where `mask` is false."""
+    return x if mask is TRUE else map_loads(x, lambda part: part.guarded(mask))

@@ -1,0 +1,74 @@
+"""Expressions that combine a term over loops."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.nodes import ZERO, Expr, Var, as_index, const, interned
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.traversal import substitute
+from lowerline.support import dtypes
+from lowerline.support.dtypes import BOOL, STRING, storage, widened
+
+_ON_BOOLEANS = {Op.MAX: Op.OR, Op.ADD: Op.OR, Op.MIN: Op.AND, Op.MUL: Op.AND}
+
+
+class Reduce(Expr):
+    """`term`, combined over all values of `loops`."""
+
+    __slots__ = ("combiner", "loops")
+    reads_memory = True  # a loop is no freer to move than a load is
+
+    def __init__(self, combiner: Op, loops: Sequence[Var], *args: Expr) -> None:
+        super().__init__(args, args[0].dtype)
+        self.combiner, self.loops = combiner, tuple(loops)
+        extents = (as_index(loop.extent).leaves for loop in loops)
+        self.leaves = self.leaves.difference(loops).union(*extents)
+
+    @property
+    def term(self) -> Expr:
+        return self.args[0]
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return self.over(self.loops, args)
+
+    def over(self, loops: Sequence[Var], args: Sequence[Expr]) -> Expr:
+        """The same kind of reduction, over other loops."""
+        return reduce(self.combiner, loops, *args)
+
+    def unrolled(self) -> Expr:
+        """For loops of static extents."""
+        indices = np.ndindex(*(int(loop.extent) for loop in self.loops))
+        total, *terms = (substitute(self.term, dict(zip(self.loops, index))) for index in indices)
+        for term in terms:
+            total = scalars.apply(self.combiner, total, term)
+        return total
+
+
+def identity(combiner: str, dtype: np.dtype) -> Expr:
+    """What a reduction of nothing gives."""
+    if combiner in (Op.MAX, Op.MIN) and dtype != STRING:
+        ends = (-np.inf, np.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
+        return const(ends[combiner == Op.MIN], dtype)
+    return const(1 if combiner == Op.MUL else -1 if combiner == Op.AND else 0, dtype)
+
+
+def reduce(combiner: Op, loops: Sequence[Var], term: Expr) -> Expr:
+    dtype = term.dtype
+    if widened(dtype) != dtype:
+        total = reduce(combiner, loops, scalars.cast(term, widened(dtype)))
+        return scalars.unrounded(total, dtype)
+    if dtype == BOOL:
+        combiner = _ON_BOOLEANS.get(combiner, combiner)
+    elif dtype.kind == "u" and combiner in (Op.MAX, Op.MIN):
+        flip = identity(Op.MAX, storage(dtype))
+        return (reduce(combiner, loops, term.bitcast(flip.dtype) ^ flip) ^ flip).bitcast(dtype)
+    if any(loop.extent == 0 for loop in loops):
+        return identity(combiner, dtype)
+    single = {loop: ZERO for loop in loops if loop.extent == 1}
+    loops, term = [loop for loop in loops if loop not in single], substitute(term, single)
+    if not loops:
+        return term
+    key = (Reduce, combiner, term.serial, *[loop.serial for loop in loops])
+    return interned(key, Reduce, combiner, loops, term)
