@@ -1,22 +1,23 @@
 """Compiles one variant of a model for one backend."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll, signature
 from lowerline.executables import Executable, direct_call
 from lowerline.interp.functions import interpreter
 from lowerline.lowering import pipeline
-from lowerline.lowering.passes import admission
-from lowerline.lowering.passes.convert import ANSWERS, GENERAL, PROBE, check_supported
+from lowerline.lowering.passes import validation
+from lowerline.lowering.passes.convert import ConvertToLinalg, check_supported
+from lowerline.lowering.passes.probes import format_answer
 from lowerline.lowering.rewriting import selection
 from lowerline.lowering.rules import registry
 from lowerline.native_backend import NativeBackend
-from lowerline.support.attributes import from_attribute, to_attribute
+from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
 from lowerline.support.stack import recursive
@@ -25,25 +26,41 @@ from lowerline.variants import Interface, Variant
 
 _STAGES = {"interp": "linalg", "interp-loops": "loops", "native": "vector"}
 
+RunPasses = Callable[[ModuleOp, Sequence[ModulePass], bool], str | None]
+"""Like `pipeline.run_passes`."""
+
+
+def for_variant(steps: Sequence[ModulePass], variant: Variant | None) -> list[ModulePass]:
+    """With the options that make the conversion build this variant, or else its next probe."""
+    if variant is None:
+        return list(steps)
+    answers = tuple(format_answer(*answer) for answer in variant.answers)
+    return [
+        replace(x, general=x.general or variant.general, probe=True, answers=answers)
+        if isinstance(x, ConvertToLinalg)
+        else x
+        for x in steps
+    ]
+
 
 @dataclass
 class Compiler:
     module: ModuleOp
-    """Ours to change."""
+    """The compiler owns it, and compiles a copy for each variant."""
     backend: str
     threads: int
     optimize: bool = True
     cpu: str | None = None
     """By default the host, or for code that runs elsewhere, what the IR was scheduled for."""
-    prepare: Callable[[ModuleOp], None] | None = None
-    """Passes to run before those that the backend needs."""
-    run_passes: Callable[[ModuleOp, Sequence[ModulePass]], None] = pipeline.run_passes
+    prepare: Callable[[ModuleOp, Variant | None], str | None] | None = None
+    """Runs passes ahead of those that the backend needs, and gives the key of a probe, if any."""
+    run_passes: RunPasses = pipeline.run_passes
     checks_bounds: bool = False
-    """Set in any case if the module comes with lowered ops."""
+    """Set in any case if the module is untrusted."""
 
     def __post_init__(self) -> None:
-        admission.admit(self.module)
-        self.checks_bounds |= not admission.is_source(self.module)
+        validation.validate(self.module)
+        self.checks_bounds |= validation.is_untrusted(self.module)
 
     def interface(self, function_name: str | None, outputs: Sequence[str] | None) -> Interface:
         """Keep what the caller wants, and refuse it if it has unsupported ops."""
@@ -64,7 +81,7 @@ class Compiler:
     def _check_supported(self) -> None:
         module, steps = self.module, pipeline.placed("source")
         if steps and pipeline.stage_of(module) == "onnx":  # they may lower ops that have no rule
-            pipeline.run_passes(module := module.clone(), steps)
+            pipeline.run_passes(module := module.clone(), steps, self.checks_bounds)
         check_supported(signature.entry_point(module), signature.opsets_of(module))
 
     @recursive
@@ -72,23 +89,19 @@ class Compiler:
         with pipeline.compiling():
             module = self.module.clone()
             function = signature.entry_point(module)
-            function.attributes.pop(PROBE, None)  # in a file, it would ask its question for ever
             if pipeline.stage_of(module) == "onnx":
                 selection.set_inputs(function, variant.inputs)
-                function.attributes[ANSWERS] = to_attribute(dict(variant.answers))
-                if variant.general:
-                    function.attributes[GENERAL] = UnitAttr()
             elif list(variant.inputs) != signature.inputs_of(function):
                 raise InputError("the inputs of IR that is lowered already cannot change")
-            if self.prepare:
-                self.prepare(module)
+            probe = self.prepare(module, variant) if self.prepare else None
             start, stage = pipeline.stage_of(module), _STAGES[self.backend]
             if start == "vector" and self.backend != "native":
                 raise InputError("IR at the vector stage runs on the native backend only")
             if pipeline.STAGES.index(start) < pipeline.STAGES.index(stage):
-                self.run_passes(module, self.passes(start, stage))
-            with admission.blaming_ir(self.checks_bounds):
-                return self._executable(module)
+                steps = for_variant(self.passes(start, stage), variant)
+                probe = self.run_passes(module, steps, self.checks_bounds) or probe
+            with validation.reporting_malformed_ir(self.checks_bounds):
+                return self._executable(module, probe)
 
     def passes(self, start: str, to: str) -> list[ModulePass]:
         return pipeline.passes(start, to, self.optimize, self.cpu or HOST)
@@ -96,10 +109,9 @@ class Compiler:
     def native(self) -> NativeBackend:
         return NativeBackend(self.cpu, self.threads, self.checks_bounds)
 
-    def _executable(self, module: ModuleOp) -> Executable:
+    def _executable(self, module: ModuleOp, probe: str | None) -> Executable:
         function = signature.entry_point(module)
-        outputs, probe = signature.outputs_of(function), function.attributes.get(PROBE)
-        probe = from_attribute(probe) if probe else None
+        outputs = signature.outputs_of(function)
         if self.backend == "native":
             return self.native().executable(module, probe)
         if any(isinstance(op, ll.HostOp) for op in function.walk()):
@@ -109,6 +121,6 @@ class Compiler:
         def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
             return [np.array(x, order="C") for x in interpret(arguments, objects)]
 
-        guarded = admission.blaming_ir()(run) if self.checks_bounds else run
+        guarded = validation.reporting_malformed_ir()(run) if self.checks_bounds else run
         size = sum(op.value.data.nbytes for op in function.walk() if isinstance(op, ll.ConstantOp))
         return Executable(guarded, outputs, size, probe, direct=direct_call(guarded, outputs))

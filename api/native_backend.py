@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from lowerline.dialects import signature
 from lowerline.executables import Executable, native_executable
 from lowerline.lowering import pipeline
-from lowerline.lowering.passes import admission
+from lowerline.lowering.passes import validation
 from lowerline.native.emit.checked_main import CheckedMain
 from lowerline.native.emit.llvm import Main, Translation, translate
 from lowerline.native.runtime.program import build
@@ -22,7 +22,7 @@ class NativeBackend:
     checks_bounds: bool
 
     def translate(self, module: ModuleOp, target: Target) -> Translation:
-        with admission.blaming_ir(self.checks_bounds):
+        with validation.reporting_malformed_ir(self.checks_bounds):
             return translate(module, target, CheckedMain if self.checks_bounds else Main)
 
     def portable_translation(self, module: ModuleOp) -> Translation:

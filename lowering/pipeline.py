@@ -15,7 +15,7 @@ from lowerline.lowering.cpu.pack import PackOperands
 from lowerline.lowering.cpu.schedule.scheduler import Schedule
 from lowerline.lowering.cpu.winograd import Winograd
 from lowerline.lowering.expr.nodes import forget
-from lowerline.lowering.passes import admission
+from lowerline.lowering.passes import validation
 from lowerline.lowering.passes.bufferize import Bufferize
 from lowerline.lowering.passes.convert import LOWERED, ConvertToLinalg
 from lowerline.lowering.passes.fuse import Fuse
@@ -126,19 +126,26 @@ def collect(size: int) -> None:
 
 @brief_diagnostics()
 @recursive
-def run_pass(step: ModulePass, context: Context, module: ModuleOp, is_foreign: bool) -> None:
-    """If the IR `is_foreign`, it is to blame when a pass of ours fails."""
-    with admission.blaming_ir(is_foreign and type(step) in PASSES):
-        step.apply(context, module)
+def run_pass(
+    step: ModulePass, context: Context, module: ModuleOp, is_untrusted: bool
+) -> str | None:
+    """If the pass has turned the model into a probe, give its key."""
+    with validation.reporting_malformed_ir(is_untrusted and type(step) in PASSES):
+        is_conversion = isinstance(step, ConvertToLinalg)
+        probe = step.convert(module) if is_conversion else step.apply(context, module)
     forget()  # or the caches would keep the IR of every pass alive, for the collector to go over
+    return probe
 
 
-def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
+def run_passes(
+    module: ModuleOp, steps: Sequence[ModulePass], is_untrusted: bool = False
+) -> str | None:
+    probe = None
     with compiling(), Progress() as progress:
-        is_foreign = not admission.is_source(module)
         for step in steps:
             progress.step(step.name)
-            run_pass(step, Context(), module, is_foreign)
+            probe = run_pass(step, Context(), module, is_untrusted) or probe
+    return probe
 
 
 @recursive
@@ -146,8 +153,9 @@ def lower(
     module: ModuleOp, to: str = "loops", *, optimize: bool = True, cpu: str = HOST
 ) -> ModuleOp:
     """A copy of the module at a later stage: onnx, linalg, loops or vector."""
-    admission.admit(module)
+    validation.validate(module)
     find_target(cpu)  # a wrong name is an error at any stage
     lowered = module.clone()
-    run_passes(lowered, passes(stage_of(module), to, optimize, cpu))
+    steps = passes(stage_of(module), to, optimize, cpu)
+    run_passes(lowered, steps, validation.is_untrusted(module))
     return lowered

@@ -61,7 +61,9 @@ def test_the_documented_builder_exists():
 
 def test_every_flag_of_ours_is_documented():
     page = (ROOT / "docs/opt-tool.md").read_text()
-    flags = re.findall(r'(?:add|add_argument)\(\s*"(--[a-z-]+)"', Path(opt.__file__).read_text())
+    flags = re.findall(
+        r'(?:add|add_argument)\(\s*"(--[a-z-]+)"', (ROOT / "tools/flags.py").read_text()
+    )
     assert flags and [flag for flag in flags if f"`{flag}" not in page] == []
 
 

@@ -12,6 +12,7 @@ from xdsl.ir.affine import AffineDimExpr
 
 from lowerline.dialects import signature
 from lowerline.lowering import pipeline
+from lowerline.lowering.passes import validation
 from lowerline.lowering.rewriting import selection
 from lowerline.support.errors import Error
 from lowerline.support.locations import Origin, origin
@@ -37,7 +38,8 @@ def count_flops(module: ModuleOp, inputs: Sequence[Port] | None = None) -> Count
         function = signature.entry_point(module := module.clone())
         if pipeline.stage_of(module) == "onnx":
             selection.set_inputs(function, inputs or signature.inputs_of(function))
-            pipeline.run_passes(module, pipeline.passes("onnx", "linalg", optimize=False))
+            steps = pipeline.passes("onnx", "linalg", optimize=False)
+            pipeline.run_passes(module, steps, validation.is_untrusted(module))
         for op in function.body.ops:
             if op.regions:
                 visit(op, 1)

@@ -1,7 +1,6 @@
 """`opt-tool`: xdsl-opt, with models as input, lowering by stage, and running."""
 
 import argparse
-import dataclasses
 import gc
 import os
 import sys
@@ -13,21 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 from xdsl.universe import XDSL_UNIVERSE
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from lowerline.compiler import Compiler
-from lowerline.dialects import signature
 from lowerline.dialects.context import new_context
-from lowerline.dialects.source import SourceOp
 from lowerline.importers import checked, import_model, mlir
 from lowerline.lowering import pipeline
-from lowerline.lowering.passes import admission
-from lowerline.lowering.rewriting import selection
 from lowerline.lowering.rules import registry
-from lowerline.session import checked_feeds
 from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import (
@@ -40,12 +32,10 @@ from lowerline.support.errors import (
     shortened,
 )
 from lowerline.support.files import Drafts, refuse_stand_in
-from lowerline.support.locations import node_location, origin, origins
-from lowerline.support.ports import Port, located, positions, with_shape
 from lowerline.support.target import FAMILIES, HOST, find_target
-from lowerline.tools import feeds, flags
+from lowerline.tools import flags
+from lowerline.tools.driver import Driver
 from lowerline.tools.replay import PassCrash, PassRunner
-from lowerline.variants import Variants
 
 _YOUNG_OBJECTS = 100_000  # between collections; at Python's 700, they take a fifth of a compile
 
@@ -135,122 +125,35 @@ class OptTool(xDSLOptMain):
             return checked(lambda: mlir.parse(text, self.ctx, first_line))
 
     def _process(self, module: ModuleOp) -> str:
-        args = self.args
+        args, given = self.args, self.pipeline.passes
         selects = args.signature or args.fetch or args.shape or flags.mode(args)
-        if selects or args.stage or any(type(x) in pipeline.PASSES for x in self.pipeline.passes):
-            admission.admit(module)  # printing, and xDSL's own passes, are open to any IR
-        if selects:
-            function = selection.select_function(module, args.signature)
-            if args.fetch:
-                selection.select_outputs(function, args.fetch)
-                selection.prune(function)
-            if args.shape and pipeline.stage_of(module) != "onnx":
-                raise InputError("the inputs of IR that is lowered already cannot change")
-            for name, shape in (feeds.assignment(text, "--shape") for text in args.shape):
-                ports = signature.inputs_of(function)
-                selection.set_inputs(function, with_shape(ports, name, feeds.parse_shape(shape)))
-        if args.run:
-            return printable(self._execute(module))
-        if flags.mode(args):
-            return printable(self._use_tool(module))
-        if args.stage == "llvm":
-            compiler = self._compiler(module)  # it notes whether lowered ops have arrived
-            self._transform(module)
-            return compiler.native().portable_translation(module).text
-        self._transform(module)
+        if selects or args.stage or any(type(x) in pipeline.PASSES for x in given):
+            driver = Driver(module, args, given, self._runner(), self._between, self._drafts)
+            if selects:
+                driver.select()
+            if flags.mode(args):
+                return printable(driver.run() if args.run else driver.run_tool())
+            driver.transform(module)
+            if args.stage == "llvm":
+                return driver.compiler.native().portable_translation(module).text
+        else:  # printing, and xDSL's own passes, take any IR, so it is not validated
+            steps = pipeline.for_cpu(given, args.cpu or HOST)
+            self._runner()(module, steps, between=self._between)
         args.print_debuginfo |= bool(args.output_file)  # saved IR keeps its nodes' names
         with nullcontext() if args.output_file else abbreviated_weights(), pipeline.compiling():
             return self.output_resulting_program(module)
 
-    @property
-    def _run_passes(self) -> PassRunner:
+    def _runner(self) -> PassRunner:
         loads = [
             word for path in self.args.load or () for word in ("--load", os.path.abspath(path))
         ]
         is_from_file = os.path.isfile(path := self.args.input_file or "-") or os.path.isdir(path)
         return PassRunner(self.ctx, loads, not self.args.traceback, is_from_file)
 
-    @property
-    def _given_passes(self) -> list[ModulePass]:
-        return pipeline.for_cpu(self.pipeline.passes, self.args.cpu or HOST)
-
-    def _transform(self, module: ModuleOp) -> None:
-        """Run the passes of -p, then those that lead to the stage."""
-        self._run_passes(module, self._given_passes, self._between)
-        if stage := "vector" if self.args.export else self.args.stage:
-            for function in signature.public_functions(module):
-                selection.prune(function)
-            start, end = pipeline.stage_of(module), "vector" if stage == "llvm" else stage
-            steps = pipeline.passes(start, end, not self.args.no_optimize, self.args.cpu or HOST)
-            self._run_passes(module, steps, self._between)
-
     def _between(self, previous: Any, module: ModuleOp, following: Any) -> None:
         if self.pipeline.callback:
             with abbreviated_weights():
                 self.pipeline.callback(previous, module, following)
-
-    def _compiler(self, module: ModuleOp) -> Compiler:
-        args = self.args
-        options = args.backend or "interp", args.threads, not args.no_optimize, args.cpu
-        return Compiler(module, *options, self._transform, self._run_passes)
-
-    def _feeds(self, compiler: Compiler) -> tuple[list[Port], list[Any]]:
-        args, interface = self.args, compiler.interface(None, None)
-        names = positions(ports := [*interface.inputs, *interface.defaults])
-        given = feeds.read_archive(args.inputs, [*names]) if args.inputs else {}
-        for name, text in (feeds.assignment(text, "--input") for text in args.input):
-            given[name] = feeds.read_input(text)
-        if args.random_inputs:
-            fed = located(ports, given, "input")
-            given |= feeds.random_inputs(
-                [x for k, x in enumerate(interface.inputs) if k not in fed]
-            )
-        return checked_feeds(interface.inputs, interface.defaults, given)
-
-    def _execute(self, module: ModuleOp) -> str:
-        compiler = self._compiler(module)
-        outputs, results, _ = Variants(compiler).run(*self._feeds(compiler))
-        names = [port.name for port in outputs]
-        if self.args.save:
-            with self._drafts.open(self.args.save) as file:
-                feeds.save_archive(file, names, results)
-        return "".join(f"{feeds.format_result(*pair)}\n" for pair in zip(names, results))
-
-    def _use_tool(self, module: ModuleOp) -> str:
-        from lowerline.tools import diagnose, export, profile, report, stages
-
-        args, compiler = self.args, self._compiler(module)
-        path = "model" if args.input_file in (None, "-") else args.input_file
-        name = Path(os.path.abspath(path)).stem  # of a link, not of the blob that it leads to
-        for op in module.walk():  # hand-written IR has only its values' names
-            if isinstance(op, SourceOp) and not origins(op):
-                op.location = node_location(*origin(op))
-        if args.export:
-            self._transform(module)
-            return export.export(compiler, Path(args.export), name, self._drafts)
-        if args.report:
-            runs = args.input or args.inputs or args.random_inputs or args.backend
-            timed = profile.profile(compiler, *self._feeds(compiler)) if runs else None
-            page = report.report(compiler, name, timed)
-            with self._drafts.open(args.report, "w") as file:
-                file.write(page)
-            return f"{args.report}\n"
-        ports, values = self._feeds(compiler)
-        if args.profile:
-            timed = profile.profile(compiler, ports, values)
-            with self._drafts.open(args.profile, "w") as file:
-                file.write(timed.trace())
-            return timed.table()
-        if pipeline.stage_of(module) == "onnx":
-            selection.set_inputs(signature.entry_point(module), ports)
-        runner = dataclasses.replace(self._run_passes, saves=False)
-        options = compiler.optimize, args.cpu or HOST, compiler.threads, args.tolerance
-        checker = stages.Checker(runner, self._given_passes, *options)
-        if args.reduce:
-            return diagnose.reduce(
-                checker, stages.Case(module, values), args.output_file, self._drafts
-            )
-        return diagnose.check_stages(checker, stages.Case(module, values))
 
 
 def _list_ops() -> None:

@@ -17,7 +17,7 @@ from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
 from lowerline.executables import Executable
 from lowerline.interp.functions import interpreter
-from lowerline.lowering.passes import admission
+from lowerline.lowering.passes import validation
 from lowerline.native.emit.llvm import Translation
 from lowerline.native.emit.timing import LaunchLog
 from lowerline.native_backend import NativeBackend
@@ -142,8 +142,8 @@ class _TimedCompiler(Compiler):
         self._log = LaunchLog()
         return _TimedBackend(self.cpu, self.threads, self.checks_bounds, self._log)
 
-    def _executable(self, module: ModuleOp) -> Executable:
-        plain = super()._executable(module)
+    def _executable(self, module: ModuleOp, probe: str | None) -> Executable:
+        plain = super()._executable(module, probe)
         if self.backend == "native":
             return replace(plain, run=partial(self._run_native, plain, self._log))
         return replace(plain, run=partial(self._interpret, signature.entry_point(module)))
@@ -165,7 +165,7 @@ class _TimedCompiler(Compiler):
             ops.append(op)
             times.append(_clock())
 
-        with admission.blaming_ir(self.checks_bounds):
+        with validation.reporting_malformed_ir(self.checks_bounds):
             results = interpreter(function, watch, self.checks_bounds)(arguments, objects)
         end = _clock()
         self.latest = [x for x in zip(ops, times, times[1:]) if _does_work(x[0])], times[0], end

@@ -13,7 +13,6 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException
 
 from lowerline.lowering import pipeline
-from lowerline.lowering.passes import admission
 from lowerline.support.errors import Error, shortened
 from lowerline.support.progress import Progress
 
@@ -46,24 +45,29 @@ class PassRunner:
     flags: Sequence[str] = ()
     """What any command needs to know the same passes and ops."""
     saves: bool = True
-    """If not, a contributor is looking for the fault, and no crash is put down to the IR."""
+    """Off while a contributor looks for a fault: then no crash counts as malformed IR either."""
     is_from_file: bool = True
     """If not, the model may be a secret, and is not saved."""
 
     def __call__(
-        self, module: ModuleOp, steps: Sequence[ModulePass], between: Between | None = None
-    ) -> None:
+        self,
+        module: ModuleOp,
+        steps: Sequence[ModulePass],
+        is_untrusted: bool = False,
+        between: Between | None = None,
+    ) -> str | None:
+        """Like `pipeline.run_passes`."""
         if not steps:
-            return
+            return None
+        probe, is_untrusted = None, is_untrusted and self.saves
         with pipeline.compiling(), Progress() as progress:
             original = module.clone() if self.saves and self.is_from_file else None
-            is_foreign = self.saves and not admission.is_source(module)
             if between:
                 between(None, module, steps[0])
             for done, (step, following) in enumerate(zip(steps, [*steps[1:], None])):
                 progress.step(step.name)
                 try:
-                    pipeline.run_pass(step, self.ctx, module, is_foreign)
+                    probe = pipeline.run_pass(step, self.ctx, module, is_untrusted) or probe
                 except (Error, DiagnosticException, MemoryError, OSError, RecursionError):
                     raise
                 except Exception as error:
@@ -73,6 +77,7 @@ class PassRunner:
                     raise crash from error
                 if between:
                     between(step, module, following)
+        return probe
 
     def _save(self, module: ModuleOp, earlier: Sequence[ModulePass], step: ModulePass) -> str:
         """The pass has left its input half changed, so make it again from the first one's."""

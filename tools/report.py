@@ -129,12 +129,12 @@ def report(compiler: Compiler, title: str, timed: Profile | None) -> str:
     with pipeline.compiling():
         prepared = source.clone()
         if compiler.prepare:
-            compiler.prepare(prepared)
+            compiler.prepare(prepared, None)
         start = pipeline.stage_of(prepared)
         for stage in pipeline.STAGES[pipeline.STAGES.index(start) :]:
             module = prepared.clone()
             try:
-                compiler.run_passes(module, compiler.passes(start, stage))
+                compiler.run_passes(module, compiler.passes(start, stage), compiler.checks_bounds)
                 listings[stage] = list((listing := _Listing(module)).lines())
                 if stage == "vector":
                     text = compiler.native().portable_translation(module).text

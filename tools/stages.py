@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
-from lowerline.compiler import Compiler
+from lowerline.compiler import Compiler, for_variant
 from lowerline.dialects import signature
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes.convert import ConvertToLinalg
@@ -18,7 +18,7 @@ from lowerline.support import dtypes
 from lowerline.support.errors import Error
 from lowerline.support.ports import Port, format_shape
 from lowerline.tools.replay import PassCrash, PassRunner
-from lowerline.variants import Variants
+from lowerline.variants import Variant, Variants
 
 REFERENCE = "reference"
 _DEPARTS = "departs"
@@ -92,21 +92,22 @@ class Checker:
     def run(self, case: Case, stage: str, most_passes: int | None = None) -> Outcome:
         outcome = Outcome(stage)
 
-        def apply(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
-            steps = steps[: None if most_passes is None else most_passes - len(outcome.passes)]
-            outcome.passes += steps
-            self.run_passes(module, steps)
+        def prepare(module: ModuleOp, variant: Variant | None) -> str | None:
+            def apply(steps: Sequence[ModulePass]) -> str | None:
+                steps = steps[: None if most_passes is None else most_passes - len(outcome.passes)]
+                outcome.passes += steps
+                return self.run_passes(module, for_variant(steps, variant))
 
-        def prepare(module: ModuleOp) -> None:
-            outcome.passes = []
+            outcome.passes, probe = [], None
             if stage != REFERENCE:
-                apply(module, self.given)
+                probe = apply(self.given)
                 start = pipeline.stage_of(module)
                 if pipeline.STAGES.index(start) <= pipeline.STAGES.index(stage):
-                    apply(module, pipeline.passes(start, stage, self.optimize, self.cpu))
+                    probe = apply(pipeline.passes(start, stage, self.optimize, self.cpu)) or probe
             if pipeline.stage_of(module) == "onnx":
-                self._apply_rules(module)
+                probe = self._apply_rules(module, variant)
             compiler.backend = "native" if pipeline.stage_of(module) == "vector" else "interp"
+            return probe
 
         compiler = Compiler(case.module, "interp", self.threads, cpu=self.cpu, prepare=prepare)
         try:
@@ -119,12 +120,13 @@ class Checker:
             outcome.failure, outcome.detail = type(error).__name__, f"internal error: {error!r}"
         return outcome
 
-    def _apply_rules(self, module: ModuleOp) -> None:
+    def _apply_rules(self, module: ModuleOp, variant: Variant | None) -> str | None:
         """Other passes come in only if some op needs them to be lowered at all."""
         try:
-            self.run_passes(module, [ConvertToLinalg()])
+            return self.run_passes(module, for_variant([ConvertToLinalg()], variant))
         except Error:
-            self.run_passes(module, [*self.given, *pipeline.passes("onnx", "linalg", False)])
+            steps = [*self.given, *pipeline.passes("onnx", "linalg", False)]
+            return self.run_passes(module, for_variant(steps, variant))
 
     def _compared(self, outcome: Outcome, reference: Outcome) -> Outcome:
         if outcome.failure:

@@ -18,9 +18,9 @@ from lowerline.lowering.builder import Dim, Tensor, flattening
 from lowerline.lowering.builder.builder import Node, ValueNeeded
 from lowerline.lowering.builder.lists import TensorList
 from lowerline.lowering.builder.subgraphs import Subgraph
+from lowerline.lowering.passes.probes import Probe, parse_answers
 from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.lowering.rules import registry
-from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.dtypes import F32, HALVES
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
 from lowerline.support.locations import describe, origin
@@ -30,24 +30,21 @@ from lowerline.support.xdsl_fixes import hint
 
 LOWERED = "ll.lowered"
 """Marks a function whose arguments and results have their storage types."""
-ANSWERS = "ll.answers"
-"""On a function that is about to run: the results of its probes so far, by key."""
-GENERAL = "ll.general"
-"""On a function that is about to run: assume nothing about its sizes."""
-PROBE = "ll.probe"
-"""On a function that only computes a value which a rule needs at compile time: its key."""
 ROUNDS = "ll.rounds"
 """On an ONNX op that stands for one of TensorFlow's: it rounds float16 and bfloat16 results."""
 
 
 def check_supported(function: func.FuncOp, opsets: dict[str, int]) -> None:
     """Raise one error for all the ops that have no rule."""
-    missing: dict[str, list[str]] = {}
+    uses: dict[tuple[str, str], list[SourceOp]] = {}
     for op in function.walk():
         if isinstance(op, SourceOp):
-            if not registry.find(op.domain, op.op_type, opsets.get(op.domain, registry.NEWEST)):
-                name = op.op_type if op.domain == registry.ONNX else f"{op.domain}.{op.op_type}"
-                missing.setdefault(name, []).append(origin(op)[0])
+            uses.setdefault((op.domain, op.op_type), []).append(op)
+    missing = {
+        name if domain == registry.ONNX else f"{domain}.{name}": [origin(op)[0] for op in ops]
+        for (domain, name), ops in uses.items()
+        if not registry.find(domain, name, opsets.get(domain, registry.NEWEST))
+    }
     if missing:
         listed = ", ".join(
             f'{name} (node "{nodes[0]}"{f" and {len(nodes) - 1} more" if nodes[1:] else ""})'
@@ -76,42 +73,48 @@ def _unrounded_types(op: SourceOp, operands: Sequence[Any]) -> list[np.dtype]:
 
 
 class Converter(Rebuilder):
-    def __init__(self, function: func.FuncOp, opsets: dict[str, int], general: bool) -> None:
+    def __init__(
+        self,
+        function: func.FuncOp,
+        opsets: dict[str, int],
+        general: bool,
+        answers: Mapping[str, np.ndarray] | None = None,
+        may_probe: bool = False,
+    ) -> None:
         super().__init__(function)
-        self.opsets = opsets
-        self.b.general = general
-        if ANSWERS in function.attributes:
-            self.b.answers = from_attribute(function.attributes[ANSWERS])
+        self.opsets, self.may_probe = opsets, may_probe
+        self.b.general, self.b.answers = general, answers or {}
         self.positions = {op: position for position, op in enumerate(function.walk())}
         self.named_sizes: dict[str, Dim] = {}
         self.builds: Counter[Region] = Counter()
 
-    def sweep(self) -> list[Any]:
+    def sweep(self) -> list[Any] | Probe:
+        """The function's results, or the first run-time value that a rule needs and lacks."""
         ports = signature.inputs_of(self.function)
         arguments = [self.input(port) for port in ports]  # all of them, before any probe
         values = [flattening.assemble(self.b, *pair) for pair in zip(ports, map(iter, arguments))]
-        return self.block(self.function.body.block, values)
-
-    def run(self) -> None:
-        function = self.function
-        inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
         try:
-            results = self.sweep()
+            return self.block(self.function.body.block, values)
         except ValueNeeded as needed:
-            if ANSWERS not in function.attributes:
+            return Probe(needed.key, needed.tensor, needed.subject)
+
+    def convert(self) -> str | None:
+        """If the function has become a probe, give its key."""
+        function, key = self.function, None
+        inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
+        if isinstance(results := self.sweep(), Probe):
+            if not self.may_probe:
                 raise ModelError(
-                    f"{needed.subject}its code depends on a value that only a run can tell; "
+                    f"{results.subject}its code depends on a value that only a run can tell; "
                     "make that value a constant, fix the inputs' shapes, or run the model"
-                ) from None
-            results, outputs = [needed.tensor], [Port("probe", None, None)]
-            function.attributes[PROBE] = to_attribute(needed.key)
+                )
+            key, results, outputs = results.key, [results.tensor], [Port("probe", None, None)]
         outputs = self.outputs(outputs, results)
         self.finish([part for x in results for part in flattening.flatten(self.b, x)])
         signature.set_ports(function, signature.INPUTS, inputs)
         signature.set_ports(function, signature.OUTPUTS, outputs)
-        function.attributes.pop(ANSWERS, None)
-        function.attributes.pop(GENERAL, None)
         function.attributes[LOWERED] = UnitAttr()
+        return key
 
     def input(self, port: Port) -> list[Tensor]:
         """Add the arguments of a port."""
@@ -204,22 +207,35 @@ class ConvertToLinalg(ModulePass):
         %y = onnx.Relu(%x)   ->   %y = linalg.generic ins(%x) outs(%empty) { arith.maximumf }
 
     Dynamic sizes that meet are assumed to be equal, behind a guard; with `general`, they broadcast.
+
+    A rule may need a run-time value at compile time. It is taken on trust from `answers`. If it is
+    not among them, that is an error; or with `probe`, the function computes just that value.
     """
 
     name = "convert-onnx-to-linalg"
     general: bool = False
+    probe: bool = False
+    answers: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        opsets = signature.opsets_of(op)
-        for function in signature.public_functions(op):
+        self.convert(op)
+
+    def convert(self, module: ModuleOp) -> str | None:
+        """If a function has become a probe, give the key that its result answers."""
+        opsets, key = signature.opsets_of(module), None
+        for function in signature.public_functions(module):
             if LOWERED not in function.attributes:
                 check_supported(function, opsets)
-                converter = Converter(
-                    function, opsets, self.general or GENERAL in function.attributes
-                )
-                try:
-                    converter.run()
-                except ModelError:
-                    if not converter.b.has_assumed:
-                        raise
-                    Converter(function, opsets, general=True).run()
+                key = self._convert_function(function, opsets) or key
+        return key
+
+    def _convert_function(self, function: func.FuncOp, opsets: dict[str, int]) -> str | None:
+        options = parse_answers(self.answers), self.probe
+        converter = Converter(function, opsets, self.general, *options)
+        try:
+            return converter.convert()
+        except ModelError:
+            if not converter.b.has_assumed:
+                raise
+            # An assumption may have caused the error.
+            return Converter(function, opsets, True, *options).convert()

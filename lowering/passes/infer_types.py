@@ -1,7 +1,6 @@
 """Types the source ops, and folds constants and shape computations among them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +14,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.lowering.builder import Tensor
-from lowerline.lowering.builder.builder import ValueNeeded
 from lowerline.lowering.passes.convert import LOWERED, Converter, check_supported, is_mixed
+from lowerline.lowering.passes.probes import Probe
 from lowerline.lowering.rewriting.selection import prune
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
@@ -40,8 +39,7 @@ class _Typer(Converter):
 
     def run(self) -> None:
         function = self.function
-        with suppress(ValueNeeded):  # what follows stays untyped
-            results = self.sweep()
+        if not isinstance(results := self.sweep(), Probe):  # the ops after a probe stay untyped
             outputs = self.outputs(signature.outputs_of(function), results)
             signature.set_ports(function, signature.OUTPUTS, outputs)
         self.b.scopes[0].block.drop_all_references()

@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.builder.builder import Node, NotConstant, ValueNeeded
+from lowerline.lowering.builder.builder import Node, NotConstant
 from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.passes.convert import (
     LOWERED,
@@ -200,9 +200,9 @@ class _Legalizer(Converter):
         inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
         try:
             results = self.sweep()
-        except (ValueNeeded, NotConstant):
+        except NotConstant:
             results = None
-        if results is None or not all(isinstance(x, Tensor) for x in results):
+        if not isinstance(results, list) or not all(isinstance(x, Tensor) for x in results):
             return block.drop_all_references()
         outputs = self.outputs(outputs, results)
         self.finish([Tensor(self.b, x.dtype, x.shape, self.composer.exact(x)) for x in results])
@@ -226,7 +226,7 @@ class LegalizeToOnnx(ModulePass):
         opsets = signature.opsets_of(op)
         for function in signature.public_functions(op):
             sources = (x for x in function.walk() if isinstance(x, SourceOp))
-            is_foreign = any(x.dialect_name() != "onnx" for x in sources)
-            if LOWERED not in function.attributes and (is_foreign or is_mixed(function)):
+            has_other_dialects = any(x.dialect_name() != "onnx" for x in sources)
+            if LOWERED not in function.attributes and (has_other_dialects or is_mixed(function)):
                 check_supported(function, opsets)
                 _Legalizer(function, opsets).run()

@@ -14,15 +14,15 @@ from compiling import scheduling_for, text_of
 from guard_pages import fenced, run_fenced
 from random_graphs.graphs import Graph
 from random_graphs.steps import STEPS
-from xdsl.dialects.builtin import UnitAttr
 
 import lowerline
-from lowerline.dialects import signature
+from lowerline.compiler import for_variant
 from lowerline.interp import functions, machine, tape
+from lowerline.lowering import pipeline
 from lowerline.lowering.cpu import pack, winograd
 from lowerline.lowering.cpu.schedule import contraction, elementwise, groups, reductions, sorting
-from lowerline.lowering.passes import convert
 from lowerline.support.errors import AssumptionFailed
+from lowerline.variants import Variant
 
 BACKENDS = ["interp", "interp-loops", "native"]
 # A stage to save, the backend that runs what is read back, and how often. Late stages are long.
@@ -129,18 +129,13 @@ class Trial:
     def _results(self, module, backend):
         if backend != self.reader:
             return self._run(module, backend)
-        saved = self._read_back(module)
-        if convert.PROBE in signature.entry_point(saved).attributes:
-            self.counts["read back, but run from the source since they specialize"] += 1
-            return self._run(module, backend)
         try:
-            return self._run(saved, backend)
+            return self._run(self._read_back(module), backend)
         except AssumptionFailed:  # saved IR cannot fall back by itself
-            attributes = signature.entry_point(module := module.clone()).attributes
-            assert convert.GENERAL not in attributes
-            attributes[convert.GENERAL] = UnitAttr()
             self.counts["read back again as the general variant"] += 1
-            return self._results(module, backend)
+            with patch.object(pipeline, "passes", _general(pipeline.passes)):
+                saved = self._read_back(module)
+            return self._run(saved, backend)
 
     def _read_back(self, module):
         optimize = self.optimize[self.reader]
@@ -155,6 +150,10 @@ class Trial:
         session = lowerline.InferenceSession(module, backend, optimize=self.optimize[backend])
         run = run_fenced if backend == "native" else _run_read_only
         return [x for feeds, _ in self.calls for x in run(session, feeds)]
+
+
+def _general(passes):
+    return lambda *arguments: for_variant(passes(*arguments), Variant([], general=True))
 
 
 def _run_read_only(session, feeds):

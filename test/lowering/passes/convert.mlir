@@ -23,7 +23,7 @@ func.func @broadcast(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
 func.func @shapes(%x: tensor<?x4xf32>) -> tensor<*xf32> {
   %order = ll.constant tensor<2xi64> = [1, 0]
   %shape = onnx.Shape(%x) : (tensor<?x4xf32>) -> tensor<2xi64>
-  %turned = onnx.Gather(%shape, %order) : (tensor<2xi64>, tensor<2xi64>) -> tensor<2xi64>
-  %y = onnx.Reshape(%x, %turned) {allowzero = 1 : i64} : (tensor<?x4xf32>, tensor<2xi64>) -> tensor<*xf32>
+  %swapped = onnx.Gather(%shape, %order) : (tensor<2xi64>, tensor<2xi64>) -> tensor<2xi64>
+  %y = onnx.Reshape(%x, %swapped) {allowzero = 1 : i64} : (tensor<?x4xf32>, tensor<2xi64>) -> tensor<*xf32>
   func.return %y : tensor<*xf32>
 }

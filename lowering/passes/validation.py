@@ -1,7 +1,8 @@
-"""Takes in a module from outside.
+"""Validates a module from outside, and tells whether it can be trusted.
 
-Rules check what they need, so what they build from source ops alone is safe. Nothing can be assumed
-of lowered ops that arrive: they run with bounds checks, and any failure on them is their fault.
+Rules check their operands, so the code that they build from source ops is safe. A module that
+already holds lowered ops is *untrusted*: it runs with bounds checks, and if a pass or a backend
+fails on it, that is reported as malformed IR rather than as an internal error.
 """
 
 from collections.abc import Generator, Sequence
@@ -19,15 +20,14 @@ from lowerline.support.dtypes import storage
 from lowerline.support.errors import Error, ModelError
 from lowerline.support.ports import Port, format_shape
 
-_OF_MODELS = SourceOp | ll.ConstantOp | ll.NoneOp | ll.YieldOp | func.ReturnOp | func.FuncOp
+_TRUSTED = SourceOp | ll.ConstantOp | ll.NoneOp | ll.YieldOp | func.ReturnOp | func.FuncOp
 
 
-def is_source(module: ModuleOp) -> bool:
-    """Whether it holds nothing but the ops of models."""
-    return all(
-        isinstance(op, _OF_MODELS) and not (isinstance(op, func.FuncOp) and _is_lowered(op))
-        for op in module.body.walk()
-    )
+def is_untrusted(module: ModuleOp) -> bool:
+    """Whether it holds anything but the ops that importers make."""
+    classes = set(map(type, module.body.walk()))
+    functions = (op for op in module.ops if isinstance(op, func.FuncOp))
+    return not all(issubclass(x, _TRUSTED) for x in classes) or any(map(_is_lowered, functions))
 
 
 def _is_lowered(function: func.FuncOp) -> bool:
@@ -41,21 +41,21 @@ def _is_lowered(function: func.FuncOp) -> bool:
 
 
 @contextmanager
-def blaming_ir(is_foreign: bool = True) -> Generator[None]:
-    """Passes and backends index and unpack freely: what the verifiers have missed ends here."""
+def reporting_malformed_ir(is_untrusted: bool = True) -> Generator[None]:
+    """Passes and backends assume valid IR, so they crash on whatever the verifiers have missed."""
     try:
         yield
     except (Error, MemoryError, OSError, RecursionError):
         raise
     except Exception as error:
-        if not is_foreign:
+        if not is_untrusted:
             raise
         raise ModelError(f"the IR is malformed ({error!r})") from error
 
 
-def admit(module: ModuleOp) -> None:
+def validate(module: ModuleOp) -> None:
     """Refuse what cannot be lowered or run. The module has passed xDSL's `verify`."""
-    with blaming_ir():
+    with reporting_malformed_ir():
         verifier.verify(module)
         signature.verify(module)
         for function in signature.public_functions(module):

@@ -1,0 +1,130 @@
+"""What `opt-tool` does with one module: select, transform, run or inspect it."""
+
+import argparse
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from lowerline.compiler import Compiler, for_variant
+from lowerline.dialects import signature
+from lowerline.dialects.source import SourceOp
+from lowerline.lowering import pipeline
+from lowerline.lowering.rewriting import selection
+from lowerline.session import checked_feeds
+from lowerline.support.errors import InputError
+from lowerline.support.files import Drafts
+from lowerline.support.locations import node_location, origin, origins
+from lowerline.support.ports import Port, located, positions, with_shape
+from lowerline.support.target import HOST
+from lowerline.tools import feeds
+from lowerline.tools.replay import Between, PassRunner
+from lowerline.variants import Variant, Variants
+
+
+class Driver:
+    """Validates the module, and changes it in place. `given` holds the passes of `-p`."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        args: argparse.Namespace,
+        given: Sequence[ModulePass],
+        runner: PassRunner,
+        between: Between,
+        drafts: Drafts,
+    ) -> None:
+        self.module, self.args, self.given = module, args, pipeline.for_cpu(given, args.cpu or HOST)
+        self.runner, self.between, self.drafts = runner, between, drafts
+        options = args.backend or "interp", args.threads, not args.no_optimize, args.cpu
+        self.compiler = Compiler(module, *options, self.transform, runner)
+
+    def select(self) -> None:
+        """Apply `--signature`, `--fetch` and `--shape`."""
+        args = self.args
+        function = selection.select_function(self.module, args.signature)
+        if args.fetch:
+            selection.select_outputs(function, args.fetch)
+            selection.prune(function)
+        if args.shape and pipeline.stage_of(self.module) != "onnx":
+            raise InputError("the inputs of IR that is lowered already cannot change")
+        for name, shape in (feeds.assignment(text, "--shape") for text in args.shape):
+            ports = signature.inputs_of(function)
+            selection.set_inputs(function, with_shape(ports, name, feeds.parse_shape(shape)))
+
+    def transform(self, module: ModuleOp, variant: Variant | None = None) -> str | None:
+        """Run the passes of `-p`, then those that lead to the stage. Give a probe's key, if any."""
+
+        def run(steps: Sequence[ModulePass]) -> str | None:
+            is_untrusted = self.compiler.checks_bounds
+            return self.runner(module, for_variant(steps, variant), is_untrusted, self.between)
+
+        probe = run(self.given)
+        if stage := "vector" if self.args.export else self.args.stage:
+            for function in signature.public_functions(module):
+                selection.prune(function)
+            end = "vector" if stage == "llvm" else stage
+            probe = run(self.compiler.passes(pipeline.stage_of(module), end)) or probe
+        return probe
+
+    def _feeds(self) -> tuple[list[Port], list[Any]]:
+        args, interface = self.args, self.compiler.interface(None, None)
+        names = positions(ports := [*interface.inputs, *interface.defaults])
+        given = feeds.read_archive(args.inputs, [*names]) if args.inputs else {}
+        for name, text in (feeds.assignment(text, "--input") for text in args.input):
+            given[name] = feeds.read_input(text)
+        if args.random_inputs:
+            fed = located(ports, given, "input")
+            given |= feeds.random_inputs(
+                [x for k, x in enumerate(interface.inputs) if k not in fed]
+            )
+        return checked_feeds(interface.inputs, interface.defaults, given)
+
+    def run(self) -> str:
+        outputs, results, _ = Variants(self.compiler).run(*self._feeds())
+        names = [port.name for port in outputs]
+        if self.args.save:
+            with self.drafts.open(self.args.save) as file:
+                feeds.save_archive(file, names, results)
+        return "".join(f"{feeds.format_result(*pair)}\n" for pair in zip(names, results))
+
+    def run_tool(self) -> str:
+        """Any mode but `--run`."""
+        from lowerline.tools import diagnose, export, profile, report, stages
+
+        args, module, compiler = self.args, self.module, self.compiler
+        path = "model" if args.input_file in (None, "-") else args.input_file
+        name = Path(os.path.abspath(path)).stem  # of a link, not of the blob that it leads to
+        for op in module.walk():  # hand-written IR has only its values' names
+            if isinstance(op, SourceOp) and not origins(op):
+                op.location = node_location(*origin(op))
+        if args.export:
+            self.transform(module)
+            return export.export(compiler, Path(args.export), name, self.drafts)
+        if args.report:
+            runs = args.input or args.inputs or args.random_inputs or args.backend
+            timed = profile.profile(compiler, *self._feeds()) if runs else None
+            page = report.report(compiler, name, timed)
+            with self.drafts.open(args.report, "w") as file:
+                file.write(page)
+            return f"{args.report}\n"
+        ports, values = self._feeds()
+        if args.profile:
+            timed = profile.profile(compiler, ports, values)
+            with self.drafts.open(args.profile, "w") as file:
+                file.write(timed.trace())
+            return timed.table()
+        if pipeline.stage_of(module) == "onnx":
+            selection.set_inputs(signature.entry_point(module), ports)
+        runner = dataclasses.replace(self.runner, saves=False)
+        options = compiler.optimize, args.cpu or HOST, compiler.threads, args.tolerance
+        checker = stages.Checker(runner, self.given, *options)
+        if args.reduce:
+            return diagnose.reduce(
+                checker, stages.Case(module, values), args.output_file, self.drafts
+            )
+        return diagnose.check_stages(checker, stages.Case(module, values))
