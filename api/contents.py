@@ -33,13 +33,15 @@ class File:
         weakref.finalize(self, _close, self._descriptor, self._status)
         self.digest = file_digest(self._descriptor, self._status.st_size)
 
-    def read(self) -> bytes:
+    def read(self) -> memoryview:
+        """Into memory that is the caller's to keep and to change."""
         with suppress(OSError):
-            if _is_open(self._descriptor, self._status):  # forked children share its position
-                data = os.pread(self._descriptor, self._status.st_size, 0)
+            if _is_open(self._descriptor, self._status):
+                data = np.empty(self._status.st_size, np.uint8).data  # numpy asks for huge pages
+                found = file_digest(self._descriptor, len(data), into=data)
             else:
-                data = self._path.read_bytes()
-            if digest(data) == self.digest:
+                found = digest(data := memoryview(self._path.read_bytes()))
+            if found == self.digest:
                 return data
         raise ModelError("the file has changed since it was loaded; load it again")
 

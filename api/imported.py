@@ -15,7 +15,7 @@ from lowerline.contents import Bytes, File, Snapshot
 from lowerline.dialects.context import new_context
 from lowerline.dialects.source import SourceOp
 from lowerline.executables import Executable
-from lowerline.importers import checked, import_model, mlir
+from lowerline.importers import checked, import_bytes, import_model, mlir
 from lowerline.lowering import pipeline
 from lowerline.lowering.rules import registry
 from lowerline.support.arrays import ArrayData, abbreviated_weights, supplied_weights
@@ -74,7 +74,7 @@ def _module(source: Any) -> ModuleOp:
     if isinstance(source, Snapshot):
         with supplied_weights(source.arrays):
             return checked(lambda: mlir.parse(source.text, new_context()))
-    return import_model(source.read() if isinstance(source, Bytes | File) else source)
+    return import_bytes(source.read()) if isinstance(source, Bytes | File) else import_model(source)
 
 
 def _require_added(needed: Sequence[tuple[str, str]], present: Sequence[tuple[str, str]]) -> None:

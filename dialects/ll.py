@@ -263,7 +263,7 @@ class HostOp(IRDLOperation):
 
     def verify_(self) -> None:
         for names, types in ((self.takes, self.operand_types), (self.gives, self.result_types)):
-            exact = [dtypes.BY_NAME.get(str(name)) for name in from_attribute(names)]
+            exact = [dtypes.find(str(name)) for name in from_attribute(names)]
             stored = [str(dtypes.storage(dtype_of(x))) if _is_array(x) else "" for x in types]
             fits = [dtype is not None and str(dtypes.storage(dtype)) for dtype in exact] == stored
             require(fits, "it must name the element type of each operand and result")

@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_op_definition
 from lowerline.dialects import source
 
 
-class Op(source.SourceOp):
+class Op(source.GeneratedOp):
     DOMAIN: ClassVar = "ai.onnx"
 
 
@@ -18,7 +18,6 @@ class Custom(source.CustomOp):
     DOMAIN: ClassVar = "ai.onnx"
 
 
-@irdl_op_definition
 class AbsOp(Op):
     name = "onnx.Abs"
     INPUTS: ClassVar = "X"
@@ -26,21 +25,18 @@ class AbsOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class AcosOp(Op):
     name = "onnx.Acos"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class AcoshOp(Op):
     name = "onnx.Acosh"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class AddOp(Op):
     name = "onnx.Add"
     INPUTS: ClassVar = "A B"
@@ -50,7 +46,6 @@ class AddOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class AffineGridOp(Op):
     name = "onnx.AffineGrid"
     INPUTS: ClassVar = "theta size"
@@ -58,7 +53,6 @@ class AffineGridOp(Op):
     attr_align_corners = source.attribute("align_corners", source.INT)
 
 
-@irdl_op_definition
 class AndOp(Op):
     name = "onnx.And"
     INPUTS: ClassVar = "A B"
@@ -67,7 +61,6 @@ class AndOp(Op):
     attr_broadcast = source.attribute("broadcast", source.INT)
 
 
-@irdl_op_definition
 class ArgMaxOp(Op):
     name = "onnx.ArgMax"
     INPUTS: ClassVar = "data"
@@ -77,7 +70,6 @@ class ArgMaxOp(Op):
     attr_select_last_index = source.attribute("select_last_index", source.INT)
 
 
-@irdl_op_definition
 class ArgMinOp(Op):
     name = "onnx.ArgMin"
     INPUTS: ClassVar = "data"
@@ -87,35 +79,30 @@ class ArgMinOp(Op):
     attr_select_last_index = source.attribute("select_last_index", source.INT)
 
 
-@irdl_op_definition
 class AsinOp(Op):
     name = "onnx.Asin"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class AsinhOp(Op):
     name = "onnx.Asinh"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class AtanOp(Op):
     name = "onnx.Atan"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class AtanhOp(Op):
     name = "onnx.Atanh"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class AttentionOp(Op):
     name = "onnx.Attention"
     INPUTS: ClassVar = "Q K V attn_mask? past_key? past_value? nonpad_kv_seqlen?"
@@ -131,7 +118,6 @@ class AttentionOp(Op):
     attr_softmax_precision = source.attribute("softmax_precision", source.INT)
 
 
-@irdl_op_definition
 class AveragePoolOp(Op):
     name = "onnx.AveragePool"
     INPUTS: ClassVar = "X"
@@ -145,7 +131,6 @@ class AveragePoolOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class BatchNormalizationOp(Op):
     name = "onnx.BatchNormalization"
     INPUTS: ClassVar = "X scale B input_mean input_var"
@@ -158,7 +143,6 @@ class BatchNormalizationOp(Op):
     attr_training_mode = source.attribute("training_mode", source.INT)
 
 
-@irdl_op_definition
 class BernoulliOp(Op):
     name = "onnx.Bernoulli"
     INPUTS: ClassVar = "input"
@@ -167,7 +151,6 @@ class BernoulliOp(Op):
     attr_seed = source.attribute("seed", source.FLOAT)
 
 
-@irdl_op_definition
 class BitCastOp(Op):
     name = "onnx.BitCast"
     INPUTS: ClassVar = "input"
@@ -175,7 +158,6 @@ class BitCastOp(Op):
     attr_to = source.attribute("to", source.INT)
 
 
-@irdl_op_definition
 class BitShiftOp(Op):
     name = "onnx.BitShift"
     INPUTS: ClassVar = "X Y"
@@ -183,35 +165,30 @@ class BitShiftOp(Op):
     attr_direction = source.attribute("direction", source.STRING)
 
 
-@irdl_op_definition
 class BitwiseAndOp(Op):
     name = "onnx.BitwiseAnd"
     INPUTS: ClassVar = "A B"
     OUTPUTS: ClassVar = "C"
 
 
-@irdl_op_definition
 class BitwiseNotOp(Op):
     name = "onnx.BitwiseNot"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class BitwiseOrOp(Op):
     name = "onnx.BitwiseOr"
     INPUTS: ClassVar = "A B"
     OUTPUTS: ClassVar = "C"
 
 
-@irdl_op_definition
 class BitwiseXorOp(Op):
     name = "onnx.BitwiseXor"
     INPUTS: ClassVar = "A B"
     OUTPUTS: ClassVar = "C"
 
 
-@irdl_op_definition
 class BlackmanWindowOp(Op):
     name = "onnx.BlackmanWindow"
     INPUTS: ClassVar = "size"
@@ -220,7 +197,6 @@ class BlackmanWindowOp(Op):
     attr_periodic = source.attribute("periodic", source.INT)
 
 
-@irdl_op_definition
 class CastOp(Op):
     name = "onnx.Cast"
     INPUTS: ClassVar = "input"
@@ -230,7 +206,6 @@ class CastOp(Op):
     attr_to = source.attribute("to", source.ANY)
 
 
-@irdl_op_definition
 class CastLikeOp(Op):
     name = "onnx.CastLike"
     INPUTS: ClassVar = "input target_type"
@@ -239,7 +214,6 @@ class CastLikeOp(Op):
     attr_saturate = source.attribute("saturate", source.INT)
 
 
-@irdl_op_definition
 class CausalConvWithStateOp(Op):
     name = "onnx.CausalConvWithState"
     INPUTS: ClassVar = "input weight bias? past_state?"
@@ -248,7 +222,6 @@ class CausalConvWithStateOp(Op):
     attr_dilation = source.attribute("dilation", source.INT)
 
 
-@irdl_op_definition
 class CeilOp(Op):
     name = "onnx.Ceil"
     INPUTS: ClassVar = "X"
@@ -256,7 +229,6 @@ class CeilOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class CeluOp(Op):
     name = "onnx.Celu"
     INPUTS: ClassVar = "X"
@@ -264,7 +236,6 @@ class CeluOp(Op):
     attr_alpha = source.attribute("alpha", source.FLOAT)
 
 
-@irdl_op_definition
 class CenterCropPadOp(Op):
     name = "onnx.CenterCropPad"
     INPUTS: ClassVar = "input_data shape"
@@ -272,7 +243,6 @@ class CenterCropPadOp(Op):
     attr_axes = source.attribute("axes", source.INTS)
 
 
-@irdl_op_definition
 class ClipOp(Op):
     name = "onnx.Clip"
     INPUTS: ClassVar = "input min? max?"
@@ -282,7 +252,6 @@ class ClipOp(Op):
     attr_min = source.attribute("min", source.FLOAT)
 
 
-@irdl_op_definition
 class Col2ImOp(Op):
     name = "onnx.Col2Im"
     INPUTS: ClassVar = "input image_shape block_shape"
@@ -292,7 +261,6 @@ class Col2ImOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class CompressOp(Op):
     name = "onnx.Compress"
     INPUTS: ClassVar = "input condition"
@@ -300,7 +268,6 @@ class CompressOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class ConcatOp(Op):
     name = "onnx.Concat"
     INPUTS: ClassVar = "inputs*"
@@ -308,7 +275,6 @@ class ConcatOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class ConcatFromSequenceOp(Op):
     name = "onnx.ConcatFromSequence"
     INPUTS: ClassVar = "input_sequence"
@@ -317,7 +283,6 @@ class ConcatFromSequenceOp(Op):
     attr_new_axis = source.attribute("new_axis", source.INT)
 
 
-@irdl_op_definition
 class ConstantOp(Op):
     name = "onnx.Constant"
     INPUTS: ClassVar = ""
@@ -332,7 +297,6 @@ class ConstantOp(Op):
     attr_value_strings = source.attribute("value_strings", source.STRINGS)
 
 
-@irdl_op_definition
 class ConstantOfShapeOp(Op):
     name = "onnx.ConstantOfShape"
     INPUTS: ClassVar = "input"
@@ -340,7 +304,6 @@ class ConstantOfShapeOp(Op):
     attr_value = source.attribute("value", source.TENSOR)
 
 
-@irdl_op_definition
 class ConvOp(Op):
     name = "onnx.Conv"
     INPUTS: ClassVar = "X W B?"
@@ -353,7 +316,6 @@ class ConvOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class ConvIntegerOp(Op):
     name = "onnx.ConvInteger"
     INPUTS: ClassVar = "x w x_zero_point? w_zero_point?"
@@ -366,7 +328,6 @@ class ConvIntegerOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class ConvTransposeOp(Op):
     name = "onnx.ConvTranspose"
     INPUTS: ClassVar = "X W B?"
@@ -381,21 +342,18 @@ class ConvTransposeOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class CosOp(Op):
     name = "onnx.Cos"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class CoshOp(Op):
     name = "onnx.Cosh"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class CumProdOp(Op):
     name = "onnx.CumProd"
     INPUTS: ClassVar = "x axis"
@@ -404,7 +362,6 @@ class CumProdOp(Op):
     attr_reverse = source.attribute("reverse", source.INT)
 
 
-@irdl_op_definition
 class CumSumOp(Op):
     name = "onnx.CumSum"
     INPUTS: ClassVar = "x axis?"
@@ -413,7 +370,6 @@ class CumSumOp(Op):
     attr_reverse = source.attribute("reverse", source.INT)
 
 
-@irdl_op_definition
 class DFTOp(Op):
     name = "onnx.DFT"
     INPUTS: ClassVar = "input dft_length? axis?"
@@ -423,7 +379,6 @@ class DFTOp(Op):
     attr_onesided = source.attribute("onesided", source.INT)
 
 
-@irdl_op_definition
 class DeformConvOp(Op):
     name = "onnx.DeformConv"
     INPUTS: ClassVar = "X W offset B? mask?"
@@ -436,7 +391,6 @@ class DeformConvOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class DepthToSpaceOp(Op):
     name = "onnx.DepthToSpace"
     INPUTS: ClassVar = "input"
@@ -445,7 +399,6 @@ class DepthToSpaceOp(Op):
     attr_mode = source.attribute("mode", source.STRING)
 
 
-@irdl_op_definition
 class DequantizeLinearOp(Op):
     name = "onnx.DequantizeLinear"
     INPUTS: ClassVar = "x x_scale x_zero_point?"
@@ -455,7 +408,6 @@ class DequantizeLinearOp(Op):
     attr_output_dtype = source.attribute("output_dtype", source.INT)
 
 
-@irdl_op_definition
 class DequantizePackedOp(Op):
     name = "onnx.DequantizePacked"
     INPUTS: ClassVar = "x"
@@ -465,14 +417,12 @@ class DequantizePackedOp(Op):
     attr_shape = source.attribute("shape", source.INTS)
 
 
-@irdl_op_definition
 class DetOp(Op):
     name = "onnx.Det"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class DivOp(Op):
     name = "onnx.Div"
     INPUTS: ClassVar = "A B"
@@ -482,7 +432,6 @@ class DivOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class DropoutOp(Op):
     name = "onnx.Dropout"
     INPUTS: ClassVar = "data ratio? training_mode?"
@@ -493,14 +442,12 @@ class DropoutOp(Op):
     attr_seed = source.attribute("seed", source.INT)
 
 
-@irdl_op_definition
 class DynamicQuantizeLinearOp(Op):
     name = "onnx.DynamicQuantizeLinear"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y y_scale y_zero_point"
 
 
-@irdl_op_definition
 class EinsumOp(Op):
     name = "onnx.Einsum"
     INPUTS: ClassVar = "Inputs*"
@@ -508,7 +455,6 @@ class EinsumOp(Op):
     attr_equation = source.attribute("equation", source.STRING)
 
 
-@irdl_op_definition
 class EluOp(Op):
     name = "onnx.Elu"
     INPUTS: ClassVar = "X"
@@ -517,7 +463,6 @@ class EluOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class EqualOp(Op):
     name = "onnx.Equal"
     INPUTS: ClassVar = "A B"
@@ -526,14 +471,12 @@ class EqualOp(Op):
     attr_broadcast = source.attribute("broadcast", source.INT)
 
 
-@irdl_op_definition
 class ErfOp(Op):
     name = "onnx.Erf"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class ExpOp(Op):
     name = "onnx.Exp"
     INPUTS: ClassVar = "input"
@@ -541,21 +484,18 @@ class ExpOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class ExpandOp(Op):
     name = "onnx.Expand"
     INPUTS: ClassVar = "input shape"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class Expm1Op(Op):
     name = "onnx.Expm1"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class EyeLikeOp(Op):
     name = "onnx.EyeLike"
     INPUTS: ClassVar = "input"
@@ -564,7 +504,6 @@ class EyeLikeOp(Op):
     attr_k = source.attribute("k", source.INT)
 
 
-@irdl_op_definition
 class FlattenOp(Op):
     name = "onnx.Flatten"
     INPUTS: ClassVar = "input"
@@ -572,7 +511,6 @@ class FlattenOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class FloorOp(Op):
     name = "onnx.Floor"
     INPUTS: ClassVar = "X"
@@ -580,7 +518,6 @@ class FloorOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class GRUOp(Op):
     name = "onnx.GRU"
     INPUTS: ClassVar = "X W R B? sequence_lens? initial_h?"
@@ -596,7 +533,6 @@ class GRUOp(Op):
     attr_output_sequence = source.attribute("output_sequence", source.INT)
 
 
-@irdl_op_definition
 class GatherOp(Op):
     name = "onnx.Gather"
     INPUTS: ClassVar = "data indices"
@@ -604,7 +540,6 @@ class GatherOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class GatherElementsOp(Op):
     name = "onnx.GatherElements"
     INPUTS: ClassVar = "data indices"
@@ -612,7 +547,6 @@ class GatherElementsOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class GatherNDOp(Op):
     name = "onnx.GatherND"
     INPUTS: ClassVar = "data indices"
@@ -620,7 +554,6 @@ class GatherNDOp(Op):
     attr_batch_dims = source.attribute("batch_dims", source.INT)
 
 
-@irdl_op_definition
 class GeGLUOp(Op):
     name = "onnx.GeGLU"
     INPUTS: ClassVar = "A B"
@@ -628,7 +561,6 @@ class GeGLUOp(Op):
     attr_approximate = source.attribute("approximate", source.STRING)
 
 
-@irdl_op_definition
 class GeluOp(Op):
     name = "onnx.Gelu"
     INPUTS: ClassVar = "X"
@@ -636,7 +568,6 @@ class GeluOp(Op):
     attr_approximate = source.attribute("approximate", source.STRING)
 
 
-@irdl_op_definition
 class GemmOp(Op):
     name = "onnx.Gemm"
     INPUTS: ClassVar = "A B C?"
@@ -648,14 +579,12 @@ class GemmOp(Op):
     attr_transB = source.attribute("transB", source.INT)
 
 
-@irdl_op_definition
 class GlobalAveragePoolOp(Op):
     name = "onnx.GlobalAveragePool"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class GlobalLpPoolOp(Op):
     name = "onnx.GlobalLpPool"
     INPUTS: ClassVar = "X"
@@ -663,14 +592,12 @@ class GlobalLpPoolOp(Op):
     attr_p = source.attribute("p", source.ANY)
 
 
-@irdl_op_definition
 class GlobalMaxPoolOp(Op):
     name = "onnx.GlobalMaxPool"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class GreaterOp(Op):
     name = "onnx.Greater"
     INPUTS: ClassVar = "A B"
@@ -679,14 +606,12 @@ class GreaterOp(Op):
     attr_broadcast = source.attribute("broadcast", source.INT)
 
 
-@irdl_op_definition
 class GreaterOrEqualOp(Op):
     name = "onnx.GreaterOrEqual"
     INPUTS: ClassVar = "A B"
     OUTPUTS: ClassVar = "C"
 
 
-@irdl_op_definition
 class GridSampleOp(Op):
     name = "onnx.GridSample"
     INPUTS: ClassVar = "X grid"
@@ -696,7 +621,6 @@ class GridSampleOp(Op):
     attr_padding_mode = source.attribute("padding_mode", source.STRING)
 
 
-@irdl_op_definition
 class GroupNormalizationOp(Op):
     name = "onnx.GroupNormalization"
     INPUTS: ClassVar = "X scale bias"
@@ -706,7 +630,6 @@ class GroupNormalizationOp(Op):
     attr_stash_type = source.attribute("stash_type", source.INT)
 
 
-@irdl_op_definition
 class GroupedMatMulOp(Op):
     name = "onnx.GroupedMatMul"
     INPUTS: ClassVar = "input weights group_indices bias?"
@@ -714,7 +637,6 @@ class GroupedMatMulOp(Op):
     attr_transB = source.attribute("transB", source.INT)
 
 
-@irdl_op_definition
 class HammingWindowOp(Op):
     name = "onnx.HammingWindow"
     INPUTS: ClassVar = "size"
@@ -725,7 +647,6 @@ class HammingWindowOp(Op):
     attr_periodic = source.attribute("periodic", source.INT)
 
 
-@irdl_op_definition
 class HannWindowOp(Op):
     name = "onnx.HannWindow"
     INPUTS: ClassVar = "size"
@@ -734,7 +655,6 @@ class HannWindowOp(Op):
     attr_periodic = source.attribute("periodic", source.INT)
 
 
-@irdl_op_definition
 class HardSigmoidOp(Op):
     name = "onnx.HardSigmoid"
     INPUTS: ClassVar = "X"
@@ -744,14 +664,12 @@ class HardSigmoidOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class HardSwishOp(Op):
     name = "onnx.HardSwish"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class HardmaxOp(Op):
     name = "onnx.Hardmax"
     INPUTS: ClassVar = "input"
@@ -759,14 +677,12 @@ class HardmaxOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class IdentityOp(Op):
     name = "onnx.Identity"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class IfOp(Op):
     name = "onnx.If"
     INPUTS: ClassVar = "cond"
@@ -774,7 +690,6 @@ class IfOp(Op):
     GRAPHS: ClassVar = "then_branch else_branch"
 
 
-@irdl_op_definition
 class ImageDecoderOp(Op):
     name = "onnx.ImageDecoder"
     INPUTS: ClassVar = "encoded_stream"
@@ -782,7 +697,6 @@ class ImageDecoderOp(Op):
     attr_pixel_format = source.attribute("pixel_format", source.STRING)
 
 
-@irdl_op_definition
 class ImageScalerOp(Op):
     name = "onnx.ImageScaler"
     INPUTS: ClassVar = "input"
@@ -791,7 +705,6 @@ class ImageScalerOp(Op):
     attr_scale = source.attribute("scale", source.FLOAT)
 
 
-@irdl_op_definition
 class InstanceNormalizationOp(Op):
     name = "onnx.InstanceNormalization"
     INPUTS: ClassVar = "input scale B"
@@ -800,7 +713,6 @@ class InstanceNormalizationOp(Op):
     attr_epsilon = source.attribute("epsilon", source.FLOAT)
 
 
-@irdl_op_definition
 class IsInfOp(Op):
     name = "onnx.IsInf"
     INPUTS: ClassVar = "X"
@@ -809,14 +721,12 @@ class IsInfOp(Op):
     attr_detect_positive = source.attribute("detect_positive", source.INT)
 
 
-@irdl_op_definition
 class IsNaNOp(Op):
     name = "onnx.IsNaN"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class LRNOp(Op):
     name = "onnx.LRN"
     INPUTS: ClassVar = "X"
@@ -827,7 +737,6 @@ class LRNOp(Op):
     attr_size = source.attribute("size", source.INT)
 
 
-@irdl_op_definition
 class LSTMOp(Op):
     name = "onnx.LSTM"
     INPUTS: ClassVar = "X W R B? sequence_lens? initial_h? initial_c? P?"
@@ -843,7 +752,6 @@ class LSTMOp(Op):
     attr_output_sequence = source.attribute("output_sequence", source.INT)
 
 
-@irdl_op_definition
 class LayerNormalizationOp(Op):
     name = "onnx.LayerNormalization"
     INPUTS: ClassVar = "X Scale B?"
@@ -853,7 +761,6 @@ class LayerNormalizationOp(Op):
     attr_stash_type = source.attribute("stash_type", source.INT)
 
 
-@irdl_op_definition
 class LeakyReluOp(Op):
     name = "onnx.LeakyRelu"
     INPUTS: ClassVar = "X"
@@ -862,7 +769,6 @@ class LeakyReluOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class LessOp(Op):
     name = "onnx.Less"
     INPUTS: ClassVar = "A B"
@@ -871,14 +777,12 @@ class LessOp(Op):
     attr_broadcast = source.attribute("broadcast", source.INT)
 
 
-@irdl_op_definition
 class LessOrEqualOp(Op):
     name = "onnx.LessOrEqual"
     INPUTS: ClassVar = "A B"
     OUTPUTS: ClassVar = "C"
 
 
-@irdl_op_definition
 class LinearAttentionOp(Op):
     name = "onnx.LinearAttention"
     INPUTS: ClassVar = "query key value past_state? decay? beta?"
@@ -891,7 +795,6 @@ class LinearAttentionOp(Op):
     attr_v_num_heads = source.attribute("v_num_heads", source.INT)
 
 
-@irdl_op_definition
 class LogOp(Op):
     name = "onnx.Log"
     INPUTS: ClassVar = "input"
@@ -899,14 +802,12 @@ class LogOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class Log1pOp(Op):
     name = "onnx.Log1p"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class LogCumSumExpOp(Op):
     name = "onnx.LogCumSumExp"
     INPUTS: ClassVar = "X"
@@ -914,7 +815,6 @@ class LogCumSumExpOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class LogSoftmaxOp(Op):
     name = "onnx.LogSoftmax"
     INPUTS: ClassVar = "input"
@@ -922,7 +822,6 @@ class LogSoftmaxOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class LoopOp(Op):
     name = "onnx.Loop"
     INPUTS: ClassVar = "M? cond? v_initial*"
@@ -930,7 +829,6 @@ class LoopOp(Op):
     GRAPHS: ClassVar = "body"
 
 
-@irdl_op_definition
 class LpNormalizationOp(Op):
     name = "onnx.LpNormalization"
     INPUTS: ClassVar = "input"
@@ -939,7 +837,6 @@ class LpNormalizationOp(Op):
     attr_p = source.attribute("p", source.INT)
 
 
-@irdl_op_definition
 class LpPoolOp(Op):
     name = "onnx.LpPool"
     INPUTS: ClassVar = "X"
@@ -953,21 +850,18 @@ class LpPoolOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class MatMulOp(Op):
     name = "onnx.MatMul"
     INPUTS: ClassVar = "A B"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class MatMulIntegerOp(Op):
     name = "onnx.MatMulInteger"
     INPUTS: ClassVar = "A B a_zero_point? b_zero_point?"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class MaxOp(Op):
     name = "onnx.Max"
     INPUTS: ClassVar = "data_0*"
@@ -975,7 +869,6 @@ class MaxOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class MaxPoolOp(Op):
     name = "onnx.MaxPool"
     INPUTS: ClassVar = "X"
@@ -989,7 +882,6 @@ class MaxPoolOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class MaxRoiPoolOp(Op):
     name = "onnx.MaxRoiPool"
     INPUTS: ClassVar = "X rois"
@@ -998,7 +890,6 @@ class MaxRoiPoolOp(Op):
     attr_spatial_scale = source.attribute("spatial_scale", source.FLOAT)
 
 
-@irdl_op_definition
 class MaxUnpoolOp(Op):
     name = "onnx.MaxUnpool"
     INPUTS: ClassVar = "X I output_shape?"
@@ -1008,7 +899,6 @@ class MaxUnpoolOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class MeanOp(Op):
     name = "onnx.Mean"
     INPUTS: ClassVar = "data_0*"
@@ -1016,7 +906,6 @@ class MeanOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class MeanVarianceNormalizationOp(Op):
     name = "onnx.MeanVarianceNormalization"
     INPUTS: ClassVar = "X"
@@ -1025,7 +914,6 @@ class MeanVarianceNormalizationOp(Op):
     attr_epsilon = source.attribute("epsilon", source.FLOAT)
 
 
-@irdl_op_definition
 class MelWeightMatrixOp(Op):
     name = "onnx.MelWeightMatrix"
     INPUTS: ClassVar = "num_mel_bins dft_length sample_rate lower_edge_hertz upper_edge_hertz"
@@ -1033,7 +921,6 @@ class MelWeightMatrixOp(Op):
     attr_output_datatype = source.attribute("output_datatype", source.INT)
 
 
-@irdl_op_definition
 class MinOp(Op):
     name = "onnx.Min"
     INPUTS: ClassVar = "data_0*"
@@ -1041,14 +928,12 @@ class MinOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class MishOp(Op):
     name = "onnx.Mish"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class ModOp(Op):
     name = "onnx.Mod"
     INPUTS: ClassVar = "A B"
@@ -1056,7 +941,6 @@ class ModOp(Op):
     attr_fmod = source.attribute("fmod", source.INT)
 
 
-@irdl_op_definition
 class MulOp(Op):
     name = "onnx.Mul"
     INPUTS: ClassVar = "A B"
@@ -1066,7 +950,6 @@ class MulOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class MultinomialOp(Op):
     name = "onnx.Multinomial"
     INPUTS: ClassVar = "input"
@@ -1076,7 +959,6 @@ class MultinomialOp(Op):
     attr_seed = source.attribute("seed", source.FLOAT)
 
 
-@irdl_op_definition
 class NegOp(Op):
     name = "onnx.Neg"
     INPUTS: ClassVar = "X"
@@ -1084,7 +966,6 @@ class NegOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class NegativeLogLikelihoodLossOp(Op):
     name = "onnx.NegativeLogLikelihoodLoss"
     INPUTS: ClassVar = "input target weight?"
@@ -1093,7 +974,6 @@ class NegativeLogLikelihoodLossOp(Op):
     attr_reduction = source.attribute("reduction", source.STRING)
 
 
-@irdl_op_definition
 class NonMaxSuppressionOp(Op):
     name = "onnx.NonMaxSuppression"
     INPUTS: ClassVar = "boxes scores max_output_boxes_per_class? iou_threshold? score_threshold?"
@@ -1101,21 +981,18 @@ class NonMaxSuppressionOp(Op):
     attr_center_point_box = source.attribute("center_point_box", source.INT)
 
 
-@irdl_op_definition
 class NonZeroOp(Op):
     name = "onnx.NonZero"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class NotOp(Op):
     name = "onnx.Not"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class OneHotOp(Op):
     name = "onnx.OneHot"
     INPUTS: ClassVar = "indices depth values"
@@ -1123,7 +1000,6 @@ class OneHotOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class OptionalOp(Op):
     name = "onnx.Optional"
     INPUTS: ClassVar = "input?"
@@ -1131,21 +1007,18 @@ class OptionalOp(Op):
     attr_type = source.attribute("type", source.TYPE)
 
 
-@irdl_op_definition
 class OptionalGetElementOp(Op):
     name = "onnx.OptionalGetElement"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class OptionalHasElementOp(Op):
     name = "onnx.OptionalHasElement"
     INPUTS: ClassVar = "input?"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class OrOp(Op):
     name = "onnx.Or"
     INPUTS: ClassVar = "A B"
@@ -1154,7 +1027,6 @@ class OrOp(Op):
     attr_broadcast = source.attribute("broadcast", source.INT)
 
 
-@irdl_op_definition
 class PReluOp(Op):
     name = "onnx.PRelu"
     INPUTS: ClassVar = "X slope"
@@ -1162,7 +1034,6 @@ class PReluOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class PackOp(Op):
     name = "onnx.Pack"
     INPUTS: ClassVar = "X"
@@ -1174,7 +1045,6 @@ class PackOp(Op):
     attr_radix = source.attribute("radix", source.INT)
 
 
-@irdl_op_definition
 class PadOp(Op):
     name = "onnx.Pad"
     INPUTS: ClassVar = "data pads? constant_value? axes?"
@@ -1185,7 +1055,6 @@ class PadOp(Op):
     attr_value = source.attribute("value", source.FLOAT)
 
 
-@irdl_op_definition
 class PowOp(Op):
     name = "onnx.Pow"
     INPUTS: ClassVar = "X Y"
@@ -1194,7 +1063,6 @@ class PowOp(Op):
     attr_broadcast = source.attribute("broadcast", source.INT)
 
 
-@irdl_op_definition
 class QLinearConvOp(Op):
     name = "onnx.QLinearConv"
     INPUTS: ClassVar = "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B?"
@@ -1207,14 +1075,12 @@ class QLinearConvOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class QLinearMatMulOp(Op):
     name = "onnx.QLinearMatMul"
     INPUTS: ClassVar = "a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class QuantizeLinearOp(Op):
     name = "onnx.QuantizeLinear"
     INPUTS: ClassVar = "x y_scale y_zero_point?"
@@ -1226,7 +1092,6 @@ class QuantizeLinearOp(Op):
     attr_saturate = source.attribute("saturate", source.INT)
 
 
-@irdl_op_definition
 class RMSNormalizationOp(Op):
     name = "onnx.RMSNormalization"
     INPUTS: ClassVar = "X scale"
@@ -1236,7 +1101,6 @@ class RMSNormalizationOp(Op):
     attr_stash_type = source.attribute("stash_type", source.INT)
 
 
-@irdl_op_definition
 class RNNOp(Op):
     name = "onnx.RNN"
     INPUTS: ClassVar = "X W R B? sequence_lens? initial_h?"
@@ -1251,7 +1115,6 @@ class RNNOp(Op):
     attr_output_sequence = source.attribute("output_sequence", source.INT)
 
 
-@irdl_op_definition
 class RandomNormalOp(Op):
     name = "onnx.RandomNormal"
     INPUTS: ClassVar = ""
@@ -1263,7 +1126,6 @@ class RandomNormalOp(Op):
     attr_shape = source.attribute("shape", source.INTS)
 
 
-@irdl_op_definition
 class RandomNormalLikeOp(Op):
     name = "onnx.RandomNormalLike"
     INPUTS: ClassVar = "input"
@@ -1274,7 +1136,6 @@ class RandomNormalLikeOp(Op):
     attr_seed = source.attribute("seed", source.FLOAT)
 
 
-@irdl_op_definition
 class RandomUniformOp(Op):
     name = "onnx.RandomUniform"
     INPUTS: ClassVar = ""
@@ -1286,7 +1147,6 @@ class RandomUniformOp(Op):
     attr_shape = source.attribute("shape", source.INTS)
 
 
-@irdl_op_definition
 class RandomUniformLikeOp(Op):
     name = "onnx.RandomUniformLike"
     INPUTS: ClassVar = "input"
@@ -1297,7 +1157,6 @@ class RandomUniformLikeOp(Op):
     attr_seed = source.attribute("seed", source.FLOAT)
 
 
-@irdl_op_definition
 class RangeOp(Op):
     name = "onnx.Range"
     INPUTS: ClassVar = "start limit delta"
@@ -1305,7 +1164,6 @@ class RangeOp(Op):
     attr_stash_type = source.attribute("stash_type", source.INT)
 
 
-@irdl_op_definition
 class ReciprocalOp(Op):
     name = "onnx.Reciprocal"
     INPUTS: ClassVar = "X"
@@ -1313,7 +1171,6 @@ class ReciprocalOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class ReduceL1Op(Op):
     name = "onnx.ReduceL1"
     INPUTS: ClassVar = "data axes?"
@@ -1323,7 +1180,6 @@ class ReduceL1Op(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class ReduceL2Op(Op):
     name = "onnx.ReduceL2"
     INPUTS: ClassVar = "data axes?"
@@ -1333,7 +1189,6 @@ class ReduceL2Op(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class ReduceLogSumOp(Op):
     name = "onnx.ReduceLogSum"
     INPUTS: ClassVar = "data axes?"
@@ -1343,7 +1198,6 @@ class ReduceLogSumOp(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class ReduceLogSumExpOp(Op):
     name = "onnx.ReduceLogSumExp"
     INPUTS: ClassVar = "data axes?"
@@ -1353,7 +1207,6 @@ class ReduceLogSumExpOp(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class ReduceMaxOp(Op):
     name = "onnx.ReduceMax"
     INPUTS: ClassVar = "data axes?"
@@ -1363,7 +1216,6 @@ class ReduceMaxOp(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class ReduceMeanOp(Op):
     name = "onnx.ReduceMean"
     INPUTS: ClassVar = "data axes?"
@@ -1373,7 +1225,6 @@ class ReduceMeanOp(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class ReduceMinOp(Op):
     name = "onnx.ReduceMin"
     INPUTS: ClassVar = "data axes?"
@@ -1383,7 +1234,6 @@ class ReduceMinOp(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class ReduceProdOp(Op):
     name = "onnx.ReduceProd"
     INPUTS: ClassVar = "data axes?"
@@ -1393,7 +1243,6 @@ class ReduceProdOp(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class ReduceSumOp(Op):
     name = "onnx.ReduceSum"
     INPUTS: ClassVar = "data axes?"
@@ -1403,7 +1252,6 @@ class ReduceSumOp(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class ReduceSumSquareOp(Op):
     name = "onnx.ReduceSumSquare"
     INPUTS: ClassVar = "data axes?"
@@ -1413,7 +1261,6 @@ class ReduceSumSquareOp(Op):
     attr_noop_with_empty_axes = source.attribute("noop_with_empty_axes", source.INT)
 
 
-@irdl_op_definition
 class RegexFullMatchOp(Op):
     name = "onnx.RegexFullMatch"
     INPUTS: ClassVar = "X"
@@ -1421,7 +1268,6 @@ class RegexFullMatchOp(Op):
     attr_pattern = source.attribute("pattern", source.STRING)
 
 
-@irdl_op_definition
 class ReluOp(Op):
     name = "onnx.Relu"
     INPUTS: ClassVar = "X"
@@ -1429,7 +1275,6 @@ class ReluOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class ReshapeOp(Op):
     name = "onnx.Reshape"
     INPUTS: ClassVar = "data shape?"
@@ -1439,7 +1284,6 @@ class ReshapeOp(Op):
     attr_shape = source.attribute("shape", source.INTS)
 
 
-@irdl_op_definition
 class ResizeOp(Op):
     name = "onnx.Resize"
     INPUTS: ClassVar = "X roi? scales? sizes?"
@@ -1457,7 +1301,6 @@ class ResizeOp(Op):
     attr_nearest_mode = source.attribute("nearest_mode", source.STRING)
 
 
-@irdl_op_definition
 class ReverseSequenceOp(Op):
     name = "onnx.ReverseSequence"
     INPUTS: ClassVar = "input sequence_lens"
@@ -1466,7 +1309,6 @@ class ReverseSequenceOp(Op):
     attr_time_axis = source.attribute("time_axis", source.INT)
 
 
-@irdl_op_definition
 class RoiAlignOp(Op):
     name = "onnx.RoiAlign"
     INPUTS: ClassVar = "X rois batch_indices"
@@ -1481,7 +1323,6 @@ class RoiAlignOp(Op):
     attr_spatial_scale = source.attribute("spatial_scale", source.FLOAT)
 
 
-@irdl_op_definition
 class RotaryEmbeddingOp(Op):
     name = "onnx.RotaryEmbedding"
     INPUTS: ClassVar = "X cos_cache sin_cache position_ids?"
@@ -1491,14 +1332,12 @@ class RotaryEmbeddingOp(Op):
     attr_rotary_embedding_dim = source.attribute("rotary_embedding_dim", source.INT)
 
 
-@irdl_op_definition
 class RoundOp(Op):
     name = "onnx.Round"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class STFTOp(Op):
     name = "onnx.STFT"
     INPUTS: ClassVar = "signal frame_step window? frame_length?"
@@ -1506,7 +1345,6 @@ class STFTOp(Op):
     attr_onesided = source.attribute("onesided", source.INT)
 
 
-@irdl_op_definition
 class ScanOp(Op):
     name = "onnx.Scan"
     INPUTS: ClassVar = "initial_state_and_scan_inputs*"
@@ -1520,7 +1358,6 @@ class ScanOp(Op):
     attr_scan_output_directions = source.attribute("scan_output_directions", source.INTS)
 
 
-@irdl_op_definition
 class ScatterOp(Op):
     name = "onnx.Scatter"
     INPUTS: ClassVar = "data indices updates"
@@ -1528,7 +1365,6 @@ class ScatterOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class ScatterElementsOp(Op):
     name = "onnx.ScatterElements"
     INPUTS: ClassVar = "data indices updates"
@@ -1537,7 +1373,6 @@ class ScatterElementsOp(Op):
     attr_reduction = source.attribute("reduction", source.STRING)
 
 
-@irdl_op_definition
 class ScatterNDOp(Op):
     name = "onnx.ScatterND"
     INPUTS: ClassVar = "data indices updates"
@@ -1545,7 +1380,6 @@ class ScatterNDOp(Op):
     attr_reduction = source.attribute("reduction", source.STRING)
 
 
-@irdl_op_definition
 class SeluOp(Op):
     name = "onnx.Selu"
     INPUTS: ClassVar = "X"
@@ -1555,21 +1389,18 @@ class SeluOp(Op):
     attr_gamma = source.attribute("gamma", source.FLOAT)
 
 
-@irdl_op_definition
 class SequenceAtOp(Op):
     name = "onnx.SequenceAt"
     INPUTS: ClassVar = "input_sequence position"
     OUTPUTS: ClassVar = "tensor"
 
 
-@irdl_op_definition
 class SequenceConstructOp(Op):
     name = "onnx.SequenceConstruct"
     INPUTS: ClassVar = "inputs*"
     OUTPUTS: ClassVar = "output_sequence"
 
 
-@irdl_op_definition
 class SequenceEmptyOp(Op):
     name = "onnx.SequenceEmpty"
     INPUTS: ClassVar = ""
@@ -1577,28 +1408,24 @@ class SequenceEmptyOp(Op):
     attr_dtype = source.attribute("dtype", source.INT)
 
 
-@irdl_op_definition
 class SequenceEraseOp(Op):
     name = "onnx.SequenceErase"
     INPUTS: ClassVar = "input_sequence position?"
     OUTPUTS: ClassVar = "output_sequence"
 
 
-@irdl_op_definition
 class SequenceInsertOp(Op):
     name = "onnx.SequenceInsert"
     INPUTS: ClassVar = "input_sequence tensor position?"
     OUTPUTS: ClassVar = "output_sequence"
 
 
-@irdl_op_definition
 class SequenceLengthOp(Op):
     name = "onnx.SequenceLength"
     INPUTS: ClassVar = "input_sequence"
     OUTPUTS: ClassVar = "length"
 
 
-@irdl_op_definition
 class SequenceMapOp(Op):
     name = "onnx.SequenceMap"
     INPUTS: ClassVar = "input_sequence additional_inputs*"
@@ -1606,7 +1433,6 @@ class SequenceMapOp(Op):
     GRAPHS: ClassVar = "body"
 
 
-@irdl_op_definition
 class ShapeOp(Op):
     name = "onnx.Shape"
     INPUTS: ClassVar = "data"
@@ -1615,7 +1441,6 @@ class ShapeOp(Op):
     attr_start = source.attribute("start", source.INT)
 
 
-@irdl_op_definition
 class ShrinkOp(Op):
     name = "onnx.Shrink"
     INPUTS: ClassVar = "input"
@@ -1624,7 +1449,6 @@ class ShrinkOp(Op):
     attr_lambd = source.attribute("lambd", source.FLOAT)
 
 
-@irdl_op_definition
 class SigmoidOp(Op):
     name = "onnx.Sigmoid"
     INPUTS: ClassVar = "X"
@@ -1632,35 +1456,30 @@ class SigmoidOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class SignOp(Op):
     name = "onnx.Sign"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SinOp(Op):
     name = "onnx.Sin"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SinhOp(Op):
     name = "onnx.Sinh"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SizeOp(Op):
     name = "onnx.Size"
     INPUTS: ClassVar = "data"
     OUTPUTS: ClassVar = "size"
 
 
-@irdl_op_definition
 class SliceOp(Op):
     name = "onnx.Slice"
     INPUTS: ClassVar = "data starts? ends? axes? steps?"
@@ -1670,7 +1489,6 @@ class SliceOp(Op):
     attr_starts = source.attribute("starts", source.INTS)
 
 
-@irdl_op_definition
 class SoftmaxOp(Op):
     name = "onnx.Softmax"
     INPUTS: ClassVar = "input"
@@ -1678,7 +1496,6 @@ class SoftmaxOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class SoftmaxCrossEntropyLossOp(Op):
     name = "onnx.SoftmaxCrossEntropyLoss"
     INPUTS: ClassVar = "scores labels weights?"
@@ -1687,21 +1504,18 @@ class SoftmaxCrossEntropyLossOp(Op):
     attr_reduction = source.attribute("reduction", source.STRING)
 
 
-@irdl_op_definition
 class SoftplusOp(Op):
     name = "onnx.Softplus"
     INPUTS: ClassVar = "X"
     OUTPUTS: ClassVar = "Y"
 
 
-@irdl_op_definition
 class SoftsignOp(Op):
     name = "onnx.Softsign"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SpaceToDepthOp(Op):
     name = "onnx.SpaceToDepth"
     INPUTS: ClassVar = "input"
@@ -1710,7 +1524,6 @@ class SpaceToDepthOp(Op):
     attr_mode = source.attribute("mode", source.STRING)
 
 
-@irdl_op_definition
 class SplitOp(Op):
     name = "onnx.Split"
     INPUTS: ClassVar = "input split?"
@@ -1720,7 +1533,6 @@ class SplitOp(Op):
     attr_split = source.attribute("split", source.INTS)
 
 
-@irdl_op_definition
 class SplitToSequenceOp(Op):
     name = "onnx.SplitToSequence"
     INPUTS: ClassVar = "input split?"
@@ -1729,7 +1541,6 @@ class SplitToSequenceOp(Op):
     attr_keepdims = source.attribute("keepdims", source.INT)
 
 
-@irdl_op_definition
 class SqrtOp(Op):
     name = "onnx.Sqrt"
     INPUTS: ClassVar = "X"
@@ -1737,7 +1548,6 @@ class SqrtOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class SqueezeOp(Op):
     name = "onnx.Squeeze"
     INPUTS: ClassVar = "data axes?"
@@ -1745,14 +1555,12 @@ class SqueezeOp(Op):
     attr_axes = source.attribute("axes", source.INTS)
 
 
-@irdl_op_definition
 class StringConcatOp(Op):
     name = "onnx.StringConcat"
     INPUTS: ClassVar = "X Y"
     OUTPUTS: ClassVar = "Z"
 
 
-@irdl_op_definition
 class StringNormalizerOp(Op):
     name = "onnx.StringNormalizer"
     INPUTS: ClassVar = "X"
@@ -1763,7 +1571,6 @@ class StringNormalizerOp(Op):
     attr_stopwords = source.attribute("stopwords", source.STRINGS)
 
 
-@irdl_op_definition
 class StringSplitOp(Op):
     name = "onnx.StringSplit"
     INPUTS: ClassVar = "X"
@@ -1772,7 +1579,6 @@ class StringSplitOp(Op):
     attr_maxsplit = source.attribute("maxsplit", source.INT)
 
 
-@irdl_op_definition
 class SubOp(Op):
     name = "onnx.Sub"
     INPUTS: ClassVar = "A B"
@@ -1782,7 +1588,6 @@ class SubOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class SumOp(Op):
     name = "onnx.Sum"
     INPUTS: ClassVar = "data_0*"
@@ -1790,7 +1595,6 @@ class SumOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class SwiGLUOp(Op):
     name = "onnx.SwiGLU"
     INPUTS: ClassVar = "A B"
@@ -1798,7 +1602,6 @@ class SwiGLUOp(Op):
     attr_alpha = source.attribute("alpha", source.FLOAT)
 
 
-@irdl_op_definition
 class SwishOp(Op):
     name = "onnx.Swish"
     INPUTS: ClassVar = "X"
@@ -1806,14 +1609,12 @@ class SwishOp(Op):
     attr_alpha = source.attribute("alpha", source.FLOAT)
 
 
-@irdl_op_definition
 class TanOp(Op):
     name = "onnx.Tan"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class TanhOp(Op):
     name = "onnx.Tanh"
     INPUTS: ClassVar = "input"
@@ -1821,7 +1622,6 @@ class TanhOp(Op):
     attr_consumed_inputs = source.attribute("consumed_inputs", source.INTS)
 
 
-@irdl_op_definition
 class TensorScatterOp(Op):
     name = "onnx.TensorScatter"
     INPUTS: ClassVar = "past_cache update write_indices?"
@@ -1830,7 +1630,6 @@ class TensorScatterOp(Op):
     attr_mode = source.attribute("mode", source.STRING)
 
 
-@irdl_op_definition
 class TfIdfVectorizerOp(Op):
     name = "onnx.TfIdfVectorizer"
     INPUTS: ClassVar = "X"
@@ -1846,7 +1645,6 @@ class TfIdfVectorizerOp(Op):
     attr_weights = source.attribute("weights", source.FLOATS)
 
 
-@irdl_op_definition
 class ThresholdedReluOp(Op):
     name = "onnx.ThresholdedRelu"
     INPUTS: ClassVar = "X"
@@ -1854,14 +1652,12 @@ class ThresholdedReluOp(Op):
     attr_alpha = source.attribute("alpha", source.FLOAT)
 
 
-@irdl_op_definition
 class TileOp(Op):
     name = "onnx.Tile"
     INPUTS: ClassVar = "input repeats axis?"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class TopKOp(Op):
     name = "onnx.TopK"
     INPUTS: ClassVar = "X K?"
@@ -1872,7 +1668,6 @@ class TopKOp(Op):
     attr_sorted = source.attribute("sorted", source.INT)
 
 
-@irdl_op_definition
 class TransposeOp(Op):
     name = "onnx.Transpose"
     INPUTS: ClassVar = "data"
@@ -1880,7 +1675,6 @@ class TransposeOp(Op):
     attr_perm = source.attribute("perm", source.INTS)
 
 
-@irdl_op_definition
 class TriluOp(Op):
     name = "onnx.Trilu"
     INPUTS: ClassVar = "input k?"
@@ -1888,7 +1682,6 @@ class TriluOp(Op):
     attr_upper = source.attribute("upper", source.INT)
 
 
-@irdl_op_definition
 class UniqueOp(Op):
     name = "onnx.Unique"
     INPUTS: ClassVar = "X"
@@ -1897,7 +1690,6 @@ class UniqueOp(Op):
     attr_sorted = source.attribute("sorted", source.INT)
 
 
-@irdl_op_definition
 class UnpackOp(Op):
     name = "onnx.Unpack"
     INPUTS: ClassVar = "X count"
@@ -1908,7 +1700,6 @@ class UnpackOp(Op):
     attr_radix = source.attribute("radix", source.INT)
 
 
-@irdl_op_definition
 class UnsqueezeOp(Op):
     name = "onnx.Unsqueeze"
     INPUTS: ClassVar = "data axes?"
@@ -1916,7 +1707,6 @@ class UnsqueezeOp(Op):
     attr_axes = source.attribute("axes", source.INTS)
 
 
-@irdl_op_definition
 class UpsampleOp(Op):
     name = "onnx.Upsample"
     INPUTS: ClassVar = "X scales?"
@@ -1927,14 +1717,12 @@ class UpsampleOp(Op):
     attr_width_scale = source.attribute("width_scale", source.FLOAT)
 
 
-@irdl_op_definition
 class WhereOp(Op):
     name = "onnx.Where"
     INPUTS: ClassVar = "condition X Y"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class XorOp(Op):
     name = "onnx.Xor"
     INPUTS: ClassVar = "A B"
@@ -1943,7 +1731,6 @@ class XorOp(Op):
     attr_broadcast = source.attribute("broadcast", source.INT)
 
 
-@irdl_op_definition
 class ArrayFeatureExtractorOp(Op):
     name = "onnx.ArrayFeatureExtractor"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -1951,7 +1738,6 @@ class ArrayFeatureExtractorOp(Op):
     OUTPUTS: ClassVar = "Z"
 
 
-@irdl_op_definition
 class BinarizerOp(Op):
     name = "onnx.Binarizer"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -1960,7 +1746,6 @@ class BinarizerOp(Op):
     attr_threshold = source.attribute("threshold", source.FLOAT)
 
 
-@irdl_op_definition
 class CastMapOp(Op):
     name = "onnx.CastMap"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -1971,7 +1756,6 @@ class CastMapOp(Op):
     attr_max_map = source.attribute("max_map", source.INT)
 
 
-@irdl_op_definition
 class CategoryMapperOp(Op):
     name = "onnx.CategoryMapper"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -1983,7 +1767,6 @@ class CategoryMapperOp(Op):
     attr_default_string = source.attribute("default_string", source.STRING)
 
 
-@irdl_op_definition
 class DictVectorizerOp(Op):
     name = "onnx.DictVectorizer"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -1993,7 +1776,6 @@ class DictVectorizerOp(Op):
     attr_string_vocabulary = source.attribute("string_vocabulary", source.STRINGS)
 
 
-@irdl_op_definition
 class FeatureVectorizerOp(Op):
     name = "onnx.FeatureVectorizer"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2002,7 +1784,6 @@ class FeatureVectorizerOp(Op):
     attr_inputdimensions = source.attribute("inputdimensions", source.INTS)
 
 
-@irdl_op_definition
 class ImputerOp(Op):
     name = "onnx.Imputer"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2014,7 +1795,6 @@ class ImputerOp(Op):
     attr_replaced_value_int64 = source.attribute("replaced_value_int64", source.INT)
 
 
-@irdl_op_definition
 class LabelEncoderOp(Op):
     name = "onnx.LabelEncoder"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2035,7 +1815,6 @@ class LabelEncoderOp(Op):
     attr_values_tensor = source.attribute("values_tensor", source.TENSOR)
 
 
-@irdl_op_definition
 class LinearClassifierOp(Op):
     name = "onnx.LinearClassifier"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2049,7 +1828,6 @@ class LinearClassifierOp(Op):
     attr_post_transform = source.attribute("post_transform", source.STRING)
 
 
-@irdl_op_definition
 class LinearRegressorOp(Op):
     name = "onnx.LinearRegressor"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2061,7 +1839,6 @@ class LinearRegressorOp(Op):
     attr_targets = source.attribute("targets", source.INT)
 
 
-@irdl_op_definition
 class NormalizerOp(Op):
     name = "onnx.Normalizer"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2070,7 +1847,6 @@ class NormalizerOp(Op):
     attr_norm = source.attribute("norm", source.STRING)
 
 
-@irdl_op_definition
 class OneHotEncoderOp(Op):
     name = "onnx.OneHotEncoder"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2081,7 +1857,6 @@ class OneHotEncoderOp(Op):
     attr_zeros = source.attribute("zeros", source.INT)
 
 
-@irdl_op_definition
 class SVMClassifierOp(Op):
     name = "onnx.SVMClassifier"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2100,7 +1875,6 @@ class SVMClassifierOp(Op):
     attr_vectors_per_class = source.attribute("vectors_per_class", source.INTS)
 
 
-@irdl_op_definition
 class SVMRegressorOp(Op):
     name = "onnx.SVMRegressor"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2116,7 +1890,6 @@ class SVMRegressorOp(Op):
     attr_support_vectors = source.attribute("support_vectors", source.FLOATS)
 
 
-@irdl_op_definition
 class ScalerOp(Op):
     name = "onnx.Scaler"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2126,7 +1899,6 @@ class ScalerOp(Op):
     attr_scale = source.attribute("scale", source.FLOATS)
 
 
-@irdl_op_definition
 class TreeEnsembleOp(Op):
     name = "onnx.TreeEnsemble"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2152,7 +1924,6 @@ class TreeEnsembleOp(Op):
     attr_tree_roots = source.attribute("tree_roots", source.INTS)
 
 
-@irdl_op_definition
 class TreeEnsembleClassifierOp(Op):
     name = "onnx.TreeEnsembleClassifier"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2183,7 +1954,6 @@ class TreeEnsembleClassifierOp(Op):
     attr_post_transform = source.attribute("post_transform", source.STRING)
 
 
-@irdl_op_definition
 class TreeEnsembleRegressorOp(Op):
     name = "onnx.TreeEnsembleRegressor"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2214,7 +1984,6 @@ class TreeEnsembleRegressorOp(Op):
     attr_target_weights_as_tensor = source.attribute("target_weights_as_tensor", source.TENSOR)
 
 
-@irdl_op_definition
 class ZipMapOp(Op):
     name = "onnx.ZipMap"
     DOMAIN: ClassVar = "ai.onnx.ml"
@@ -2224,7 +1993,6 @@ class ZipMapOp(Op):
     attr_classlabels_strings = source.attribute("classlabels_strings", source.STRINGS)
 
 
-@irdl_op_definition
 class FlexAttentionOp(Op):
     name = "onnx.FlexAttention"
     DOMAIN: ClassVar = "ai.onnx.preview"
@@ -2236,7 +2004,6 @@ class FlexAttentionOp(Op):
     attr_softmax_precision = source.attribute("softmax_precision", source.INT)
 
 
-@irdl_op_definition
 class AdagradOp(Op):
     name = "onnx.Adagrad"
     DOMAIN: ClassVar = "ai.onnx.preview.training"
@@ -2247,7 +2014,6 @@ class AdagradOp(Op):
     attr_norm_coefficient = source.attribute("norm_coefficient", source.FLOAT)
 
 
-@irdl_op_definition
 class AdamOp(Op):
     name = "onnx.Adam"
     DOMAIN: ClassVar = "ai.onnx.preview.training"
@@ -2260,7 +2026,6 @@ class AdamOp(Op):
     attr_norm_coefficient_post = source.attribute("norm_coefficient_post", source.FLOAT)
 
 
-@irdl_op_definition
 class GradientOp(Op):
     name = "onnx.Gradient"
     DOMAIN: ClassVar = "ai.onnx.preview.training"
@@ -2272,7 +2037,6 @@ class GradientOp(Op):
     attr_zs = source.attribute("zs", source.STRINGS)
 
 
-@irdl_op_definition
 class MomentumOp(Op):
     name = "onnx.Momentum"
     DOMAIN: ClassVar = "ai.onnx.preview.training"

@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_op_definition
 from lowerline.dialects import source
 
 
-class Op(source.SourceOp):
+class Op(source.GeneratedOp):
     DOMAIN: ClassVar = "ov"
 
 
@@ -18,35 +18,30 @@ class Custom(source.CustomOp):
     DOMAIN: ClassVar = "ov"
 
 
-@irdl_op_definition
 class AbsOp(Op):
     name = "ov.Abs"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AcosOp(Op):
     name = "ov.Acos"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AcoshOp(Op):
     name = "ov.Acosh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AdaptiveAvgPoolOp(Op):
     name = "ov.AdaptiveAvgPool"
     INPUTS: ClassVar = "x sizes"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AddOp(Op):
     name = "ov.Add"
     INPUTS: ClassVar = "x y"
@@ -55,35 +50,30 @@ class AddOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class AsinOp(Op):
     name = "ov.Asin"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AsinhOp(Op):
     name = "ov.Asinh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AtanOp(Op):
     name = "ov.Atan"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AtanhOp(Op):
     name = "ov.Atanh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AvgPoolOp(Op):
     name = "ov.AvgPool"
     INPUTS: ClassVar = "x"
@@ -98,7 +88,6 @@ class AvgPoolOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class BatchNormInferenceOp(Op):
     name = "ov.BatchNormInference"
     INPUTS: ClassVar = "x gamma beta mean variance"
@@ -107,14 +96,12 @@ class BatchNormInferenceOp(Op):
     attr_version = source.attribute("version", source.INT)
 
 
-@irdl_op_definition
 class BatchToSpaceOp(Op):
     name = "ov.BatchToSpace"
     INPUTS: ClassVar = "x block before after"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class BitwiseAndOp(Op):
     name = "ov.BitwiseAnd"
     INPUTS: ClassVar = "x y"
@@ -123,7 +110,6 @@ class BitwiseAndOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class BitwiseLeftShiftOp(Op):
     name = "ov.BitwiseLeftShift"
     INPUTS: ClassVar = "x y"
@@ -132,14 +118,12 @@ class BitwiseLeftShiftOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class BitwiseNotOp(Op):
     name = "ov.BitwiseNot"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class BitwiseOrOp(Op):
     name = "ov.BitwiseOr"
     INPUTS: ClassVar = "x y"
@@ -148,7 +132,6 @@ class BitwiseOrOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class BitwiseRightShiftOp(Op):
     name = "ov.BitwiseRightShift"
     INPUTS: ClassVar = "x y"
@@ -157,7 +140,6 @@ class BitwiseRightShiftOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class BitwiseXorOp(Op):
     name = "ov.BitwiseXor"
     INPUTS: ClassVar = "x y"
@@ -166,7 +148,6 @@ class BitwiseXorOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class BroadcastOp(Op):
     name = "ov.Broadcast"
     INPUTS: ClassVar = "x shape axes?"
@@ -174,14 +155,12 @@ class BroadcastOp(Op):
     attr_mode = source.attribute("mode", source.STRING)
 
 
-@irdl_op_definition
 class CeilingOp(Op):
     name = "ov.Ceiling"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ClampOp(Op):
     name = "ov.Clamp"
     INPUTS: ClassVar = "x"
@@ -190,7 +169,6 @@ class ClampOp(Op):
     attr_min = source.attribute("min", source.FLOAT)
 
 
-@irdl_op_definition
 class ConcatOp(Op):
     name = "ov.Concat"
     INPUTS: ClassVar = "pieces*"
@@ -198,7 +176,6 @@ class ConcatOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class ConvertOp(Op):
     name = "ov.Convert"
     INPUTS: ClassVar = "x"
@@ -206,14 +183,12 @@ class ConvertOp(Op):
     attr_destination_type = source.attribute("destination_type", source.TYPE)
 
 
-@irdl_op_definition
 class ConvertLikeOp(Op):
     name = "ov.ConvertLike"
     INPUTS: ClassVar = "x like"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ConvolutionOp(Op):
     name = "ov.Convolution"
     INPUTS: ClassVar = "x w"
@@ -225,7 +200,6 @@ class ConvolutionOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class ConvolutionBackpropDataOp(Op):
     name = "ov.ConvolutionBackpropData"
     INPUTS: ClassVar = "x w output_shape?"
@@ -238,21 +212,18 @@ class ConvolutionBackpropDataOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class CosOp(Op):
     name = "ov.Cos"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class CoshOp(Op):
     name = "ov.Cosh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class CumSumOp(Op):
     name = "ov.CumSum"
     INPUTS: ClassVar = "x axis?"
@@ -261,7 +232,6 @@ class CumSumOp(Op):
     attr_reverse = source.attribute("reverse", source.INT)
 
 
-@irdl_op_definition
 class DepthToSpaceOp(Op):
     name = "ov.DepthToSpace"
     INPUTS: ClassVar = "x"
@@ -270,7 +240,6 @@ class DepthToSpaceOp(Op):
     attr_mode = source.attribute("mode", source.STRING)
 
 
-@irdl_op_definition
 class DivideOp(Op):
     name = "ov.Divide"
     INPUTS: ClassVar = "x y"
@@ -280,7 +249,6 @@ class DivideOp(Op):
     attr_m_pythondiv = source.attribute("m_pythondiv", source.INT)
 
 
-@irdl_op_definition
 class EinsumOp(Op):
     name = "ov.Einsum"
     INPUTS: ClassVar = "operands*"
@@ -288,7 +256,6 @@ class EinsumOp(Op):
     attr_equation = source.attribute("equation", source.STRING)
 
 
-@irdl_op_definition
 class EluOp(Op):
     name = "ov.Elu"
     INPUTS: ClassVar = "x"
@@ -296,7 +263,6 @@ class EluOp(Op):
     attr_alpha = source.attribute("alpha", source.FLOAT)
 
 
-@irdl_op_definition
 class EqualOp(Op):
     name = "ov.Equal"
     INPUTS: ClassVar = "x y"
@@ -305,21 +271,18 @@ class EqualOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class ErfOp(Op):
     name = "ov.Erf"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ExpOp(Op):
     name = "ov.Exp"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class EyeOp(Op):
     name = "ov.Eye"
     INPUTS: ClassVar = "rows columns diagonal batch?"
@@ -327,7 +290,6 @@ class EyeOp(Op):
     attr_output_type = source.attribute("output_type", source.TYPE)
 
 
-@irdl_op_definition
 class FakeQuantizeOp(Op):
     name = "ov.FakeQuantize"
     INPUTS: ClassVar = "x input_low input_high output_low output_high"
@@ -336,14 +298,12 @@ class FakeQuantizeOp(Op):
     attr_levels = source.attribute("levels", source.INT)
 
 
-@irdl_op_definition
 class FloorOp(Op):
     name = "ov.Floor"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class FloorModOp(Op):
     name = "ov.FloorMod"
     INPUTS: ClassVar = "x y"
@@ -352,7 +312,6 @@ class FloorModOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class GRUCellOp(Op):
     name = "ov.GRUCell"
     INPUTS: ClassVar = "x h w r bias"
@@ -365,7 +324,6 @@ class GRUCellOp(Op):
     attr_linear_before_reset = source.attribute("linear_before_reset", source.INT)
 
 
-@irdl_op_definition
 class GRUSequenceOp(Op):
     name = "ov.GRUSequence"
     INPUTS: ClassVar = "x h lengths w r bias"
@@ -379,7 +337,6 @@ class GRUSequenceOp(Op):
     attr_linear_before_reset = source.attribute("linear_before_reset", source.INT)
 
 
-@irdl_op_definition
 class GatherOp(Op):
     name = "ov.Gather"
     INPUTS: ClassVar = "x indices axis"
@@ -387,7 +344,6 @@ class GatherOp(Op):
     attr_batch_dims = source.attribute("batch_dims", source.INT)
 
 
-@irdl_op_definition
 class GatherElementsOp(Op):
     name = "ov.GatherElements"
     INPUTS: ClassVar = "x indices"
@@ -395,7 +351,6 @@ class GatherElementsOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class GatherNDOp(Op):
     name = "ov.GatherND"
     INPUTS: ClassVar = "x indices"
@@ -404,7 +359,6 @@ class GatherNDOp(Op):
     attr_version = source.attribute("version", source.INT)
 
 
-@irdl_op_definition
 class GeluOp(Op):
     name = "ov.Gelu"
     INPUTS: ClassVar = "x"
@@ -412,7 +366,6 @@ class GeluOp(Op):
     attr_approximation_mode = source.attribute("approximation_mode", source.STRING)
 
 
-@irdl_op_definition
 class GreaterOp(Op):
     name = "ov.Greater"
     INPUTS: ClassVar = "x y"
@@ -421,7 +374,6 @@ class GreaterOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class GreaterEqualOp(Op):
     name = "ov.GreaterEqual"
     INPUTS: ClassVar = "x y"
@@ -430,7 +382,6 @@ class GreaterEqualOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class GridSampleOp(Op):
     name = "ov.GridSample"
     INPUTS: ClassVar = "x grid"
@@ -440,7 +391,6 @@ class GridSampleOp(Op):
     attr_padding_mode = source.attribute("padding_mode", source.STRING)
 
 
-@irdl_op_definition
 class GroupConvolutionOp(Op):
     name = "ov.GroupConvolution"
     INPUTS: ClassVar = "x w"
@@ -452,7 +402,6 @@ class GroupConvolutionOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class GroupConvolutionBackpropDataOp(Op):
     name = "ov.GroupConvolutionBackpropData"
     INPUTS: ClassVar = "x w output_shape?"
@@ -465,7 +414,6 @@ class GroupConvolutionBackpropDataOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class GroupNormalizationOp(Op):
     name = "ov.GroupNormalization"
     INPUTS: ClassVar = "x scale bias"
@@ -474,35 +422,30 @@ class GroupNormalizationOp(Op):
     attr_num_groups = source.attribute("num_groups", source.INT)
 
 
-@irdl_op_definition
 class HSigmoidOp(Op):
     name = "ov.HSigmoid"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class HSwishOp(Op):
     name = "ov.HSwish"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class HardSigmoidOp(Op):
     name = "ov.HardSigmoid"
     INPUTS: ClassVar = "x alpha beta"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class IdentityOp(Op):
     name = "ov.Identity"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class IfOp(Op):
     name = "ov.If"
     INPUTS: ClassVar = "condition operands*"
@@ -514,7 +457,6 @@ class IfOp(Op):
     attr_then_outputs = source.attribute("then_outputs", source.INTS)
 
 
-@irdl_op_definition
 class InterpolateOp(Op):
     name = "ov.Interpolate"
     INPUTS: ClassVar = "x target third? fourth?"
@@ -534,14 +476,12 @@ class InterpolateOp(Op):
     attr_version = source.attribute("version", source.INT)
 
 
-@irdl_op_definition
 class IsFiniteOp(Op):
     name = "ov.IsFinite"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class IsInfOp(Op):
     name = "ov.IsInf"
     INPUTS: ClassVar = "x"
@@ -550,14 +490,12 @@ class IsInfOp(Op):
     attr_detect_positive = source.attribute("detect_positive", source.INT)
 
 
-@irdl_op_definition
 class IsNaNOp(Op):
     name = "ov.IsNaN"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class LRNOp(Op):
     name = "ov.LRN"
     INPUTS: ClassVar = "x axes"
@@ -568,7 +506,6 @@ class LRNOp(Op):
     attr_size = source.attribute("size", source.INT)
 
 
-@irdl_op_definition
 class LSTMCellOp(Op):
     name = "ov.LSTMCell"
     INPUTS: ClassVar = "x h c w r bias"
@@ -580,7 +517,6 @@ class LSTMCellOp(Op):
     attr_hidden_size = source.attribute("hidden_size", source.INT)
 
 
-@irdl_op_definition
 class LSTMSequenceOp(Op):
     name = "ov.LSTMSequence"
     INPUTS: ClassVar = "x h c lengths w r bias"
@@ -593,7 +529,6 @@ class LSTMSequenceOp(Op):
     attr_hidden_size = source.attribute("hidden_size", source.INT)
 
 
-@irdl_op_definition
 class LegacyGatherOp(Op):
     name = "ov.LegacyGather"
     INPUTS: ClassVar = "dictionary indices"
@@ -601,7 +536,6 @@ class LegacyGatherOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class LessOp(Op):
     name = "ov.Less"
     INPUTS: ClassVar = "x y"
@@ -610,7 +544,6 @@ class LessOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class LessEqualOp(Op):
     name = "ov.LessEqual"
     INPUTS: ClassVar = "x y"
@@ -619,14 +552,12 @@ class LessEqualOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class LogOp(Op):
     name = "ov.Log"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class LogSoftmaxOp(Op):
     name = "ov.LogSoftmax"
     INPUTS: ClassVar = "x"
@@ -634,7 +565,6 @@ class LogSoftmaxOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class LogicalAndOp(Op):
     name = "ov.LogicalAnd"
     INPUTS: ClassVar = "x y"
@@ -643,14 +573,12 @@ class LogicalAndOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class LogicalNotOp(Op):
     name = "ov.LogicalNot"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class LogicalOrOp(Op):
     name = "ov.LogicalOr"
     INPUTS: ClassVar = "x y"
@@ -659,7 +587,6 @@ class LogicalOrOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class LogicalXorOp(Op):
     name = "ov.LogicalXor"
     INPUTS: ClassVar = "x y"
@@ -668,7 +595,6 @@ class LogicalXorOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class LoopOp(Op):
     name = "ov.Loop"
     INPUTS: ClassVar = "trips start operands*"
@@ -682,7 +608,6 @@ class LoopOp(Op):
     attr_slices = source.attribute("slices", source.INTS)
 
 
-@irdl_op_definition
 class MVNOp(Op):
     name = "ov.MVN"
     INPUTS: ClassVar = "x axes?"
@@ -694,7 +619,6 @@ class MVNOp(Op):
     attr_reduction_axes = source.attribute("reduction_axes", source.INTS)
 
 
-@irdl_op_definition
 class MatMulOp(Op):
     name = "ov.MatMul"
     INPUTS: ClassVar = "x y"
@@ -703,7 +627,6 @@ class MatMulOp(Op):
     attr_transpose_b = source.attribute("transpose_b", source.INT)
 
 
-@irdl_op_definition
 class MaxPoolOp(Op):
     name = "ov.MaxPool"
     INPUTS: ClassVar = "x"
@@ -719,7 +642,6 @@ class MaxPoolOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class MaximumOp(Op):
     name = "ov.Maximum"
     INPUTS: ClassVar = "x y"
@@ -728,7 +650,6 @@ class MaximumOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class MinimumOp(Op):
     name = "ov.Minimum"
     INPUTS: ClassVar = "x y"
@@ -737,14 +658,12 @@ class MinimumOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class MishOp(Op):
     name = "ov.Mish"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ModOp(Op):
     name = "ov.Mod"
     INPUTS: ClassVar = "x y"
@@ -753,7 +672,6 @@ class ModOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class MultiplyOp(Op):
     name = "ov.Multiply"
     INPUTS: ClassVar = "x y"
@@ -762,14 +680,12 @@ class MultiplyOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class NegativeOp(Op):
     name = "ov.Negative"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class NonMaxSuppressionOp(Op):
     name = "ov.NonMaxSuppression"
     INPUTS: ClassVar = "boxes scores most? iou_threshold? score_threshold? sigma?"
@@ -780,7 +696,6 @@ class NonMaxSuppressionOp(Op):
     attr_version = source.attribute("version", source.INT)
 
 
-@irdl_op_definition
 class NonZeroOp(Op):
     name = "ov.NonZero"
     INPUTS: ClassVar = "x"
@@ -788,7 +703,6 @@ class NonZeroOp(Op):
     attr_output_type = source.attribute("output_type", source.TYPE)
 
 
-@irdl_op_definition
 class NormalizeL2Op(Op):
     name = "ov.NormalizeL2"
     INPUTS: ClassVar = "x axes"
@@ -797,7 +711,6 @@ class NormalizeL2Op(Op):
     attr_eps_mode = source.attribute("eps_mode", source.STRING)
 
 
-@irdl_op_definition
 class NotEqualOp(Op):
     name = "ov.NotEqual"
     INPUTS: ClassVar = "x y"
@@ -806,7 +719,6 @@ class NotEqualOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class OneHotOp(Op):
     name = "ov.OneHot"
     INPUTS: ClassVar = "indices depth on off"
@@ -815,14 +727,12 @@ class OneHotOp(Op):
     attr_negative_indices_mode = source.attribute("negative_indices_mode", source.STRING)
 
 
-@irdl_op_definition
 class PReLUOp(Op):
     name = "ov.PReLU"
     INPUTS: ClassVar = "x slope"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class PadOp(Op):
     name = "ov.Pad"
     INPUTS: ClassVar = "x before after value?"
@@ -830,7 +740,6 @@ class PadOp(Op):
     attr_pad_mode = source.attribute("pad_mode", source.STRING)
 
 
-@irdl_op_definition
 class PowerOp(Op):
     name = "ov.Power"
     INPUTS: ClassVar = "x y"
@@ -839,7 +748,6 @@ class PowerOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class RNNCellOp(Op):
     name = "ov.RNNCell"
     INPUTS: ClassVar = "x h w r bias"
@@ -851,7 +759,6 @@ class RNNCellOp(Op):
     attr_hidden_size = source.attribute("hidden_size", source.INT)
 
 
-@irdl_op_definition
 class RNNSequenceOp(Op):
     name = "ov.RNNSequence"
     INPUTS: ClassVar = "x h lengths w r bias"
@@ -864,7 +771,6 @@ class RNNSequenceOp(Op):
     attr_hidden_size = source.attribute("hidden_size", source.INT)
 
 
-@irdl_op_definition
 class RandomUniformOp(Op):
     name = "ov.RandomUniform"
     INPUTS: ClassVar = "shape low high"
@@ -875,7 +781,6 @@ class RandomUniformOp(Op):
     attr_output_type = source.attribute("output_type", source.TYPE)
 
 
-@irdl_op_definition
 class RangeOp(Op):
     name = "ov.Range"
     INPUTS: ClassVar = "start stop step"
@@ -883,14 +788,12 @@ class RangeOp(Op):
     attr_output_type = source.attribute("output_type", source.TYPE)
 
 
-@irdl_op_definition
 class ReLUOp(Op):
     name = "ov.ReLU"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ReduceL1Op(Op):
     name = "ov.ReduceL1"
     INPUTS: ClassVar = "x axes"
@@ -898,7 +801,6 @@ class ReduceL1Op(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ReduceL2Op(Op):
     name = "ov.ReduceL2"
     INPUTS: ClassVar = "x axes"
@@ -906,7 +808,6 @@ class ReduceL2Op(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ReduceLogicalAndOp(Op):
     name = "ov.ReduceLogicalAnd"
     INPUTS: ClassVar = "x axes"
@@ -914,7 +815,6 @@ class ReduceLogicalAndOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ReduceLogicalOrOp(Op):
     name = "ov.ReduceLogicalOr"
     INPUTS: ClassVar = "x axes"
@@ -922,7 +822,6 @@ class ReduceLogicalOrOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ReduceMaxOp(Op):
     name = "ov.ReduceMax"
     INPUTS: ClassVar = "x axes"
@@ -930,7 +829,6 @@ class ReduceMaxOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ReduceMeanOp(Op):
     name = "ov.ReduceMean"
     INPUTS: ClassVar = "x axes"
@@ -938,7 +836,6 @@ class ReduceMeanOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ReduceMinOp(Op):
     name = "ov.ReduceMin"
     INPUTS: ClassVar = "x axes"
@@ -946,7 +843,6 @@ class ReduceMinOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ReduceProdOp(Op):
     name = "ov.ReduceProd"
     INPUTS: ClassVar = "x axes"
@@ -954,7 +850,6 @@ class ReduceProdOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ReduceSumOp(Op):
     name = "ov.ReduceSum"
     INPUTS: ClassVar = "x axes"
@@ -962,7 +857,6 @@ class ReduceSumOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ReshapeOp(Op):
     name = "ov.Reshape"
     INPUTS: ClassVar = "x shape"
@@ -970,7 +864,6 @@ class ReshapeOp(Op):
     attr_special_zero = source.attribute("special_zero", source.INT)
 
 
-@irdl_op_definition
 class ReverseOp(Op):
     name = "ov.Reverse"
     INPUTS: ClassVar = "x axes"
@@ -978,7 +871,6 @@ class ReverseOp(Op):
     attr_mode = source.attribute("mode", source.STRING)
 
 
-@irdl_op_definition
 class ReverseSequenceOp(Op):
     name = "ov.ReverseSequence"
     INPUTS: ClassVar = "x lengths"
@@ -987,14 +879,12 @@ class ReverseSequenceOp(Op):
     attr_seq_axis = source.attribute("seq_axis", source.INT)
 
 
-@irdl_op_definition
 class RollOp(Op):
     name = "ov.Roll"
     INPUTS: ClassVar = "x shift axes"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class RoundOp(Op):
     name = "ov.Round"
     INPUTS: ClassVar = "x"
@@ -1002,7 +892,6 @@ class RoundOp(Op):
     attr_mode = source.attribute("mode", source.STRING)
 
 
-@irdl_op_definition
 class ScaledDotProductAttentionOp(Op):
     name = "ov.ScaledDotProductAttention"
     INPUTS: ClassVar = "query key value mask? scale? sink?"
@@ -1010,7 +899,6 @@ class ScaledDotProductAttentionOp(Op):
     attr_causal = source.attribute("causal", source.INT)
 
 
-@irdl_op_definition
 class ScatterElementsUpdateOp(Op):
     name = "ov.ScatterElementsUpdate"
     INPUTS: ClassVar = "x indices updates axis"
@@ -1019,7 +907,6 @@ class ScatterElementsUpdateOp(Op):
     attr_use_init_val = source.attribute("use_init_val", source.INT)
 
 
-@irdl_op_definition
 class ScatterNDUpdateOp(Op):
     name = "ov.ScatterNDUpdate"
     INPUTS: ClassVar = "x indices updates"
@@ -1027,14 +914,12 @@ class ScatterNDUpdateOp(Op):
     attr_reduction = source.attribute("reduction", source.STRING)
 
 
-@irdl_op_definition
 class ScatterUpdateOp(Op):
     name = "ov.ScatterUpdate"
     INPUTS: ClassVar = "x indices updates axis"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SelectOp(Op):
     name = "ov.Select"
     INPUTS: ClassVar = "condition x y"
@@ -1043,14 +928,12 @@ class SelectOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class SeluOp(Op):
     name = "ov.Selu"
     INPUTS: ClassVar = "x alpha scale"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ShapeOfOp(Op):
     name = "ov.ShapeOf"
     INPUTS: ClassVar = "x"
@@ -1058,7 +941,6 @@ class ShapeOfOp(Op):
     attr_output_type = source.attribute("output_type", source.TYPE)
 
 
-@irdl_op_definition
 class ShuffleChannelsOp(Op):
     name = "ov.ShuffleChannels"
     INPUTS: ClassVar = "x"
@@ -1067,42 +949,36 @@ class ShuffleChannelsOp(Op):
     attr_group = source.attribute("group", source.INT)
 
 
-@irdl_op_definition
 class SigmoidOp(Op):
     name = "ov.Sigmoid"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SignOp(Op):
     name = "ov.Sign"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SinOp(Op):
     name = "ov.Sin"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SinhOp(Op):
     name = "ov.Sinh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SliceOp(Op):
     name = "ov.Slice"
     INPUTS: ClassVar = "x start stop step axes?"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SoftMaxOp(Op):
     name = "ov.SoftMax"
     INPUTS: ClassVar = "x"
@@ -1110,28 +986,24 @@ class SoftMaxOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class SoftPlusOp(Op):
     name = "ov.SoftPlus"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SoftSignOp(Op):
     name = "ov.SoftSign"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SpaceToBatchOp(Op):
     name = "ov.SpaceToBatch"
     INPUTS: ClassVar = "x block before after"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SpaceToDepthOp(Op):
     name = "ov.SpaceToDepth"
     INPUTS: ClassVar = "x"
@@ -1140,7 +1012,6 @@ class SpaceToDepthOp(Op):
     attr_mode = source.attribute("mode", source.STRING)
 
 
-@irdl_op_definition
 class SplitOp(Op):
     name = "ov.Split"
     INPUTS: ClassVar = "x axis"
@@ -1148,14 +1019,12 @@ class SplitOp(Op):
     attr_num_splits = source.attribute("num_splits", source.INT)
 
 
-@irdl_op_definition
 class SqrtOp(Op):
     name = "ov.Sqrt"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SquaredDifferenceOp(Op):
     name = "ov.SquaredDifference"
     INPUTS: ClassVar = "x y"
@@ -1164,7 +1033,6 @@ class SquaredDifferenceOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class SqueezeOp(Op):
     name = "ov.Squeeze"
     INPUTS: ClassVar = "x axes?"
@@ -1172,7 +1040,6 @@ class SqueezeOp(Op):
     attr_allow_axis_skip = source.attribute("allow_axis_skip", source.INT)
 
 
-@irdl_op_definition
 class StridedSliceOp(Op):
     name = "ov.StridedSlice"
     INPUTS: ClassVar = "x begin end strides?"
@@ -1184,7 +1051,6 @@ class StridedSliceOp(Op):
     attr_shrink_axis_mask = source.attribute("shrink_axis_mask", source.INTS)
 
 
-@irdl_op_definition
 class SubtractOp(Op):
     name = "ov.Subtract"
     INPUTS: ClassVar = "x y"
@@ -1193,28 +1059,24 @@ class SubtractOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
-@irdl_op_definition
 class SwishOp(Op):
     name = "ov.Swish"
     INPUTS: ClassVar = "x beta?"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class TanOp(Op):
     name = "ov.Tan"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class TanhOp(Op):
     name = "ov.Tanh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class TensorIteratorOp(Op):
     name = "ov.TensorIterator"
     INPUTS: ClassVar = "operands*"
@@ -1228,14 +1090,12 @@ class TensorIteratorOp(Op):
     attr_slices = source.attribute("slices", source.INTS)
 
 
-@irdl_op_definition
 class TileOp(Op):
     name = "ov.Tile"
     INPUTS: ClassVar = "x repeats"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class TopKOp(Op):
     name = "ov.TopK"
     INPUTS: ClassVar = "x k"
@@ -1247,21 +1107,18 @@ class TopKOp(Op):
     attr_stable = source.attribute("stable", source.INT)
 
 
-@irdl_op_definition
 class TransposeOp(Op):
     name = "ov.Transpose"
     INPUTS: ClassVar = "x order"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class UnsqueezeOp(Op):
     name = "ov.Unsqueeze"
     INPUTS: ClassVar = "x axes"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class VariadicSplitOp(Op):
     name = "ov.VariadicSplit"
     INPUTS: ClassVar = "x axis lengths"

@@ -69,7 +69,7 @@ def port_type(port: Port) -> Attribute:
     type = UnrankedTensorType(element) if port.shape is None else tensor_type(element, port.shape)
     for container in reversed(port.containers):
         if container.startswith("map:"):
-            type = ll.MapType(element_type(dtypes.BY_NAME[container[4:]]), type)
+            type = ll.MapType(element_type(dtypes.named(container[4:])), type)
         else:
             type = ll.SequenceType(type) if container == "seq" else ll.OptionalType(type)
     return type

@@ -20,7 +20,10 @@ from xdsl.irdl import (
     AnyAttr,
     AttrConstraint,
     IRDLOperation,
+    OpDef,
+    VerificationContext,
     base,
+    irdl_op_definition,
     opt_prop_def,
     var_operand_def,
     var_region_def,
@@ -33,6 +36,7 @@ from xdsl.utils.exceptions import VerifyException
 from lowerline.dialects import ll
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import from_attribute
+from lowerline.support.forks import compile_lock
 
 INT = base(IntegerAttr)
 FLOAT = base(FloatAttr)
@@ -59,9 +63,10 @@ NAMES = "ll.names"
 ALIASES = "ll.aliases"
 """The attribute with a list of further names for each result."""
 
+_NONE = type(ll.NONE)
 _VALUE_TYPES = (
-    *(TensorType, UnrankedTensorType, type(ll.NONE)),
-    *(ll.UnknownType, ll.SequenceType, ll.OptionalType, ll.MapType),
+    *(ll.UnknownType, TensorType, UnrankedTensorType, _NONE),
+    *(ll.SequenceType, ll.OptionalType, ll.MapType),
 )
 
 
@@ -188,6 +193,31 @@ class SourceOp(IRDLOperation):
         printer.print_function_type(self.operand_types, self.result_types)
 
 
+class GeneratedOp(SourceOp):
+    """An op of a generated dialect. A model uses few of them, so each is defined on first use."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        cls.get_irdl_definition()
+        return super().__new__(cls)
+
+    @classmethod
+    def get_irdl_definition(cls) -> OpDef:
+        with compile_lock():
+            if "get_irdl_definition" not in vars(cls):  # or another thread was first
+                irdl_op_definition(cls).verify_ = GeneratedOp._verify
+        return cls.get_irdl_definition()
+
+    def _verify(self) -> None:
+        """IRDL's verifier is slow, and in most ops it has only the attributes to check."""
+        definition = self.get_irdl_definition()
+        declared = definition.properties
+        if self.regions or self.successors or not self.properties.keys() <= declared.keys():
+            definition.verify(self)
+        for name, value in self.properties.items():
+            declared[name].constr.verify(value, VerificationContext())
+        SourceOp.verify_(self)
+
+
 class CustomOp(SourceOp):
     """A node whose op has no class of its own. Its attributes can have any names."""
 
@@ -214,7 +244,7 @@ def _verify_values(what: str, signature: str, types: Sequence[Attribute]) -> Non
     if len(types) > len(names) and "*" not in signature:
         raise VerifyException(f"expected at most {len(names)} {what}s, got {len(types)}")
     for position, name in enumerate(names):
-        if name[-1] not in "?*" and (position >= len(types) or types[position] == ll.NONE):
+        if name[-1] not in "?*" and (position >= len(types) or isinstance(types[position], _NONE)):
             raise VerifyException(f"the {what} {name} is missing")
     for type in types:
         if not isinstance(type, _VALUE_TYPES):

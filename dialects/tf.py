@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_op_definition
 from lowerline.dialects import source
 
 
-class Op(source.SourceOp):
+class Op(source.GeneratedOp):
     DOMAIN: ClassVar = "tf"
 
 
@@ -18,49 +18,42 @@ class Custom(source.CustomOp):
     DOMAIN: ClassVar = "tf"
 
 
-@irdl_op_definition
 class AbsOp(Op):
     name = "tf.Abs"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AcosOp(Op):
     name = "tf.Acos"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AcoshOp(Op):
     name = "tf.Acosh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AddOp(Op):
     name = "tf.Add"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class AddNOp(Op):
     name = "tf.AddN"
     INPUTS: ClassVar = "inputs*"
     OUTPUTS: ClassVar = "sum"
 
 
-@irdl_op_definition
 class AddV2Op(Op):
     name = "tf.AddV2"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class AllOp(Op):
     name = "tf.All"
     INPUTS: ClassVar = "input reduction_indices"
@@ -68,7 +61,6 @@ class AllOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class AnyOp(Op):
     name = "tf.Any"
     INPUTS: ClassVar = "input reduction_indices"
@@ -76,7 +68,6 @@ class AnyOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ApproximateEqualOp(Op):
     name = "tf.ApproximateEqual"
     INPUTS: ClassVar = "x y"
@@ -84,7 +75,6 @@ class ApproximateEqualOp(Op):
     attr_tolerance = source.attribute("tolerance", source.FLOAT)
 
 
-@irdl_op_definition
 class ArgMaxOp(Op):
     name = "tf.ArgMax"
     INPUTS: ClassVar = "input dimension"
@@ -92,7 +82,6 @@ class ArgMaxOp(Op):
     attr_output_type = source.attribute("output_type", source.TYPE)
 
 
-@irdl_op_definition
 class ArgMinOp(Op):
     name = "tf.ArgMin"
     INPUTS: ClassVar = "input dimension"
@@ -100,21 +89,18 @@ class ArgMinOp(Op):
     attr_output_type = source.attribute("output_type", source.TYPE)
 
 
-@irdl_op_definition
 class AsinOp(Op):
     name = "tf.Asin"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AsinhOp(Op):
     name = "tf.Asinh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AssertOp(Op):
     name = "tf.Assert"
     INPUTS: ClassVar = "condition data*"
@@ -122,28 +108,24 @@ class AssertOp(Op):
     attr_summarize = source.attribute("summarize", source.INT)
 
 
-@irdl_op_definition
 class AtanOp(Op):
     name = "tf.Atan"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class Atan2Op(Op):
     name = "tf.Atan2"
     INPUTS: ClassVar = "y x"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class AtanhOp(Op):
     name = "tf.Atanh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class AvgPoolOp(Op):
     name = "tf.AvgPool"
     INPUTS: ClassVar = "value"
@@ -154,7 +136,6 @@ class AvgPoolOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class AvgPool3DOp(Op):
     name = "tf.AvgPool3D"
     INPUTS: ClassVar = "input"
@@ -165,7 +146,6 @@ class AvgPool3DOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class BatchMatMulOp(Op):
     name = "tf.BatchMatMul"
     INPUTS: ClassVar = "x y"
@@ -174,7 +154,6 @@ class BatchMatMulOp(Op):
     attr_adj_y = source.attribute("adj_y", source.INT)
 
 
-@irdl_op_definition
 class BatchMatMulV2Op(Op):
     name = "tf.BatchMatMulV2"
     INPUTS: ClassVar = "x y"
@@ -183,7 +162,6 @@ class BatchMatMulV2Op(Op):
     attr_adj_y = source.attribute("adj_y", source.INT)
 
 
-@irdl_op_definition
 class BatchMatMulV3Op(Op):
     name = "tf.BatchMatMulV3"
     INPUTS: ClassVar = "x y"
@@ -193,7 +171,6 @@ class BatchMatMulV3Op(Op):
     attr_adj_y = source.attribute("adj_y", source.INT)
 
 
-@irdl_op_definition
 class BatchToSpaceOp(Op):
     name = "tf.BatchToSpace"
     INPUTS: ClassVar = "input crops"
@@ -201,14 +178,12 @@ class BatchToSpaceOp(Op):
     attr_block_size = source.attribute("block_size", source.INT)
 
 
-@irdl_op_definition
 class BatchToSpaceNDOp(Op):
     name = "tf.BatchToSpaceND"
     INPUTS: ClassVar = "input block_shape crops"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class BiasAddOp(Op):
     name = "tf.BiasAdd"
     INPUTS: ClassVar = "value bias"
@@ -216,21 +191,18 @@ class BiasAddOp(Op):
     attr_data_format = source.attribute("data_format", source.STRING)
 
 
-@irdl_op_definition
 class BiasAddV1Op(Op):
     name = "tf.BiasAddV1"
     INPUTS: ClassVar = "value bias"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class BincountOp(Op):
     name = "tf.Bincount"
     INPUTS: ClassVar = "arr size weights"
     OUTPUTS: ClassVar = "bins"
 
 
-@irdl_op_definition
 class BitcastOp(Op):
     name = "tf.Bitcast"
     INPUTS: ClassVar = "input"
@@ -238,42 +210,36 @@ class BitcastOp(Op):
     attr_type = source.attribute("type", source.TYPE)
 
 
-@irdl_op_definition
 class BitwiseAndOp(Op):
     name = "tf.BitwiseAnd"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class BitwiseOrOp(Op):
     name = "tf.BitwiseOr"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class BitwiseXorOp(Op):
     name = "tf.BitwiseXor"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class BroadcastArgsOp(Op):
     name = "tf.BroadcastArgs"
     INPUTS: ClassVar = "s0 s1"
     OUTPUTS: ClassVar = "r0"
 
 
-@irdl_op_definition
 class BroadcastToOp(Op):
     name = "tf.BroadcastTo"
     INPUTS: ClassVar = "input shape"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class BucketizeOp(Op):
     name = "tf.Bucketize"
     INPUTS: ClassVar = "input"
@@ -281,7 +247,6 @@ class BucketizeOp(Op):
     attr_boundaries = source.attribute("boundaries", source.FLOATS)
 
 
-@irdl_op_definition
 class CaseOp(Op):
     name = "tf.Case"
     INPUTS: ClassVar = "branch_index input*"
@@ -289,7 +254,6 @@ class CaseOp(Op):
     GRAPHS: ClassVar = "branches*"
 
 
-@irdl_op_definition
 class CastOp(Op):
     name = "tf.Cast"
     INPUTS: ClassVar = "x"
@@ -298,14 +262,12 @@ class CastOp(Op):
     attr_Truncate = source.attribute("Truncate", source.INT)
 
 
-@irdl_op_definition
 class CeilOp(Op):
     name = "tf.Ceil"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class CheckNumericsOp(Op):
     name = "tf.CheckNumerics"
     INPUTS: ClassVar = "tensor"
@@ -313,7 +275,6 @@ class CheckNumericsOp(Op):
     attr_message = source.attribute("message", source.STRING)
 
 
-@irdl_op_definition
 class CheckNumericsV2Op(Op):
     name = "tf.CheckNumericsV2"
     INPUTS: ClassVar = "tensor"
@@ -321,14 +282,12 @@ class CheckNumericsV2Op(Op):
     attr_message = source.attribute("message", source.STRING)
 
 
-@irdl_op_definition
 class ClipByValueOp(Op):
     name = "tf.ClipByValue"
     INPUTS: ClassVar = "t clip_value_min clip_value_max"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class CombinedNonMaxSuppressionOp(Op):
     name = "tf.CombinedNonMaxSuppression"
     INPUTS: ClassVar = (
@@ -339,28 +298,24 @@ class CombinedNonMaxSuppressionOp(Op):
     attr_pad_per_class = source.attribute("pad_per_class", source.INT)
 
 
-@irdl_op_definition
 class ConcatOp(Op):
     name = "tf.Concat"
     INPUTS: ClassVar = "concat_dim values*"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class ConcatV2Op(Op):
     name = "tf.ConcatV2"
     INPUTS: ClassVar = "values* axis"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class ConjugateTransposeOp(Op):
     name = "tf.ConjugateTranspose"
     INPUTS: ClassVar = "x perm"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ConstOp(Op):
     name = "tf.Const"
     INPUTS: ClassVar = ""
@@ -369,7 +324,6 @@ class ConstOp(Op):
     attr_value = source.attribute("value", source.TENSOR)
 
 
-@irdl_op_definition
 class ConvOp(Op):
     name = "tf.Conv"
     INPUTS: ClassVar = "input filter"
@@ -383,7 +337,6 @@ class ConvOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class Conv2DOp(Op):
     name = "tf.Conv2D"
     INPUTS: ClassVar = "input filter"
@@ -395,7 +348,6 @@ class Conv2DOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class Conv2DBackpropInputOp(Op):
     name = "tf.Conv2DBackpropInput"
     INPUTS: ClassVar = "input_sizes filter out_backprop"
@@ -407,7 +359,6 @@ class Conv2DBackpropInputOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class Conv3DOp(Op):
     name = "tf.Conv3D"
     INPUTS: ClassVar = "input filter"
@@ -418,7 +369,6 @@ class Conv3DOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class Conv3DBackpropInputV2Op(Op):
     name = "tf.Conv3DBackpropInputV2"
     INPUTS: ClassVar = "input_sizes filter out_backprop"
@@ -429,21 +379,18 @@ class Conv3DBackpropInputV2Op(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class CosOp(Op):
     name = "tf.Cos"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class CoshOp(Op):
     name = "tf.Cosh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class CropAndResizeOp(Op):
     name = "tf.CropAndResize"
     INPUTS: ClassVar = "image boxes box_ind crop_size"
@@ -452,7 +399,6 @@ class CropAndResizeOp(Op):
     attr_method = source.attribute("method", source.STRING)
 
 
-@irdl_op_definition
 class CumprodOp(Op):
     name = "tf.Cumprod"
     INPUTS: ClassVar = "x axis"
@@ -461,7 +407,6 @@ class CumprodOp(Op):
     attr_reverse = source.attribute("reverse", source.INT)
 
 
-@irdl_op_definition
 class CumsumOp(Op):
     name = "tf.Cumsum"
     INPUTS: ClassVar = "x axis"
@@ -470,7 +415,6 @@ class CumsumOp(Op):
     attr_reverse = source.attribute("reverse", source.INT)
 
 
-@irdl_op_definition
 class CumulativeLogsumexpOp(Op):
     name = "tf.CumulativeLogsumexp"
     INPUTS: ClassVar = "x axis"
@@ -479,14 +423,12 @@ class CumulativeLogsumexpOp(Op):
     attr_reverse = source.attribute("reverse", source.INT)
 
 
-@irdl_op_definition
 class DeepCopyOp(Op):
     name = "tf.DeepCopy"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class DenseBincountOp(Op):
     name = "tf.DenseBincount"
     INPUTS: ClassVar = "input size weights"
@@ -494,7 +436,6 @@ class DenseBincountOp(Op):
     attr_binary_output = source.attribute("binary_output", source.INT)
 
 
-@irdl_op_definition
 class DepthToSpaceOp(Op):
     name = "tf.DepthToSpace"
     INPUTS: ClassVar = "input"
@@ -503,7 +444,6 @@ class DepthToSpaceOp(Op):
     attr_data_format = source.attribute("data_format", source.STRING)
 
 
-@irdl_op_definition
 class DepthwiseConv2dNativeOp(Op):
     name = "tf.DepthwiseConv2dNative"
     INPUTS: ClassVar = "input filter"
@@ -515,7 +455,6 @@ class DepthwiseConv2dNativeOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class DepthwiseConv2dNativeBackpropInputOp(Op):
     name = "tf.DepthwiseConv2dNativeBackpropInput"
     INPUTS: ClassVar = "input_sizes filter out_backprop"
@@ -527,21 +466,18 @@ class DepthwiseConv2dNativeBackpropInputOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class DiagOp(Op):
     name = "tf.Diag"
     INPUTS: ClassVar = "diagonal"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class DiagPartOp(Op):
     name = "tf.DiagPart"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "diagonal"
 
 
-@irdl_op_definition
 class Dilation2DOp(Op):
     name = "tf.Dilation2D"
     INPUTS: ClassVar = "input filter"
@@ -551,21 +487,18 @@ class Dilation2DOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class DivOp(Op):
     name = "tf.Div"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class DivNoNanOp(Op):
     name = "tf.DivNoNan"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class DynamicPartitionOp(Op):
     name = "tf.DynamicPartition"
     INPUTS: ClassVar = "data partitions"
@@ -573,14 +506,12 @@ class DynamicPartitionOp(Op):
     attr_num_partitions = source.attribute("num_partitions", source.INT)
 
 
-@irdl_op_definition
 class DynamicStitchOp(Op):
     name = "tf.DynamicStitch"
     INPUTS: ClassVar = "indices* data*"
     OUTPUTS: ClassVar = "merged"
 
 
-@irdl_op_definition
 class EinsumOp(Op):
     name = "tf.Einsum"
     INPUTS: ClassVar = "inputs*"
@@ -588,14 +519,12 @@ class EinsumOp(Op):
     attr_equation = source.attribute("equation", source.STRING)
 
 
-@irdl_op_definition
 class EluOp(Op):
     name = "tf.Elu"
     INPUTS: ClassVar = "features"
     OUTPUTS: ClassVar = "activations"
 
 
-@irdl_op_definition
 class EmptyOp(Op):
     name = "tf.Empty"
     INPUTS: ClassVar = "shape"
@@ -604,7 +533,6 @@ class EmptyOp(Op):
     attr_init = source.attribute("init", source.INT)
 
 
-@irdl_op_definition
 class EmptyTensorListOp(Op):
     name = "tf.EmptyTensorList"
     INPUTS: ClassVar = "element_shape max_num_elements"
@@ -612,7 +540,6 @@ class EmptyTensorListOp(Op):
     attr_element_dtype = source.attribute("element_dtype", source.TYPE)
 
 
-@irdl_op_definition
 class EnsureShapeOp(Op):
     name = "tf.EnsureShape"
     INPUTS: ClassVar = "input"
@@ -620,7 +547,6 @@ class EnsureShapeOp(Op):
     attr_shape = source.attribute("shape", source.INTS)
 
 
-@irdl_op_definition
 class EqualOp(Op):
     name = "tf.Equal"
     INPUTS: ClassVar = "x y"
@@ -628,21 +554,18 @@ class EqualOp(Op):
     attr_incompatible_shape_error = source.attribute("incompatible_shape_error", source.INT)
 
 
-@irdl_op_definition
 class ErfOp(Op):
     name = "tf.Erf"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ErfcOp(Op):
     name = "tf.Erfc"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class EuclideanNormOp(Op):
     name = "tf.EuclideanNorm"
     INPUTS: ClassVar = "input reduction_indices"
@@ -650,28 +573,24 @@ class EuclideanNormOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class ExpOp(Op):
     name = "tf.Exp"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ExpandDimsOp(Op):
     name = "tf.ExpandDims"
     INPUTS: ClassVar = "input dim"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class Expm1Op(Op):
     name = "tf.Expm1"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ExtractImagePatchesOp(Op):
     name = "tf.ExtractImagePatches"
     INPUTS: ClassVar = "images"
@@ -682,7 +601,6 @@ class ExtractImagePatchesOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class ExtractVolumePatchesOp(Op):
     name = "tf.ExtractVolumePatches"
     INPUTS: ClassVar = "input"
@@ -692,7 +610,6 @@ class ExtractVolumePatchesOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class FakeQuantWithMinMaxArgsOp(Op):
     name = "tf.FakeQuantWithMinMaxArgs"
     INPUTS: ClassVar = "inputs"
@@ -703,7 +620,6 @@ class FakeQuantWithMinMaxArgsOp(Op):
     attr_num_bits = source.attribute("num_bits", source.INT)
 
 
-@irdl_op_definition
 class FakeQuantWithMinMaxVarsOp(Op):
     name = "tf.FakeQuantWithMinMaxVars"
     INPUTS: ClassVar = "inputs min max"
@@ -712,7 +628,6 @@ class FakeQuantWithMinMaxVarsOp(Op):
     attr_num_bits = source.attribute("num_bits", source.INT)
 
 
-@irdl_op_definition
 class FakeQuantWithMinMaxVarsPerChannelOp(Op):
     name = "tf.FakeQuantWithMinMaxVarsPerChannel"
     INPUTS: ClassVar = "inputs min max"
@@ -721,35 +636,30 @@ class FakeQuantWithMinMaxVarsPerChannelOp(Op):
     attr_num_bits = source.attribute("num_bits", source.INT)
 
 
-@irdl_op_definition
 class FillOp(Op):
     name = "tf.Fill"
     INPUTS: ClassVar = "dims value"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class FloorOp(Op):
     name = "tf.Floor"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class FloorDivOp(Op):
     name = "tf.FloorDiv"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class FloorModOp(Op):
     name = "tf.FloorMod"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class FusedBatchNormOp(Op):
     name = "tf.FusedBatchNorm"
     INPUTS: ClassVar = "x scale offset mean variance"
@@ -760,7 +670,6 @@ class FusedBatchNormOp(Op):
     attr_is_training = source.attribute("is_training", source.INT)
 
 
-@irdl_op_definition
 class FusedBatchNormV2Op(Op):
     name = "tf.FusedBatchNormV2"
     INPUTS: ClassVar = "x scale offset mean variance"
@@ -771,7 +680,6 @@ class FusedBatchNormV2Op(Op):
     attr_is_training = source.attribute("is_training", source.INT)
 
 
-@irdl_op_definition
 class FusedBatchNormV3Op(Op):
     name = "tf.FusedBatchNormV3"
     INPUTS: ClassVar = "x scale offset mean variance"
@@ -784,14 +692,12 @@ class FusedBatchNormV3Op(Op):
     attr_is_training = source.attribute("is_training", source.INT)
 
 
-@irdl_op_definition
 class GatherOp(Op):
     name = "tf.Gather"
     INPUTS: ClassVar = "params indices"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class GatherNdOp(Op):
     name = "tf.GatherNd"
     INPUTS: ClassVar = "params indices"
@@ -799,7 +705,6 @@ class GatherNdOp(Op):
     attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
 
 
-@irdl_op_definition
 class GatherV2Op(Op):
     name = "tf.GatherV2"
     INPUTS: ClassVar = "params indices axis"
@@ -807,42 +712,36 @@ class GatherV2Op(Op):
     attr_batch_dims = source.attribute("batch_dims", source.INT)
 
 
-@irdl_op_definition
 class GreaterOp(Op):
     name = "tf.Greater"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class GreaterEqualOp(Op):
     name = "tf.GreaterEqual"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class GuaranteeConstOp(Op):
     name = "tf.GuaranteeConst"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class IdentityOp(Op):
     name = "tf.Identity"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class IdentityNOp(Op):
     name = "tf.IdentityN"
     INPUTS: ClassVar = "input*"
     OUTPUTS: ClassVar = "output*"
 
 
-@irdl_op_definition
 class IfOp(Op):
     name = "tf.If"
     INPUTS: ClassVar = "cond input*"
@@ -850,63 +749,54 @@ class IfOp(Op):
     GRAPHS: ClassVar = "then_branch else_branch"
 
 
-@irdl_op_definition
 class InTopKV2Op(Op):
     name = "tf.InTopKV2"
     INPUTS: ClassVar = "predictions targets k"
     OUTPUTS: ClassVar = "precision"
 
 
-@irdl_op_definition
 class InvOp(Op):
     name = "tf.Inv"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class InvertOp(Op):
     name = "tf.Invert"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class InvertPermutationOp(Op):
     name = "tf.InvertPermutation"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class IsFiniteOp(Op):
     name = "tf.IsFinite"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class IsInfOp(Op):
     name = "tf.IsInf"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class IsNanOp(Op):
     name = "tf.IsNan"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class L2LossOp(Op):
     name = "tf.L2Loss"
     INPUTS: ClassVar = "t"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class LRNOp(Op):
     name = "tf.LRN"
     INPUTS: ClassVar = "input"
@@ -917,7 +807,6 @@ class LRNOp(Op):
     attr_depth_radius = source.attribute("depth_radius", source.INT)
 
 
-@irdl_op_definition
 class LeakyReluOp(Op):
     name = "tf.LeakyRelu"
     INPUTS: ClassVar = "features"
@@ -925,35 +814,30 @@ class LeakyReluOp(Op):
     attr_alpha = source.attribute("alpha", source.FLOAT)
 
 
-@irdl_op_definition
 class LeftShiftOp(Op):
     name = "tf.LeftShift"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class LessOp(Op):
     name = "tf.Less"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class LessEqualOp(Op):
     name = "tf.LessEqual"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class LinSpaceOp(Op):
     name = "tf.LinSpace"
     INPUTS: ClassVar = "start stop num"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class ListDiffOp(Op):
     name = "tf.ListDiff"
     INPUTS: ClassVar = "x y"
@@ -961,49 +845,42 @@ class ListDiffOp(Op):
     attr_out_idx = source.attribute("out_idx", source.TYPE)
 
 
-@irdl_op_definition
 class LogOp(Op):
     name = "tf.Log"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class Log1pOp(Op):
     name = "tf.Log1p"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class LogSoftmaxOp(Op):
     name = "tf.LogSoftmax"
     INPUTS: ClassVar = "logits"
     OUTPUTS: ClassVar = "logsoftmax"
 
 
-@irdl_op_definition
 class LogicalAndOp(Op):
     name = "tf.LogicalAnd"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class LogicalNotOp(Op):
     name = "tf.LogicalNot"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class LogicalOrOp(Op):
     name = "tf.LogicalOr"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class LowerBoundOp(Op):
     name = "tf.LowerBound"
     INPUTS: ClassVar = "sorted_inputs values"
@@ -1011,7 +888,6 @@ class LowerBoundOp(Op):
     attr_out_type = source.attribute("out_type", source.TYPE)
 
 
-@irdl_op_definition
 class MatMulOp(Op):
     name = "tf.MatMul"
     INPUTS: ClassVar = "a b"
@@ -1020,28 +896,24 @@ class MatMulOp(Op):
     attr_transpose_b = source.attribute("transpose_b", source.INT)
 
 
-@irdl_op_definition
 class MatrixBandPartOp(Op):
     name = "tf.MatrixBandPart"
     INPUTS: ClassVar = "input num_lower num_upper"
     OUTPUTS: ClassVar = "band"
 
 
-@irdl_op_definition
 class MatrixDiagOp(Op):
     name = "tf.MatrixDiag"
     INPUTS: ClassVar = "diagonal"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class MatrixDiagPartOp(Op):
     name = "tf.MatrixDiagPart"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "diagonal"
 
 
-@irdl_op_definition
 class MatrixDiagPartV3Op(Op):
     name = "tf.MatrixDiagPartV3"
     INPUTS: ClassVar = "input k padding_value"
@@ -1049,7 +921,6 @@ class MatrixDiagPartV3Op(Op):
     attr_align = source.attribute("align", source.STRING)
 
 
-@irdl_op_definition
 class MatrixDiagV3Op(Op):
     name = "tf.MatrixDiagV3"
     INPUTS: ClassVar = "diagonal k num_rows num_cols padding_value"
@@ -1057,14 +928,12 @@ class MatrixDiagV3Op(Op):
     attr_align = source.attribute("align", source.STRING)
 
 
-@irdl_op_definition
 class MatrixSetDiagOp(Op):
     name = "tf.MatrixSetDiag"
     INPUTS: ClassVar = "input diagonal"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class MatrixSetDiagV3Op(Op):
     name = "tf.MatrixSetDiagV3"
     INPUTS: ClassVar = "input diagonal k"
@@ -1072,7 +941,6 @@ class MatrixSetDiagV3Op(Op):
     attr_align = source.attribute("align", source.STRING)
 
 
-@irdl_op_definition
 class MaxOp(Op):
     name = "tf.Max"
     INPUTS: ClassVar = "input reduction_indices"
@@ -1080,7 +948,6 @@ class MaxOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class MaxPoolOp(Op):
     name = "tf.MaxPool"
     INPUTS: ClassVar = "input"
@@ -1092,7 +959,6 @@ class MaxPoolOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class MaxPool3DOp(Op):
     name = "tf.MaxPool3D"
     INPUTS: ClassVar = "input"
@@ -1103,7 +969,6 @@ class MaxPool3DOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class MaxPoolV2Op(Op):
     name = "tf.MaxPoolV2"
     INPUTS: ClassVar = "input ksize strides"
@@ -1112,7 +977,6 @@ class MaxPoolV2Op(Op):
     attr_padding = source.attribute("padding", source.STRING)
 
 
-@irdl_op_definition
 class MaxPoolWithArgmaxOp(Op):
     name = "tf.MaxPoolWithArgmax"
     INPUTS: ClassVar = "input"
@@ -1124,14 +988,12 @@ class MaxPoolWithArgmaxOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
-@irdl_op_definition
 class MaximumOp(Op):
     name = "tf.Maximum"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class MeanOp(Op):
     name = "tf.Mean"
     INPUTS: ClassVar = "input reduction_indices"
@@ -1139,7 +1001,6 @@ class MeanOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class MinOp(Op):
     name = "tf.Min"
     INPUTS: ClassVar = "input reduction_indices"
@@ -1147,14 +1008,12 @@ class MinOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class MinimumOp(Op):
     name = "tf.Minimum"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class MirrorPadOp(Op):
     name = "tf.MirrorPad"
     INPUTS: ClassVar = "input paddings"
@@ -1162,35 +1021,30 @@ class MirrorPadOp(Op):
     attr_mode = source.attribute("mode", source.STRING)
 
 
-@irdl_op_definition
 class ModOp(Op):
     name = "tf.Mod"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class MulOp(Op):
     name = "tf.Mul"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class MulNoNanOp(Op):
     name = "tf.MulNoNan"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class NegOp(Op):
     name = "tf.Neg"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class NonMaxSuppressionOp(Op):
     name = "tf.NonMaxSuppression"
     INPUTS: ClassVar = "boxes scores max_output_size"
@@ -1198,21 +1052,18 @@ class NonMaxSuppressionOp(Op):
     attr_iou_threshold = source.attribute("iou_threshold", source.FLOAT)
 
 
-@irdl_op_definition
 class NonMaxSuppressionV2Op(Op):
     name = "tf.NonMaxSuppressionV2"
     INPUTS: ClassVar = "boxes scores max_output_size iou_threshold"
     OUTPUTS: ClassVar = "selected_indices"
 
 
-@irdl_op_definition
 class NonMaxSuppressionV3Op(Op):
     name = "tf.NonMaxSuppressionV3"
     INPUTS: ClassVar = "boxes scores max_output_size iou_threshold score_threshold"
     OUTPUTS: ClassVar = "selected_indices"
 
 
-@irdl_op_definition
 class NonMaxSuppressionV4Op(Op):
     name = "tf.NonMaxSuppressionV4"
     INPUTS: ClassVar = "boxes scores max_output_size iou_threshold score_threshold"
@@ -1220,7 +1071,6 @@ class NonMaxSuppressionV4Op(Op):
     attr_pad_to_max_output_size = source.attribute("pad_to_max_output_size", source.INT)
 
 
-@irdl_op_definition
 class NonMaxSuppressionV5Op(Op):
     name = "tf.NonMaxSuppressionV5"
     INPUTS: ClassVar = "boxes scores max_output_size iou_threshold score_threshold soft_nms_sigma"
@@ -1228,14 +1078,12 @@ class NonMaxSuppressionV5Op(Op):
     attr_pad_to_max_output_size = source.attribute("pad_to_max_output_size", source.INT)
 
 
-@irdl_op_definition
 class NonMaxSuppressionWithOverlapsOp(Op):
     name = "tf.NonMaxSuppressionWithOverlaps"
     INPUTS: ClassVar = "overlaps scores max_output_size overlap_threshold score_threshold"
     OUTPUTS: ClassVar = "selected_indices"
 
 
-@irdl_op_definition
 class NotEqualOp(Op):
     name = "tf.NotEqual"
     INPUTS: ClassVar = "x y"
@@ -1243,7 +1091,6 @@ class NotEqualOp(Op):
     attr_incompatible_shape_error = source.attribute("incompatible_shape_error", source.INT)
 
 
-@irdl_op_definition
 class OneHotOp(Op):
     name = "tf.OneHot"
     INPUTS: ClassVar = "indices depth on_value off_value"
@@ -1251,14 +1098,12 @@ class OneHotOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class OnesLikeOp(Op):
     name = "tf.OnesLike"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class PackOp(Op):
     name = "tf.Pack"
     INPUTS: ClassVar = "values*"
@@ -1266,28 +1111,24 @@ class PackOp(Op):
     attr_axis = source.attribute("axis", source.INT)
 
 
-@irdl_op_definition
 class PadOp(Op):
     name = "tf.Pad"
     INPUTS: ClassVar = "input paddings"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class PadV2Op(Op):
     name = "tf.PadV2"
     INPUTS: ClassVar = "input paddings constant_values"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class ParallelDynamicStitchOp(Op):
     name = "tf.ParallelDynamicStitch"
     INPUTS: ClassVar = "indices* data*"
     OUTPUTS: ClassVar = "merged"
 
 
-@irdl_op_definition
 class PlaceholderWithDefaultOp(Op):
     name = "tf.PlaceholderWithDefault"
     INPUTS: ClassVar = "input"
@@ -1295,14 +1136,12 @@ class PlaceholderWithDefaultOp(Op):
     attr_shape = source.attribute("shape", source.INTS)
 
 
-@irdl_op_definition
 class PowOp(Op):
     name = "tf.Pow"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class PreventGradientOp(Op):
     name = "tf.PreventGradient"
     INPUTS: ClassVar = "input"
@@ -1310,7 +1149,6 @@ class PreventGradientOp(Op):
     attr_message = source.attribute("message", source.STRING)
 
 
-@irdl_op_definition
 class PrintOp(Op):
     name = "tf.Print"
     INPUTS: ClassVar = "input data*"
@@ -1320,7 +1158,6 @@ class PrintOp(Op):
     attr_summarize = source.attribute("summarize", source.INT)
 
 
-@irdl_op_definition
 class ProdOp(Op):
     name = "tf.Prod"
     INPUTS: ClassVar = "input reduction_indices"
@@ -1328,7 +1165,6 @@ class ProdOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class QuantizeAndDequantizeV2Op(Op):
     name = "tf.QuantizeAndDequantizeV2"
     INPUTS: ClassVar = "input input_min input_max"
@@ -1341,7 +1177,6 @@ class QuantizeAndDequantizeV2Op(Op):
     attr_signed_input = source.attribute("signed_input", source.INT)
 
 
-@irdl_op_definition
 class QuantizeAndDequantizeV3Op(Op):
     name = "tf.QuantizeAndDequantizeV3"
     INPUTS: ClassVar = "input input_min input_max num_bits"
@@ -1352,7 +1187,6 @@ class QuantizeAndDequantizeV3Op(Op):
     attr_signed_input = source.attribute("signed_input", source.INT)
 
 
-@irdl_op_definition
 class QuantizeAndDequantizeV4Op(Op):
     name = "tf.QuantizeAndDequantizeV4"
     INPUTS: ClassVar = "input input_min input_max"
@@ -1365,7 +1199,6 @@ class QuantizeAndDequantizeV4Op(Op):
     attr_signed_input = source.attribute("signed_input", source.INT)
 
 
-@irdl_op_definition
 class RandomStandardNormalOp(Op):
     name = "tf.RandomStandardNormal"
     INPUTS: ClassVar = "shape"
@@ -1375,7 +1208,6 @@ class RandomStandardNormalOp(Op):
     attr_seed2 = source.attribute("seed2", source.INT)
 
 
-@irdl_op_definition
 class RandomUniformOp(Op):
     name = "tf.RandomUniform"
     INPUTS: ClassVar = "shape"
@@ -1385,21 +1217,18 @@ class RandomUniformOp(Op):
     attr_seed2 = source.attribute("seed2", source.INT)
 
 
-@irdl_op_definition
 class RangeOp(Op):
     name = "tf.Range"
     INPUTS: ClassVar = "start limit delta"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class RankOp(Op):
     name = "tf.Rank"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class ReadVariableOpOp(Op):
     name = "tf.ReadVariableOp"
     INPUTS: ClassVar = "resource"
@@ -1407,42 +1236,36 @@ class ReadVariableOpOp(Op):
     attr_dtype = source.attribute("dtype", source.TYPE)
 
 
-@irdl_op_definition
 class RealDivOp(Op):
     name = "tf.RealDiv"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class ReciprocalOp(Op):
     name = "tf.Reciprocal"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ReluOp(Op):
     name = "tf.Relu"
     INPUTS: ClassVar = "features"
     OUTPUTS: ClassVar = "activations"
 
 
-@irdl_op_definition
 class Relu6Op(Op):
     name = "tf.Relu6"
     INPUTS: ClassVar = "features"
     OUTPUTS: ClassVar = "activations"
 
 
-@irdl_op_definition
 class ReshapeOp(Op):
     name = "tf.Reshape"
     INPUTS: ClassVar = "tensor shape"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class ResizeAreaOp(Op):
     name = "tf.ResizeArea"
     INPUTS: ClassVar = "images size"
@@ -1450,7 +1273,6 @@ class ResizeAreaOp(Op):
     attr_align_corners = source.attribute("align_corners", source.INT)
 
 
-@irdl_op_definition
 class ResizeBicubicOp(Op):
     name = "tf.ResizeBicubic"
     INPUTS: ClassVar = "images size"
@@ -1459,7 +1281,6 @@ class ResizeBicubicOp(Op):
     attr_half_pixel_centers = source.attribute("half_pixel_centers", source.INT)
 
 
-@irdl_op_definition
 class ResizeBilinearOp(Op):
     name = "tf.ResizeBilinear"
     INPUTS: ClassVar = "images size"
@@ -1468,7 +1289,6 @@ class ResizeBilinearOp(Op):
     attr_half_pixel_centers = source.attribute("half_pixel_centers", source.INT)
 
 
-@irdl_op_definition
 class ResizeNearestNeighborOp(Op):
     name = "tf.ResizeNearestNeighbor"
     INPUTS: ClassVar = "images size"
@@ -1477,7 +1297,6 @@ class ResizeNearestNeighborOp(Op):
     attr_half_pixel_centers = source.attribute("half_pixel_centers", source.INT)
 
 
-@irdl_op_definition
 class ResourceGatherOp(Op):
     name = "tf.ResourceGather"
     INPUTS: ClassVar = "resource indices"
@@ -1486,7 +1305,6 @@ class ResourceGatherOp(Op):
     attr_dtype = source.attribute("dtype", source.TYPE)
 
 
-@irdl_op_definition
 class ResourceGatherNdOp(Op):
     name = "tf.ResourceGatherNd"
     INPUTS: ClassVar = "resource indices"
@@ -1494,14 +1312,12 @@ class ResourceGatherNdOp(Op):
     attr_dtype = source.attribute("dtype", source.TYPE)
 
 
-@irdl_op_definition
 class ReverseOp(Op):
     name = "tf.Reverse"
     INPUTS: ClassVar = "tensor dims"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class ReverseSequenceOp(Op):
     name = "tf.ReverseSequence"
     INPUTS: ClassVar = "input seq_lengths"
@@ -1510,49 +1326,42 @@ class ReverseSequenceOp(Op):
     attr_seq_dim = source.attribute("seq_dim", source.INT)
 
 
-@irdl_op_definition
 class ReverseV2Op(Op):
     name = "tf.ReverseV2"
     INPUTS: ClassVar = "tensor axis"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class RightShiftOp(Op):
     name = "tf.RightShift"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class RintOp(Op):
     name = "tf.Rint"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class RollOp(Op):
     name = "tf.Roll"
     INPUTS: ClassVar = "input shift axis"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class RoundOp(Op):
     name = "tf.Round"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class RsqrtOp(Op):
     name = "tf.Rsqrt"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class ScatterNdOp(Op):
     name = "tf.ScatterNd"
     INPUTS: ClassVar = "indices updates shape"
@@ -1560,63 +1369,54 @@ class ScatterNdOp(Op):
     attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
 
 
-@irdl_op_definition
 class SegmentMaxOp(Op):
     name = "tf.SegmentMax"
     INPUTS: ClassVar = "data segment_ids"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SegmentMeanOp(Op):
     name = "tf.SegmentMean"
     INPUTS: ClassVar = "data segment_ids"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SegmentMinOp(Op):
     name = "tf.SegmentMin"
     INPUTS: ClassVar = "data segment_ids"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SegmentProdOp(Op):
     name = "tf.SegmentProd"
     INPUTS: ClassVar = "data segment_ids"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SegmentSumOp(Op):
     name = "tf.SegmentSum"
     INPUTS: ClassVar = "data segment_ids"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SelectOp(Op):
     name = "tf.Select"
     INPUTS: ClassVar = "condition t e"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SelectV2Op(Op):
     name = "tf.SelectV2"
     INPUTS: ClassVar = "condition t e"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SeluOp(Op):
     name = "tf.Selu"
     INPUTS: ClassVar = "features"
     OUTPUTS: ClassVar = "activations"
 
 
-@irdl_op_definition
 class ShapeOp(Op):
     name = "tf.Shape"
     INPUTS: ClassVar = "input"
@@ -1624,7 +1424,6 @@ class ShapeOp(Op):
     attr_out_type = source.attribute("out_type", source.TYPE)
 
 
-@irdl_op_definition
 class ShapeNOp(Op):
     name = "tf.ShapeN"
     INPUTS: ClassVar = "input*"
@@ -1632,35 +1431,30 @@ class ShapeNOp(Op):
     attr_out_type = source.attribute("out_type", source.TYPE)
 
 
-@irdl_op_definition
 class SigmoidOp(Op):
     name = "tf.Sigmoid"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SignOp(Op):
     name = "tf.Sign"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SinOp(Op):
     name = "tf.Sin"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SinhOp(Op):
     name = "tf.Sinh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SizeOp(Op):
     name = "tf.Size"
     INPUTS: ClassVar = "input"
@@ -1668,49 +1462,42 @@ class SizeOp(Op):
     attr_out_type = source.attribute("out_type", source.TYPE)
 
 
-@irdl_op_definition
 class SliceOp(Op):
     name = "tf.Slice"
     INPUTS: ClassVar = "input begin size"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SnapshotOp(Op):
     name = "tf.Snapshot"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SoftmaxOp(Op):
     name = "tf.Softmax"
     INPUTS: ClassVar = "logits"
     OUTPUTS: ClassVar = "softmax"
 
 
-@irdl_op_definition
 class SoftmaxCrossEntropyWithLogitsOp(Op):
     name = "tf.SoftmaxCrossEntropyWithLogits"
     INPUTS: ClassVar = "features labels"
     OUTPUTS: ClassVar = "loss backprop"
 
 
-@irdl_op_definition
 class SoftplusOp(Op):
     name = "tf.Softplus"
     INPUTS: ClassVar = "features"
     OUTPUTS: ClassVar = "activations"
 
 
-@irdl_op_definition
 class SoftsignOp(Op):
     name = "tf.Softsign"
     INPUTS: ClassVar = "features"
     OUTPUTS: ClassVar = "activations"
 
 
-@irdl_op_definition
 class SpaceToBatchOp(Op):
     name = "tf.SpaceToBatch"
     INPUTS: ClassVar = "input paddings"
@@ -1718,14 +1505,12 @@ class SpaceToBatchOp(Op):
     attr_block_size = source.attribute("block_size", source.INT)
 
 
-@irdl_op_definition
 class SpaceToBatchNDOp(Op):
     name = "tf.SpaceToBatchND"
     INPUTS: ClassVar = "input block_shape paddings"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SpaceToDepthOp(Op):
     name = "tf.SpaceToDepth"
     INPUTS: ClassVar = "input"
@@ -1734,63 +1519,54 @@ class SpaceToDepthOp(Op):
     attr_data_format = source.attribute("data_format", source.STRING)
 
 
-@irdl_op_definition
 class SparseSegmentMeanOp(Op):
     name = "tf.SparseSegmentMean"
     INPUTS: ClassVar = "data indices segment_ids"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SparseSegmentMeanWithNumSegmentsOp(Op):
     name = "tf.SparseSegmentMeanWithNumSegments"
     INPUTS: ClassVar = "data indices segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SparseSegmentSqrtNOp(Op):
     name = "tf.SparseSegmentSqrtN"
     INPUTS: ClassVar = "data indices segment_ids"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SparseSegmentSqrtNWithNumSegmentsOp(Op):
     name = "tf.SparseSegmentSqrtNWithNumSegments"
     INPUTS: ClassVar = "data indices segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SparseSegmentSumOp(Op):
     name = "tf.SparseSegmentSum"
     INPUTS: ClassVar = "data indices segment_ids"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SparseSegmentSumWithNumSegmentsOp(Op):
     name = "tf.SparseSegmentSumWithNumSegments"
     INPUTS: ClassVar = "data indices segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class SparseSoftmaxCrossEntropyWithLogitsOp(Op):
     name = "tf.SparseSoftmaxCrossEntropyWithLogits"
     INPUTS: ClassVar = "features labels"
     OUTPUTS: ClassVar = "loss backprop"
 
 
-@irdl_op_definition
 class SparseToDenseOp(Op):
     name = "tf.SparseToDense"
     INPUTS: ClassVar = "sparse_indices output_shape sparse_values default_value"
     OUTPUTS: ClassVar = "dense"
 
 
-@irdl_op_definition
 class SplitOp(Op):
     name = "tf.Split"
     INPUTS: ClassVar = "split_dim value"
@@ -1798,7 +1574,6 @@ class SplitOp(Op):
     attr_num_split = source.attribute("num_split", source.INT)
 
 
-@irdl_op_definition
 class SplitVOp(Op):
     name = "tf.SplitV"
     INPUTS: ClassVar = "value size_splits split_dim"
@@ -1806,28 +1581,24 @@ class SplitVOp(Op):
     attr_num_split = source.attribute("num_split", source.INT)
 
 
-@irdl_op_definition
 class SqrtOp(Op):
     name = "tf.Sqrt"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SquareOp(Op):
     name = "tf.Square"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class SquaredDifferenceOp(Op):
     name = "tf.SquaredDifference"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class SqueezeOp(Op):
     name = "tf.Squeeze"
     INPUTS: ClassVar = "input"
@@ -1835,7 +1606,6 @@ class SqueezeOp(Op):
     attr_squeeze_dims = source.attribute("squeeze_dims", source.INTS)
 
 
-@irdl_op_definition
 class StatelessCaseOp(Op):
     name = "tf.StatelessCase"
     INPUTS: ClassVar = "branch_index input*"
@@ -1843,7 +1613,6 @@ class StatelessCaseOp(Op):
     GRAPHS: ClassVar = "branches*"
 
 
-@irdl_op_definition
 class StatelessIfOp(Op):
     name = "tf.StatelessIf"
     INPUTS: ClassVar = "cond input*"
@@ -1851,7 +1620,6 @@ class StatelessIfOp(Op):
     GRAPHS: ClassVar = "then_branch else_branch"
 
 
-@irdl_op_definition
 class StatelessWhileOp(Op):
     name = "tf.StatelessWhile"
     INPUTS: ClassVar = "input*"
@@ -1859,14 +1627,12 @@ class StatelessWhileOp(Op):
     GRAPHS: ClassVar = "cond body"
 
 
-@irdl_op_definition
 class StopGradientOp(Op):
     name = "tf.StopGradient"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class StridedSliceOp(Op):
     name = "tf.StridedSlice"
     INPUTS: ClassVar = "input begin end strides"
@@ -1878,14 +1644,12 @@ class StridedSliceOp(Op):
     attr_shrink_axis_mask = source.attribute("shrink_axis_mask", source.INT)
 
 
-@irdl_op_definition
 class SubOp(Op):
     name = "tf.Sub"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class SumOp(Op):
     name = "tf.Sum"
     INPUTS: ClassVar = "input reduction_indices"
@@ -1893,21 +1657,18 @@ class SumOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
-@irdl_op_definition
 class TanOp(Op):
     name = "tf.Tan"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class TanhOp(Op):
     name = "tf.Tanh"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class TensorArrayConcatV3Op(Op):
     name = "tf.TensorArrayConcatV3"
     INPUTS: ClassVar = "handle flow_in"
@@ -1916,7 +1677,6 @@ class TensorArrayConcatV3Op(Op):
     attr_element_shape_except0 = source.attribute("element_shape_except0", source.INTS)
 
 
-@irdl_op_definition
 class TensorArrayGatherV3Op(Op):
     name = "tf.TensorArrayGatherV3"
     INPUTS: ClassVar = "handle indices flow_in"
@@ -1925,7 +1685,6 @@ class TensorArrayGatherV3Op(Op):
     attr_element_shape = source.attribute("element_shape", source.INTS)
 
 
-@irdl_op_definition
 class TensorArrayReadV3Op(Op):
     name = "tf.TensorArrayReadV3"
     INPUTS: ClassVar = "handle index flow_in"
@@ -1933,21 +1692,18 @@ class TensorArrayReadV3Op(Op):
     attr_dtype = source.attribute("dtype", source.TYPE)
 
 
-@irdl_op_definition
 class TensorArrayScatterV3Op(Op):
     name = "tf.TensorArrayScatterV3"
     INPUTS: ClassVar = "handle indices value flow_in"
     OUTPUTS: ClassVar = "flow_out"
 
 
-@irdl_op_definition
 class TensorArraySizeV3Op(Op):
     name = "tf.TensorArraySizeV3"
     INPUTS: ClassVar = "handle flow_in"
     OUTPUTS: ClassVar = "size"
 
 
-@irdl_op_definition
 class TensorArrayV3Op(Op):
     name = "tf.TensorArrayV3"
     INPUTS: ClassVar = "size"
@@ -1960,14 +1716,12 @@ class TensorArrayV3Op(Op):
     attr_tensor_array_name = source.attribute("tensor_array_name", source.STRING)
 
 
-@irdl_op_definition
 class TensorArrayWriteV3Op(Op):
     name = "tf.TensorArrayWriteV3"
     INPUTS: ClassVar = "handle index value flow_in"
     OUTPUTS: ClassVar = "flow_out"
 
 
-@irdl_op_definition
 class TensorListConcatV2Op(Op):
     name = "tf.TensorListConcatV2"
     INPUTS: ClassVar = "input_handle element_shape leading_dims"
@@ -1975,14 +1729,12 @@ class TensorListConcatV2Op(Op):
     attr_element_dtype = source.attribute("element_dtype", source.TYPE)
 
 
-@irdl_op_definition
 class TensorListFromTensorOp(Op):
     name = "tf.TensorListFromTensor"
     INPUTS: ClassVar = "tensor element_shape"
     OUTPUTS: ClassVar = "output_handle"
 
 
-@irdl_op_definition
 class TensorListGatherOp(Op):
     name = "tf.TensorListGather"
     INPUTS: ClassVar = "input_handle indices element_shape"
@@ -1990,7 +1742,6 @@ class TensorListGatherOp(Op):
     attr_element_dtype = source.attribute("element_dtype", source.TYPE)
 
 
-@irdl_op_definition
 class TensorListGetItemOp(Op):
     name = "tf.TensorListGetItem"
     INPUTS: ClassVar = "input_handle index element_shape"
@@ -1998,14 +1749,12 @@ class TensorListGetItemOp(Op):
     attr_element_dtype = source.attribute("element_dtype", source.TYPE)
 
 
-@irdl_op_definition
 class TensorListLengthOp(Op):
     name = "tf.TensorListLength"
     INPUTS: ClassVar = "input_handle"
     OUTPUTS: ClassVar = "length"
 
 
-@irdl_op_definition
 class TensorListPopBackOp(Op):
     name = "tf.TensorListPopBack"
     INPUTS: ClassVar = "input_handle element_shape"
@@ -2013,14 +1762,12 @@ class TensorListPopBackOp(Op):
     attr_element_dtype = source.attribute("element_dtype", source.TYPE)
 
 
-@irdl_op_definition
 class TensorListPushBackOp(Op):
     name = "tf.TensorListPushBack"
     INPUTS: ClassVar = "input_handle tensor"
     OUTPUTS: ClassVar = "output_handle"
 
 
-@irdl_op_definition
 class TensorListReserveOp(Op):
     name = "tf.TensorListReserve"
     INPUTS: ClassVar = "element_shape num_elements"
@@ -2028,35 +1775,30 @@ class TensorListReserveOp(Op):
     attr_element_dtype = source.attribute("element_dtype", source.TYPE)
 
 
-@irdl_op_definition
 class TensorListResizeOp(Op):
     name = "tf.TensorListResize"
     INPUTS: ClassVar = "input_handle size"
     OUTPUTS: ClassVar = "output_handle"
 
 
-@irdl_op_definition
 class TensorListScatterOp(Op):
     name = "tf.TensorListScatter"
     INPUTS: ClassVar = "tensor indices element_shape"
     OUTPUTS: ClassVar = "output_handle"
 
 
-@irdl_op_definition
 class TensorListScatterIntoExistingListOp(Op):
     name = "tf.TensorListScatterIntoExistingList"
     INPUTS: ClassVar = "input_handle tensor indices"
     OUTPUTS: ClassVar = "output_handle"
 
 
-@irdl_op_definition
 class TensorListScatterV2Op(Op):
     name = "tf.TensorListScatterV2"
     INPUTS: ClassVar = "tensor indices element_shape num_elements"
     OUTPUTS: ClassVar = "output_handle"
 
 
-@irdl_op_definition
 class TensorListSetItemOp(Op):
     name = "tf.TensorListSetItem"
     INPUTS: ClassVar = "input_handle index item"
@@ -2066,14 +1808,12 @@ class TensorListSetItemOp(Op):
     )
 
 
-@irdl_op_definition
 class TensorListSplitOp(Op):
     name = "tf.TensorListSplit"
     INPUTS: ClassVar = "tensor element_shape lengths"
     OUTPUTS: ClassVar = "output_handle"
 
 
-@irdl_op_definition
 class TensorListStackOp(Op):
     name = "tf.TensorListStack"
     INPUTS: ClassVar = "input_handle element_shape"
@@ -2082,7 +1822,6 @@ class TensorListStackOp(Op):
     attr_num_elements = source.attribute("num_elements", source.INT)
 
 
-@irdl_op_definition
 class TensorScatterAddOp(Op):
     name = "tf.TensorScatterAdd"
     INPUTS: ClassVar = "tensor indices updates"
@@ -2090,7 +1829,6 @@ class TensorScatterAddOp(Op):
     attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
 
 
-@irdl_op_definition
 class TensorScatterMaxOp(Op):
     name = "tf.TensorScatterMax"
     INPUTS: ClassVar = "tensor indices updates"
@@ -2098,7 +1836,6 @@ class TensorScatterMaxOp(Op):
     attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
 
 
-@irdl_op_definition
 class TensorScatterMinOp(Op):
     name = "tf.TensorScatterMin"
     INPUTS: ClassVar = "tensor indices updates"
@@ -2106,7 +1843,6 @@ class TensorScatterMinOp(Op):
     attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
 
 
-@irdl_op_definition
 class TensorScatterSubOp(Op):
     name = "tf.TensorScatterSub"
     INPUTS: ClassVar = "tensor indices updates"
@@ -2114,7 +1850,6 @@ class TensorScatterSubOp(Op):
     attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
 
 
-@irdl_op_definition
 class TensorScatterUpdateOp(Op):
     name = "tf.TensorScatterUpdate"
     INPUTS: ClassVar = "tensor indices updates"
@@ -2122,7 +1857,6 @@ class TensorScatterUpdateOp(Op):
     attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
 
 
-@irdl_op_definition
 class TensorStridedSliceUpdateOp(Op):
     name = "tf.TensorStridedSliceUpdate"
     INPUTS: ClassVar = "input begin end strides value"
@@ -2134,14 +1868,12 @@ class TensorStridedSliceUpdateOp(Op):
     attr_shrink_axis_mask = source.attribute("shrink_axis_mask", source.INT)
 
 
-@irdl_op_definition
 class TileOp(Op):
     name = "tf.Tile"
     INPUTS: ClassVar = "input multiples"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class TopKOp(Op):
     name = "tf.TopK"
     INPUTS: ClassVar = "input"
@@ -2150,7 +1882,6 @@ class TopKOp(Op):
     attr_sorted = source.attribute("sorted", source.INT)
 
 
-@irdl_op_definition
 class TopKV2Op(Op):
     name = "tf.TopKV2"
     INPUTS: ClassVar = "input k"
@@ -2159,28 +1890,24 @@ class TopKV2Op(Op):
     attr_sorted = source.attribute("sorted", source.INT)
 
 
-@irdl_op_definition
 class TransposeOp(Op):
     name = "tf.Transpose"
     INPUTS: ClassVar = "x perm"
     OUTPUTS: ClassVar = "y"
 
 
-@irdl_op_definition
 class TruncateDivOp(Op):
     name = "tf.TruncateDiv"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class TruncateModOp(Op):
     name = "tf.TruncateMod"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class UniqueOp(Op):
     name = "tf.Unique"
     INPUTS: ClassVar = "x"
@@ -2188,7 +1915,6 @@ class UniqueOp(Op):
     attr_out_idx = source.attribute("out_idx", source.TYPE)
 
 
-@irdl_op_definition
 class UniqueV2Op(Op):
     name = "tf.UniqueV2"
     INPUTS: ClassVar = "x axis"
@@ -2196,7 +1922,6 @@ class UniqueV2Op(Op):
     attr_out_idx = source.attribute("out_idx", source.TYPE)
 
 
-@irdl_op_definition
 class UniqueWithCountsOp(Op):
     name = "tf.UniqueWithCounts"
     INPUTS: ClassVar = "x"
@@ -2204,7 +1929,6 @@ class UniqueWithCountsOp(Op):
     attr_out_idx = source.attribute("out_idx", source.TYPE)
 
 
-@irdl_op_definition
 class UniqueWithCountsV2Op(Op):
     name = "tf.UniqueWithCountsV2"
     INPUTS: ClassVar = "x axis"
@@ -2212,7 +1936,6 @@ class UniqueWithCountsV2Op(Op):
     attr_out_idx = source.attribute("out_idx", source.TYPE)
 
 
-@irdl_op_definition
 class UnpackOp(Op):
     name = "tf.Unpack"
     INPUTS: ClassVar = "value"
@@ -2221,42 +1944,36 @@ class UnpackOp(Op):
     attr_num = source.attribute("num", source.INT)
 
 
-@irdl_op_definition
 class UnravelIndexOp(Op):
     name = "tf.UnravelIndex"
     INPUTS: ClassVar = "indices dims"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class UnsortedSegmentMaxOp(Op):
     name = "tf.UnsortedSegmentMax"
     INPUTS: ClassVar = "data segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class UnsortedSegmentMinOp(Op):
     name = "tf.UnsortedSegmentMin"
     INPUTS: ClassVar = "data segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class UnsortedSegmentProdOp(Op):
     name = "tf.UnsortedSegmentProd"
     INPUTS: ClassVar = "data segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class UnsortedSegmentSumOp(Op):
     name = "tf.UnsortedSegmentSum"
     INPUTS: ClassVar = "data segment_ids num_segments"
     OUTPUTS: ClassVar = "output"
 
 
-@irdl_op_definition
 class UpperBoundOp(Op):
     name = "tf.UpperBound"
     INPUTS: ClassVar = "sorted_inputs values"
@@ -2264,7 +1981,6 @@ class UpperBoundOp(Op):
     attr_out_type = source.attribute("out_type", source.TYPE)
 
 
-@irdl_op_definition
 class VariableShapeOp(Op):
     name = "tf.VariableShape"
     INPUTS: ClassVar = "input"
@@ -2272,14 +1988,12 @@ class VariableShapeOp(Op):
     attr_out_type = source.attribute("out_type", source.TYPE)
 
 
-@irdl_op_definition
 class WhereOp(Op):
     name = "tf.Where"
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "index"
 
 
-@irdl_op_definition
 class WhileOp(Op):
     name = "tf.While"
     INPUTS: ClassVar = "input*"
@@ -2287,28 +2001,24 @@ class WhileOp(Op):
     GRAPHS: ClassVar = "cond body"
 
 
-@irdl_op_definition
 class XdivyOp(Op):
     name = "tf.Xdivy"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class Xlog1pyOp(Op):
     name = "tf.Xlog1py"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class XlogyOp(Op):
     name = "tf.Xlogy"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
 
 
-@irdl_op_definition
 class ZerosLikeOp(Op):
     name = "tf.ZerosLike"
     INPUTS: ClassVar = "x"

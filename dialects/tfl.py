@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_op_definition
 from lowerline.dialects import source
 
 
-class Op(source.SourceOp):
+class Op(source.GeneratedOp):
     DOMAIN: ClassVar = "tfl"
 
 
@@ -18,7 +18,6 @@ class Custom(source.CustomOp):
     DOMAIN: ClassVar = "tfl"
 
 
-@irdl_op_definition
 class ABSOp(Op):
     name = "tfl.ABS"
     INPUTS: ClassVar = "x"
@@ -27,7 +26,6 @@ class ABSOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class ADDOp(Op):
     name = "tfl.ADD"
     INPUTS: ClassVar = "lhs rhs"
@@ -38,7 +36,6 @@ class ADDOp(Op):
     attr_pot_scale_int16 = source.attribute("pot_scale_int16", source.INT)
 
 
-@irdl_op_definition
 class ADD_NOp(Op):
     name = "tfl.ADD_N"
     INPUTS: ClassVar = "xs*"
@@ -47,7 +44,6 @@ class ADD_NOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class ARG_MAXOp(Op):
     name = "tfl.ARG_MAX"
     INPUTS: ClassVar = "x axis"
@@ -57,7 +53,6 @@ class ARG_MAXOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class ARG_MINOp(Op):
     name = "tfl.ARG_MIN"
     INPUTS: ClassVar = "x axis"
@@ -67,7 +62,6 @@ class ARG_MINOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class ATAN2Op(Op):
     name = "tfl.ATAN2"
     INPUTS: ClassVar = "lhs rhs"
@@ -76,7 +70,6 @@ class ATAN2Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class AVERAGE_POOL_2DOp(Op):
     name = "tfl.AVERAGE_POOL_2D"
     INPUTS: ClassVar = "x"
@@ -91,7 +84,6 @@ class AVERAGE_POOL_2DOp(Op):
     attr_stride_w = source.attribute("stride_w", source.INT)
 
 
-@irdl_op_definition
 class BATCH_MATMULOp(Op):
     name = "tfl.BATCH_MATMUL"
     INPUTS: ClassVar = "lhs rhs"
@@ -104,7 +96,6 @@ class BATCH_MATMULOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class BATCH_TO_SPACE_NDOp(Op):
     name = "tfl.BATCH_TO_SPACE_ND"
     INPUTS: ClassVar = "x block_shape margins"
@@ -113,7 +104,6 @@ class BATCH_TO_SPACE_NDOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class BIDIRECTIONAL_SEQUENCE_LSTMOp(Op):
     name = "tfl.BIDIRECTIONAL_SEQUENCE_LSTM"
     INPUTS: ClassVar = "x parameters*"
@@ -128,7 +118,6 @@ class BIDIRECTIONAL_SEQUENCE_LSTMOp(Op):
     attr_time_major = source.attribute("time_major", source.INT)
 
 
-@irdl_op_definition
 class BIDIRECTIONAL_SEQUENCE_RNNOp(Op):
     name = "tfl.BIDIRECTIONAL_SEQUENCE_RNN"
     INPUTS: ClassVar = "x parameters*"
@@ -141,7 +130,6 @@ class BIDIRECTIONAL_SEQUENCE_RNNOp(Op):
     attr_time_major = source.attribute("time_major", source.INT)
 
 
-@irdl_op_definition
 class BITCASTOp(Op):
     name = "tfl.BITCAST"
     INPUTS: ClassVar = "x"
@@ -151,7 +139,6 @@ class BITCASTOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class BITWISE_XOROp(Op):
     name = "tfl.BITWISE_XOR"
     INPUTS: ClassVar = "lhs rhs"
@@ -160,7 +147,6 @@ class BITWISE_XOROp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class BROADCAST_ARGSOp(Op):
     name = "tfl.BROADCAST_ARGS"
     INPUTS: ClassVar = "lhs rhs"
@@ -169,7 +155,6 @@ class BROADCAST_ARGSOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class BROADCAST_TOOp(Op):
     name = "tfl.BROADCAST_TO"
     INPUTS: ClassVar = "x shape"
@@ -178,7 +163,6 @@ class BROADCAST_TOOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class BUCKETIZEOp(Op):
     name = "tfl.BUCKETIZE"
     INPUTS: ClassVar = "x"
@@ -188,7 +172,6 @@ class BUCKETIZEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class CASTOp(Op):
     name = "tfl.CAST"
     INPUTS: ClassVar = "x"
@@ -198,7 +181,6 @@ class CASTOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class CEILOp(Op):
     name = "tfl.CEIL"
     INPUTS: ClassVar = "x"
@@ -207,7 +189,6 @@ class CEILOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class CONCATENATIONOp(Op):
     name = "tfl.CONCATENATION"
     INPUTS: ClassVar = "xs*"
@@ -218,7 +199,6 @@ class CONCATENATIONOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class CONV_2DOp(Op):
     name = "tfl.CONV_2D"
     INPUTS: ClassVar = "x weights bias?"
@@ -234,7 +214,6 @@ class CONV_2DOp(Op):
     attr_stride_w = source.attribute("stride_w", source.INT)
 
 
-@irdl_op_definition
 class CONV_3DOp(Op):
     name = "tfl.CONV_3D"
     INPUTS: ClassVar = "x weights bias?"
@@ -251,7 +230,6 @@ class CONV_3DOp(Op):
     attr_stride_w = source.attribute("stride_w", source.INT)
 
 
-@irdl_op_definition
 class CONV_3D_TRANSPOSEOp(Op):
     name = "tfl.CONV_3D_TRANSPOSE"
     INPUTS: ClassVar = "output_shape weights x bias?"
@@ -268,7 +246,6 @@ class CONV_3D_TRANSPOSEOp(Op):
     attr_stride_w = source.attribute("stride_w", source.INT)
 
 
-@irdl_op_definition
 class COSOp(Op):
     name = "tfl.COS"
     INPUTS: ClassVar = "x"
@@ -277,7 +254,6 @@ class COSOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class CUMSUMOp(Op):
     name = "tfl.CUMSUM"
     INPUTS: ClassVar = "x axis"
@@ -288,7 +264,6 @@ class CUMSUMOp(Op):
     attr_reverse = source.attribute("reverse", source.INT)
 
 
-@irdl_op_definition
 class DENSIFYOp(Op):
     name = "tfl.DENSIFY"
     INPUTS: ClassVar = "x"
@@ -297,7 +272,6 @@ class DENSIFYOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class DEPTHWISE_CONV_2DOp(Op):
     name = "tfl.DEPTHWISE_CONV_2D"
     INPUTS: ClassVar = "x weights bias?"
@@ -312,7 +286,6 @@ class DEPTHWISE_CONV_2DOp(Op):
     attr_stride_w = source.attribute("stride_w", source.INT)
 
 
-@irdl_op_definition
 class DEPTH_TO_SPACEOp(Op):
     name = "tfl.DEPTH_TO_SPACE"
     INPUTS: ClassVar = "x"
@@ -322,7 +295,6 @@ class DEPTH_TO_SPACEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class DEQUANTIZEOp(Op):
     name = "tfl.DEQUANTIZE"
     INPUTS: ClassVar = "x"
@@ -331,7 +303,6 @@ class DEQUANTIZEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class DILATEOp(Op):
     name = "tfl.DILATE"
     INPUTS: ClassVar = "x dilations value"
@@ -340,7 +311,6 @@ class DILATEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class DIVOp(Op):
     name = "tfl.DIV"
     INPUTS: ClassVar = "lhs rhs"
@@ -350,7 +320,6 @@ class DIVOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class DYNAMIC_UPDATE_SLICEOp(Op):
     name = "tfl.DYNAMIC_UPDATE_SLICE"
     INPUTS: ClassVar = "x update start"
@@ -359,7 +328,6 @@ class DYNAMIC_UPDATE_SLICEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class ELUOp(Op):
     name = "tfl.ELU"
     INPUTS: ClassVar = "x"
@@ -368,7 +336,6 @@ class ELUOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class EMBEDDING_LOOKUPOp(Op):
     name = "tfl.EMBEDDING_LOOKUP"
     INPUTS: ClassVar = "indices table"
@@ -378,7 +345,6 @@ class EMBEDDING_LOOKUPOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class EQUALOp(Op):
     name = "tfl.EQUAL"
     INPUTS: ClassVar = "lhs rhs"
@@ -387,7 +353,6 @@ class EQUALOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class EXPOp(Op):
     name = "tfl.EXP"
     INPUTS: ClassVar = "x"
@@ -396,7 +361,6 @@ class EXPOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class EXPAND_DIMSOp(Op):
     name = "tfl.EXPAND_DIMS"
     INPUTS: ClassVar = "x axis"
@@ -405,7 +369,6 @@ class EXPAND_DIMSOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class FAKE_QUANTOp(Op):
     name = "tfl.FAKE_QUANT"
     INPUTS: ClassVar = "x"
@@ -418,7 +381,6 @@ class FAKE_QUANTOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class FILLOp(Op):
     name = "tfl.FILL"
     INPUTS: ClassVar = "shape value"
@@ -427,7 +389,6 @@ class FILLOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class FLOOROp(Op):
     name = "tfl.FLOOR"
     INPUTS: ClassVar = "x"
@@ -436,7 +397,6 @@ class FLOOROp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class FLOOR_DIVOp(Op):
     name = "tfl.FLOOR_DIV"
     INPUTS: ClassVar = "lhs rhs"
@@ -445,7 +405,6 @@ class FLOOR_DIVOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class FLOOR_MODOp(Op):
     name = "tfl.FLOOR_MOD"
     INPUTS: ClassVar = "lhs rhs"
@@ -454,7 +413,6 @@ class FLOOR_MODOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class FULLY_CONNECTEDOp(Op):
     name = "tfl.FULLY_CONNECTED"
     INPUTS: ClassVar = "x weights bias?"
@@ -468,7 +426,6 @@ class FULLY_CONNECTEDOp(Op):
     attr_weights_format = source.attribute("weights_format", source.STRING)
 
 
-@irdl_op_definition
 class GATHEROp(Op):
     name = "tfl.GATHER"
     INPUTS: ClassVar = "x indices"
@@ -479,7 +436,6 @@ class GATHEROp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class GATHER_NDOp(Op):
     name = "tfl.GATHER_ND"
     INPUTS: ClassVar = "x indices"
@@ -488,7 +444,6 @@ class GATHER_NDOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class GELUOp(Op):
     name = "tfl.GELU"
     INPUTS: ClassVar = "x"
@@ -498,7 +453,6 @@ class GELUOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class GREATEROp(Op):
     name = "tfl.GREATER"
     INPUTS: ClassVar = "lhs rhs"
@@ -507,7 +461,6 @@ class GREATEROp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class GREATER_EQUALOp(Op):
     name = "tfl.GREATER_EQUAL"
     INPUTS: ClassVar = "lhs rhs"
@@ -516,7 +469,6 @@ class GREATER_EQUALOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class HARD_SWISHOp(Op):
     name = "tfl.HARD_SWISH"
     INPUTS: ClassVar = "x"
@@ -525,7 +477,6 @@ class HARD_SWISHOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class HASHTABLE_LOOKUPOp(Op):
     name = "tfl.HASHTABLE_LOOKUP"
     INPUTS: ClassVar = "lookups keys values"
@@ -534,7 +485,6 @@ class HASHTABLE_LOOKUPOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class IFOp(Op):
     name = "tfl.IF"
     INPUTS: ClassVar = "condition xs*"
@@ -544,7 +494,6 @@ class IFOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class INSTANCE_NORMOp(Op):
     name = "tfl.INSTANCE_NORM"
     INPUTS: ClassVar = "x gamma beta"
@@ -555,7 +504,6 @@ class INSTANCE_NORMOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class L2_NORMALIZATIONOp(Op):
     name = "tfl.L2_NORMALIZATION"
     INPUTS: ClassVar = "x"
@@ -565,7 +513,6 @@ class L2_NORMALIZATIONOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class L2_POOL_2DOp(Op):
     name = "tfl.L2_POOL_2D"
     INPUTS: ClassVar = "x"
@@ -580,7 +527,6 @@ class L2_POOL_2DOp(Op):
     attr_stride_w = source.attribute("stride_w", source.INT)
 
 
-@irdl_op_definition
 class LEAKY_RELUOp(Op):
     name = "tfl.LEAKY_RELU"
     INPUTS: ClassVar = "x"
@@ -590,7 +536,6 @@ class LEAKY_RELUOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class LESSOp(Op):
     name = "tfl.LESS"
     INPUTS: ClassVar = "lhs rhs"
@@ -599,7 +544,6 @@ class LESSOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class LESS_EQUALOp(Op):
     name = "tfl.LESS_EQUAL"
     INPUTS: ClassVar = "lhs rhs"
@@ -608,7 +552,6 @@ class LESS_EQUALOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class LOCAL_RESPONSE_NORMALIZATIONOp(Op):
     name = "tfl.LOCAL_RESPONSE_NORMALIZATION"
     INPUTS: ClassVar = "x"
@@ -621,7 +564,6 @@ class LOCAL_RESPONSE_NORMALIZATIONOp(Op):
     attr_radius = source.attribute("radius", source.INT)
 
 
-@irdl_op_definition
 class LOGOp(Op):
     name = "tfl.LOG"
     INPUTS: ClassVar = "x"
@@ -630,7 +572,6 @@ class LOGOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class LOGICAL_ANDOp(Op):
     name = "tfl.LOGICAL_AND"
     INPUTS: ClassVar = "lhs rhs"
@@ -639,7 +580,6 @@ class LOGICAL_ANDOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class LOGICAL_NOTOp(Op):
     name = "tfl.LOGICAL_NOT"
     INPUTS: ClassVar = "x"
@@ -648,7 +588,6 @@ class LOGICAL_NOTOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class LOGICAL_OROp(Op):
     name = "tfl.LOGICAL_OR"
     INPUTS: ClassVar = "lhs rhs"
@@ -657,7 +596,6 @@ class LOGICAL_OROp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class LOGISTICOp(Op):
     name = "tfl.LOGISTIC"
     INPUTS: ClassVar = "x"
@@ -666,7 +604,6 @@ class LOGISTICOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class LOG_SOFTMAXOp(Op):
     name = "tfl.LOG_SOFTMAX"
     INPUTS: ClassVar = "x"
@@ -675,7 +612,6 @@ class LOG_SOFTMAXOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class LSTMOp(Op):
     name = "tfl.LSTM"
     INPUTS: ClassVar = (
@@ -695,7 +631,6 @@ class LSTMOp(Op):
     attr_proj_clip = source.attribute("proj_clip", source.FLOAT)
 
 
-@irdl_op_definition
 class MATRIX_DIAGOp(Op):
     name = "tfl.MATRIX_DIAG"
     INPUTS: ClassVar = "x"
@@ -704,7 +639,6 @@ class MATRIX_DIAGOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class MATRIX_SET_DIAGOp(Op):
     name = "tfl.MATRIX_SET_DIAG"
     INPUTS: ClassVar = "x diagonal"
@@ -713,7 +647,6 @@ class MATRIX_SET_DIAGOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class MAXIMUMOp(Op):
     name = "tfl.MAXIMUM"
     INPUTS: ClassVar = "lhs rhs"
@@ -722,7 +655,6 @@ class MAXIMUMOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class MAX_POOL_2DOp(Op):
     name = "tfl.MAX_POOL_2D"
     INPUTS: ClassVar = "x"
@@ -737,7 +669,6 @@ class MAX_POOL_2DOp(Op):
     attr_stride_w = source.attribute("stride_w", source.INT)
 
 
-@irdl_op_definition
 class MEANOp(Op):
     name = "tfl.MEAN"
     INPUTS: ClassVar = "x axes"
@@ -747,7 +678,6 @@ class MEANOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class MINIMUMOp(Op):
     name = "tfl.MINIMUM"
     INPUTS: ClassVar = "lhs rhs"
@@ -756,7 +686,6 @@ class MINIMUMOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class MIRROR_PADOp(Op):
     name = "tfl.MIRROR_PAD"
     INPUTS: ClassVar = "x paddings"
@@ -766,7 +695,6 @@ class MIRROR_PADOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class MULOp(Op):
     name = "tfl.MUL"
     INPUTS: ClassVar = "lhs rhs"
@@ -776,7 +704,6 @@ class MULOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class NEGOp(Op):
     name = "tfl.NEG"
     INPUTS: ClassVar = "x"
@@ -785,7 +712,6 @@ class NEGOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class NON_MAX_SUPPRESSION_V4Op(Op):
     name = "tfl.NON_MAX_SUPPRESSION_V4"
     INPUTS: ClassVar = "boxes scores max_output_size iou_threshold score_threshold"
@@ -794,7 +720,6 @@ class NON_MAX_SUPPRESSION_V4Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class NON_MAX_SUPPRESSION_V5Op(Op):
     name = "tfl.NON_MAX_SUPPRESSION_V5"
     INPUTS: ClassVar = "boxes scores max_output_size iou_threshold score_threshold sigma"
@@ -803,7 +728,6 @@ class NON_MAX_SUPPRESSION_V5Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class NOT_EQUALOp(Op):
     name = "tfl.NOT_EQUAL"
     INPUTS: ClassVar = "lhs rhs"
@@ -812,7 +736,6 @@ class NOT_EQUALOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class ONE_HOTOp(Op):
     name = "tfl.ONE_HOT"
     INPUTS: ClassVar = "indices depth on off"
@@ -822,7 +745,6 @@ class ONE_HOTOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class PACKOp(Op):
     name = "tfl.PACK"
     INPUTS: ClassVar = "xs*"
@@ -832,7 +754,6 @@ class PACKOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class PADOp(Op):
     name = "tfl.PAD"
     INPUTS: ClassVar = "x paddings value?"
@@ -841,7 +762,6 @@ class PADOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class PADV2Op(Op):
     name = "tfl.PADV2"
     INPUTS: ClassVar = "x paddings value?"
@@ -850,7 +770,6 @@ class PADV2Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class POWOp(Op):
     name = "tfl.POW"
     INPUTS: ClassVar = "lhs rhs"
@@ -859,7 +778,6 @@ class POWOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class PRELUOp(Op):
     name = "tfl.PRELU"
     INPUTS: ClassVar = "x alpha"
@@ -868,7 +786,6 @@ class PRELUOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class QUANTIZEOp(Op):
     name = "tfl.QUANTIZE"
     INPUTS: ClassVar = "x"
@@ -877,7 +794,6 @@ class QUANTIZEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RANGEOp(Op):
     name = "tfl.RANGE"
     INPUTS: ClassVar = "start limit delta"
@@ -886,7 +802,6 @@ class RANGEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RANKOp(Op):
     name = "tfl.RANK"
     INPUTS: ClassVar = "x"
@@ -895,7 +810,6 @@ class RANKOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class REDUCE_ALLOp(Op):
     name = "tfl.REDUCE_ALL"
     INPUTS: ClassVar = "x axes"
@@ -905,7 +819,6 @@ class REDUCE_ALLOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class REDUCE_ANYOp(Op):
     name = "tfl.REDUCE_ANY"
     INPUTS: ClassVar = "x axes"
@@ -915,7 +828,6 @@ class REDUCE_ANYOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class REDUCE_MAXOp(Op):
     name = "tfl.REDUCE_MAX"
     INPUTS: ClassVar = "x axes"
@@ -925,7 +837,6 @@ class REDUCE_MAXOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class REDUCE_MINOp(Op):
     name = "tfl.REDUCE_MIN"
     INPUTS: ClassVar = "x axes"
@@ -935,7 +846,6 @@ class REDUCE_MINOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class REDUCE_PRODOp(Op):
     name = "tfl.REDUCE_PROD"
     INPUTS: ClassVar = "x axes"
@@ -945,7 +855,6 @@ class REDUCE_PRODOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RELUOp(Op):
     name = "tfl.RELU"
     INPUTS: ClassVar = "x"
@@ -954,7 +863,6 @@ class RELUOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RELU6Op(Op):
     name = "tfl.RELU6"
     INPUTS: ClassVar = "x"
@@ -963,7 +871,6 @@ class RELU6Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RELU_0_TO_1Op(Op):
     name = "tfl.RELU_0_TO_1"
     INPUTS: ClassVar = "x"
@@ -972,7 +879,6 @@ class RELU_0_TO_1Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RELU_N1_TO_1Op(Op):
     name = "tfl.RELU_N1_TO_1"
     INPUTS: ClassVar = "x"
@@ -981,7 +887,6 @@ class RELU_N1_TO_1Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RESHAPEOp(Op):
     name = "tfl.RESHAPE"
     INPUTS: ClassVar = "x shape?"
@@ -991,7 +896,6 @@ class RESHAPEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RESIZE_BILINEAROp(Op):
     name = "tfl.RESIZE_BILINEAR"
     INPUTS: ClassVar = "x size"
@@ -1002,7 +906,6 @@ class RESIZE_BILINEAROp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RESIZE_NEAREST_NEIGHBOROp(Op):
     name = "tfl.RESIZE_NEAREST_NEIGHBOR"
     INPUTS: ClassVar = "x size"
@@ -1013,7 +916,6 @@ class RESIZE_NEAREST_NEIGHBOROp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class REVERSE_SEQUENCEOp(Op):
     name = "tfl.REVERSE_SEQUENCE"
     INPUTS: ClassVar = "x lengths"
@@ -1024,7 +926,6 @@ class REVERSE_SEQUENCEOp(Op):
     attr_seq_dim = source.attribute("seq_dim", source.INT)
 
 
-@irdl_op_definition
 class REVERSE_V2Op(Op):
     name = "tfl.REVERSE_V2"
     INPUTS: ClassVar = "x axes"
@@ -1033,7 +934,6 @@ class REVERSE_V2Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RIGHT_SHIFTOp(Op):
     name = "tfl.RIGHT_SHIFT"
     INPUTS: ClassVar = "lhs rhs"
@@ -1042,7 +942,6 @@ class RIGHT_SHIFTOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RMS_NORMOp(Op):
     name = "tfl.RMS_NORM"
     INPUTS: ClassVar = "x gamma"
@@ -1052,7 +951,6 @@ class RMS_NORMOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RNNOp(Op):
     name = "tfl.RNN"
     INPUTS: ClassVar = "x weights recurrent_weights bias state"
@@ -1063,7 +961,6 @@ class RNNOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class ROUNDOp(Op):
     name = "tfl.ROUND"
     INPUTS: ClassVar = "x"
@@ -1072,7 +969,6 @@ class ROUNDOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class RSQRTOp(Op):
     name = "tfl.RSQRT"
     INPUTS: ClassVar = "x"
@@ -1081,7 +977,6 @@ class RSQRTOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SCATTER_NDOp(Op):
     name = "tfl.SCATTER_ND"
     INPUTS: ClassVar = "indices updates shape"
@@ -1090,7 +985,6 @@ class SCATTER_NDOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SEGMENT_SUMOp(Op):
     name = "tfl.SEGMENT_SUM"
     INPUTS: ClassVar = "x segments"
@@ -1099,7 +993,6 @@ class SEGMENT_SUMOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SELECTOp(Op):
     name = "tfl.SELECT"
     INPUTS: ClassVar = "condition lhs rhs"
@@ -1108,7 +1001,6 @@ class SELECTOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SELECT_V2Op(Op):
     name = "tfl.SELECT_V2"
     INPUTS: ClassVar = "condition lhs rhs"
@@ -1117,7 +1009,6 @@ class SELECT_V2Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SHAPEOp(Op):
     name = "tfl.SHAPE"
     INPUTS: ClassVar = "x"
@@ -1127,7 +1018,6 @@ class SHAPEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SIGNOp(Op):
     name = "tfl.SIGN"
     INPUTS: ClassVar = "x"
@@ -1136,7 +1026,6 @@ class SIGNOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SINOp(Op):
     name = "tfl.SIN"
     INPUTS: ClassVar = "x"
@@ -1145,7 +1034,6 @@ class SINOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SLICEOp(Op):
     name = "tfl.SLICE"
     INPUTS: ClassVar = "x begin size"
@@ -1154,7 +1042,6 @@ class SLICEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SOFTMAXOp(Op):
     name = "tfl.SOFTMAX"
     INPUTS: ClassVar = "x"
@@ -1164,7 +1051,6 @@ class SOFTMAXOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SPACE_TO_BATCH_NDOp(Op):
     name = "tfl.SPACE_TO_BATCH_ND"
     INPUTS: ClassVar = "x block_shape margins"
@@ -1173,7 +1059,6 @@ class SPACE_TO_BATCH_NDOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SPACE_TO_DEPTHOp(Op):
     name = "tfl.SPACE_TO_DEPTH"
     INPUTS: ClassVar = "x"
@@ -1183,7 +1068,6 @@ class SPACE_TO_DEPTHOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SPARSE_TO_DENSEOp(Op):
     name = "tfl.SPARSE_TO_DENSE"
     INPUTS: ClassVar = "indices shape values default"
@@ -1192,7 +1076,6 @@ class SPARSE_TO_DENSEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SPLITOp(Op):
     name = "tfl.SPLIT"
     INPUTS: ClassVar = "axis x"
@@ -1202,7 +1085,6 @@ class SPLITOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SPLIT_VOp(Op):
     name = "tfl.SPLIT_V"
     INPUTS: ClassVar = "x sizes axis"
@@ -1212,7 +1094,6 @@ class SPLIT_VOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SQRTOp(Op):
     name = "tfl.SQRT"
     INPUTS: ClassVar = "x"
@@ -1221,7 +1102,6 @@ class SQRTOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SQUAREOp(Op):
     name = "tfl.SQUARE"
     INPUTS: ClassVar = "x"
@@ -1230,7 +1110,6 @@ class SQUAREOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SQUARED_DIFFERENCEOp(Op):
     name = "tfl.SQUARED_DIFFERENCE"
     INPUTS: ClassVar = "lhs rhs"
@@ -1239,7 +1118,6 @@ class SQUARED_DIFFERENCEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SQUEEZEOp(Op):
     name = "tfl.SQUEEZE"
     INPUTS: ClassVar = "x"
@@ -1249,7 +1127,6 @@ class SQUEEZEOp(Op):
     attr_squeeze_dims = source.attribute("squeeze_dims", source.INTS)
 
 
-@irdl_op_definition
 class STABLEHLO_COMPOSITEOp(Op):
     name = "tfl.STABLEHLO_COMPOSITE"
     INPUTS: ClassVar = "xs*"
@@ -1259,7 +1136,6 @@ class STABLEHLO_COMPOSITEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class STRIDED_SLICEOp(Op):
     name = "tfl.STRIDED_SLICE"
     INPUTS: ClassVar = "x begin end strides"
@@ -1274,7 +1150,6 @@ class STRIDED_SLICEOp(Op):
     attr_shrink_axis_mask = source.attribute("shrink_axis_mask", source.INT)
 
 
-@irdl_op_definition
 class SUBOp(Op):
     name = "tfl.SUB"
     INPUTS: ClassVar = "lhs rhs"
@@ -1285,7 +1160,6 @@ class SUBOp(Op):
     attr_pot_scale_int16 = source.attribute("pot_scale_int16", source.INT)
 
 
-@irdl_op_definition
 class SUMOp(Op):
     name = "tfl.SUM"
     INPUTS: ClassVar = "x axes"
@@ -1295,7 +1169,6 @@ class SUMOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class SVDFOp(Op):
     name = "tfl.SVDF"
     INPUTS: ClassVar = "x feature_weights time_weights bias? state"
@@ -1307,7 +1180,6 @@ class SVDFOp(Op):
     attr_rank = source.attribute("rank", source.INT)
 
 
-@irdl_op_definition
 class TANHOp(Op):
     name = "tfl.TANH"
     INPUTS: ClassVar = "x"
@@ -1316,7 +1188,6 @@ class TANHOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class TILEOp(Op):
     name = "tfl.TILE"
     INPUTS: ClassVar = "x multiples"
@@ -1325,7 +1196,6 @@ class TILEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class TOPK_V2Op(Op):
     name = "tfl.TOPK_V2"
     INPUTS: ClassVar = "x k"
@@ -1335,7 +1205,6 @@ class TOPK_V2Op(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class TRANSPOSEOp(Op):
     name = "tfl.TRANSPOSE"
     INPUTS: ClassVar = "x permutation"
@@ -1344,7 +1213,6 @@ class TRANSPOSEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class TRANSPOSE_CONVOp(Op):
     name = "tfl.TRANSPOSE_CONV"
     INPUTS: ClassVar = "output_shape weights x bias?"
@@ -1358,7 +1226,6 @@ class TRANSPOSE_CONVOp(Op):
     attr_stride_w = source.attribute("stride_w", source.INT)
 
 
-@irdl_op_definition
 class UNIDIRECTIONAL_SEQUENCE_LSTMOp(Op):
     name = "tfl.UNIDIRECTIONAL_SEQUENCE_LSTM"
     INPUTS: ClassVar = (
@@ -1379,7 +1246,6 @@ class UNIDIRECTIONAL_SEQUENCE_LSTMOp(Op):
     attr_time_major = source.attribute("time_major", source.INT)
 
 
-@irdl_op_definition
 class UNIDIRECTIONAL_SEQUENCE_RNNOp(Op):
     name = "tfl.UNIDIRECTIONAL_SEQUENCE_RNN"
     INPUTS: ClassVar = "x weights recurrent_weights bias state"
@@ -1391,7 +1257,6 @@ class UNIDIRECTIONAL_SEQUENCE_RNNOp(Op):
     attr_time_major = source.attribute("time_major", source.INT)
 
 
-@irdl_op_definition
 class UNIQUEOp(Op):
     name = "tfl.UNIQUE"
     INPUTS: ClassVar = "x"
@@ -1401,7 +1266,6 @@ class UNIQUEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class UNPACKOp(Op):
     name = "tfl.UNPACK"
     INPUTS: ClassVar = "x"
@@ -1412,7 +1276,6 @@ class UNPACKOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class UNSORTED_SEGMENT_MAXOp(Op):
     name = "tfl.UNSORTED_SEGMENT_MAX"
     INPUTS: ClassVar = "x segments count"
@@ -1421,7 +1284,6 @@ class UNSORTED_SEGMENT_MAXOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class UNSORTED_SEGMENT_MINOp(Op):
     name = "tfl.UNSORTED_SEGMENT_MIN"
     INPUTS: ClassVar = "x segments count"
@@ -1430,7 +1292,6 @@ class UNSORTED_SEGMENT_MINOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class UNSORTED_SEGMENT_PRODOp(Op):
     name = "tfl.UNSORTED_SEGMENT_PROD"
     INPUTS: ClassVar = "x segments count"
@@ -1439,7 +1300,6 @@ class UNSORTED_SEGMENT_PRODOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class UNSORTED_SEGMENT_SUMOp(Op):
     name = "tfl.UNSORTED_SEGMENT_SUM"
     INPUTS: ClassVar = "x segments count"
@@ -1448,7 +1308,6 @@ class UNSORTED_SEGMENT_SUMOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class WHEREOp(Op):
     name = "tfl.WHERE"
     INPUTS: ClassVar = "x"
@@ -1457,7 +1316,6 @@ class WHEREOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class WHILEOp(Op):
     name = "tfl.WHILE"
     INPUTS: ClassVar = "xs*"
@@ -1467,7 +1325,6 @@ class WHILEOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
-@irdl_op_definition
 class ZEROS_LIKEOp(Op):
     name = "tfl.ZEROS_LIKE"
     INPUTS: ClassVar = "x"

@@ -49,6 +49,12 @@ def import_model(model: object) -> ModuleOp:
         return checked(lambda: _read(model))
 
 
+def import_bytes(data: bytes | memoryview) -> ModuleOp:
+    """From memory that the caller gives up: the weights may be views of it."""
+    with in_file(None):
+        return checked(lambda: _read_bytes(data))
+
+
 @brief_diagnostics()
 @recursive
 def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
@@ -71,9 +77,14 @@ def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
     return module
 
 
-def _is_flatbuffer(data: bytes) -> bool:
+def _is_flatbuffer(data: bytes | memoryview) -> bool:
     """Without an identifier, the small offset of the root tells: no protobuf starts like that."""
     return data[4:8] in (b"TFL3", b"CIR0") or (data[1:4] == bytes(3) and data[0] % 4 == 0)
+
+
+def _read_bytes(data: bytes | memoryview) -> ModuleOp:
+    refuse_stand_in(data)
+    return _importer("tflite" if _is_flatbuffer(data) else "onnx").read_bytes(data)
 
 
 def _read_with_plugin(path: Path) -> ModuleOp:
@@ -106,9 +117,7 @@ def _read(model: object) -> ModuleOp:
             return _read_with_plugin(path)
         return _importer(READERS[path.suffix.lower()]).read(path)
     if isinstance(model, bytes | bytearray | memoryview):
-        data = bytes(model)
-        refuse_stand_in(data)
-        return _importer("tflite" if _is_flatbuffer(data) else "onnx").read_bytes(data)
+        return _read_bytes(bytes(model))
     if type(model).__name__ == "ModelProto":
         return _importer("onnx").convert(model)
     raise ModelError(f"expected a path, bytes, a ModelProto or a ModuleOp, not {type(model)}")

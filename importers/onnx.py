@@ -5,8 +5,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import onnx
-import onnx.parser
+import numpy as np
 from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region
@@ -17,18 +16,19 @@ from lowerline.importers import onnx_tensors, stored
 from lowerline.importers.calls import Calls
 from lowerline.importers.graph import Graph, in_order
 from lowerline.importers.onnx_gradient import with_differentiated_graphs
+from lowerline.importers.onnx_protos import RawData, parse_model, protos
 from lowerline.support import limits
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError, shortened
 from lowerline.support.stack import recursive
 
-_Body = onnx.GraphProto | onnx.FunctionProto
+_Body = protos.GraphProto | protos.FunctionProto
 
 
 class _Given(NamedTuple):
     """An attribute, and those of the call that it was written in, which a subgraph may refer to."""
 
-    proto: onnx.AttributeProto
+    proto: protos.AttributeProto
     bound: "_Attributes"
 
 
@@ -38,23 +38,22 @@ _Attributes = Mapping[str, _Given]
 def read(path: Path) -> ModuleOp:
     match path.suffix.lower():
         case ".onnx":
-            model = _from_bytes(path.read_bytes())
+            return read_bytes(np.fromfile(path, np.uint8).data, path)
         case ".onnxtxt":
             model = _from_text(path.read_text("utf-8-sig"))
         case _:
-            model = stored.text_message(path, onnx.ModelProto(), "an ONNX model")
+            model = stored.text_message(path, protos.ModelProto(), "an ONNX model")
     return convert(model, path)
 
 
-def read_bytes(data: bytes) -> ModuleOp:
-    return convert(_from_bytes(data))
+def read_bytes(data: bytes | memoryview, path: Path | None = None) -> ModuleOp:
+    model, raw_data = parse_model(data)
+    return convert(model, path, raw_data)
 
 
-def _from_bytes(data: bytes) -> onnx.ModelProto:
-    return stored.binary_message(data, onnx.ModelProto(), "an ONNX model")
+def _from_text(text: str) -> protos.ModelProto:
+    import onnx.parser
 
-
-def _from_text(text: str) -> onnx.ModelProto:
     if "\0" in text:
         raise ModelError("not an ONNX model in text form: it has a NUL character")
     limits.check_brackets(text, "({", ")}", rf"{stored.QUOTED}|#[^\n]*")
@@ -68,10 +67,10 @@ def _from_text(text: str) -> onnx.ModelProto:
         raise ModelError(stored.TOO_DEEP) from error
 
 
-def convert(model: onnx.ModelProto, path: Path | None = None) -> ModuleOp:
+def convert(model: protos.ModelProto, path: Path | None = None, raw_data: RawData = ()) -> ModuleOp:
     if not model.HasField("graph"):
         raise ModelError("not an ONNX model: it has no graph")
-    importer = _Importer(model, path)
+    importer = _Importer(model, onnx_tensors.TensorReader(path, raw_data))
     with importer.calls.entering(model.graph, "the graph"):
         graph = importer.graph(model.graph, None, {})
     outputs = [onnx_tensors.port(output.name, output.type) for output in model.graph.output]
@@ -101,7 +100,7 @@ def _domain(name: str) -> str:
     return _text(name) or "ai.onnx"
 
 
-def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterable[onnx.NodeProto]:
+def _in_order(nodes: Sequence[protos.NodeProto]) -> Iterable[protos.NodeProto]:
     """The nodes with producers first, which not every writer sees to."""
     producers: dict[str, int] = {}
     for position, node in enumerate(nodes):
@@ -118,10 +117,10 @@ def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterable[onnx.NodeProto]:
     return (nodes[position] for position in in_order(range(len(nodes)), needs, label))
 
 
-def _reads(node: onnx.NodeProto, among: Mapping[str, int]) -> Iterable[str]:
+def _reads(node: protos.NodeProto, among: Mapping[str, int]) -> Iterable[str]:
     """The names in `among` that a node or its subgraphs read."""
-    yield from (name for name in node.input if name in among)
-    for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+    yield from filter(among.__contains__, node.input)
+    for graph in [attribute.g for attribute in node.attribute if attribute.HasField("g")]:
         own = {value.name for value in (*graph.input, *graph.initializer)}
         own.update(name for inner in graph.node for name in inner.output)
         used = [name for inner in graph.node for name in _reads(inner, among)]
@@ -130,14 +129,14 @@ def _reads(node: onnx.NodeProto, among: Mapping[str, int]) -> Iterable[str]:
 
 
 class _Importer:
-    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
-        self.tensors = onnx_tensors.TensorReader(path)
+    def __init__(self, model: protos.ModelProto, tensors: onnx_tensors.TensorReader) -> None:
+        self.tensors = tensors
         self.has_defaults = model.ir_version >= 4
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self.calls = Calls(self.contents)
-        self.values: dict[int, tuple[Any, onnx.AttributeProto]] = {}
+        self.values: dict[int, tuple[Any, protos.AttributeProto]] = {}
 
-    def function(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
+    def function(self, node: protos.NodeProto) -> protos.FunctionProto | None:
         return self.functions.get((_domain(node.domain), node.op_type, node.overload))
 
     def contents(self, body: _Body) -> tuple[int, list[_Body]]:
@@ -145,7 +144,7 @@ class _Importer:
         size = sum(len(node.output) or 1 for node in body.node)
         return size, [*graphs, *filter(None, map(self.function, body.node))]
 
-    def graph(self, proto: onnx.GraphProto, outer: Graph | None, bound: _Attributes) -> Graph:
+    def graph(self, proto: protos.GraphProto, outer: Graph | None, bound: _Attributes) -> Graph:
         declared = {value.name: onnx_tensors.port(value.name, value.type) for value in proto.input}
         weights = {
             tensor.name: self.tensors.array(tensor, declared.get(tensor.name))
@@ -162,7 +161,7 @@ class _Importer:
             self.node(node, graph, bound)
         return graph
 
-    def node(self, node: onnx.NodeProto, graph: Graph, bound: _Attributes) -> None:
+    def node(self, node: protos.NodeProto, graph: Graph, bound: _Attributes) -> None:
         """`bound` has the attributes of the function call that this node is part of."""
         given = {
             _text(a.name): bound.get(a.ref_attr_name) if a.ref_attr_name else _Given(a, bound)
@@ -196,7 +195,11 @@ class _Importer:
 
     @recursive
     def inline(
-        self, function: onnx.FunctionProto, call: onnx.NodeProto, graph: Graph, given: _Attributes
+        self,
+        function: protos.FunctionProto,
+        call: protos.NodeProto,
+        graph: Graph,
+        given: _Attributes,
     ) -> None:
         if len(call.input) > len(function.input) or len(call.output) > len(function.output):
             raise ModelError(f'the function "{function.name}" is called with too many values')
@@ -210,7 +213,7 @@ class _Importer:
             for node in _in_order(function.node):
                 self.node(node, graph, attributes)
 
-    def shared_value(self, attribute: onnx.AttributeProto) -> Any:
+    def shared_value(self, attribute: protos.AttributeProto) -> Any:
         """All the calls of a function share its weights."""
         if not attribute.HasField("t"):
             return self.value(attribute)
@@ -218,7 +221,7 @@ class _Importer:
             self.values[id(attribute)] = self.value(attribute), attribute
         return self.values[id(attribute)][0]
 
-    def value(self, attribute: onnx.AttributeProto) -> Any:
+    def value(self, attribute: protos.AttributeProto) -> Any:
         if attribute.HasField("t"):
             return self.tensors.array(attribute.t)
         if attribute.HasField("sparse_tensor"):

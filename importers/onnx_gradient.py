@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import onnx
-from onnx import helper
+from lowerline.importers.onnx_protos import protos
 
 
-def with_differentiated_graphs(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+def with_differentiated_graphs(nodes: Sequence[protos.NodeProto]) -> list[protos.NodeProto]:
     return [
         _with_graph(node, nodes)
         if (node.domain, node.op_type) == ("ai.onnx.preview.training", "Gradient")
@@ -15,7 +14,7 @@ def with_differentiated_graphs(nodes: Sequence[onnx.NodeProto]) -> list[onnx.Nod
     ]
 
 
-def _with_graph(gradient: onnx.NodeProto, nodes: Sequence[onnx.NodeProto]) -> onnx.NodeProto:
+def _with_graph(gradient: protos.NodeProto, nodes: Sequence[protos.NodeProto]) -> protos.NodeProto:
     names = {
         attribute.name: [
             text.decode(errors="replace") for text in attribute.strings or [attribute.s]
@@ -32,9 +31,12 @@ def _with_graph(gradient: onnx.NodeProto, nodes: Sequence[onnx.NodeProto]) -> on
         if name and name not in inputs and name in producers and producers[name] not in used:
             used.add(producers[name])
             pending += nodes[producers[name]].input
-    takes, gives = ([onnx.ValueInfoProto(name=name) for name in side] for side in (inputs, outputs))
-    graph = helper.make_graph([nodes[position] for position in sorted(used)], "graph", takes, gives)
-    result = onnx.NodeProto()
+    takes, gives = (
+        [protos.ValueInfoProto(name=name) for name in side] for side in (inputs, outputs)
+    )
+    body = [nodes[position] for position in sorted(used)]
+    graph = protos.GraphProto(name="graph", node=body, input=takes, output=gives)
+    result = protos.NodeProto()
     result.CopyFrom(gradient)
-    result.attribute.append(helper.make_attribute("graph", graph))
+    result.attribute.add(name="graph", type=protos.AttributeProto.GRAPH, g=graph)
     return result

@@ -2,22 +2,29 @@
 
 import math
 import os
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnx
-from onnx import numpy_helper
 
 from lowerline.importers import stored
+from lowerline.importers.onnx_protos import RawData, protos
 from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
 from lowerline.support.files import WeightFiles
 from lowerline.support.ports import Port, format_shape
 
+_FIELDS = {
+    "float": "float_data",
+    "double": "double_data",
+    "int64": "int64_data",
+    "uint32": "uint64_data",
+    "uint64": "uint64_data",
+}
+"""Where numbers are listed. Those of all other types are in `int32_data`."""
 
-def port(name: str, type: onnx.TypeProto) -> Port:
+
+def port(name: str, type: protos.TypeProto) -> Port:
     match type.WhichOneof("value"):
         case "sequence_type":
             container, inner = "seq", type.sequence_type.elem_type
@@ -37,7 +44,7 @@ def port(name: str, type: onnx.TypeProto) -> Port:
     return replace(element, containers=(container, *element.containers))
 
 
-def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
+def _size(dim: protos.TensorShapeProto.Dimension) -> int | str | None:
     if dim.HasField("dim_value") and dim.dim_value >= 0:
         return dim.dim_value
     return dim.dim_param or None
@@ -45,46 +52,53 @@ def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
 
 def read_tensor(path: Path) -> np.ndarray:
     """From a file that holds one TensorProto."""
-    tensor = stored.binary_message(path.read_bytes(), onnx.TensorProto(), "an ONNX tensor")
+    tensor = stored.binary_message(path.read_bytes(), protos.TensorProto(), "an ONNX tensor")
     return TensorReader(path).array(tensor)
 
 
 class TensorReader:
     """Reads the tensors of one model, whose file is `path` if it has one."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, raw_data: RawData = ()) -> None:
         self._files = path and WeightFiles(path)
+        self._raw_data = {id(pair[0]): pair for pair in raw_data}  # kept, so that the ids last
 
-    def array(self, tensor: onnx.TensorProto, declared: Port | None = None) -> np.ndarray:
+    def array(self, tensor: protos.TensorProto, declared: Port | None = None) -> np.ndarray:
         """If the data do not fill the tensor's dims, the shape of the `declared` input may do."""
         shape = list(tensor.dims)
-        limits.check_shape([*map(abs, shape)], f'the tensor "{tensor.name}"')
-        try:
-            return self._array(tensor, dtypes.from_onnx(tensor.data_type), shape)
-        except ValueError as error:
-            sizes = [s for s in declared.shape or () if isinstance(s, int)] if declared else []
-            if sizes and sizes != shape:
-                reshaped = copy(tensor)
-                reshaped.dims[:] = sizes
-                return self.array(reshaped)
-            what = f'the data of "{tensor.name}" do not fit its shape {format_shape(shape)}'
-            raise ModelError(f"{what}: {error}") from error
+        sizes = [s for s in declared.shape or () if isinstance(s, int)] if declared else []
+        while True:
+            limits.check_shape([*map(abs, shape)], f'the tensor "{tensor.name}"')
+            try:
+                return self._array(tensor, dtypes.from_onnx(tensor.data_type), shape)
+            except ValueError as error:
+                if not sizes or sizes == shape:
+                    what = f'the data of "{tensor.name}" do not fit its shape {format_shape(shape)}'
+                    raise ModelError(f"{what}: {error}") from error
+                shape = sizes
 
-    def _array(self, tensor: onnx.TensorProto, dtype: np.dtype, shape: list[int]) -> np.ndarray:
+    def _array(self, tensor: protos.TensorProto, dtype: np.dtype, shape: list[int]) -> np.ndarray:
         if min(shape, default=0) < 0:
             raise ValueError("a size is negative")
+        if tensor.HasField("segment"):
+            raise ValueError("segments are not supported")
         if dtype == dtypes.STRING:  # onnx's own reader loses the NULs at the end of a string
             return np.array([item.decode() for item in tensor.string_data], object).reshape(shape)
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        if tensor.data_location == protos.TensorProto.EXTERNAL:
             data = self._external(tensor, math.prod(shape) * dtype.itemsize)
-            if stored.bits_of(dtype) >= 8:
-                return stored.numbers(data, dtype).reshape(shape)
-            raw, code = data.tobytes(), tensor.data_type
-            tensor = onnx.TensorProto(data_type=code, dims=shape, raw_data=raw)
-        array = numpy_helper.to_array(tensor)
-        return stored.numbers(array, dtype).reshape(shape) if dtype == dtypes.BOOL else array
+        elif tensor.HasField("raw_data"):
+            data = np.frombuffer(tensor.raw_data, np.uint8)
+        elif id(tensor) in self._raw_data:
+            data = self._raw_data[id(tensor)][1]
+        else:
+            data = _listed(tensor, dtype)
+        if dtypes.bits(dtype) < 8:
+            return _unpacked(data, dtype, shape)
+        if data.size % dtype.itemsize:
+            raise ValueError("buffer size must be a multiple of element size")
+        return stored.numbers(data, dtype).reshape(shape)
 
-    def sparse_array(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
+    def sparse_array(self, tensor: protos.SparseTensorProto) -> np.ndarray:
         values, indices = self.array(tensor.values), self.array(tensor.indices)
         shape, subject = tuple(tensor.dims), f'the sparse tensor "{tensor.values.name}"'
         limits.check_shape(shape, subject, limits.EXPANDED)
@@ -103,7 +117,7 @@ class TensorReader:
             dense[tuple(indices.T)] = values
         return dense
 
-    def _external(self, tensor: onnx.TensorProto, size: int) -> np.ndarray:
+    def _external(self, tensor: protos.TensorProto, size: int) -> np.ndarray:
         fields = {entry.key: entry.value for entry in tensor.external_data}
         location = fields.get("location", "")
         where = f'the external data file "{location}" of "{tensor.name}"'
@@ -117,6 +131,25 @@ class TensorReader:
         if end > data.size and "length" in fields:
             raise ModelError(f"{where} is too short: it has {data.size} bytes, not {end}")
         return data[int(offset) : end][:size]
+
+
+def _listed(tensor: protos.TensorProto, dtype: np.dtype) -> np.ndarray:
+    """The numbers in the field for the tensor's type, as `raw_data` would hold them."""
+    if field := _FIELDS.get(dtypes.NAMES[dtype]):
+        wide = dtypes.U64 if dtype == dtypes.U32 else dtype
+        return np.array(getattr(tensor, field), wide).astype(dtype, copy=False).view(np.uint8)
+    data = np.array(tensor.int32_data, np.int32).astype(f"u{dtype.itemsize}").view(np.uint8)
+    if dtypes.bits(dtype) == 6:  # the only ones that are packed there and not here
+        return np.packbits(np.unpackbits(data[:, None], 1, 6, "little"), bitorder="little")
+    return data
+
+
+def _unpacked(data: np.ndarray, dtype: np.dtype, shape: list[int]) -> np.ndarray:
+    """The last byte may have bits to spare."""
+    count, bits = math.prod(shape), dtypes.bits(dtype)
+    if data.size < (size := -(-count * bits // 8)):
+        raise ValueError(f"they take {data.size} bytes, not {size}")
+    return stored.numbers(data[:size], dtype)[:count].reshape(shape)
 
 
 def _as_bytes(field: str | bytes) -> bytes:

@@ -29,7 +29,7 @@ def element_type(name: str) -> np.dtype:
     """From an `element_type` or a `precision`."""
     if name.lower() not in _TYPES:
         raise ModelError(f'the element type "{name}" is not supported')
-    return dtypes.BY_NAME[_TYPES[name.lower()]]
+    return dtypes.named(_TYPES[name.lower()])
 
 
 def shape(text: str) -> Shape | None:
@@ -62,7 +62,7 @@ class Weights:
         limits.check_shape(sizes, "the constant")
         if not (count := math.prod(sizes)):
             return np.empty(sizes, dtype)
-        if size < (needed := (count * stored.bits_of(dtype) + 7) // 8):
+        if size < (needed := (count * dtypes.bits(dtype) + 7) // 8):
             raise ModelError(f"{size} bytes are too few for {format_shape(sizes)} of {type}")
         data = self._files.read(self._name, f"the weights file {self._name}")
         if not 0 <= offset <= len(data) - needed:

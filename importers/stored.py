@@ -1,11 +1,11 @@
 """Numbers, text and protobuf messages, as the files of several formats store them."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import ml_dtypes
 import numpy as np
-from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 
 from lowerline.support import dtypes, limits
@@ -16,21 +16,19 @@ TOO_DEEP = "the model exceeds protobuf's limit of 100 nested messages, or about 
 _Message = TypeVar("_Message", bound=Message)
 
 
-def bits_of(dtype: np.dtype) -> int:
-    if dtypes.is_integer(dtype):
-        return ml_dtypes.iinfo(dtype).bits
-    return ml_dtypes.finfo(dtype).bits if dtypes.is_float(dtype) else 8 * dtype.itemsize
-
-
 def numbers(buffer: Any, dtype: np.dtype, packed: bool = True) -> np.ndarray:
     """All the whole elements in some bytes, as a view of them where that is possible.
 
-    If they are `packed`, elements of 2 or 4 bits share a byte, with the first in its lowest bits.
+    If they are `packed`, elements of 2, 4 or 6 bits share bytes, the first in the lowest bits.
     """
     data = np.frombuffer(buffer, np.uint8)
     if dtype == dtypes.BOOL and data.max(initial=0) > 1:  # compiled code relies on 0 and 1
         return data != 0
-    if packed and (bits := bits_of(dtype)) < 8:
+    bits = dtypes.bits(dtype) if packed else 8
+    if bits == 6:
+        digits = np.unpackbits(data, count=data.size * 8 // 6 * 6, bitorder="little")
+        data = np.packbits(digits.reshape(-1, 6), 1, "little")
+    elif bits < 8:
         data = data[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
         data &= 2**bits - 1
     whole = data.ravel()[: data.size - data.size % dtype.itemsize]
@@ -45,16 +43,24 @@ def text(data: bytes) -> str | bytes:
 
 
 def binary_message(data: bytes, message: _Message, what: str) -> _Message:
-    try:
+    with decoding(what):
         message.ParseFromString(data)
+    return message
+
+
+@contextmanager
+def decoding(what: str) -> Generator[None]:
+    try:
+        yield
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise ModelError(TOO_DEEP) from error
         raise ModelError(f"not {what}, or a damaged or incomplete one") from error
-    return message
 
 
 def text_message(path: Path, message: _Message, what: str) -> _Message:
+    from google.protobuf import text_format
+
     source = path.read_text("utf-8-sig")
     single_quoted = QUOTED.replace('"', "'")
     limits.check_brackets(source, "{<", "}>", rf"{QUOTED}|{single_quoted}|#[^\n]*")

@@ -70,7 +70,7 @@ def signatures() -> dict[str, Any]:
 def dtype(code: int) -> np.dtype:
     value = _pool().FindEnumTypeByName("tensorflow.DataType").values_by_number.get(code)
     name = value.name.lower().removeprefix("dt_").removesuffix("_ref") if value else str(code)
-    if (found := dtypes.BY_NAME.get(_RENAMED.get(name, name))) is None:
+    if (found := dtypes.find(_RENAMED.get(name, name))) is None:
         raise UnsupportedType(name)
     return found
 

@@ -36,7 +36,7 @@ def read(path: Path) -> ModuleOp:
     return read_bytes(path.read_bytes())
 
 
-def read_bytes(data: bytes) -> ModuleOp:
+def read_bytes(data: bytes | memoryview) -> ModuleOp:
     """One public function for each signature; `main` if there are none."""
     model = unpack_model(data)
     if not model.subgraphs:
@@ -60,7 +60,7 @@ def _at(items: Sequence[_Item] | None, index: int, what: str) -> _Item:
 
 
 class _ModelImporter:
-    def __init__(self, model: Any, data: bytes) -> None:
+    def __init__(self, model: Any, data: bytes | memoryview) -> None:
         self.model, self.data = model, np.frombuffer(data, np.uint8)
         self.calls = Calls(self.contents)
 

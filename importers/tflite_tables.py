@@ -46,11 +46,11 @@ def _sizes(table: Any, fields: Mapping[str, Any]) -> Iterator[int]:
             yield from _sizes(part, inner) if inner else [len(part)]
 
 
-def _fits(sizes: Iterator[int], data: bytes) -> bool:
+def _fits(sizes: Iterator[int], data: bytes | memoryview) -> bool:
     return all(total <= _SHARING * len(data) for total in accumulate(sizes))
 
 
-def unpack_model(data: bytes) -> Any:
+def unpack_model(data: bytes | memoryview) -> Any:
     problem = "not a TFLite or Circle model, or a damaged one"
     try:
         if not _fits(_sizes(circle.Model.Model.GetRootAs(data), _MODEL), data):
@@ -71,7 +71,7 @@ def _flexible_sizes(value: Any) -> Iterator[int]:
         yield len(value.Value)
 
 
-def unpack_map(data: bytes) -> dict[str, Any] | None:
+def unpack_map(data: bytes | memoryview) -> dict[str, Any] | None:
     """The entries of a FlexBuffers map, if the bytes are one."""
     with suppress(Exception):  # there is no telling a FlexBuffer from other bytes but to read it
         if (root := flexbuffers.GetRoot(data)).IsMap and _fits(_flexible_sizes(root), data):

@@ -13,13 +13,14 @@ from lowerline.support.ports import Port, format_shape
 
 # TFLite has added these since Circle, whose own types are negative, took its schema.
 _TYPES = enum_names("TensorType") | {19: "INT2", 20: "UINT4", 21: "FLOAT8E4M3FN", 22: "FLOAT8E5M2"}
-_DTYPES = dtypes.BY_NAME | {"float32": dtypes.F32, "float64": dtypes.F64}
+_RENAMED = {"float32": "float", "float64": "double"}
 _DENSE = 0
 
 
 def dtype(tensor: Any) -> np.dtype | None:
     """None for the types that lowerline lacks."""
-    return _DTYPES.get(_TYPES.get(tensor.type, "").lower())
+    name = _TYPES.get(tensor.type, "").lower()
+    return dtypes.find(_RENAMED.get(name, name))
 
 
 def known_dtype(name: str, tensor: Any) -> np.dtype:

@@ -1,5 +1,6 @@
 """Between Python values and attributes."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,18 @@ from lowerline.support.types import element_type
 _LONG = 64  # longer lists of numbers are kept as arrays
 
 
+@lru_cache(1024)
+def _integer(value: int) -> Attribute:
+    """Making an attribute verifies it, which is slow, and a model repeats a few numbers."""
+    return IntegerAttr(value, i64)
+
+
 def to_attribute(value: Any) -> Attribute:
     match value:
+        case str():
+            return StringAttr(value)
+        case np.ndarray():
+            return ArrayData(value)
         case Attribute():
             return value
         case None:
@@ -36,17 +47,13 @@ def to_attribute(value: Any) -> Attribute:
         case bool() | np.bool_():
             return IntegerAttr(int(value), i1)
         case int() | np.integer():
-            return IntegerAttr(int(value), i64)
+            return _integer(int(value))
         case float() | np.floating():
             with np.errstate(over="ignore"):
                 single = float(np.float32(value)) == float(value) or value != value
             return FloatAttr(float(value), f32 if single else f64)
-        case str():
-            return StringAttr(value)
         case bytes():
             return BytesAttr(value)
-        case np.ndarray():
-            return ArrayData(value)
         case np.dtype():
             return element_type(value)
         case dict():
@@ -68,16 +75,16 @@ def to_attribute(value: Any) -> Attribute:
 def from_attribute(attribute: Attribute) -> Any:
     """Numbers, strings, lists, dicts and arrays. Types stay as they are."""
     match attribute:
+        case StringAttr() | BytesAttr():
+            return attribute.data
+        case ArrayAttr():
+            return [from_attribute(item) for item in attribute.data]
         case IntegerAttr():
             return bool(attribute.value.data) if attribute.type == i1 else attribute.value.data
         case FloatAttr():
             return attribute.value.data
-        case StringAttr() | BytesAttr():
-            return attribute.data
         case SymbolRefAttr():
             return attribute.root_reference.data
-        case ArrayAttr():
-            return [from_attribute(item) for item in attribute.data]
         case DenseArrayBase():
             return list(attribute.elt_type.iter_unpack(attribute.data.data))
         case DictionaryAttr():

@@ -50,6 +50,7 @@ def name_of(dtype: np.dtype | None) -> str | None:
     return None if dtype is None else _ONNX_NAMES.get(dtype.name)
 
 
+@cache
 def named(name: str) -> np.dtype:
     if _NUMPY_NAMES[name] not in np.sctypeDict:
         import_module("ml_dtypes")

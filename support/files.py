@@ -25,14 +25,14 @@ _WORTH_MAPPING = 1 << 22
 """A map keeps its file open, and some models have a file for each of thousands of tensors."""
 
 
-def refuse_stand_in(content: Path | bytes, subject: str = "this") -> None:
+def refuse_stand_in(content: Path | bytes | memoryview, subject: str = "this") -> None:
     """Tell what a failed download leaves in place of a model, its weights or an input."""
     if isinstance(content, Path):
         if not content.is_file():
             return
         with content.open("rb") as file:
             content = file.read(_HEAD)
-    head = content[:_HEAD].removeprefix(b"\xef\xbb\xbf").lstrip()
+    head = bytes(content[:_HEAD]).removeprefix(b"\xef\xbb\xbf").lstrip()
     for pattern, what in _STAND_INS.items():
         if re.match(pattern, head, re.IGNORECASE | re.DOTALL):
             raise ModelError(f"{subject} is {what}")

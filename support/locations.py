@@ -1,5 +1,6 @@
 """Where an op came from: the node's name and type, as a location."""
 
+from functools import lru_cache
 from typing import cast
 
 from xdsl.dialects.builtin import ArrayAttr, FusedLoc, LocationAttr, NameLoc, NoneAttr, StringAttr
@@ -11,7 +12,12 @@ Origin = tuple[str, str]
 
 def node_location(node: str, op_name: str) -> LocationAttr:
     """`loc("head/reshape"("onnx.Reshape"))`"""
-    return NameLoc(StringAttr(node), NameLoc(StringAttr(op_name), NoneAttr()))
+    return NameLoc(StringAttr(node), _op_location(op_name))
+
+
+@lru_cache(1024)
+def _op_location(op_name: str) -> NameLoc:
+    return NameLoc(StringAttr(op_name), NoneAttr())
 
 
 def _parts(location: LocationAttr) -> tuple[LocationAttr, ...]:

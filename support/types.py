@@ -22,6 +22,7 @@ from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 
 INDEX = IndexType()
+_WIDTHS = 2, 4, 8, 16, 32, 64
 _Size = TypeVar("_Size")
 
 
@@ -30,49 +31,44 @@ class StringType(ParametrizedAttribute, TypeAttribute):
     name = "ll.string"
 
 
-def _integer(dtype: np.dtype) -> IntegerType:
-    low, high = dtypes.integer_range(dtype)
-    signedness = Signedness.UNSIGNED if dtypes.is_unsigned(dtype) else Signedness.SIGNLESS
-    return IntegerType((high - low).bit_length(), signedness)
-
-
-_ELEMENTS: dict[np.dtype, Attribute] = {
-    dtypes.BOOL: builtin.i1,
-    dtypes.STRING: StringType(),
-    dtypes.F16: builtin.f16,
-    dtypes.F32: builtin.f32,
-    dtypes.F64: builtin.f64,
-    dtypes.BF16: builtin.bf16,
-    dtypes.BY_NAME["float8e4m3fn"]: builtin.f8E4M3FN,
-    dtypes.BY_NAME["float8e4m3fnuz"]: builtin.f8E4M3FNUZ,
-    dtypes.BY_NAME["float8e5m2"]: builtin.f8E5M2,
-    dtypes.BY_NAME["float8e5m2fnuz"]: builtin.f8E5M2FNUZ,
-    dtypes.BY_NAME["float8e8m0"]: builtin.f8E8M0FNU,
-    dtypes.BY_NAME["float6e2m3"]: builtin.f6E2M3FN,
-    dtypes.BY_NAME["float6e3m2"]: builtin.f6E3M2FN,
-    dtypes.BY_NAME["float4e2m1"]: builtin.f4E2M1FN,
-    **{dtype: _integer(dtype) for dtype in dtypes.NAMES if dtypes.is_integer(dtype)},
+_ELEMENTS: dict[str, Attribute] = {
+    "bool": builtin.i1,
+    "string": StringType(),
+    "float16": builtin.f16,
+    "float": builtin.f32,
+    "double": builtin.f64,
+    "bfloat16": builtin.bf16,
+    "float8e4m3fn": builtin.f8E4M3FN,
+    "float8e4m3fnuz": builtin.f8E4M3FNUZ,
+    "float8e5m2": builtin.f8E5M2,
+    "float8e5m2fnuz": builtin.f8E5M2FNUZ,
+    "float8e8m0": builtin.f8E8M0FNU,
+    "float6e2m3": builtin.f6E2M3FN,
+    "float6e3m2": builtin.f6E3M2FN,
+    "float4e2m1": builtin.f4E2M1FN,
+    **{f"int{bits}": IntegerType(bits) for bits in _WIDTHS},
+    **{f"uint{bits}": IntegerType(bits, Signedness.UNSIGNED) for bits in _WIDTHS},
 }
-_DTYPES = {element: dtype for dtype, element in _ELEMENTS.items()} | {INDEX: dtypes.I64}
+_NAMES = {element: name for name, element in _ELEMENTS.items()} | {INDEX: "int64"}
 
 
 def element_type(dtype: np.dtype) -> Attribute:
     """The exact type, as the source dialects have it."""
-    return _ELEMENTS[dtype]
+    return _ELEMENTS[dtypes.NAMES[dtype]]
 
 
 @cache
 def storage_type(dtype: np.dtype) -> Attribute:
-    return _ELEMENTS[dtypes.storage(dtype)]
+    return element_type(dtypes.storage(dtype))
 
 
 def dtype_of(type: Attribute) -> np.dtype:
     """The dtype of a scalar type, or of a container's elements."""
     if isinstance(type, TensorType | MemRefType | VectorType | builtin.UnrankedTensorType):
         type = type.element_type
-    if (dtype := _DTYPES.get(type)) is None:
+    if (name := _NAMES.get(type)) is None:
         raise ModelError(f"element type {type} is not supported")
-    return dtype
+    return dtypes.named(name)
 
 
 def shape_of(type: Attribute) -> tuple[int | None, ...]:

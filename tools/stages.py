@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -160,7 +159,7 @@ def _difference(actual: Any, expected: Any, tolerance: float | None) -> tuple[fl
     errors = (actual != expected).astype(np.float64)
     is_float = dtypes.is_float(expected.dtype)
     if is_float and tolerance is None:
-        tolerance = max(_TOLERANCE, 8 * float(ml_dtypes.finfo(expected.dtype).eps))
+        tolerance = max(_TOLERANCE, 8 * float(dtypes.info(expected.dtype).eps))
     if tolerance and (is_float or dtypes.is_integer(expected.dtype)):
         a, e = actual.astype(np.float64), expected.astype(np.float64)
         with np.errstate(all="ignore"):

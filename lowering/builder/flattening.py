@@ -12,7 +12,7 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.builder.containers import Maps, Maybe, Value
 from lowerline.lowering.builder.lists import RANK, Packed, TensorList, merged, table_width
-from lowerline.support.dtypes import BOOL, BY_NAME, I64, NAMES, STRING
+from lowerline.support.dtypes import BOOL, I64, NAMES, STRING, named
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
 
@@ -42,7 +42,7 @@ def assemble(b: Builder, port: Port, parts: Iterator[Tensor]) -> Value:
     if port.containers[0] == "optional":
         return Maybe(next(parts).item(), assemble(b, port.element, parts))
     if port.containers[-1].startswith("map:"):
-        return Maps(next(parts), BY_NAME[port.containers[-1][4:]], port.dtype or STRING)
+        return Maps(next(parts), named(port.containers[-1][4:]), port.dtype or STRING)
     data, table = parts
     count = table.shape[0]
     if port.shape is not None:

@@ -17,12 +17,12 @@ from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.scalars import Select, Unrounded
 from lowerline.lowering.expr.tensor import Load, Tensor
 from lowerline.lowering.expr.traversal import find
-from lowerline.support.dtypes import F32
+from lowerline.support.dtypes import F32, NAMES
 
 
 class Halves(Core):
-    unrounded: Collection[np.dtype] = ()
-    """The types whose results stay float32, while the rule of one node runs."""
+    unrounded: Collection[str] = ()
+    """The names of the types whose results stay float32, while the rule of one node runs."""
 
     def defer(self, wide: Tensor, dtype: np.dtype, stored: Tensor | None = None) -> Tensor:
         """float32 values as a tensor of `dtype`. `stored` holds them rounded, if that is known."""
@@ -66,7 +66,8 @@ class Halves(Core):
         return self.defer(wide, dtype)
 
     def define(self, axes: Sequence[Var], body: Expr) -> Tensor:
-        if not isinstance(body, Unrounded) or body.dtype not in self.unrounded or _is_exact(body):
+        may_stay = NAMES[body.dtype] in self.unrounded
+        if not (may_stay and isinstance(body, Unrounded)) or _is_exact(body):
             return super().define(axes, scalars.rounded(body))
         (element,), dtype = body.args, body.dtype
         wide, stored = super().define(axes, element), None

@@ -6,19 +6,12 @@ later stage needs to know them.
 
 import math
 
-import ml_dtypes
 import numpy as np
 
 from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.nodes import Expr
 from lowerline.support import dtypes
-from lowerline.support.dtypes import BF16, F32, F64, I32, I64, U8, U16
-
-E8M0 = dtypes.BY_NAME["float8e8m0"]
-
-
-def _integer_bits(dtype: np.dtype) -> int:
-    return ml_dtypes.iinfo(dtype).bits
+from lowerline.support.dtypes import F32, F64, I32, I64, NAMES, U8, U16
 
 
 def _code(number: float, dtype: np.dtype) -> int:
@@ -30,12 +23,12 @@ def _code(number: float, dtype: np.dtype) -> int:
 def decode(x: Expr) -> Expr:
     """The float32, int8 or uint8 of the same value."""
     if dtypes.is_integer(x.dtype):
-        spare = 8 - _integer_bits(x.dtype)
+        spare = 8 - dtypes.bits(x.dtype)
         return (x.bitcast(dtypes.widened(x.dtype)) << spare) >> spare
-    if x.dtype == BF16:
+    if NAMES[x.dtype] == "bfloat16":
         return (x.bitcast(U16).cast(I32) << 16).bitcast(F32)
-    code, info = x.bitcast(U8).cast(I32), ml_dtypes.finfo(x.dtype)
-    if x.dtype == E8M0:
+    code, info = x.bitcast(U8).cast(I32), dtypes.info(x.dtype)
+    if NAMES[x.dtype] == "float8e8m0":
         power = scalars.maximum(code << 23, 1 << 22).bitcast(F32)
         return scalars.select(code == 255, math.nan, power)
     sign = 1 << (info.bits - 1)
@@ -65,20 +58,24 @@ def power_of_two(x: Expr, saturate: bool, rounding: str) -> Expr:
     size = scalars.clamp(size, least, most) if saturate else size
     carry = {"up": (1 << 52) - 1, "nearest": 1 << 51, "down": 0}[rounding]
     code = ((size.bitcast(I64) + carry) >> 52) - (1023 - 127)
-    return scalars.select((size >= least) & (size <= most), code, 255).cast(U8).bitcast(E8M0)
+    return (
+        scalars.select((size >= least) & (size <= most), code, 255)
+        .cast(U8)
+        .bitcast(dtypes.named("float8e8m0"))
+    )
 
 
 def encode(x: Expr, dtype: np.dtype, saturate: bool) -> Expr:
     """Round a float32 to the nearest value, ties to even; or cut an 8-bit integer."""
     if dtypes.is_integer(dtype):
-        return (x & ((1 << _integer_bits(dtype)) - 1)).bitcast(dtype)
+        return (x & ((1 << dtypes.bits(dtype)) - 1)).bitcast(dtype)
     bits = x.bitcast(I32)
-    if dtype == BF16:
+    if NAMES[dtype] == "bfloat16":
         code = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16
         return scalars.select(x.isnan(), (bits >> 16) | 0x7FC0, code).cast(U16).bitcast(dtype)
-    if dtype == E8M0:
+    if NAMES[dtype] == "float8e8m0":
         return power_of_two(x, saturate, "nearest")
-    info = ml_dtypes.finfo(dtype)
+    info = dtypes.info(dtype)
     cut, size = 23 - info.nmant, scalars.minimum(bits & 0x7FFFFFFF, 0x7F800000)
     nearest = (size + ((1 << (cut - 1)) - 1 + ((size >> cut) & 1))) >> cut
     small = (abs(x) / float(info.smallest_subnormal)).round().cast(I32)

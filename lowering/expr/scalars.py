@@ -244,7 +244,7 @@ def unrounded(x: Expr, dtype: np.dtype, is_cast: bool = False) -> Expr:
 def convert(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
     """A rule's cast. If it is the last step of a formula, the builder decides when it rounds."""
     x = literal(x)
-    if dtype not in dtypes.HALVES or x.dtype in (dtype, STRING):
+    if not dtypes.is_half(dtype) or x.dtype in (dtype, STRING):
         return cast(x, dtype, saturate)
     return unrounded(_before_rounding(x, dtype), dtype, is_cast=True)
 
@@ -252,7 +252,7 @@ def convert(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
 def _before_rounding(x: Expr, dtype: np.dtype) -> Expr:
     """The float32 that rounds to the same narrow float as `x` itself does."""
     is_long = x.dtype.kind != "f" and x.dtype.itemsize > 2
-    if x.dtype == F64 or (is_long and dtype == dtypes.BF16):
+    if x.dtype == F64 or (is_long and NAMES[dtype] == "bfloat16"):
         return narrow.round_to_odd(cast(x, F64))
     return cast(x, F32)
 

@@ -21,7 +21,7 @@ from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.passes.probes import Probe, parse_answers
 from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.lowering.rules import registry
-from lowerline.support.dtypes import F32, HALVES
+from lowerline.support.dtypes import F32, HALVES, NAMES, is_half
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
 from lowerline.support.locations import describe, origin
 from lowerline.support.ports import Port
@@ -62,14 +62,14 @@ def is_mixed(function: func.FuncOp) -> bool:
     return not all(isinstance(op, plain) for op in function.body.block.ops)
 
 
-def _unrounded_types(op: SourceOp, operands: Sequence[Any]) -> list[np.dtype]:
+def _unrounded_types(op: SourceOp, operands: Sequence[Any]) -> list[str]:
     """ONNX Runtime and OpenVINO compute in float32 what comes in as float16 or bfloat16, and leave
     it so for the next op. TensorFlow and LiteRT round each op's results.
     """
     if op.domain in ("tf", "tfl") or ROUNDS in op.attributes:
         return []
-    given = {x.dtype for x in operands if isinstance(x, Tensor | TensorList)}
-    return [dtype for dtype in HALVES if op.regions or dtype in given]
+    given = {NAMES[x.dtype] for x in operands if isinstance(x, Tensor | TensorList)}
+    return [name for name in HALVES if op.regions or name in given]
 
 
 class Converter(Rebuilder):
@@ -193,9 +193,9 @@ class Converter(Rebuilder):
 
     def _retyped(self, x: Tensor, dtype: np.dtype) -> Tensor:
         """Between an exact type and that of its storage, which is float32 if it is not rounded."""
-        if x.dtype == F32 and dtype in HALVES:
+        if x.dtype == F32 and is_half(dtype):
             return self.b.defer(x, dtype)
-        if x.dtype in HALVES and dtype == F32:
+        if is_half(x.dtype) and dtype == F32:
             return self.b.widened(x)
         return Tensor(self.b, dtype, x.shape, lambda: x.value, x.scope)
 

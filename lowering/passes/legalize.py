@@ -26,7 +26,7 @@ from lowerline.lowering.passes.convert import (
 from lowerline.lowering.rules import registry
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
-from lowerline.support.dtypes import F32, HALVES
+from lowerline.support.dtypes import F32, NAMES, is_half
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
 from lowerline.support.types import dtype_of, element_type, shape_of, tensor_type
@@ -159,7 +159,7 @@ class _Composer(Builder):
         except VerifyException:
             op.drop_all_references()
             return None
-        if any(x.dtype in HALVES and x.dtype not in self.unrounded for x in present):
+        if any(is_half(x.dtype) and NAMES[x.dtype] not in self.unrounded for x in present):
             op.attributes[ROUNDS] = UnitAttr()
         self.add(op)
         known = {size for x in present for size in x.shape}

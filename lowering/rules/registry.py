@@ -38,6 +38,16 @@ class Rule:
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
+    @cached_property
+    def _positional(self) -> list[inspect.Parameter]:
+        parameters = list(self._signature.parameters.values())[1:]
+        return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+    @cached_property
+    def _fitting(self) -> set[tuple[int | str, ...]]:
+        """The numbers of inputs, each with the names of attributes, that were bound before."""
+        return set()
+
     def input_types(self) -> Iterator[Any]:
         """The annotation of each input; endless, if there may be any number."""
         for p in list(self._signature.parameters.values())[1:]:
@@ -47,20 +57,18 @@ class Rule:
                 yield p.annotation
 
     def __call__(self, builder: Any, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Any:
-        parameters = list(self._signature.parameters.values())[1:]
-        positional = [
-            p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-        ]
         inputs = list(inputs)
         while inputs and inputs[-1] is None:
             inputs.pop()
         if not self.built_in:
-            rest = positional[len(inputs) :]
+            rest = self._positional[len(inputs) :]
             inputs += [None for p in rest if p.default is p.empty and p.name not in attributes]
-        try:
-            self._signature.bind(builder, *inputs, **attributes)
-        except TypeError as error:
-            raise ModelError(f"the inputs and attributes do not fit the op: {error}") from error
+        if (form := (len(inputs), *attributes)) not in self._fitting:
+            try:
+                self._signature.bind(builder, *inputs, **attributes)
+            except TypeError as error:
+                raise ModelError(f"the inputs and attributes do not fit the op: {error}") from error
+            self._fitting.add(form)
         return self.function(builder, *inputs, **attributes)
 
 
@@ -120,6 +128,8 @@ def find(domain: str, name: str, opset: int, built_in_first: bool = False) -> Ru
     load_rules(domain)
     plugins.loaded()
     rules = _rules.get((domain or ONNX, name), [])
+    if len(rules) == 1 and rules[0].built_in:  # as for most ops
+        return rules[0]
     built_in = sorted((rule for rule in rules if rule.built_in), key=lambda rule: rule.since)
     own = built_in[:1] + [rule for rule in built_in if rule.since <= opset]
     added = [rule for rule in rules if not rule.built_in and rule.since <= opset]

@@ -21,10 +21,10 @@ def extremes(dtype):
     return np.array([*dtypes.integer_range(dtype), 1], dtypes.widened(dtype)).astype(dtype)
 
 
-@pytest.mark.parametrize("name", sorted(dtypes.BY_NAME.keys() - {"string"}))
+@pytest.mark.parametrize("name", sorted(dtypes.CODES.keys() - {"string"}))
 @pytest.mark.parametrize("rows", [0, 1, 40])
 def test_arrays_of_every_type(name, rows):
-    array = np.tile(extremes(dtypes.BY_NAME[name]), (rows, 1)).T
+    array = np.tile(extremes(dtypes.named(name)), (rows, 1)).T
     back = reparsed(array)
     assert (back.dtype, back.shape) == (array.dtype, array.shape)
     assert repr(back.tolist()) == repr(array.tolist())

@@ -34,7 +34,7 @@ def _class_name(op: Declaration) -> str:
 
 
 def _class(dialect: str, op: Declaration) -> str:
-    lines = ["@irdl_op_definition", f"class {_class_name(op)}(Op):"]
+    lines = [f"class {_class_name(op)}(Op):"]
     lines.append(f'    name = "{dialect}.{op.name}"')
     if op.domain:
         lines.append(f'    DOMAIN: ClassVar = "{op.domain}"')
@@ -62,7 +62,7 @@ from xdsl.irdl import irdl_op_definition
 from lowerline.dialects import source
 
 
-class Op(source.SourceOp):
+class Op(source.GeneratedOp):
     DOMAIN: ClassVar = "{domain}"
 
 

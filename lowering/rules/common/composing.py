@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.ir import Attribute
 
@@ -48,7 +47,7 @@ def as_dtype(type: Type) -> np.dtype:
 
 def finite_range(dtype: np.dtype) -> tuple[Any, Any]:
     """Where TensorFlow starts a maximum and a minimum: for floats, not at the infinities."""
-    limits = (ml_dtypes.finfo if dtypes.is_float(dtype) else ml_dtypes.iinfo)(dtype)
+    limits = dtypes.info(dtype)
     return limits.min, limits.max
 
 
@@ -62,7 +61,7 @@ def at_least(b: Builder, x: Tensor, start: Any) -> Tensor:
 
 def cast(b: Builder, x: Tensor, type: Type) -> Tensor:
     dtype = as_dtype(type)
-    return x if x.dtype == dtype else b.Cast(x, to=dtypes.ONNX_CODES[dtype], saturate=0)
+    return x if x.dtype == dtype else b.Cast(x, to=dtypes.to_onnx(dtype), saturate=0)
 
 
 def as_indices(b: Builder, x: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from lowerline.interp.host import host_function
@@ -12,7 +11,7 @@ from lowerline.lowering.expr import narrow
 from lowerline.lowering.rules.common.arguments import one_of, widen
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
-from lowerline.support.dtypes import BOOL, F64, NAMES, STRING, U8, U64
+from lowerline.support.dtypes import F64, NAMES, STRING, U64
 from lowerline.support.errors import ModelError, RunError
 
 
@@ -55,7 +54,7 @@ def _convert(
     if x.dtype == STRING:
         whole = dtypes.is_integer(dtype)
         x = b.host(parse_numbers, [x], [(U64 if whole else F64, x.shape)], whole=int(whole))[0]
-    if dtype == narrow.E8M0:
+    if NAMES[dtype] == "float8e8m0":
         one_of("round_mode", round_mode, "up", "down", "nearest")
         return b.map(narrow.power_of_two, x, bool(saturate), round_mode)
     if b.opset < 24 and NAMES[dtype].endswith("fnuz") and dtypes.is_float(x.dtype):
@@ -74,14 +73,9 @@ def cast_like(b: Builder, x: Tensor, like: Tensor, **rounding: Any) -> Tensor:
     return _convert(b, x, like.dtype, **rounding)
 
 
-def _width(dtype: np.dtype) -> int:
-    info = ml_dtypes.finfo if dtypes.is_float(dtype) else ml_dtypes.iinfo
-    return info(U8 if dtype == BOOL else dtype).bits
-
-
 @rule("BitCast")
 def bit_cast(b: Builder, x: Tensor, *, to: int) -> Tensor:
     dtype = dtypes.from_onnx(to)
-    if STRING in (x.dtype, dtype) or _width(x.dtype) != _width(dtype):
+    if STRING in (x.dtype, dtype) or dtypes.bits(x.dtype) != dtypes.bits(dtype):
         raise ModelError(f"cannot read the bits of {NAMES[x.dtype]} as {NAMES[dtype]}")
     return x.bitcast(dtype)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.expr import narrow
 from lowerline.lowering.expr.nodes import MAX_SIZE
 from lowerline.lowering.rules.common.arguments import shaped, widen
 from lowerline.lowering.rules.onnx.convolution import convolve
@@ -54,7 +53,13 @@ def _quantized(
 def _precision(scale: Tensor, given: int) -> np.dtype:
     if given:
         return dtypes.from_onnx(given)
-    return F32 if scale.dtype == narrow.E8M0 else F64 if scale.dtype == I32 else scale.dtype
+    return (
+        F32
+        if dtypes.NAMES[scale.dtype] == "float8e8m0"
+        else F64
+        if scale.dtype == I32
+        else scale.dtype
+    )
 
 
 def _centered(x: Tensor, zero: Tensor | None, dtype: np.dtype) -> Tensor:

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from lowerline.interp.host import entropy
@@ -41,7 +40,7 @@ def _uniform(b: Builder, key: Expr, shape: Sequence[Dim], dtype: np.dtype) -> Te
     """Values in [0, 1) that `dtype` holds exactly, as the type that it is computed in."""
     if not dtypes.is_float(dtype):
         raise ModelError(f"random numbers must be floats, not {NAMES[dtype]}")
-    digits = ml_dtypes.finfo(dtype).nmant + 1
+    digits = dtypes.info(dtype).nmant + 1
 
     def element(*i: Expr) -> Expr:
         whole = _draw(b, key, b.linearize(i, shape)) >> (64 - digits)
@@ -84,7 +83,7 @@ def random_normal(
 def _like(name: str) -> None:
     @rule(f"{name}Like")
     def like(b: Builder, x: Tensor, *, dtype: int | None = None, **attributes: Any) -> Tensor:
-        return b.op(name, shape=x.shape, dtype=dtype or dtypes.ONNX_CODES[x.dtype], **attributes)
+        return b.op(name, shape=x.shape, dtype=dtype or dtypes.to_onnx(x.dtype), **attributes)
 
 
 _like("RandomUniform")

@@ -6,7 +6,6 @@ import numpy as np
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.expr.narrow import E8M0
 from lowerline.lowering.rules.common.arguments import widen
 from lowerline.lowering.rules.common.composing import tf
 from lowerline.lowering.rules.common.fixed_point import rounded
@@ -119,15 +118,15 @@ def _power_of_two(b: Builder, x: Expr) -> Expr:
     bits = x.bitcast(I32)
     code = (bits + (0x3FFFFF + ((bits >> 23) & 1))) >> 23
     code = b.select(x.isnan(), 255, b.select(bits < 0, 0, b.minimum(code, 254)))
-    return code.cast(U8).bitcast(E8M0)
+    return code.cast(U8).bitcast(dtypes.named("float8e8m0"))
 
 
 def _converted(b: Builder, x: Tensor, dtype: np.dtype) -> Tensor:
     if x.dtype == dtype:
         return x
-    if dtype == E8M0:
+    if dtypes.NAMES[dtype] == "float8e8m0":
         return b.map(lambda v: _power_of_two(b, v.cast(F32)), x)
-    return b.Cast(x, to=dtypes.ONNX_CODES[dtype], saturate=0)
+    return b.Cast(x, to=dtypes.to_onnx(dtype), saturate=0)
 
 
 @rule("Convert")

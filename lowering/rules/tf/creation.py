@@ -111,7 +111,7 @@ def _random(name: str, onnx: str) -> None:
     def random(b: Builder, shape: Tensor, *, dtype: Type, seed: int = 0, seed2: int = 0) -> Tensor:
         mixed = float((seed * 65599 + seed2) % (1 << 24)) if seed or seed2 else None
         like = b.full(sizes(b, shape), 0, F32)
-        return b.op(onnx, like, dtype=dtypes.ONNX_CODES[as_dtype(dtype)], seed=mixed)
+        return b.op(onnx, like, dtype=dtypes.to_onnx(as_dtype(dtype)), seed=mixed)
 
 
 _random("RandomUniform", "RandomUniformLike")

@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.composing import Type, as_dtype, cast, like_onnx
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
-from lowerline.support.dtypes import BF16, F32, F64, U32
+from lowerline.support.dtypes import F32, F64, U32
 from lowerline.support.errors import ModelError
 
 _AS_IN_ONNX = (
@@ -70,9 +69,9 @@ def erfc(b: Builder, x: Tensor) -> Tensor:
 @rule("Cast")
 def cast_(b: Builder, x: Tensor, *, DstT: Type, Truncate: bool = False) -> Tensor:
     target = as_dtype(DstT)
-    truncates = x.dtype == F32 or (x.dtype == F64 and target != BF16)
+    truncates = x.dtype == F32 or (x.dtype == F64 and dtypes.NAMES[target] != "bfloat16")
     if Truncate and truncates and dtypes.is_float(target):
-        dropped = max(ml_dtypes.finfo(x.dtype).nmant - ml_dtypes.finfo(target).nmant, 0)
+        dropped = max(dtypes.info(x.dtype).nmant - dtypes.info(target).nmant, 0)
         bits = x.bitcast(U32 if x.dtype == F32 else dtypes.U64) >> dropped << dropped
         x = b.select(x.isnan(), x, bits.bitcast(x.dtype))
     if dtypes.is_float(target) and target.itemsize < 4 <= x.dtype.itemsize:

@@ -10,7 +10,7 @@ from lowerline.support import dtypes
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-NARROW = [name for name, dtype in dtypes.BY_NAME.items() if dtypes.widened(dtype) != dtype]
+NARROW = [x for x in dtypes.CODES if dtypes.widened(dtypes.named(x)) != dtypes.named(x)]
 FLOATS = [name for name in NARROW if "float" in name]
 
 
@@ -26,14 +26,14 @@ def assert_same_floats(actual, expected):
 
 @pytest.mark.parametrize("name", NARROW)
 def test_decoding(backend, name):
-    x = all_values(dtypes.BY_NAME[name])
+    x = all_values(dtypes.named(name))
     assert_same_floats(run_node(backend, "Cast", x, to=1, opset=28), x.astype(np.float32))
 
 
 @pytest.mark.parametrize("name", FLOATS)
 @pytest.mark.parametrize("saturate", [0, 1])
 def test_encoding_floats(backend, name, saturate):
-    dtype = dtypes.BY_NAME[name]
+    dtype = dtypes.named(name)
     exact = all_values(dtype).astype(np.float32)
     exact = np.unique(exact[np.isfinite(exact)]).astype(np.float64)
     beyond = exact[-1] + (exact[-1] - exact[-2]) / 2
@@ -43,7 +43,7 @@ def test_encoding_floats(backend, name, saturate):
     if name == "float8e8m0":  # for its ends, ONNX and ml_dtypes have different rules
         x = x[(x >= exact[1]) & (x <= exact[-1])]
     bounded = np.clip(x, *np.float32(exact[[0, -1]])) if saturate and "float8" in name else x
-    attributes = {"to": dtypes.ONNX_CODES[dtype], "saturate": saturate, "round_mode": "nearest"}
+    attributes = {"to": dtypes.to_onnx(dtype), "saturate": saturate, "round_mode": "nearest"}
     result = run_node(backend, "Cast", x, opset=28, **attributes)
     assert_same_floats(result.astype(np.float32), bounded.astype(dtype).astype(np.float32))
 
@@ -51,6 +51,6 @@ def test_encoding_floats(backend, name, saturate):
 @pytest.mark.parametrize("name", [name for name in NARROW if name not in FLOATS])
 @pytest.mark.parametrize("x", [np.arange(-300, 300), np.arange(-20, 20, 0.25, np.float32)])
 def test_encoding_integers(backend, name, x):
-    dtype = dtypes.BY_NAME[name]
-    result = run_node(backend, "Cast", x, to=dtypes.ONNX_CODES[dtype], opset=28)
+    dtype = dtypes.named(name)
+    result = run_node(backend, "Cast", x, to=dtypes.to_onnx(dtype), opset=28)
     assert_array_equal(result.astype(np.int8), x.astype(dtype).astype(np.int8))

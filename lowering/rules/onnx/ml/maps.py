@@ -80,4 +80,4 @@ def cast_map(
     if one_of("map_form", map_form, "DENSE", "SPARSE") == "SPARSE":
         zero = b.constant(np.array("0" if x.dtype == STRING else 0, x.dtype))
         values = b.scatter(b.broadcast_to(zero, [b.size(max_map)]), keys, values)
-    return b.Cast(b.view(values, [1, values.size]), to=dtypes.ONNX_CODES[target])
+    return b.Cast(b.view(values, [1, values.size]), to=dtypes.to_onnx(target))
