@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll, signature
 from lowerline.executables import Executable, direct_call
-from lowerline.interp.functions import interpreter
+from lowerline.interp.execute import interpreter
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes import validation
 from lowerline.lowering.passes.convert import ConvertToLinalg, check_supported

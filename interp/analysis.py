@@ -1,4 +1,8 @@
-"""What the interpreter can tell about values from the IR alone."""
+"""Static analyses for the interpreter: constants, liveness, and who may overwrite an array.
+
+An array is *exclusive* while a single SSA value refers to it, so that `tensor.insert_slice` may
+update it in place. It stays so while it is *moved*: passed on once, by its last use.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -6,12 +10,12 @@ from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
 _CONSTANTS = ("arith.constant", "ll.constant", "tensor.empty", "linalg.fill")
-_READERS = ("tensor.dim", "tensor.extract", "linalg.generic")  # see `Machine.detached`
-_HAND_ON = ("tensor.insert_slice", "tensor.cast", "scf.yield", "scf.condition", "scf.while")
-_PRIVATE_SOURCES = ("tensor.insert_slice", "tensor.cast", "scf.", "func.call")
+_READERS = ("tensor.dim", "tensor.extract", "linalg.generic")  # see `Machine.unaliased`
+_MOVING_OPS = ("tensor.insert_slice", "tensor.cast", "scf.yield", "scf.condition", "scf.while")
+_EXCLUSIVE_SOURCES = ("tensor.insert_slice", "tensor.cast", "scf.", "func.call")
 _NO_ARITHMETIC = ("tensor.extract", "memref.load", "linalg.index", "arith.ext", "arith.index_cast")
 Position = Callable[[Operation], int]
-"""Of an op in its block. xDSL compares two ops by walking from one to the end."""
+"""The index of an op in its block. xDSL's own comparison of two ops takes linear time."""
 
 
 def is_constant(value: SSAValue) -> bool:
@@ -23,7 +27,7 @@ def is_constant(value: SSAValue) -> bool:
 
 
 def parents(node: Block | Operation) -> Iterator[Operation]:
-    """The ops around it, innermost first."""
+    """The enclosing ops, innermost first."""
     while (parent := node.parent_op()) is not None:
         yield (node := parent)
 
@@ -35,7 +39,7 @@ def captured(op: Operation) -> list[SSAValue]:
 
 
 def last_uses(block: Block, position: Position) -> dict[Operation, list[SSAValue]]:
-    """After which op each array that a block makes can go."""
+    """For each op, the arrays defined in this block that are dead after it."""
     dying: dict[Operation, list[SSAValue]] = {}
     for op in block.ops:
         for result in op.results:
@@ -46,30 +50,30 @@ def last_uses(block: Block, position: Position) -> dict[Operation, list[SSAValue
     return dying
 
 
-def is_left_to(value: SSAValue, op: Operation) -> bool:
-    """Whether it is another op's only result, and nothing but one run of `op` reads it."""
+def is_donated_to(value: SSAValue, op: Operation) -> bool:
+    """Whether `op` may reuse its memory: it is a neighbour's only result, and has no other user."""
     owner = value.owner
     if not isinstance(owner, Operation) or len(owner.results) > 1 or owner.parent is not op.parent:
         return False
     return all(op.is_ancestor(use.operation) for use in value.uses)
 
 
-def shared_operands(op: Operation, position: Position) -> list[int]:
-    """Which operands stop being private. They stay so while handed on to one op, once."""
+def escaping_operands(op: Operation, position: Position) -> list[int]:
+    """The positions of the operands that are no longer exclusive once this op has run."""
     if op.name in _READERS:
         return []
-    private = ((i, x) for i, x in enumerate(op.operands) if _can_be_private(x))
-    return [i for i, x in private if not _is_handed_on(x, op, position)]
+    candidates = ((i, x) for i, x in enumerate(op.operands) if _may_be_exclusive(x))
+    return [i for i, x in candidates if not _is_moved(x, op, position)]
 
 
-def _can_be_private(value: SSAValue) -> bool:
+def _may_be_exclusive(value: SSAValue) -> bool:
     owner = value.owner
-    is_passed = isinstance(owner, Block) or owner.name.startswith(_PRIVATE_SOURCES)
-    return is_passed and isinstance(value.type, TensorType)
+    is_forwarded = isinstance(owner, Block) or owner.name.startswith(_EXCLUSIVE_SOURCES)
+    return is_forwarded and isinstance(value.type, TensorType)
 
 
-def _is_handed_on(value: SSAValue, op: Operation, position: Position) -> bool:
-    if op.name not in _HAND_ON or sum(operand is value for operand in op.operands) > 1:
+def _is_moved(value: SSAValue, op: Operation, position: Position) -> bool:
+    if op.name not in _MOVING_OPS or sum(operand is value for operand in op.operands) > 1:
         return False
     block = value.owner if isinstance(value.owner, Block) else value.owner.parent
     outer = op

@@ -36,18 +36,20 @@ class Linear:
         return total
 
     def span(self) -> tuple[int, int]:
+        """The lowest and the highest index."""
         reaches = [step * (length - 1) for step, length in self.axes.values()]
         low = sum(reach for reach in reaches if reach < 0)
         return self.base + low, self.base + sum(reaches) - low
 
 
 def _wrapped(number: int) -> int:
+    """As int64 arithmetic overflows."""
     return (number + 2**63) % 2**64 - 2**63
 
 
 @dataclass(frozen=True)
 class Padded:
-    """A value that is one scalar everywhere outside a box, so that only the inside takes work."""
+    """A value that is constant outside a box, so that only the inside has to be computed."""
 
     box: Box
     inside: Any
@@ -61,6 +63,7 @@ def as_linear(index: Any) -> Linear | None:
 
 
 def dense(value: Any) -> Any:
+    """Materialize a `Linear` or `Padded` value as an array."""
     if isinstance(value, Padded):
         return call(_pad, value.box, value.inside, value.outside)
     return np.asarray(value) if isinstance(value, Linear) else value
@@ -81,7 +84,7 @@ def _pad(box: Box, inside: Any, outside: Any) -> np.ndarray:
 
 
 def true_box(mask: Any) -> Box | None:
-    """Where the mask is true, if it is known, and that is a box and not empty."""
+    """The lanes where the mask is true, if it is not traced and they form a non-empty box."""
     if not isinstance(mask, np.ndarray) or not mask.ndim:
         return None
     box, volume = {}, 1
@@ -124,6 +127,7 @@ def elementwise(function: Callable[..., Any], args: Sequence[Any]) -> Any:
 
 
 def is_uniform(value: Any) -> bool:
+    """Whether all lanes share one scalar."""
     return not isinstance(value, Linear | Padded) and np.ndim(value) == 0
 
 
@@ -133,7 +137,7 @@ def broadcast(*shapes: Sequence[int]) -> tuple[int, ...]:
     return tuple(max(sizes) if all(sizes) else 0 for sizes in axes)[::-1]
 
 
-def shaped(value: Any, shape: Sequence[int]) -> np.ndarray:
+def broadcast_to(value: Any, shape: Sequence[int]) -> np.ndarray:
     """Like `np.broadcast_to`, which takes several times as long."""
     array = np.asarray(value)
     if not array.ndim:
@@ -157,7 +161,7 @@ def multiply(a: Any, b: Any) -> Any:
     return Linear(x.base * factor, {k: (step * factor, n) for k, (step, n) in x.axes.items()})
 
 
-def positions(ranges: Sequence[range], rank: int) -> list[Linear]:
+def loop_indices(ranges: Sequence[range], rank: int) -> list[Linear]:
     """The indices of a nest that lies inside a grid of `rank` axes."""
     first = -rank - len(ranges)
     return [
@@ -166,7 +170,7 @@ def positions(ranges: Sequence[range], rank: int) -> list[Linear]:
     ]
 
 
-def points(ranges: Sequence[range]) -> Iterator[tuple[np.int64, ...]]:
+def iterations(ranges: Sequence[range]) -> Iterator[tuple[np.int64, ...]]:
     """The indices of each iteration of a nest, in order. `product` would list each range first."""
     for position in range(math.prod(map(len, ranges))):
         indices = []
@@ -190,8 +194,8 @@ def _view(array: np.ndarray, indices: Sequence[Linear], kept: int = 0) -> np.nda
     return as_strided(start, (*array.shape[:kept], *shape), (*array.strides[:kept], *strides))
 
 
-def inside(array: Any, indices: Sequence[Any], verb: str) -> list[Any]:
-    """The indices, once it is certain that they are in range."""
+def bounds_checked(array: Any, indices: Sequence[Any], verb: str) -> list[Any]:
+    """The indices, or an error if any is out of range."""
     checked = []
     for index, size in zip(indices, array.shape, strict=True):
         if linear := as_linear(index):
@@ -240,7 +244,7 @@ def load(array: Any, indices: Sequence[Any]) -> Any:
     array = call(np.transpose, array, (*others, *linear))
     view = call(_view, array, list(linear.values()), len(others))
     picks = [dense(indices[axis]) for axis in others]
-    return call(_row if all(map(is_uniform, picks)) else _pick, view, *picks)
+    return call(_row if all(map(is_uniform, picks)) else _gather_leading, view, *picks)
 
 
 def _row(array: np.ndarray, *indices: Any) -> Any:
@@ -257,7 +261,7 @@ def _gather(array: np.ndarray, *indices: Any) -> Any:
     return array[_clamped(array, indices)]
 
 
-def _pick(view: np.ndarray, *indices: Any) -> np.ndarray:
+def _gather_leading(view: np.ndarray, *indices: Any) -> np.ndarray:
     """Index the leading axes. Where picks and view vary along different axes, rows copy whole."""
     picks = _clamped(view, indices)
     outer, inner = broadcast(*(p.shape for p in picks)), view.shape[len(picks) :]
@@ -274,7 +278,7 @@ def _pick(view: np.ndarray, *indices: Any) -> np.ndarray:
 
 
 def store(array: np.ndarray, indices: Sequence[Any], value: Any) -> None:
-    value, indices = dense(value), inside(writable(array), indices, "writes")
+    value, indices = dense(value), bounds_checked(writable(array), indices, "writes")
     if len(linear := [x for index in indices if (x := as_linear(index))]) == array.ndim:
         _view(array, linear)[...] = value
     else:

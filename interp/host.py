@@ -22,13 +22,13 @@ def host_function(function: _Function) -> _Function:
 
 @host_function
 def strings(*, value: np.ndarray) -> np.ndarray:
-    """A constant. Its handles exist only once a run has begun."""
+    """A constant of strings. It needs a host call, since handles exist only during a run."""
     return value
 
 
 @host_function
 def entropy() -> np.ndarray:
-    """The seed of a random op that has none. It is here so that a warm start needs no rules."""
+    """The seed of a random op that has none. It is here so that a cache hit imports no rules."""
     return np.array(secrets.randbits(64), np.uint64)
 
 

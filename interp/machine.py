@@ -1,4 +1,7 @@
-"""The interpreter itself: xDSL's, with a flat environment and a grid of parallel loops."""
+"""xDSL's interpreter, with a flat environment and a *grid*: the parallel loops that are running.
+
+All iterations of those loops run at once, each as one lane of a numpy array.
+"""
 
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -15,7 +18,7 @@ from lowerline.dialects.nests import Reduction
 from lowerline.interp import grid
 from lowerline.interp.analysis import factors
 from lowerline.interp.contraction import contract
-from lowerline.interp.program import Plans
+from lowerline.interp.plans import Plans
 from lowerline.interp.scalar import COMBINERS
 from lowerline.interp.tape import call
 from lowerline.support.limits import Limit
@@ -29,20 +32,21 @@ _SHORT = 32  # numpy is slow to reduce many rows of up to this length
 class Machine(Interpreter):
     """Runs one call. Values are numpy arrays and scalars."""
 
-    def __init__(self, program: Plans, objects: Objects) -> None:
-        super().__init__(program.module, _impls=program.implementations)
-        self.program, self.objects = program, objects
+    def __init__(self, plans: Plans, objects: Objects) -> None:
+        super().__init__(plans.module, _impls=plans.implementations)
+        self.plans, self.objects = plans, objects
         self.values: dict[int, Any] = {}
         """By the id of their SSA value, which is quicker to hash."""
         self.grid: tuple[int, ...] = ()
-        self.checks = program.checks
-        """Not while a branch runs on lanes that its condition masks off."""
+        """The lengths of the running parallel loops, innermost nest first."""
+        self.checks = plans.checks
+        """Whether loads are bounds-checked. It is off while a branch runs speculatively."""
         self.loop_indices: Sequence[Any] = ()
-        """Of the `linalg.generic` that is running."""
-        self.private: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
-        """By id, the arrays that one value alone refers to, which its reader may overwrite."""
+        """What `linalg.index` gives in the `linalg.generic` that is running."""
+        self.exclusive: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
+        """By id, the arrays that a single value refers to, which may be updated in place."""
         self.fresh: dict[int, bool] = {}
-        """Whether a kernel's result is a new array, which its only reader may overwrite."""
+        """By the id of a generic's result: whether it is a new array, which its user may reuse."""
 
     def get_values(self, values: Iterable[SSAValue]) -> tuple[Any, ...]:
         return tuple([self.values[id(value)] for value in values])
@@ -51,39 +55,41 @@ class Machine(Interpreter):
         self.values.update((id(value), x) for value, x in pairs)
 
     @contextmanager
-    def rebound(self, values: Sequence[SSAValue], stand_ins: Sequence[Any]) -> Generator[None]:
+    def rebound(self, values: Sequence[SSAValue], replacements: Sequence[Any]) -> Generator[None]:
         before = self.get_values(values)
-        self.set_values(zip(values, stand_ins))
+        self.set_values(zip(values, replacements))
         yield
         self.set_values(zip(values, before))
 
     def step(self, op: Operation) -> None:
-        run, operands, results = self.program.step(op)
+        run, operands, results = self.plans.step(op)
         self.values.update(zip(results, run(self, operands(self.values))))
 
     def load(self, array: Any, indices: Sequence[Any]) -> Any:
-        return grid.load(array, grid.inside(array, indices, "reads") if self.checks else indices)
+        return grid.load(
+            array, grid.bounds_checked(array, indices, "reads") if self.checks else indices
+        )
 
     def speculate(self, region: Region) -> PythonValues:
-        """Run a branch on all lanes."""
+        """Run a branch on all lanes, even those that its condition masks off."""
         checks, self.checks = self.checks, False
         results = self.run_ssacfg_region(region, ())
         self.checks = checks
         return results
 
-    def detached(self, result: Any) -> Any:
-        """A kernel's result, safe from later writes to a private array that it is a view of."""
-        for key, array in list(self.private.items()) if isinstance(result, np.ndarray) else ():
+    def unaliased(self, result: Any) -> Any:
+        """If a result is a view of an exclusive array, copy it, or end that exclusivity."""
+        for key, array in list(self.exclusive.items()) if isinstance(result, np.ndarray) else ():
             if np.may_share_memory(result, array):
                 if 4 * result.size < array.size:
                     return result.copy()
-                del self.private[key]
+                del self.exclusive[key]
         return result
 
     def run_ssacfg_region(self, region: Region, args: PythonValues, name: str = "") -> PythonValues:
         if (block := region.first_block) is None:
             return ()
-        arguments, constants, steps = self.program.plan(block)
+        arguments, constants, steps = self.plans.plan(block)
         values, given = self.values, ()
         values.update(constants)
         values.update(zip(arguments, args))
@@ -98,7 +104,7 @@ class Machine(Interpreter):
                     del values[value]
         return tuple(given)
 
-    def forget(self, block: Block) -> None:
+    def free_temporaries(self, block: Block) -> None:
         """Free the temporaries of a finished loop body."""
         for op in block.walk():
             for value in op.results:
@@ -113,13 +119,13 @@ class Machine(Interpreter):
         _LOOPS.check(len(ranges) + len(outer), "a kernel")
         self.grid = (*map(len, ranges), *outer)
         try:
-            yield grid.positions(ranges, len(outer))
+            yield grid.loop_indices(ranges, len(outer))
         finally:
             self.grid = outer
 
     @contextmanager
-    def within(self, box: grid.Box, used: Sequence[SSAValue]) -> Generator[None]:
-        """Shrink the grid to a box, for code that uses these scalars."""
+    def restricted_to(self, box: grid.Box, used: Sequence[SSAValue]) -> Generator[None]:
+        """Shrink the grid to a box, and with it the values in `used`."""
         outer, indices = self.grid, self.loop_indices
         axes = enumerate(outer, -len(outer))
         self.grid = tuple(box[axis][1] - box[axis][0] if axis in box else n for axis, n in axes)

@@ -1,8 +1,8 @@
-"""Remembers which numpy calls a kernel came down to, so that its next run can skip the planning.
+"""Traces the numpy calls that a kernel makes, so that later runs only replay them.
 
-Code that does all of its work on elements through `call` runs on arrays and on `Traced` arrays
-alike. With traced ones, whatever depends on sizes and constants alone happens once, and the rest
-goes on a tape, which is valid for any inputs of the same shapes and strides.
+Code that touches elements only through `call` works on arrays and on `Traced` arrays alike. With
+traced ones, whatever depends on sizes and constants alone is done once. The other calls are
+recorded on a tape, which is valid for any inputs of the same shapes and strides.
 """
 
 from collections import Counter
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 LARGE = 1 << 13
-"""Elements from which a faster loop or less memory makes up for a slower call."""
+"""From this many elements on, a faster loop or less memory is worth a higher call overhead."""
 
 
 def getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
@@ -34,7 +34,7 @@ class Traced:
     def __init__(self, tape: "Tape", slot: int, array: Any, root: Any = None) -> None:
         self.tape, self.slot, self.array = tape, slot, array
         self.root = array if root is None else root
-        """What the slot holds. The array is a view of it, which costs nothing until it is used."""
+        """The array in the slot. `array` is a view of it, recorded only when a call uses it."""
         self.shape, self.strides, self.dtype = _layout(array)
         self.ndim, self.size = array.ndim, array.size
 
@@ -125,27 +125,27 @@ class Tape:
     def _unshared(self, kept: Sequence[int]) -> dict[int, Any]:
         """The layouts of the slots whose memory is free after their last use."""
         free = dict(self._owned)
-        uses = Counter([*kept, *(slot for made in self._calls for slot in made.args)])
-        for made in self._calls:
-            for root in made.viewed:
+        uses = Counter([*kept, *(slot for entry in self._calls for slot in entry.args)])
+        for entry in self._calls:
+            for root in entry.viewed:
                 if free.pop(root, None) and uses[root] == 1:
-                    free[made.result] = made.layout
+                    free[entry.result] = entry.layout
         return free
 
     def finish(self, results: Sequence[Any]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-        """The function from inputs to these results. It writes over temporaries that are dead."""
+        """The function from inputs to these results. It reuses dead temporaries as outputs."""
         kept = [self._slot_of(result) for result in results]
         steps, live, free = [], set(kept), self._unshared(kept)
-        for made in reversed(self._calls):
-            if made.result not in live:
+        for entry in reversed(self._calls):
+            if entry.result not in live:
                 continue
-            dead = [slot for slot in made.args if slot not in live and slot in self._large]
-            live.update(made.args)
-            fitting = (slot for slot in dead if free.get(slot) == made.layout)
-            out = next(fitting, None) if _is_elementwise(made.function) else None
-            first, *others = made.args
-            args = itemgetter(*made.args) if others else itemgetter(slice(first, first + 1))
-            steps.append((made.function, args, out, made.result, dead))
+            dead = [slot for slot in entry.args if slot not in live and slot in self._large]
+            live.update(entry.args)
+            fitting = (slot for slot in dead if free.get(slot) == entry.layout)
+            out = next(fitting, None) if _is_elementwise(entry.function) else None
+            first, *others = entry.args
+            args = itemgetter(*entry.args) if others else itemgetter(slice(first, first + 1))
+            steps.append((entry.function, args, out, entry.result, dead))
         steps.reverse()
         initial, outputs = self._slots, getter(kept)
 

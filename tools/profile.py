@@ -16,7 +16,7 @@ from xdsl.ir import Operation
 from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
 from lowerline.executables import Executable
-from lowerline.interp.functions import interpreter
+from lowerline.interp.execute import interpreter
 from lowerline.lowering.passes import validation
 from lowerline.native.emit.llvm import Translation
 from lowerline.native.emit.timing import LaunchLog

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import DenseArrayBase, i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from lowerline.dialects import ll
-from lowerline.interp.functions import evaluate
+from lowerline.interp.execute import evaluate
 from lowerline.interp.host import strings
 from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.builder.generic import emit_generic

@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 from lowerline.dialects.aliases import Aliases
 from lowerline.dialects.scalar import mnemonic
 from lowerline.dialects.signature import public_functions
-from lowerline.interp import foreign
+from lowerline.interp import plugin_ops
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.nodes import Var, index_for
@@ -153,10 +153,12 @@ class Rebuilder:
         if op.results and op.results[0].type.name == ("tensor" if self.b.buffers else "memref"):
             raise ModelError(f"{op.name}: a function must be on tensors or on memrefs, not on both")
         if (reader := _readers.get(type(op))) is None:
-            if self.in_kernel or not foreign.is_foreign(op):
+            if self.in_kernel or not plugin_ops.is_plugin_op(op):
                 raise ModelError(f"{mnemonic(op)} is not supported here")
             types = [(dtype_of(type), shape_of(type)) for type in op.result_types]
-            return self.b.host(foreign.interpreted, operands, types, module=foreign.isolated(op))
+            return self.b.host(
+                plugin_ops.interpreted, operands, types, module=plugin_ops.outlined(op)
+            )
         return reader(self, op, operands)
 
     def lazy(self, axes: Sequence[Var], body: Expr) -> Tensor:

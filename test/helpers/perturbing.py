@@ -9,7 +9,7 @@ from unittest.mock import patch
 import numpy as np
 from damaged.trials import GOOD, trials
 
-from lowerline.interp.functions import interpreter
+from lowerline.interp.execute import interpreter
 
 _INTEGERS = [0, 1, 2, 3, 5, -1, -2, -3, -7, 2**31 - 1, 2**32, 2**40, 2**62, 2**63 - 1, -(2**63)]
 _FLOATS = [0.0, -1.0, 0.3, 2.5, 1e-30, 1e12, -1e30, np.inf, np.nan]

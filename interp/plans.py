@@ -1,4 +1,4 @@
-"""A module made ready to interpret: each op is looked at once, not on each run."""
+"""Turns each block into a list of closures, so that an op is inspected once, not on each run."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,30 +10,30 @@ from xdsl.traits import IsTerminator
 
 from lowerline.dialects.aliases import Aliases
 from lowerline.interp import grid
-from lowerline.interp.analysis import is_constant, last_uses, parents, shared_operands
+from lowerline.interp.analysis import escaping_operands, is_constant, last_uses, parents
 from lowerline.interp.tape import getter
 from lowerline.support.errors import RunError
 from lowerline.support.stack import recursive
 
-_SHALLOW = 16  # levels of regions that run without a look at the stack
+_UNGUARDED_DEPTH = 16  # levels of regions that run without checking the depth of the stack
 
 Run = Callable[[Any, Sequence[Any]], Sequence[Any]]
 """From a machine and an op's operands to its results, or to what a terminator returns."""
 Step = tuple[Run, Callable[[dict[int, Any]], Sequence[Any]], list[int]]
-"""How an op runs, how it finds its operands, and where its results go."""
+"""An op's closure, a getter for its operands, and the ids of its results."""
 Watch = Callable[[Operation], None]
-"""Is told of each finished op outside the kernels, for profiles."""
+"""Called after each op that is outside all parallel loops, for profiles."""
 
 
 class Plan(NamedTuple):
     arguments: list[int]
     constants: dict[int, Any]
     steps: list[tuple[Run, Callable[[dict[int, Any]], Sequence[Any]], list[int], list[int]]]
-    """Each with the values that can go after it."""
+    """Each is a `Step`, followed by the ids of the values that are dead after it."""
 
 
 class Plans:
-    """Holds nothing of any one run, so that threads can share it. The module must not change."""
+    """Holds no state of a run, so that threads can share it. The module must not change."""
 
     def __init__(
         self,
@@ -55,18 +55,18 @@ class Plans:
         self._constants: dict[int, Any] = {}
         self._positions: dict[int, int] = {}
 
-    def is_ours(self, op: Operation) -> bool:
-        """Whether its implementation comes with `prepare`, a function from the op to its `Run`."""
+    def is_built_in(self, op: Operation) -> bool:
+        """Whether the op was registered with `prepares`, rather than by a plug-in."""
         entry = self.implementations._impl_dict.get(type(op))
         return entry is not None and hasattr(entry[1], "prepare")
 
     def step(self, op: Operation) -> Step:
         if (step := self._steps.get(id(op))) is None:
             run = self._prepare(op)
-            if op.regions and sum(1 for _ in parents(op)) > _SHALLOW:
+            if op.regions and sum(1 for _ in parents(op)) > _UNGUARDED_DEPTH:
                 run = recursive(run)
-            if shared := shared_operands(op, self._position):
-                run = _sharing(run, shared)
+            if escaping := escaping_operands(op, self._position):
+                run = _escaping(run, escaping)
             if self._watch and not op.has_trait(IsTerminator):
                 run = _watched(run, op, self._watch)
             step = run, getter([id(x) for x in op.operands]), [id(x) for x in op.results]
@@ -75,10 +75,8 @@ class Plans:
 
     def plan(self, block: Block) -> Plan:
         if (plan := self._plans.get(id(block))) is None:
-            plan, dying = (
-                Plan([id(x) for x in block.args], {}, []),
-                last_uses(block, self._position),
-            )
+            plan = Plan([id(x) for x in block.args], {}, [])
+            dying = last_uses(block, self._position)
             for op in block.ops:
                 if op.results and is_constant(op.results[0]):
                     plan.constants[id(op.results[0])] = self._constant(op)
@@ -100,7 +98,7 @@ class Plans:
 
     def _prepare(self, op: Operation) -> Run:
         entry: Any = self.implementations._impl_dict.get(type(op))
-        if self.is_ours(op):
+        if self.is_built_in(op):
             return entry[1].prepare(op)
 
         def run(machine: Any, args: Sequence[Any]) -> Sequence[Any]:
@@ -112,13 +110,13 @@ class Plans:
         return run
 
 
-def _sharing(run: Run, shared: Sequence[int]) -> Run:
-    def share(machine: Any, args: Sequence[Any]) -> Sequence[Any]:
-        for position in shared:
-            machine.private.pop(id(args[position]), None)
+def _escaping(run: Run, operands: Sequence[int]) -> Run:
+    def escape(machine: Any, args: Sequence[Any]) -> Sequence[Any]:
+        for position in operands:
+            machine.exclusive.pop(id(args[position]), None)
         return run(machine, args)
 
-    return share
+    return escape
 
 
 def _watched(run: Run, op: Operation, watch: Watch) -> Run:

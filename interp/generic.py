@@ -1,4 +1,4 @@
-"""Runs `linalg.generic`: the body once, on whole arrays, and from then on from a tape."""
+"""Runs `linalg.generic`: the first run traces its body on whole arrays; later ones replay that."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -13,16 +13,16 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.dialects.nests import LoopKinds, nest_of
 from lowerline.interp import grid
-from lowerline.interp.analysis import captured, is_constant, is_left_to, parents
+from lowerline.interp.analysis import captured, is_constant, is_donated_to, parents
 from lowerline.interp.machine import Machine
 from lowerline.interp.tape import Tape, call, concrete, getter
 
-_TAPES = 8  # layouts that one kernel remembers
-_HELD_BYTES = 1 << 20  # a tape that would keep more than this alive is not worth having
-_LONGEST_SIZE = 200  # ops in a loop that are searched for what changes a size
+_MAX_TAPES = 8  # for one op; each combination of shapes and strides needs its own
+_MAX_TAPE_BYTES = 1 << 20  # a tape that would keep more than this alive is not worth having
+_MAX_SIZE_OPS = 200  # `_is_size` gives up after visiting this many values
 _TRACEABLE = ("arith.", "math.", "ll.remf", "linalg.index", "linalg.yield", "scf.if", "scf.yield")
 _LAYOUT = attrgetter("shape", "strides")
-_Known = tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]
+_Replay = tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]
 """A tape, and whether its results are new arrays rather than views or constants."""
 
 
@@ -32,15 +32,15 @@ class GenericKernel:
     def __init__(self, op: linalg.ops.GenericOp) -> None:
         self.op = op
         self.maps = [attribute.data.results for attribute in op.indexing_maps]
-        self.first = len(op.inputs)
+        self.first_output = len(op.inputs)
         self._nest: LoopKinds | None = None
         used = [x for x in dict.fromkeys((*op.operands, *captured(op))) if not is_constant(x)]
         self.traced = [x for x in used if not _is_size(x)]
         self.inputs = getter([id(x) for x in self.traced])
         self.sizes = getter([id(x) for x in used if x not in self.traced])
         self.result = id(op.results[0]) if op.results else 0
-        self.donors = [id(x) for x in self.traced if is_left_to(x, op)]
-        self.tapes: dict[Any, _Known] = {}
+        self.donors = [id(x) for x in self.traced if is_donated_to(x, op)]
+        self.tapes: dict[Any, _Replay] = {}
 
     def __call__(self, m: Machine, args: Sequence[Any]) -> Sequence[Any]:
         inputs, owned = self.inputs(m.values), m.fresh.get
@@ -53,17 +53,17 @@ class GenericKernel:
         else:
             results, is_fresh = self._evaluate(m), False
         m.fresh[self.result] = is_fresh
-        return results if is_fresh else [m.detached(x) for x in results]
+        return results if is_fresh else [m.unaliased(x) for x in results]
 
     def nest(self, m: Machine) -> LoopKinds:
-        self._nest = self._nest or nest_of(self.op, m.program.aliases)
+        self._nest = self._nest or nest_of(self.op, m.plans.aliases)
         return self._nest
 
     def _can_trace(self, m: Machine) -> bool:
         if not self.op.results or self.nest(m).sequential or self.nest(m).is_scalar:
             return False
         return all(
-            m.program.is_ours(op)
+            m.plans.is_built_in(op)
             and (op.name.startswith(_TRACEABLE) or isinstance(op, tensor.ExtractOp))
             for op in self.op.body.walk()
         )
@@ -74,18 +74,18 @@ class GenericKernel:
         with m.rebound(self.traced, stand_ins):
             traced = self._evaluate(m)
         replay, results = tape.finish(traced), [concrete(x) for x in traced]
-        given = {id(_memory(x)) for x in m.get_values((*self.op.operands, *captured(self.op)))}
-        held = {id(x): x.nbytes for x in map(_memory, tape.constants()) if id(x) not in given}
+        given = {id(_base_array(x)) for x in m.get_values((*self.op.operands, *captured(self.op)))}
+        held = {id(x): x.nbytes for x in map(_base_array, tape.constants()) if id(x) not in given}
         old = given | held.keys()
-        is_fresh = all(x.flags.writeable and id(_memory(x)) not in old for x in results)
-        if sum(held.values()) <= _HELD_BYTES:
-            if len(self.tapes) >= _TAPES:
+        is_fresh = all(x.flags.writeable and id(_base_array(x)) not in old for x in results)
+        if sum(held.values()) <= _MAX_TAPE_BYTES:
+            if len(self.tapes) >= _MAX_TAPES:
                 self.tapes = {}
             self.tapes[key] = replay, is_fresh
         return results, is_fresh
 
     def _evaluate(self, m: Machine) -> Sequence[Any]:
-        op, nest, first = self.op, self.nest(m), self.first
+        op, nest, first = self.op, self.nest(m), self.first_output
         args = list(m.get_values(op.operands))
         ranges = [range(n) for n in loop_sizes(op, [np.shape(x) for x in args])]
         if not all(ranges[i] for i in (*nest.parallel, *nest.sequential)):
@@ -96,30 +96,30 @@ class GenericKernel:
             outputs = zip(args[first:], self.maps[first:], self._step(m, args, ranges, indices))
             in_order = [AffineDimExpr(i) for i in nest.parallel]
             results = [
-                call(grid.shaped, x, target.shape)
+                call(grid.broadcast_to, x, target.shape)
                 if list(at) == in_order
-                else call(_stored, target, _at(at, indices), x)
+                else call(_stored, target, _apply_map(at, indices), x)
                 for target, at, x in outputs
             ]
         else:
             results = args[first:] = [np.array(x) if op.results else x for x in args[first:]]
-            for point in grid.points([ranges[i] for i in nest.sequential]):
+            for point in grid.iterations([ranges[i] for i in nest.sequential]):
                 for loop, index in zip(nest.sequential, point):
                     indices[loop] = index
                 values = self._step(m, args, ranges, indices)
                 if len(values) > 1:  # one may be a view of another's output
                     values = [np.array(x) for x in values]
                 for target, at, x in zip(results, self.maps[first:], values):
-                    grid.store(target, _at(at, indices), x)
+                    grid.store(target, _apply_map(at, indices), x)
         m.loop_indices = outer
-        m.forget(op.body.block)
+        m.free_temporaries(op.body.block)
         return results if op.results else ()
 
     def _step(
         self, m: Machine, args: Sequence[Any], ranges: Sequence[range], indices: list[Any]
     ) -> list[Any]:
-        """What the outputs get from all iterations that have these sequential `indices`."""
-        nest, block, first = self.nest(m), self.op.body.block, self.first
+        """Run the parallel and reduction loops, at fixed indices of the sequential ones."""
+        nest, block, first = self.nest(m), self.op.body.block, self.first_output
 
         def bind(loops: Sequence[int], values: Sequence[Any], operands: range) -> None:
             for loop, index in zip(loops, values):
@@ -148,13 +148,13 @@ class GenericKernel:
     def _element(self, m: Machine, operand: int, x: Any, indices: Sequence[Any]) -> Any:
         value = self.op.operands[operand]
         if isinstance(fill := value.owner, linalg.ops.FillOp) and is_constant(fill.operands[0]):
-            if operand < self.first or not self.nest(m).sequential:
+            if operand < self.first_output or not self.nest(m).sequential:
                 return m.get_values(fill.operands[:1])[0]
         is_array = isinstance(value.type, ShapedType)
-        return m.load(x, _at(self.maps[operand], indices)) if is_array else x
+        return m.load(x, _apply_map(self.maps[operand], indices)) if is_array else x
 
 
-def _at(map: Sequence[AffineExpr], indices: Sequence[Any]) -> list[Any]:
+def _apply_map(map: Sequence[AffineExpr], indices: Sequence[Any]) -> list[Any]:
     return [evaluate_affine(expr, indices, grid.add, grid.multiply, grid.dense) for expr in map]
 
 
@@ -163,7 +163,7 @@ def _stored(target: np.ndarray, indices: Sequence[Any], value: Any) -> np.ndarra
     return target
 
 
-def _memory(array: Any) -> Any:
+def _base_array(array: Any) -> Any:
     """The outermost array that this one is a view of."""
     owner = array
     while (array := getattr(array, "base", None)) is not None:
@@ -172,14 +172,14 @@ def _memory(array: Any) -> Any:
 
 
 def _is_size(value: SSAValue) -> bool:
-    """Whether it is an integer that no loop changes, so that a tape may rely on its value."""
+    """Whether it is a loop-invariant integer, so that a tape may be specialized on its value."""
     if not isinstance(value.type, IndexType | IntegerType):
         return False
     pending, seen = [value], {value}
     while pending:
         owner = pending.pop().owner
         if _is_in_loop(owner):
-            if isinstance(owner, Block | tensor.ExtractOp | scf.IfOp) or len(seen) > _LONGEST_SIZE:
+            if isinstance(owner, Block | tensor.ExtractOp | scf.IfOp) or len(seen) > _MAX_SIZE_OPS:
                 return False
             new = {x for x in owner.operands if not isinstance(x.type, ShapedType)} - seen
             seen |= new

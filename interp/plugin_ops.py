@@ -1,4 +1,4 @@
-"""Ops that only a plug-in's interpreter function can run. Compiled code calls them back."""
+"""Ops that only a plug-in's interpreter function can run. They become host calls."""
 
 from functools import lru_cache
 
@@ -10,22 +10,22 @@ from xdsl.ir import Operation
 from lowerline.dialects.context import new_context
 from lowerline.dialects.signature import entry_point
 from lowerline.dialects.text import parse_module
-from lowerline.interp.functions import interpreter
+from lowerline.interp.execute import interpreter
 from lowerline.interp.host import host_function
 from lowerline.support import plugins
 from lowerline.support.errors import RunError
 from lowerline.support.objects import Objects
 
 
-def is_foreign(op: Operation) -> bool:
+def is_plugin_op(op: Operation) -> bool:
     """Whether it is an op on tensors that a plug-in can interpret."""
     known = (op_class for x in plugins.interpreter_functions() for op_class, _ in x._impls())
     types = (*op.operand_types, *op.result_types)
     return type(op) in known and all(isinstance(x, TensorType) for x in types)
 
 
-def isolated(op: Operation) -> str:
-    """A module of just this op, as text: lowered IR that holds it can be saved and run later."""
+def outlined(op: Operation) -> str:
+    """A module of just this op. It is text, so that the host call can be saved and run later."""
     function = func.FuncOp("main", (op.operand_types, op.result_types))
     copy = op.clone()
     copy.operands = function.args
@@ -35,9 +35,9 @@ def isolated(op: Operation) -> str:
 
 @lru_cache(256)
 def _parsed(text: str, *functions: object) -> ModuleOp:
-    """The functions are part of the key, since a file that is loaded again has new op classes."""
+    """`functions` is only a cache key: a plug-in that is loaded again has new op classes."""
     (module := parse_module(text, new_context())).verify()
-    if not all(map(is_foreign, list(entry_point(module).body.ops)[:-1])):
+    if not all(map(is_plugin_op, list(entry_point(module).body.ops)[:-1])):
         raise RunError("its op is not one that a plug-in interprets")
     return module
 
