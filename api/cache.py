@@ -2,7 +2,7 @@
 
 An entry is a digest of its name and content, the sizes of three parts, and those parts: JSON,
 machine code and weights. A damaged entry is a miss, and so is any trouble with the folder: the
-cache is disposable.
+cache is disposable. Single kernels are entries too, with a suffix and limits of their own.
 """
 
 import json
@@ -11,8 +11,9 @@ import stat
 import struct
 import sys
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from secrets import token_hex
@@ -29,7 +30,8 @@ from lowerline.support.target import find_target
 
 _HEADER = struct.Struct("<64s3Q")
 _MOST_BYTES, _MOST_ENTRIES = 8 << 30, 1000
-_SUFFIX, _DRAFT = ".lowerline", ".lowerline-draft"
+_MOST_KERNEL_BYTES, _MOST_KERNELS = 128 << 20, 4000
+_SUFFIX, _KERNEL, _DRAFT = ".lowerline", ".lowerline-kernel", ".lowerline-draft"
 _DRAFT_SECONDS = 3600  # after which its writer is taken to have been killed
 
 
@@ -43,8 +45,8 @@ def _environment() -> str:
     return combined(repr(versions), digest(b"\0".join(file.read_bytes() for file in files)))
 
 
-def _name(key: str) -> str:
-    return combined(_environment(), key) + _SUFFIX
+def _name(key: str, suffix: str = _SUFFIX) -> str:
+    return combined(_environment(), key) + suffix
 
 
 def _checksum(name: str, text: bytes, code: bytes, weights_digest: str) -> bytes:
@@ -98,11 +100,11 @@ def _open(folder: int, name: str, mode: str) -> IO[bytes]:
     return open(name, mode, opener=lambda x, flags: os.open(x, flags | wary, 0o600, dir_fd=folder))
 
 
-def load(path: Path, key: str) -> tuple[Any, bytes, np.ndarray] | None:
+def load(path: Path, key: str, suffix: str = _SUFFIX) -> tuple[Any, bytes, np.ndarray] | None:
     with (
         suppress(OSError, struct.error, MemoryError),
         _folder(path) as folder,
-        _open(folder, name := _name(key), "rb") as file,
+        _open(folder, name := _name(key, suffix), "rb") as file,
     ):
         status = os.fstat(descriptor := file.fileno())
         if not (stat.S_ISREG(status.st_mode) and _is_private(descriptor)):
@@ -123,16 +125,39 @@ def store(path: Path, key: str, description: Any, code: bytes = b"", weights: An
     if len(weights) >= _MOST_BYTES:
         return
     with suppress(OSError, TypeError), _folder(path) as folder:
-        name, draft, text = _name(key), token_hex(8) + _DRAFT, json.dumps(description).encode()
-        checksum = _checksum(name, text, code, digest(weights))
-        header = _HEADER.pack(checksum, len(text), len(code), len(weights))
         try:
-            with _open(folder, draft, "xb") as file:
-                file.writelines([header, text, code, weights])
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            _write(folder, _name(key), json.dumps(description).encode(), code, weights)
         finally:
-            _remove(folder, draft)
-            _evict(folder)
+            _evict(folder, _SUFFIX, _MOST_BYTES, _MOST_ENTRIES)
+
+
+@dataclass(frozen=True)
+class KernelCache:
+    """The object files of single functions, which models and their variants share."""
+
+    path: Path
+
+    def load(self, key: str) -> bytes | None:
+        return found[1] if (found := load(self.path, key, _KERNEL)) else None
+
+    def store(self, codes: Mapping[str, bytes]) -> None:
+        with suppress(OSError), _folder(self.path) as folder:
+            try:
+                for key, code in codes.items():
+                    _write(folder, _name(key, _KERNEL), b"null", code, b"")
+            finally:
+                _evict(folder, _KERNEL, _MOST_KERNEL_BYTES, _MOST_KERNELS)
+
+
+def _write(folder: int, name: str, text: bytes, code: bytes, weights: Any) -> None:
+    draft, checksum = token_hex(8) + _DRAFT, _checksum(name, text, code, digest(weights))
+    header = _HEADER.pack(checksum, len(text), len(code), len(weights))
+    try:
+        with _open(folder, draft, "xb") as file:
+            file.writelines([header, text, code, weights])
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        _remove(folder, draft)
 
 
 def _remove(folder: int, name: str) -> None:
@@ -140,17 +165,17 @@ def _remove(folder: int, name: str) -> None:
         os.unlink(name, dir_fd=folder)
 
 
-def _evict(folder: int) -> None:
+def _evict(folder: int, suffix: str, most_bytes: int, most_entries: int) -> None:
     """Keep the entries that were used last, and no abandoned draft."""
     entries, total = [], 0
-    for name in os.listdir(folder):
+    for name in (x for x in os.listdir(folder) if x.endswith((suffix, _DRAFT))):
         with suppress(OSError):
             status = os.lstat(name, dir_fd=folder)
-            if name.endswith(_SUFFIX):
+            if name.endswith(suffix):
                 entries.append((status.st_mtime, status.st_size, name))
-            elif name.endswith(_DRAFT) and status.st_mtime < time.time() - _DRAFT_SECONDS:
+            elif status.st_mtime < time.time() - _DRAFT_SECONDS:
                 _remove(folder, name)
     for count, (_, size, name) in enumerate(sorted(entries, reverse=True)):
         total += size
-        if total > _MOST_BYTES or count >= _MOST_ENTRIES:
+        if total > most_bytes or count >= most_entries:
             _remove(folder, name)

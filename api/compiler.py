@@ -1,6 +1,7 @@
 """Compiles one variant of a model for one backend."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from lowerline.lowering.passes.convert import ConvertToLinalg, check_supported
 from lowerline.lowering.passes.probes import format_answer
 from lowerline.lowering.rewriting import selection
 from lowerline.lowering.rules import registry
+from lowerline.native.generator import CodeGenerator, CodeStore
 from lowerline.native_backend import NativeBackend
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
@@ -85,8 +87,8 @@ class Compiler:
         check_supported(signature.entry_point(module), signature.opsets_of(module))
 
     @recursive
-    def __call__(self, variant: Variant) -> Executable:
-        with pipeline.compiling():
+    def __call__(self, variant: Variant, store: CodeStore | None = None) -> Executable:
+        with pipeline.compiling(), self._generator(store) as generator:
             module = self.module.clone()
             function = signature.entry_point(module)
             if pipeline.stage_of(module) == "onnx":
@@ -101,7 +103,7 @@ class Compiler:
                 steps = for_variant(self.passes(start, stage), variant)
                 probe = self.run_passes(module, steps, self.checks_bounds) or probe
             with validation.reporting_malformed_ir(self.checks_bounds):
-                return self._executable(module, probe)
+                return self._executable(module, generator, probe)
 
     def passes(self, start: str, to: str) -> list[ModulePass]:
         return pipeline.passes(start, to, self.optimize, self.cpu or HOST)
@@ -109,11 +111,16 @@ class Compiler:
     def native(self) -> NativeBackend:
         return NativeBackend(self.cpu, self.threads, self.checks_bounds)
 
-    def _executable(self, module: ModuleOp, probe: str | None) -> Executable:
+    def _generator(self, store: CodeStore | None) -> CodeGenerator | nullcontext[None]:
+        return self.native().generator(store) if self.backend == "native" else nullcontext()
+
+    def _executable(
+        self, module: ModuleOp, generator: CodeGenerator | None, probe: str | None
+    ) -> Executable:
         function = signature.entry_point(module)
         outputs = signature.outputs_of(function)
-        if self.backend == "native":
-            return self.native().executable(module, probe)
+        if generator:
+            return self.native().executable(module, generator, probe)
         if any(isinstance(op, ll.HostOp) for op in function.walk()):
             registry.load_rules()  # and with them, the host functions
         interpret = interpreter(function, checks=self.checks_bounds)

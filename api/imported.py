@@ -18,6 +18,7 @@ from lowerline.executables import Executable
 from lowerline.importers import checked, import_bytes, import_model, mlir
 from lowerline.lowering import pipeline
 from lowerline.lowering.rules import registry
+from lowerline.native.generator import CodeStore
 from lowerline.support.arrays import ArrayData, abbreviated_weights, supplied_weights
 from lowerline.support.errors import UnsupportedOpError
 from lowerline.support.maps import map_of
@@ -50,9 +51,9 @@ class Imported:
         for file in self._maps:
             file.require_unchanged()
 
-    def compile(self, variant: Variant) -> Executable:
+    def compile(self, variant: Variant, store: CodeStore | None) -> Executable:
         with self._reading():
-            return self._compiler(variant)
+            return self._compiler(variant, store)
 
     def added_ops(self) -> list[tuple[str, str]]:
         """Those that the model uses, of the ops from `register_op`."""

@@ -68,13 +68,15 @@ class Model:
             return self._imported
 
     def __call__(self, variant: Variant) -> Executable:
-        if (folder := _cache_folder(self._options)) and not self._has_key():
+        folder = _cache_folder(self._options)
+        kernels = cache.KernelCache(folder) if folder else None  # their keys tell what they do
+        if folder and not self._has_key():
             folder = None
         if folder and (executable := self.cached(folder, variant)):
             return executable
         with compile_lock():
             start = time.monotonic()
-            executable = self.imported().compile(variant)
+            executable = self.imported().compile(variant, kernels)
         if folder and (self._can_skip_import or time.monotonic() - start > _WORTH_KEEPING):
             self._store(folder, variant, executable)
         return executable

@@ -10,9 +10,9 @@ from lowerline.lowering import pipeline
 from lowerline.lowering.passes import validation
 from lowerline.native.emit.checked_main import CheckedMain
 from lowerline.native.emit.llvm import Main, Translation, translate
-from lowerline.native.runtime.program import build
+from lowerline.native.generator import CodeGenerator, CodeStore
 from lowerline.support.attributes import from_attribute
-from lowerline.support.target import HOST, Target, find_target, runnable_target
+from lowerline.support.target import HOST, find_target, runnable_target
 
 
 @dataclass
@@ -21,21 +21,23 @@ class NativeBackend:
     threads: int
     checks_bounds: bool
 
-    def translate(self, module: ModuleOp, target: Target) -> Translation:
-        with validation.reporting_malformed_ir(self.checks_bounds):
-            return translate(module, target, CheckedMain if self.checks_bounds else Main)
+    def main_class(self) -> type[Main]:
+        return CheckedMain if self.checks_bounds else Main
 
     def portable_translation(self, module: ModuleOp) -> Translation:
         """For a named CPU, without whatever else the host can do."""
         name = self.cpu or from_attribute(module.attributes[signature.TARGET])
-        return self.translate(module, find_target(find_target(name).name))
+        with validation.reporting_malformed_ir(self.checks_bounds):
+            return translate(module, find_target(find_target(name).name), self.main_class())
 
-    def executable(self, module: ModuleOp, probe: str | None) -> Executable:
+    def generator(self, store: CodeStore | None) -> CodeGenerator:
+        target = runnable_target(self.cpu or HOST)
+        return CodeGenerator(target, store, not self.checks_bounds, self.main_class())
+
+    def executable(
+        self, module: ModuleOp, generator: CodeGenerator, probe: str | None
+    ) -> Executable:
         """It uses the module up."""
-        function = signature.entry_point(module)
-        outputs = signature.outputs_of(function)
-        translation = self.translate(module, runnable_target(self.cpu or HOST))
-        function.body.detach_block(0)  # so that each packed weight goes once it is copied
-        pipeline.collect(translation.layout.weights)
-        image = build(translation.text, translation.layout, translation.constants)
+        outputs = signature.outputs_of(signature.entry_point(module))
+        image = generator.finish(module, pipeline.collect)
         return native_executable(image, self.threads, outputs, probe)

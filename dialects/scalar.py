@@ -17,7 +17,7 @@ _PREDICATES = {
 
 def mnemonic(op: Operation) -> str:
     """For example `arith.addf` or `arith.cmpi slt`."""
-    if isinstance(op, arith.CmpiOp | arith.CmpfOp):
+    if op.name in _PREDICATES and isinstance(op, arith.CmpiOp | arith.CmpfOp):
         return f"{op.name} {_PREDICATES[op.name][op.predicate.value.data]}"
     return op.name
 

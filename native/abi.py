@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 ALIGNMENT = 64
+ZERO_BYTES = 8 * ((1 << 14) + 64)
+"""Behind `ll.zeros`: room for the widest elements, and for a vector after the last."""
 
 # The words of a context.
 MAIN, WEIGHTS, POOL, THREADS, ACTIVE_THREADS, BLOCKS, BUDGET = range(7)

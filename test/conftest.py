@@ -50,5 +50,5 @@ def compiles(monkeypatch, tmp_path):
 
     monkeypatch.setenv("LOWERLINE_CACHE_DIR", str(tmp_path / "cache"))
     variants, compile = [], Compiler.__call__
-    monkeypatch.setattr(Compiler, "__call__", lambda c, x: variants.append(x) or compile(c, x))
+    monkeypatch.setattr(Compiler, "__call__", lambda c, *x: variants.append(x[0]) or compile(c, *x))
     return variants

@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,13 +19,13 @@ from lowerline.dialects import ll, signature
 from lowerline.executables import Executable
 from lowerline.interp.execute import interpreter
 from lowerline.lowering.passes import validation
-from lowerline.native.emit.llvm import Translation
+from lowerline.native.emit.llvm import Main
 from lowerline.native.emit.timing import LaunchLog
+from lowerline.native.generator import CodeGenerator, CodeStore
 from lowerline.native_backend import NativeBackend
 from lowerline.support.locations import Origin, origins
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
-from lowerline.support.target import Target
 from lowerline.tools.flops import count_flops
 from lowerline.variants import Variants
 
@@ -125,10 +126,10 @@ def _events(timed: Sequence[tuple[Operation, int, int]], zero: int) -> list[Even
 
 @dataclass
 class _TimedBackend(NativeBackend):
-    log: LaunchLog
+    log: LaunchLog = field(default_factory=LaunchLog)
 
-    def translate(self, module: ModuleOp, target: Target) -> Translation:
-        return self.log.translate(module, target, self.checks_bounds)
+    def main_class(self) -> type[Main]:
+        return self.log.main_class(self.checks_bounds)
 
 
 class _TimedCompiler(Compiler):
@@ -139,11 +140,16 @@ class _TimedCompiler(Compiler):
     _log: LaunchLog
 
     def native(self) -> NativeBackend:
-        self._log = LaunchLog()
         return _TimedBackend(self.cpu, self.threads, self.checks_bounds, self._log)
 
-    def _executable(self, module: ModuleOp, probe: str | None) -> Executable:
-        plain = super()._executable(module, probe)
+    def _generator(self, store: CodeStore | None) -> CodeGenerator | nullcontext[None]:
+        self._log = LaunchLog()
+        return super()._generator(store)
+
+    def _executable(
+        self, module: ModuleOp, generator: CodeGenerator | None, probe: str | None
+    ) -> Executable:
+        plain = super()._executable(module, generator, probe)
         if self.backend == "native":
             return replace(plain, run=partial(self._run_native, plain, self._log))
         return replace(plain, run=partial(self._interpret, signature.entry_point(module)))

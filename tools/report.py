@@ -1,7 +1,6 @@
 """`--report`: gathers the graph, the IR of each stage and the costs, for `report_page`."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from io import StringIO
@@ -16,6 +15,7 @@ from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering import pipeline
+from lowerline.native.emit.llvm import kernel_symbols
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error
 from lowerline.support.locations import Origin, origin, origins
@@ -71,14 +71,12 @@ class _Listing(Printer):
 
 
 def _llvm_lines(module: ModuleOp, text: str, listing: _Listing) -> Iterable[tuple[str, _Owners]]:
-    kernels = [op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_visibility]
+    names = {symbol: name for name, symbol in kernel_symbols(module).items()}
     owners: _Owners = frozenset()
     for line in text.split("\n"):
         if line.startswith("define "):
-            found = re.search(r"@kernel(\d+)\(", line)
-            owners = frozenset(
-                listing.launchers[kernels[int(found[1])].sym_name.data] if found else ()
-            )
+            name = names.get(line.partition("(")[0].split()[-1])
+            owners = frozenset(listing.launchers[name] if name else ())
         yield line, owners
 
 

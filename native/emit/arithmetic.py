@@ -3,7 +3,7 @@ interpreter's holds: division by zero gives zero, and a long shift shifts everyt
 
 import struct
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 
 from xdsl.dialects.builtin import MemRefType, NoneAttr, VectorType
 from xdsl.ir import Attribute
@@ -12,6 +12,7 @@ from lowerline.support.errors import ModelError
 from lowerline.support.target import Target
 
 MOST_LANES = 256
+_MOST_TYPES = 4096
 _ELEMENTS = {"f16": "half", "f32": "float", "f64": "double", "index": "i64"}
 _ELEMENTS |= {
     f"{sign}i{bits}": f"i{bits}" for sign in ("", "s", "u") for bits in (1, 8, 16, 32, 64)
@@ -19,23 +20,28 @@ _ELEMENTS |= {
 _BITS = {"half": 16, "float": 32, "double": 64}
 
 
-@dataclass(frozen=True)
-class Type:
+class Type(str):
+    """It is its own text, which is quick to format and to compare."""
+
     element: str
-    lanes: int = 0
+    lanes: int
     """0 for a scalar."""
 
-    def __str__(self) -> str:
-        return f"<{self.lanes} x {self.element}>" if self.lanes else self.element
+    @staticmethod
+    @cache
+    def __new__(cls: "type[Type]", element: str, lanes: int = 0) -> "Type":
+        self = str.__new__(cls, f"<{lanes} x {element}>" if lanes else element)
+        self.element, self.lanes = element, lanes
+        return self
 
     def of(self, element: str) -> "Type":
         return Type(element, self.lanes)
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return _BITS.get(self.element) or int(self.element[1:])
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         """As in the names of intrinsics."""
         return f"v{self.lanes}" * bool(self.lanes) + "if"[self.element in _BITS] + str(self.bits)
@@ -51,8 +57,20 @@ class Type:
 I1, I8, I32, I64, POINTER = (Type(name) for name in ("i1", "i8", "i32", "i64", "ptr"))
 
 
-@lru_cache(4096)
+_types: dict[int, tuple[Attribute, Type]] = {}
+"""By identity, since hashing an attribute takes longer than translating an op."""
+
+
 def type_of(type: Attribute) -> Type:
+    if (known := _types.get(id(type))) is None:
+        if len(_types) > _MOST_TYPES:
+            _types.clear()
+        known = _types[id(type)] = type, _translated(type)
+    return known[1]
+
+
+@lru_cache(_MOST_TYPES)
+def _translated(type: Attribute) -> Type:
     if isinstance(type, VectorType) and type.get_num_dims() == 1:
         if 0 < (lanes := type.get_shape()[0]) <= MOST_LANES and not type.get_num_scalable_dims():
             return Type(type_of(type.element_type).element, lanes)
@@ -64,7 +82,7 @@ def type_of(type: Attribute) -> Type:
     raise ModelError(f"the native backend has no type {type}")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Value:
     type: Type
     name: str
@@ -121,11 +139,12 @@ class Code:
         self.lines.append(f"  {instruction}")
 
     def let(self, type: Type, instruction: str) -> Value:
-        self.do(f"{(name := self.fresh())} = {instruction}")
+        self._count += 1
+        self.lines.append(f"  {(name := f'%v{self._count}')} = {instruction}")
         return Value(type, name)
 
     def call(self, type: Type | None, function: str, *arguments: Value) -> Value:
-        types = ", ".join(str(x.type) for x in arguments)
+        types = ", ".join([x.type for x in arguments])
         self.unit.declarations[function] = f"declare {type or 'void'} @{function}({types})"
         text = f"call {type or 'void'} @{function}({', '.join(map(str, arguments))})"
         if type is None:
@@ -136,7 +155,7 @@ class Code:
     def binary(self, instruction: str, a: Value, b: Value | int) -> Value:
         b = a.type.constant(b) if isinstance(b, int) else b
         result = a.type.of("i1") if "cmp" in instruction else a.type
-        return self.let(result, f"{instruction} {a}, {b.name}")
+        return self.let(result, f"{instruction} {a.type} {a.name}, {b.name}")
 
     def select(self, condition: Value, a: Value, b: Value) -> Value:
         return self.let(a.type, f"select {condition}, {a}, {b}")
@@ -158,14 +177,14 @@ class Code:
 
     def compute(self, mnemonic: str, operands: list[Value], type: Type) -> Value:
         """An arith or math op."""
+        if mnemonic in _PLAIN:
+            return self.binary(_PLAIN[mnemonic], *operands)
+        if mnemonic in _INTRINSICS:
+            return self.call(type, f"llvm.{_INTRINSICS[mnemonic]}.{type.suffix}", *operands)
+        if mnemonic in _SHIFTS:
+            return self._shift(_SHIFTS[mnemonic], *operands)
         name, _, predicate = mnemonic.partition(" ")
         op, (a, *others) = name.partition(".")[2], operands
-        if name in _PLAIN:
-            return self.binary(_PLAIN[name], *operands)
-        if name in _INTRINSICS:
-            return self.call(type, f"llvm.{_INTRINSICS[name]}.{type.suffix}", *operands)
-        if name in _SHIFTS:
-            return self._shift(_SHIFTS[name], *operands)
         match op:
             case "cmpi" | "cmpf":
                 return self.binary(f"{op[3]}cmp {predicate}", *operands)

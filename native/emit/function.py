@@ -1,7 +1,7 @@
 """The ops that kernels and the main function have in common, as LLVM text."""
 
 from collections.abc import MutableMapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects import arith, memref, scf, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType
@@ -23,8 +23,7 @@ _REDUCTIONS |= {"maxsi": "arith.maxsi", "minsi": "arith.minsi"}
 
 def stored(type: Attribute) -> Type:
     """How the elements of a memref lie in memory: booleans are bytes."""
-    assert isinstance(type, MemRefType)
-    element = type_of(type.element_type)
+    element = type_of(cast(MemRefType, type).element_type)
     return element.of("i8") if element == I1 else element
 
 
@@ -36,7 +35,7 @@ class Function(Code):
         self.label = "entry"
 
     def text(self, header: str) -> str:
-        return "\n".join([f"{header} {{", "entry:", *self.prologue, *self.lines, "}"])
+        return "\n".join([f"{header} #0 {{", "entry:", *self.prologue, *self.lines, "}"])
 
     def start(self, label: str) -> None:
         self.lines.append(f"{label}:")
@@ -49,6 +48,8 @@ class Function(Code):
         return Value(POINTER, name)
 
     def offset(self, pointer: Value, type: Type, position: Value | int) -> Value:
+        if position == 0:
+            return pointer
         position = I64.constant(position) if isinstance(position, int) else position
         return self.let(position.type.of("ptr"), f"getelementptr {type}, {pointer}, {position}")
 
@@ -66,14 +67,16 @@ class Function(Code):
     def block(self, block: Block) -> Parts:
         """Translate all but the terminator, and give the parts of its operands."""
         self.body(block)
-        return self.parts(list(block.ops)[-1].operands)
+        return self.parts(cast(Operation, block.last_op).operands)
 
     def body(self, block: Block) -> None:
         for op in list(block.ops)[:-1]:
             self.translate_op(op)
 
     def translate_op(self, op: Operation) -> None:
-        self.values.update(zip(op.results, self.op(op, [self.values[x][0] for x in op.operands])))
+        values = self.values
+        operands = [values[x][0] for x in op.operands]
+        values.update(zip(op.results, self.op(op, operands)))
 
     def parts(self, values: Sequence[SSAValue]) -> Parts:
         return [part for value in values for part in self.values[value]]
@@ -88,14 +91,11 @@ class Function(Code):
 
     def op(self, op: Operation, operands: Parts) -> Sequence[Parts]:
         type: Any = op.results[0].type if op.results else None
-        match op:
-            case arith.ConstantOp():
-                return [[_constant(op)]]
-            case arith.SelectOp() if isinstance(type, MemRefType):
-                pairs = zip(self.values[op.lhs], self.values[op.rhs])
-                return [[a if a == b else self.select(operands[0], a, b) for a, b in pairs]]
-            case _ if op.name.startswith(("arith.", "math.", "ll.remf", "vector.fma")):
-                return [[self.compute(mnemonic(op), operands, type_of(type))]]
+        if op.name.startswith(("arith.", "math.", "ll.remf", "vector.fma")):
+            return [self._arithmetic(op, operands, type_of(type))]
+        match op:  # the commonest first, since each test of an op's class is slow
+            case vector.BroadcastOp():
+                return [[self.broadcast(operands[0], type_of(type).lanes)]]
             case memref.LoadOp() | vector.LoadOp():
                 element = Type(stored(op.operands[0].type).element, type_of(type).lanes)
                 address = self._address(op.operands[0], operands[1:])
@@ -119,8 +119,6 @@ class Function(Code):
                 self.call(
                     None, f"llvm.masked.store.{value.type.suffix}.p0", value, address, operands[2]
                 )
-            case vector.BroadcastOp():
-                return [[self.broadcast(operands[0], type_of(type).lanes)]]
             case vector.CreateMaskOp():
                 return [[self._mask(operands[0], type_of(type).lanes)]]
             case vector.ShuffleOp():
@@ -133,11 +131,8 @@ class Function(Code):
                 address = self._address(op.source, operands[1:])
                 self.call(None, "llvm.prefetch.p0", address, *map(I32.constant, (0, 2, 1)))
             case ll.ZerosOp():
-                size = 8 * (ll.ZEROS + 64)
-                self.unit.declarations["zeros"] = (
-                    f"@zeros = internal global [{size} x i8] zeroinitializer, align 64"
-                )
-                return [[Value(POINTER, "@zeros"), I64.constant(ll.ZEROS)]]
+                self.unit.declarations["ll_zeros"] = "@ll_zeros = external global i8, align 64"
+                return [[Value(POINTER, "@ll_zeros"), I64.constant(ll.ZEROS)]]
             case memref.AllocaOp():
                 return [[self.stack(stored(type), type.element_count()), *self.sizes(type, ())]]
             case ll.ViewOp():
@@ -158,6 +153,14 @@ class Function(Code):
             case _:
                 raise ModelError(f"the native backend cannot compile {op.name}")
         return []
+
+    def _arithmetic(self, op: Operation, operands: Parts, type: Type) -> Parts:
+        if not operands and isinstance(op, arith.ConstantOp):
+            return [_constant(op)]
+        if type == POINTER and isinstance(op, arith.SelectOp):
+            pairs = zip(self.values[op.lhs], self.values[op.rhs])
+            return [a if a == b else self.select(operands[0], a, b) for a, b in pairs]
+        return [self.compute(mnemonic(op), operands, type)]
 
     def _address(self, buffer: SSAValue, indices: Parts) -> Value:
         position = self.position(buffer, indices)

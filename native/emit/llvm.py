@@ -1,7 +1,7 @@
 """Vector-stage IR to LLVM text: a plain translation, with no optimization of its own."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -43,7 +43,7 @@ class KernelFunction(Function):
         self.block(block)
         self.do("ret void")
         parameters = ", ".join(map(str, (*fixed, ARGUMENTS)))
-        return self.text(f"define internal void {name}({parameters}) nounwind")
+        return self.text(f"define void {name}({parameters}) nounwind")
 
     def receive(self, arguments: Sequence[SSAValue]) -> None:
         for position, argument in enumerate(arguments):
@@ -221,21 +221,50 @@ def _attributes(target: Target) -> str:
     return "attributes #0 = { " + " ".join(f'"{key}"="{x}"' for key, x in values.items()) + " }"
 
 
-def translate(
-    module: ModuleOp, target: Target, make_main: Callable[..., Main] = Main
+def _module(unit: Unit, texts: Sequence[str]) -> str:
+    header = [f'target triple = "{unit.target.triple}"', *unit.declarations.values()]
+    return "\n\n".join(["\n".join(header), *texts, _attributes(unit.target)]) + "\n"
+
+
+def launched(module: ModuleOp) -> list[func.FuncOp]:
+    ops = signature.entry_point(module).walk()
+    names = {op.kernel_name for op in ops if isinstance(op, ll.LaunchOp)}
+    return [op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_name.data in names]
+
+
+def translate_kernel(
+    function: func.FuncOp, symbol: str, target: Target, kernel_class: type[KernelFunction]
+) -> str:
+    """As an LLVM module of its own."""
+    return _module(unit := Unit(target), [kernel_class(unit).translate(function, symbol)])
+
+
+def translate_main(
+    function: func.FuncOp, symbols: dict[str, str], target: Target, main_class: type[Main]
 ) -> Translation:
-    """Vector IR is right on any target, though fast only on the one that it was scheduled for."""
-    entry, unit = signature.entry_point(module), Unit(target)
-    launched = {op.kernel_name for op in entry.walk() if isinstance(op, ll.LaunchOp)}
-    functions = (op for op in module.ops if isinstance(op, func.FuncOp))
-    kernels = [function for function in functions if function.sym_name.data in launched]
-    names = {kernel.sym_name.data: f"@kernel{k}" for k, kernel in enumerate(kernels)}
-    main = make_main(unit, entry, names)
-    texts = [
-        main.translate(),
-        *(main.kernel_class(unit).translate(k, names[k.sym_name.data]) for k in kernels),
-    ]
-    header = [f'target triple = "{target.triple}"', *unit.declarations.values()]
-    text = "\n\n".join(["\n".join(header), *texts, _attributes(target)]) + "\n"
-    text = re.sub(r"^(define .*) \{$", r"\1 #0 {", text, flags=re.MULTILINE)
+    """Without its kernels, which have these symbols."""
+    unit = Unit(target, {symbol: f"declare void {symbol}()" for symbol in symbols.values()})
+    main = main_class(unit, function, symbols)
+    text = _module(unit, [main.translate()])
     return Translation(text, target, main.layout, list(main.constants.values()))
+
+
+def translate(module: ModuleOp, target: Target, main_class: type[Main] = Main) -> Translation:
+    """Vector IR is right on any target, though fast only on the one that it was scheduled for."""
+    unit, symbols = Unit(target), kernel_symbols(module)
+    main = main_class(unit, signature.entry_point(module), symbols)
+    kernels = zip(launched(module), symbols.values())
+    texts = [main.translate(), *(main.kernel_class(unit).translate(*x) for x in kernels)]
+    return Translation(_module(unit, texts), target, main.layout, list(main.constants.values()))
+
+
+def kernel_symbols(module: ModuleOp) -> dict[str, str]:
+    """By their names in the IR, what `translate` calls the kernels."""
+    names = (kernel.sym_name.data for kernel in launched(module))
+    return {name: _readable_symbol(name, k) for k, name in enumerate(names)}
+
+
+def _readable_symbol(name: str, number: int) -> str:
+    """The prefix keeps it apart from those of the run-time library and of C."""
+    plain = re.sub(r"\W", "_", name, flags=re.ASCII)[:100]
+    return f"@kernel.{name}" if plain == name else f"@kernel.{plain}.{number}"

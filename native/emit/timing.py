@@ -2,19 +2,16 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from functools import partial
+from typing import Any, cast
 
 import numpy as np
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from lowerline.dialects import ll
 from lowerline.native.emit import llvm
-from lowerline.native.emit.arithmetic import I32, I64, POINTER, Unit, Value
+from lowerline.native.emit.arithmetic import I32, I64, POINTER, Value
 from lowerline.native.emit.checked_main import CheckedMain
 from lowerline.native.emit.function import Parts
-from lowerline.support.target import Target
 
 _COUNT, _CAPACITY, _ENTRIES = range(3)
 _ENTRY_WORDS = 5  # the launch's number, and two timespecs
@@ -28,9 +25,9 @@ class LaunchLog:
         self.header = np.zeros(3, np.int64)
         self.clear()
 
-    def translate(self, module: ModuleOp, target: Target, checked: bool) -> llvm.Translation:
-        make_main = partial(_TimedCheckedMain if checked else _TimedMain, self)
-        return llvm.translate(module, target, make_main)
+    def main_class(self, checked: bool) -> type[llvm.Main]:
+        base = _TimedCheckedMain if checked else _TimedMain
+        return cast(Any, type("Timed", (base,), {"log": self}))
 
     def clear(self) -> None:
         """Make room for as many launches as the last call had. Any more go to one spare entry."""
@@ -46,9 +43,7 @@ class LaunchLog:
 
 
 class _TimedMain(llvm.Main):
-    def __init__(self, log: LaunchLog, unit: Unit, function: func.FuncOp, names: dict[str, str]):
-        super().__init__(unit, function, names)
-        self.log = log
+    log: LaunchLog
 
     def op(self, op: Operation, operands: Parts) -> Sequence[Parts]:
         if not isinstance(op, ll.LaunchOp):

@@ -1,4 +1,4 @@
-"""LLVM text to machine code in this process, and what all compiled models share."""
+"""Loads machine code into this process, and holds what all compiled models share."""
 
 import ctypes
 import os
@@ -11,41 +11,9 @@ import numpy as np
 from llvmlite import binding
 
 from lowerline.native import abi
-from lowerline.native.runtime import library, pool
+from lowerline.native.runtime import library, objects, pool
 from lowerline.support import forks
 from lowerline.support.target import find_target
-
-_lock = binding.ffi.lib._lock  # llvmlite holds it during each call into LLVM
-forks.wait_for(_lock)
-
-
-@cache
-def _machine(triple: str, level: int) -> binding.TargetMachine:
-    """For the architecture's baseline. A function that may use more says so in its attributes."""
-    if triple == find_target().triple:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        binding.initialize_native_asmparser()
-    else:
-        binding.initialize_all_targets()
-        binding.initialize_all_asmprinters()
-    target = binding.Target.from_triple(triple)
-    return target.create_target_machine(opt=level, reloc="pic", codemodel="small")
-
-
-def compile_object(text: str, level: int = 2) -> bytes:
-    """Code generation only: the schedules have done what LLVM's optimizer would."""
-    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
-        module.triple = module.triple or find_target().triple
-        machine = _machine(module.triple, level)
-        module.data_layout = str(machine.target_data)
-        module.verify()
-        with _lock:  # LLVM's scheduler hoists a tile's broadcasts until its sums spill
-            binding.set_option("lowerline", "-enable-misched=false")
-            try:
-                return machine.emit_object(module)
-            finally:
-                binding.set_option("lowerline", "-enable-misched=true")
 
 
 def aligned(size: int) -> np.ndarray:
@@ -82,8 +50,10 @@ class Runtime:
         for name in exports:
             builder.export_symbol(name)
         # A linker never forgets a library, so each has its own, which goes with it.
-        machine = _machine(find_target().triple, 1)
-        with binding.create_lljit_compiler(machine, use_jit_link=True) as linker:
+        with (
+            objects.target_machine(find_target().triple, 1) as machine,
+            binding.create_lljit_compiler(machine, use_jit_link=True) as linker,
+        ):
             return builder.link(linker, "lowerline")
 
     def keep_workers_for(self, user: object) -> None:
@@ -103,7 +73,9 @@ class Runtime:
 
 @cache
 def library_code() -> bytes:
-    return compile_object(library.library_text(find_target()), 1)
+    host = find_target()
+    text = f'target triple = "{host.triple}"\n{library.library_text(host)}'
+    return objects.compile_object(text, host.triple, 1)
 
 
 _runtimes: list[Runtime] = []
@@ -112,6 +84,6 @@ _runtimes: list[Runtime] = []
 def runtime(code: Callable[[], bytes] = library_code) -> Runtime:
     """The only one. The first caller may know a quicker way to the library's code."""
     if not _runtimes:  # the lock may be held for the length of a compile
-        with _lock:
+        with objects.llvm_lock:
             _runtimes[:] = _runtimes or [Runtime(code())]
     return _runtimes[0]

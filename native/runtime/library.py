@@ -9,6 +9,8 @@ from lowerline.support.target import Target
 _SETTINGS = {"CYCLES_PER_POLL": 100_000_000}
 
 _TEXT = """
+@ll_zeros = global [$ZERO_BYTES x i8] zeroinitializer, align $ALIGNMENT
+
 define i1 @ll_call_back(ptr %context, i64 %request) {
   %at = getelementptr i64, ptr %context, i64 $CALLBACK
   %callback = load ptr, ptr %at
@@ -148,6 +150,7 @@ EXPORTS = (
     "ll_ask_python",
     "ll_run",
     "ll_stop",
+    "ll_zeros",
     *float16.EXPORTS,
 )
 

@@ -30,7 +30,7 @@ class Image:
     weights: np.ndarray
 
 
-def build(text: str, layout: abi.Layout, constants: list[tuple[int, np.ndarray]]) -> Image:
+def copy_weights(layout: abi.Layout, constants: list[tuple[int, np.ndarray]]) -> np.ndarray:
     """It empties the list, so that no more than one array need be in memory twice."""
     weights, copied = jit.aligned(layout.weights), 0
     while constants:
@@ -40,7 +40,7 @@ def build(text: str, layout: abi.Layout, constants: list[tuple[int, np.ndarray]]
             copied = 0
             with suppress(AttributeError):  # only glibc has it, and would keep what was freed
                 ctypes.CDLL(None).malloc_trim(0)
-    return Image(jit.compile_object(text), layout, weights)
+    return weights
 
 
 def _take_array(words: Iterator[int], dtype: np.dtype, rank: int) -> np.ndarray:

@@ -15,8 +15,8 @@ from string import Template
 
 from lowerline.native import abi
 from lowerline.native.emit.llvm import Translation
-from lowerline.native.runtime import features, library, pool
-from lowerline.native.runtime.program import Image, build
+from lowerline.native.runtime import features, library, objects, pool
+from lowerline.native.runtime.program import Image, copy_weights
 from lowerline.support.ports import Port, format_shape
 
 _MESSAGE_WORDS, _MOST_SIZE = 128, 1 << 40
@@ -279,7 +279,7 @@ def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> I
         ),
         VALUES="".join(f", i64 %value.{k}" for k in values),
     )
-    model = re.sub(r"^declare .* @ll_\w+\(.*\n", "", translation.text, flags=re.MULTILINE)
+    model = re.sub(r"^(declare .* )?@ll_\w+.*\n", "", translation.text, flags=re.MULTILINE)
     lacks = "this CPU lacks {}, which the export uses; export it with another --cpu"
     entry_points += features.first_missing(
         {x: string(lacks.format(x)) for x in target.features[::-1]}
@@ -292,7 +292,7 @@ def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> I
     ]
     text = "\n".join([*parts, *string.definitions])
     text = re.sub(r"^define (?!internal|dso_local)", "define internal ", text, flags=re.MULTILINE)
-    image = build(text, layout, translation.constants)
-    weights = image.weights[:size]  # the stamp goes in the spare lines
-    weights[-8:] = list(stamp)
-    return Image(image.code, layout, weights)
+    text = text.replace("@ll_zeros = global", "@ll_zeros = internal global")
+    weights = copy_weights(layout, translation.constants)[:size]
+    weights[-8:] = list(stamp)  # in the spare lines
+    return Image(objects.compile_object(text, target.triple), layout, weights)

@@ -153,12 +153,12 @@ def test_it_compiles_once_for_the_cpu_where_it_lands(tmp_path):
     script = """
     import pathlib, pickle
     from llvmlite import binding
-    from lowerline.native.runtime import jit
+    from lowerline.native.runtime import objects
 
     features = binding.FeatureMap({"sse": True, "sse2": True})
     binding.get_host_cpu_name, binding.get_host_cpu_features = lambda: "x86-64", lambda: features
-    compile = jit.compile_object
-    jit.compile_object = lambda text, *rest: print(
+    compile = objects.compile_object
+    objects.compile_object = lambda text, *rest: print(
         *[f"{n} lanes" for n in (4, 8, 16) if f"<{n} x float>" in text]
     ) or compile(text, *rest)
     session, x, expected = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())

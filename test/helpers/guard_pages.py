@@ -17,8 +17,9 @@ from unittest.mock import patch
 
 import numpy as np
 
+from lowerline import model
 from lowerline.dialects import ll
-from lowerline.model import Model
+from lowerline.native import generator
 from lowerline.native.emit import llvm
 from lowerline.native.emit.arithmetic import I64, POINTER, Value
 from lowerline.native.emit.function import Function
@@ -124,7 +125,7 @@ def _stand_ins():
     return library, {name: type(getattr(library, name)) for name, type in _FUNCTIONS.items()}
 
 
-_sides = []
+_sides, _recent = [], generator._Recent()
 _real_call, _real_op, _real_stack = Program.__call__, llvm.Main.op, Function.stack
 
 
@@ -161,7 +162,8 @@ def guard_pages(side):
     with (
         patch.dict(runtime._symbols, addresses),
         patch.object(runtime, "alloc", callbacks["ll_alloc"]),
-        patch.object(Model, "_has_key", lambda _: False),  # the key would not tell the mode
+        patch.object(model, "_cache_folder", lambda _: None),  # keys would not tell the mode
+        patch.object(generator, "_recent", _recent),
         patch.object(Program, "__call__", _call),
         patch.object(llvm.Main, "op", _op),
         patch.object(Function, "stack", _stack),

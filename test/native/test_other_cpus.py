@@ -10,7 +10,7 @@ from models import assert_close, normal, onnxruntime_results, parse
 
 import lowerline
 from lowerline.native.emit.llvm import translate
-from lowerline.native.runtime import jit
+from lowerline.native.runtime.objects import compile_object
 from lowerline.support.target import FAMILIES, find_target
 
 MODEL = parse(
@@ -69,7 +69,7 @@ def test_llvm_knows_every_cpu(capfd, family):
         family.name,
     )
     for name in [family.name, *FAMILIES[family].split()]:
-        code = jit.compile_object(translate(module, find_target(name)).text)
+        code = compile_object(translate(module, find_target(name)).text, family.triple)
         assert code[18] == (62 if family.is_x86 else 183)  # the machine, in the ELF header
     assert not capfd.readouterr().err
 

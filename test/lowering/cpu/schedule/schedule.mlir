@@ -26,7 +26,7 @@
 // LLVM: target triple = "aarch64
 // LLVM: define {{.*}} @main
 // LLVM:   call void @ll_launch
-// LLVM: define internal void @kernel0
+// LLVM: define void @kernel.kernel0
 // LLVM:   fneg <4 x float>
 func.func @main(%x: tensor<37xf32>, %y: tensor<37xf32>, %a: tensor<2x50xf32>, %b: tensor<50x16xf32>)
     -> (tensor<37xf32>, tensor<37xf32>, tensor<2x16xf32>, tensor<1xf32>) {
