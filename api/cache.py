@@ -24,7 +24,7 @@ import numpy as np
 
 import lowerline
 from lowerline import dialects, importers, interp, lowering, native, support
-from lowerline.digests import combined, digest, file_digest
+from lowerline.digests import combined, digest, file_digest, written_digest
 from lowerline.native.runtime import jit
 from lowerline.support.target import find_target
 
@@ -150,11 +150,14 @@ class KernelCache:
 
 
 def _write(folder: int, name: str, text: bytes, code: bytes, weights: Any) -> None:
-    draft, checksum = token_hex(8) + _DRAFT, _checksum(name, text, code, digest(weights))
-    header = _HEADER.pack(checksum, len(text), len(code), len(weights))
+    draft, start = token_hex(8) + _DRAFT, _HEADER.size + len(text) + len(code)
     try:
         with _open(folder, draft, "xb") as file:
-            file.writelines([header, text, code, weights])
+            with suppress(OSError):  # ext4 then writes twice as fast
+                os.posix_fallocate(file.fileno(), start, len(weights))
+            checksum = _checksum(name, text, code, written_digest(file.fileno(), start, weights))
+            header = _HEADER.pack(checksum, len(text), len(code), len(weights))
+            file.writelines([header, text, code])
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
         _remove(folder, draft)

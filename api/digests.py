@@ -31,6 +31,18 @@ def file_digest(descriptor: int, size: int, start: int = 0, into: memoryview | N
     return _hashed(size, read)
 
 
+def written_digest(descriptor: int, start: int, buffer: Any) -> str:
+    """The same as `digest`. It writes the bytes on the way, so some threads hash while one does."""
+    view = memoryview(buffer)
+
+    def write(at: int, count: int) -> Any:
+        if os.pwrite(descriptor, chunk := view[at : at + count], start + at) < count:
+            raise OSError("the file cannot grow")
+        return chunk
+
+    return _hashed(len(view), write)
+
+
 def _hashed(size: int, read: Callable[[int, int], Any]) -> str:
     def piece(first: int) -> str:
         hasher = blake3()
