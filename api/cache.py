@@ -22,7 +22,6 @@ from typing import IO, Any
 import llvmlite
 import numpy as np
 
-import lowerline
 from lowerline import dialects, importers, interp, lowering, native, support
 from lowerline.digests import combined, digest, file_digest, written_digest
 from lowerline.native.runtime import jit
@@ -40,7 +39,7 @@ def _environment() -> str:
     """Our own code, and all else that machine code depends on but the model."""
     packages = (dialects, importers, interp, lowering, native, support)
     files = [file for x in packages for file in sorted(Path(x.__path__[0]).rglob("*.py"))]
-    files += sorted(Path(lowerline.__path__[0]).glob("*.py"))
+    files += sorted(Path(__file__).parent.glob("*.py"))
     versions = (llvmlite.__version__, np.__version__, sys.platform, find_target())
     return combined(repr(versions), digest(b"\0".join(file.read_bytes() for file in files)))
 

@@ -11,7 +11,6 @@ from xdsl.ir import Attribute
 from xdsl.printer import Printer
 
 from lowerline.compiler import Compiler
-from lowerline.contents import Bytes, File, Snapshot
 from lowerline.dialects.context import new_context
 from lowerline.dialects.source import SourceOp
 from lowerline.executables import Executable
@@ -19,9 +18,10 @@ from lowerline.importers import checked, import_bytes, import_model, mlir
 from lowerline.lowering import pipeline
 from lowerline.lowering.rules import registry
 from lowerline.native.generator import CodeStore
+from lowerline.sources import Bytes, File, Snapshot
 from lowerline.support.arrays import ArrayData, abbreviated_weights, supplied_weights
 from lowerline.support.errors import UnsupportedOpError
-from lowerline.support.maps import map_of
+from lowerline.support.mapped_files import mapped_file_of
 from lowerline.variants import Options, Variant
 
 
@@ -34,7 +34,7 @@ class Imported:
             self.interface = self._compiler.interface(options.signature, options.outputs)
         if isinstance(source, Snapshot):
             _require_added(source.added, self.added_ops())
-        maps = (map_of(array) for _, _, array in _arrays(module))
+        maps = (mapped_file_of(array) for _, _, array in _arrays(module))
         self._maps = {x for x in maps if x is not None}
         if self._maps and options.backend != "native":  # which would read them on every run
             with self._reading():
@@ -109,5 +109,5 @@ def _arrays(module: ModuleOp) -> Iterator[tuple[dict[str, Attribute], str, np.nd
 def _copy_mapped(module: ModuleOp) -> None:
     copies: dict[int, ArrayData] = {}
     for table, key, array in list(_arrays(module)):
-        if map_of(array) is not None:
+        if mapped_file_of(array) is not None:
             table[key] = copies[id(array)] = copies.get(id(array)) or ArrayData(array.copy())

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lowerline import cache
-from lowerline.contents import Bytes, File, Snapshot, opened
 from lowerline.executables import Executable, native_executable
 from lowerline.native.abi import Layout
 from lowerline.native.runtime import jit
 from lowerline.native.runtime.program import Image
+from lowerline.sources import Bytes, File, Snapshot, opened
 from lowerline.support import plugins
 from lowerline.support.elements import name_of, named
 from lowerline.support.errors import Error

@@ -13,7 +13,7 @@ from lowerline import values
 from lowerline.executables import Shortcut
 from lowerline.model import load
 from lowerline.support.errors import InputError, in_file, source_name
-from lowerline.support.ports import Port, located, with_shape
+from lowerline.support.ports import Port, positions_of, with_shape
 from lowerline.support.target import HOST, runnable_target
 from lowerline.variants import Options, Variant
 
@@ -144,7 +144,7 @@ class InferenceSession:
             if (results := again(input_feed)) is not None:
                 return results
         with in_file(self._source):
-            chosen = located(shapes.outputs, output_names or (), "output")
+            chosen = positions_of(shapes.outputs, output_names or (), "output")
             ports, feeds = checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
             shapes.outputs, results, shapes.shortcut = self._variants.run(ports, feeds)
             names = output_names or [port.name for port in shapes.outputs]
@@ -177,7 +177,7 @@ def checked_feeds(
             f"the feeds must be a dict of inputs by name, not a {type(feeds).__name__}"
         )
     known = [*inputs, *defaults]
-    fed = [known[k].name for k in located(known, feeds, "input")]
+    fed = [known[k].name for k in positions_of(known, feeds, "input")]
     if len(set(fed)) < len(fed):
         raise InputError(f'the input "{max(fed, key=fed.count)}" is fed under two names')
     feeds = {name: feeds[given] for name, given in zip(fed, feeds)}

@@ -20,6 +20,7 @@ from lowerline.lowering import cpu, passes
 
 
 def _pass_names() -> list[str]:
+    """Read from the source text, since importing the passes would load the whole compiler."""
     files = (file for folder in (passes, cpu) for file in Path(folder.__path__[0]).rglob("*.py"))
     sources = (file.read_text("utf-8") for file in files)
     return [name for text in sources for name in re.findall(r'(?m)^    name = "([a-z-]+)"$', text)]
@@ -78,6 +79,6 @@ class Plugin(Universe):
 
 def _by_name(items: Iterable[Any]) -> dict[str, Callable[[], Any]]:
     def factory(item: Any) -> Callable[[], Any]:
-        return lambda: item  # xDSL takes one with parameters for something else
+        return lambda: item  # xDSL treats a factory that has parameters differently
 
     return {item.name: factory(item) for item in items}

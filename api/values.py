@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lowerline.support.elements import STRING, name_of, named
-from lowerline.support.errors import InputError, RunError, require_possible
+from lowerline.support.errors import InputError, RunError, require_allocatable
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port, format_shape
 
@@ -136,7 +136,7 @@ def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> An
         shape = sizes[:rank] if rank >= 0 else [0]  # an item that was never set
         if min([offset, *shape]) < 0 or offset + math.prod(shape) > data.size:
             raise misfit
-        require_possible(shape)
+        require_allocatable(shape)
         item = data[offset : offset + math.prod(shape)].reshape(shape)
         items.append(item.copy())  # a view would keep the others alive, and the spare room
     return items

@@ -19,9 +19,10 @@ from lowerline.support.errors import AssumptionFailed
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
-_MOST_VARIANTS, _FEW_VARIANTS = 256, 8
-_MOST_BYTES = 1 << 30
-"""Of weights, in more than a few variants. Each packs or folds a copy of its own."""
+_MIN_VARIANTS, _MAX_VARIANTS = 8, 256
+"""How many are kept: between these, as many as fit in `_MAX_WEIGHT_BYTES`."""
+_MAX_WEIGHT_BYTES = 1 << 30
+"""Each variant packs or folds its own copy of the weights."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Interface:
 class Variant:
     inputs: Sequence[Port]
     general: bool = False
+    """Whether to assume nothing about dynamic sizes."""
     answers: Sequence[tuple[str, np.ndarray]] = ()
+    """The key and the result of each probe so far."""
 
     def key(self) -> str:
         answers = [(name, x.dtype.name, x.shape, x.tolist()) for name, x in self.answers]
@@ -68,7 +71,7 @@ class Variants:
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Machine code stays behind."""
+        """Compiled variants are not pickled."""
         return Variants, (self._compile,)
 
     def __getitem__(self, variant: Variant) -> Executable:
@@ -76,8 +79,8 @@ class Variants:
             return executable
         with self._lock:
             self._compiled[key] = executable = self._compiled.get(key) or self._compile(variant)
-            fitting = _MOST_BYTES // max(executable.weight_bytes, 1)
-            while len(self._compiled) > min(max(fitting, _FEW_VARIANTS), _MOST_VARIANTS):
+            fitting = _MAX_WEIGHT_BYTES // max(executable.weight_bytes, 1)
+            while len(self._compiled) > min(max(fitting, _MIN_VARIANTS), _MAX_VARIANTS):
                 del self._compiled[next(iter(self._compiled))]
             return executable
 

@@ -14,14 +14,14 @@ _ALLOCATIONS = (memref.AllocOp, ll.ConstantOp, ll.HostOp)
 
 
 def base(buffer: SSAValue) -> SSAValue:
-    """What it is a view of."""
+    """The memref that it is a view of, or itself."""
     while type(view := buffer.owner) in _VIEWS:
         buffer = view.operands[0]  # pyright: ignore[reportAttributeAccessIssue]
     return buffer
 
 
 def is_carried(buffer: SSAValue) -> bool:
-    """Whether it comes out of a loop or a branch."""
+    """Whether it is a result or a block argument of a loop or a branch."""
     return isinstance(_defining_op(buffer), CONTROL_FLOW)
 
 
@@ -31,14 +31,14 @@ def buffers_in(op: Operation) -> list[SSAValue]:
 
 
 class Aliases:
-    """Remembers its answers, so the IR must not change."""
+    """An alias analysis. It caches its answers, so the IR must not change."""
 
     def __init__(self) -> None:
         self._distinct: set[tuple[SSAValue, SSAValue]] = set()
         self._positions: dict[Operation, int] = {}
 
     def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
-        """For two memrefs that one op can see.
+        """For two memrefs that dominate one op.
 
         The later one is traced back through loops and branches. Two values that pass through the
         same one are traced together, so buffers that trade places in a loop stay distinct.
@@ -48,11 +48,11 @@ class Aliases:
             a, b = map(base, pending.pop())
             if a is b:
                 return True
-            if all(map(_is_new, (a, b))) or (a, b) in seen or (a, b) in self._distinct:
+            if all(map(_is_allocation, (a, b))) or (a, b) in seen or (a, b) in self._distinct:
                 continue
             seen.add((a, b))
             earlier, later = sorted((a, b), key=self._order)
-            if _is_new(later):
+            if _is_allocation(later):
                 continue
             if (sources := _sources(later)) is None:
                 return True
@@ -62,7 +62,7 @@ class Aliases:
         return False
 
     def _order(self, value: SSAValue) -> tuple[int, int]:
-        """Of two values that one op can see, that of the one defined later is larger."""
+        """A sort key that puts two values which dominate one op in order of definition."""
         owner = value.owner
         block = owner if isinstance(owner, Block) else owner.parent
         assert block is not None
@@ -76,7 +76,7 @@ class Aliases:
         return depth, self._positions[owner]
 
 
-def _is_new(buffer: SSAValue) -> bool:
+def _is_allocation(buffer: SSAValue) -> bool:
     return type(buffer.owner) in _ALLOCATIONS
 
 
@@ -84,27 +84,27 @@ def _defining_op(value: SSAValue) -> Operation | None:
     return value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
 
 
-def _passed(region: Region) -> Sequence[SSAValue]:
-    """What its terminator hands on."""
+def _yielded(region: Region) -> Sequence[SSAValue]:
+    """The operands of its terminator, without a condition."""
     last = region.block.last_op
     assert last is not None
     return last.operands[isinstance(last, scf.ConditionOp) :]
 
 
 def _sources(value: SSAValue) -> list[SSAValue] | None:
-    """The value on each path that leads to it; None if it could be anything."""
+    """Its incoming value on each control-flow path, or None if they are unknown."""
     assert isinstance(value, BlockArgument | OpResult)
     owner, k = value.owner, value.index
     match op := _defining_op(value):
         case scf.IfOp():
-            return [_passed(region)[k] for region in op.regions]
+            return [_yielded(region)[k] for region in op.regions]
         case scf.ForOp():
             k -= isinstance(owner, Block)
-            return [op.iter_args[k], _passed(op.body)[k]]
+            return [op.iter_args[k], _yielded(op.body)[k]]
         case scf.WhileOp() if owner is op.before_region.block:
-            return [op.arguments[k], _passed(op.after_region)[k]]
+            return [op.arguments[k], _yielded(op.after_region)[k]]
         case scf.WhileOp():
-            return [_passed(op.before_region)[k]]
+            return [_yielded(op.before_region)[k]]
         case func.FuncOp() if op.sym_visibility is None or op.sym_visibility.data == "public":
             return []  # nothing writes to an input
         case _:

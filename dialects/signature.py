@@ -25,38 +25,44 @@ TARGET = "ll.target"
 """On a module at the vector stage: the CPU that its kernels are scheduled for."""
 DEFAULT_OF = "ll.default_of"
 """On an `ll.constant`: the name of the input that may replace it."""
+LOWERED = "ll.lowered"
+"""On a function whose arguments and results have their storage types."""
 OPEN = "ll.open"
 """On a function whose file declares no outputs: the inputs are those that the chosen ones need."""
 
 
-def _holds(value: Any, container: type, item: type | Callable[[Any], bool]) -> bool:
+def _is_container_of(value: Any, container: type, item: type | Callable[[Any], bool]) -> bool:
     items = value.values() if isinstance(value, dict) else value
     is_item = (lambda x: isinstance(x, item)) if isinstance(item, type) else item
     return isinstance(value, container) and all(map(is_item, items))
 
 
-def _is_texts(x: Any) -> bool:
-    return _holds(x, list, str)
+def _is_string_list(x: Any) -> bool:
+    return _is_container_of(x, list, str)
 
 
 def _is_port(x: Any) -> bool:
     has_both = isinstance(x, dict) and isinstance(x.get("type"), Attribute)
     has_name = has_both and isinstance(x.get("name"), str)
-    return has_name and all(_is_texts(x.get(key, [])) for key in ("dims", "aliases"))
+    return has_name and all(_is_string_list(x.get(key, [])) for key in ("dims", "aliases"))
 
 
 def _is_field(x: Any) -> bool:
-    return isinstance(x, str | int) or _holds(x, dict, str)
+    return isinstance(x, str | int) or _is_container_of(x, dict, str)
 
 
-_FORMS: dict[str, tuple[Callable[[Any], bool], str]] = {
+_SCHEMAS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(
-        (INPUTS, OUTPUTS), (lambda x: _holds(x, list, _is_port), "a list of names with types")
+        (INPUTS, OUTPUTS),
+        (lambda x: _is_container_of(x, list, _is_port), "a list of names with types"),
     ),
-    OPSETS: (lambda x: _holds(x, dict, int), "a dictionary of integers"),
-    METADATA: (lambda x: _holds(x, dict, _is_field), "a dictionary of texts and integers"),
-    NAMES: (_is_texts, "a list of strings"),
-    ALIASES: (lambda x: _holds(x, list, _is_texts), "a list of lists of strings"),
+    OPSETS: (lambda x: _is_container_of(x, dict, int), "a dictionary of integers"),
+    METADATA: (
+        lambda x: _is_container_of(x, dict, _is_field),
+        "a dictionary of texts and integers",
+    ),
+    NAMES: (_is_string_list, "a list of strings"),
+    ALIASES: (lambda x: _is_container_of(x, list, _is_string_list), "a list of lists of strings"),
     **dict.fromkeys((TARGET, DEFAULT_OF), (lambda x: isinstance(x, str), "a string")),
 }
 
@@ -148,11 +154,11 @@ def opsets_of(module: ModuleOp) -> dict[str, int]:
 
 
 def verify(module: ModuleOp) -> None:
-    """Our attributes, which a file may garble."""
+    """Check the structure of the `ll.` attributes, which may come from a damaged file."""
     for op in module.walk():
-        for key in op.attributes.keys() & _FORMS:
-            is_right, wanted = _FORMS[key]
-            if not is_right(from_attribute(op.attributes[key])):
+        for key in op.attributes.keys() & _SCHEMAS:
+            is_valid, wanted = _SCHEMAS[key]
+            if not is_valid(from_attribute(op.attributes[key])):
                 raise ModelError(f"{key} must be {wanted}")
 
 

@@ -23,8 +23,8 @@ _NO_BRACKETS = r'"(?:[^"\\\n]++|\\.)*+"?|//[^\n]*|->'
 _AFFINE = re.compile(r"\baffine_(?:map|set)\s*<((?:->|>=|[^>])*+)")
 
 
-class _Names(dict[str, Any]):
-    def copy(self) -> "_Names":
+class _SharedNames(dict[str, Any]):
+    def copy(self) -> "_SharedNames":
         """xDSL copies all names for each region, which takes quadratic time."""
         return self
 
@@ -32,9 +32,9 @@ class _Names(dict[str, Any]):
 class _Parser(Parser):
     def __init__(self, context: Context, text: str) -> None:
         super().__init__(context, text)
-        self._text, self.ssa_values = text, _Names()
+        self._text, self.ssa_values = text, _SharedNames()
         self._aliases: dict[str, tuple[int, int]] = {}
-        """The length of each, were it written out, and its levels of aliases."""
+        """The length of each, once expanded, and its levels of aliases."""
 
     @recursive
     def parse_optional_region(self, *args: Any, **kwargs: Any) -> Region | None:

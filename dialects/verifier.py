@@ -1,4 +1,4 @@
-"""What the passes and backends rely on, and xDSL's verifiers leave unchecked."""
+"""Verifies the invariants that passes and backends rely on, and that xDSL does not check."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,11 +21,11 @@ from lowerline.support.stack import recursive
 from lowerline.support.types import INDEX, StringType, dtype_of, memref_type, shape_of, storage_type
 
 _AXES = limits.Limit(64, "dimensions")  # numpy's; rules add axes to those of a model
-_ON_BITS = {
+_ALLOWED_ON_I1 = {
     *(f"arith.{x}" for x in "andi ori xori muli maxui minui select extui uitofp trunci".split()),
     *(f"arith.cmpi {x}" for x in "eq ne ult ule ugt uge".split()),
 }
-_ENDS: dict[type[Operation], Sequence[type[Operation]]] = {
+_TERMINATORS: dict[type[Operation], Sequence[type[Operation]]] = {
     func.FuncOp: [func.ReturnOp],
     linalg.ops.GenericOp: [linalg.ops.YieldOp],
     scf.WhileOp: [scf.ConditionOp, scf.YieldOp],
@@ -45,7 +45,7 @@ def _kind(type: Attribute) -> object:
     return (type.name, type.element_type, len(type.shape)) if is_shaped else type
 
 
-def _require_alike(what: str, given: Iterable[Attribute], wanted: Iterable[Attribute]) -> None:
+def _require_types(what: str, given: Iterable[Attribute], wanted: Iterable[Attribute]) -> None:
     given, wanted = list(given), list(wanted)
     if list(map(_kind, given)) != list(map(_kind, wanted)):
         listed = (", ".join(map(str, types)) for types in (wanted, given))
@@ -69,11 +69,11 @@ def _check_arithmetic(op: Operation) -> None:
     """Later stages hold narrow numbers as their bits, and an `i1` as a truth value."""
     types = [_element(x) for x in (*op.operands, *op.results)]
     for type in types:
-        is_held = type == INDEX or storage_type(dtype_of(type)) == type
-        require(is_held, f"arithmetic on {type} is not supported")
-    if i1 in (*op.operand_types, *op.result_types) and (name := mnemonic(op)) not in _ON_BITS:
-        gives_truth = isinstance(op, arith.CmpiOp | arith.CmpfOp) and types[0] != i1
-        require(gives_truth, f"{name} is not supported on i1")
+        is_storage = type == INDEX or storage_type(dtype_of(type)) == type
+        require(is_storage, f"arithmetic on {type} is not supported")
+    if i1 in (*op.operand_types, *op.result_types) and (name := mnemonic(op)) not in _ALLOWED_ON_I1:
+        is_comparison = isinstance(op, arith.CmpiOp | arith.CmpfOp) and types[0] != i1
+        require(is_comparison, f"{name} is not supported on i1")
 
 
 class _Verifier:
@@ -105,7 +105,11 @@ class _Verifier:
 
     def _check_regions(self, op: Operation) -> None:
         require(all(len(x.blocks) < 2 for x in op.regions), "a region must have a single block")
-        ends = [ll.YieldOp] * len(op.regions) if isinstance(op, SourceOp) else _ENDS.get(type(op))
+        ends = (
+            [ll.YieldOp] * len(op.regions)
+            if isinstance(op, SourceOp)
+            else _TERMINATORS.get(type(op))
+        )
         for region, end in zip(op.regions, ends or ()):
             if region.blocks or not isinstance(op, func.FuncOp):
                 last = region.block.last_op if region.blocks else None
@@ -133,28 +137,28 @@ class _Verifier:
             case scf.IfOp():
                 for region in op.regions:
                     given = _yielded(region.block) if region.blocks else ()
-                    _require_alike("what a branch yields", given, op.result_types)
+                    _require_types("what a branch yields", given, op.result_types)
             case scf.WhileOp():
                 before, after = (region.block for region in op.regions)
                 for types in (before.arg_types, _yielded(after)):
-                    _require_alike("what it carries", types, op.operand_types)
+                    _require_types("what it carries", types, op.operand_types)
                 for types in (after.arg_types, _yielded(before)[1:]):
-                    _require_alike("what its condition passes on", types, op.result_types)
+                    _require_types("what its condition passes on", types, op.result_types)
             case linalg.ops.GenericOp() | linalg.ops.FillOp():
                 tensors = [x.type for x in op.outputs if isinstance(x.type, TensorType)]
-                _require_alike("its results", op.result_types, tensors)
+                _require_types("its results", op.result_types, tensors)
                 if isinstance(op, linalg.ops.GenericOp):
                     elements = map(_element, op.outputs)
-                    _require_alike("what it yields", _yielded(op.body.block), elements)
+                    _require_types("what it yields", _yielded(op.body.block), elements)
                 else:
                     given = [x.type for x in op.inputs]
-                    _require_alike("its value", given, map(_element, op.outputs))
+                    _require_types("its value", given, map(_element, op.outputs))
             case linalg.ops.IndexOp():
                 loops = getattr(op.parent_op(), "iterator_types", ())
                 require(0 <= op.dim.value.data < len(loops), "there is no such loop")
             case tensor.ExtractOp():
                 require(len(op.indices) == _rank(op.tensor), "it needs an index for each axis")
-                _require_alike("its result", op.result_types, [_element(op.tensor)])
+                _require_types("its result", op.result_types, [_element(op.tensor)])
             case tensor.DimOp() | memref.DimOp() if isinstance(op.index.owner, arith.ConstantOp):
                 axis = from_attribute(op.index.owner.value)
                 require(0 <= axis < _rank(op.source), f"there is no axis {axis}")
@@ -162,13 +166,13 @@ class _Verifier:
                 dynamic = shape_of(op.tensor.type).count(None)
                 require(len(op.operands) == dynamic, "it needs an operand for each dynamic size")
             case tensor.CastOp() | memref.CastOp():
-                _require_alike("its result", op.result_types, op.operand_types)
+                _require_types("its result", op.result_types, op.operand_types)
             case tensor.ReshapeOp():
                 require(_element(op.source) == _element(op.result), "it keeps the element type")
                 require(shape_of(op.shape.type) == (_rank(op.result),), "it needs each size")
             case tensor.InsertSliceOp() | memref.SubviewOp():
                 whole = op.dest if isinstance(op, tensor.InsertSliceOp) else op.source
-                _require_alike(
+                _require_types(
                     "its operand and result", [op.source.type, op.result.type], [whole.type] * 2
                 )
                 lists = (op.static_offsets, op.static_sizes, op.static_strides)
@@ -198,5 +202,5 @@ class _Verifier:
     ) -> None:
         if (callee := self.functions.get(name)) is None or not callee.body.blocks:
             raise ModelError(f"there is no function @{name}")
-        _require_alike(f"the arguments of @{name}", callee.function_type.inputs, arguments)
-        _require_alike(f"the results of @{name}", callee.function_type.outputs, results)
+        _require_types(f"the arguments of @{name}", callee.function_type.inputs, arguments)
+        _require_types(f"the results of @{name}", callee.function_type.outputs, results)

@@ -18,7 +18,7 @@ from lowerline.support.errors import (
     shortened,
     source_name,
 )
-from lowerline.support.files import refuse_stand_in, require_data
+from lowerline.support.files import refuse_placeholder, require_regular_file
 from lowerline.support.stack import recursive
 
 if TYPE_CHECKING:  # the compile cache imports this package, and must not wait for xDSL
@@ -83,7 +83,7 @@ def _is_flatbuffer(data: bytes | memoryview) -> bool:
 
 
 def _read_bytes(data: bytes | memoryview) -> ModuleOp:
-    refuse_stand_in(data)
+    refuse_placeholder(data)
     return _importer("tflite" if _is_flatbuffer(data) else "onnx").read_bytes(data)
 
 
@@ -112,7 +112,7 @@ def _read(model: object) -> ModuleOp:
             )
         if path.is_dir():
             return _importer("tensorflow").read(path)
-        require_data(path, "this")
+        require_regular_file(path, "this")
         if path.suffix.lower() not in READERS:
             return _read_with_plugin(path)
         return _importer(READERS[path.suffix.lower()]).read(path)

@@ -16,7 +16,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from lowerline.importers import stored, tensorflow_schemas
 from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
-from lowerline.support.files import require_data
+from lowerline.support.files import require_regular_file
 
 _RENAMED = {"half": "float16", "float8_e4m3fn": "float8e4m3fn", "float8_e5m2": "float8e5m2"}
 _FIELDS = ("float", "double", "int", "int64", "uint32", "uint64", "bool", "string", "half")
@@ -48,7 +48,7 @@ def message(name: str) -> Any:
 
 def load(name: str, path: Path) -> Any:
     """A file's message, from its binary or its text form."""
-    require_data(path, path.name)
+    require_regular_file(path, path.name)
     if path.suffix.lower() == ".pbtxt":
         return stored.text_message(path, message(name)(), f"a TensorFlow {name}")
     return parse(name, path.read_bytes())

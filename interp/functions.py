@@ -24,7 +24,7 @@ from lowerline.interp.registry import IMPLEMENTATIONS, implements, prepares
 from lowerline.interp.scalar import CASTS, COMBINERS, FUNCTIONS
 from lowerline.interp.tape import LARGE, call
 from lowerline.support.arrays import to_array
-from lowerline.support.errors import RunError, failed_check, require_possible
+from lowerline.support.errors import RunError, failed_check, require_allocatable
 from lowerline.support.ports import format_shape
 from lowerline.support.types import dtype_of, shape_of
 
@@ -115,7 +115,7 @@ def _with_dynamic(static: Sequence[int | None], dynamic: Iterator[Any]) -> list[
 def _shape(static: Sequence[int | None], dynamic: Sequence[Any]) -> list[int]:
     if min(shape := _with_dynamic(static, iter(dynamic)), default=0) < 0:
         raise RunError(f"the IR asks for a tensor of the negative size {min(shape)}")
-    require_possible(shape)
+    require_allocatable(shape)
     return shape
 
 

@@ -9,7 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.passes import ModulePass
 
-from lowerline.dialects.signature import TARGET, public_functions
+from lowerline.dialects.signature import LOWERED, TARGET, public_functions
 from lowerline.lowering.cpu.layouts import AssignLayouts
 from lowerline.lowering.cpu.pack import PackOperands
 from lowerline.lowering.cpu.schedule.scheduler import Schedule
@@ -17,7 +17,7 @@ from lowerline.lowering.cpu.winograd import Winograd
 from lowerline.lowering.expr.nodes import forget
 from lowerline.lowering.passes import validation
 from lowerline.lowering.passes.bufferize import Bufferize
-from lowerline.lowering.passes.convert import LOWERED, ConvertToLinalg
+from lowerline.lowering.passes.convert import ConvertToLinalg
 from lowerline.lowering.passes.fuse import Fuse
 from lowerline.lowering.passes.infer_types import InferTypes
 from lowerline.lowering.passes.legalize import LegalizeToOnnx

@@ -12,7 +12,7 @@ _QUOTA_FILES = {"cgroup2": ["cpu.max"], "cgroup": ["cpu.cfs_quota_us", "cpu.cfs_
 
 
 def available_cores() -> int:
-    """The cores that it may run on, or fewer if a cgroup's quota pays for fewer."""
+    """The cores in its affinity mask, capped by the CPU quotas of its cgroups."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     counts = [cores or 1]
     with suppress(OSError):  # only Linux has cgroups

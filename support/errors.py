@@ -1,4 +1,4 @@
-"""Everything that a model, an input or a file can cause."""
+"""The errors that a model, an input or a file can cause, and helpers for their messages."""
 
 import math
 import re
@@ -13,12 +13,12 @@ _LONG_WORD = re.compile(r"(?<!\S)(\S{200})\S{100,}(\S{100})")
 
 
 def printable(text: str) -> str:
-    """With escapes for what a terminal would obey or cannot show. Line ends and tabs stay."""
+    """Escape control characters and lone surrogates. Line ends and tabs stay."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most * 2 // 3]} ... {text[-most // 4 :]}"
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit * 2 // 3]} ... {text[-limit // 4 :]}"
 
 
 class Error(Exception):
@@ -61,7 +61,7 @@ def source_name(model: object) -> str | None:
 
 @contextmanager
 def in_file(source: str | None) -> Generator[None]:
-    """Put the name of the model's file in front of errors. A tensor that is too large is one."""
+    """Prefix errors with the model's file. Running out of stack or memory becomes an `Error`."""
     try:
         try:
             yield
@@ -82,7 +82,7 @@ def failed_check(message: str, values: Iterable[object], assumption: bool) -> Ru
     return (AssumptionFailed if assumption else RunError)(text)
 
 
-def require_possible(shape: Sequence[int]) -> None:
+def require_allocatable(shape: Sequence[int]) -> None:
     """Refuse a shape that numpy cannot even describe."""
     if math.prod(size or 1 for size in shape) >= 1 << 59:
         raise RunError(f"cannot allocate a tensor of {'x'.join(map(str, shape))} elements")
@@ -93,7 +93,7 @@ IS_BRIEF = ContextVar("is_brief", default=False)
 
 @contextmanager
 def brief_diagnostics() -> Generator[None]:
-    """Meanwhile, xDSL's errors name the node and print no module. Its other users keep its own."""
+    """In this context only, xDSL's errors name the node instead of printing the whole module."""
     token = IS_BRIEF.set(True)
     try:
         yield

@@ -21,7 +21,7 @@ def compile_lock() -> AbstractContextManager[Any]:
 
 
 def lend_compile_lock() -> None:
-    """If this thread holds it, so does whatever runs in the current context."""
+    """If this thread holds the lock, let other threads in the current context run under it."""
     if _compiling._is_owned():
         _is_lent.set(True)
 

@@ -10,12 +10,12 @@ from lowerline.support.errors import ModelError
 
 @dataclass(frozen=True)
 class Limit:
-    most: int
+    maximum: int
     unit: str
 
     def check(self, count: int, subject: str) -> None:
-        if count > self.most:
-            raise ModelError(f"{subject} exceeds the limit of {self.most:,} {self.unit}")
+        if count > self.maximum:
+            raise ModelError(f"{subject} exceeds the limit of {self.maximum:,} {self.unit}")
 
 
 NODES = Limit(1_000_000, "nodes, with functions inlined")
@@ -26,13 +26,13 @@ BRACKETS = Limit(256, "levels of brackets")
 """In a model that is text. Parsers recurse, and onnx's does so on the C stack."""
 RANK = Limit(32, "dimensions")
 LIST = Limit(1024, "sizes or axes")
-"""In a tensor that a rule takes apart while it compiles."""
+"""In a tensor whose elements a rule reads at compile time."""
 BUILDS = Limit(1024, "attempts to type it; its loops and branches are nested too deeply")
-"""A loop's body is typed two or three times for each time that the loop is."""
+"""Typing a loop builds its body two or three times, so nesting takes exponential time."""
 ELEMENTS = Limit(1 << 48, "elements")
 """No address space holds more."""
 EXPANDED = Limit(1 << 31, "elements of a sparse or repeated constant")
-"""These take memory that the size of the file does not foretell."""
+"""These can take far more memory than the file that holds them."""
 
 
 def check_shape(shape: Sequence[object], subject: str, elements: Limit = ELEMENTS) -> None:

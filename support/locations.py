@@ -27,7 +27,7 @@ def _parts(location: LocationAttr) -> tuple[LocationAttr, ...]:
 
 
 def fused(first: LocationAttr, *others: LocationAttr) -> LocationAttr:
-    """For an op that does the work of several nodes. It counts under the first."""
+    """For an op that does the work of several nodes. Profiles attribute it to the first."""
     parts = dict.fromkeys(part for each in (first, *others) for part in _parts(each))
     return FusedLoc(ArrayAttr(parts), NoneAttr()) if len(parts) > len(_parts(first)) else first
 
@@ -41,7 +41,7 @@ def origins(op: Operation) -> list[Origin]:
 
 
 def origin(op: Operation) -> Origin:
-    """For hand-written IR, the first result's name stands in."""
+    """The first origin. Hand-written IR has none, so its first result's name is used."""
     if known := origins(op):
         return known[0]
     return next((r.name_hint for r in op.results if r.name_hint), ""), op.name

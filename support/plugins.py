@@ -39,9 +39,9 @@ class Loading:
 
     is_installed: bool
     undo: list[Callable[[], object]] = field(default_factory=list)
-    """Takes back what it has registered."""
+    """Each unregisters one thing that it has registered."""
 
-    def take_back(self) -> None:
+    def roll_back(self) -> None:
         while self.undo:
             self.undo.pop()()
 
@@ -53,7 +53,7 @@ _has_searched = False
 
 
 def loading() -> Loading | None:
-    """What another thread registers meanwhile is no part of the plug-in."""
+    """The plug-in that this thread is loading. What other threads register is no part of it."""
     return _loading.get()
 
 
@@ -133,12 +133,12 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
     with compile_lock():
         loaded()
         if earlier := _files.get(file := Path(path).resolve()):
-            earlier.take_back()
+            earlier.roll_back()
         _files[file] = _load(name, run, is_installed=False)
 
 
 def _load(name: str, run: Callable[[], list[Universe]], is_installed: bool) -> Loading:
-    """All of the plug-in, or nothing of it."""
+    """If loading fails, whatever the plug-in has registered is rolled back."""
     token = _loading.set(state := Loading(is_installed))
     try:
         for universe in run():
@@ -146,7 +146,7 @@ def _load(name: str, run: Callable[[], list[Universe]], is_installed: bool) -> L
             _loaded.append((name, universe))
             state.undo.append(partial(_loaded.remove, (name, universe)))
     except (Exception, SystemExit) as error:
-        state.take_back()
+        state.roll_back()
         cause = f"{type(error).__name__}: {error}{_line_of(error)}"
         raise InputError(f'the plug-in "{name}" failed to load: {cause}') from error
     finally:

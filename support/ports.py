@@ -1,4 +1,4 @@
-"""What a model takes and gives."""
+"""A model's inputs and outputs, which are called ports."""
 
 import math
 from collections.abc import Container, Iterable, Sequence
@@ -40,7 +40,7 @@ class Port:
         return text
 
 
-def spelled(name: str, known: Container[str]) -> str:
+def matching_name(name: str, known: Container[str]) -> str:
     """The name as `known` has it: TensorFlow calls one tensor both `x` and `x:0`."""
     spellings = (name, f"{name}:0", str(name).removesuffix(":0"))
     return next((spelling for spelling in spellings if spelling in known), name)
@@ -52,10 +52,10 @@ def positions(ports: Sequence[Port]) -> dict[str, int]:
     return aliases | {port.name: k for k, port in enumerate(ports)}
 
 
-def located(ports: Sequence[Port], names: Iterable[str], side: str) -> list[int]:
+def positions_of(ports: Sequence[Port], names: Iterable[str], side: str) -> list[int]:
     """The positions of the ports that have these names. `side` is "input" or "output"."""
     known = positions(ports)
-    names = [spelled(name, known) for name in names]
+    names = [matching_name(name, known) for name in names]
     if unknown := [name for name in names if name not in known]:
         listed = ", ".join(port.name for port in ports)
         raise InputError(f'there is no {side} "{unknown[0]}"; the {side}s are: {listed}')
@@ -69,7 +69,7 @@ def format_shape(shape: object) -> str:
     return "x".join(sizes) or "a scalar"
 
 
-def _checked(shape: object) -> Shape:
+def _checked_shape(shape: object) -> Shape:
     listed = shape.tolist() if isinstance(shape, np.ndarray) else shape
     if not isinstance(listed, list | tuple | range) or not all(
         isinstance(size, int | np.integer | str | None) for size in listed
@@ -85,6 +85,6 @@ def with_shape(
     ports: Sequence[Port], name: str, shape: Sequence[int | str | None] | None
 ) -> list[Port]:
     """The ports, with another shape for one. A negative size is a dynamic one."""
-    (position,) = located(ports, [name], "input")
-    sizes = None if shape is None else _checked(shape)
+    (position,) = positions_of(ports, [name], "input")
+    sizes = None if shape is None else _checked_shape(shape)
     return [replace(port, shape=sizes) if k == position else port for k, port in enumerate(ports)]

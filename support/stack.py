@@ -17,7 +17,7 @@ from lowerline.support import forks
 from lowerline.support.errors import TOO_DEEP, ModelError
 
 _FRAMES = 350  # of Python's usual 1,000: calls from C count twice, and the rest is for the callee
-_MOST_THREADS = 120
+_MAX_THREADS = 120
 _POLL_SECONDS = 0.02  # a thread that waits on a lock does not notice an interruption
 
 _Arguments = ParamSpec("_Arguments")
@@ -27,7 +27,7 @@ _waiting = ContextVar("waiting", default=0)
 
 
 def recursive(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """For one function in each cycle of calls, and for those that need room below them."""
+    """Decorate one function in each recursion, and any function that needs a deep stack."""
 
     @wraps(function)
     def with_room(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
@@ -43,7 +43,7 @@ def recursive(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _
 
 
 def _in_new_thread(call: Callable[[], _Result]) -> _Result:
-    if _waiting.get() == _MOST_THREADS:
+    if _waiting.get() == _MAX_THREADS:
         raise ModelError(TOO_DEEP)
     results: list[Any] = []
     errors: list[BaseException] = []

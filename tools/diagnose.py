@@ -12,16 +12,16 @@ import numpy as np
 
 from lowerline.dialects import signature
 from lowerline.support import dtypes
+from lowerline.support.atomic import AtomicFiles
 from lowerline.support.errors import InputError, ModelError, printable
-from lowerline.support.files import Drafts
 from lowerline.support.locations import describe, origin
 from lowerline.support.target import HOST
 from lowerline.tools import feeds
-from lowerline.tools.replay import saved_text, spelled
+from lowerline.tools.replay import format_pipeline, saved_text
 from lowerline.tools.shrink import Shrinker, nodes_of
 from lowerline.tools.stages import REFERENCE, Case, Checker, Outcome
 
-_MOST_INLINE = 1024  # elements of input that a RUN line spells out
+_MAX_INLINE = 1024  # elements of input that a RUN line spells out
 
 
 def _title(stage: str) -> str:
@@ -36,7 +36,7 @@ def _verdict(checker: Checker, case: Case, outcome: Outcome) -> str:
     lines[0] += f", at {describe(*origin(nodes[-1]))}" if nodes else ""
     lines.append(outcome.detail)
     if step:
-        lines.append(f"it goes wrong with the pass {spelled([step])}")
+        lines.append(f"it goes wrong with the pass {format_pipeline([step])}")
     return "\n  note: ".join(lines)
 
 
@@ -54,8 +54,8 @@ def check_stages(checker: Checker, case: Case) -> str:
     raise ModelError(_verdict(checker, shrinker.case, shrinker.outcome) + hint)
 
 
-def reduce(checker: Checker, case: Case, target: str | None, drafts: Drafts) -> str:
-    """A lit test that fails for as long as the fault is there. It is going to lie at `target`."""
+def reduce(checker: Checker, case: Case, target: str | None, files: AtomicFiles) -> str:
+    """A lit test that fails until the fault is fixed. `target` is where it will be saved."""
     if not (before := len(nodes_of(case.module))):
         raise InputError("--reduce takes a model, or IR in a source dialect")
     *_, last = checker.check(case)
@@ -65,17 +65,15 @@ def reduce(checker: Checker, case: Case, target: str | None, drafts: Drafts) -> 
     shrinker.locate()
     shrinker.minimize()
     case = shrinker.case
-    if not all(
-        re.fullmatch(r"\w[\w./:]*", port.name) for port in case.ports
-    ):  # they go in a command
+    if not all(re.fullmatch(r"\w[\w./:]*", port.name) for port in case.ports):  # for a shell
         ports = [replace(port, name=f"x{k}") for k, port in enumerate(case.ports)]
         signature.set_ports(signature.entry_point(case.module), signature.INPUTS, ports)
     print(f"note: {len(shrinker.nodes)} of {before} nodes are left", file=sys.stderr)
     flags = [*checker.run_passes.flags, *["--no-optimize"] * (not checker.optimize)]
     flags += ["--cpu", checker.cpu] * (checker.cpu != HOST)
-    flags += ["-p", spelled(checker.given)] if checker.given else []
+    flags += ["-p", format_pipeline(checker.given)] if checker.given else []
     flags += [] if checker.tolerance is None else ["--tolerance", str(checker.tolerance)]
-    inputs = _input_flags(checker, case, shrinker.outcome, Path(target or "reduced.mlir"), drafts)
+    inputs = _input_flags(checker, case, shrinker.outcome, Path(target or "reduced.mlir"), files)
     verdict = _verdict(checker, case, shrinker.outcome).splitlines()
     lines = [
         " ".join(["RUN: opt-tool %s --check-stages", *map(_quoted, flags), *inputs]),
@@ -94,19 +92,19 @@ def _plain(x: Any) -> Any:
 
 
 def _input_flags(
-    checker: Checker, case: Case, outcome: Outcome, target: Path, drafts: Drafts
+    checker: Checker, case: Case, outcome: Outcome, target: Path, files: AtomicFiles
 ) -> list[str]:
     """Spelled out if they are small; else random, if those fail too; else in a file."""
     ports, values = case.ports, case.values
     if all(isinstance(x, np.ndarray) for x in values):
         sizes = [x.size for x in values]
-        if sum(sizes) > _MOST_INLINE or 0 in sizes:
+        if sum(sizes) > _MAX_INLINE or 0 in sizes:
             if all(port.shape == list(x.shape) for port, x in zip(ports, values)):
-                made_up = list(feeds.random_inputs(ports).values())
-                if checker.again(Case(case.module, made_up), outcome):
+                generated = list(feeds.random_inputs(ports).values())
+                if checker.reproduce(Case(case.module, generated), outcome):
                     return ["--random-inputs"]
             archive = target.with_suffix(".npz")
-            with drafts.open(archive) as file:
+            with files.open(archive) as file:
                 feeds.save_archive(file, [port.name for port in ports], values)
             print(f"note: the test's inputs are in {archive}", file=sys.stderr)
             return ["--inputs", f"%S/{_quoted(archive.name)}"]

@@ -16,13 +16,13 @@ from lowerline.dialects.source import SourceOp
 from lowerline.lowering import pipeline
 from lowerline.lowering.rewriting import selection
 from lowerline.session import checked_feeds
+from lowerline.support.atomic import AtomicFiles
 from lowerline.support.errors import InputError
-from lowerline.support.files import Drafts
 from lowerline.support.locations import node_location, origin, origins
-from lowerline.support.ports import Port, located, positions, with_shape
+from lowerline.support.ports import Port, positions, positions_of, with_shape
 from lowerline.support.target import HOST
 from lowerline.tools import feeds
-from lowerline.tools.replay import Between, PassRunner
+from lowerline.tools.replay import BetweenPasses, PassRunner
 from lowerline.variants import Variant, Variants
 
 
@@ -35,11 +35,11 @@ class Driver:
         args: argparse.Namespace,
         given: Sequence[ModulePass],
         runner: PassRunner,
-        between: Between,
-        drafts: Drafts,
+        between: BetweenPasses,
+        files: AtomicFiles,
     ) -> None:
         self.module, self.args, self.given = module, args, pipeline.for_cpu(given, args.cpu or HOST)
-        self.runner, self.between, self.drafts = runner, between, drafts
+        self.runner, self.between, self.files = runner, between, files
         options = args.backend or "interp", args.threads, not args.no_optimize, args.cpu
         self.compiler = Compiler(module, *options, self.transform, runner)
 
@@ -78,7 +78,7 @@ class Driver:
         for name, text in (feeds.assignment(text, "--input") for text in args.input):
             given[name] = feeds.read_input(text)
         if args.random_inputs:
-            fed = located(ports, given, "input")
+            fed = positions_of(ports, given, "input")
             given |= feeds.random_inputs(
                 [x for k, x in enumerate(interface.inputs) if k not in fed]
             )
@@ -88,7 +88,7 @@ class Driver:
         outputs, results, _ = Variants(self.compiler).run(*self._feeds())
         names = [port.name for port in outputs]
         if self.args.save:
-            with self.drafts.open(self.args.save) as file:
+            with self.files.open(self.args.save) as file:
                 feeds.save_archive(file, names, results)
         return "".join(f"{feeds.format_result(*pair)}\n" for pair in zip(names, results))
 
@@ -104,18 +104,18 @@ class Driver:
                 op.location = node_location(*origin(op))
         if args.export:
             self.transform(module)
-            return export.export(compiler, Path(args.export), name, self.drafts)
+            return export.export(compiler, Path(args.export), name, self.files)
         if args.report:
             runs = args.input or args.inputs or args.random_inputs or args.backend
             timed = profile.profile(compiler, *self._feeds()) if runs else None
             page = report.report(compiler, name, timed)
-            with self.drafts.open(args.report, "w") as file:
+            with self.files.open(args.report, "w") as file:
                 file.write(page)
             return f"{args.report}\n"
         ports, values = self._feeds()
         if args.profile:
             timed = profile.profile(compiler, ports, values)
-            with self.drafts.open(args.profile, "w") as file:
+            with self.files.open(args.profile, "w") as file:
                 file.write(timed.trace())
             return timed.table()
         if pipeline.stage_of(module) == "onnx":
@@ -125,6 +125,6 @@ class Driver:
         checker = stages.Checker(runner, self.given, *options)
         if args.reduce:
             return diagnose.reduce(
-                checker, stages.Case(module, values), args.output_file, self.drafts
+                checker, stages.Case(module, values), args.output_file, self.files
             )
         return diagnose.check_stages(checker, stages.Case(module, values))

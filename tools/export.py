@@ -10,8 +10,8 @@ from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
 from lowerline.native.runtime.standalone import standalone
 from lowerline.support import dtypes
+from lowerline.support.atomic import AtomicFiles
 from lowerline.support.errors import ModelError
-from lowerline.support.files import Drafts
 from lowerline.support.locations import describe, origin
 from lowerline.support.ports import Port, format_shape
 
@@ -89,7 +89,7 @@ def _members(prefix: str, ports: Sequence[Port]) -> str:
     return "\n".join(lines) or "    char unused;"
 
 
-def export(compiler: Compiler, folder: Path, stem: str, drafts: Drafts) -> str:
+def export(compiler: Compiler, folder: Path, stem: str, files: AtomicFiles) -> str:
     """Takes IR at the vector stage, and tells which files it has written."""
     function = signature.entry_point(compiler.module)
     hosts = {describe(*origin(op)): None for op in function.walk() if isinstance(op, ll.HostOp)}
@@ -105,9 +105,9 @@ def export(compiler: Compiler, folder: Path, stem: str, drafts: Drafts) -> str:
     header = _HEADER.format(
         name=name, inputs=_members("in", inputs), outputs=_members("out", outputs)
     )
-    files = {"h": header.encode(), "o": image.code, "weights": image.weights.data}
+    parts = {"h": header.encode(), "o": image.code, "weights": image.weights.data}
     folder.mkdir(parents=True, exist_ok=True)
-    for suffix, content in files.items():
-        with drafts.open(folder / f"{name}.{suffix}") as file:
+    for suffix, content in parts.items():
+        with files.open(folder / f"{name}.{suffix}") as file:
             file.write(content)
-    return "".join(f"{folder / name}.{suffix}\n" for suffix in files)
+    return "".join(f"{folder / name}.{suffix}\n" for suffix in parts)

@@ -15,7 +15,7 @@ import numpy as np
 from lowerline.dialects.signature import port_type
 from lowerline.support import dtypes, limits
 from lowerline.support.errors import InputError, printable, shortened
-from lowerline.support.files import refuse_stand_in
+from lowerline.support.files import refuse_placeholder
 from lowerline.support.ports import Port, format_shape
 
 _DYNAMIC_SIZE = 2
@@ -58,7 +58,7 @@ def read_input(text: str) -> Any:
     with _reading(f"the input {shortened(text, 300)}"):
         if (suffix := (path := Path(text)).suffix.lower()) not in (".npy", ".pb", ".json"):
             return _parse_json(text)
-        refuse_stand_in(path)
+        refuse_placeholder(path)
         if suffix == ".npy":
             with path.open("rb") as file:
                 return _read_array(file)
@@ -96,10 +96,10 @@ def _member(name: str) -> str:
 
 
 def read_archive(path: str, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """`names` are those that may have been saved in another spelling."""
+    """`names` are the expected ones, which `_member` may have escaped in the archive."""
     known, arrays = {_member(name): name for name in names}, {}
     with _reading(f"the inputs {path}"):
-        refuse_stand_in(Path(path))
+        refuse_placeholder(Path(path))
         with zipfile.ZipFile(path) as archive:
             for member in archive.namelist():
                 with archive.open(member) as file:

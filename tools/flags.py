@@ -9,7 +9,7 @@ from lowerline.support.errors import InputError
 from lowerline.support.target import find_target, runnable_target
 
 _MODES = ("run", "check_stages", "reduce", "profile", "report", "export")
-_NEEDS = {
+_VALID_MODES = {
     **dict.fromkeys(("input", "inputs", "random_inputs", "threads"), _MODES[:-1]),
     "save": ("run",),
     "backend": ("run", "profile", "report"),
@@ -59,7 +59,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 
 def mode(args: argparse.Namespace) -> str | None:
-    """What is asked for in place of printing the IR."""
+    """The flag that asks for something other than printed IR, if any."""
     return next((name for name in _MODES if getattr(args, name)), None)
 
 
@@ -67,7 +67,7 @@ def check(args: argparse.Namespace) -> None:
     chosen = mode(args)
     if len(modes := [name for name in _MODES if getattr(args, name)]) > 1:
         raise InputError(f"{_flag(modes[0])} and {_flag(modes[1])} exclude each other")
-    for flag, modes in _NEEDS.items():
+    for flag, modes in _VALID_MODES.items():
         if getattr(args, flag) and chosen not in modes:
             raise InputError(f"{_flag(flag)} needs {_flag(modes[0])}")
     if args.stage and chosen not in (None, "run", "profile"):

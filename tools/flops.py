@@ -1,4 +1,4 @@
-"""Counts the arithmetic that each node's rule asks for, before any pass saves some of it."""
+"""Counts the arithmetic that each node's rule asks for, before any optimization."""
 
 import math
 from collections import Counter
@@ -30,7 +30,7 @@ def count_flops(module: ModuleOp, inputs: Sequence[Port] | None = None) -> Count
     def visit(op: Operation, times: int) -> None:
         if op.name.startswith(_ARITHMETIC) and op.results[0].type != INDEX:
             counts[origin(op)] += times
-        if op.regions and (times := times * _trips(op)):
+        if op.regions and (times := times * _trip_count(op)):
             for inner in op.regions[0].ops:
                 visit(inner, times)
 
@@ -46,7 +46,7 @@ def count_flops(module: ModuleOp, inputs: Sequence[Port] | None = None) -> Count
     return counts
 
 
-def _trips(op: Operation) -> int:
+def _trip_count(op: Operation) -> int:
     match op:
         case linalg.ops.GenericOp():
             extents: dict[int, int] = {}

@@ -22,6 +22,7 @@ from lowerline.lowering import pipeline
 from lowerline.lowering.rules import registry
 from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
+from lowerline.support.atomic import AtomicFiles
 from lowerline.support.errors import (
     Error,
     InputError,
@@ -31,7 +32,7 @@ from lowerline.support.errors import (
     printable,
     shortened,
 )
-from lowerline.support.files import Drafts, refuse_stand_in
+from lowerline.support.files import refuse_placeholder
 from lowerline.support.target import FAMILIES, HOST, find_target
 from lowerline.tools import flags
 from lowerline.tools.driver import Driver
@@ -78,11 +79,11 @@ class OptTool(xDSLOptMain):
             return self._list_passes()
         flags.check(self.args)
         target = self.args.output_file
-        with Drafts() as self._drafts:
+        with AtomicFiles() as self._files:
             with in_file(None if self.args.input_file == "-" else self.args.input_file):
                 text = "// -----\n".join(self._printed(*chunk) for chunk in self._chunks())
             if target:
-                with self._drafts.open(target, "w") as file:
+                with self._files.open(target, "w") as file:
                     file.write(text)
         if not target:
             sys.stdout.write(text)
@@ -111,7 +112,7 @@ class OptTool(xDSLOptMain):
             yield 1, None
             return
         text, line = sys.stdin.buffer.read() if path in (None, "-") else Path(path).read_bytes(), 1
-        refuse_stand_in(text)
+        refuse_placeholder(text)
         for chunk in text.split(b"// -----") if self.args.split_input_file else [text]:
             yield line, chunk
             line += chunk.count(b"\n")
@@ -128,7 +129,7 @@ class OptTool(xDSLOptMain):
         args, given = self.args, self.pipeline.passes
         selects = args.signature or args.fetch or args.shape or flags.mode(args)
         if selects or args.stage or any(type(x) in pipeline.PASSES for x in given):
-            driver = Driver(module, args, given, self._runner(), self._between, self._drafts)
+            driver = Driver(module, args, given, self._runner(), self._between, self._files)
             if selects:
                 driver.select()
             if flags.mode(args):

@@ -16,7 +16,7 @@ from lowerline.lowering import pipeline
 from lowerline.support.errors import Error, shortened
 from lowerline.support.progress import Progress
 
-Between = Callable[[ModulePass | None, ModuleOp, ModulePass | None], None]
+BetweenPasses = Callable[[ModulePass | None, ModuleOp, ModulePass | None], None]
 
 
 class PassCrash(Exception):
@@ -34,7 +34,7 @@ def saved_text(module: ModuleOp) -> str:
     return f"{text.getvalue()}\n"
 
 
-def spelled(steps: Sequence[ModulePass]) -> str:
+def format_pipeline(steps: Sequence[ModulePass]) -> str:
     """As `-p` takes them."""
     return ",".join(str(step.pipeline_pass_spec()) for step in steps)
 
@@ -43,18 +43,18 @@ def spelled(steps: Sequence[ModulePass]) -> str:
 class PassRunner:
     ctx: Context
     flags: Sequence[str] = ()
-    """What any command needs to know the same passes and ops."""
+    """The flags that load the same plug-ins, for the command that replays a crash."""
     saves: bool = True
     """Off while a contributor looks for a fault: then no crash counts as malformed IR either."""
     is_from_file: bool = True
-    """If not, the model may be a secret, and is not saved."""
+    """A model that came through a pipe may be confidential, so it is never saved."""
 
     def __call__(
         self,
         module: ModuleOp,
         steps: Sequence[ModulePass],
         is_untrusted: bool = False,
-        between: Between | None = None,
+        between: BetweenPasses | None = None,
     ) -> str | None:
         """Like `pipeline.run_passes`."""
         if not steps:
@@ -87,5 +87,5 @@ class PassRunner:
             "w", encoding="utf-8", prefix="lowerline-crash-", suffix=".mlir", delete=False
         ) as file:
             file.write(saved_text(module))
-        command = ["opt-tool", file.name, *self.flags, "-p", spelled([step]), "--traceback"]
+        command = ["opt-tool", file.name, *self.flags, "-p", format_pipeline([step]), "--traceback"]
         return f"\n  note: its input is saved; to replay: {shlex.join(command)}"

@@ -23,8 +23,8 @@ from lowerline.tools.flops import count_flops
 from lowerline.tools.profile import Profile
 from lowerline.tools.report_page import page
 
-_LONGEST_LINE = 600
-_LONGEST_HINT = 16  # a longer name would push its op out of a narrow pane
+_MAX_LINE = 600
+_MAX_HINT = 16  # a longer name would push its op out of a narrow pane
 
 _Owners = frozenset[Origin]
 
@@ -43,7 +43,7 @@ class _Listing(Printer):
             if isinstance(op, ll.LaunchOp):
                 self.launchers[op.kernel.string_value()].update(origins(op))
             for result in op.results:
-                if len(result.name_hint or "") > _LONGEST_HINT:
+                if len(result.name_hint or "") > _MAX_HINT:
                     result.name_hint = None
         with abbreviated_weights():
             self.print_op(module)
@@ -150,9 +150,7 @@ def report(compiler: Compiler, title: str, timed: Profile | None) -> str:
     stages = [
         {
             "name": stage,
-            "lines": [
-                line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line, _ in lines
-            ],
+            "lines": [line[:_MAX_LINE] + "…" * (len(line) > _MAX_LINE) for line, _ in lines],
             "owners": [sets.setdefault(owners, len(sets)) for _, owners in lines],
         }
         for stage, lines in listings.items()

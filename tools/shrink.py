@@ -18,7 +18,7 @@ from xdsl.rewriter import Rewriter
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering import pipeline
-from lowerline.lowering.passes.convert import is_mixed
+from lowerline.lowering.passes.convert import is_partly_lowered
 from lowerline.lowering.rewriting import selection
 from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData
@@ -27,20 +27,20 @@ from lowerline.support.types import element_type, tensor_type
 from lowerline.support.xdsl_fixes import hint
 from lowerline.tools.stages import REFERENCE, Case, Checker, Outcome
 
-_LONGEST_SHAPE = 8  # integer tensors up to this size are taken for shapes and axes
-_MOST_SINGLY = 40  # nodes that are worth trying to remove one by one
+_MAX_SHAPE_LENGTH = 8  # integer tensors up to this size are taken for shapes and axes
+_MAX_SINGLE_REMOVALS = 40  # with more nodes, trying to remove each one takes too long
 
 
 def nodes_of(module: ModuleOp) -> list[SourceOp]:
     """The nodes that can be cut apart: none, if the module is lowered in part or in full."""
     function = signature.entry_point(module)
-    if pipeline.stage_of(module) != "onnx" or is_mixed(function):
+    if pipeline.stage_of(module) != "onnx" or is_partly_lowered(function):
         return []
     return [op for op in function.body.block.ops if isinstance(op, SourceOp)]
 
 
-def _reads(node: Operation) -> Iterator[SSAValue]:
-    """Its subgraphs' too."""
+def _used_values(node: Operation) -> Iterator[SSAValue]:
+    """Its operands, and the values that its subgraphs capture."""
     return (x for op in node.walk() for x in op.operands if not node.is_ancestor(x.owner))
 
 
@@ -58,28 +58,28 @@ class Shrinker:
         block = signature.entry_point(case.module).body.block
         self._known: dict[SSAValue, tuple[Port, Any]] = {}
         self._known.update(zip(block.args, zip(case.ports, case.values)))
-        self._varying: set[SSAValue] = set(block.args)
+        self._input_dependent: set[SSAValue] = set(block.args)
         for node in self.nodes:
-            if not self._varying.isdisjoint(_reads(node)):
-                self._varying.update(node.results)
+            if not self._input_dependent.isdisjoint(_used_values(node)):
+                self._input_dependent.update(node.results)
 
     def locate(self) -> None:
         """Keep the nodes up to the first that shows the failure, and few of those before it."""
         nodes = self.nodes
-        bisect_left(range(1, len(nodes)), True, key=lambda end: self._keep(nodes[:end]))
+        bisect_left(range(1, len(nodes)), True, key=lambda end: self._try_nodes(nodes[:end]))
         needed, nodes = {self.nodes[-1]}, self.nodes
         for node in reversed(nodes):
             if node in needed:
-                needed.update(x.owner for x in _reads(node) if isinstance(x.owner, SourceOp))
-        self._learn(nodes[:-1])
+                needed.update(x.owner for x in _used_values(node) if isinstance(x.owner, SourceOp))
+        self._record_values(nodes[:-1])
         nodes, count = [node for node in nodes if node in needed], 1
-        while not self._keep(nodes[-count:]) and count < len(nodes):
+        while not self._try_nodes(nodes[-count:]) and count < len(nodes):
             count *= 2
 
     def minimize(self) -> None:
-        for node in self.nodes if len(self.nodes) <= _MOST_SINGLY else ():
+        for node in self.nodes if len(self.nodes) <= _MAX_SINGLE_REMOVALS else ():
             if len(self.nodes) > 1:
-                self._keep([other for other in self.nodes if other is not node])
+                self._try_nodes([other for other in self.nodes if other is not node])
         arrays = [*self.case.values, *(op.value.data for op in _weights(self.case.module))]
         sizes = {size for x in arrays if isinstance(x, np.ndarray) for size in x.shape}
         for size in sorted(sizes, reverse=True):
@@ -87,11 +87,11 @@ class Shrinker:
             any(self._try(_resized(self.case, size, new)) for new in smaller)
 
     def _try(self, case: Case) -> bool:
-        if outcome := self.checker.again(case, self.outcome):
+        if outcome := self.checker.reproduce(case, self.outcome):
             self.case, self.outcome = case, outcome
         return outcome is not None
 
-    def _keep(self, nodes: list[SourceOp]) -> bool:
+    def _try_nodes(self, nodes: list[SourceOp]) -> bool:
         kept = set(nodes)
 
         def is_read_elsewhere(x: SSAValue) -> bool:
@@ -100,22 +100,23 @@ class Shrinker:
             return any(block.find_ancestor_op_in_block(u.operation) not in kept for u in x.uses)
 
         results = [x for node in nodes for x in node.results if is_read_elsewhere(x)]
-        if fails := (case := self._cut(nodes, results)) is not None and self._try(case):
+        if fails := (case := self._extract(nodes, results)) is not None and self._try(case):
             self.nodes = nodes
         return fails
 
-    def _learn(self, nodes: Sequence[SourceOp]) -> None:
+    def _record_values(self, nodes: Sequence[SourceOp]) -> None:
         """Record the reference's value of each result of the first nodes."""
         results = [x for node in nodes for x in node.results if x.first_use]
-        if results and (case := self._cut(nodes, results)):
+        if results and (case := self._extract(nodes, results)):
             outcome = self.checker.run(case, REFERENCE)
             self._known.update(zip(results, zip(outcome.outputs, outcome.results)))
 
-    def _cut(self, nodes: Sequence[SourceOp], results: Sequence[SSAValue]) -> Case | None:
+    def _extract(self, nodes: Sequence[SourceOp], results: Sequence[SSAValue]) -> Case | None:
+        """A model of just these nodes, or None if a value that they use is not recorded."""
         block, ports, values = Block(), list[Port](), list[Any]()
         new: dict[SSAValue, SSAValue] = {}
         for node in nodes:
-            for x in (x for x in _reads(node) if x not in new):
+            for x in (x for x in _used_values(node) if x not in new):
                 if isinstance(x.owner, ll.ConstantOp | ll.NoneOp):
                     block.add_op(op := x.owner.clone(new))
                     op.attributes.clear()
@@ -124,7 +125,7 @@ class Shrinker:
                     return None
                 port, value = self._known[x]
                 is_shape = isinstance(x.owner, Operation) and _is_shape(value)
-                if isinstance(value, np.ndarray) and (is_shape or x not in self._varying):
+                if isinstance(value, np.ndarray) and (is_shape or x not in self._input_dependent):
                     block.add_op(op := _constant(value))
                     new[x] = op.result
                 else:
@@ -151,7 +152,7 @@ def _name(x: SSAValue) -> str:
 
 def _is_shape(x: Any) -> bool:
     is_integer = isinstance(x, np.ndarray) and dtypes.is_integer(x.dtype)
-    return is_integer and x.ndim < 2 and x.size <= _LONGEST_SHAPE
+    return is_integer and x.ndim < 2 and x.size <= _MAX_SHAPE_LENGTH
 
 
 def _weights(module: ModuleOp) -> list[ll.ConstantOp]:

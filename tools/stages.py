@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
@@ -13,15 +12,14 @@ from lowerline.compiler import Compiler, for_variant
 from lowerline.dialects import signature
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes.convert import ConvertToLinalg
-from lowerline.support import dtypes
 from lowerline.support.errors import Error
-from lowerline.support.ports import Port, format_shape
+from lowerline.support.ports import Port
+from lowerline.tools.compare import difference
 from lowerline.tools.replay import PassCrash, PassRunner
 from lowerline.variants import Variant, Variants
 
 REFERENCE = "reference"
 _DEPARTS = "departs"
-_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Case:
 class Outcome:
     stage: str
     passes: list[ModulePass] = field(default_factory=list)
-    """Those that were started."""
+    """The passes that were started."""
     outputs: list[Port] = field(default_factory=list)
     results: list[Any] = field(default_factory=list)
     failure: str = ""
@@ -50,9 +48,11 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Checker:
+    """The *reference* is the model lowered by its rules, with no optimization, and interpreted."""
+
     run_passes: PassRunner
     given: Sequence[ModulePass]
-    """They run ahead of the passes of every stage, but not for the reference."""
+    """The passes of `-p`. They run ahead of those of every stage, but not for the reference."""
     optimize: bool
     cpu: str
     threads: int
@@ -68,7 +68,7 @@ class Checker:
             if outcome.failure:
                 return
 
-    def again(self, case: Case, failed: Outcome) -> Outcome | None:
+    def reproduce(self, case: Case, failed: Outcome) -> Outcome | None:
         """The outcome of another case, if it fails in the same way."""
         outcome = self.run(case, REFERENCE)
         if not outcome.failure and failed.stage != REFERENCE:
@@ -78,7 +78,7 @@ class Checker:
         )
 
     def culprit(self, case: Case, failed: Outcome) -> ModulePass | None:
-        """The first pass after which the case fails so."""
+        """The first pass after which the case fails in the same way."""
         if failed.stage == REFERENCE:
             return None
         reference = self.run(case, REFERENCE)
@@ -88,12 +88,12 @@ class Checker:
                 return step
         return None
 
-    def run(self, case: Case, stage: str, most_passes: int | None = None) -> Outcome:
+    def run(self, case: Case, stage: str, max_passes: int | None = None) -> Outcome:
         outcome = Outcome(stage)
 
         def prepare(module: ModuleOp, variant: Variant | None) -> str | None:
             def apply(steps: Sequence[ModulePass]) -> str | None:
-                steps = steps[: None if most_passes is None else most_passes - len(outcome.passes)]
+                steps = steps[: None if max_passes is None else max_passes - len(outcome.passes)]
                 outcome.passes += steps
                 return self.run_passes(module, for_variant(steps, variant))
 
@@ -120,7 +120,7 @@ class Checker:
         return outcome
 
     def _apply_rules(self, module: ModuleOp, variant: Variant | None) -> str | None:
-        """Other passes come in only if some op needs them to be lowered at all."""
+        """Lower by the rules alone. Further passes run only if some op has no rule."""
         try:
             return self.run_passes(module, for_variant([ConvertToLinalg()], variant))
         except Error:
@@ -132,44 +132,10 @@ class Checker:
             return outcome
         largest = 0.0
         for port, ours, theirs in zip(reference.outputs, outcome.results, reference.results):
-            error, problem = _difference(ours, theirs, self.tolerance)
+            error, problem = difference(ours, theirs, self.tolerance)
             if problem:
                 outcome.failure, outcome.detail = _DEPARTS, f'"{port.name}" {problem}'
                 return outcome
             largest = max(largest, error)
         outcome.detail = f"agrees to {largest:.1g}" if largest else "agrees exactly"
         return outcome
-
-
-def _difference(actual: Any, expected: Any, tolerance: float | None) -> tuple[float, str]:
-    """The error relative to the largest expected magnitude, and what is wrong if it is too much."""
-    if isinstance(actual, dict) and isinstance(expected, dict) and list(actual) == list(expected):
-        actual, expected = np.array([*actual.values()]), np.array([*expected.values()])
-    if isinstance(actual, list) and isinstance(expected, list):
-        if len(actual) != len(expected):
-            return 0, f"has {len(actual)} items, not {len(expected)}"
-        each = [_difference(*pair, tolerance) for pair in zip(actual, expected)]
-        return max(each, key=lambda found: (bool(found[1]), found[0]), default=(0, ""))
-    if not isinstance(actual, np.ndarray) or not isinstance(expected, np.ndarray):
-        return 0, "" if repr(actual) == repr(expected) else f"is {actual!r}, not {expected!r}"
-    if actual.shape != expected.shape:
-        return 0, f"has the shape {format_shape(actual.shape)}, not {format_shape(expected.shape)}"
-    if actual.dtype != expected.dtype:
-        return 0, f"has the type {actual.dtype}, not {expected.dtype}"
-    errors = (actual != expected).astype(np.float64)
-    is_float = dtypes.is_float(expected.dtype)
-    if is_float and tolerance is None:
-        tolerance = max(_TOLERANCE, 8 * float(dtypes.info(expected.dtype).eps))
-    if tolerance and (is_float or dtypes.is_integer(expected.dtype)):
-        a, e = actual.astype(np.float64), expected.astype(np.float64)
-        with np.errstate(all="ignore"):
-            gaps = abs(a - e) / (abs(e[np.isfinite(e)]).max(initial=0) or 1)
-        same = (a == e) | (np.isnan(a) & np.isnan(e))
-        errors = np.where(same, 0, np.where(np.isnan(gaps), np.inf, gaps))
-    elif is_float:
-        errors = errors * ~(np.isnan(actual) & np.isnan(expected))
-    if not (wrong := int(np.sum(errors > (tolerance or 0)))):
-        return float(np.max(errors, initial=0)), ""
-    at = np.unravel_index(np.argmax(errors), expected.shape)
-    worst = f"at {[int(i) for i in at]} it is {actual[at]!s}, not {expected[at]!s}"
-    return float(np.max(errors)), f"departs in {wrong} of {expected.size} elements; {worst}"

@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from lowerline.support.atomic import atomic_open
 from lowerline.support.errors import Error, InputError, in_file
-from lowerline.support.files import replacing
 
 _RUN = re.compile(r"^\s*// RUN:(.*)\|\s*filecheck\b([^|\n]*)$", re.M | re.I)
 _PREFIX = re.compile(r"--?check-prefix(?:es)?[= ](\S+)")
@@ -121,7 +121,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for path in parser.parse_args(arguments).files:
             with in_file(str(path)):
                 text = updated(path)
-            with replacing(path, "w") as file:
+            with atomic_open(path, "w") as file:
                 file.write(text)
     except (Error, OSError) as error:
         sys.exit(f"error: {error}")

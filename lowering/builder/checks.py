@@ -15,7 +15,7 @@ from lowerline.lowering.expr.nodes import FALSE, TRUE, Const, Dim, Expr, Opaque,
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.traversal import substitute, walk
 from lowerline.support.dtypes import F64, I64
-from lowerline.support.errors import ModelError, require_possible
+from lowerline.support.errors import ModelError, require_allocatable
 
 _MOST = 1 << 60  # a few such terms can still be added
 _USUAL_FACTOR = 1 << 20  # smaller static factors count as this, so that many shapes share a check
@@ -88,7 +88,7 @@ class Checks(Emitter):
         """Neither a size nor the number of elements overflows."""
         static = [size for size in shape if isinstance(size, int)]
         dynamic = [size for size in shape if isinstance(size, Expr)]
-        require_possible(static)
+        require_allocatable(static)
         self.check_sums(dynamic, _USUAL_FACTOR)
         self._check_product(dynamic, math.prod(size or 1 for size in static), _USUAL_FACTOR)
 

@@ -13,6 +13,7 @@ from xdsl.ir import Operation, Region
 from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll, signature
+from lowerline.dialects.signature import LOWERED
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder import Dim, Tensor, flattening
 from lowerline.lowering.builder.builder import Node, ValueNeeded
@@ -28,8 +29,6 @@ from lowerline.support.ports import Port
 from lowerline.support.types import dtype_of
 from lowerline.support.xdsl_fixes import hint
 
-LOWERED = "ll.lowered"
-"""Marks a function whose arguments and results have their storage types."""
 ROUNDS = "ll.rounds"
 """On an ONNX op that stands for one of TensorFlow's: it rounds float16 and bfloat16 results."""
 
@@ -56,8 +55,8 @@ def check_supported(function: func.FuncOp, opsets: dict[str, int]) -> None:
         )
 
 
-def is_mixed(function: func.FuncOp) -> bool:
-    """Whether ops of later stages stand beside the source ops, as after legalization."""
+def is_partly_lowered(function: func.FuncOp) -> bool:
+    """Whether it has ops of later stages among its source ops, as after legalization."""
     plain = SourceOp | ll.ConstantOp | ll.NoneOp | func.ReturnOp
     return not all(isinstance(op, plain) for op in function.body.block.ops)
 
@@ -73,6 +72,8 @@ def _unrounded_types(op: SourceOp, operands: Sequence[Any]) -> list[str]:
 
 
 class Converter(Rebuilder):
+    """Runs the rule of each source op, in order. Ops of later stages are rebuilt as they are."""
+
     def __init__(
         self,
         function: func.FuncOp,
@@ -87,6 +88,7 @@ class Converter(Rebuilder):
         self.positions = {op: position for position, op in enumerate(function.walk())}
         self.named_sizes: dict[str, Dim] = {}
         self.builds: Counter[Region] = Counter()
+        """How often each subgraph has been built, for `limits.BUILDS`."""
 
     def sweep(self) -> list[Any] | Probe:
         """The function's results, or the first run-time value that a rule needs and lacks."""
@@ -181,7 +183,7 @@ class Converter(Rebuilder):
             raise
         except (MemoryError, RecursionError):
             raise
-        except Exception as error:  # rules index and unpack freely: a malformed node ends here
+        except Exception as error:  # a rule may crash on a malformed node
             raise ModelError(f"{subject}invalid inputs or attributes ({error!r})") from error
         finally:
             self.b.subject, self.b.unrounded = outer
@@ -192,7 +194,7 @@ class Converter(Rebuilder):
         return results
 
     def _retyped(self, x: Tensor, dtype: np.dtype) -> Tensor:
-        """Between an exact type and that of its storage, which is float32 if it is not rounded."""
+        """Cast between a source type and its storage type: float32, for an unrounded half."""
         if x.dtype == F32 and is_half(dtype):
             return self.b.defer(x, dtype)
         if is_half(x.dtype) and dtype == F32:

@@ -14,7 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.lowering.builder import Tensor
-from lowerline.lowering.passes.convert import LOWERED, Converter, check_supported, is_mixed
+from lowerline.lowering.passes.convert import Converter, check_supported, is_partly_lowered
 from lowerline.lowering.passes.probes import Probe
 from lowerline.lowering.rewriting.selection import prune
 from lowerline.support.arrays import ArrayData
@@ -27,14 +27,14 @@ class _Typer(Converter):
 
     def __init__(self, function: func.FuncOp, opsets: dict[str, int]) -> None:
         super().__init__(function, opsets, general=True)
-        self.defaults: set[SSAValue] = set()
-        """What depends on a constant that a feed may replace."""
+        self.overridable: set[SSAValue] = set()
+        """The values that depend on a constant which a feed may replace. They must not fold."""
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
         results = super().op(op, operands)
         used = (x for inner in op.walk() for x in inner.operands)
-        if signature.DEFAULT_OF in op.attributes or not self.defaults.isdisjoint(used):
-            self.defaults.update(op.results)
+        if signature.DEFAULT_OF in op.attributes or not self.overridable.isdisjoint(used):
+            self.overridable.update(op.results)
         return results
 
     def run(self) -> None:
@@ -46,17 +46,17 @@ class _Typer(Converter):
         for op in [op for op in function.walk() if isinstance(op, SourceOp)]:
             for position, result in enumerate(op.results):
                 if (x := self.values.get(result)) is not None:
-                    self._settle(op, position, x)
+                    self._retype_or_fold(op, position, x)
         prune(function)
         types = [value.type for value in signature.returned(function)]
         function.function_type = FunctionType.from_lists(function.body.block.arg_types, types)
 
-    def _settle(self, op: SourceOp, position: int, x: Any) -> None:
+    def _retype_or_fold(self, op: SourceOp, position: int, x: Any) -> None:
         result = op.results[position]
         type = signature.port_type(self.output(Port("", None, None), x, {}))
         array = x.array if isinstance(x, Tensor) else None
         at_top = op.parent is self.function.body.block  # a loop's body is typed more than once
-        if array is None or result in self.defaults or not at_top:
+        if array is None or result in self.overridable or not at_top:
             Rewriter.replace_value_with_new_type(result, type)
             return
         constant = ll.ConstantOp.create(
@@ -76,7 +76,7 @@ class InferTypes(ModulePass):
     %s = onnx.Shape(%x) : (tensor<2x3xf32>) -> !ll.unknown
       ->   %s = ll.constant tensor<2xi64> = [2, 3]
 
-    Where ops of later stages stand beside them, `legalize-to-onnx` does the typing.
+    A function that is partly lowered is left to `legalize-to-onnx`, which types it too.
     """
 
     name = "infer-types"
@@ -84,6 +84,6 @@ class InferTypes(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         opsets = signature.opsets_of(op)
         for function in signature.public_functions(op):
-            if LOWERED not in function.attributes and not is_mixed(function):
+            if signature.LOWERED not in function.attributes and not is_partly_lowered(function):
                 check_supported(function, opsets)
                 _Typer(function, opsets).run()

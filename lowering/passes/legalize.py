@@ -17,11 +17,10 @@ from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.builder import Node, NotConstant
 from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.passes.convert import (
-    LOWERED,
     ROUNDS,
     Converter,
     check_supported,
-    is_mixed,
+    is_partly_lowered,
 )
 from lowerline.lowering.rules import registry
 from lowerline.support.arrays import ArrayData
@@ -33,18 +32,18 @@ from lowerline.support.types import dtype_of, element_type, shape_of, tensor_typ
 from lowerline.support.xdsl_fixes import hint
 
 
-def _exact_type(x: Tensor) -> Attribute:
+def _source_type(x: Tensor) -> Attribute:
     return tensor_type(element_type(x.dtype), x.shape)
 
 
-def _is_plain(attribute: Any) -> bool:
+def _is_static(attribute: Any) -> bool:
     if isinstance(attribute, list | tuple):
-        return all(map(_is_plain, attribute))
+        return all(map(_is_static, attribute))
     return not isinstance(attribute, Subgraph | Expr | Tensor)
 
 
-class _Composer(Builder):
-    """Emits the ONNX ops that rules compose. Their own rules only tell what they give."""
+class _OnnxBuilder(Builder):
+    """Emits an ONNX op where a rule composes one. That op's own rule only infers its types."""
 
     general = True
 
@@ -57,39 +56,40 @@ class _Composer(Builder):
             for key, op_class in OPS.items()
             if (rule := registry.find(*key, opset)) and not rule.host
         }
-        self._opset, self._is_trying = opset, False
-        self._exact: dict[Tensor, SSAValue] = {}
+        self._opset, self._is_dry_run = opset, False
+        self._source_values: dict[Tensor, SSAValue] = {}
         self._transposed: dict[Tensor, tuple[Tensor, list[int]]] = {}
 
     def adopt(
         self, value: SSAValue, shape: Sequence[Dim | None] = (), is_wide: bool = False
     ) -> Tensor:
-        """A tensor for a value of an exact type. Other ops than ONNX's get its storage type."""
+        """Wrap a value that has a source type. Ops of later stages see it cast to its storage."""
         dtype = dtype_of(value.type)
         held = F32 if is_wide else dtype
         type = self.type_for(held, shape_of(value.type))
-        x = self.wrap(self._converted_to(value, type), held, shape)
+        x = self.wrap(self._cast_to(value, type), held, shape)
         x = self.defer(x, dtype) if is_wide else x
-        self._exact[x] = value
+        self._source_values[x] = value
         return x
 
-    def exact(self, x: Tensor | None) -> SSAValue:
+    def source_value(self, x: Tensor | None) -> SSAValue:
+        """The tensor as an ONNX op's operand, with its source type, not its storage type."""
         if x is None:
             return self.create(ll.NoneOp, (), [ll.NONE]).results[0]
-        if x not in self._exact:
+        if x not in self._source_values:
             with self.inside(x.scope):
                 if x.array is None:
                     value = (x if x.wide is None else x.wide).value
                     type = tensor_type(element_type(x.dtype), shape_of(value.type))
-                    self._exact[x] = self._converted_to(value, type)
+                    self._source_values[x] = self._cast_to(value, type)
                 else:
                     op = self.create(
-                        ll.ConstantOp, (), [_exact_type(x)], {"value": ArrayData(x.array)}
+                        ll.ConstantOp, (), [_source_type(x)], {"value": ArrayData(x.array)}
                     )
-                    self._exact[x] = op.results[0]
-        return self._exact[x]
+                    self._source_values[x] = op.results[0]
+        return self._source_values[x]
 
-    def _converted_to(self, value: SSAValue, type: Attribute) -> SSAValue:
+    def _cast_to(self, value: SSAValue, type: Attribute) -> SSAValue:
         if value.type == type:
             return value
         return self.create(UnrealizedConversionCastOp, [value], [type]).results[0]
@@ -110,31 +110,31 @@ class _Composer(Builder):
         self, rule: registry.Rule, node: Node, inputs: Sequence[Any], attributes: Mapping[str, Any]
     ) -> list[Any]:
         op_class = (
-            None if self._is_trying or node.opset != self._opset else self._classes.get(id(rule))
+            None if self._is_dry_run or node.opset != self._opset else self._classes.get(id(rule))
         )
         inputs = list(inputs)
         while inputs and inputs[-1] is None:
             inputs.pop()
         if op_class and all(isinstance(x, Tensor | None) for x in inputs):
             given = {key: item for key, item in attributes.items() if item is not None}
-            if _is_plain(list(given.values())):
-                results = self._tried(rule, node, inputs, attributes)
-                if made := self._emitted(op_class, inputs, given, results):
+            if _is_static(list(given.values())):
+                results = self._dry_run(rule, node, inputs, attributes)
+                if made := self._create_op(op_class, inputs, given, results):
                     return made
         return super().call(rule, node, inputs, attributes)
 
-    def _tried(self, *arguments: Any) -> list[Any]:
+    def _dry_run(self, *arguments: Any) -> list[Any]:
         """The results of a rule whose IR is thrown away."""
-        self._is_trying = True
+        self._is_dry_run = True
         try:
             with self.inside(self.new_scope(guarded=True)) as trial:
                 results = super().call(*arguments)
         finally:
-            self._is_trying = False
+            self._is_dry_run = False
         trial.block.drop_all_references()
         return results
 
-    def _emitted(
+    def _create_op(
         self,
         op_class: type[SourceOp],
         inputs: Sequence[Tensor | None],
@@ -150,8 +150,8 @@ class _Composer(Builder):
             if is_scalars or op_class.name in ("onnx.Shape", "onnx.Size"):
                 return None  # it folds, to constants or to arithmetic on sizes
         op = op_class.create(
-            operands=[self.exact(x) for x in inputs],
-            result_types=[ll.NONE if x is None else _exact_type(x) for x in results],
+            operands=[self.source_value(x) for x in inputs],
+            result_types=[ll.NONE if x is None else _source_type(x) for x in results],
             properties={key: to_attribute(item) for key, item in attributes.items()},
         )
         try:
@@ -178,7 +178,7 @@ class _Composer(Builder):
 class _Legalizer(Converter):
     def __init__(self, function: func.FuncOp, opsets: dict[str, int]) -> None:
         super().__init__(function, opsets, general=True)
-        self.b = self.composer = _Composer(opsets.get(registry.ONNX, registry.NEWEST))
+        self.b = self.onnx = _OnnxBuilder(opsets.get(registry.ONNX, registry.NEWEST))
 
     def input(self, port: Port) -> list[Tensor]:
         if port.dtype is None or port.shape is None or port.containers:
@@ -186,13 +186,13 @@ class _Legalizer(Converter):
         block = self.b.scopes[0].block
         argument = block.insert_arg(signature.port_type(port), len(block.args))
         hint(argument, port.name)
-        x = self.composer.adopt(argument)
+        x = self.onnx.adopt(argument)
         self.named_sizes |= {n: size for n, size in zip(port.shape, x.shape) if isinstance(n, str)}
         return [x]
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
         if signature.DEFAULT_OF in op.attributes:  # a feed may replace it, so nothing folds it
-            return [self.composer.adopt(self.b.add(op.clone()).results[0])]
+            return [self.onnx.adopt(self.b.add(op.clone()).results[0])]
         return super().op(op, operands)
 
     def run(self) -> None:
@@ -205,7 +205,7 @@ class _Legalizer(Converter):
         if not isinstance(results, list) or not all(isinstance(x, Tensor) for x in results):
             return block.drop_all_references()
         outputs = self.outputs(outputs, results)
-        self.finish([Tensor(self.b, x.dtype, x.shape, self.composer.exact(x)) for x in results])
+        self.finish([Tensor(self.b, x.dtype, x.shape, self.onnx.source_value(x)) for x in results])
         signature.set_ports(function, signature.INPUTS, inputs)
         signature.set_ports(function, signature.OUTPUTS, outputs)
 
@@ -227,6 +227,8 @@ class LegalizeToOnnx(ModulePass):
         for function in signature.public_functions(op):
             sources = (x for x in function.walk() if isinstance(x, SourceOp))
             has_other_dialects = any(x.dialect_name() != "onnx" for x in sources)
-            if LOWERED not in function.attributes and (has_other_dialects or is_mixed(function)):
+            if signature.LOWERED not in function.attributes and (
+                has_other_dialects or is_partly_lowered(function)
+            ):
                 check_supported(function, opsets)
                 _Legalizer(function, opsets).run()

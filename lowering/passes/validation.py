@@ -15,7 +15,6 @@ from xdsl.ir import SSAValue
 from lowerline.dialects import ll, signature, verifier
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder.flattening import parts_of
-from lowerline.lowering.passes.convert import LOWERED
 from lowerline.support.dtypes import storage
 from lowerline.support.errors import Error, ModelError
 from lowerline.support.ports import Port, format_shape
@@ -34,7 +33,7 @@ def _is_lowered(function: func.FuncOp) -> bool:
     types = (*function.function_type.inputs, *function.function_type.outputs)
     module = function.parent_op()
     return (
-        LOWERED in function.attributes
+        signature.LOWERED in function.attributes
         or any(isinstance(type, MemRefType) for type in types)
         or (module is not None and signature.TARGET in module.attributes)
     )
@@ -74,7 +73,9 @@ def _check_ports(
     if len(parts) != len(values):
         raise ModelError(f"{key} describes {len(parts)} values, but the function has {len(values)}")
     for part, value in zip(parts, values) if is_lowered else ():
-        if not _fits(part, signature.port_of(part.name, value.type), key == signature.INPUTS):
+        if not _matches_type(
+            part, signature.port_of(part.name, value.type), key == signature.INPUTS
+        ):
             shape = "any shape" if part.shape is None else format_shape(part.shape)
             raise ModelError(
                 f'{key} says that "{part.name}" is a {part.type} of {shape}, '
@@ -82,7 +83,7 @@ def _check_ports(
             )
 
 
-def _fits(part: Port, actual: Port, is_input: bool) -> bool:
+def _matches_type(part: Port, actual: Port, is_input: bool) -> bool:
     if part.dtype is None or part.shape is None or actual.dtype is None or actual.shape is None:
         return False
     sizes = zip(actual.shape, part.shape) if is_input else ()

@@ -12,7 +12,7 @@ from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
-from lowerline.support.ports import Port, positions, spelled
+from lowerline.support.ports import Port, matching_name, positions
 from lowerline.support.stack import recursive
 
 
@@ -67,7 +67,7 @@ def _tensors(function: func.FuncOp) -> dict[str, SSAValue]:
 def select_outputs(function: func.FuncOp, names: Sequence[str]) -> None:
     """Return these tensors, which may be intermediate ones. Each keeps its other names."""
     declared, values = signature.outputs_of(function), _tensors(function)
-    if unknown := [name for name in names if not name or spelled(name, values) not in values]:
+    if unknown := [name for name in names if not name or matching_name(name, values) not in values]:
         listed = ", ".join(port.name for port in declared)
         raise InputError(f'there is no tensor "{unknown[0]}"; the outputs are: {listed}')
     ports = {name: declared[k] for name, k in positions(declared).items()}
@@ -76,11 +76,11 @@ def select_outputs(function: func.FuncOp, names: Sequence[str]) -> None:
         names_of.setdefault(value, []).append(name)
 
     def port(name: str, value: SSAValue) -> Port:
-        aliases = tuple(x for x in names_of[value] if x and x != spelled(name, values))
+        aliases = tuple(x for x in names_of[value] if x and x != matching_name(name, values))
         known = ports.get(name) or signature.port_of(name, value.type)
         return replace(known, name=name, aliases=aliases)
 
-    chosen = [values[spelled(name, values)] for name in names]
+    chosen = [values[matching_name(name, values)] for name in names]
     list(function.body.block.ops)[-1].operands = chosen
     signature.set_ports(function, signature.OUTPUTS, list(map(port, names, chosen)))
     if signature.OPEN in function.attributes:

@@ -13,7 +13,7 @@ import numpy as np
 from lowerline.native import abi
 from lowerline.native.runtime import jit
 from lowerline.native.runtime.contexts import Context, Contexts
-from lowerline.support.errors import RunError, failed_check, require_possible
+from lowerline.support.errors import RunError, failed_check, require_allocatable
 
 Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
 """Runs a host op, given its description and its arguments."""
@@ -46,7 +46,7 @@ def copy_weights(layout: abi.Layout, constants: list[tuple[int, np.ndarray]]) ->
 def _take_array(words: Iterator[int], dtype: np.dtype, rank: int) -> np.ndarray:
     """A view of memory that a context owns."""
     address, shape = next(words), [next(words) for _ in range(rank)]
-    require_possible(shape)
+    require_allocatable(shape)
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
     return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 

@@ -173,8 +173,8 @@ def test_models_that_were_compiled_leave_no_weights_behind(backend):
 
 
 def test_variants_with_large_weights_do_not_pile_up(backend, monkeypatch):
-    monkeypatch.setattr(variants, "_FEW_VARIANTS", 2)
-    monkeypatch.setattr(variants, "_MOST_BYTES", 1000)
+    monkeypatch.setattr(variants, "_MIN_VARIANTS", 2)
+    monkeypatch.setattr(variants, "_MAX_WEIGHT_BYTES", 1000)
     graph = "g (float[] x) => (y) { y = Add(x, w) }"
     session = lowerline.InferenceSession(parse(graph, w=(w := normal(1000))), backend)
     for rank in (1, 2, 3, 1):

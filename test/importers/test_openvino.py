@@ -9,7 +9,7 @@ from openvino_ir import constant, layer, parameter, result, write
 
 import lowerline
 from lowerline.lowering.rules import registry
-from lowerline.support.maps import map_of
+from lowerline.support.mapped_files import mapped_file_of
 from lowerline.tools import opt
 
 X = np.float32([1, -2, 3])
@@ -121,7 +121,7 @@ def test_compressed_and_unaligned_weights(tmp_path, type, data, expected):
 def test_large_weights_are_mapped(tmp_path):
     module = lowerline.import_model(write(tmp_path, *ADD, weights=WEIGHTS.ljust(1 << 22)))
     (array,) = (op.value.data for op in module.walk() if op.name == "ll.constant")
-    assert map_of(array).path == tmp_path.resolve() / "model.bin"
+    assert mapped_file_of(array).path == tmp_path.resolve() / "model.bin"
 
 
 @pytest.mark.parametrize(

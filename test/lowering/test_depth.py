@@ -204,7 +204,7 @@ def descend(levels, then):
 
 
 def test_recursion_is_bounded(monkeypatch):
-    monkeypatch.setattr(stack, "_MOST_THREADS", 5)
+    monkeypatch.setattr(stack, "_MAX_THREADS", 5)
     with pytest.raises(lowerline.ModelError, match="nested too deeply"):
         descend(10**6, list)
 

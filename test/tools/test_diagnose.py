@@ -17,7 +17,8 @@ from lowerline.lowering.cpu import pack
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.traversal import find, walk
 from lowerline.lowering.passes import fuse
-from lowerline.tools import opt, stages
+from lowerline.tools import opt
+from lowerline.tools.compare import difference
 
 GRAPH = """g (float[n, 40] x) => (y) {
     a = Abs(x)  b = Add(a, x)  s = Shape(b)  c = Reshape(b, s)  side = Neg(a)
@@ -77,7 +78,7 @@ def test_a_fault_of_fused_code_is_located_and_reduced(monkeypatch, capsys):
 
 def test_large_inputs_stay_out_of_the_run_line(monkeypatch):
     plant(monkeypatch, pack._Packer, lambda body: body + 1)
-    monkeypatch.setattr("lowerline.tools.diagnose._MOST_INLINE", 0)
+    monkeypatch.setattr("lowerline.tools.diagnose._MAX_INLINE", 0)
     opt.main([*GIVEN, "--reduce", "-o", "t.mlir"])
     assert run_line("t.mlir")[-2:] == ["--inputs", "./t.npz"]
     assert "departs" in error_of(*run_line("t.mlir"))
@@ -125,7 +126,7 @@ def test_an_error_of_a_rule_is_reduced(capsys):
     ],
 )
 def test_comparison(actual, expected, tolerance, problem):
-    _, found = stages._difference([np.array(actual)], [np.array(expected)], tolerance)
+    _, found = difference([np.array(actual)], [np.array(expected)], tolerance)
     assert problem in found and bool(problem) == bool(found)
 
 

@@ -7,7 +7,7 @@ from xdsl.utils.arg_spec import parse_pipeline
 
 from lowerline.lowering.passes.convert import ConvertToLinalg
 from lowerline.lowering.passes.probes import format_answer, parse_answers
-from lowerline.tools.replay import spelled
+from lowerline.tools.replay import format_pipeline
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from lowerline.tools.replay import spelled
 )
 def test_round_trip(value):
     step = ConvertToLinalg(answers=(format_answer("fast.1.1", value),))
-    (spec,) = parse_pipeline(spelled([step]))
+    (spec,) = parse_pipeline(format_pipeline([step]))
     parsed = parse_answers(ConvertToLinalg.from_pass_spec(spec).answers)["fast.1.1"]
     assert (parsed.dtype, parsed.shape) == (value.dtype, value.shape)
     assert repr(parsed.tolist()) == repr(value.tolist())

@@ -1,4 +1,4 @@
-"""Files as arrays. Such an array changes with its file, and kills its reader if that shrinks."""
+"""Memory-mapped files as arrays. If the file changes so does the array; if it shrinks, SIGBUS."""
 
 import mmap
 import os
@@ -10,12 +10,12 @@ import numpy as np
 from lowerline.support.errors import ModelError
 
 
-class Map(mmap.mmap):
+class MappedFile(mmap.mmap):
     path: Path
     status: os.stat_result
 
     def require_unchanged(self) -> None:
-        """A file that was deleted, or that another took the place of, stays as it was mapped."""
+        """Deleting or replacing the file is harmless: the mapping keeps the old one."""
         has_changed = self.size() != len(self)
         with suppress(OSError):
             if os.path.samestat(now := self.path.stat(), self.status):
@@ -29,14 +29,14 @@ def mapped(path: Path) -> np.ndarray:
     with path.open("rb") as file:
         if not (status := os.fstat(file.fileno())).st_size:
             return np.empty(0, np.uint8)
-        memory = Map(file.fileno(), 0, access=mmap.ACCESS_READ)
+        memory = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
     memory.path, memory.status = path.absolute(), status
     return np.frombuffer(memory, np.uint8)
 
 
-def map_of(array: np.ndarray) -> Map | None:
+def mapped_file_of(array: np.ndarray) -> MappedFile | None:
     """The mapped file that an array is a view of, if any."""
     owner: object = array
-    while owner is not None and not isinstance(owner, Map):
+    while owner is not None and not isinstance(owner, MappedFile):
         owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
     return owner
