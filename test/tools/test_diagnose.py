@@ -16,7 +16,7 @@ from models import normal, parse
 from lowerline.lowering.cpu import pack
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.traversal import find, walk
-from lowerline.lowering.passes import fuse
+from lowerline.lowering.passes import convert, fuse
 from lowerline.tools import opt
 from lowerline.tools.compare import difference
 
@@ -95,6 +95,19 @@ def test_a_crash_is_saved_replayed_and_reduced(monkeypatch):
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
     opt.main([*GIVEN, "--reduce", "-o", "t.mlir"])
     assert re.findall(r"= onnx\.(\w+)", Path("t.mlir").read_text()) == ["MatMul", "Tanh"]
+
+
+def test_a_crash_is_replayed_with_the_answers_of_its_probes(monkeypatch):
+    onnx.save(parse("g (float[2, 3] x, int64[1] axes) => (y) { y = ReduceSum(x, axes) }"), "m.onnx")
+    finish = convert.Converter.finish
+    monkeypatch.setattr(
+        convert.Converter, "finish", lambda c, x: 1 // 0 if c.b.answers else finish(c, x)
+    )
+    message = error_of("m.onnx", "--run", "--input", "axes=[1]", "--random-inputs")
+    command = shlex.split(message.partition("to replay: ")[2])
+    assert command[3] == 'convert-onnx-to-linalg{probe=true answers="fast.1.1=int64:1:[1]"}'
+    with pytest.raises(Exception, match="crashed: ZeroDivisionError"):
+        opt.main(command[1:])
 
 
 def test_a_model_from_standard_input_is_not_saved(monkeypatch):

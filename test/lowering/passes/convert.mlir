@@ -1,5 +1,6 @@
 // RUN: opt-tool %s -p convert-onnx-to-linalg | filecheck %s
 // RUN: opt-tool %s -p 'convert-onnx-to-linalg{general=true}' | filecheck %s --check-prefix GENERAL
+// RUN: opt-tool %s -p convert-onnx-to-linalg --signature broadcast --run --input 'x=[1, 2]' --input 'y=[10]' | filecheck %s --check-prefix RESULT
 
 // Dynamic sizes that meet are assumed to be equal. The general variant lets either be 1.
 // CHECK-LABEL: @broadcast
@@ -11,6 +12,8 @@
 // GENERAL:       linalg.generic
 // GENERAL:         tensor.extract %x
 // GENERAL:         tensor.extract %y
+// A run falls back to it by itself.
+// RESULT: z: tensor<2xf32> = [11.0, 12.0]
 func.func @broadcast(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
   %z = onnx.Add(%x, %y) : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
   func.return %z : tensor<?xf32>
