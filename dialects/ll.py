@@ -264,8 +264,8 @@ class HostOp(IRDLOperation):
     def verify_(self) -> None:
         for names, types in ((self.takes, self.operand_types), (self.gives, self.result_types)):
             exact = [dtypes.find(str(name)) for name in from_attribute(names)]
-            stored = [str(dtypes.storage(dtype_of(x))) if _is_array(x) else "" for x in types]
-            fits = [dtype is not None and str(dtypes.storage(dtype)) for dtype in exact] == stored
+            stored = [str(dtypes.raw(dtype_of(x))) if _is_array(x) else "" for x in types]
+            fits = [dtype is not None and str(dtypes.raw(dtype)) for dtype in exact] == stored
             require(fits, "it must name the element type of each operand and result")
 
     def call(self) -> dict[str, Any]:

@@ -13,6 +13,11 @@ _PREDICATES = {
     "arith.cmpi": arith.CMPI_COMPARISON_OPERATIONS,
     "arith.cmpf": arith.CMPF_COMPARISON_OPERATIONS,
 }
+NARROW_CASTS = (
+    *(arith.ExtFOp, arith.TruncFOp, arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp),
+    arith.BitcastOp,
+)
+"""All that computes on bfloat16, the floats of up to 8 bits and the integers of 2 or 4."""
 
 
 def mnemonic(op: Operation) -> str:

@@ -5,26 +5,46 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, func, linalg, memref, scf, tensor, vector
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, ModuleOp, TensorType, i1
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    TensorType,
+    f8E8M0FNU,
+    i1,
+)
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import ll
 from lowerline.dialects.ll import require
-from lowerline.dialects.scalar import mnemonic
+from lowerline.dialects.scalar import NARROW_CASTS, mnemonic
 from lowerline.dialects.source import SourceOp
-from lowerline.support import limits
+from lowerline.support import dtypes, limits
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.locations import describe, origin
 from lowerline.support.stack import recursive
-from lowerline.support.types import INDEX, StringType, dtype_of, memref_type, shape_of, storage_type
+from lowerline.support.types import (
+    INDEX,
+    StringType,
+    dtype_of,
+    is_narrow_type,
+    memref_type,
+    shape_of,
+    storage_type,
+)
 
 _AXES = limits.Limit(64, "dimensions")  # numpy's; rules add axes to those of a model
 _ALLOWED_ON_I1 = {
     *(f"arith.{x}" for x in "andi ori xori muli maxui minui select extui uitofp trunci".split()),
     *(f"arith.cmpi {x}" for x in "eq ne ult ule ugt uge".split()),
 }
+_COMPUTING = (
+    *(ll.CheckOp, ll.DotOp, ll.RemfOp, ll.ScanOp, ll.SortOp),
+    *(vector.FMAOp, vector.ReductionOp),
+)
 _TERMINATORS: dict[type[Operation], Sequence[type[Operation]]] = {
     func.FuncOp: [func.ReturnOp],
     linalg.ops.GenericOp: [linalg.ops.YieldOp],
@@ -66,7 +86,7 @@ def _yielded(block: Block) -> Sequence[Attribute]:
 
 
 def _check_arithmetic(op: Operation) -> None:
-    """Later stages hold narrow numbers as their bits, and an `i1` as a truth value."""
+    """Later stages have signless integers, and hold an `i1` as a truth value."""
     types = [_element(x) for x in (*op.operands, *op.results)]
     for type in types:
         is_storage = type == INDEX or storage_type(dtype_of(type)) == type
@@ -74,6 +94,28 @@ def _check_arithmetic(op: Operation) -> None:
     if i1 in (*op.operand_types, *op.result_types) and (name := mnemonic(op)) not in _ALLOWED_ON_I1:
         is_comparison = isinstance(op, arith.CmpiOp | arith.CmpfOp) and types[0] != i1
         require(is_comparison, f"{name} is not supported on i1")
+
+
+def _check_narrow(op: Operation) -> None:
+    """Narrow numbers are only moved, chosen, and converted to and from the type of arithmetic."""
+    types = [_element(x) for x in (*op.operands, *op.results)]
+    for type in (type for type in types if is_narrow_type(type)):
+        wide = storage_type(dtypes.widened(dtype_of(type)))
+        is_cast = isinstance(op, NARROW_CASTS) and set(types) == {type, wide}
+        is_allowed = is_cast or isinstance(op, arith.SelectOp | arith.BitcastOp)
+        require(is_allowed, f"arithmetic on {type} is not supported; convert it to {wide} first")
+    if isinstance(op, arith.TruncFOp):  # the ways to round to it differ
+        require(types[1] != f8E8M0FNU, f"rounding to {types[1]} is not supported")
+    if isinstance(op, arith.ExtFOp | arith.TruncFOp) and any(map(is_narrow_type, types)):
+        require(is_narrow_type(types[0]) == isinstance(op, arith.ExtFOp), "its types are swapped")
+
+
+def _computes(op: Operation) -> bool:
+    if isinstance(op, ll.ScatterOp):
+        return op.kind.data != "replace"
+    return isinstance(op, _COMPUTING) or (
+        op.dialect_name() in ("arith", "math") and bool(op.operands)
+    )
 
 
 class _Verifier:
@@ -126,6 +168,10 @@ class _Verifier:
             require(StringType() not in elements, "it takes the handles of strings, not strings")
         if op.dialect_name() in ("arith", "math") and op.operands:
             _check_arithmetic(op)
+        if _computes(op):
+            _check_narrow(op)
+        if isinstance(op, scf.ForOp):
+            require(not is_narrow_type(op.lb.type), f"it cannot count in {op.lb.type}")
 
     def _check_op(self, op: Operation) -> None:
         match op:

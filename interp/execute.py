@@ -14,11 +14,17 @@ from lowerline.interp.machine import Machine
 from lowerline.interp.plans import Plans, Watch
 from lowerline.support import plugins
 from lowerline.support.objects import Objects
+from lowerline.support.types import dtype_of
 
 
 def _plans(module: ModuleOp, watch: Watch | None = None, checks: bool = False) -> Plans:
     functions = (*plugins.interpreter_functions(), NumpyFunctions())  # later ones override earlier
     return Plans(module, functions, watch, checks)
+
+
+def _untrusted(array: np.ndarray, argument: SSAValue) -> np.ndarray:
+    """IR from outside may take narrow numbers as integers, as that of format version 1 does."""
+    return read_only_memref(array.view(dtype_of(argument.type)), argument)
 
 
 def interpreter(
@@ -31,7 +37,7 @@ def interpreter(
 
     def run(inputs: Sequence[np.ndarray], objects: Objects) -> Sequence[Any]:
         with np.errstate(all="ignore"):
-            arguments = tuple(map(read_only_memref, inputs, function.args) if checks else inputs)
+            arguments = tuple(map(_untrusted, inputs, function.args) if checks else inputs)
             return Machine(plans, objects).run_ssacfg_region(body, arguments)
 
     return run

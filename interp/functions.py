@@ -105,7 +105,8 @@ def _check(m: Machine, op: ll.CheckOp, args: Sequence[Any]) -> Sequence[Any]:
 
 @implements(ll.HostOp)
 def _host(m: Machine, op: ll.HostOp, args: Sequence[Any]) -> Sequence[Any]:
-    return [result.copy() for result in call_host(op.call(), m.objects, args)]
+    results = zip(call_host(op.call(), m.objects, args), op.result_types)
+    return [result.view(dtype_of(type)).copy() for result, type in results]
 
 
 def _with_dynamic(static: Sequence[int | None], dynamic: Iterator[Any]) -> list[int]:

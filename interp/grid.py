@@ -12,9 +12,8 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from lowerline.interp.tape import Traced, call
+from lowerline.interp.tape import Traced, as_strided, call
 from lowerline.support.errors import RunError
 
 Box = dict[int, tuple[int, int, int]]

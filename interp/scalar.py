@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from lowerline.support import dtypes
+
 _ERF_STEPS = 4096  # table points for each unit of x
 _ERF_END = 6  # where erf reaches 1 in float64
 
@@ -44,7 +46,7 @@ def _erf(x: Any) -> Any:
 
 def _as_unsigned(x: Any) -> Any:
     x = np.asarray(x)
-    return x.view(f"u{x.itemsize}") if x.dtype.kind == "i" else x
+    return x.view(dtypes.unsigned(x.dtype)) if dtypes.is_integer(x.dtype) else x
 
 
 def _unsigned(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -108,8 +110,16 @@ def _convert(x: Any, dtype: np.dtype) -> Any:
     return np.asarray(x).astype(dtype)
 
 
+def _truncate_float(x: Any, dtype: np.dtype) -> Any:
+    result = _convert(x, dtype)
+    if dtypes.NAMES[dtype] == "bfloat16" and (nans := np.isnan(x)).any():  # keep their payloads
+        result.view(np.uint16)[nans] = np.asarray(x).view(np.uint32)[nans] >> 16 | 0x7FC0
+    return result
+
+
 CASTS: dict[str, Callable[[Any, np.dtype], Any]] = {
-    **{f"arith.{name}": _convert for name in "extf truncf extsi sitofp fptosi".split()},
+    **{f"arith.{name}": _convert for name in "extf extsi sitofp fptosi".split()},
+    "arith.truncf": _truncate_float,
     "arith.trunci": lambda x, dtype: _convert(x & 1 if dtype == np.bool_ else x, dtype),
     "arith.extui": lambda x, dtype: _as_unsigned(x).astype(dtype),
     "arith.uitofp": lambda x, dtype: _as_unsigned(x).astype(dtype),

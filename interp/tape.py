@@ -12,7 +12,9 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib import stride_tricks
+
+from lowerline.support.dtypes import raw
 
 LARGE = 1 << 13
 """From this many elements on, a faster loop or less memory is worth a higher call overhead."""
@@ -186,6 +188,11 @@ def _is_reshaped(view: Any, root: Any) -> bool:
 
 def _address(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
+
+
+def as_strided(array: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
+    """numpy's own fails on float8e5m2."""
+    return stride_tricks.as_strided(array.view(raw(array.dtype)), shape, strides).view(array.dtype)
 
 
 def _strided(shape: Any, dtype: Any, root: np.ndarray, offset: int, strides: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 from lowerline.support.elements import STRING as STRING
 from lowerline.support.elements import TYPES, name_of
 from lowerline.support.elements import named as named
+from lowerline.support.elements import raw as raw
 from lowerline.support.elements import storage as storage
 from lowerline.support.errors import ModelError
 
@@ -98,6 +99,12 @@ def info(dtype: np.dtype) -> Any:
 def bits(dtype: np.dtype) -> int:
     """The width of an element where a file packs them. In memory, each takes at least a byte."""
     return info(dtype).bits if is_narrow(dtype) else 8 * dtype.itemsize
+
+
+@cache
+def unsigned(dtype: np.dtype) -> np.dtype:
+    """The unsigned integer type of the same width."""
+    return from_onnx(f"uint{bits(dtype)}")
 
 
 @cache

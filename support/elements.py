@@ -59,7 +59,13 @@ def named(name: str) -> np.dtype:
 
 @cache
 def storage(dtype: np.dtype) -> np.dtype:
-    """The type that holds `dtype` from the linalg stage on: a plain float or signless integer."""
+    """The type that holds `dtype` from the linalg stage on: integers are signless."""
+    return np.dtype(np.int64 if dtype == STRING else dtype.name.removeprefix("u"))
+
+
+@cache
+def raw(dtype: np.dtype) -> np.dtype:
+    """The type of numpy's own that holds the same bytes, as machine code takes and gives them."""
     if dtype.name in ("bool", "float16", "float32", "float64"):
         return dtype
     return np.dtype(np.int64 if dtype == STRING else f"i{dtype.itemsize}")

@@ -62,6 +62,10 @@ def storage_type(dtype: np.dtype) -> Attribute:
     return element_type(dtypes.storage(dtype))
 
 
+def is_narrow_type(element: Attribute) -> bool:
+    return element in _NAMES and dtypes.is_narrow(dtypes.named(_NAMES[element]))
+
+
 def dtype_of(type: Attribute) -> np.dtype:
     """The dtype of a scalar type, or of a container's elements."""
     if isinstance(type, TensorType | MemRefType | VectorType | builtin.UnrankedTensorType):

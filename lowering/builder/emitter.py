@@ -28,7 +28,7 @@ from lowerline.lowering.expr.reductions import Reduce, identity
 from lowerline.lowering.expr.scalars import Bitcast, Cast, Select, Unrounded
 from lowerline.lowering.expr.tensor import Load, Scope, Tensor, map_loads
 from lowerline.lowering.expr.traversal import bottom_up
-from lowerline.support.dtypes import I64, storage
+from lowerline.support.dtypes import I64, is_narrow, raw, storage
 from lowerline.support.stack import recursive
 from lowerline.support.types import INDEX, dtype_of, storage_type
 from lowerline.support.xdsl_fixes import append_op
@@ -183,6 +183,9 @@ class Emitter:
     def typed(self, x: Expr, wanted: Attribute) -> SSAValue:
         """`x` in a type that may differ from its own, as `index` does from `i64`."""
         if type(x) is Const:
+            if is_narrow(x.dtype) and x.number != x.number:  # xDSL keeps no sign or payload
+                code = self.element(scalars.bitcast(x, raw(x.dtype)))
+                return self.hoisted(x, wanted, arith.BitcastOp, [code])
             return self.hoisted(x, wanted, arith.ConstantOp, (), _constant(x, wanted.name))
         ssa = self.emit(x)
         if ssa.type is wanted or ssa.type == wanted:

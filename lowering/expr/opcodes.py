@@ -1,6 +1,7 @@
 """The operations on scalars, and which arith or math op computes each."""
 
 from enum import StrEnum
+from functools import cache
 
 import numpy as np
 
@@ -64,18 +65,22 @@ MEANINGS = {mnemonic: key for key, mnemonic in reversed(OPCODES.items())}
 """The operation and operand kind of each mnemonic; signed, where both kinds share an op."""
 
 
+@cache
 def kind(dtype: np.dtype) -> str:
-    return "u" if dtype == dtypes.BOOL else dtype.kind
+    """Like `dtype.kind`, which tells nothing of the narrow types."""
+    if dtype == dtypes.BOOL or dtypes.is_unsigned(dtype):
+        return "u"
+    return "f" if dtypes.is_float(dtype) else "i" if dtypes.is_integer(dtype) else dtype.kind
 
 
 def cast_opcode(source: np.dtype, target: np.dtype) -> str:
-    """The op that converts between plain types of different storage."""
+    """The op that converts between types of different storage."""
     sign = "s" if kind(source) == "i" else "u"
-    if source.kind == "f":
-        if target.kind != "f":
-            return "arith.fptosi" if target.kind == "i" else "arith.fptoui"
-        return "arith.extf" if target.itemsize > source.itemsize else "arith.truncf"
-    if target.kind == "f":
+    grows = source == dtypes.BOOL or dtypes.bits(target) > dtypes.bits(source)
+    if kind(source) == "f":
+        if kind(target) != "f":
+            return "arith.fptosi" if kind(target) == "i" else "arith.fptoui"
+        return "arith.extf" if grows else "arith.truncf"
+    if kind(target) == "f":
         return f"arith.{sign}itofp"
-    grows = source == dtypes.BOOL or target.itemsize > source.itemsize
     return f"arith.ext{sign}i" if grows else "arith.trunci"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lowerline.interp.scalar import CASTS, FUNCTIONS
-from lowerline.lowering.expr import integers, narrow
+from lowerline.lowering.expr import integers, rounding
 from lowerline.lowering.expr.nodes import (
     FALSE,
     TRUE,
@@ -48,6 +48,8 @@ class Select(Expr):
 
 
 class Cast(Expr):
+    """One conversion op. A narrow type converts only to and from its `widened` type."""
+
     __slots__ = ()
 
     def rebuilt(self, args: Sequence[Expr]) -> Expr:
@@ -253,7 +255,7 @@ def _before_rounding(x: Expr, dtype: np.dtype) -> Expr:
     """The float32 that rounds to the same narrow float as `x` itself does."""
     is_long = x.dtype.kind != "f" and x.dtype.itemsize > 2
     if x.dtype == F64 or (is_long and NAMES[dtype] == "bfloat16"):
-        return narrow.round_to_odd(cast(x, F64))
+        return rounding.round_to_odd(cast(x, F64))
     return cast(x, F32)
 
 
@@ -271,15 +273,15 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
         return cast(rounded(x) if x.is_cast else x.args[0], dtype, saturate)
     if STRING in (source, dtype):
         raise ModelError(f"cannot cast {NAMES[source]} to {NAMES[dtype]}")
-    if widened(source) != source and source != F16:
-        return cast(narrow.decode(x), dtype, saturate)
+    if dtypes.is_narrow(source):
+        return cast(_cast(x, widened(source)), dtype, saturate)
     if widened(dtype) == F32 and F32 not in (source, dtype):
         return cast(_before_rounding(x, dtype), dtype, saturate)
     if source.kind == "f" and dtypes.is_integer(dtype) and widened(dtype) != dtype:
         low, high = dtypes.integer_range(dtype)
         x = select((x > low - 1) & (x < high + 1), x, 0)  # as ml_dtypes does
-    if widened(dtype) != dtype and dtype != F16:
-        return narrow.encode(cast(x, widened(dtype)), dtype, saturate)
+    if dtypes.is_narrow(dtype):
+        return _narrowed(cast(x, widened(dtype)), dtype, saturate)
     if source == F16 and dtype != F32:
         return cast(cast(x, F32), dtype)
     if dtype == BOOL:
@@ -290,12 +292,26 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
         return cast(cast(x, I64), dtype)
     if storage(source) == storage(dtype):
         return bitcast(x, dtype)
+    if isinstance(x, Cast) and x.args[0].dtype == dtype and _is_lossless(x):
+        return x.args[0]
+    return _cast(x, dtype)
+
+
+def _narrowed(x: Expr, dtype: np.dtype, saturate: bool) -> Expr:
+    if NAMES[dtype] == "float8e8m0":
+        return rounding.power_of_two(x, saturate, "nearest")
+    if saturate and dtypes.bits(dtype) == 8:  # the floats of fewer bits always do
+        largest = float(dtypes.info(dtype).max)
+        x = clamp(x, -largest, largest)
+    return _cast(x, dtype)
+
+
+def _cast(x: Expr, dtype: np.dtype) -> Expr:
+    source = x.dtype
     if isinstance(x, Const):
         with np.errstate(all="ignore"):
             folded = CASTS[cast_opcode(source, dtype)](_bits(x), storage(dtype))
         return const(folded.view(dtype), dtype)
-    if isinstance(x, Cast) and x.args[0].dtype == dtype and _is_lossless(x):
-        return x.args[0]
     if dtype == I64 and source.kind != "f":
         return integers.bounded(node(Cast, (x,), I64), *dtypes.integer_range(source))
     return node(Cast, (x,), dtype)
@@ -318,6 +334,8 @@ def bitcast(x: Expr, dtype: np.dtype) -> Expr:
         raise ModelError(f"{NAMES[x.dtype]} and {NAMES[dtype]} differ in size")
     if BOOL in (x.dtype, dtype):
         return x != 0 if dtype == BOOL else bitcast(cast(x, dtypes.U8), dtype)
+    if dtypes.bits(x.dtype) != dtypes.bits(dtype):  # the spare bits of a byte are clear
+        return bitcast(cast(bitcast(x, dtypes.unsigned(x.dtype)), dtypes.unsigned(dtype)), dtype)
     if isinstance(x, Const) and dtype != STRING:
         return const(_bits(x).view(dtype), dtype)
     return node(Bitcast, (x,), dtype)
@@ -326,7 +344,7 @@ def bitcast(x: Expr, dtype: np.dtype) -> Expr:
 @cache
 def zero(dtype: np.dtype) -> Expr:
     """All bits clear: what a masked load gives. For strings, the empty one."""
-    return bitcast(const(0, storage(dtype)), dtype)
+    return bitcast(const(np.zeros((), storage(dtype)), storage(dtype)), dtype)
 
 
 Arithmetic.apply = apply

@@ -22,7 +22,7 @@ from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.passes.probes import Probe, parse_answers
 from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.lowering.rules import registry
-from lowerline.support.dtypes import F32, HALVES, NAMES, is_half
+from lowerline.support.dtypes import F32, HALVES, NAMES, is_half, storage
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
 from lowerline.support.locations import describe, origin
 from lowerline.support.ports import Port
@@ -199,6 +199,8 @@ class Converter(Rebuilder):
             return self.b.defer(x, dtype)
         if is_half(x.dtype) and dtype == F32:
             return self.b.widened(x)
+        if storage(x.dtype) != storage(dtype):  # format version 1 held narrow types as integers
+            return x.bitcast(dtype)
         return Tensor(self.b, dtype, x.shape, lambda: x.value, x.scope)
 
 

@@ -15,7 +15,7 @@ from xdsl.ir import SSAValue
 from lowerline.dialects import ll, signature, verifier
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder.flattening import parts_of
-from lowerline.support.dtypes import storage
+from lowerline.support.dtypes import raw
 from lowerline.support.errors import Error, ModelError
 from lowerline.support.ports import Port, format_shape
 
@@ -88,6 +88,6 @@ def _matches_type(part: Port, actual: Port, is_input: bool) -> bool:
         return False
     sizes = zip(actual.shape, part.shape) if is_input else ()
     return (
-        (storage(part.dtype), len(part.shape), ())
-        == (storage(actual.dtype), len(actual.shape), actual.containers)
+        (raw(part.dtype), len(part.shape), ())
+        == (raw(actual.dtype), len(actual.shape), actual.containers)
     ) and all(size in (None, promised) for size, promised in sizes)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
 
-import numpy as np
 from xdsl.dialects import arith, linalg, memref, scf, tensor
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, i64
 from xdsl.ir import Operation
@@ -19,7 +18,7 @@ from lowerline.lowering.expr.tensor import masked
 from lowerline.lowering.rewriting.loop_readers import require_step
 from lowerline.lowering.rewriting.rebuilder import Rebuilder, reads
 from lowerline.support.arrays import to_array
-from lowerline.support.dtypes import BOOL, I64, storage
+from lowerline.support.dtypes import BOOL, I64, storage, unsigned
 from lowerline.support.errors import ModelError
 from lowerline.support.types import INDEX, dtype_of, shape_of, with_dynamic
 
@@ -32,7 +31,7 @@ def _signless(x: Expr) -> Expr:
 
 
 def _unsigned(x: Expr) -> Expr:
-    return x if x.dtype == BOOL else scalars.bitcast(x, np.dtype(f"u{x.dtype.itemsize}"))
+    return x if x.dtype == BOOL else scalars.bitcast(x, unsigned(x.dtype))
 
 
 @reads(*{definition(name)[0] for name in MEANINGS})
@@ -63,7 +62,7 @@ def _select(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[An
 def _cast(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
     x, dtype = _signless(operands[0]), dtype_of(op.results[0].type)
     if op.name == "arith.fptoui":
-        return [_signless(x.cast(np.dtype(f"u{dtype.itemsize}")))]
+        return [_signless(x.cast(unsigned(dtype)))]
     if dtype == BOOL:
         return [(x & 1) != 0]
     return [scalars.cast(_unsigned(x) if op.name in ("arith.extui", "arith.uitofp") else x, dtype)]

@@ -17,6 +17,8 @@ _ELEMENTS = {"f16": "half", "f32": "float", "f64": "double", "index": "i64"}
 _ELEMENTS |= {
     f"{sign}i{bits}": f"i{bits}" for sign in ("", "s", "u") for bits in (1, 8, 16, 32, 64)
 }
+_NARROW = "i2 i4 f4E2M1FN f6E2M3FN f6E3M2FN f8E4M3FN f8E4M3FNUZ f8E5M2 f8E5M2FNUZ f8E8M0FNU"
+_ELEMENTS |= {"bf16": "i16"} | dict.fromkeys(_NARROW.split(), "i8")
 _BITS = {"half": 16, "float": 32, "double": 64}
 
 

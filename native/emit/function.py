@@ -9,10 +9,12 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lowerline.dialects import ll
 from lowerline.dialects.scalar import mnemonic
+from lowerline.native.emit import narrow
 from lowerline.native.emit.arithmetic import I1, I32, I64, POINTER, Code, Type, Unit, Value, type_of
+from lowerline.support.dtypes import is_narrow
 from lowerline.support.errors import ModelError
 from lowerline.support.stack import recursive
-from lowerline.support.types import shape_of, with_dynamic
+from lowerline.support.types import dtype_of, shape_of, with_dynamic
 
 Parts = list[Value]
 """A scalar or vector is one part. A memref is its pointer, and then its sizes."""
@@ -91,6 +93,8 @@ class Function(Code):
 
     def op(self, op: Operation, operands: Parts) -> Sequence[Parts]:
         type: Any = op.results[0].type if op.results else None
+        if narrow.is_conversion(op):
+            return [[narrow.convert(self, op, operands[0])]]
         if op.name.startswith(("arith.", "math.", "ll.remf", "vector.fma")):
             return [self._arithmetic(op, operands, type_of(type))]
         match op:  # the commonest first, since each test of an op's class is slow
@@ -273,8 +277,11 @@ class Function(Code):
 def _constant(op: arith.ConstantOp) -> Value:
     type = type_of(op.result.type)
     attribute: Any = op.value
-    if not isinstance(attribute, DenseIntOrFPElementsAttr):
-        return type.constant(attribute.value.data)
-    numbers: Any = attribute.get_values()
+    is_dense = isinstance(attribute, DenseIntOrFPElementsAttr)
+    numbers: Any = attribute.get_values() if is_dense else [attribute.value.data]
+    if is_narrow(dtype := dtype_of(op.result.type)):
+        numbers = [narrow.code_of(number, dtype) for number in numbers]
+    if not is_dense:
+        return type.constant(numbers[0])
     lanes = (Type(type.element).constant(number) for number in numbers)
     return Value(type, f"<{', '.join(map(str, lanes))}>")

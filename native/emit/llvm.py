@@ -16,6 +16,7 @@ from lowerline.native import abi
 from lowerline.native.emit.arithmetic import I1, I8, I32, I64, POINTER, Unit, Value, type_of
 from lowerline.native.emit.function import Function, Parts, stored
 from lowerline.native.emit.parts import FRAME, Divided
+from lowerline.support.dtypes import raw
 from lowerline.support.target import Target
 from lowerline.support.types import dtype_of, shape_of
 
@@ -61,7 +62,7 @@ class Main(Divided):
         self.function, self.names = function, names
         self.results = signature.returned(function)
         self.layout = abi.Layout(
-            [(dtype_of(x.type).name, list(shape_of(x.type))) for x in self.results]
+            [(raw(dtype_of(x.type)).name, list(shape_of(x.type))) for x in self.results]
         )
         self.constants: dict[int, tuple[int, np.ndarray]] = {}
         self.offered = {_allocation(x): k for k, x in enumerate(self.results)}
@@ -192,7 +193,9 @@ class Main(Divided):
 
     def _host(self, op: ll.HostOp) -> list[Parts]:
         call: dict[str, Any] = op.call()
-        call["arguments"] = [(dtype_of(x.type).name, len(shape_of(x.type))) for x in op.operands]
+        call["arguments"] = [
+            (raw(dtype_of(x.type)).name, len(shape_of(x.type))) for x in op.operands
+        ]
         self.layout.hosts.append(call)
         ranks = [len(shape_of(type)) for type in op.result_types]
         self._exchange(

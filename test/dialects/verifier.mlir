@@ -45,3 +45,43 @@ func.func @f() {
 func.func @f(%x: memref<2xi8>) -> memref<2xi8> attributes {ll.outputs = [{name = "y", type = tensor<2xf64>}]} {
   func.return %x : memref<2xi8>
 }
+
+// -----
+
+// CHECK: error: node "y" (arith.addf): arithmetic on bf16 is not supported; convert it to f32 first
+func.func @f(%x: bf16) {
+  %y = arith.addf %x, %x : bf16
+  func.return
+}
+
+// -----
+
+// CHECK: error: node "y" (arith.extsi): arithmetic on i4 is not supported; convert it to i8 first
+func.func @f(%x: i4) {
+  %y = arith.extsi %x : i4 to i32
+  func.return
+}
+
+// -----
+
+// CHECK: error: node "y" (vector.reduction): arithmetic on bf16 is not supported
+func.func @f(%x: vector<4xbf16>) {
+  %y = vector.reduction <add>, %x : vector<4xbf16> into bf16
+  func.return
+}
+
+// -----
+
+// CHECK: error: node "y" (arith.truncf): rounding to f8E8M0FNU is not supported
+func.func @f(%x: f32) {
+  %y = arith.truncf %x : f32 to f8E8M0FNU
+  func.return
+}
+
+// -----
+
+// CHECK: error: node "y" (arith.extf): its types are swapped
+func.func @f(%x: f32) {
+  %y = arith.extf %x : f32 to bf16
+  func.return
+}

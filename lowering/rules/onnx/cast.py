@@ -7,7 +7,7 @@ import numpy as np
 
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.expr import narrow
+from lowerline.lowering.expr.rounding import power_of_two
 from lowerline.lowering.rules.common.arguments import one_of, widen
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
@@ -56,7 +56,7 @@ def _convert(
         x = b.host(parse_numbers, [x], [(U64 if whole else F64, x.shape)], whole=int(whole))[0]
     if NAMES[dtype] == "float8e8m0":
         one_of("round_mode", round_mode, "up", "down", "nearest")
-        return b.map(narrow.power_of_two, x, bool(saturate), round_mode)
+        return b.map(power_of_two, x, bool(saturate), round_mode)
     if b.opset < 24 and NAMES[dtype].endswith("fnuz") and dtypes.is_float(x.dtype):
         # Until then, infinities did not saturate.
         x = b.map(lambda v: b.select(abs(v) == math.inf, math.nan, v), widen(x))

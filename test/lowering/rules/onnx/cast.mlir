@@ -25,9 +25,9 @@ func.func @main(%x: tensor<3xf32>) -> tensor<3xi32> {
 
 // -----
 
-// A float8 is made by integer arithmetic, and saturates.
+// A float8 saturates.
 // PRINTED: %y = onnx.Cast(%x) {to = 17 : i64}
-// CHECK: arith.trunci {{.*}} to i8
+// CHECK: arith.truncf {{.*}} to f8E4M3FN
 // RESULT: y: tensor<3xf8E4M3FN> = [1.0, -2.75, 448.0]
 func.func @main(%x: tensor<3xf32>) -> tensor<3xf8E4M3FN> {
   %y = onnx.Cast(%x) {to = 17 : i64} : (tensor<3xf32>) -> tensor<3xf8E4M3FN>
