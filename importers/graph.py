@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import func
+from xdsl.dialects.builtin import UNKNOWN_LOC
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from lowerline.dialects import ll, signature
-from lowerline.dialects.source import NAMES, SourceOp
+from lowerline.dialects.source import NAMES, CustomOp, SourceOp
 from lowerline.support import limits
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
@@ -18,7 +19,7 @@ from lowerline.support.errors import ModelError
 from lowerline.support.locations import node_location
 from lowerline.support.ports import Port
 from lowerline.support.types import element_type, tensor_type
-from lowerline.support.xdsl_fixes import hint
+from lowerline.support.xdsl_fixes import append_op, hint
 
 _Node = TypeVar("_Node", bound=Hashable)
 
@@ -71,11 +72,16 @@ class Graph:
             if self._none is None:
                 self._none = self.add(ll.NoneOp.create(result_types=[ll.NONE]), ()).results[0]
             return self._none
-        if name not in self.values:
-            raise ModelError(f'nothing produces the tensor "{name}"')
-        return self.values[name]
+        try:
+            return self.values[name]
+        except KeyError:
+            raise ModelError(f'nothing produces the tensor "{name}"') from None
 
     def add(self, op: Operation, names: Sequence[str]) -> Operation:
+        self.block.add_op(op)
+        return self._named(op, names)
+
+    def _named(self, op: Operation, names: Sequence[str]) -> Operation:
         labels = [name and self._label(name) for name in names]
         for name, label, result in zip(names, labels, op.results):
             if name:
@@ -83,7 +89,6 @@ class Graph:
                 self.values[name] = result
         if any(label != (result.name_hint or "") for label, result in zip(labels, op.results)):
             op.attributes[NAMES] = to_attribute(labels)
-        self.block.add_op(op)
         return op
 
     def constant(self, name: str, array: np.ndarray) -> Operation:
@@ -102,16 +107,16 @@ class Graph:
     ) -> Operation:
         """Add a node. Its results stay untyped until the `infer-types` pass."""
         named = op_class.split_attributes({k: to_attribute(v) for k, v in attributes.items()})
-        op = op_class.create(
-            operands=[self[tensor] for tensor in inputs],
-            result_types=[ll.UNKNOWN if tensor else ll.NONE for tensor in outputs],
-            regions=regions,
-            properties=named["properties"],
-            attributes=named["attributes"],
-        )
-        op_name = f"{op.dialect_name()}.{op.op_type}"
+        operands = [self[tensor] for tensor in inputs]
+        types = [ll.UNKNOWN if tensor else ll.NONE for tensor in outputs]
+        op = append_op(self.block, op_class, operands, types, named["properties"], UNKNOWN_LOC)
+        assert isinstance(op, SourceOp)
+        op.attributes.update(named["attributes"])
+        for region in regions:
+            op.add_region(region)
+        op_name = f"{op.dialect_name()}.{op.op_type}" if isinstance(op, CustomOp) else op.name
         op.location = node_location(self._label(name or next(filter(None, outputs), "")), op_name)
-        return self.add(op, outputs)
+        return self._named(op, outputs)
 
     @contextmanager
     def inlining(

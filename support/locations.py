@@ -12,7 +12,9 @@ Origin = tuple[str, str]
 
 def node_location(node: str, op_name: str) -> LocationAttr:
     """`loc("head/reshape"("onnx.Reshape"))`"""
-    return NameLoc(StringAttr(node), _op_location(op_name))
+    location = object.__new__(NameLoc)  # its constructor would verify it, which is slow
+    vars(location).update(desc=StringAttr(node), location=_op_location(op_name))
+    return location
 
 
 @lru_cache(1024)

@@ -51,10 +51,15 @@ def append_op(
     return op
 
 
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_.]+")
+
+
 def hint(value: SSAValue, name: str) -> None:
     """Name a value after a tensor, as far as xDSL allows: it refuses `/a/b` and drops `_0`."""
-    text = re.sub(r"_(\d+)$", r".\1", re.sub(r"[^A-Za-z0-9_.]+", "_", name).strip("_"))
-    value.name_hint = text if re.match(r"[A-Za-z]", text) else f"v{text}"
+    text = _NOT_IN_NAMES.sub("_", name).strip("_")
+    stem, separator, number = text.rpartition("_")
+    text = f"{stem}.{number}" if separator and number.isdigit() else text
+    value._name = text if text[:1].isalpha() else f"v{text}"  # it needs no further check
 
 
 _emit_error_with_module = Operation.emit_error
