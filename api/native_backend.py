@@ -7,9 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from lowerline.dialects import signature
 from lowerline.executables import Executable, native_executable
 from lowerline.lowering import pipeline
+from lowerline.lowering.cpu.bounds.insert import InsertBoundsChecks
 from lowerline.lowering.passes import validation
-from lowerline.native.emit.checked_main import CheckedMain
-from lowerline.native.emit.llvm import Main, Translation, translate
+from lowerline.native.emit.llvm import Translation, translate
 from lowerline.native.generator import CodeGenerator, CodeStore
 from lowerline.support.attributes import from_attribute
 from lowerline.support.target import HOST, find_target, runnable_target
@@ -21,23 +21,27 @@ class NativeBackend:
     threads: int
     checks_bounds: bool
 
-    def main_class(self) -> type[Main]:
-        return CheckedMain if self.checks_bounds else Main
+    def instrument(self, module: ModuleOp) -> None:
+        """The last passes. No file can opt out of them."""
+        if self.checks_bounds:
+            pipeline.run_passes(module, [InsertBoundsChecks()], is_untrusted=True)
 
     def portable_translation(self, module: ModuleOp) -> Translation:
         """For a named CPU, without whatever else the host can do."""
         name = self.cpu or from_attribute(module.attributes[signature.TARGET])
+        self.instrument(module := module.clone())
         with validation.reporting_malformed_ir(self.checks_bounds):
-            return translate(module, find_target(find_target(name).name), self.main_class())
+            return translate(module, find_target(find_target(name).name))
 
     def generator(self, store: CodeStore | None) -> CodeGenerator:
         target = runnable_target(self.cpu or HOST)
-        return CodeGenerator(target, store, not self.checks_bounds, self.main_class())
+        return CodeGenerator(target, store, not self.checks_bounds)
 
     def executable(
         self, module: ModuleOp, generator: CodeGenerator, probe: str | None
     ) -> Executable:
         """It uses the module up."""
+        self.instrument(module)
         outputs = signature.outputs_of(signature.entry_point(module))
         image = generator.finish(module, pipeline.collect)
         return native_executable(image, self.threads, outputs, probe)

@@ -40,6 +40,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.type import get_element_type_or_self
 
 import lowerline.support.xdsl_fixes  # noqa: F401
+from lowerline.dialects import instrumentation
 from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData, parse_array, print_array
 from lowerline.support.attributes import from_attribute
@@ -143,6 +144,7 @@ class CheckOp(IRDLOperation):
     """Stops the run unless `condition` holds; `values` fill each `{}` of the message.
 
     With `assumption`, the input is not at fault: the general variant of the model takes over.
+    In a kernel it has no values, and fails the launch.
     """
 
     name = "ll.check"
@@ -409,6 +411,7 @@ LL = Dialect(
     [
         *(ConstantOp, NoneOp, YieldOp, CheckOp, SortOp, ScanOp, ScatterOp, NonZeroOp, HostOp),
         *(RemfOp, ViewOp, GatherOp, DotOp, ZerosOp, PrefetchOp, ThreadsOp, LaunchOp),
+        *instrumentation.OPS,
     ],
     [ArrayData, StringType, UnknownType, SequenceType, OptionalType, MapType],
 )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import MemRefType, ModuleOp, TensorType, UnrankedTensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -147,6 +148,17 @@ def returned(function: FuncOp) -> Sequence[SSAValue]:
     terminator = function.body.block.last_op
     assert terminator is not None
     return list(terminator.operands)
+
+
+def result_allocations(function: FuncOp) -> dict[Operation, int]:
+    """The outermost allocations that are sure to be returned, each with its result's position."""
+    found = {}
+    for position, value in enumerate(returned(function)):
+        while isinstance(value.owner, ll.ViewOp | memref.CastOp):
+            value = value.owner.operands[0]
+        if isinstance(op := value.owner, memref.AllocOp) and op.parent is function.body.block:
+            found[op] = position
+    return found
 
 
 def opsets_of(module: ModuleOp) -> dict[str, int]:

@@ -10,9 +10,11 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.passes import ModulePass
 
 from lowerline.dialects.signature import LOWERED, TARGET, public_functions
+from lowerline.lowering.cpu.bounds.insert import InsertBoundsChecks
 from lowerline.lowering.cpu.layouts import AssignLayouts
 from lowerline.lowering.cpu.pack import PackOperands
 from lowerline.lowering.cpu.schedule.scheduler import Schedule
+from lowerline.lowering.cpu.timers import InsertTimers
 from lowerline.lowering.cpu.winograd import Winograd
 from lowerline.lowering.expr.nodes import forget
 from lowerline.lowering.passes import validation
@@ -45,6 +47,8 @@ PASSES: list[type[ModulePass]] = [
     Bufferize,
     LinalgToLoops,
     Schedule,
+    InsertBoundsChecks,
+    InsertTimers,
     ExportUpstream,
 ]
 

@@ -17,6 +17,7 @@ from xdsl.dialects.func import FuncOp
 
 from lowerline.dialects import signature
 from lowerline.native.emit import llvm
+from lowerline.native.emit.kernel import Callee, callee_of
 from lowerline.native.runtime import elf, jit, objects
 from lowerline.native.runtime.program import Image, copy_weights
 from lowerline.support.cores import available_cores
@@ -59,15 +60,10 @@ class CodeGenerator:
     """Of one compile, as a context: its threads end with that."""
 
     def __init__(
-        self,
-        target: Target,
-        store: CodeStore | None = None,
-        is_trusted: bool = True,
-        main_class: type[llvm.Main] = llvm.Main,
+        self, target: Target, store: CodeStore | None = None, is_trusted: bool = True
     ) -> None:
         self._target, self._store, self._is_trusted = target, store, is_trusted
-        self._main_class = main_class
-        self._symbols: dict[str, str] = {}
+        self._callees: dict[str, Callee] = {}
         """By the names that kernels have in the IR."""
         self._found: dict[str, bytes] = {}
         self._started: dict[str, Future[bytes]] = {}
@@ -87,24 +83,25 @@ class CodeGenerator:
     def reuse(self, name: str, key: str) -> bool:
         """Whether the code of a kernel with this key is known, and now goes by that name."""
         if is_known := self._find(digest := self._digest(key)):
-            self._symbols[name] = _symbol(digest)
+            self._callees[name] = Callee(_symbol(digest))
         return is_known
 
     def add(self, function: FuncOp, key: str | None = None) -> None:
         """Start on a kernel, whose body is not needed again. Its key must cover all of that."""
-        kernel_class = self._main_class.kernel_class
-        text = llvm.translate_kernel(function, _UNNAMED, self._target, kernel_class)
-        digest = self._digest(key or text)
-        self._symbols[function.sym_name.data] = symbol = _symbol(digest)
-        self._generate(digest, text.replace(f"{_UNNAMED}(", f"{symbol}(", 1), 2)
+        callee = callee_of(function, _UNNAMED)
+        text = llvm.translate_kernel(function, callee, self._target)
+        digest = self._digest(text if callee.can_stop else key or text)  # `reuse` knows no faults
+        self._callees[function.sym_name.data] = callee = callee._replace(symbol=_symbol(digest))
+        self._generate(digest, text.replace(f"{_UNNAMED}(", f"{callee.symbol}(", 1), 2)
 
     def finish(self, module: ModuleOp, collect: Callable[[int], None] = lambda _: None) -> Image:
         """It uses the module up. `collect` may free that many bytes of weights in dead IR."""
         main = signature.entry_point(module)
         for kernel in llvm.launched(module):
-            if kernel.sym_name.data not in self._symbols:
+            # Untrusted kernels get their bounds checks last, so no earlier code may stand in.
+            if not self._is_trusted or kernel.sym_name.data not in self._callees:
                 self.add(kernel)
-        translation = llvm.translate_main(main, self._symbols, self._target, self._main_class)
+        translation = llvm.translate_main(main, self._callees, self._target)
         level = 0 if self._is_trusted and _is_long_and_straight(main) else 2
         self._generate(self._digest(f"{level} {translation.text}"), translation.text, level)
         main.body.detach_block(0)  # so that each packed weight goes once it is copied
@@ -120,7 +117,7 @@ class CodeGenerator:
         return Image(elf.merge(list(codes.values())), translation.layout, weights)
 
     def _digest(self, key: str) -> str:
-        return blake3(f"{self._target} {self._is_trusted} {key}".encode()).hexdigest(16)
+        return blake3(f"{self._target} {key}".encode()).hexdigest(16)
 
     def _find(self, digest: str) -> bool:
         if digest in self._started or digest in self._found:

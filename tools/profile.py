@@ -4,7 +4,6 @@ import json
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,10 +17,10 @@ from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
 from lowerline.executables import Executable
 from lowerline.interp.execute import interpreter
+from lowerline.lowering import pipeline
+from lowerline.lowering.cpu.timers import InsertTimers, launches_of
 from lowerline.lowering.passes import validation
-from lowerline.native.emit.llvm import Main
-from lowerline.native.emit.timing import LaunchLog
-from lowerline.native.generator import CodeGenerator, CodeStore
+from lowerline.native.generator import CodeGenerator
 from lowerline.native_backend import NativeBackend
 from lowerline.support.locations import Origin, origins
 from lowerline.support.objects import Objects
@@ -124,12 +123,10 @@ def _events(timed: Sequence[tuple[Operation, int, int]], zero: int) -> list[Even
     return events
 
 
-@dataclass
 class _TimedBackend(NativeBackend):
-    log: LaunchLog = field(default_factory=LaunchLog)
-
-    def main_class(self) -> type[Main]:
-        return self.log.main_class(self.checks_bounds)
+    def instrument(self, module: ModuleOp) -> None:
+        super().instrument(module)
+        pipeline.run_passes(module, [InsertTimers()], self.checks_bounds)
 
 
 class _TimedCompiler(Compiler):
@@ -137,29 +134,28 @@ class _TimedCompiler(Compiler):
 
     latest: tuple[list[tuple[Operation, int, int]], int, int]
 
-    _log: LaunchLog
-
     def native(self) -> NativeBackend:
-        return _TimedBackend(self.cpu, self.threads, self.checks_bounds, self._log)
-
-    def _generator(self, store: CodeStore | None) -> CodeGenerator | nullcontext[None]:
-        self._log = LaunchLog()
-        return super()._generator(store)
+        return _TimedBackend(self.cpu, self.threads, self.checks_bounds)
 
     def _executable(
         self, module: ModuleOp, generator: CodeGenerator | None, probe: str | None
     ) -> Executable:
+        launches = launches_of(function := signature.entry_point(module))
         plain = super()._executable(module, generator, probe)
-        if self.backend == "native":
-            return replace(plain, run=partial(self._run_native, plain, self._log))
-        return replace(plain, run=partial(self._interpret, signature.entry_point(module)))
+        if self.backend != "native":
+            return replace(plain, run=partial(self._interpret, function))
+        run = partial(self._run_native, plain, launches)
+        return replace(plain, run=run, outputs=plain.outputs[:-1], direct=None)
 
     def _run_native(
-        self, plain: Executable, log: LaunchLog, arguments: Sequence[np.ndarray], objects: Objects
+        self,
+        plain: Executable,
+        launches: Sequence[Operation],
+        arguments: Sequence[np.ndarray],
+        objects: Objects,
     ) -> list[np.ndarray]:
-        log.clear()
-        start, results, end = _clock(), plain.run(arguments, objects), _clock()
-        self.latest = list(log.events()), start, end
+        start, (*results, timers), end = _clock(), plain.run(arguments, objects), _clock()
+        self.latest = [(launches[k], *times) for k, *times in timers.tolist()], start, end
         return results
 
     def _interpret(

@@ -7,10 +7,21 @@ from xdsl.dialects import arith, memref, scf, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from lowerline.dialects import ll
+from lowerline.dialects import instrumentation, ll
 from lowerline.dialects.scalar import mnemonic
 from lowerline.native.emit import narrow
-from lowerline.native.emit.arithmetic import I1, I32, I64, POINTER, Code, Type, Unit, Value, type_of
+from lowerline.native.emit.arithmetic import (
+    I1,
+    I8,
+    I32,
+    I64,
+    POINTER,
+    Code,
+    Type,
+    Unit,
+    Value,
+    type_of,
+)
 from lowerline.support.dtypes import is_narrow
 from lowerline.support.errors import ModelError
 from lowerline.support.stack import recursive
@@ -19,6 +30,7 @@ from lowerline.support.types import dtype_of, shape_of, with_dynamic
 Parts = list[Value]
 """A scalar or vector is one part. A memref is its pointer, and then its sizes."""
 
+_NOT_FLAT = "on a memref that is not flat"
 _REDUCTIONS = {"maximumf": "arith.maximumf", "minimumf": "arith.minimumf"}
 _REDUCTIONS |= {"maxsi": "arith.maxsi", "minsi": "arith.minsi"}
 
@@ -78,7 +90,10 @@ class Function(Code):
     def translate_op(self, op: Operation) -> None:
         values = self.values
         operands = [values[x][0] for x in op.operands]
-        values.update(zip(op.results, self.op(op, operands)))
+        for result, parts in zip(op.results, self.op(op, operands)):
+            if parts[0].type != type_of(result.type):
+                raise ModelError(f"the result of {op.name} does not have the type of its operands")
+            values[result] = parts
 
     def parts(self, values: Sequence[SSAValue]) -> Parts:
         return [part for value in values for part in self.values[value]]
@@ -86,10 +101,6 @@ class Function(Code):
     def part_types(self, type: Attribute) -> list[Type]:
         rank = len(shape_of(type)) if isinstance(type, MemRefType) else 0
         return [type_of(type), *[I64] * rank]
-
-    def array(self, buffer: SSAValue) -> Parts:
-        """The pointer and sizes of a memref, without the parts that a subclass adds."""
-        return self.values[buffer][: 1 + len(shape_of(buffer.type))]
 
     def op(self, op: Operation, operands: Parts) -> Sequence[Parts]:
         type: Any = op.results[0].type if op.results else None
@@ -110,6 +121,7 @@ class Function(Code):
                 address = self._address(op.operands[1], operands[2:])
                 self.do(f"store {self._storable(operands[0])}, {address}, align 1")
             case vector.MaskedLoadOp() | ll.GatherOp():
+                _refuse_if(len(self.values[op.operands[0]]) != 2, op, _NOT_FLAT)
                 element = Type(stored(op.operands[0].type).element, type_of(type).lanes)
                 address = self._address(op.operands[0], operands[1:2])
                 pointers = f"v{element.lanes}p0" if address.type.lanes else "p0"
@@ -119,6 +131,7 @@ class Function(Code):
                 is_zero = isinstance(op, ll.GatherOp) or operands[3].number == 0
                 return [[x if is_zero else self.select(operands[2], x, operands[3])]]
             case vector.MaskedStoreOp():
+                _refuse_if(len(op.indices) != 1, op, _NOT_FLAT)
                 value, address = self._storable(operands[3]), self._address(op.base, operands[1:2])
                 self.call(
                     None, f"llvm.masked.store.{value.type.suffix}.p0", value, address, operands[2]
@@ -126,8 +139,11 @@ class Function(Code):
             case vector.CreateMaskOp():
                 return [[self._mask(operands[0], type_of(type).lanes)]]
             case vector.ShuffleOp():
-                return [[self.shuffle(operands[0], operands[1], list(op.mask.get_values()))]]
+                _refuse_if(min(lanes := op.mask.get_values()) < 0, op, "with undefined lanes")
+                return [[self.shuffle(operands[0], operands[1], list(lanes))]]
             case vector.ReductionOp():
+                is_odd = op.acc is not None or operands[0].type.lanes.bit_count() > 1
+                _refuse_if(is_odd, op, "with an accumulator, or whose lanes are no power of two")
                 return [[self._reduce(op.kind.data.value, operands[0])]]
             case ll.DotOp():
                 return [[self.dot(op.signs.data, *operands)]]
@@ -138,7 +154,8 @@ class Function(Code):
                 self.unit.declarations["ll_zeros"] = "@ll_zeros = external global i8, align 64"
                 return [[Value(POINTER, "@ll_zeros"), I64.constant(ll.ZEROS)]]
             case memref.AllocaOp():
-                return [[self.stack(stored(type), type.element_count()), *self.sizes(type, ())]]
+                buffer = [self.stack(stored(type), type.element_count()), *self.sizes(type, ())]
+                return [self.initialized(op, buffer)]
             case ll.ViewOp():
                 start = self.offset(operands[0], stored(op.source.type), operands[1])
                 return [[start, *self.sizes(type, operands[2:])]]
@@ -148,6 +165,15 @@ class Function(Code):
                 if (axis := operands[1].number) not in range(len(shape_of(op.source.type))):
                     raise ModelError("the axis of a memref.dim must be a constant below the rank")
                 return [[self.values[op.source][1 + int(axis or 0)]]]
+            case ll.CheckOp():
+                self.check(op, operands[0], operands[1:])
+            case instrumentation.PollOp():
+                self.poll()
+            case instrumentation.MulSatOp():
+                return [[self.call(I64, "llvm.smul.fix.sat.i64", *operands, I32.constant(0))]]
+            case instrumentation.ActiveLanesOp():
+                below, above = (self._unset_lanes(end, operands[0]) for end in ("cttz", "ctlz"))
+                return [[below], [self.binary("sub", I64.constant(operands[0].type.lanes), above)]]
             case scf.IfOp():
                 return self._if(op, operands[0])
             case scf.ForOp():
@@ -158,6 +184,28 @@ class Function(Code):
                 raise ModelError(f"the native backend cannot compile {op.name}")
         return []
 
+    def check(self, op: ll.CheckOp, condition: Value, values: Parts) -> None:
+        raise NotImplementedError
+
+    def poll(self) -> None:
+        raise NotImplementedError
+
+    def bytes_of(self, buffer: Parts, like: SSAValue) -> Value:
+        """It saturates. Sizes count as unsigned."""
+        size = I64.constant(stored(like.type).bits // 8)
+        for factor in buffer[1:]:
+            if size.number is not None and factor.number is not None:
+                size = I64.constant(min(size.number * (factor.number % 2**64), 1 << 62))
+            else:
+                size = self.call(I64, "llvm.umul.fix.sat.i64", size, factor, I32.constant(0))
+        return size
+
+    def initialized(self, allocation: Operation, buffer: Parts) -> Parts:
+        if instrumentation.ZEROED in allocation.attributes:
+            size = self.bytes_of(buffer, allocation.results[0])
+            self.call(None, "llvm.memset.p0.i64", buffer[0], I8.constant(0), size, I1.constant(0))
+        return buffer
+
     def _arithmetic(self, op: Operation, operands: Parts, type: Type) -> Parts:
         if not operands and isinstance(op, arith.ConstantOp):
             return [_constant(op)]
@@ -167,15 +215,10 @@ class Function(Code):
         return [self.compute(mnemonic(op), operands, type)]
 
     def _address(self, buffer: SSAValue, indices: Parts) -> Value:
-        position = self.position(buffer, indices)
-        return self.offset(self.values[buffer][0], stored(buffer.type), position)
-
-    def position(self, buffer: SSAValue, indices: Parts) -> Value:
-        """In elements from the memref's pointer."""
         position = indices[0] if indices else I64.constant(0)
         for index, size in zip(indices[1:], self.values[buffer][2:]):
             position = self.binary("add", self.binary("mul", position, size), index)
-        return position
+        return self.offset(self.values[buffer][0], stored(buffer.type), position)
 
     def _loaded(self, x: Value, type: Attribute) -> Value:
         return self.binary("icmp ne", x, 0) if type_of(type).element == "i1" else x
@@ -190,6 +233,13 @@ class Function(Code):
         return self.binary(
             "icmp slt", steps, self.broadcast(self.convert("trunc", count, I32), lanes)
         )
+
+    def _unset_lanes(self, end: str, mask: Value) -> Value:
+        bits = self.convert("bitcast", mask, Type(f"i{mask.type.lanes}"))
+        count = self.call(bits.type, f"llvm.{end}.{bits.type}", bits, I1.constant(0))
+        if bits.type == I64:
+            return count
+        return self.convert("zext" if bits.type.bits < 64 else "trunc", count, I64)
 
     def _reduce(self, kind: str, x: Value) -> Value:
         op = _REDUCTIONS.get(kind) or f"arith.{kind}{'i' if x.type.element[0] == 'i' else 'f'}"
@@ -271,7 +321,13 @@ class Function(Code):
         return passed
 
     def end_of_iteration(self) -> None:
-        """Called in each loop that may never end."""
+        """Called in each scf.while, which may never end."""
+
+
+def _refuse_if(is_odd: bool, op: Operation, problem: str) -> None:
+    """For what MLIR allows, but this translation would get wrong."""
+    if is_odd:
+        raise ModelError(f"the native backend cannot compile a {op.name} {problem}")
 
 
 def _constant(op: arith.ConstantOp) -> Value:

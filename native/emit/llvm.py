@@ -1,6 +1,7 @@
 """Vector-stage IR to LLVM text: a plain translation, with no optimization of its own."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,18 +12,19 @@ from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from lowerline.dialects import ll, signature
+from lowerline.dialects import instrumentation, ll, signature
 from lowerline.native import abi
-from lowerline.native.emit.arithmetic import I1, I8, I32, I64, POINTER, Unit, Value, type_of
-from lowerline.native.emit.function import Function, Parts, stored
+from lowerline.native.emit.arithmetic import I1, I8, I32, I64, POINTER, Unit, Value
+from lowerline.native.emit.function import Parts
+from lowerline.native.emit.kernel import Callee, KernelFunction, callee_of, fault_of
 from lowerline.native.emit.parts import FRAME, Divided
 from lowerline.support.dtypes import raw
+from lowerline.support.locations import describe, origin
 from lowerline.support.target import Target
 from lowerline.support.types import dtype_of, shape_of
 
 CONTEXT, _ARRAYS = Value(POINTER, "%context"), Value(POINTER, "%arrays")
 NULL = Value(POINTER, "null")
-ARGUMENTS, THREAD = Value(POINTER, "%arguments"), Value(I64, "%thread")
 
 
 @dataclass
@@ -34,43 +36,23 @@ class Translation:
     """Each with its offset in the block of weights."""
 
 
-class KernelFunction(Function):
-    """`void kernel(begin, end, thread, arguments)`, with the rest of its arguments in words."""
-
-    def translate(self, function: func.FuncOp, name: str) -> str:
-        block, fixed = function.body.block, [Value(I64, "%begin"), Value(I64, "%end"), THREAD]
-        self.values.update(zip(block.args, ([x] for x in fixed)))
-        self.receive(block.args[len(fixed) :])
-        self.block(block)
-        self.do("ret void")
-        parameters = ", ".join(map(str, (*fixed, ARGUMENTS)))
-        return self.text(f"define void {name}({parameters}) nounwind")
-
-    def receive(self, arguments: Sequence[SSAValue]) -> None:
-        for position, argument in enumerate(arguments):
-            first = self.read(type_of(argument.type), ARGUMENTS, position)
-            self.values[argument] = [first, I64.constant(0)] if first.type == POINTER else [first]
-
-
 class Main(Divided):
     """`i64 main(context, arrays)`: see `abi` for both."""
 
-    kernel_class = KernelFunction
-
-    def __init__(self, unit: Unit, function: func.FuncOp, names: dict[str, str]):
+    def __init__(self, unit: Unit, function: func.FuncOp, callees: dict[str, Callee]):
         super().__init__(unit, function.body.block, [CONTEXT, _ARRAYS])
-        self.function, self.names = function, names
+        self.function, self._callees = function, callees
         self.results = signature.returned(function)
         self.layout = abi.Layout(
             [(raw(dtype_of(x.type)).name, list(shape_of(x.type))) for x in self.results]
         )
         self.constants: dict[int, tuple[int, np.ndarray]] = {}
-        self.offered = {_allocation(x): k for k, x in enumerate(self.results)}
+        self.offered = signature.result_allocations(function)
         self.weights = self.read(POINTER, CONTEXT, abi.WEIGHTS)
         self.shared.append(self.weights)
         launches = (op for op in function.walk() if isinstance(op, ll.LaunchOp))
-        self.widest = max((len(op.arguments) for op in launches), default=0)
-        self.arguments, self._verdict = self.stack(I64, self.widest), self.stack(I64, 1)
+        widest = max((len(op.arguments) for op in launches), default=0)
+        self._words, self._verdict = self.stack(I64, widest + 2), self.stack(I64, 1)
 
     def translate(self) -> str:
         block, words = self.function.body.block, count(abi.EXCHANGE)
@@ -79,10 +61,10 @@ class Main(Divided):
             self.do(f"{FRAME.name} = bitcast {self.allocate(size)} to ptr")
 
         def receive(argument: BlockArgument) -> None:
-            self.values[argument] = self.argument(argument.index, argument)
+            self.values[argument] = self._array(argument.index, argument)
 
         def deliver(position: int) -> None:
-            array, status = self.result(self.results[position]), self.read(I64, self._verdict, 0)
+            array, status = self.values[self.results[position]], self.read(I64, self._verdict, 0)
             offered = self._array(len(block.args) + position, self.results[position])
             for ours, theirs in zip(array, offered):
                 is_same = self.binary("icmp eq", ours, theirs)
@@ -99,12 +81,6 @@ class Main(Divided):
         if self.is_divided:
             self.texts.append(f"@frame.bytes = private constant i64 {self.frame_bytes}")
         return "\n\n".join([self.text(f"define i64 @main({CONTEXT}, {_ARRAYS})"), *self.texts])
-
-    def result(self, value: SSAValue) -> Parts:
-        return self.array(value)
-
-    def argument(self, position: int, like: SSAValue) -> Parts:
-        return self._array(position, like)
 
     def _array(self, position: int, like: SSAValue) -> Parts:
         pointer, sizes = (self.read(POINTER, _ARRAYS, 2 * position + k) for k in (0, 1))
@@ -128,17 +104,15 @@ class Main(Divided):
         succeeded = self.call(I1, "ll_call_back", CONTEXT, request)
         self.fail_unless(succeeded, abi.RAISED)
 
-    def end_of_iteration(self) -> None:
+    def check(self, op: ll.CheckOp, condition: Value, values: Parts) -> None:
+        self.layout.checks.append(fault_of(op))
+        self.fail_unless(condition, len(self.layout.checks), values)
+
+    def poll(self) -> None:
         self.fail_unless(self.call(I1, "ll_poll", CONTEXT), abi.RAISED)
 
-    def _bytes(self, buffer: Parts, like: SSAValue) -> Value:
-        size = I64.constant(stored(like.type).bits // 8)
-        for factor in buffer[1:]:
-            if size.number is not None and factor.number is not None:
-                size = I64.constant(min(size.number * factor.number, 1 << 62))
-            else:
-                size = self.call(I64, "llvm.umul.fix.sat.i64", size, factor, I32.constant(0))
-        return size
+    def end_of_iteration(self) -> None:
+        self.poll()
 
     def op(self, op: Operation, operands: Parts) -> Sequence[Parts]:
         match op:
@@ -150,39 +124,44 @@ class Main(Divided):
                 start = self.offset(self.weights, I8, self.constants[id(array)][0])
                 return [[start, *self.sizes(op.result.type, ())]]
             case memref.AllocOp():
-                return [self._alloc(op, operands)]
+                return [self.initialized(op, self._alloc(op, operands))]
             case memref.DeallocOp():
                 self.call(None, "ll_free", operands[0])
-            case ll.CheckOp():
-                self.layout.checks.append((op.message.data, op.assumption is not None))
-                self.fail_unless(operands[0], len(self.layout.checks), operands[1:])
             case ll.LaunchOp():
-                self.launch(op, *operands)
+                self._launch(op, *operands)
             case ll.ThreadsOp():
                 workers = self.read(I64, self.read(POINTER, CONTEXT, abi.POOL), abi.WORKERS)
                 return [[self.binary("add", workers, 1)]]
+            case instrumentation.ClockOp():
+                self.call(I32, "clock_gettime", I32.constant(time.CLOCK_MONOTONIC), self._words)
+                seconds, rest = (self.read(I64, self._words, k) for k in (0, 1))
+                return [[self.binary("add", self.binary("mul", seconds, 10**9), rest)]]
             case ll.HostOp():
                 return self._host(op)
             case _:
                 return super().op(op, operands)
         return []
 
-    def launch(self, op: ll.LaunchOp, tasks: Value, cost: Value, *words: Value) -> None:
-        self.write(self.arguments, 0, words)
-        kernel = Value(POINTER, self.names[op.kernel_name])
-        self.call(None, "ll_launch", CONTEXT, kernel, self.arguments, tasks, cost)
-
-    def is_offered(self, op: Operation) -> bool:
-        return op in self.offered and op.parent is self.function.body.block
+    def _launch(self, op: ll.LaunchOp, tasks: Value, cost: Value, *words: Value) -> None:
+        symbol, can_stop, faults = self._callees[op.kernel_name]
+        self.write(self._words, 0, [*words, I64.constant(0), CONTEXT] if can_stop else words)
+        self.call(None, "ll_launch", CONTEXT, Value(POINTER, symbol), self._words, tasks, cost)
+        if can_stop:
+            status = self.read(I64, self._words, len(words))
+            check = self.binary("add", status, len(self.layout.checks))
+            ours = self.select(self.binary("icmp sgt", status, 0), check, status)
+            self.fail_unless(self.binary("icmp eq", status, 0), ours.name)
+            node = describe(*origin(op)).replace("{}", "{ }")
+            self.layout.checks += [(f"{node}: {message}", guards) for message, guards in faults]
 
     def _alloc(self, op: memref.AllocOp, dynamic: Parts) -> Parts:
         """A result goes straight into the array that the caller offers, if that is large enough."""
         buffer = [NULL, *self.sizes(op.memref.type, dynamic)]
-        size, offered = self._bytes(buffer, op.memref), NULL
-        if self.is_offered(op):
+        size, offered = self.bytes_of(buffer, op.memref), NULL
+        if op in self.offered:
             position = self.offered[op]
             array = self._array(len(self.function.args) + position, self.results[position])
-            fits = self.binary("icmp ule", size, self._bytes(array, self.results[position]))
+            fits = self.binary("icmp ule", size, self.bytes_of(array, self.results[position]))
             offered = self.select(fits, array[0], offered)
         return [self.allocate(size, offered), *buffer[1:]]
 
@@ -199,7 +178,7 @@ class Main(Divided):
         self.layout.hosts.append(call)
         ranks = [len(shape_of(type)) for type in op.result_types]
         self._exchange(
-            [part for x in op.operands for part in self.array(x)], sum(ranks) + len(ranks)
+            [part for x in op.operands for part in self.values[x]], sum(ranks) + len(ranks)
         )
         self._call_back(I64.constant(len(self.layout.hosts) - 1))
         words = iter(range(abi.EXCHANGE, abi.EXCHANGE + sum(ranks) + len(ranks)))
@@ -207,12 +186,6 @@ class Main(Divided):
             [self.read(type, CONTEXT, next(words)) for type in (POINTER, *[I64] * rank)]
             for rank in ranks
         ]
-
-
-def _allocation(value: SSAValue) -> object:
-    while isinstance(value.owner, ll.ViewOp | memref.CastOp):
-        value = value.owner.operands[0]
-    return value.owner
 
 
 def _attributes(target: Target) -> str:
@@ -235,29 +208,28 @@ def launched(module: ModuleOp) -> list[func.FuncOp]:
     return [op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_name.data in names]
 
 
-def translate_kernel(
-    function: func.FuncOp, symbol: str, target: Target, kernel_class: type[KernelFunction]
-) -> str:
+def translate_kernel(function: func.FuncOp, callee: Callee, target: Target) -> str:
     """As an LLVM module of its own."""
-    return _module(unit := Unit(target), [kernel_class(unit).translate(function, symbol)])
+    return _module(unit := Unit(target), [KernelFunction(unit, function, callee).translate()])
 
 
 def translate_main(
-    function: func.FuncOp, symbols: dict[str, str], target: Target, main_class: type[Main]
+    function: func.FuncOp, callees: dict[str, Callee], target: Target
 ) -> Translation:
-    """Without its kernels, which have these symbols."""
-    unit = Unit(target, {symbol: f"declare void {symbol}()" for symbol in symbols.values()})
-    main = main_class(unit, function, symbols)
+    """Without its kernels."""
+    unit = Unit(target, {x.symbol: f"declare void {x.symbol}()" for x in callees.values()})
+    main = Main(unit, function, callees)
     text = _module(unit, [main.translate()])
     return Translation(text, target, main.layout, list(main.constants.values()))
 
 
-def translate(module: ModuleOp, target: Target, main_class: type[Main] = Main) -> Translation:
+def translate(module: ModuleOp, target: Target) -> Translation:
     """Vector IR is right on any target, though fast only on the one that it was scheduled for."""
-    unit, symbols = Unit(target), kernel_symbols(module)
-    main = main_class(unit, signature.entry_point(module), symbols)
-    kernels = zip(launched(module), symbols.values())
-    texts = [main.translate(), *(main.kernel_class(unit).translate(*x) for x in kernels)]
+    unit, kernels, symbols = Unit(target), launched(module), kernel_symbols(module)
+    callees = {name: callee_of(x, symbols[name]) for name, x in zip(symbols, kernels)}
+    main = Main(unit, signature.entry_point(module), callees)
+    texts = [main.translate()]
+    texts += [KernelFunction(unit, *x).translate() for x in zip(kernels, callees.values())]
     return Translation(_module(unit, texts), target, main.layout, list(main.constants.values()))
 
 

@@ -30,7 +30,7 @@ FEEDS = {"x": normal(5, 37)}
 def byte_at(main, value, position):
     """Position -1 is just before the buffer, and 1 just after it."""
     buffer = main.values[value]
-    offset = main._bytes(buffer, value) if position > 0 else position
+    offset = main.bytes_of(buffer, value) if position > 0 else position
     return main.offset(buffer[0], I8, offset)
 
 

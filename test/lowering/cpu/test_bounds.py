@@ -1,13 +1,18 @@
 """Lowered IR from a file stays within its buffers, whatever it says."""
 
+from io import StringIO
+
 import numpy as np
 import pytest
 from compiling import scheduled
 from guard_pages import guard_pages
 from models import parse
 from processes import ctrl_c_after
+from xdsl.printer import Printer
 
 import lowerline
+from lowerline.lowering import pipeline
+from lowerline.lowering.cpu.bounds.insert import InsertBoundsChecks
 from lowerline.native.emit.llvm import translate
 from lowerline.support import target
 from lowerline.tools import opt
@@ -42,10 +47,15 @@ def module(main="", kernel="", result="%y"):
     }}"""
 
 
-@pytest.fixture
-def compiled(tmp_path):
+@pytest.fixture(params=["as written", "saved with its checks"])
+def compiled(request, tmp_path):
     def compile(text, backend="native"):
         (path := tmp_path / "m.mlir").write_text(text)
+        if request.param != "as written":
+            module = lowerline.import_model(path)
+            pipeline.run_passes(module, [InsertBoundsChecks()], is_untrusted=True)
+            Printer(saved := StringIO(), print_debuginfo=True).print_op(module)
+            path.write_text(saved.getvalue())
         session = lowerline.InferenceSession(path, backend)
         return lambda k: session.run(None, {"x": X, "given": np.array(k, np.int64)})[0]
 
@@ -111,6 +121,23 @@ KERNELS = {  # the code, a number that keeps it just inside, its first result th
     ),
     "square": (loop(f"%at = arith.muli %i, %i : index {copy('%at')}"), 3, 4, [4]),
     "step": (loop(copy(), end="%c8", step="%k"), 5, 5, [0, -1, 2**63 - 1]),
+    "tests of its own": (
+        f"""%true = arith.constant true  ll.check %true, "the IR reads outside a buffer"  ll.poll
+        %at = ll.mul_sat %k, %c1 {copy("%at")}""",
+        *(7, 7, [8]),
+    ),
+    "select": (
+        f"""%short = memref.alloca() : memref<3xf32>  %low = arith.cmpi slt, %k, %c5 : index
+        %s = ll.view %short[%c0] (%c8) : memref<3xf32> to {BUFFER}
+        %w = arith.select %low, %s, %x : {BUFFER} {copy("%k").replace("%x", "%w")}""",
+        *(5, 5, [4, 8]),
+    ),
+    "carried": (
+        f"""%w = scf.for %i = %c0 to %k step %c1 iter_args(%u = %x) -> ({BUFFER}) {{
+          %next = ll.view %u[%c1] (%c8) : {BUFFER} to {BUFFER}  scf.yield %next : {BUFFER}
+        }} {copy("%c0").replace("%x", "%w")}""",
+        *(7, 7, [8]),
+    ),
     "input": (loop(f"memref.store %zero, %x[%i] : {BUFFER}"), 0, 0, [1]),
 }
 
@@ -139,6 +166,12 @@ MAINS = {
         "%u",
     ),
     "that it has freed": (f"{NEW} {loop(FREE, end='%c2')}", "%y"),
+    "a buffer that it has freed": (
+        f"""{NEW} %last = scf.for %i = %c0 to %c3 step %c1 iter_args(%u = %t) -> ({BUFFER}) {{
+          {FREE.replace("%t", "%u")} {NEW.replace("%t", "%new")} scf.yield %new : {BUFFER}
+        }} {copy("%c0").replace("%x", "%t")}""",
+        "%y",
+    ),
     "frees an input": (FREE.replace("%t", "%x"), "%y"),
     "a result": (FREE.replace("%t", "%y"), "%y"),
     "a part of": (
@@ -168,6 +201,22 @@ def test_main_functions(compiled, fenced, message):
 def test_kernels_that_are_refused(compiled, code, message):
     with pytest.raises(lowerline.ModelError, match=message):
         compiled(module(kernel=code))(0)
+
+
+@pytest.mark.parametrize("leaks", [0, 3000])
+def test_loops_may_allocate_without_end(compiled, leaks):
+    fill = f"%v = memref.load %x[%c5] : {BUFFER}  memref.store %v, %t[%c0] : {BUFFER}"
+    use = copy("%c0").replace("%x", "%t").replace("%v", "%w")
+    steady = loop(f"{NEW} {fill} {use} {FREE}", end="%many")
+    main = f"%many = arith.constant 3000 : index {loop(NEW)} {steady}"
+    assert compiled(module(main))(leaks)[0] == 5
+
+
+def test_a_check_in_a_kernel_fails_its_launch(compiled):
+    run = compiled(module(kernel='%ok = arith.cmpi ne, %k, %c3 : index  ll.check %ok, "not three"'))
+    with pytest.raises(lowerline.RunError, match=r'node "n" \(op\): not three'):
+        run(3)
+    assert run(2)[0] == 0
 
 
 def test_a_masked_load_fills_in_what_it_is_given(compiled):

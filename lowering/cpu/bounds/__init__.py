@@ -1,0 +1,1 @@
+"""Bounds checks for IR that was not lowered by this compile."""
