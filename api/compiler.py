@@ -88,7 +88,7 @@ class Compiler:
 
     @recursive
     def __call__(self, variant: Variant, store: CodeStore | None = None) -> Executable:
-        with pipeline.compiling(), self._generator(store) as generator:
+        with pipeline.compiling():
             module = self.module.clone()
             function = signature.entry_point(module)
             if pipeline.stage_of(module) == "onnx":
@@ -99,11 +99,12 @@ class Compiler:
             start, stage = pipeline.stage_of(module), _STAGES[self.backend]
             if start == "vector" and self.backend != "native":
                 raise InputError("IR at the vector stage runs on the native backend only")
-            if pipeline.STAGES.index(start) < pipeline.STAGES.index(stage):
-                steps = for_variant(self.passes(start, stage), variant)
-                probe = self.run_passes(module, steps, self.checks_bounds) or probe
-            with validation.reporting_malformed_ir(self.checks_bounds):
-                return self._executable(module, generator, probe)
+            with self._generator(store) as generator:
+                if pipeline.STAGES.index(start) < pipeline.STAGES.index(stage):
+                    steps = for_variant(self.passes(start, stage), variant)
+                    probe = self.run_passes(module, steps, self.checks_bounds) or probe
+                with validation.reporting_malformed_ir(self.checks_bounds):
+                    return self._executable(module, generator, probe)
 
     def passes(self, start: str, to: str) -> list[ModulePass]:
         return pipeline.passes(start, to, self.optimize, self.cpu or HOST)
