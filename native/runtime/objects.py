@@ -69,11 +69,10 @@ class _MachineScheduler:
 
     def _restore(self) -> None:
         """Called by whoever has just taken llvmlite's lock."""
-        if self._is_on or threading.get_ident() in self._threads:
-            return
         try:
-            self._changed.wait_for(lambda: not self._threads)
-            self._switch(True)
+            if not self._is_on and threading.get_ident() not in self._threads:
+                self._changed.wait_for(lambda: not self._threads)
+                self._switch(True)
         except BaseException:  # after a Ctrl-C here, llvmlite would keep its lock
             self._changed.release()
             raise
