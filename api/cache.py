@@ -13,7 +13,6 @@ import sys
 import time
 from collections.abc import Generator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from secrets import token_hex
@@ -38,10 +37,16 @@ _DRAFT_SECONDS = 3600  # after which its writer is taken to have been killed
 def _environment() -> str:
     """Our own code, and all else that machine code depends on but the model."""
     packages = (dialects, importers, interp, lowering, native, support)
-    files = [file for x in packages for file in sorted(Path(x.__path__[0]).rglob("*.py"))]
-    files += sorted(Path(__file__).parent.glob("*.py"))
+    folders = [Path(__file__).parent, *(x for p in packages for x, *_ in os.walk(p.__path__[0]))]
+    files = [f"{x}/{name}" for x in folders for name in os.listdir(x) if name.endswith(".py")]
     versions = (llvmlite.__version__, np.__version__, sys.platform, find_target())
-    return combined(repr(versions), digest(b"\0".join(file.read_bytes() for file in files)))
+    return combined(repr(versions), digest(b"\0".join(map(_content, sorted(files)))))
+
+
+def _content(path: str) -> bytes:
+    """Every warm start reads some hundreds of files, and pathlib would double the time."""
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def _name(key: str, suffix: str = _SUFFIX) -> str:
@@ -130,11 +135,11 @@ def store(path: Path, key: str, description: Any, code: bytes = b"", weights: An
             _evict(folder, _SUFFIX, _MOST_BYTES, _MOST_ENTRIES)
 
 
-@dataclass(frozen=True)
 class KernelCache:
     """The object files of single functions, which models and their variants share."""
 
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     def load(self, key: str) -> bytes | None:
         return found[1] if (found := load(self.path, key, _KERNEL)) else None

@@ -335,7 +335,7 @@ def _constant(op: arith.ConstantOp) -> Value:
     attribute: Any = op.value
     is_dense = isinstance(attribute, DenseIntOrFPElementsAttr)
     numbers: Any = attribute.get_values() if is_dense else [attribute.value.data]
-    if is_narrow(dtype := dtype_of(op.result.type)):
+    if type.element in ("i8", "i16") and is_narrow(dtype := dtype_of(op.result.type)):
         numbers = [narrow.code_of(number, dtype) for number in numbers]
     if not is_dense:
         return type.constant(numbers[0])
