@@ -1,6 +1,6 @@
 """Compiles one variant of a model for one backend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -12,6 +12,7 @@ from lowerline.dialects import ll, signature
 from lowerline.executables import Executable, direct_call
 from lowerline.interp.execute import interpreter
 from lowerline.lowering import pipeline
+from lowerline.lowering.cpu.emit import EmitSchedules
 from lowerline.lowering.passes import validation
 from lowerline.lowering.passes.convert import ConvertToLinalg, check_supported
 from lowerline.lowering.passes.probes import format_answer
@@ -25,8 +26,6 @@ from lowerline.support.objects import Objects
 from lowerline.support.stack import recursive
 from lowerline.support.target import HOST
 from lowerline.variants import Interface, Variant
-
-_STAGES = {"interp": "linalg", "interp-loops": "loops", "native": "vector"}
 
 RunPasses = Callable[[ModuleOp, Sequence[ModulePass], bool], str | None]
 """Like `pipeline.run_passes`."""
@@ -96,15 +95,33 @@ class Compiler:
             elif list(variant.inputs) != signature.inputs_of(function):
                 raise InputError("the inputs of IR that is lowered already cannot change")
             probe = self.prepare(module, variant) if self.prepare else None
-            start, stage = pipeline.stage_of(module), _STAGES[self.backend]
-            if start == "vector" and self.backend != "native":
+            if pipeline.stage_of(module) == "vector" and self.backend != "native":
                 raise InputError("IR at the vector stage runs on the native backend only")
             with self._generator(store) as generator:
-                if pipeline.STAGES.index(start) < pipeline.STAGES.index(stage):
-                    steps = for_variant(self.passes(start, stage), variant)
+                for steps in self._phases(module, generator):
+                    steps = for_variant(steps, variant)
                     probe = self.run_passes(module, steps, self.checks_bounds) or probe
                 with validation.reporting_malformed_ir(self.checks_bounds):
                     return self._executable(module, generator, probe)
+
+    def _phases(
+        self, module: ModuleOp, generator: CodeGenerator | None
+    ) -> Iterator[list[ModulePass]]:
+        """The passes that the backend needs. Each list depends on what the one before has made."""
+
+        def passes_to(stage: str) -> list[ModulePass]:
+            start = pipeline.stage_of(module)
+            is_due = pipeline.STAGES.index(start) < pipeline.STAGES.index(stage)
+            return self.passes(start, stage) if is_due else []
+
+        if generator is None:
+            yield passes_to("linalg")
+            yield pipeline.interpreter_passes(module, self.optimize)
+            yield passes_to("loops") if self.backend == "interp-loops" else []
+        elif steps := passes_to("vector"):
+            if isinstance(last := steps[-1], EmitSchedules) and not self.checks_bounds:
+                steps[-1] = last.into(generator)  # since no further pass needs the vector code
+            yield steps
 
     def passes(self, start: str, to: str) -> list[ModulePass]:
         return pipeline.passes(start, to, self.optimize, self.cpu or HOST)

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from lowerline.dialects import ll
+from lowerline.dialects.schedule import KERNEL
 
 CONTROL_FLOW = (scf.IfOp, scf.ForOp, scf.WhileOp)
 _VIEWS = (memref.SubviewOp, memref.CastOp, ll.ViewOp)
@@ -107,5 +108,7 @@ def _sources(value: SSAValue) -> list[SSAValue] | None:
             return [_yielded(op.before_region)[k]]
         case func.FuncOp() if op.sym_visibility is None or op.sym_visibility.data == "public":
             return []  # nothing writes to an input
+        case func.FuncOp() if KERNEL in op.attributes:
+            return []
         case _:
             return None

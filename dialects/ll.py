@@ -36,11 +36,12 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
-from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.type import get_element_type_or_self
 
 import lowerline.support.xdsl_fixes  # noqa: F401
-from lowerline.dialects import instrumentation
+from lowerline.dialects import fused, instrumentation
+from lowerline.dialects.requirements import require
+from lowerline.dialects.schedule import ScheduleAttr
 from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData, parse_array, print_array
 from lowerline.support.attributes import from_attribute
@@ -76,12 +77,6 @@ class MapType(ParametrizedAttribute, TypeAttribute):
 
 UNKNOWN = UnknownType()
 NONE = NoneType()
-
-
-def require(condition: object, problem: str) -> None:
-    """For verifiers."""
-    if not condition:
-        raise VerifyException(problem)
 
 
 def _is_scalar(type: Attribute) -> bool:
@@ -131,7 +126,7 @@ class NoneOp(IRDLOperation):
 
 @irdl_op_definition
 class YieldOp(IRDLOperation):
-    """Ends a subgraph of a source op."""
+    """Ends a subgraph of a source op, or a region of a contraction or the like."""
 
     name = "ll.yield"
     values = var_operand_def()
@@ -410,8 +405,9 @@ LL = Dialect(
     "ll",
     [
         *(ConstantOp, NoneOp, YieldOp, CheckOp, SortOp, ScanOp, ScatterOp, NonZeroOp, HostOp),
+        *(fused.ContractionOp, fused.ReductionOp, fused.AttentionOp, fused.IndexOp),
         *(RemfOp, ViewOp, GatherOp, DotOp, ZerosOp, PrefetchOp, ThreadsOp, LaunchOp),
         *instrumentation.OPS,
     ],
-    [ArrayData, StringType, UnknownType, SequenceType, OptionalType, MapType],
+    [ArrayData, ScheduleAttr, StringType, UnknownType, SequenceType, OptionalType, MapType],
 )

@@ -5,7 +5,7 @@ them asks here first: neither `iterator_types` nor the name `parallel` is taken 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from xdsl.dialects import arith, memref, scf
@@ -15,6 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from lowerline.dialects.aliases import Aliases
+from lowerline.dialects.contractions import factors_of
 
 _COMBINERS = {
     **dict.fromkeys(("arith.addf", "arith.addi"), "add"),
@@ -37,6 +38,8 @@ class Reduction:
 
     combiner: str
     term: SSAValue
+    factors: Sequence[SSAValue] = ()
+    """The two operands of the term, if the reduction is a contraction."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def nest_of(op: GenericOp, aliases: Aliases) -> LoopKinds:
     found = [*filter(None, map(_reduction, block.args[first:], _yielded(block)))]
     stays = all(axis.used_dims().isdisjoint(others) for map in maps for axis in map)
     if stays and found and len(found) == len(maps):
-        return LoopKinds(parallel, others, (), found)
+        return LoopKinds(parallel, others, (), _classified(found, op))
     return LoopKinds(parallel, (), others, is_scalar=not parallel)
 
 
@@ -83,14 +86,21 @@ def overwrites(op: GenericOp) -> bool:
 
 def reductions_of(op: scf.ParallelOp) -> list[Reduction] | None:
     """Those of a loop that only reduces, if all are plain."""
-    return _plain_reductions(op) if op.results and _is_formula(op) else None
+    found = _plain_reductions(op) if op.results and _is_formula(op) else None
+    return found and _classified(found, op)
+
+
+def final_store(op: scf.ParallelOp) -> memref.StoreOp | None:
+    """The store that ends the body, if it is all that the loop does."""
+    last = op.body.block.last_op
+    store = last and last.prev_op
+    is_all = not op.results and isinstance(store, memref.StoreOp) and _is_formula(op, store)
+    return store if is_all and isinstance(store, memref.StoreOp) else None
 
 
 def only_store(op: scf.ParallelOp, aliases: Aliases) -> memref.StoreOp | None:
-    """The store that ends the body, if it is all the loop does and no iteration sees another's."""
-    last = op.body.block.last_op
-    store = last and last.prev_op
-    if op.results or not isinstance(store, memref.StoreOp) or not _is_formula(op, store):
+    """The `final_store`, if no iteration sees another's."""
+    if (store := final_store(op)) is None:
         return None
     for index, *bounds in zip(op.body.block.args, op.lowerBound, op.upperBound):
         is_single = [*map(_number, bounds)] == [0, 1]
@@ -121,6 +131,12 @@ def _reduction(total: SSAValue, result: SSAValue) -> Reduction | None:
         return None
     left, right = step.operands
     return Reduction(_COMBINERS[step.name], right if left is total else left)
+
+
+def _classified(found: list[Reduction], loop: Operation) -> list[Reduction]:
+    (first, *others) = found
+    is_sum = first.combiner == "add" and not others
+    return [replace(first, factors=factors_of(first.term, loop))] if is_sum else found
 
 
 def _plain_reductions(op: scf.ParallelOp) -> list[Reduction] | None:

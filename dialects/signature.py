@@ -23,7 +23,9 @@ OPSETS = "ll.opsets"
 METADATA = "ll.metadata"
 """On the module: the fields of `InferenceSession.get_modelmeta`."""
 TARGET = "ll.target"
-"""On a module at the vector stage: the CPU that its kernels are scheduled for."""
+"""On a module from the kernels stage on: the CPU that its kernels are scheduled for."""
+STAGE = "ll.stage"
+"""On a module at the kernels stage."""
 DEFAULT_OF = "ll.default_of"
 """On an `ll.constant`: the name of the input that may replace it."""
 LOWERED = "ll.lowered"
@@ -64,7 +66,7 @@ _SCHEMAS: dict[str, tuple[Callable[[Any], bool], str]] = {
     ),
     NAMES: (_is_string_list, "a list of strings"),
     ALIASES: (lambda x: _is_container_of(x, list, _is_string_list), "a list of lists of strings"),
-    **dict.fromkeys((TARGET, DEFAULT_OF), (lambda x: isinstance(x, str), "a string")),
+    **dict.fromkeys((TARGET, STAGE, DEFAULT_OF), (lambda x: isinstance(x, str), "a string")),
 }
 
 

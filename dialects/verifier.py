@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import ll
-from lowerline.dialects.ll import require
+from lowerline.dialects.requirements import require
 from lowerline.dialects.scalar import NARROW_CASTS, mnemonic
 from lowerline.dialects.source import SourceOp
 from lowerline.support import dtypes, limits

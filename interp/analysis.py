@@ -4,7 +4,7 @@ An array is *exclusive* while a single SSA value refers to it, so that `tensor.i
 update it in place. It stays so while it is *moved*: passed on once, by its last use.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Block, Operation, SSAValue
@@ -13,7 +13,6 @@ _CONSTANTS = ("arith.constant", "ll.constant", "tensor.empty", "linalg.fill")
 _READERS = ("tensor.dim", "tensor.extract", "linalg.generic")  # see `Machine.unaliased`
 _MOVING_OPS = ("tensor.insert_slice", "tensor.cast", "scf.yield", "scf.condition", "scf.while")
 _EXCLUSIVE_SOURCES = ("tensor.insert_slice", "tensor.cast", "scf.", "func.call")
-_NO_ARITHMETIC = ("tensor.extract", "memref.load", "linalg.index", "arith.ext", "arith.index_cast")
 Position = Callable[[Operation], int]
 """The index of an op in its block. xDSL's own comparison of two ops takes linear time."""
 
@@ -98,13 +97,3 @@ def _follows(first: Operation | None, second: Operation, position: Position) -> 
             return nested or position(first) < position(sibling)
         first = first.parent_op()
     return False
-
-
-def factors(term: SSAValue, ops: Sequence[Operation]) -> Sequence[SSAValue]:
-    """The operands of a product of plain loads, which BLAS can sum without forming it."""
-    if not ops or term.owner is not ops[-1] or ops[-1].name not in ("arith.mulf", "arith.muli"):
-        return ()
-    plain = all(
-        op.name.startswith(_NO_ARITHMETIC) or op.results[0].type.name == "index" for op in ops[:-1]
-    )
-    return list(ops[-1].operands) if plain else ()

@@ -16,7 +16,6 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from lowerline.dialects.nests import Reduction
 from lowerline.interp import grid
-from lowerline.interp.analysis import factors
 from lowerline.interp.contraction import contract
 from lowerline.interp.plans import Plans
 from lowerline.interp.scalar import COMBINERS
@@ -156,8 +155,8 @@ class Machine(Interpreter):
         if not all(ranges):
             return initial
         combine, total = COMBINERS[kind], grid.dense(initial)
-        if kind == "add" and (pair := factors(term, ops)):
-            a, b = computed(ranges, ops[:-1], pair)
+        if reduction.factors:
+            a, b = computed(ranges, [op for op in ops if op is not term.owner], reduction.factors)
             result = contract(a, b, len(ranges))
             is_zero = isinstance(total, np.generic) and total == 0
             return result if is_zero else call(combine, total, result)

@@ -9,13 +9,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.passes import ModulePass
 
-from lowerline.dialects.signature import LOWERED, TARGET, public_functions
+from lowerline.dialects import ll
+from lowerline.dialects.fused import FusedOp
+from lowerline.dialects.signature import LOWERED, STAGE, TARGET, public_functions
 from lowerline.lowering.cpu.bounds.insert import InsertBoundsChecks
+from lowerline.lowering.cpu.choose import ChooseSchedules
+from lowerline.lowering.cpu.emit import EmitSchedules
 from lowerline.lowering.cpu.layouts import AssignLayouts
-from lowerline.lowering.cpu.pack import PackOperands
-from lowerline.lowering.cpu.schedule.scheduler import Schedule
+from lowerline.lowering.cpu.outline import OutlineKernels
 from lowerline.lowering.cpu.timers import InsertTimers
-from lowerline.lowering.cpu.winograd import Winograd
 from lowerline.lowering.expr.nodes import forget
 from lowerline.lowering.passes import validation
 from lowerline.lowering.passes.bufferize import Bufferize
@@ -33,7 +35,7 @@ from lowerline.support.progress import Progress
 from lowerline.support.stack import recursive
 from lowerline.support.target import HOST, find_target
 
-STAGES = ("onnx", "linalg", "loops", "vector")
+STAGES = ("onnx", "linalg", "loops", "kernels", "vector")
 PASSES: list[type[ModulePass]] = [
     LegalizeToOnnx,
     InferTypes,
@@ -41,12 +43,12 @@ PASSES: list[type[ModulePass]] = [
     ConvertToLinalg,
     Fold,
     Fuse,
-    Winograd,
     AssignLayouts,
-    PackOperands,
     Bufferize,
     LinalgToLoops,
-    Schedule,
+    OutlineKernels,
+    ChooseSchedules,
+    EmitSchedules,
     InsertBoundsChecks,
     InsertTimers,
     ExportUpstream,
@@ -57,7 +59,7 @@ _MOST_GARBAGE = 200 << 20
 
 def stage_of(module: ModuleOp) -> str:
     if TARGET in module.attributes:
-        return "vector"
+        return "kernels" if STAGE in module.attributes else "vector"
     for function in public_functions(module)[:1]:
         types = (*function.function_type.inputs, *function.function_type.outputs)
         if any(isinstance(type, MemRefType) for type in types):
@@ -93,20 +95,35 @@ def _own_passes(start: str, to: str, optimize: bool) -> list[ModulePass]:
     if to == "onnx":
         return [LegalizeToOnnx(), InferTypes()]
     steps: list[ModulePass] = []
+    is_native = to in ("kernels", "vector")
     if start == "onnx":
         steps += [Stabilize(), ConvertToLinalg()] if optimize else [ConvertToLinalg()]
     if start in ("onnx", "linalg"):
-        if optimize and to == "vector":
-            steps += [Fuse(reductions=True), Winograd(), AssignLayouts(), PackOperands()]
+        if optimize and is_native:
+            steps += [Fuse(reductions=True), AssignLayouts()]
         elif optimize and start == "onnx":
             steps += [Fuse()]
         if to != "linalg":  # at run time, native code's allocator does the reusing
             steps += [Bufferize(reuse=optimize and to == "loops")]
     if to == "loops":
         steps += [LinalgToLoops()]
-    if to == "vector" and start != "vector":
-        steps += [Schedule()]
+    if is_native and start != "vector":
+        steps += [OutlineKernels()] if start != "kernels" else []
+        steps += [ChooseSchedules(optimize)]
+        steps += [EmitSchedules()] if to == "vector" else []
     return steps
+
+
+def interpreter_passes(module: ModuleOp, optimize: bool) -> list[ModulePass]:
+    """What the interpreters need first: they run the expansions of kernels and of fused ops, and
+    would decode narrow weights anew in each run."""
+    stage, ops = stage_of(module), [op for x in public_functions(module) for op in x.walk()]
+    is_fused = any(isinstance(op, FusedOp) for op in ops)
+    if stage != "linalg":
+        return [LinalgToLoops()] if is_fused or stage == "kernels" else []
+    weights = (op.value.data for op in ops if isinstance(op, ll.ConstantOp))
+    is_narrow = optimize and any(x.itemsize < 4 and x.ndim > 1 for x in weights)
+    return [Fold()] if is_fused or is_narrow else []
 
 
 @contextmanager
@@ -156,7 +173,7 @@ def run_passes(
 def lower(
     module: ModuleOp, to: str = "loops", *, optimize: bool = True, cpu: str = HOST
 ) -> ModuleOp:
-    """A copy of the module at a later stage: onnx, linalg, loops or vector."""
+    """A copy of the module at a later stage: onnx, linalg, loops, kernels or vector."""
     validation.validate(module)
     find_target(cpu)  # a wrong name is an error at any stage
     lowered = module.clone()

@@ -35,9 +35,13 @@ def fused(first: LocationAttr, *others: LocationAttr) -> LocationAttr:
 
 
 def origins(op: Operation) -> list[Origin]:
+    return origins_of(op.location)
+
+
+def origins_of(location: LocationAttr) -> list[Origin]:
     return [
         (part.desc.data, part.location.desc.data)
-        for part in _parts(op.location)
+        for part in _parts(location)
         if isinstance(part, NameLoc) and isinstance(part.location, NameLoc)
     ]
 

@@ -16,6 +16,9 @@ class Target:
     """The instructions that it has beyond its architecture's baseline, under LLVM's names."""
     tuning: str = "generic"
     """The CPU whose timings LLVM assumes."""
+    l1_bytes: int = 32 << 10
+    cached_bytes: int = 256 << 10
+    """Of one operand, that stay in the second-level cache beside the others."""
 
     @property
     def is_x86(self) -> bool:

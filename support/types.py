@@ -109,5 +109,11 @@ def memref_type(element: Attribute, shape: Sequence[object]) -> Attribute:
     return _shaped(MemRefType, element, static_sizes(shape))
 
 
+def window_type(element: Attribute, shape: Sequence[object]) -> Attribute:
+    """Of a box within a larger memref."""
+    layout = builtin.StridedLayoutAttr([builtin.NoneAttr()] * len(shape), builtin.NoneAttr())
+    return MemRefType(element, static_sizes(shape), layout)
+
+
 def vector_type(element: Attribute, lanes: int) -> Attribute:
     return _shaped(VectorType, element, (lanes,))

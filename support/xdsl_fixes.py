@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NoReturn
 
 from xdsl.dialects import arith, scf, tensor
 from xdsl.dialects.builtin import LocationAttr, VectorType, i1
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
-from xdsl.irdl import OperandDef
+from xdsl.ir.core import BlockOps
+from xdsl.irdl import IRDLOperation, OperandDef
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -19,6 +21,8 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 from lowerline.support.errors import IS_BRIEF
 from lowerline.support.locations import describe, origin
 from lowerline.support.stack import recursive
+
+_NO_VALUES: Any = SSAValues()
 
 
 def append_op(
@@ -52,6 +56,33 @@ def append_op(
 
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_.]+")
+
+
+def release(op: Operation, *, is_isolated: bool = False) -> list[SSAValue]:
+    """Free an op's regions at once, and give their values. The collector would take far longer.
+
+    If the op `is_isolated`, no value outside it has to be told that its uses are gone.
+    """
+    values, regions = [], list(op.regions)
+    op.regions = ()
+    for region in regions:
+        if (block := region.first_block) is None:
+            continue
+        values += block.args
+        for inner in block.ops:
+            values += inner.results
+            regions += inner.regions
+            if is_isolated:
+                for use in inner._operand_uses:
+                    use._prev_use = None
+            else:
+                for operand, use in zip(inner._operands, inner._operand_uses):
+                    operand.remove_use(use)
+            inner._operands = inner._operand_uses = inner.results = inner.regions = _NO_VALUES
+            inner.parent = inner._prev_op = inner._next_op = None
+        vars(block).clear()
+        vars(region).clear()
+    return values
 
 
 def hint(value: SSAValue, name: str) -> None:
@@ -181,6 +212,14 @@ def _walk(
     return _parents_first(self)
 
 
+def _ops(self: BlockOps) -> Iterator[Operation]:
+    """Like xDSL's iterator, it lets the caller remove the current op, but is much quicker."""
+    following = self.block._first_op
+    while (op := following) is not None:
+        following = op._next_op
+        yield op
+
+
 def _parents_first(op: Operation) -> Iterator[Operation]:
     pending: list[Iterator[Operation]] = [iter([op])]
     while pending:
@@ -213,7 +252,22 @@ MLIRLexer._unescaped_characters_regex = re.compile(
 )
 Operation.emit_error = _emit_error
 Operation.walk = _walk
-for _class in (SSAValue, Operation, Block):  # xDSL spells out identity in Python, which is slow
+BlockOps.__iter__ = _ops  # pyright: ignore[reportAttributeAccessIssue]
+for _class, _name, _field in (  # a getter in Python takes several times as long
+    (SSAValue, "type", "_type"),
+    (OpResult, "owner", "op"),
+    (Use, "operation", "_operation"),
+    (Operation, "next_op", "_next_op"),
+    (Block, "last_op", "_last_op"),
+    (Block, "args", "_args"),
+):
+    setattr(_class, _name, property(attrgetter(_field)))
+for _class in (
+    SSAValue,
+    Operation,
+    IRDLOperation,
+    Block,
+):  # xDSL spells out identity in Python, which is slow
     _class.__hash__, _class.__eq__ = object.__hash__, object.__eq__  # pyright: ignore
 for _class, _method in (
     *((Region, name) for name in ("clone_into", "drop_all_references", "verify")),

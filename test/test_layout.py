@@ -4,6 +4,7 @@ import ast
 import sys
 import tomllib
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,25 @@ def test_the_folders_of_lowering_import_only_earlier_ones(folder):
         for name in imports(path, at_run_time=True):
             if name.startswith("lowerline.lowering.") and ".registry" not in name:
                 assert name.split(".")[2] in allowed, f"{path} imports {name}"
+
+
+def source_modules():
+    """The path of each module, by its dotted name."""
+    paths = [path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")]
+    parts = (path.relative_to(ROOT).with_suffix("").parts for path in paths)
+    names = (".".join(["lowerline", *x[x[0] == "api" :]]).removesuffix(".__init__") for x in parts)
+    return dict(zip(names, paths))
+
+
+def test_no_import_cycles():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    modules = source_modules()
+
+    def module_of(name):
+        return name if name in modules or not name else module_of(name.rpartition(".")[0])
+
+    graph = {name: {*map(module_of, imports(path))} - {""} for name, path in modules.items()}
+    TopologicalSorter(graph).prepare()  # its error lists a cycle
 
 
 def test_formats_share_rules_only_through_common():

@@ -42,6 +42,8 @@ class _Listing(Printer):
         for op in module.walk():
             if isinstance(op, ll.LaunchOp):
                 self.launchers[op.kernel.string_value()].update(origins(op))
+            elif isinstance(op, func.CallOp):
+                self.launchers[op.callee.string_value()].update(origins(op))
             for result in op.results:
                 if len(result.name_hint or "") > _MAX_HINT:
                     result.name_hint = None

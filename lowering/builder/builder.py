@@ -55,8 +55,8 @@ class Builder(Tensors):
     linearize = staticmethod(integers.linearize)
     delinearize = staticmethod(integers.delinearize)
 
-    def __init__(self, block: Block, *, buffers: bool = False, nested: bool = False) -> None:
-        super().__init__(block, buffers=buffers, nested=nested)
+    def __init__(self, block: Block, *, buffers: bool = False, fuses: bool = False) -> None:
+        super().__init__(block, buffers=buffers, fuses=fuses)
         self.node = Node()
         self.answers: Mapping[str, np.ndarray] = {}
         """What earlier runs found for the calls of `value`."""

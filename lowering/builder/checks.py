@@ -11,7 +11,7 @@ from lowerline.dialects import ll
 from lowerline.lowering.builder.emitter import Emitter
 from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.integers import Polynomial
-from lowerline.lowering.expr.nodes import FALSE, TRUE, Const, Dim, Expr, Opaque, as_dim
+from lowerline.lowering.expr.nodes import FALSE, TRUE, Const, Dim, Expr, Opaque
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.traversal import substitute, walk
 from lowerline.support.dtypes import F64, I64
@@ -31,9 +31,11 @@ class Checks(Emitter):
 
     def resolve(self, x: Any) -> Any:
         """The scalar in terms of what is known now; sizes as ints where possible."""
-        while self.facts and isinstance(x, Expr) and (known := self.facts.keys() & x.leaves):
-            x = substitute(x, {leaf: self.facts[leaf] for leaf in known})
-        return as_dim(x) if not isinstance(x, Expr) or x.dtype == I64 else x
+        if not isinstance(x, Expr):
+            return int(x)
+        while x.leaves and not self.facts.keys().isdisjoint(x.leaves):
+            x = substitute(x, {leaf: self.facts[leaf] for leaf in x.leaves if leaf in self.facts})
+        return x.low if type(x) is Const and x.dtype == I64 else x
 
     def scalar(self, x: Expr) -> Any:
         """Evaluate an expression outside any loop, to serve as a size or a condition."""
@@ -41,6 +43,8 @@ class Checks(Emitter):
 
     def knows(self, condition: Any) -> bool:
         """Whether the condition is certain here."""
+        if condition is True or condition is TRUE:
+            return True
         condition = scalars.literal(self.resolve(scalars.literal(condition)))
         return condition is TRUE or any(("holds", condition) in s.emitted for s in self.scopes)
 
@@ -49,8 +53,7 @@ class Checks(Emitter):
 
         Each `{}` of the message shows one of `values`: a number, a scalar or a shape.
         """
-        condition = self.scalar(scalars.literal(condition))
-        if self.knows(condition):
+        if condition is True or self.knows(condition := self.scalar(scalars.literal(condition))):
             return
         unknown: list[Expr] = []
 
@@ -87,10 +90,14 @@ class Checks(Emitter):
     def check_shape(self, shape: Sequence[Dim]) -> None:
         """Neither a size nor the number of elements overflows."""
         static = [size for size in shape if isinstance(size, int)]
-        dynamic = [size for size in shape if isinstance(size, Expr)]
         require_allocatable(static)
-        self.check_sums(dynamic, _USUAL_FACTOR)
-        self._check_product(dynamic, math.prod(size or 1 for size in static), _USUAL_FACTOR)
+        if len(static) == len(shape) or not self.subject:  # only rules make new sizes
+            return
+        dynamic, known = [size for size in shape if isinstance(size, Expr)], self.scopes[-1].emitted
+        if (key := ("shape", math.prod(n or 1 for n in static), *dynamic)) not in known:
+            self.check_sums(dynamic, _USUAL_FACTOR)
+            self._check_product(dynamic, key[1], _USUAL_FACTOR)
+            known[key] = True
 
     def check_sums(self, values: Iterable[Expr], least_factor: int = 1) -> None:
         """No term overflows, in whatever these values have computed from sizes."""
@@ -100,9 +107,7 @@ class Checks(Emitter):
                     self._check_product(factors, abs(coefficient), least_factor)
 
     def _check_product(self, factors: Sequence[Expr], scale: int, least_factor: int) -> None:
-        if (
-            not self.subject or not factors or (len(factors) == scale == 1)
-        ):  # only rules make new sizes
+        if not self.subject or not factors or (len(factors) == scale == 1):
             return
         if scale * math.prod(max(-x.low, x.high) for x in factors) > _MOST:
             first, *rest = (abs(x).cast(F64) for x in sorted(factors, key=lambda x: x.serial))

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import DenseArrayBase, i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from lowerline.dialects import ll
 from lowerline.interp.execute import evaluate
 from lowerline.interp.host import strings
-from lowerline.lowering.builder.emitter import segments
-from lowerline.lowering.builder.generic import emit_generic
+from lowerline.lowering.builder.decoded import Decoded, is_decoding
+from lowerline.lowering.builder.formulas import write_fused, write_generic
 from lowerline.lowering.builder.storage import Storage
-from lowerline.lowering.expr import scalars, traversal
-from lowerline.lowering.expr.nodes import TRUE, Const, Dim, Expr, Var, as_dim, as_index
+from lowerline.lowering.expr import integers, scalars, traversal
+from lowerline.lowering.expr.attention import Attention
+from lowerline.lowering.expr.nodes import TRUE, Const, Dim, Expr, Var, as_dim, as_index, index_for
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.tensor import Load, Tensor
 from lowerline.lowering.expr.traversal import find, substitute, transform, walk
@@ -24,9 +24,6 @@ from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
 from lowerline.support.dtypes import I64, NAMES, STRING, storage
-from lowerline.support.types import (
-    static_sizes,
-)
 
 SMALL = 32
 """Tensors up to this size can be held as arrays of scalars."""
@@ -34,10 +31,10 @@ _FOLDED_FREELY = 1 << 16  # larger constants are made only from constants of abo
 
 
 class Core(Storage):
-    def __init__(self, block: Block, *, buffers: bool = False, nested: bool = False) -> None:
+    def __init__(self, block: Block, *, buffers: bool = False, fuses: bool = False) -> None:
         super().__init__(block, buffers=buffers)
-        self.nested = nested
-        """Whether reductions stay inside the body of the generic that uses them."""
+        self.fuses = fuses
+        """Whether a reduction stays in one op with the formula that uses it."""
 
     # Tensors from nothing
 
@@ -59,9 +56,7 @@ class Core(Storage):
             type = self.type_for(array.dtype, array.shape)
             return self.create(ll.ConstantOp, (), [type], properties).results[0]
 
-        made = Tensor(self, array.dtype, array.shape, emit, self.scopes[0])
-        made.array = array
-        return made
+        return Tensor(self, array.dtype, array.shape, emit, self.scopes[0], array)
 
     def _from_scalars(self, items: np.ndarray, dtype: np.dtype | None) -> Tensor:
         dtype = dtype or next(item.dtype for item in items.flat if isinstance(item, Expr))
@@ -82,6 +77,8 @@ class Core(Storage):
     # Scalars from tensors
 
     def scalar(self, x: Expr) -> Any:
+        if not x.has_loads:
+            return self.resolve(self.shallow(x))
         x = self._outline_reductions(x, ())
         pins = {}
         for load in find(x, Load):
@@ -95,16 +92,15 @@ class Core(Storage):
     # Tensors from formulas
 
     def define(self, axes: Sequence[Var], body: Expr) -> Tensor:
-        """The tensor whose element at the vars `axes` is `body`. Constants are folded at once."""
+        """The tensor whose element at `axes` is `body`. Constants are folded at once."""
         shape, dtype = [axis.extent for axis in axes], body.dtype
         size = math.prod(shape) if all(isinstance(n, int) for n in shape) else None
         self.check_shape(shape)
         if size == 0:
             return self.constant(np.empty(shape, dtype))
-        parts = list(walk([body]))
-        sources = [part.tensor for part in parts if isinstance(part, Load)]
+        sources = [load.tensor for load in find(body, Load)]
         if isinstance(size, int) and size <= SMALL and _are_known(sources):
-            if (small := self._elementwise(axes, body, parts, size)) is not None:
+            if (small := self._elementwise(axes, body, size)) is not None:
                 return small
         if isinstance(body, Const) and size is not None:
             return self.constant(
@@ -112,23 +108,35 @@ class Core(Storage):
             )
         if isinstance(body, Load) and _is_copy(axes, body):
             return body.tensor
-        if not self.nested and (outlined := self._outline_reductions(body, axes, True)) is not body:
+        if not self.fuses and (outlined := self._outline_reductions(body, axes, True)) is not body:
             return self.define(axes, outlined)
-        result = Tensor(self, dtype, shape, emit_generic(self, axes, body, self.nested))
-        if isinstance(size, int) and body.leaves <= set(axes):
-            stored = sum(x.array.size for x in set(sources) if x.array is not None)
-            return self._folded(result, sources) if size <= _FOLDED_FREELY + 4 * stored else result
-        return result
+        if not is_constant_formula(axes, body):
+            return self._written(axes, body)
+        if isinstance(size, int) and size > SMALL and is_decoding([*map(int, shape)], body):
+            return Decoded(self, (axes, body), lambda: self.folded(axes, body))
+        return self.folded(axes, body)
 
-    def _elementwise(
-        self, axes: Sequence[Var], body: Expr, parts: Sequence[Expr], size: int
-    ) -> Tensor | None:
+    def folded(self, axes: Sequence[Var], body: Expr) -> Tensor:
+        """A formula of constants as a constant, unless that would be far larger than they are."""
+        if not is_worth_folding(axes, body):
+            return self._written(axes, body)
+        result = self._written(axes, self._outline_reductions(body, axes, True), fuses=False)
+        return self._folded(result, [load.tensor for load in find(body, Load)])
+
+    def _written(self, axes: Sequence[Var], body: Expr, fuses: bool = True) -> Tensor:
+        shape = [axis.extent for axis in axes]
+        write = write_fused if fuses and self.fuses else write_generic
+        (result,) = write(self, axes, body, self.allocated(shape, body.dtype)).results
+        return Tensor(self, body.dtype, shape, result)
+
+    def _elementwise(self, axes: Sequence[Var], body: Expr, size: int) -> Tensor | None:
         """Evaluate each element as a scalar: this is how shape computations leave no tensors."""
-        loops = [loop for part in parts if isinstance(part, Reduce) for loop in part.loops]
+        totals = find(body, Reduce)
+        loops = [loop for total in totals for loop in total.loops]
         work = math.prod(loop.extent for loop in loops)
-        if not isinstance(work, int) or work * size * len(parts) > 32 * SMALL:
+        if not isinstance(work, int) or work * size * len(walk([body])) > 32 * SMALL:
             return None
-        if body.dtype == STRING:
+        if body.dtype == STRING or any(isinstance(x, Attention) for x in totals):
             return None
         body = (
             transform(body, lambda x: x.unrolled() if isinstance(x, Reduce) else x)
@@ -151,13 +159,15 @@ class Core(Storage):
         return self.constant(evaluate(result.value).view(result.dtype))
 
     def _outline_reductions(self, body: Expr, axes: Sequence[Var], but_root: bool = False) -> Expr:
-        """Give each reduction a tensor of its own, over just the vars that it depends on."""
+        """Give each reduction a tensor of its own, over just the axes that it depends on."""
         if but_root and isinstance(body, Reduce):
             if all(axis in body.leaves or axis.extent == 1 for axis in axes):
-                term = self._outline_reductions(body.args[0], (*axes, *body.loops))
-                return body.rebuilt([term])
+                loops = (*axes, *body.loops)
+                return body.rebuilt([self._outline_reductions(x, loops) for x in body.args])
+        if not find(body, Reduce):
+            return body
         loads: dict[Expr, Expr] = {}
-        inner = set(walk(part.args[0] for part in find(body, Reduce)))
+        inner = set(walk(x for part in find(body, Reduce) for x in part.args))
         for part in find(body, Reduce):
             if part not in inner:
                 own = [axis for axis in axes if axis in part.leaves]
@@ -177,18 +187,21 @@ class Core(Storage):
             # Sizes that became known after a rule's check may show that it is bound to fail.
             if isinstance(x.size, int):
                 self.check(x.size == math.prod(shape), "cannot reshape {} to {}", x.shape, shape)
+            if isinstance(x, Decoded):
+                axes = [Var(size) for size in shape]
+                position = integers.linearize(map(index_for, axes), shape)
+                return self.define(axes, x.load(integers.delinearize(position, x.shape)))
             if x.array is not None:
                 return self.constant(x.array.reshape(shape))  # pyright: ignore
             if x.elements is not None:
                 return self._from_scalars(x.elements.reshape(shape), x.dtype)  # pyright: ignore
 
-        base = x if x.base is None else x.base
+        base = x.root
 
         def emit() -> SSAValue:
-            source, type = base.value, self.type_for(x.dtype, shape)
             if self.buffers:
-                operands = [source, self.index(0), *self.dynamic_sizes(shape)]
-                return self.create(ll.ViewOp, operands, [type]).results[0]
+                return self.reinterpreted(base.value, x.dtype, shape)
+            source, type = base.value, self.type_for(x.dtype, shape)
             sizes = self.constant([as_index(size) for size in shape], I64).value
             return self.create(tensor.ReshapeOp, [source, sizes], [type]).results[0]
 
@@ -201,14 +214,8 @@ class Core(Storage):
         offsets, sizes = [as_dim(offset) for offset in offsets], piece.shape
         if any(size == 0 for size in (*sizes, *target.shape)):
             return target
-        dynamic = [self.dynamic_sizes(offsets), self.dynamic_sizes(sizes)]
-        operands = [self.shaped(piece, sizes), target.value, *dynamic[0], *dynamic[1]]
-        properties = {
-            "static_offsets": DenseArrayBase.from_list(i64, static_sizes(offsets)),
-            "static_sizes": DenseArrayBase.from_list(i64, static_sizes(sizes)),
-            "static_strides": DenseArrayBase.from_list(i64, [1] * len(sizes)),
-            **segments(1, 1, len(dynamic[0]), len(dynamic[1]), 0),
-        }
+        dynamic, properties = self.window(offsets, sizes, 2)
+        operands = [self.shaped(piece, sizes), target.value, *dynamic]
         op = self.create(tensor.InsertSliceOp, operands, [target.value.type], properties)
         return Tensor(self, target.dtype, target.shape, op.results[0])
 
@@ -248,8 +255,19 @@ class Core(Storage):
         return results
 
 
+def is_constant_formula(axes: Sequence[Var], body: Expr) -> bool:
+    if not all(x.tensor.is_constant for x in find(body, Load)) or find(body, Attention):
+        return False
+    return all(isinstance(axis.extent, int) for axis in axes) and body.leaves <= set(axes)
+
+
+def is_worth_folding(axes: Sequence[Var], body: Expr) -> bool:
+    stored = sum(int(x.size) for x in {load.tensor for load in find(body, Load)})
+    return math.prod(int(axis.extent) for axis in axes) <= _FOLDED_FREELY + 4 * stored
+
+
 def _are_known(sources: Sequence[Tensor]) -> bool:
-    return all(x.array is not None or x.elements is not None for x in sources)
+    return all(x.is_constant or x.elements is not None for x in sources)
 
 
 def _is_copy(axes: Sequence[Var], load: Load) -> bool:

@@ -21,8 +21,19 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lowerline.dialects.scalar import definition
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.integers import AsData, Polynomial
-from lowerline.lowering.expr.nodes import TRUE, ZERO, Apply, Const, Dim, Expr, Opaque, Var, as_index
+from lowerline.lowering.expr.integers import AsData, Offset, Polynomial
+from lowerline.lowering.expr.nodes import (
+    TRUE,
+    ZERO,
+    Apply,
+    Const,
+    Dim,
+    Expr,
+    Opaque,
+    Var,
+    as_index,
+    integer,
+)
 from lowerline.lowering.expr.opcodes import COMPARISONS, OPCODES, Op, cast_opcode, kind
 from lowerline.lowering.expr.reductions import Reduce, identity
 from lowerline.lowering.expr.scalars import Bitcast, Cast, Select, Unrounded
@@ -34,7 +45,7 @@ from lowerline.support.types import INDEX, dtype_of, storage_type
 from lowerline.support.xdsl_fixes import append_op
 
 _INDEX_OPS = frozenset((Op.FLOORDIV, Op.MOD, Op.MIN, Op.MAX))
-_INDEX_KINDS = frozenset((Const, Var, Opaque, Polynomial, Select))
+_INDEX_KINDS = frozenset((Const, Var, Opaque, Polynomial, Offset, Select))
 _TALLEST, _WIDEST = 64, 8  # of a formula for a size
 _SMALL = 24  # the height and width of a formula that plain recursion emits
 
@@ -180,17 +191,17 @@ class Emitter:
         """As an element of a tensor: never in the `index` type."""
         return self.typed(x, storage_type(x.dtype))
 
-    def typed(self, x: Expr, wanted: Attribute) -> SSAValue:
+    def typed(self, x: Expr, type: Attribute) -> SSAValue:
         """`x` in a type that may differ from its own, as `index` does from `i64`."""
-        if type(x) is Const:
+        if isinstance(x, Const):
             if is_narrow(x.dtype) and x.number != x.number:  # xDSL keeps no sign or payload
                 code = self.element(scalars.bitcast(x, raw(x.dtype)))
-                return self.hoisted(x, wanted, arith.BitcastOp, [code])
-            return self.hoisted(x, wanted, arith.ConstantOp, (), _constant(x, wanted.name))
+                return self.hoisted(x, type, arith.BitcastOp, [code])
+            return self.hoisted(x, type, arith.ConstantOp, (), _constant(x, type.name))
         ssa = self.emit(x)
-        if ssa.type is wanted or ssa.type == wanted:
+        if ssa.type is type or ssa.type == type:
             return ssa
-        return self.hoisted(x, wanted, arith.IndexCastOp, [ssa])
+        return self.hoisted(x, type, arith.IndexCastOp, [ssa])
 
     def hoisted(
         self,
@@ -220,6 +231,8 @@ class Emitter:
         match x:
             case Apply():
                 return self._apply(x, type)
+            case Offset():
+                return self._binary("arith.addi", x.args[0], integer(x.amount), type)
             case Polynomial():
                 return self._polynomial(x, type)
             case Load():
@@ -264,9 +277,7 @@ class Emitter:
         )
 
     def _polynomial(self, x: Polynomial, type: Attribute) -> SSAValue:
-        """Split off the constant or the innermost factor, so the rest is shared and hoisted."""
-        if offset := x.terms.get(()):
-            return self._binary("arith.addi", x - offset, as_index(offset), type)
+        """Split off the innermost factor, so that the rest is shared and hoisted."""
         inner = max(x.args, key=self.rank)
         factor, rest = integers.coefficient(x, inner)
         if rest is ZERO:

@@ -71,7 +71,12 @@ class Halves(Core):
             return super().define(axes, scalars.rounded(body))
         (element,), dtype = body.args, body.dtype
         wide, stored = super().define(axes, element), None
-        if wide.array is not None and not isinstance(element, Const) and _fits(wide.array, dtype):
+        if (
+            wide.is_constant
+            and wide.array is not None
+            and not isinstance(element, Const)
+            and _fits(wide.array, dtype)
+        ):
             return self.constant(wide.array, dtype)
         if isinstance(element, Load) and dtype in element.tensor.stored:
             mask, *indices = element.args

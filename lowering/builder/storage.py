@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import memref, tensor
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import DenseArrayBase, MemRefType, i64
 from xdsl.ir import Attribute, Block, SSAValue
 
+from lowerline.dialects import ll
 from lowerline.lowering.builder.checks import Checks
 from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.expr.nodes import Dim, as_dim
@@ -18,8 +19,10 @@ from lowerline.support.types import (
     dtype_of,
     memref_type,
     shape_of,
+    static_sizes,
     storage_type,
     tensor_type,
+    window_type,
 )
 
 
@@ -53,20 +56,40 @@ class Storage(Checks):
     def dynamic_sizes(self, shape: Sequence[Dim]) -> list[SSAValue]:
         return [self.index(size) for size in shape if not isinstance(size, int)]
 
+    def reinterpreted(self, buffer: SSAValue, dtype: np.dtype, shape: Sequence[Dim]) -> SSAValue:
+        """The same memory in another shape."""
+        operands = [buffer, self.index(0), *self.dynamic_sizes(shape)]
+        return self.result(ll.ViewOp, operands, self.type_for(dtype, shape))
+
+    def window(
+        self, offsets: Sequence[Dim], sizes: Sequence[Dim], arrays: int
+    ) -> tuple[list[SSAValue], dict[str, Attribute]]:
+        """The last operands and the properties of a slicing op that first takes so many arrays."""
+        dynamic = self.dynamic_sizes(offsets), self.dynamic_sizes(sizes)
+        return [*dynamic[0], *dynamic[1]], {
+            "static_offsets": DenseArrayBase.from_list(i64, static_sizes(offsets)),
+            "static_sizes": DenseArrayBase.from_list(i64, static_sizes(sizes)),
+            "static_strides": DenseArrayBase.from_list(i64, [1] * len(sizes)),
+            **segments(*[1] * arrays, len(dynamic[0]), len(dynamic[1]), 0),
+        }
+
+    def subview(self, x: Tensor, offsets: Sequence[Dim], sizes: Sequence[Dim]) -> SSAValue:
+        dynamic, properties = self.window(offsets, sizes, 1)
+        type = window_type(storage_type(x.dtype), sizes)
+        return self.result(memref.SubviewOp, [x.value, *dynamic], type, properties)
+
+    def allocated(self, shape: Sequence[Dim], dtype: np.dtype) -> SSAValue:
+        sizes, type = self.dynamic_sizes(shape), self.type_for(dtype, shape)
+        if self.buffers:
+            return self.result(memref.AllocOp, sizes, type, segments(len(sizes), 0))
+        return self.result(tensor.EmptyOp, sizes, type)
+
     def empty(self, shape: Sequence[Dim], dtype: np.dtype) -> Tensor:
         """A tensor of arbitrary contents, to `update` piece by piece."""
 
-        def emit() -> SSAValue:
-            sizes, type = self.dynamic_sizes(shape), self.type_for(dtype, shape)
-            if self.buffers:
-                return self.create(memref.AllocOp, sizes, [type], segments(len(sizes), 0)).results[
-                    0
-                ]
-            return self.create(tensor.EmptyOp, sizes, [type]).results[0]
-
         shape = [as_dim(size) for size in shape]
         self.check_shape(shape)
-        made = Tensor(self, dtype, shape, emit)
+        made = Tensor(self, dtype, shape, lambda: self.allocated(shape, dtype))
         made.is_blank = True
         return made
 

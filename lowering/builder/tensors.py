@@ -43,6 +43,8 @@ class Tensors(Control):
 
     def size(self, x: Any) -> Dim:
         """A size from an integer that may have been read from a tensor."""
+        if type(x) is int and 0 <= x <= MAX_SIZE:
+            return x
         if isinstance(x, int):  # which may not even fit an int64
             self.check(abs(x) <= MAX_SIZE, "a size of {} is too large", x)
         x = scalars.literal(self.scalar(scalars.cast(x, I64)))

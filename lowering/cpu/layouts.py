@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
+from lowerline.dialects.fused import FusedOp
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.expr import traversal
 from lowerline.lowering.expr.access import is_one_to_one, load_stride
-from lowerline.lowering.expr.contraction import contraction_in
+from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.nodes import TRUE, Var, index_for
+from lowerline.lowering.expr.operands import contraction_in, is_weights, stored_element
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import find
@@ -19,12 +21,12 @@ from lowerline.lowering.rewriting.rebuilder import Rebuilder, RebuildPass
 
 class _Layouts(Rebuilder):
     def __init__(self, function: func.FuncOp) -> None:
-        super().__init__(function)
+        super().__init__(function, fuses=True)
         self.stored: dict[Tensor, tuple[Tensor, Sequence[int]]] = {}
         """For a tensor in another order: how it is in memory, and which axis is where."""
 
     def tensor(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> Tensor:
-        order = _for_contraction(axes, body)
+        order = _for_product(axes, body)
         if order is None and (sampled := _sampled(axes, body)):
             load, channel = sampled
             body = traversal.replace(body, {load: self._channels_last(load, axes[channel])})
@@ -35,11 +37,11 @@ class _Layouts(Rebuilder):
             order = _as_read(axes, body) if is_free or is_heavy else list(range(len(axes)))
         return self._seen(self.b.define([axes[k] for k in order], body), order)
 
-    def _channels_last(self, load: Expr, channel: Expr) -> Expr:
+    def _channels_last(self, load: Load, channel: Expr) -> Expr:
         indices = load.indices
         order = sorted(range(len(indices)), key=lambda k: indices[k] is channel)
-        turned = self.b.transpose(load.tensor, order)
-        return turned.load([indices[k] for k in order], load.mask)
+        transposed = self.b.transpose(load.tensor, order)
+        return transposed.load([indices[k] for k in order], load.mask)
 
     def _seen(self, stored: Tensor, order: Sequence[int]) -> Tensor:
         """The tensor in its own order, as a view."""
@@ -75,28 +77,34 @@ class _Layouts(Rebuilder):
 
 
 def _looks_through(reader: Operation) -> bool:
-    return reader.name in ("linalg.generic", "tensor.extract", "tensor.dim", "tensor.insert_slice")
+    names = ("linalg.generic", "tensor.extract", "tensor.dim", "tensor.insert_slice")
+    return reader.name in names or isinstance(reader, FusedOp)
 
 
-def _for_contraction(axes: Sequence[Var], body: Expr) -> list[int] | None:
+def _for_product(axes: Sequence[Var], body: Expr) -> list[int] | None:
     """The columns go last: an axis of one factor alone, of the weights if there are any."""
-    if not (found := contraction_in(body)):
+    for total in find(body, Attention):
+        rows = set(total.rows(axes))
+        return sorted(range(len(axes)), key=lambda k: axes[k] in total.leaves - rows)
+    if (total := contraction_in(body)) is None:
         return None
-    reduction, *loads = found
-    options = []
-    for load, other in (loads, loads[::-1]):
-        if own := [k for k, x in enumerate(axes) if x in load.leaves and x not in other.leaves]:
-            is_plain = load.mask is TRUE and is_one_to_one(load, [*axes, *reduction.loops])
-            options.append((load.tensor.array is not None, is_plain, own[-1]))
+    options, loops = [], [*axes, *total.loops]
+    for factor, other in (total.args, total.args[::-1]):
+        if any(index.has_loads for load in find(factor, Load) for index in load.args):
+            return None
+        if own := [k for k, x in enumerate(axes) if x in factor.leaves - other.leaves]:
+            load = stored_element(factor)
+            is_plain = load is not None and load.mask is TRUE and is_one_to_one(load, loops)
+            options.append((is_weights(factor), is_plain, own[-1]))
     if not options:
         return None
-    is_weights, _, column = max(options)
-    if len(options) == 1 and not is_weights and any(x.tensor.array is not None for x in loads):
+    has_weights, _, column = max(options)
+    if len(options) == 1 and not has_weights and any(map(is_weights, total.args)):
         return None  # depthwise, or one filter: there is no row to broadcast
     return [k for k in range(len(axes)) if k != column] + [column]
 
 
-def _sampled(axes: Sequence[Var], body: Expr) -> tuple[Expr, int] | None:
+def _sampled(axes: Sequence[Var], body: Expr) -> tuple[Load, int] | None:
     """A sum over places that tensors give, and an axis that all read at the same places."""
     for load in (x for reduction in find(body, Reduce) for x in find(reduction, Load)):
         if places := [index for index in load.indices if index.has_loads]:
@@ -113,7 +121,7 @@ def _as_read(axes: Sequence[Var], body: Expr) -> list[int]:
     loads = find(body, Load)
     most = max((len(x.leaves.intersection(axes)) for x in loads), default=0)
     loads = [
-        x for x in loads if len(x.leaves.intersection(axes)) == most and x.tensor.array is None
+        x for x in loads if len(x.leaves.intersection(axes)) == most and not x.tensor.is_constant
     ]
     if not loads or any(x.has_loads for load in loads for x in load.args):
         return order

@@ -6,6 +6,7 @@ With the bounds of sizes and loop indices, this is what makes shape computations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from operator import attrgetter, itemgetter
 
 from lowerline.lowering.expr.nodes import (
@@ -25,10 +26,10 @@ from lowerline.lowering.expr.nodes import (
     interned,
     memoized,
     node,
+    serials,
 )
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.support.dtypes import BOOL, I64
-from lowerline.support.stack import recursive
 
 Factors = tuple[Expr, ...]
 Terms = dict[Factors, int]
@@ -36,11 +37,12 @@ Terms = dict[Factors, int]
 
 _HALF, _WHOLE = 1 << 63, 1 << 64
 _SERIAL, _KEY = attrgetter("serial"), itemgetter(0, 1)
+_TALLEST_PROOF = 48  # it bounds the depth of a recursion
 _MOST_TERMS, _HIGHEST_DEGREE = 256, 16  # larger products are not multiplied out
 
 
 class Polynomial(Expr):
-    """An int64 sum of products of its arguments."""
+    """An int64 sum of products of its arguments, with no constant term. See `Offset`."""
 
     __slots__ = ("terms",)
 
@@ -59,30 +61,61 @@ class Polynomial(Expr):
                     ends = (least * f.low, least * f.high, most * f.low, most * f.high)
                     least, most = min(ends), max(ends)
             low, high = low + least, high + most
-        super().__init__(tuple(atoms), I64)
-        if -_HALF <= low and high < _HALF:
-            self.low, self.high = low, high
-        elif not self.is_data:
-            self.low, self.high = max(low, -_HALF), min(high, _HALF - 1)
+        Expr.__init__(self, tuple(atoms), I64)
+        _bound(self, low, high)
 
     def rebuilt(self, args: Sequence[Expr]) -> Expr:
         return wrapping(self._evaluated, args) if self.is_data else self._evaluated(*args)
 
     def _evaluated(self, *args: Expr) -> Expr:
-        new, total = dict(zip(self.args, args)), {}
+        new, total, offset = dict(zip(self.args, args)), {}, 0
         for factors, coefficient in self.terms.items():
-            if not factors:
-                total[factors] = total.get(factors, 0) + coefficient
-                continue
             term = new[factors[0]]
             for factor in factors[1:]:
                 term = multiply(term, new[factor])
-            for key, scale in terms(term).items():
-                total[key] = total.get(key, 0) + scale * coefficient
-        return polynomial(total)
+            offset += _accumulate(total, term, coefficient)
+        return shifted(_linear(total), offset)
 
     def __repr__(self) -> str:
         return " + ".join("*".join(map(repr, (c, *m))) for m, c in self.terms.items())
+
+
+class Offset(Expr):
+    """Its argument plus a constant. Unrolled code has many addresses with one argument."""
+
+    __slots__ = ("amount",)
+
+    def __init__(self, base: Expr, amount: int) -> None:
+        self.args, self.dtype, self.op, self.serial = (base,), I64, None, next(serials)
+        self.leaves, self.height = base.leaves, base.height + 1
+        self.has_loads, self.is_data, self.amount = base.has_loads, base.is_data, amount
+        self.low, self.high = INT64_RANGE
+        low, high = base.low + amount, base.high + amount
+        if not base.is_data:  # a bound that was cut off at the end of the range stays there
+            low = -_HALF if base.low == -_HALF else low
+            high = _HALF - 1 if base.high == _HALF - 1 else high
+        _bound(self, low, high)
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        if self.is_data:
+            return wrapping(lambda base: shifted(base, self.amount), args)
+        return shifted(args[0], self.amount)
+
+    def label(self) -> tuple[str, ...]:
+        return "offset", str(self.amount)
+
+    def __repr__(self) -> str:
+        return f"{self.args[0]!r} + {self.amount}"
+
+
+SUMS = (Polynomial, Offset)
+
+
+def _bound(x: Expr, low: int, high: int) -> None:
+    if -_HALF <= low and high < _HALF:
+        x.low, x.high = low, high
+    elif not x.is_data:
+        x.low, x.high = max(low, -_HALF), min(high, _HALF - 1)
 
 
 class AsData(Expr):
@@ -98,24 +131,58 @@ def terms(x: Expr) -> Terms:
     """Nothing may change the result."""
     if type(x) is Polynomial:
         return x.terms
+    if type(x) is Offset:
+        return {(): x.amount, **terms(x.args[0])}
     if type(x) is Const:
         return {(): x.low} if x.low else {}
     return {(x,): 1}
 
 
+def _accumulate(total: Terms, x: Expr, scale: int) -> int:
+    """Add `scale * x` to the terms, but for its constant, which is the result."""
+    offset = 0
+    if type(x) is Offset:
+        offset, x = x.amount * scale, x.args[0]
+    if type(x) is Polynomial:
+        for factors, coefficient in x.terms.items():
+            total[factors] = total.get(factors, 0) + coefficient * scale
+    elif type(x) is Const:
+        return x.low * scale
+    else:
+        total[x,] = total.get((x,), 0) + scale
+    return offset
+
+
 def polynomial(parts: Terms) -> Expr:
+    return shifted(_linear(parts), parts.get((), 0))
+
+
+def _linear(parts: Terms) -> Expr:
+    """Without the constant term."""
     rows = []
     for factors, c in parts.items():
-        if c := c if -_HALF <= c < _HALF else (c + _HALF) % _WHOLE - _HALF:
-            serials = (factors[0].serial,) if len(factors) == 1 else tuple(map(_SERIAL, factors))
-            rows.append((serials, c, factors))
+        if factors and (c := c if -_HALF <= c < _HALF else (c + _HALF) % _WHOLE - _HALF):
+            key = (factors[0].serial,) if len(factors) == 1 else tuple(map(_SERIAL, factors))
+            rows.append((key, c, factors))
     if len(rows) > 1:
         rows.sort()  # the first items all differ
-    elif not rows or not rows[0][0]:
-        return integer(rows[0][1]) if rows else ZERO
+    elif not rows:
+        return ZERO
     elif rows[0][1] == 1 and len(rows[0][2]) == 1:
         return rows[0][2][0]
     return interned(tuple(map(_KEY, rows)), Polynomial, rows)
+
+
+def shifted(x: Expr, amount: int) -> Expr:
+    """`x + amount`"""
+    if not amount:
+        return x
+    if type(x) is Const:
+        return integer(x.low + amount)
+    if type(x) is Offset:
+        x, amount = x.args[0], x.amount + amount
+    amount = (amount + _HALF) % _WHOLE - _HALF
+    return interned((x.serial, amount), Offset, x, amount) if amount else x
 
 
 def bounded(x: Expr, low: int, high: int) -> Expr:
@@ -141,12 +208,22 @@ def wrapping(combine: Callable[..., Expr], operands: Sequence[Expr]) -> Expr:
     return combine(*marked)
 
 
-@memoized
 def add(a: Expr, b: Expr, sign: int = 1) -> Expr:
-    total = dict(terms(a))
-    for factors, coefficient in terms(b).items():
-        total[factors] = total.get(factors, 0) + sign * coefficient
-    return polynomial(total)
+    if type(b) is Const:
+        return shifted(a, sign * b.low)
+    offset = 0
+    if type(a) is Offset:
+        offset, a = a.amount, a.args[0]
+    if type(b) is Offset:
+        offset, b = offset + sign * b.amount, b.args[0]
+    return shifted(_sum(a, b, sign), offset)
+
+
+@memoized
+def _sum(a: Expr, b: Expr, sign: int) -> Expr:
+    total: Terms = {}
+    offset = _accumulate(total, a, 1) + _accumulate(total, b, sign)
+    return shifted(_linear(total), offset)
 
 
 def subtract(a: Expr, b: Expr) -> Expr:
@@ -155,14 +232,14 @@ def subtract(a: Expr, b: Expr) -> Expr:
 
 @memoized
 def multiply(a: Expr, b: Expr) -> Expr:
-    left, right = terms(a), terms(b)
+    total: Terms = {}
     if type(a) is Const or type(b) is Const:
-        scale, parts = (a.low, right) if type(a) is Const else (b.low, left)
-        return polynomial({m: c * scale for m, c in parts.items()})
+        offset = _accumulate(total, b, a.low) if type(a) is Const else _accumulate(total, a, b.low)
+        return shifted(_linear(total), offset)
+    left, right = terms(a), terms(b)
     degrees = [max(map(len, parts), default=0) for parts in (left, right)]
     if len(left) * len(right) > _MOST_TERMS or sum(degrees) > _HIGHEST_DEGREE:
         return _atom(Op.MUL, a, b, *INT64_RANGE)
-    total: Terms = {}
     for m, c in left.items():
         for n, d in right.items():
             factors = tuple(sorted(m + n, key=_SERIAL)) if m and n else m + n
@@ -175,27 +252,32 @@ def product(sizes: Iterable[Dim]) -> Dim:
 
 
 def _may_wrap(x: Expr) -> bool:
-    return x.is_data and isinstance(x, Polynomial) and (x.low, x.high) == INT64_RANGE
+    return x.is_data and isinstance(x, SUMS) and (x.low, x.high) == INT64_RANGE
 
 
 @memoized
-@recursive
 def _ceiling(x: Expr) -> Expr:
     """An upper bound in terms of sizes, without loop indices where they can be removed."""
+    if x.height > _TALLEST_PROOF:
+        return x
     if isinstance(x, Var):
         return as_index(x.extent - 1)
-    if x.op is Op.MOD and x.args[1].low >= 0 and not x.args[1].is_data:
-        return x.args[1] - 1
-    if x.op is Op.FLOORDIV and x.args[0].low >= 0 and x.args[1].low >= 0 and not x.is_data:
-        quotient, rest = _split(_ceiling(x.args[0]) + 1, x.args[1])
-        return quotient - 1 if rest == 0 else x
+    if isinstance(x, Offset) and not x.is_data:
+        return shifted(_ceiling(x.args[0]), x.amount)
+    if x.op in (Op.MOD, Op.FLOORDIV) and (divisor := x.args[-1]).low >= 0 and not divisor.is_data:
+        if x.op is Op.MOD:
+            return divisor - 1
+        if x.args[0].low >= 0 and not x.is_data:
+            quotient, rest = _split(_ceiling(x.args[0]) + 1, divisor)
+            return quotient - 1 if rest == 0 else x
     if not isinstance(x, Polynomial) or x.is_data:
         return x
-    total = ZERO
+    total, offset = {}, 0
     for factors, coefficient in x.terms.items():
         grows = coefficient > 0 and all(factor.low >= 0 for factor in factors)
-        total = total + math.prod(map(_ceiling, factors) if grows else factors, start=coefficient)
-    return total
+        term = reduce(multiply, map(_ceiling, factors) if grows else factors)
+        offset += _accumulate(total, term, coefficient)
+    return shifted(_linear(total), offset)
 
 
 @memoized
@@ -262,16 +344,21 @@ def _split(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     best = ZERO, a
     if _may_wrap(a) or b.is_data or b.high <= 0:
         return best
+    if type(b) is Const:
+        pairs = [(m, divmod(c, b.low)) for m, c in terms(a).items() if not m or c % b.low == 0]
+        if not any(whole for _, (whole, _) in pairs):
+            return best
+        rest = terms(a) | {m: left for m, (_, left) in pairs}
+        return polynomial({m: whole for m, (whole, _) in pairs}), polynomial(rest)
     for lead, scale in terms(b).items():
         parts: Terms = {}
         for factors, coefficient in terms(a).items():
-            if (rest := _without(factors, lead)) is not None:
-                if coefficient % scale == 0 or (isinstance(b, Const) and not factors):
-                    parts[rest] = coefficient // scale
+            if (others := _without(factors, lead)) is not None and coefficient % scale == 0:
+                parts[others] = coefficient // scale
         quotient = polynomial(parts)
-        rest = subtract(a, multiply(quotient, b))
-        if isinstance(b, Const) or len(terms(rest)) < len(terms(best[1])):
-            best = quotient, rest
+        left = subtract(a, multiply(quotient, b))
+        if len(terms(left)) < len(terms(best[1])):
+            best = quotient, left
     return best
 
 
@@ -317,10 +404,9 @@ def divide(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     return quotient + whole, remainder
 
 
-@memoized
 def recombined(address: Expr) -> Expr:
     """Undo a split into digits: `i // n * n + i % n` is `i`."""
-    for remainder in [x for x in (address, *address.args) if x.op is Op.MOD]:
+    for remainder in [x for x in _atoms(address) if x.op is Op.MOD]:
         dividend, divisor = remainder.args
         factor, rest = coefficient(address, remainder)
         merged = rest + factor * (dividend - divide(dividend, divisor)[0] * divisor)
@@ -330,9 +416,12 @@ def recombined(address: Expr) -> Expr:
 
 
 def _digits(x: Expr) -> int:
-    return sum(
-        arg.op in (Op.MOD, Op.FLOORDIV) for arg in (x.args if isinstance(x, Polynomial) else (x,))
-    )
+    return sum(atom.op in (Op.MOD, Op.FLOORDIV) for atom in _atoms(x))
+
+
+def _atoms(x: Expr) -> Sequence[Expr]:
+    x = x.args[0] if type(x) is Offset else x
+    return x.args if type(x) is Polynomial else (x,)
 
 
 @memoized
@@ -355,6 +444,8 @@ def stride(x: Expr, loop: Expr) -> Dim | None:
     """How much `x` grows with each step of a loop; None if that is not the same at every step."""
     if loop not in x.leaves:
         return 0
+    if type(x) is Offset:
+        return stride(x.args[0], loop)
     step: Terms = {}
     for factors, scale in terms(x).items():
         for position, factor in enumerate(factors):
@@ -369,16 +460,15 @@ def stride(x: Expr, loop: Expr) -> Dim | None:
 def linearize(indices: Iterable[Dim], shape: Iterable[Dim]) -> Expr:
     """The row-major position of an element."""
     total: Terms = {}
-    static, dynamic = 1, None
+    offset, static, dynamic = 0, 1, None
     for index, size in reversed(list(zip(indices, shape))):
         index = as_index(index) if dynamic is None else multiply(as_index(index), dynamic)
-        for factors, scale in terms(index).items():
-            total[factors] = total.get(factors, 0) + scale * static
+        offset += _accumulate(total, index, static)
         if isinstance(size, Expr):
             dynamic = size if dynamic is None else multiply(dynamic, size)
         else:
             static *= int(size)
-    return recombined(polynomial(total))
+    return recombined(shifted(_linear(total), offset))
 
 
 def delinearize(position: Dim, shape: Iterable[Dim]) -> list[Expr]:

@@ -7,6 +7,7 @@ function beside it builds that kind in its normal form.
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import count
+from operator import attrgetter
 from typing import Any, ClassVar, TypeVar
 from weakref import ref
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operators import Arithmetic
-from lowerline.support.dtypes import BOOL, I64, STRING
+from lowerline.support.dtypes import BOOL, I64, NAMES, STRING
 from lowerline.support.errors import ModelError
 
 MAX_SIZE = 1 << 40
@@ -26,8 +27,11 @@ _MEMOIZED = 1 << 12  # results of one function; more would only give the collect
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Node = TypeVar("_Node", bound="Expr")
 _caches: list[Any] = []
-_serials = count()
+serials = count()
 _interned: dict[object, ref[Any]] = {}
+_interned_count = [0]
+"""How many were alive when the dead ones were last removed."""
+_SERIAL = attrgetter("serial")
 _NOTHING: frozenset["Expr"] = frozenset()
 
 
@@ -45,7 +49,7 @@ class Expr(Arithmetic):
     reads_memory: ClassVar[bool] = False
 
     def __init__(self, args: tuple["Expr", ...], dtype: np.dtype, op: Op | None = None) -> None:
-        self.args, self.dtype, self.serial = args, dtype, next(_serials)
+        self.args, self.dtype, self.serial = args, dtype, next(serials)
         self.op = op
         """Of an `Apply`."""
         self.low, self.high = INT64_RANGE
@@ -69,6 +73,10 @@ class Expr(Arithmetic):
     def rebuilt(self, args: Sequence["Expr"]) -> "Expr":
         """The same operation on other arguments."""
         raise NotImplementedError
+
+    def label(self) -> tuple[str, ...]:
+        """What tells it from other expressions of the same arguments."""
+        return str(self.op or type(self).__name__), NAMES[self.dtype]
 
     def is_zero_unless(self, condition: "Expr") -> bool:
         return False
@@ -160,7 +168,7 @@ def interned(key: object, make: Callable[..., _Node], *arguments: Any) -> _Node:
 
 def node(kind: type[_Node], args: tuple[Expr, ...], dtype: np.dtype, op: Op | None = None) -> _Node:
     """An interned expression of a kind that has no fields of its own."""
-    return interned((op or kind, dtype, *[arg.serial for arg in args]), kind, args, dtype, op)
+    return interned((op or kind, dtype, *map(_SERIAL, args)), kind, args, dtype, op)
 
 
 def memoized(function: _Function) -> _Function:
@@ -173,8 +181,10 @@ def forget() -> None:
     """Let go of the expressions of finished work, and of the weights that they refer to."""
     for cached in _caches:
         cached.cache_clear()
-    for key in [key for key, known in _interned.items() if known() is None]:
-        del _interned[key]
+    if len(_interned) > 2 * _interned_count[0] + _MEMOIZED:  # so that this takes linear time in all
+        for key in [key for key, known in _interned.items() if known() is None]:
+            del _interned[key]
+        _interned_count[0] = len(_interned)
 
 
 @memoized
@@ -188,14 +198,16 @@ def const(number: Any, dtype: np.dtype) -> Const:
         return integer(int(number))
     if dtype == STRING:
         raise ModelError("expected numbers, not strings")
-    if type(number) in (int, float) and number:  # 0.0 and -0.0 are one key
+    if type(number) in (int, bool) or (type(number) is float and number):  # -0.0 would equal 0.0
         return _plain(number, dtype)
     return _converted(number, dtype)
 
 
 def _converted(number: Any, dtype: np.dtype) -> Const:
-    with np.errstate(all="ignore"):
-        scalar = np.asarray(number).astype(dtype)[()]
+    scalar = number
+    if not isinstance(scalar, np.generic) or scalar.dtype != dtype:
+        with np.errstate(all="ignore"):
+            scalar = np.asarray(number).astype(dtype)[()]
     return interned((dtype, scalar.tobytes()), Const, scalar, dtype)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import ZERO, Expr, Var, as_index, const, interned
 from lowerline.lowering.expr.opcodes import Op
-from lowerline.lowering.expr.traversal import substitute
+from lowerline.lowering.expr.traversal import substitute, substitute_all
 from lowerline.support import dtypes
-from lowerline.support.dtypes import BOOL, STRING, storage, widened
+from lowerline.support.dtypes import BOOL, I64, STRING, storage, widened
 
 _ON_BOOLEANS = {Op.MAX: Op.OR, Op.ADD: Op.OR, Op.MIN: Op.AND, Op.MUL: Op.AND}
 
@@ -33,6 +33,9 @@ class Reduce(Expr):
     def rebuilt(self, args: Sequence[Expr]) -> Expr:
         return self.over(self.loops, args)
 
+    def label(self) -> tuple[str, ...]:
+        return *super().label(), self.combiner.value
+
     def over(self, loops: Sequence[Var], args: Sequence[Expr]) -> Expr:
         """The same kind of reduction, over other loops."""
         return reduce(self.combiner, loops, *args)
@@ -46,12 +49,39 @@ class Reduce(Expr):
         return total
 
 
+class Contraction(Reduce):
+    """The sum of the products of its two arguments. `dialects/contractions.py` recognizes it."""
+
+    __slots__ = ()
+
+    @property
+    def term(self) -> Expr:
+        return self.args[0] * self.args[1]
+
+    def over(self, loops: Sequence[Var], args: Sequence[Expr]) -> Expr:
+        return contraction(loops, *args)
+
+
 def identity(combiner: str, dtype: np.dtype) -> Expr:
     """What a reduction of nothing gives."""
     if combiner in (Op.MAX, Op.MIN) and dtype != STRING:
         ends = (-np.inf, np.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
         return const(ends[combiner == Op.MIN], dtype)
     return const(1 if combiner == Op.MUL else -1 if combiner == Op.AND else 0, dtype)
+
+
+def contraction(loops: Sequence[Var], lhs: Expr, rhs: Expr) -> Expr:
+    """A plain sum, for the types that no register tile holds."""
+    if lhs.dtype == I64:
+        return reduce(Op.ADD, loops, integers.wrapping(integers.multiply, [lhs, rhs]))
+    long = [loop for loop in loops if loop.extent != 1]
+    is_plain = lhs.dtype != BOOL and widened(lhs.dtype) == lhs.dtype
+    if not long or not is_plain or any(loop.extent == 0 for loop in loops):
+        return reduce(Op.ADD, loops, lhs * rhs)
+    if len(long) < len(loops):
+        lhs, rhs = substitute_all([lhs, rhs], {x: ZERO for x in loops if x.extent == 1})
+    key = (Contraction, lhs.serial, rhs.serial, *[loop.serial for loop in long])
+    return interned(key, Contraction, Op.ADD, long, lhs, rhs)
 
 
 def reduce(combiner: Op, loops: Sequence[Var], term: Expr) -> Expr:

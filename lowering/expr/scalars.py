@@ -7,22 +7,34 @@ from typing import Any
 import numpy as np
 
 from lowerline.interp.scalar import CASTS, FUNCTIONS
-from lowerline.lowering.expr import integers, rounding
+from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.nodes import (
     FALSE,
     TRUE,
     Apply,
     Const,
     Expr,
-    as_index,
     const,
+    integer,
     interned,
     node,
 )
 from lowerline.lowering.expr.opcodes import COMPARISONS, OPCODES, Op, cast_opcode, kind
 from lowerline.lowering.expr.operators import Arithmetic
 from lowerline.support import dtypes
-from lowerline.support.dtypes import BOOL, F16, F32, F64, I32, I64, NAMES, STRING, storage, widened
+from lowerline.support.dtypes import (
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I32,
+    I64,
+    NAMES,
+    STRING,
+    U8,
+    storage,
+    widened,
+)
 from lowerline.support.errors import ModelError
 
 _INT64: dict[Op, Callable[[Expr, Expr], Expr]] = {
@@ -34,8 +46,11 @@ _INT64: dict[Op, Callable[[Expr, Expr], Expr]] = {
     **{op: partial(integers.extreme, op) for op in (Op.MIN, Op.MAX)},
     **{op: partial(integers.compare, op) for op in COMPARISONS},
 }
-_PLAIN = frozenset((Op.ADD, Op.SUB, Op.MUL, Op.FMA, Op.MAX, Op.MIN))
-"""On float32 operands that are no constants, nothing simplifies these."""
+_REWRITTEN = frozenset(
+    (Op.GT, Op.GE, Op.NEG, Op.ABS, Op.FLOORDIV, Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND)
+)
+_SPECIAL = frozenset((0, 1, 2, 3))  # the only constants that `_rewritten` looks for
+_PYTHON_TYPES = {bool: BOOL, int: I64, float: F32}
 
 
 class Select(Expr):
@@ -76,6 +91,9 @@ class Unrounded(Expr):
     def rebuilt(self, args: Sequence[Expr]) -> Expr:
         return unrounded(args[0], self.dtype, self.is_cast)
 
+    def label(self) -> tuple[str, ...]:
+        return *super().label(), str(self.is_cast)
+
 
 def elementwise(function: Callable[..., Expr], *operands: Any) -> Any:
     """Call a function of scalars; if some operands are tensors, on each of their elements."""
@@ -90,8 +108,9 @@ def literal(number: Any, dtype: np.dtype | None = None) -> Expr:
     if isinstance(number, Expr):
         return number
     if dtype is None:
-        plain = {bool: BOOL, int: I64, float: F32}
-        dtype = plain.get(type(number)) or np.asarray(number).dtype
+        if type(number) is int:
+            return integer(number)
+        dtype = _PYTHON_TYPES.get(type(number)) or np.asarray(number).dtype
     if isinstance(number, float | np.floating) and not dtypes.is_float(dtype):
         if not float(number).is_integer():
             raise ModelError(f"{number} is not a {NAMES[dtype]}")
@@ -112,11 +131,15 @@ def _unify(operands: Sequence[Any]) -> list[Expr]:
 
 def apply(op: Op, *operands: Any) -> Any:
     """On scalars, or elementwise on tensors."""
-    if len(operands) == 2 and op in _INT64:
+    if len(operands) == 2 and (on_integers := _INT64.get(op)):
         a, b = operands
-        if type(a) is int or (isinstance(a, Expr) and a.dtype == I64):
-            if type(b) is int or (isinstance(b, Expr) and b.dtype == I64):
-                return _INT64[op](as_index(a), as_index(b))
+        if type(a) is int or (isinstance(a, Expr) and a.dtype is I64):
+            if type(b) is int or (isinstance(b, Expr) and b.dtype is I64):
+                a, b = (
+                    (a if type(a) is not int else integer(a)),
+                    (b if type(b) is not int else integer(b)),
+                )
+                return on_integers(a, b)  # pyright: ignore[reportArgumentType]
     for x in operands:
         if not isinstance(x, Expr) or x.dtype != operands[0].dtype:
             break
@@ -127,10 +150,23 @@ def apply(op: Op, *operands: Any) -> Any:
     return elementwise(lambda *scalars: _apply(op, *_unify(scalars)), *operands)
 
 
+@cache
+def _plain_result(op: Op, dtype: np.dtype) -> np.dtype | None:
+    """The type of the result, if the operation is one op that only constants can simplify."""
+    if dtype in (BOOL, I64, STRING) or widened(dtype) != dtype or op in _REWRITTEN:
+        return None
+    return None if (op, kind(dtype)) not in OPCODES else BOOL if op in COMPARISONS else dtype
+
+
+def _is_plain(args: Sequence[Expr]) -> bool:
+    constants = [x.number for x in args if type(x) is Const]
+    return len(constants) < len(args) and (len(args) > 2 or _SPECIAL.isdisjoint(constants))
+
+
 def _apply(op: Op, *args: Expr) -> Expr:
     dtype = args[0].dtype
-    if dtype == F32 and op in _PLAIN and Const not in map(type, args):
-        return node(Apply, args, dtype, op)
+    if (result_type := _plain_result(op, dtype)) is not None and _is_plain(args):
+        return node(Apply, args, result_type, op)
     if dtype == STRING and op in (Op.EQ, Op.NE):
         return _apply(op, *(bitcast(x, I64) for x in args))
     if widened(dtype) != dtype:  # a narrow result is rounded only when it is stored or cast
@@ -225,7 +261,10 @@ def select(condition: Any, a: Any, b: Any) -> Any:
 
 
 def _select(condition: Any, *arms: Any) -> Expr:
-    (a, b), condition = _unify(arms), literal(condition)
+    a, b = arms
+    if not (isinstance(a, Expr) and isinstance(b, Expr) and a.dtype == b.dtype):
+        a, b = _unify(arms)
+    condition = literal(condition)
     if condition.dtype != BOOL:
         raise ModelError(f"a condition must be a bool, not {NAMES[condition.dtype]}")
     if isinstance(condition, Const) or a is b:
@@ -255,8 +294,26 @@ def _before_rounding(x: Expr, dtype: np.dtype) -> Expr:
     """The float32 that rounds to the same narrow float as `x` itself does."""
     is_long = x.dtype.kind != "f" and x.dtype.itemsize > 2
     if x.dtype == F64 or (is_long and NAMES[dtype] == "bfloat16"):
-        return rounding.round_to_odd(cast(x, F64))
+        return _round_to_odd(cast(x, F64))
     return cast(x, F32)
+
+
+def _round_to_odd(x: Expr) -> Expr:
+    """A float64 as a float32 whose last bit tells if it is inexact. That can be rounded again."""
+    near = x.cast(F32)
+    size, bits = abs(near.cast(F64)), near.bitcast(I32)
+    inwards = select(size > abs(x), bits - 1, bits)
+    return (inwards | (size != abs(x)).cast(I32)).bitcast(F32)
+
+
+def power_of_two(x: Expr, saturate: bool, rounding: str) -> Expr:
+    """The float8e8m0 of a number's magnitude, rounded up, down or to the nearest, ties up."""
+    size, (least, most) = abs(x.cast(F64)), (2.0**-127, 2.0**127)
+    size = clamp(size, least, most) if saturate else size
+    carry = {"up": (1 << 52) - 1, "nearest": 1 << 51, "down": 0}[rounding]
+    code = ((size.bitcast(I64) + carry) >> 52) - (1023 - 127)
+    code = select((size >= least) & (size <= most), code, 255)
+    return code.cast(U8).bitcast(dtypes.named("float8e8m0"))
 
 
 def rounded(x: Expr) -> Expr:
@@ -299,7 +356,7 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
 
 def _narrowed(x: Expr, dtype: np.dtype, saturate: bool) -> Expr:
     if NAMES[dtype] == "float8e8m0":
-        return rounding.power_of_two(x, saturate, "nearest")
+        return power_of_two(x, saturate, "nearest")
     if saturate and dtypes.bits(dtype) == 8:  # the floats of fewer bits always do
         largest = float(dtypes.info(dtype).max)
         x = clamp(x, -largest, largest)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr
@@ -73,12 +73,12 @@ class Tensor(Arithmetic):
         shape: Sequence[Dim],
         value: SSAValue | Callable[[], SSAValue],
         scope: Scope | None = None,
+        array: np.ndarray | None = None,
     ) -> None:
         self.builder, self.dtype = builder, dtype
         self.scope = scope or builder.scopes[-1]
         self._shape, self._value, self._facts = tuple(shape), value, -1
-        self.array: np.ndarray | None = None
-        """The contents, if it is a constant."""
+        self._array = array
         self.elements: np.ndarray | None = None
         """An array of expressions, if it is small and each element is known as a scalar."""
         self.formula: Formula | None = None
@@ -93,11 +93,26 @@ class Tensor(Arithmetic):
         """Whether nothing has been written to it."""
 
     @property
+    def array(self) -> np.ndarray | None:
+        """The contents, if they are known at compile time."""
+        return self._array
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is stored as a constant."""
+        return self._array is not None
+
+    @property
     def shape(self) -> tuple[Dim, ...]:
         if self._facts != len(self.builder.facts):
             self._facts = len(self.builder.facts)
             self._shape = tuple(map(self.builder.resolve, self._shape))
         return self._shape
+
+    @property
+    def root(self) -> Tensor:
+        """The tensor whose memory it has."""
+        return self if self.base is None else self.base
 
     @property
     def rank(self) -> int:
@@ -125,6 +140,10 @@ class Tensor(Arithmetic):
 
     def __bool__(self) -> bool:
         raise TypeError("a tensor is neither true nor false: compare it with None, or use select")
+
+    def cast(self, dtype: np.dtype, *, saturate: bool = False) -> Self:
+        is_same = dtype == self.dtype and self.wide is None
+        return self if is_same else super().cast(dtype, saturate=saturate)
 
     def axis(self, axis: int, extra: int = 0) -> int:
         """An axis counted from the front, of this tensor or of one with `extra` more axes."""
@@ -176,14 +195,15 @@ class Tensor(Arithmetic):
 
     def _peek(self, indices: Sequence[Expr]) -> Expr | None:
         """The element, if it can be had without reading memory."""
-        if 0 in [size for size in self._shape if type(size) is int]:
-            return scalars.zero(self.dtype)
+        for size in self._shape:
+            if type(size) is int and not size:
+                return scalars.zero(self.dtype)
         if self.wide is not None:
             return scalars.unrounded(self.wide.load(indices), self.dtype)
         if self.formula:
             return substitute(self.formula[1], dict(zip(self.formula[0], indices)))
-        known = self.elements if self.array is None else self.array
-        if known is None or (self.array is not None and self.dtype == dtypes.STRING):
+        known = self.elements if self._array is None else self._array
+        if known is None or (self._array is not None and self.dtype == dtypes.STRING):
             return None
         position = []
         for index, size, stride in zip(indices, known.shape, known.strides):

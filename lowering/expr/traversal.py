@@ -72,18 +72,26 @@ def transform(
     `done` has the parts whose results are known, and gains the rest.
     """
     done = {} if done is None else done
-    pending: list[Any] = [x]
+    if x in done or (affects is not None and not affects(x)):
+        return done.get(x, x)
+    pending = [x]
     while pending:
-        if (part := pending.pop()) is None:
-            part, args, is_new = pending.pop(), [], False
-            for arg in part.args:
-                args.append(new := done.get(arg, arg))
-                is_new = is_new or new is not arg
-            new = part.rebuilt(args) if is_new else part
-            done[part] = new if change is None else change(new)
-        elif part not in done and (affects is None or affects(part)):
-            pending += (part, None, *part.args[::-1])
-    return done.get(x, x)
+        part, args, is_new, waiting = pending[-1], [], False, len(pending)
+        for arg in part.args:
+            if (new := done.get(arg)) is None:
+                if affects is None or affects(arg):
+                    pending.append(arg)
+                new = arg
+            args.append(new)
+            is_new = is_new or new is not arg
+        if len(pending) == waiting:
+            pending.pop()
+            if part not in done:  # as it may be by now, if it was an argument twice
+                new = part.rebuilt(args) if is_new else part
+                done[part] = new if change is None else change(new)
+        elif len(pending) > waiting + 1:
+            pending[waiting:] = pending[: waiting - 1 : -1]  # so that they go from left to right
+    return done[x]
 
 
 def substitute(x: Expr, values: Mapping[Any, Any]) -> Expr:
@@ -93,8 +101,8 @@ def substitute(x: Expr, values: Mapping[Any, Any]) -> Expr:
 
 def substitute_all(expressions: Sequence[Expr], values: Mapping[Any, Any]) -> list[Expr]:
     done = {k: new if isinstance(new, Expr) else const(new, k.dtype) for k, new in values.items()}
-    leaves = frozenset(values)
-    return [transform(x, None, lambda part: part.leaves & leaves, done) for x in expressions]
+    is_free = frozenset(values).isdisjoint
+    return [transform(x, None, lambda part: not is_free(part.leaves), done) for x in expressions]
 
 
 def replace(x: Expr, parts: Mapping[Any, Expr]) -> Expr:

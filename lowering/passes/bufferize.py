@@ -13,17 +13,16 @@ from xdsl.dialects import arith, func, linalg, memref, scf, tensor
 from xdsl.dialects.builtin import (
     FunctionType,
     IntegerAttr,
-    MemRefType,
     ModuleOp,
-    NoneAttr,
-    StridedLayoutAttr,
     TensorType,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
+from xdsl.utils.type import get_element_type_or_self
 
 from lowerline.dialects import ll
+from lowerline.dialects.fused import FusedOp
 from lowerline.dialects.nests import overwrites
 from lowerline.dialects.signature import public_functions
 from lowerline.lowering.builder.emitter import segments
@@ -31,7 +30,7 @@ from lowerline.lowering.rewriting.dead_code import remove_dead_code
 from lowerline.support.arrays import ArrayData, to_array
 from lowerline.support.errors import ModelError
 from lowerline.support.stack import recursive
-from lowerline.support.types import INDEX, memref_type, shape_of
+from lowerline.support.types import INDEX, memref_type, shape_of, window_type
 
 
 def _buffer_type(type: Attribute) -> Attribute:
@@ -53,8 +52,8 @@ def _writes_in_place(op: Operation) -> Operation | None:
     """The generic whose only use is this insertion, so that it can write straight to its place."""
     if isinstance(op, tensor.InsertSliceOp) and op.source.get_unique_use():
         source = op.source.owner
-        if isinstance(source, linalg.ops.GenericOp) and source.parent is op.parent:
-            if len(source.results) == 1 and overwrites(source):
+        if isinstance(source, linalg.ops.GenericOp | FusedOp) and source.parent is op.parent:
+            if len(source.results) == 1 and not _keeps_outputs(source):
                 return source
     return None
 
@@ -196,7 +195,7 @@ class _BlockBufferizer:
                     self._own(op.results, [buffer])
             case tensor.InsertSliceOp():
                 self._insert(op)
-            case linalg.ops.GenericOp() | linalg.ops.FillOp() | ll.StructuredOp():
+            case linalg.ops.GenericOp() | linalg.ops.FillOp() | ll.StructuredOp() | FusedOp():
                 count = len(op.results)
                 inputs = [*map(self._read, op.operands[:-count])]
                 kept = _keeps_outputs(op)
@@ -232,7 +231,7 @@ class _BlockBufferizer:
     def _move(self, op: Operation, operands: Sequence[SSAValue]) -> None:
         """The same op on buffers, with the same body."""
         new = self._add(type(op), operands, (), op.properties)
-        new.location = op.location
+        new.location, new.attributes = op.location, op.attributes
         for region in op.regions:
             for inner in list(region.walk()):
                 if isinstance(inner, tensor.DimOp | tensor.ExtractOp):
@@ -242,11 +241,8 @@ class _BlockBufferizer:
             new.add_region(op.detach_region(region))
 
     def _insert(self, op: tensor.InsertSliceOp) -> None:
-        target, sizes = self._writable(op.dest), shape_of(op.source.type)
-        layout = StridedLayoutAttr([NoneAttr()] * len(sizes), NoneAttr())
-        plain = _buffer_type(op.source.type)
-        assert isinstance(plain, MemRefType)
-        type = MemRefType(plain.element_type, plain.shape, layout)
+        target = self._writable(op.dest)
+        type = window_type(get_element_type_or_self(op.source.type), shape_of(op.source.type))
         properties = op.properties | segments(1, len(op.offsets), len(op.sizes), len(op.strides))
         window = self._add(memref.SubviewOp, [target, *op.operands[2:]], [type], properties)
         if source := self.sunk.get(op):

@@ -94,8 +94,9 @@ class Converter(Rebuilder):
         """The function's results, or the first run-time value that a rule needs and lacks."""
         ports = signature.inputs_of(self.function)
         arguments = [self.input(port) for port in ports]  # all of them, before any probe
-        values = [flattening.assemble(self.b, *pair) for pair in zip(ports, map(iter, arguments))]
         try:
+            parts = zip(ports, map(iter, arguments))
+            values = [flattening.assemble(self.b, *pair) for pair in parts]
             return self.block(self.function.body.block, values)
         except ValueNeeded as needed:
             return Probe(needed.key, needed.tensor, needed.subject)

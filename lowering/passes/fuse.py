@@ -2,201 +2,223 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from xdsl.context import Context
-from xdsl.dialects import func
-from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnitAttr
+from xdsl.dialects import func, linalg
+from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Operation, SSAValue
 
+from lowerline.dialects.fused import FusedOp
 from lowerline.lowering.builder import Dim, Expr, Tensor
-from lowerline.lowering.expr import integers, scalars, traversal
-from lowerline.lowering.expr.access import is_linear, is_one_to_one
-from lowerline.lowering.expr.contraction import factors_of
-from lowerline.lowering.expr.integers import Polynomial
-from lowerline.lowering.expr.nodes import TRUE, Const, Var, index_for
+from lowerline.lowering.expr import integers, scalars
+from lowerline.lowering.expr.access import is_linear
+from lowerline.lowering.expr.nodes import TRUE, Var, index_for
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.operands import contraction_in
 from lowerline.lowering.expr.reductions import Reduce
-from lowerline.lowering.expr.scalars import Select
-from lowerline.lowering.expr.tensor import Load, masked
-from lowerline.lowering.expr.traversal import find, substitute, walk
-from lowerline.lowering.rewriting.rebuilder import NESTED, Rebuilder, RebuildPass
+from lowerline.lowering.expr.tensor import Load, map_loads, masked
+from lowerline.lowering.expr.traversal import HAS_LOADS, find, replace, substitute, walk
+from lowerline.lowering.passes.attention import as_attention
+from lowerline.lowering.passes.fusibility import LARGEST_BODY, fused_in, is_view
+from lowerline.lowering.rewriting.rebuilder import Rebuilder, RebuildPass
 from lowerline.support.locations import fused
 
-_LARGEST_BODY = 400  # expressions; a longer chain is cut, which keeps compile time linear
-_MOST_OPERANDS = 24  # more would be short of registers, and slow to compile
-_LONGEST_WAIT = 16  # tensors that are put off behind one another, and then made in one recursion
-_SHORTEST_RUN = 16  # padding is read in place only between runs of this many products
+_LONGEST_CHAIN = 16  # of deferred producers; it bounds the depth of the recursion that makes them
+_LONGEST_SOFTMAX = 16  # tensors from the scores to the weights of attention
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Producer:
+    """A tensor as a formula, which its consumers may evaluate in place of loading it."""
+
     axes: Sequence[Var]
     body: Expr
-    is_view: bool
-    """Whether it only moves elements, so that it costs nothing to repeat."""
-    readers: int
     location: LocationAttr
+    members: set[Operation]
+    """The old ops whose work the formula does."""
+    consumers: set[Operation] | None
+    """The old ops that read the tensor; None if one is in a loop or branch of its own."""
+    is_fusible: bool = True
+    chain: int = 1
+    """The longest chain of deferred producers that ends with it."""
+    since_product: int = _LONGEST_SOFTMAX
+    """How many tensors lie between it and the nearest contraction before it."""
+    has_exp: bool = False
+    """Whether one of those is an exponential."""
+    is_view: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.is_view = is_view(self.body)
+
+    def at(self, load: Load) -> Expr:
+        element = substitute(self.body, dict(zip(self.axes, load.indices)))
+        if load.mask is TRUE:
+            return element
+        return scalars.select(load.mask, masked(element, load.mask), scalars.zero(load.dtype))
 
 
 class _Fuser(Rebuilder):
+    """Each tensor is deferred, and made only if some consumer still loads it in the end."""
+
     def __init__(self, function: func.FuncOp, reductions: bool) -> None:
-        if reductions:
-            function.attributes[NESTED] = UnitAttr()
-        super().__init__(function)
+        super().__init__(function, fuses=reductions)
         self.producers: dict[Tensor, _Producer] = {}
-        self.waits: dict[Tensor | None, int] = {}
+        self.views: dict[Operation, _Producer] = {}
 
     def tensor(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> Tensor:
-        body = self._absorbed(axes, body)
-        readers = _readers(old)
-        if body.height <= _LARGEST_BODY and (_is_view(body) or readers == 1):
-            return self._deferred(_Producer(axes, body, _is_view(body), readers, self.b.location))
-        return self.b.define(axes, body)
+        producer = self._producer(old, axes, body)
+        self._absorb(producer)
+        if self.b.fuses:
+            self._recognize_attention(producer)
+        loads = find(producer.body, Load)
+        is_static = all(isinstance(axis.extent, int) for axis in axes)
+        is_constant = loads and is_static and all(x.tensor.is_constant for x in loads)
+        if is_constant or producer.body.height > LARGEST_BODY:
+            return self._made(producer)
+        made = Tensor(self.b, body.dtype, [x.extent for x in axes], lambda: self._value(producer))
+        self._remember(made, producer)
+        return made
 
     def reshape(self, old: SSAValue, x: Tensor, shape: Sequence[Dim]) -> Tensor:
         """A reshape that only splits axes is a view like any other. Whole, it is still no copy."""
         result = self.b.view(x, shape)
-        axes = [Var(size) for size in shape]
-        position = integers.linearize(map(index_for, axes), shape)
-        indices = integers.delinearize(position, x.shape)
-        if result is not x and result.array is None and x.elements is None:
-            body = x.load(indices)
-            if not isinstance(body, Load) or is_linear(body, axes):
-                self.producers[result] = _Producer(axes, body, True, _readers(old), self.b.location)
+        if result is not x and not x.is_constant and x.elements is None and result.formula is None:
+            axes = [Var(size) for size in shape]
+            position = integers.linearize(map(index_for, axes), shape)
+            producer = self._producer(old, axes, x.load(integers.delinearize(position, x.shape)))
+            if isinstance(producer.body, Load):
+                producer.is_fusible = is_linear(producer.body, axes)
+            self._remember(result, producer)
+        elif result is x and x in self.producers:
+            self._rename(self.producers[x], old)
         return result
 
-    def _deferred(self, producer: _Producer) -> Tensor:
-        b, axes, body, location = self.b, producer.axes, producer.body, self.b.location
-        loads = find(body, Load)
-        is_static = all(isinstance(axis.extent, int) for axis in axes)
-        is_constant = loads and is_static and all(x.tensor.array is not None for x in loads)
-        waiting = [load.tensor for load in loads if not load.tensor.is_emitted]
-        wait = 1 + max((self.waits.get(y, 0) for x in waiting for y in (x, x.base)), default=0)
-        if is_constant or wait > _LONGEST_WAIT:
-            return b.define(axes, body)
+    def _rename(self, producer: _Producer, old: SSAValue) -> None:
+        """The op of `old` gives its operand, so what reads it reads the producer's tensor."""
+        consumers = _consumers(old)
+        if consumers is None or producer.consumers is None:
+            producer.consumers = None
+        else:
+            producer.consumers = producer.consumers - {old.owner} | consumers
 
-        def emit() -> SSAValue:
-            b.location = location
-            whole = producer.is_view and producer.readers == 1
-            return b.define(axes, self._absorbed(axes, body, final=True) if whole else body).value
+    def _producer(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> _Producer:
+        assert isinstance(old.owner, Operation)
+        return _Producer(axes, body, self.b.location, {old.owner}, _consumers(old))
 
-        made = Tensor(b, body.dtype, [axis.extent for axis in axes], emit)
-        self.producers[made], self.waits[made] = producer, wait
-        return made
+    def _remember(self, tensor: Tensor, producer: _Producer) -> None:
+        self.producers[tensor] = producer
+        producer.is_view = is_view(producer.body)
+        if producer.is_view:
+            self.views.update(dict.fromkeys(producer.members, producer))
+        known = {x.tensor: self.producers.get(x.tensor) for x in find(producer.body, Load)}
+        sources = {x: source for x, source in known.items() if source}
+        for x, source in sources.items():
+            if source.chain >= _LONGEST_CHAIN:
+                _ = x.value
+            elif not x.is_emitted:
+                producer.chain = max(producer.chain, source.chain + 1)
+        if contraction_in(producer.body) is not None:
+            producer.since_product = 0
+        elif near := [x for x in sources.values() if x.since_product < _LONGEST_SOFTMAX]:
+            producer.since_product = 1 + max(x.since_product for x in near)
+            own = (x.op is Op.EXP for x in walk([producer.body], HAS_LOADS))
+            producer.has_exp = any(x.has_exp for x in near) or any(own)
 
-    def _absorbed(self, axes: Sequence[Var], body: Expr, final: bool = False) -> Expr:
-        """The body with every producer put in that costs no more there than on its own."""
-        shared: set[Tensor] = set()
-        while True:
-            loads = find(body, Load)
-            counts = Counter(load.tensor for load in loads)
-            for load in loads:
-                producer = self.producers.get(load.tensor)
-                if producer is None or (load.tensor.is_emitted and not producer.is_view):
-                    continue
-                once = (
-                    producer.readers == 1 and counts[load.tensor] == 1 and load.tensor not in shared
-                )
-                if not producer.is_view and (not once or (_is_view(body) and not final)):
-                    continue  # a view waits: its readers may do better with what it shows
-                mask, *indices = load.args
-                inlined = substitute(producer.body, dict(zip(producer.axes, indices)))
-                inlined = scalars.select(mask, masked(inlined, mask), scalars.zero(load.dtype))
-                if self._pays(axes, body, load, inlined, producer.is_view, once):
-                    if not once:
-                        shared.update(x.tensor for x in find(inlined, Load))
-                    body = traversal.replace(body, {load: inlined})
-                    if not producer.is_view:  # a reduction takes the time, so it names the kernel
-                        both = [self.b.location, producer.location]
-                        self.b.location = fused(*both[:: -1 if find(inlined, Reduce) else 1])
-                    break
-            else:
-                if _is_view(body):  # its readers may still take the producer in
-                    return body
-                for load in loads:
-                    _ = load.tensor.value
-                return body
+    def _made(self, producer: _Producer) -> Tensor:
+        for load in find(producer.body, Load):
+            _ = load.tensor.value
+        self.b.location = producer.location
+        return self.b.define(producer.axes, producer.body)
 
-    def _pays(
-        self, axes: Sequence[Var], body: Expr, load: Expr, inlined: Expr, is_view: bool, once: bool
-    ) -> bool:
-        reductions = find(body, Reduce)
-        around = next((x for x in reductions if load in set(walk(x.args))), None)
-        loops = [*axes, *(around.loops if around is not None else ())]
-        if is_view:
-            return around is None or self._reads_well(around, inlined, loops)
-        parts = list(walk([body, inlined])) if once else []
-        operands = {x.tensor for x in parts if isinstance(x, Load)}
-        if not once or len(parts) > _LARGEST_BODY or len(operands) > _MOST_OPERANDS:
-            return False
-        if not is_one_to_one(load, loops) or any(
-            x.extent != 1 and x not in load.leaves for x in loops
-        ):
-            return False
-        if find(inlined, Reduce):  # a split axis must still fill the vectors of a register tile
-            split = [
-                x
-                for i in load.indices
-                if isinstance(i, Polynomial)
-                for x in axes
-                if integers.stride(i, x) == 1
-            ]
-            fills = load.mask is TRUE and all(x.extent % _SHORTEST_RUN == 0 for x in split)
-            whole = load.tensor.size == integers.product(axis.extent for axis in axes)
-            return self.b.nested and not reductions and fills and whole
-        return around is None or not factors_of(around)
+    def _value(self, producer: _Producer) -> SSAValue:
+        if producer.is_view and len(producer.consumers or ()) == 1:
+            self._absorb(producer, is_final=True)
+        return self._made(producer).value
 
-    def _reads_well(self, reduction: Expr, view: Expr, loops: Sequence[Var]) -> bool:
-        """A reduction reads its operands many times over, so their addresses must stay simple."""
-        loads = find(view, Load)
-        if not all(is_linear(load, loops) for load in loads):
-            return False
-        masks = [load.mask for load in loads if load.mask is not TRUE]
-        if not masks or not self.b.nested:
-            return not masks
-        if not (factors := factors_of(reduction)):
-            return True
-        run = integers.product(k.extent for k in reduction.loops if k not in masks[0].leaves)
-        first, second = (factor.leaves.intersection(loops) for factor in factors)
-        is_depthwise = first <= second or second <= first
-        return is_depthwise or (
-            isinstance(view, Load) and isinstance(run, int) and run >= _SHORTEST_RUN
+    def _serves_only(self, producer: _Producer, members: set[Operation]) -> bool:
+        """Whether nothing but these old ops needs the tensor, directly or through views."""
+        return producer.consumers is not None and all(
+            op in members or (op in self.views and self._serves_only(self.views[op], members))
+            for op in producer.consumers
         )
 
+    def _absorb(self, consumer: _Producer, is_final: bool = False) -> None:
+        """Fuse in every producer that costs no more there than on its own."""
+        refused: set[Load] = set()
+        while self._absorb_one(consumer, refused, is_final):
+            pass
+        if not is_view(consumer.body):  # else its own consumers may still fuse the producer
+            for load in refused:
+                _ = load.tensor.value
 
-def _readers(value: SSAValue) -> int:
-    """How many ops read the tensor; many, if one of them is in a loop or branch of its own."""
-    owner = value.owner
-    assert isinstance(owner, Operation)
-    readers = set()
+    def _absorb_one(self, consumer: _Producer, refused: set[Load], is_final: bool) -> bool:
+        """`refused` gains the loads of tensors that no later consumer can fuse either."""
+        loads = find(consumer.body, Load)
+        counts = Counter(load.tensor for load in loads)
+        waits = is_view(consumer.body) and not is_final
+        refused.clear()
+        for load in loads:
+            if (producer := self.producers.get(load.tensor)) is None:
+                continue
+            is_own = self._serves_only(producer, consumer.members)
+            if not producer.is_view and (waits or load.tensor.is_emitted or not is_own):
+                continue
+            body = None
+            if producer.is_fusible and (producer.is_view or counts[load.tensor] == 1):
+                element = producer.at(load)
+                body = fused_in(
+                    consumer.axes, consumer.body, load, element, self.b.fuses, producer.is_view
+                )
+            if body is None:
+                refused.update([load] if is_own else [])
+                continue
+            consumer.body = body
+            consumer.members |= producer.members if is_own else set()
+            if not producer.is_view:  # a reduction takes the time, so it names the kernel
+                both = [consumer.location, producer.location]
+                consumer.location = fused(*both[:: -1 if find(producer.body, Reduce) else 1])
+            return True
+        return False
+
+    def _recognize_attention(self, consumer: _Producer) -> None:
+        total, inlined = contraction_in(consumer.body), dict[_Producer, None]()
+
+        def inline(load: Load) -> Expr:
+            producer = self.producers.get(load.tensor)
+            if producer is None or producer.since_product >= _LONGEST_SOFTMAX:
+                return load
+            inlined[producer] = None
+            element = producer.at(load)
+            return map_loads(element, inline, done) if producer.since_product else element
+
+        def inlined_softmax(factor: Expr) -> Expr:
+            producers = (self.producers.get(x.tensor) for x in find(factor, Load))
+            if not any(x and x.has_exp and x.since_product < _LONGEST_SOFTMAX for x in producers):
+                return factor
+            inlined.clear()
+            done.clear()
+            return map_loads(factor, inline, done)
+
+        done: dict[Expr, Expr] = {}
+        if total is None or (found := as_attention(consumer.axes, total, inlined_softmax)) is None:
+            return
+        members = consumer.members.union(*(x.members for x in inlined))
+        if all(self._serves_only(x, members) for x in inlined):
+            consumer.body, consumer.members = replace(consumer.body, {total: found}), members
+            consumer.location = fused(consumer.location, *(x.location for x in reversed(inlined)))
+
+
+def _consumers(value: SSAValue) -> set[Operation] | None:
+    block, consumers = value.owner.parent, set()
     for use in value.uses:
-        reader = use.operation
-        while (parent := reader.parent_op()) and reader.parent is not owner.parent:
-            if parent.name != "linalg.generic" and not _in_generic(parent):
-                return 2
-            reader = parent
-        if reader.name != "tensor.dim":
-            readers.add(reader)
-    return len(readers)
-
-
-def _in_generic(op: Operation | None) -> bool:
-    while op is not None and op.name != "linalg.generic":
-        op = op.parent_op()
-    return op is not None
-
-
-def _is_view(body: Expr) -> bool:
-    """A constant, an index, or one load, with a constant where it is masked off."""
-    if (
-        isinstance(body, Select)
-        and isinstance(body.args[1], Load)
-        and isinstance(body.args[2], Const)
-    ):
-        return not body.args[0].has_loads and _is_view(body.args[1])
-    if isinstance(body, Load):
-        return not any(index.has_loads for index in body.args)
-    return not body.args
+        consumer, is_formula = use.operation, True
+        while consumer.parent is not block and (parent := consumer.parent_op()):
+            consumer, is_formula = parent, isinstance(parent, linalg.ops.GenericOp | FusedOp)
+        if not is_formula:
+            return None
+        if consumer.name != "tensor.dim":
+            consumers.add(consumer)
+    return consumers
 
 
 @dataclass(frozen=True)
@@ -206,17 +228,13 @@ class Fuse(RebuildPass):
         %a = linalg.generic { addf }
         %b = linalg.generic ins(%a) { maximumf }   ->   %b = linalg.generic { addf; maximumf }
 
-    Nothing but a view goes into the operands of a contraction. With `reductions`, a reduction also
-    moves into its consumer, which becomes its epilogue, and padding is read in place.
+    Nothing but a view goes into the factors of a contraction. With `reductions`, each reduction
+    becomes an `ll.contraction`, `ll.attention` or `ll.reduction` with its consumer as the epilogue,
+    and padding is read in place.
     """
 
     name = "fuse"
     reductions: bool = False
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        """A tensor with several readers has only one once those are fused, so go over it twice."""
-        for _ in range(2):
-            super().apply(ctx, op)
 
     def rebuilder(self, function: func.FuncOp) -> Rebuilder:
         return _Fuser(function, self.reductions)

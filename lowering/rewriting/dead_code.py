@@ -18,11 +18,18 @@ def _has_effect(op: Operation) -> bool:
 
 @recursive
 def remove_dead_code(block: Block) -> None:
-    for op in list(reversed(block.ops)):
-        if not any(result.first_use for result in op.results) and not _has_effect(op):
-            block.detach_op(op)
-            op.drop_all_references()
-        elif op.name in ("scf.if", "scf.while", "scf.for"):
+    following = block.last_op
+    while (op := following) is not None:
+        following = op.prev_op
+        for result in op.results:
+            if result.first_use is not None:
+                break
+        else:
+            if not _has_effect(op):
+                block.detach_op(op)
+                op.drop_all_references()
+                continue
+        if op.regions and op.name in ("scf.if", "scf.while", "scf.for"):
             for region in op.regions:
                 for inner in region.blocks:
                     remove_dead_code(inner)

@@ -36,9 +36,14 @@ def _in_order(r: Rebuilder, counts: Sequence[Dim], step: _Step, state: Sequence[
     return state if any(count == 0 for count in counts) else nest([], state)
 
 
-def _total(reduction: nests.Reduction, initial: Expr, loops: Sequence[Var], term: Expr) -> Expr:
-    total = reductions.reduce(combiner := Op(reduction.combiner), loops, term)
-    if initial is identity(combiner, term.dtype):
+def _total(r: Rebuilder, reduction: nests.Reduction, initial: Expr, loops: Sequence[Var]) -> Expr:
+    """Once the body has been read."""
+    combiner = Op(reduction.combiner)
+    if reduction.factors:
+        total = reductions.contraction(loops, *(r[x] for x in reduction.factors))
+    else:
+        total = reductions.reduce(combiner, loops, r[reduction.term])
+    if initial is identity(combiner, total.dtype):
         return total
     return scalars.apply(combiner, initial, total)
 
@@ -71,12 +76,12 @@ class _Generic:
             for x, place, argument in zip((*self.inputs, *targets), places, block.args)
         ]
         r.indices[self.op] = indices
-        with r.reading(kernel=not nest.is_scalar):
+        with r.reading(formula=not nest.is_scalar):
             values = r.block(block, arguments)
         if nest.reduced:
             reduced = [loops[k] for k in nest.reduced]
             starts = zip(nest.reductions, arguments[self.first :])
-            values = [_total(x, initial, reduced, r[x.term]) for x, initial in starts]
+            values = [_total(r, x, initial, reduced) for x, initial in starts]
         places = places[self.first :]
         if not carried:
             self._write([loops[k] for k in nest.parallel], places, values)
@@ -143,13 +148,13 @@ def _parallel(r: Rebuilder, op: scf.ParallelOp, operands: Sequence[Any]) -> Sequ
     def indices(counters: Sequence[Expr]) -> list[Expr]:
         return [start + i * step for i, (start, _, step) in zip(counters, bounds)]
 
-    if reductions := nests.reductions_of(op):
-        with r.reading(kernel=True):
-            terms = r.block(block, indices([*map(index_for, loops)]))
-        totals = [_total(x, first, loops, y) for x, first, y in zip(reductions, initials, terms)]
+    if found := nests.reductions_of(op):
+        with r.reading(formula=True):
+            r.block(block, indices([*map(index_for, loops)]))
+        totals = [_total(r, x, first, loops) for x, first in zip(found, initials)]
         return [*map(r.computed, totals)]
-    if store := nests.only_store(op, r.aliases):
-        with r.reading(kernel=True):
+    if store := r.parallel_store(op):
+        with r.reading(formula=True):
             value, target, *place = r.block(block, indices([*map(index_for, loops)]), until=store)
         r.assign(loops, target, place, value)
         return []

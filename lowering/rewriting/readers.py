@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
 
-from xdsl.dialects import arith, linalg, memref, scf, tensor
+from xdsl.dialects import arith, func, linalg, memref, scf, tensor
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, i64
 from xdsl.ir import Operation
+from xdsl.traits import SymbolTable
 
-from lowerline.dialects import ll
+from lowerline.dialects import fused, ll
 from lowerline.dialects.scalar import definition, mnemonic
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.expr import integers, scalars
@@ -49,13 +50,13 @@ def _scalar(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[An
         x = _signless(
             scalars.apply(operation, *map(_unsigned if kind == "u" else _signless, operands))
         )
-    return [x if r.in_kernel else r.b.shallow(x)]
+    return [x if r.in_formula else r.b.shallow(x)]
 
 
 @reads(arith.SelectOp)
 def _select(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
     x = scalars.select(operands[0], *map(_signless, operands[1:]))
-    return [x if r.in_kernel else r.b.shallow(x)]
+    return [x if r.in_formula else r.b.shallow(x)]
 
 
 @reads(*(op for op in arith.Arith.operations if op.name.partition(".")[2] in _CASTS))
@@ -184,8 +185,8 @@ def _fill(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]
     return []
 
 
-@reads(linalg.ops.IndexOp)
-def _index(r: Rebuilder, op: linalg.ops.IndexOp, operands: Sequence[Any]) -> Sequence[Any]:
+@reads(linalg.ops.IndexOp, fused.IndexOp)
+def _index(r: Rebuilder, op: Any, operands: Sequence[Any]) -> Sequence[Any]:
     return [r.indices[op.parent_op()][op.dim.value.data]]
 
 
@@ -196,7 +197,7 @@ def _if(r: Rebuilder, op: scf.IfOp, operands: Sequence[Any]) -> Sequence[Any]:
         lambda region=region: r.block(region.block, ()) if region.blocks else []
         for region in op.regions
     )
-    if not r.in_kernel:
+    if not r.in_formula:
         return r.b.cond(condition, then, otherwise)
     return [
         scalars.select(condition, masked(a, condition), masked(b, ~condition))
@@ -228,6 +229,14 @@ def _for(r: Rebuilder, op: scf.ForOp, operands: Sequence[Any]) -> Sequence[Any]:
         lambda i, *rest: [i + step, *r.block(op.body.block, [i, *rest])],
         [start, *state],
     )[1:]
+
+
+@reads(func.CallOp)
+def _call(r: Rebuilder, op: func.CallOp, operands: Sequence[Any]) -> Sequence[Any]:
+    """It is inlined."""
+    callee = SymbolTable.lookup_symbol(r.function, op.callee)
+    assert isinstance(callee, func.FuncOp)
+    return r.block(callee.body.block, operands)
 
 
 @reads(ll.CheckOp)

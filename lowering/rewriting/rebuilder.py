@@ -1,12 +1,11 @@
 """Reads a function back into the builder's terms, and writes it anew.
 
-This is how passes work. Sizes come back as expressions and kernels as formulas, so a pass overrides
-one method; constants fold and scalar code is shared and hoisted on the way.
+Sizes come back as expressions and loop nests as formulas, so a pass that needs index algebra
+overrides one method; constants fold and scalar code is shared and hoisted on the way.
 """
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from typing import Any
 
 from xdsl.context import Context
@@ -15,6 +14,7 @@ from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from lowerline.dialects import nests
 from lowerline.dialects.aliases import Aliases
 from lowerline.dialects.scalar import mnemonic
 from lowerline.dialects.signature import public_functions
@@ -26,13 +26,11 @@ from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.dead_code import remove_dead_code
-from lowerline.lowering.rewriting.kernel import Kernel
+from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.errors import ModelError
 from lowerline.support.stack import recursive
 from lowerline.support.types import dtype_of, shape_of
-
-NESTED = "ll.nested"
-"""Marks a function whose reductions are loops inside the bodies of generics."""
+from lowerline.support.xdsl_fixes import release
 
 Reader = Callable[["Rebuilder", Any, Sequence[Any]], Sequence[Any]]
 """From an op and what its operands stand for, to what its results stand for."""
@@ -48,21 +46,22 @@ def reads(*op_classes: type[Operation]) -> Callable[[Reader], Reader]:
 
 
 class Rebuilder:
-    def __init__(self, function: func.FuncOp) -> None:
+    def __init__(self, function: func.FuncOp, *, fuses: bool = False) -> None:
+        """Unless it `fuses`, contractions and the like are written as their expansions."""
         self.function = function
         self.values: dict[SSAValue, Any] = {}
         self.aliases = Aliases()
         self.indices: dict[Operation | None, Sequence[Expr]] = {}
-        """Of the loops of each generic."""
+        """Of the loops of each generic, contraction or the like."""
         self._read_once: Block | None = None
         """The old body. The blocks inside it may be read again, as `Builder.loop` needs."""
-        self.in_kernel = False
+        self.in_formula = False
         """Whether what is being read becomes a formula, and not code that runs here and now."""
         types = (*function.function_type.inputs, *function.function_type.outputs)
         self.b = Builder(
             Block(),
             buffers=any(isinstance(type, MemRefType) for type in types),
-            nested=NESTED in function.attributes,
+            fuses=fuses,
         )
 
     def run(self) -> None:
@@ -98,30 +97,23 @@ class Rebuilder:
         self, block: Block, arguments: Sequence[Any], until: Operation | None = None
     ) -> list[Any]:
         """Rebuild the ops of a block, and give the operands of its terminator or of `until`."""
-        self.values.update(zip(block.args, arguments))
-        last = until or block.last_op
+        values, last = self.values, until or block.last_op
+        values.update(zip(block.args, arguments))
         for op in block.ops:
-            operands = [self[x] for x in op.operands]
+            operands = [*map(self.__getitem__, op.operands)]
             if op is last:
                 return operands
-            if not self.in_kernel:
+            if not self.in_formula:
                 self.b.location = op.location
-            self.values.update(zip(op.results, self.op(op, operands)))
-            if op.name == "linalg.generic" and block is self._read_once:
+            values.update(zip(op.results, self.op(op, operands)))
+            if op.regions and block is self._read_once and op in self.indices:
                 self._release(op)
         raise ModelError("a block must end in a terminator")
 
     def _release(self, op: Operation) -> None:
-        """Free the body of an old op at once. Left to the collector, such cycles cost far more."""
-        self.indices.pop(op, None)
-        ops = list(op.walk())
-        regions = [region for each in ops for region in each.regions]
-        blocks = [block for region in regions for block in region.blocks]
-        for value in chain(*(x.results for x in ops[1:]), *(x.args for x in blocks)):
+        del self.indices[op]
+        for value in release(op):
             self.values.pop(value, None)
-        op.detach_region(0).drop_all_references()
-        for node in (*ops[1:], *regions, *blocks):
-            vars(node).clear()
 
     def tensor(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> Tensor:
         """Make the result of a generic."""
@@ -133,27 +125,29 @@ class Rebuilder:
     def insert(self, target: Tensor, piece: Tensor, offsets: Sequence[Dim]) -> Tensor:
         return self.b.insert(target, piece, offsets)
 
-    def kernel(self, kernel: Kernel) -> None:
+    def nest(self, nest: Nest) -> None:
         """Write a loop nest on memrefs."""
-        b = self.b
-        for load in find(kernel.value, Load):
-            _ = load.tensor.value
-        with b.parallel([loop for loop in kernel.loops if loop.extent != 1] or [Var(1)]):
-            b.store(kernel.target, kernel.indices, kernel.value)
-            b.create(scf.ReduceOp)
+        nest.write(self.b)
+
+    def parallel_store(self, op: scf.ParallelOp) -> memref.StoreOp | None:
+        """The store of a loop that is one nest, whose iterations may run in any order."""
+        return nests.only_store(op, self.aliases)
 
     def flush(self) -> None:
-        """Write the kernels that have been put off: what follows relies on their results."""
+        """Write the nests that are deferred: what follows relies on their results."""
 
     def free(self, buffer: Tensor) -> None:
         if buffer.is_emitted:
             self.b.create(memref.DeallocOp, [buffer.value])
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
-        if op.results and op.results[0].type.name == ("tensor" if self.b.buffers else "memref"):
-            raise ModelError(f"{op.name}: a function must be on tensors or on memrefs, not on both")
+        for result in op.results:
+            if result.type.name == ("tensor" if self.b.buffers else "memref"):
+                raise ModelError(
+                    f"{op.name}: a function must be on tensors or on memrefs, not on both"
+                )
         if (reader := _readers.get(type(op))) is None:
-            if self.in_kernel or not plugin_ops.is_plugin_op(op):
+            if self.in_formula or not plugin_ops.is_plugin_op(op):
                 raise ModelError(f"{mnemonic(op)} is not supported here")
             types = [(dtype_of(type), shape_of(type)) for type in op.result_types]
             return self.b.host(
@@ -174,19 +168,19 @@ class Rebuilder:
         return made
 
     @contextmanager
-    def reading(self, *, kernel: bool) -> Generator[None]:
-        outer, self.in_kernel = self.in_kernel, kernel
+    def reading(self, *, formula: bool) -> Generator[None]:
+        outer, self.in_formula = self.in_formula, formula
         try:
             yield
         finally:
-            self.in_kernel = outer
+            self.in_formula = outer
 
     def load(self, source: Tensor, indices: Sequence[Expr]) -> Expr:
         return self.computed(source.load(indices))
 
     def computed(self, x: Expr) -> Expr:
-        """Outside a kernel, the value that a formula has here, whatever is written later."""
-        if self.in_kernel:
+        """Outside a formula, the value that a formula has here, whatever is written later."""
+        if self.in_formula:
             return x
         if not self.b.buffers:
             return scalars.literal(self.b.scalar(x))
@@ -204,9 +198,9 @@ class Rebuilder:
     def assign(
         self, loops: Sequence[Var], target: Tensor, indices: Sequence[Expr], value: Expr
     ) -> None:
-        """A kernel that writes to a memref."""
+        """A loop nest that writes to a memref."""
         if not any(size == 0 for size in (*target.shape, *(loop.extent for loop in loops))):
-            self.kernel(Kernel(loops, *_place(target, indices), value))
+            self.nest(Nest(loops, *_place(target, indices), value))
 
     def staged(self, loops: Sequence[Var], value: Expr) -> Tensor:
         """A new memref with the values of a formula, for the caller to `free`."""

@@ -44,15 +44,15 @@ def test_names_stay_text(tmp_path, stage):
         session.run(None, {NAME: x, "i": [7]})
 
 
-def test_names_of_functions_do_not_reach_llvm(monkeypatch, capsys):
+def test_names_of_functions_reach_llvm_as_plain_letters(monkeypatch, capsys):
     text = saved_text(lowerline.lower(gather(), "vector"))
-    text = re.sub(r"@kernel(\d+)", r'@"\\22\\0A\\00 odd\1"', text)
+    text = re.sub(r"@(gather\w*)", r'@"\\22\\0A\\00 odd\1"', text)
     assert "odd" in text
     data = b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
     opt.main(["--lower-to", "llvm"])
     code = capsys.readouterr().out
-    assert "@kernel0" in code and "odd" not in code
+    assert "@kernel.____oddgather" in code and " odd" not in code
 
 
 def test_a_long_chain_needs_no_deep_stack(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from random import Random
@@ -19,8 +20,8 @@ import lowerline
 from lowerline.compiler import for_variant
 from lowerline.interp import functions, machine, tape
 from lowerline.lowering import pipeline
-from lowerline.lowering.cpu import pack, winograd
-from lowerline.lowering.cpu.schedule import contraction, elementwise, groups, reductions, sorting
+from lowerline.lowering.cpu.heuristics import blocks, loops, tiles, winograd
+from lowerline.lowering.cpu.vector import microkernel, reductions, sorting
 from lowerline.support.errors import AssumptionFailed
 from lowerline.variants import Variant
 
@@ -35,20 +36,28 @@ _SAVED = {
     ("linalg", "native"): 0.5,
     ("loops", "interp-loops"): 4,
     ("loops", "native"): 0.5,
+    ("kernels", "interp"): 1,
+    ("kernels", "native"): 1,
     ("vector", "native"): 1,
 }
+
+
+def _with_a_small_cache(target, *sizes, choose=tiles.tile_schedule):
+    return choose(replace(target, cached_bytes=2048), *sizes)
+
+
 # With these, small tensors get the schedules that are meant for large ones.
 _LOW_THRESHOLDS = [
-    (groups, {"_LEAST_BYTES": 0}),
-    (elementwise, {"_TASK": 16}),
+    (blocks, {"_LEAST_BYTES": 0}),
+    (loops, {"_TASK": 16}),
     (reductions, {"_BLOCK": 24}),
     (sorting, {"_MOST_INSERTED": 4}),
     (machine, {"_CHUNK": 2048}),
     (tape, {"LARGE": 16}),
     (functions, {"LARGE": 16}),
-    (contraction, {"_CACHED_BYTES": 2048, "LONGEST_SUM": 20}),
+    (microkernel, {"LONGEST_SUM": 20}),
     (winograd, {"_LEAST_GAIN": 100}),
-    (pack, {"_FEW_ROWS": 2, "_LONG_ROW": 16}),
+    (tiles, {"_FEW_ROWS": 2, "_LONG_ROW": 16, "tile_schedule": _with_a_small_cache}),
 ]
 
 

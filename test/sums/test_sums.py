@@ -10,8 +10,9 @@ from models import node_model, normal, run_node
 from sums import tensors, trial
 
 import lowerline
-from lowerline.lowering.cpu import winograd
-from lowerline.lowering.cpu.evenness import Guard
+from lowerline.lowering.cpu import choose
+from lowerline.lowering.cpu.steps import evenness, winograd
+from lowerline.lowering.expr.nodes import TRUE, Var
 
 SHAPE, FILTERS = (2, 32, 22, 19), (32, 32, 3, 3)
 GEOMETRY = {"strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4, "group": 1}
@@ -52,8 +53,11 @@ def test_each_kind_of_weights_on_each_kind_of_data(name):
 
 
 def test_without_the_guard_on_data_the_promise_is_broken(monkeypatch):
-    even_tiles = Guard.even_tiles
-    monkeypatch.setattr(Guard, "even_tiles", lambda *x: even_tiles(*x) | True)
+    def all_even(plan, *arguments):
+        axes = [Var(size) for size in evenness.even_tiles(plan, *arguments).shape]
+        return plan.define(axes, TRUE, arguments[-1], "even")
+
+    monkeypatch.setattr(winograd, "even_tiles", all_even)
     w = normal(*FILTERS)
     assert breaches(lowerline.InferenceSession(layer(w)), w) >= {
         "masked",
@@ -64,7 +68,8 @@ def test_without_the_guard_on_data_the_promise_is_broken(monkeypatch):
 
 @pytest.mark.parametrize("name", ["integers", "filters_that_ignore_taps"])
 def test_without_the_guard_on_weights_the_promise_is_broken(monkeypatch, name):
-    monkeypatch.setattr(winograd, "guard_for", lambda _: Guard(np.ones(32), 0.25, 0))
+    for module in (choose, evenness):
+        monkeypatch.setattr(module, "guard_for", lambda _: np.float32([*[1] * 32, 0.25, 0]))
     w = drawn(tensors.WEIGHTS, name, FILTERS, seed=2)
     assert breaches(lowerline.InferenceSession(layer(w)), w)
 

@@ -9,7 +9,7 @@ from models import node_model
 from sums import tensors
 
 import lowerline
-from lowerline.lowering.cpu.evenness import Guard
+from lowerline.lowering.cpu.steps import winograd
 
 CALLS = 8
 _NORMAL_RANGE = 1e-30, 1e36  # beyond it, float32 itself underflows or overflows
@@ -93,7 +93,7 @@ def check(seed):
     session = lowerline.InferenceSession(model, str(backend))
     with (
         scheduling_for(cpu),
-        patch.object(Guard, "even_tiles", autospec=True, side_effect=Guard.even_tiles) as guarded,
+        patch.object(winograd, "even_tiles", side_effect=winograd.even_tiles) as guarded,
     ):
         session.prepare()
     for _ in range(CALLS):

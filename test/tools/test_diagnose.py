@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ import pytest
 from commands import error_of
 from models import normal, parse
 
-from lowerline.lowering.cpu import pack
+from lowerline.lowering.builder.builder import Builder
+from lowerline.lowering.cpu import layouts
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.traversal import find, walk
 from lowerline.lowering.passes import convert, fuse
@@ -37,13 +39,17 @@ def folder(tmp_path, monkeypatch):
 
 def plant(monkeypatch, rebuilder, fault):
     """The fault shows only once a reduction and a tanh are in one kernel."""
-    right = rebuilder.tensor
+    right = Builder.define
 
-    def wrong(self, old, axes, body):
+    def wrong(b, axes, body):
         is_hit = find(body, Reduce) and any(x.op == "tanh" for x in walk([body]))
-        return right(self, old, axes, fault(body) if is_hit else body)
+        return right(b, axes, fault(body) if is_hit else body)
 
-    monkeypatch.setattr(rebuilder, "tensor", wrong)
+    def run(self, run=rebuilder.run):
+        self.b.define = partial(wrong, self.b)
+        run(self)
+
+    monkeypatch.setattr(rebuilder, "run", run)
 
 
 def run_line(path):
@@ -55,16 +61,18 @@ def run_line(path):
 def test_stages_agree(capsys):
     opt.main([*GIVEN, "--check-stages"])
     lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
-    assert lines == [[stage, "agrees"] for stage in ("onnx", "linalg", "loops", "native")]
+    assert lines == [
+        [stage, "agrees"] for stage in ("onnx", "linalg", "loops", "kernels", "native")
+    ]
     assert "nothing to reduce" in error_of(*GIVEN, "--reduce")
 
 
 def test_a_fault_of_fused_code_is_located_and_reduced(monkeypatch, capsys):
     with monkeypatch.context() as planted:
-        plant(planted, pack._Packer, lambda body: body + 1)
+        plant(planted, layouts._Layouts, lambda body: body + 1)
         message = error_of(*GIVEN, "--check-stages")
-        assert 'native is the first to go wrong, at node "e RUN: false" (onnx.Tanh)' in message
-        assert "with the pass pack-operands" in message
+        assert 'kernels is the first to go wrong, at node "e RUN: false" (onnx.Tanh)' in message
+        assert "with the pass assign-layouts" in message
         assert "loops   agrees" in capsys.readouterr().out
         opt.main([*GIVEN, "--reduce", "-o", "t.mlir"])
         assert re.findall(r"= onnx\.(\w+)", text := Path("t.mlir").read_text()) == [
@@ -77,7 +85,7 @@ def test_a_fault_of_fused_code_is_located_and_reduced(monkeypatch, capsys):
 
 
 def test_large_inputs_stay_out_of_the_run_line(monkeypatch):
-    plant(monkeypatch, pack._Packer, lambda body: body + 1)
+    plant(monkeypatch, layouts._Layouts, lambda body: body + 1)
     monkeypatch.setattr("lowerline.tools.diagnose._MAX_INLINE", 0)
     opt.main([*GIVEN, "--reduce", "-o", "t.mlir"])
     assert run_line("t.mlir")[-2:] == ["--inputs", "./t.npz"]

@@ -63,7 +63,7 @@ def report_data(*arguments):
 def test_report_follows_a_node_through_the_stages():
     data = report_data("m.onnx")
     assert [(x["name"], x["reads"]) for x in data["nodes"][1:3]] == [("product", [0]), ("y", [1])]
-    marks = ["onnx.Relu", "arith.maximumf", "arith.maximumf", "vector.fma", "llvm.fm"]
+    marks = ["onnx.Relu", *["arith.maximumf"] * 2, "ll.contraction", "vector.fma", "llvm.fm"]
     for stage, mark in zip(data["stages"], marks, strict=True):
         lit = [x for x, k in zip(stage["lines"], stage["owners"]) if 2 in data["sets"][k]]
         assert mark in "".join(lit) and len(lit) < len(stage["lines"])

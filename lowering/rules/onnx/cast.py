@@ -7,7 +7,7 @@ import numpy as np
 
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.expr.rounding import power_of_two
+from lowerline.lowering.expr.scalars import power_of_two
 from lowerline.lowering.rules.common.arguments import one_of, widen
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes

@@ -7,7 +7,7 @@ from lowerline.lowering.rules.common.arguments import one_of, ranked, shaped
 from lowerline.lowering.rules.common.composing import move_axis, reshape
 from lowerline.lowering.rules.tfl.builtin import builtin
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, with_codes
-from lowerline.lowering.rules.tfl.weighted import Product, weighted
+from lowerline.lowering.rules.tfl.weighted import WeightedSum, weighted
 from lowerline.support.dtypes import I8, I32
 from lowerline.support.types import dtype_of
 
@@ -27,7 +27,7 @@ def project(
 ) -> Tensor:
     """`x @ w.T + bias`. Of fully connected layers, those with a dynamic range do not clip."""
     clips = out is not None and not isinstance(w, Quantized)
-    product = Product(b.MatMul, b.MatMulInteger, by_row=True, rounds_once=True, clips=clips)
+    product = WeightedSum(b.MatMul, b.MatMulInteger, by_row=True, rounds_once=True, clips=clips)
     out = out or Output(b, "NONE", None)
     return weighted(b, product, x, _transposed(b, w), bias, out, asymmetric)
 
@@ -68,5 +68,5 @@ def batch_matmul(
     x, y = (_transposed(b, z) if flip else z for z, flip in ((x, adjoint_lhs), (y, adjoint_rhs)))
     if out_type is not None and dtype_of(out_type) == I32 and codes(x).dtype == I8:
         return b.MatMulInteger(codes(x), codes(y))
-    product = Product(b.MatMul, b.MatMulInteger, by_row=True, clips=False)
+    product = WeightedSum(b.MatMul, b.MatMulInteger, by_row=True, clips=False)
     return weighted(b, product, x, y, None, out, asymmetric_quantize_inputs)

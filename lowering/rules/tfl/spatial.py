@@ -24,7 +24,7 @@ from lowerline.lowering.rules.tfl.quantization import (
     with_codes,
 )
 from lowerline.lowering.rules.tfl.reduction import contenders
-from lowerline.lowering.rules.tfl.weighted import Product, weighted
+from lowerline.lowering.rules.tfl.weighted import WeightedSum, weighted
 from lowerline.support.dtypes import I32, is_float
 
 _PADDINGS = {"SAME": "SAME_UPPER", "VALID": "VALID"}
@@ -66,7 +66,7 @@ def _convolution(
     geometry = _geometry("dhw"[2 - len(order) :], **options)
 
     wide, narrow = (partial(op, group=group, **geometry) for op in (b.Conv, b.ConvInteger))
-    product = Product(wide, narrow, channels=1)
+    product = WeightedSum(wide, narrow, channels=1)
     by_channel = isinstance(w, Quantized) and len(set(w.encoding.scale.flat)) > 1
     asymmetric = by_channel or order == _DEPTHWISE  # LiteRT's choice, for a dynamic range
     x, w = with_codes(x, source), with_codes(w, filters)
@@ -104,7 +104,7 @@ def _transposed_convolution(
     def product(x: Tensor, w: Tensor) -> Tensor:
         return tf(b, op, wanted, _filters(b, w, order), x, padding=padding, **steps)
 
-    return weighted(b, Product(product), x, w, bias, out, asymmetric=True)
+    return weighted(b, WeightedSum(product), x, w, bias, out, asymmetric=True)
 
 
 builtin("TRANSPOSE_CONV")(partial(_transposed_convolution, "Conv2DBackpropInput", [1, 2, 0, 3]))

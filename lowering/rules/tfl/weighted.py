@@ -22,7 +22,7 @@ _FAR = 1 << 30  # more steps than any output has
 
 
 @dataclass(frozen=True)
-class Product:
+class WeightedSum:
     """A bilinear op."""
 
     wide: Callable[[Tensor, Tensor], Tensor]
@@ -67,7 +67,7 @@ def _like(parameter: Tensor, x: Tensor) -> Tensor:
 
 def weighted(
     b: Builder,
-    product: Product,
+    product: WeightedSum,
     x: Operand,
     w: Operand,
     bias: Operand | None,
@@ -90,7 +90,7 @@ def _bytes(w: Quantized) -> Tensor:
 
 
 def _integer(
-    b: Builder, product: Product, x: Quantized, w: Quantized, bias: Tensor | None, out: Output
+    b: Builder, product: WeightedSum, x: Quantized, w: Quantized, bias: Tensor | None, out: Output
 ) -> Tensor:
     source, weights = x.codes, _bytes(w)
     # Of signed weights, only a matrix with one scale has a zero point.
@@ -118,7 +118,7 @@ def _integer(
 
 
 def _dynamic_range(
-    b: Builder, product: Product, x: Tensor, w: Quantized, asymmetric: bool
+    b: Builder, product: WeightedSum, x: Tensor, w: Quantized, asymmetric: bool
 ) -> Tensor:
     axes = [-1] if product.by_row else range(1, x.rank)
     steps, scale, zero = (_asymmetric if asymmetric else _symmetric)(b, x, axes)

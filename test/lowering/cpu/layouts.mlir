@@ -1,8 +1,8 @@
 // RUN: opt-tool %s -p 'convert-onnx-to-linalg,fuse{reductions=true},assign-layouts' | filecheck %s
 
-// Channels go last from the convolution on, and only the result is turned back.
-// CHECK: linalg.generic {{.*}} outs({{.*}} : tensor<1x7x8x32xf32>)
-// CHECK: linalg.generic {{.*}} outs({{.*}} : tensor<1x6x7x32xf32>)
+// Channels go last from the convolution on, and only the result is transposed back.
+// CHECK: ll.contraction outs({{.*}} : tensor<1x7x8x32xf32>)
+// CHECK: ll.reduction ["max"] outs({{.*}} : tensor<1x6x7x32xf32>)
 // CHECK: linalg.generic {{.*}} outs({{.*}} : tensor<1x32x6x7xf32>)
 func.func @main(%x: tensor<1x16x9x10xf32>) -> tensor<1x32x6x7xf32> {
   %zero = ll.constant tensor<f32> = [0.0]

@@ -6,7 +6,6 @@ import random
 import pytest
 
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.integers import Polynomial
 from lowerline.lowering.expr.nodes import Const, Opaque, Var, as_index
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.pipeline import compiling
@@ -32,8 +31,10 @@ def wrapped(number):
 def evaluate(x, point):
     if x in point or isinstance(x, Const):
         return point[x] if x in point else x.number
-    if isinstance(x, Polynomial):
-        products = (c * math.prod(evaluate(f, point) for f in m) for m, c in x.terms.items())
+    if isinstance(x, integers.SUMS):
+        products = (
+            c * math.prod(evaluate(f, point) for f in m) for m, c in integers.terms(x).items()
+        )
         return wrapped(sum(products))
     return wrapped((MEANINGS | COMPARISONS)[x.op](*(evaluate(arg, point) for arg in x.args)))
 

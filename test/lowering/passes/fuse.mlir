@@ -1,5 +1,5 @@
 // RUN: opt-tool %s -p convert-onnx-to-linalg,fuse | filecheck %s
-// RUN: opt-tool %s -p 'convert-onnx-to-linalg,fuse{reductions=true}' | filecheck %s --check-prefix NESTED
+// RUN: opt-tool %s -p 'convert-onnx-to-linalg,fuse{reductions=true}' | filecheck %s --check-prefix FUSED
 
 // Elementwise steps and views make one kernel.
 // CHECK-LABEL: @chain
@@ -21,12 +21,12 @@ func.func @chain(%x: tensor<4x8xf32>) -> tensor<8x4xf32> {
 // CHECK:       linalg.generic {{.*}}"reduction"
 // CHECK:       linalg.generic
 // CHECK:         math.exp
-// NESTED-LABEL: @contraction
-// NESTED:         arith.negf
-// NESTED:       linalg.generic
-// NESTED:         scf.reduce
-// NESTED-NOT:   linalg.generic
-// NESTED:         math.exp
+// FUSED-LABEL: @contraction
+// FUSED:         arith.negf
+// FUSED:       ll.contraction
+// FUSED:         epilogue
+// FUSED-NOT:   linalg.generic
+// FUSED:         math.exp
 func.func @contraction(%x: tensor<4x8xf32>, %w: tensor<8x16xf32>) -> tensor<4x16xf32> {
   %a = onnx.Neg(%x) : (tensor<4x8xf32>) -> tensor<4x8xf32>
   %p = onnx.MatMul(%a, %w) : (tensor<4x8xf32>, tensor<8x16xf32>) -> tensor<4x16xf32>
@@ -39,7 +39,7 @@ func.func @contraction(%x: tensor<4x8xf32>, %w: tensor<8x16xf32>) -> tensor<4x16
 // CHECK:         math.exp
 // CHECK:       linalg.generic
 // CHECK:         arith.addf
-// NESTED-LABEL: @broadcast
+// FUSED-LABEL: @broadcast
 func.func @broadcast(%x: tensor<4x8xf32>, %row: tensor<8xf32>) -> tensor<4x8xf32> {
   %e = onnx.Exp(%row) : (tensor<8xf32>) -> tensor<8xf32>
   %y = onnx.Add(%x, %e) : (tensor<4x8xf32>, tensor<8xf32>) -> tensor<4x8xf32>

@@ -19,12 +19,12 @@ func.func @main(%x: tensor<1x1x5xf32>) -> tensor<1x1x3xf32> {
 
 // -----
 
-// So is a transposed one, for all phases of its stride at once.
+// A transposed one has no zero taps: the phases of its stride have two, or just one.
 // IR: %y = onnx.ConvTranspose(%x, %w) {pads = [0 : i64, 6 : i64], strides = [2 : i64]}
 // LINALG-LABEL: func.func @main
 // LINALG: "reduction"
 // LINALG: arith.mulf
-// LINALG-NOT: arith.mulf
+// LINALG-NOT: "reduction"
 // RESULT{LITERAL}: y: tensor<1x1x5xf32> = [[[1.0, 10.0, 104.0, 40.0, 402.0]]]
 func.func @main(%x: tensor<1x1x5xf32>) -> tensor<1x1x5xf32> {
   %w = ll.constant tensor<1x1x3xf32> = [1.0, 10.0, 100.0]

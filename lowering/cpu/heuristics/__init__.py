@@ -1,0 +1,1 @@
+"""Every heuristic that chooses a schedule."""

@@ -1,0 +1,64 @@
+"""Which loop the vectors of a nest run along, where no register tile suits it."""
+
+from collections.abc import Sequence
+
+from lowerline.dialects.schedule import Schedule, Strategy
+from lowerline.lowering.cpu.kernels.flat import Flattener, coalesced, contiguity, cost
+from lowerline.lowering.cpu.kernels.transposes import Transpose
+from lowerline.lowering.expr import integers
+from lowerline.lowering.expr.nodes import Expr, Var
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find, walk
+from lowerline.lowering.rewriting.nest import Nest
+
+_TASK = 2048  # vector operations that make a task worth the arithmetic that finds its place
+_SIDE_BY_SIDE = 4  # windows, columns or partial sums that share loads and hide latency
+_SQUARES = 8  # of a transposition, in one task
+_SHORT_BODY, _LARGEST_WINDOW = 24, 64
+_SHORTEST_VECTOR = 8  # elements along a loop, below which its contiguity is worth nothing
+_POLYNOMIALS, _POLYNOMIAL_COST = {Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P, Op.ERF, Op.TANH}, 20
+
+
+def loop_schedule(nest: Nest, lanes: int) -> Schedule:
+    nest = Flattener().nest(nest)
+    if (found := Transpose.of(nest)) and _are_long(found.across, found.nest.loops[-1]):
+        return Schedule(Strategy.TRANSPOSE, lanes, task=_SQUARES * lanes * lanes)
+    loops, (position, value, mask) = coalesced(nest.loops, [nest.position, nest.value, nest.mask])
+    totals, parts = find(value, Reduce), walk([position, value, mask])
+    expanded = _POLYNOMIAL_COST * sum(part.op in _POLYNOMIALS for part in parts)
+    work = cost(value) + expanded
+    elements = _TASK // work if isinstance(work, int) else 0
+    unroll = _SIDE_BY_SIDE if totals else 1
+    if not loops or not _vectorizes(loops[-1], position, totals):
+        strategy = Strategy.REDUCTION if totals else Strategy.SCALAR
+        return Schedule(strategy, lanes, unroll=unroll, task=max(1, elements))
+    is_window = len(loops) > 1 and any(map(_is_window, totals))
+    if is_window and loops[-1].extent == lanes:  # one vector of sums along a row
+        is_window = any(len(x.loops) > 1 for x in totals)
+    is_short = len(parts) + expanded < _SHORT_BODY
+    vectors = _SIDE_BY_SIDE if totals and not is_window else 1 + is_short
+    tile = _SIDE_BY_SIDE if is_window else 1, vectors * lanes
+    return Schedule(Strategy.PARALLEL, lanes, tile, task=max(1, elements) * lanes)
+
+
+def _are_long(*loops: Var) -> bool:
+    return all(loop.high + 1 >= _SHORTEST_VECTOR for loop in loops)
+
+
+def _is_window(total: Reduce) -> bool:
+    count = integers.product(loop.extent for loop in total.loops)
+    gathers = any(load.position.has_loads for load in find(total, Load))
+    return isinstance(count, int) and count <= _LARGEST_WINDOW and not gathers
+
+
+def _vectorizes(loop: Var, position: Expr, totals: Sequence[Reduce]) -> bool:
+    """Whether vectors should run along the result, and not along what a reduction reads."""
+    if integers.stride(position, loop) != 1 or loop.high < 2:
+        return False
+    for x in totals:
+        inner = max(x.loops, key=lambda k: contiguity(k, x))
+        if loop in x.leaves and contiguity(inner, x) > contiguity(loop, x) and _are_long(inner):
+            return False
+    return True

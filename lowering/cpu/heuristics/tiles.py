@@ -1,0 +1,109 @@
+"""Register tiles for contractions, and whether to pack their panels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lowerline.dialects.schedule import ByteProducts, Schedule, Strategy
+from lowerline.lowering.builder import Dim
+from lowerline.lowering.cpu.kernels.flat import coalesced
+from lowerline.lowering.cpu.kernels.products import Product, main_load
+from lowerline.lowering.expr import integers
+from lowerline.lowering.expr.access import load_stride
+from lowerline.lowering.expr.nodes import as_index
+from lowerline.lowering.expr.operands import is_weights, stored_element
+from lowerline.support import dtypes
+from lowerline.support.dtypes import F16, NAMES
+from lowerline.support.target import Target
+
+_FEW_ROWS = 16  # that do not pay for a copy of what can be read as it is
+_LONG_ROW = 512  # elements; rows this far apart compete for the same sets of the cache
+_MOST_ROWS, _MOST_SCATTERED_ROWS = 12, 8  # of a tile; each needs a register for its address
+_UNROLL, _MANY_TILES = 4, 16
+
+
+def product_schedule(product: Product, target: Target, may_pack: bool = True) -> Schedule | None:
+    """None if vectors cannot be read from the panel, and a copy would not pay."""
+    pack = may_pack and _packing_pays(product)
+    if not pack and not product.is_contiguous():
+        return None
+    load, weights = main_load(product.broadcast), is_weights(product.panel)
+    rows, _ = coalesced(product.rows, [product.nest.position, load.position, load.mask])
+    batch = integers.product(loop.extent for loop in product.batch) if weights else 1
+    widen = pack and weights and not _decodes_cheaply(product, target)
+    stored = product.total.dtype if widen else main_load(product.panel).dtype
+    schedule = tile_schedule(
+        target,
+        [loop.extent for loop in product.rows],
+        product.column.extent,
+        batch * product.depth * stored.itemsize,
+        product.total.dtype.itemsize,
+        len(rows) > 1,
+        len(product.total.loops) > 1,
+    )
+    dot = None
+    if pack and (factors := product.bytes()):
+        needs_both = target.has_dot and factors[0].dtype == factors[1].dtype
+        dot = ByteProducts.MIXED if needs_both else ByteProducts.PLAIN
+    return replace(schedule, pack=pack, widen=widen, dot=dot)
+
+
+def tile_schedule(
+    target: Target,
+    extents: Sequence[Dim],
+    columns: Dim,
+    column_bytes: Dim,
+    itemsize: int,
+    is_scattered: bool,
+    is_convolution: bool,
+) -> Schedule:
+    """The largest tile that fits the registers, and whether the panels stream past the rows."""
+    rows = integers.product(extents)
+    registers = target.registers * 4 // max(4, itemsize)
+    vectors = _panel_vectors(max(1, registers // 8), target.lanes, columns)
+    most = _MOST_SCATTERED_ROWS if is_scattered else _MOST_ROWS
+    height = max(1, min((registers - vectors - 2) // vectors, most))
+    if isinstance(rows, int) and rows:
+        height = -(-rows // -(-rows // height))  # tiles of even height
+    cached, width = target.cached_bytes, vectors * target.lanes
+    panels = as_index(column_bytes * ((columns + width - 1) // width) * width).high
+    streams = panels > (cached // 4 if as_index(rows).high <= height else cached)
+    tails = _tails(height, extents, is_convolution)
+    schedule = Schedule(Strategy.CONTRACTION, target.lanes, (height, width), tails, _UNROLL)
+    return replace(schedule, stream_bytes=cached * streams)
+
+
+def _tails(height: int, extents: Sequence[Dim], is_convolution: bool) -> tuple[int, ...]:
+    """Lower tiles for the last rows, where a whole one would waste much. Each is more code."""
+    known = int(integers.product(n for n in extents if isinstance(n, int)))
+    if known > 1 or all(isinstance(n, int) for n in extents):  # the rest is often a batch of 1
+        return (known % height,) if known % height and known < _MANY_TILES * height else ()
+    third = (height + 2) // 3
+    heights = {third} if is_convolution else {(2 * height + 2) // 3, third, 1}
+    return tuple(sorted(heights - {height}, reverse=True))
+
+
+def _panel_vectors(widest: int, lanes: int, columns: Dim) -> int:
+    """As many as fit, unless that wastes columns."""
+    if not isinstance(columns, int):
+        return widest
+    needed = -(-columns // lanes)
+    return min(range(widest, 0, -1), key=lambda n: -(-needed // n) * n * (1 + 0.15 / n**2))
+
+
+def _packing_pays(product: Product) -> bool:
+    if is_weights(product.panel):
+        return True
+    rows, load = as_index(product.row_count).high, main_load(product.panel)
+    if product.is_contiguous():
+        far = any(load_stride(load, k) >= _LONG_ROW for k in product.total.loops)
+        return rows > _FEW_ROWS and far
+    return rows > 2
+
+
+def _decodes_cheaply(product: Product, target: Target) -> bool:
+    """Whether the weights are better left narrow: each tile of rows decodes them again."""
+    if (load := stored_element(product.panel)) is None:
+        return as_index(product.row_count).high <= _MOST_SCATTERED_ROWS
+    if load.dtype == F16:
+        return not target.is_x86 or "f16c" in target.features
+    return not dtypes.is_narrow(load.dtype) or NAMES[load.dtype] == "bfloat16"

@@ -1,0 +1,1 @@
+"""What a kernel is: how it is read, written and analysed."""

@@ -1,1 +1,0 @@
-"""Schedules: from loop nests to tiled, vectorized, parallel kernels."""

@@ -1,0 +1,1 @@
+"""Takes a scheduled kernel apart into launches and packed constants."""

@@ -1,0 +1,90 @@
+"""Plans the launches of a kernel, as its schedules say."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func
+from xdsl.ir import Operation
+
+from lowerline.dialects.schedule import Schedule, Strategy, schedule_of
+from lowerline.lowering.cpu.heuristics.loops import loop_schedule
+from lowerline.lowering.cpu.kernels.attention import attention_steps
+from lowerline.lowering.cpu.kernels.groups import Group, groups_of
+from lowerline.lowering.cpu.kernels.products import Product
+from lowerline.lowering.cpu.kernels.reader import Builtin, read_kernel
+from lowerline.lowering.cpu.kernels.splitting import split_loops
+from lowerline.lowering.cpu.steps.legality import require, require_possible, require_sane
+from lowerline.lowering.cpu.steps.packing import packed
+from lowerline.lowering.cpu.steps.plan import Functions, LaunchPlan
+from lowerline.lowering.cpu.steps.winograd import convolve
+from lowerline.lowering.rewriting.nest import Nest
+from lowerline.support.errors import ModelError
+
+
+def plan_kernel(function: func.FuncOp, functions: Functions) -> LaunchPlan:
+    plan = LaunchPlan(kernel := read_kernel(function), functions)
+    parts, schedules = list(kernel.parts.values()), [*map(_schedule, kernel.parts)]
+    if blocking := schedule_of(function):
+        _plan_group(plan, parts, blocking, schedules)
+    else:
+        for part, schedule in zip(parts, schedules):
+            _plan_part(plan, part, schedule)
+    return plan
+
+
+def _schedule(op: Operation) -> Schedule:
+    if (schedule := schedule_of(op)) is None:
+        raise ModelError(f"a {op.name} has no schedule: run choose-schedules first")
+    return schedule
+
+
+def _plan_part(plan: LaunchPlan, part: Nest | Builtin, schedule: Schedule) -> None:
+    if isinstance(part, Builtin):
+        require(schedule.strategy is Strategy.BUILTIN, schedule, f"{part.op.name} is builtin")
+        require_sane(schedule)
+        return plan.launch_builtin(part, schedule)
+    require_possible(nest := split_loops(part), schedule)
+    if group := attention_steps(nest):
+        _plan_attention(plan, group, schedule)
+    elif schedule.strategy is Strategy.WINOGRAD and (product := Product.of(nest)):
+        convolve(plan, product, schedule)
+    else:
+        plan.launch(packed(plan, nest, schedule), schedule)
+
+
+def _plan_attention(plan: LaunchPlan, group: Group, schedule: Schedule) -> None:
+    assert schedule.scores and schedule.product
+    plan.sizes |= {nest.target: nest.target.size for nest in group.nests[:-1]}
+    softmax = [loop_schedule(nest, schedule.lanes) for nest in group.nests[1:-1]]
+    schedules = [schedule.scores, *softmax, schedule.product]
+    if schedule.rows:
+        return _launch_group(plan, group, schedule, schedules)
+    for nest, each in zip(group.nests, schedules):
+        _plan_part(plan, nest, each)
+
+
+def _plan_group(
+    plan: LaunchPlan,
+    parts: Sequence[Nest | Builtin],
+    blocking: Schedule,
+    schedules: Sequence[Schedule],
+) -> None:
+    require(blocking.strategy is Strategy.GROUP, blocking, "a function takes a group schedule")
+    require_sane(blocking)
+    nests = [part for part in parts if isinstance(part, Nest)]
+    groups = [x for x in groups_of(nests) if len(x.nests) == len(parts)] if nests else []
+    require(groups, blocking, "an op needs more of another's output than its own rows")
+    _launch_group(plan, groups[0], blocking, schedules)
+
+
+def _launch_group(
+    plan: LaunchPlan, group: Group, blocking: Schedule, schedules: Sequence[Schedule]
+) -> None:
+    most, nests = len(group.extents), []
+    require(blocking.rows <= most, blocking, f"its nests share only {most} loops as rows")
+    group = group.outermost(blocking.rows)
+    for nest, rows, schedule in zip(group.nests, group.rows, schedules):
+        is_simple = schedule.strategy not in (Strategy.WINOGRAD, Strategy.ATTENTION)
+        require(is_simple, schedule, "it cannot be part of a group")
+        require_possible(split_loops(nest), schedule)
+        nests.append(packed(plan, split_loops(nest, set(rows)), schedule))
+    plan.launch_group(Group(nests, group.rows), blocking, schedules)

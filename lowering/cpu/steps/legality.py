@@ -1,0 +1,101 @@
+"""Says why a schedule cannot be followed."""
+
+from itertools import pairwise
+
+from lowerline.dialects.schedule import ByteProducts, Schedule, Strategy
+from lowerline.lowering.cpu.kernels.flat import Flattener
+from lowerline.lowering.cpu.kernels.products import Product
+from lowerline.lowering.cpu.kernels.toom_cook import POINTS
+from lowerline.lowering.cpu.kernels.transposes import Transpose
+from lowerline.lowering.expr import integers
+from lowerline.lowering.expr.attention import Attention
+from lowerline.lowering.expr.operands import is_weights
+from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.traversal import find
+from lowerline.lowering.rewriting.nest import Nest
+from lowerline.support.dtypes import I8, U8
+from lowerline.support.errors import ModelError
+
+_LANES = (2, 4, 8, 16, 32, 64)
+_MOST_VECTORS, _MOST_UNROLL = 256, 64  # more would take long to compile, and be slower too
+_LARGEST = 1 << 30
+
+
+def require(condition: object, schedule: Schedule, reason: str) -> None:
+    if not condition:
+        raise ModelError(f"#ll.schedule{schedule} is impossible: {reason}")
+
+
+def require_sane(schedule: Schedule) -> None:
+    """Whatever it is applied to."""
+    s, lanes = schedule, schedule.lanes
+    numbers = [x for x in s.settings().values() if type(x) is int]
+    require(max(numbers, default=0) <= _LARGEST, s, f"no number may be above {_LARGEST}")
+    if s.strategy is not Strategy.GROUP:
+        require(lanes in _LANES, s, f"lanes must be one of {', '.join(map(str, _LANES))}")
+    require(1 <= s.unroll <= _MOST_UNROLL, s, f"unroll must be from 1 to {_MOST_UNROLL}")
+    require(s.pack or not (s.widen or s.dot), s, "widen and dot need pack")
+    if s.strategy in (Strategy.PARALLEL, Strategy.CONTRACTION):
+        require(len(s.tile) == 2 and min(s.tile) > 0, s, "it needs a tile of rows and columns")
+        require(s.tile[1] % lanes == 0, s, f"the columns must fill vectors of {lanes} lanes")
+        vectors = s.tile[0] * s.tile[1] // lanes
+        require(vectors <= _MOST_VECTORS, s, f"a tile holds at most {_MOST_VECTORS} vectors")
+        is_falling = all(a > b > 0 for a, b in pairwise((s.tile[0], *s.tails)))
+        require(is_falling, s, "tails must be fewer rows than the tile has, the most first")
+    if s.rows or s.block or s.block_bytes or s.strategy is Strategy.GROUP:
+        require(s.rows, s, "rows must say how many loops its nests share")
+        require(bool(s.block) != bool(s.block_bytes), s, "it needs either block or block_bytes")
+
+
+def require_possible(nest: Nest, schedule: Schedule) -> None:
+    require_sane(s := schedule)
+    is_attention = bool(find(nest.value, Attention))
+    require(is_attention or s.strategy is not Strategy.ATTENTION, s, "the op is no ll.attention")
+    match s.strategy:
+        case Strategy.ATTENTION:
+            require(s.scores and s.product, s, "it needs schedules for its scores and its product")
+        case _ if is_attention:
+            require(False, s, "ll.attention needs an attention schedule")
+        case Strategy.PARALLEL:
+            is_contiguous = nest.loops and integers.stride(nest.position, nest.loops[-1]) == 1
+            require(is_contiguous, s, "the output is not contiguous along any loop")
+        case Strategy.REDUCTION:
+            require(find(nest.value, Reduce), s, "the op reduces nothing")
+        case Strategy.TRANSPOSE:
+            reason = (
+                "it needs just one operand that is contiguous along another loop than the output"
+            )
+            require(Transpose.of(Flattener().nest(nest)), s, reason)
+        case Strategy.CONTRACTION | Strategy.WINOGRAD:
+            reason = "it needs a contraction in which just one factor moves with the last loop"
+            require(product := Product.of(nest), s, reason)
+            assert product is not None
+            (_require_windows if s.strategy is Strategy.WINOGRAD else _require_words)(product, s)
+        case Strategy.GROUP | Strategy.BUILTIN:
+            require(False, s, "it is not for a loop nest")
+        case Strategy.SCALAR:
+            pass
+
+
+def _require_words(product: Product, s: Schedule) -> None:
+    if s.dot:
+        reason = "dot needs two factors of bytes, with rows that are contiguous in groups of four"
+        require(factors := product.bytes(), s, reason)
+        can_pair = [x.dtype for x in factors] == [U8, I8] and is_weights(product.panel)
+        reason = "dot = paired needs unsigned data and constant signed weights"
+        require(can_pair or s.dot is not ByteProducts.PAIRED, s, reason)
+
+
+def _require_windows(product: Product, s: Schedule) -> None:
+    reason = "it needs a float32 convolution with constant weights, along an axis of stride 1"
+    require(windows := product.windows(), s, reason)
+    require(len(s.outputs) == len(windows), s, f"outputs needs {len(windows)} numbers")
+    for window, outputs in zip(windows, s.outputs):
+        taps = int(window.tap.extent)
+        options = [n + 1 - taps for n in POINTS[len(windows)] if n > taps]
+        require(outputs in options, s, f"with {taps} taps, outputs must be one of {options}")
+    for inner in (s.product, s.direct):
+        is_tiled = inner is not None and inner.strategy is Strategy.CONTRACTION
+        require(is_tiled, s, "product and direct must be contraction schedules")
+    assert s.direct is not None
+    require_possible(product.nest, s.direct)

@@ -1,0 +1,1 @@
+"""Writes loop nests as vector code, as their schedules say."""

@@ -1,0 +1,119 @@
+"""float32 functions as arithmetic that vectorizes. Each keeps infinities and NaN.
+
+The coefficients are minimax fits; the results are within a few units in the last place.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from lowerline.lowering.builder import Expr
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.scalars import clamp, select
+from lowerline.lowering.expr.traversal import transform
+from lowerline.support.dtypes import F32, F64, I32
+
+_LN2 = (0.693359375, math.log(2) - 0.693359375)  # the first part times an exponent is exact
+_ROUNDER = 1.5 * 2**23  # a sum with this has the nearest integer in its low bits
+
+TAME_ANGLE = 1e9
+"""Below this, float64 is enough to take out the multiples of pi."""
+
+_EXP = (1.0, 1.0, 0.499999934, 0.166665205, 0.0416683899, 0.00836873598, 0.00138145596)
+_LOG = (
+    *(-0.499999892, 0.333333083, -0.250015221, 0.200030156, -0.166111491),
+    *(0.141634679, -0.132088052, 0.130048436, -0.0782336671),
+)
+_SIN = (-0.166666666, 0.00833333122, -0.000198408801, 2.75258623e-06, -2.3895327e-08)
+_ERF = (1.12837913, -0.376123557, 0.112804116, -0.0267177081, 0.00492478986, -0.000566015541)
+_ERFC_ROOT = (
+    *(0.655038339, -0.287299878, -0.0100843001, 0.0207310791, -0.000523438684),
+    *(-0.00113498542, 0.000119846141, 3.00643318e-05, -5.56339425e-06),
+)
+_TANH = (
+    (1.0, 0.1338037, 0.00349480922, 2.05962459e-05, 1.33368128e-08),
+    (1.0, 0.467136854, 0.0258740196, 0.000328436032, 7.76926783e-07),
+)
+
+
+def _fma(a: Expr, b: Expr | float, c: Expr | float) -> Expr:
+    return scalars.apply(Op.FMA, a, b, c)
+
+
+def _horner(x: Expr, coefficients: Sequence[float]) -> Expr:
+    total = scalars.literal(coefficients[-1], F32)
+    for coefficient in reversed(coefficients[:-1]):
+        total = _fma(x, total, coefficient)
+    return total
+
+
+def _exp(x: Expr) -> Expr:
+    x = clamp(x, -104.0, 89.0)
+    shifted = _fma(x, 1 / math.log(2), _ROUNDER)
+    whole = shifted - _ROUNDER
+    power = _horner(_fma(whole, -_LN2[1], _fma(whole, -_LN2[0], x)), _EXP)
+    exponent = shifted.bitcast(I32)  # applied in two halves, which reach subnormals and infinity
+    half = exponent >> 1
+    first, second = (((n + 127) << 23).bitcast(F32) for n in (half, exponent - half))
+    return power * first * second
+
+
+def _log(x: Expr) -> Expr:
+    tiny = x < 2.0**-126
+    bits = select(tiny, x * 2.0**23, x).bitcast(I32)
+    exponent = (bits - 0x3F3504F3) >> 23  # leaves a mantissa between sqrt(1/2) and sqrt(2)
+    m = (bits - (exponent << 23)).bitcast(F32) - 1
+    e = exponent.cast(F32) - select(tiny, 23.0, 0.0)
+    result = _fma(e, _LN2[0], _fma(e, _LN2[1], _fma(m * m, _horner(m, _LOG), m)))
+    special = select(x == 0, -math.inf, select(x < 0, math.nan, x))
+    return select((x > 0) & (x < math.inf), result, special)
+
+
+def _log1p(x: Expr) -> Expr:
+    """The ratio undoes the rounding of 1 + x."""
+    u = 1 + x
+    return select((u == 1) | (x == math.inf), x, _log(u) * (x / (u - 1)))
+
+
+def _expm1(x: Expr) -> Expr:
+    return select(abs(x) < 0.34, x * _horner(x, _EXP[1:]), _exp(x) - 1)
+
+
+def _erf(x: Expr) -> Expr:
+    """From 1 on, by the eighth root of 1 - erf: GELU's tail needs every bit of that difference."""
+    root = _horner(scalars.minimum(abs(x), 4.0) - 1.5, _ERFC_ROOT)
+    return select(abs(x) < 1, x * _horner(x * x, _ERF), (1 - ((root**2) ** 2) ** 2).copysign(x))
+
+
+def _tanh(x: Expr) -> Expr:
+    """It is ±1 beyond ±8.6. Before that, rounding could take the ratio past 1."""
+    ratio = x * _horner(x * x, _TANH[0]) / _horner(x * x, _TANH[1])
+    return select((abs(x) >= 8.6) | (abs(ratio) > 1), scalars.literal(1.0).copysign(x), ratio)
+
+
+def sine(x: Expr, is_cosine: bool) -> Expr:
+    """For angles below `TAME_ANGLE`."""
+    wide = x.cast(F64)
+    turns = _fma(wide, 1 / math.pi, is_cosine / 2).round()
+    multiple = turns - is_cosine / 2
+    r = _fma(multiple, -math.sin(math.pi), _fma(multiple, -math.pi, wide)).cast(F32)
+    result = select(x == 0, 1.0 if is_cosine else x, _fma(r * r * r, _horner(r * r, _SIN), r))
+    return (result.bitcast(I32) ^ (turns.cast(I32) << 31)).bitcast(F32)
+
+
+_FUNCTIONS: dict[Op | None, Callable[[Expr], Expr]] = {
+    Op.EXP: _exp,
+    Op.EXPM1: _expm1,
+    Op.LOG: _log,
+    Op.LOG1P: _log1p,
+    Op.ERF: _erf,
+    Op.TANH: _tanh,
+}
+
+
+def approximated(x: Expr) -> Expr:
+    def expand(part: Expr) -> Expr:
+        function = _FUNCTIONS.get(part.op) if part.dtype == F32 else None
+        return function(*part.args) if function else part
+
+    return transform(x, expand)

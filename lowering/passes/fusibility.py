@@ -1,0 +1,99 @@
+"""Which producers cost no more inside their consumer than on their own."""
+
+from collections.abc import Sequence
+
+from lowerline.lowering.expr import integers
+from lowerline.lowering.expr.access import is_linear, is_one_to_one
+from lowerline.lowering.expr.attention import Attention
+from lowerline.lowering.expr.nodes import TRUE, Const, Expr, Var
+from lowerline.lowering.expr.reductions import Contraction, Reduce
+from lowerline.lowering.expr.scalars import Select
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find, replace, substitute, walk
+
+LARGEST_BODY = 400  # expressions; a longer chain is cut, which keeps compile time linear
+_MOST_OPERANDS = 24  # more would be short of registers, and slow to compile
+_MOST_ACCUMULATORS = 4
+_SHORTEST_RUN = 16  # padding is read in place only between runs of this many products
+
+
+def is_view(body: Expr) -> bool:
+    """A constant, an index, or one load, with a constant where it is masked off."""
+    if isinstance(body, Select) and isinstance(body.args[1], Load):
+        condition, load, otherwise = body.args
+        return isinstance(otherwise, Const) and not condition.has_loads and is_view(load)
+    if isinstance(body, Load):
+        return not any(index.has_loads for index in body.args)
+    return not body.args
+
+
+def fused_in(
+    axes: Sequence[Var], body: Expr, load: Load, element: Expr, reductions: bool, is_cheap: bool
+) -> Expr | None:
+    """The body with `element` in place of the load, if that pays. A view `is_cheap` to repeat."""
+    totals = find(body, Reduce)
+    around = next((x for x in totals if load in set(find(x, Load))), None)
+    loops = [*axes, *(() if around is None else around.loops)]
+    if is_cheap:
+        pays = around is None or _reads_well(around, element, loops, reductions)
+    elif isinstance(around, Contraction | Attention) or not _is_read_once(load, loops):
+        return None
+    elif find(element, Reduce):
+        pays = reductions and around is None and _fills_tiles(axes, load)
+        if pays and totals:
+            return _with_shared_loops(body, load, element)
+    else:
+        pays = True
+    if pays and not is_cheap:
+        parts = walk([body, element])
+        operands = {x.tensor for x in parts if isinstance(x, Load)}
+        pays = len(parts) <= LARGEST_BODY and len(operands) <= _MOST_OPERANDS
+    return replace(body, {load: element}) if pays else None
+
+
+def _is_read_once(load: Load, loops: Sequence[Var]) -> bool:
+    return all(x in load.leaves or x.extent == 1 for x in loops) and is_one_to_one(load, loops)
+
+
+def _fills_tiles(axes: Sequence[Var], load: Load) -> bool:
+    """Whether all of a reduction is read, and a split axis still fills a tile's vectors."""
+    sums = [index for index in load.indices if isinstance(index, integers.SUMS)]
+    split = [x for index in sums for x in axes if integers.stride(index, x) == 1]
+    is_whole = load.tensor.size == integers.product(axis.extent for axis in axes)
+    return (
+        load.mask is TRUE and bool(is_whole) and all(x.extent % _SHORTEST_RUN == 0 for x in split)
+    )
+
+
+def _with_shared_loops(body: Expr, load: Load, element: Expr) -> Expr | None:
+    """Further accumulators in the body's loops, if they read some of the same elements."""
+    (first, *others), added, shared = find(body, Reduce), find(element, Reduce), {}
+    extents = [loop.extent for loop in first.loops]
+    if len(others) + len(added) >= _MOST_ACCUMULATORS or type(first) is not Reduce:
+        return None
+    for total in added:
+        if type(total) is not Reduce or [loop.extent for loop in total.loops] != extents:
+            return None
+        term = substitute(total.term, dict(zip(total.loops, first.loops)))
+        if set(find(term, Load)).isdisjoint(find(first, Load)):
+            return None
+        shared[total] = total.over(first.loops, [term])
+    return replace(body, {load: replace(element, shared)})
+
+
+def _reads_well(total: Reduce, view: Expr, loops: Sequence[Var], pads_in_place: bool) -> bool:
+    """A reduction reads its operands many times over, so their addresses must stay simple."""
+    loads = find(view, Load)
+    if not all(is_linear(load, loops) for load in loads):
+        return False
+    masks = [load.mask for load in loads if load.mask is not TRUE]
+    if not masks or not pads_in_place or isinstance(total, Attention):
+        return not masks
+    if not isinstance(total, Contraction):
+        return True
+    run = integers.product(k.extent for k in total.loops if k not in masks[0].leaves)
+    first, second = (factor.leaves.intersection(loops) for factor in total.args)
+    is_depthwise = first <= second or second <= first
+    return is_depthwise or (
+        isinstance(view, Load) and isinstance(run, int) and run >= _SHORTEST_RUN
+    )
