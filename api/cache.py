@@ -15,7 +15,6 @@ from collections.abc import Generator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from secrets import token_hex
 from typing import IO, Any
 
 import llvmlite
@@ -154,7 +153,7 @@ class KernelCache:
 
 
 def _write(folder: int, name: str, text: bytes, code: bytes, weights: Any) -> None:
-    draft, start = token_hex(8) + _DRAFT, _HEADER.size + len(text) + len(code)
+    draft, start = os.urandom(8).hex() + _DRAFT, _HEADER.size + len(text) + len(code)
     try:
         with _open(folder, draft, "xb") as file:
             with suppress(OSError):  # ext4 then writes twice as fast

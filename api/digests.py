@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 from blake3 import blake3
 
-_PIECE, _CHUNK, _READERS = 8 << 20, 256 << 10, 4
+from lowerline.support.workers import Workers
+
+_PIECE, _MOST_THREADS = 8 << 20, 4
+_CACHED_CHUNK = 256 << 10  # is still in the CPU's cache when it is hashed
 
 
 def digest(buffer: Any) -> str:
@@ -20,15 +21,26 @@ def combined(*texts: str) -> str:
     return blake3(repr(texts).encode()).hexdigest()
 
 
-def file_digest(descriptor: int, size: int, start: int = 0, into: memoryview | None = None) -> str:
-    """The same as `digest` of these bytes. They can be read `into` memory on the way."""
+def file_digest(
+    descriptor: int,
+    size: int,
+    start: int = 0,
+    into: memoryview | None = None,
+    meanwhile: Callable[[], object] | None = None,
+) -> str:
+    """The same as `digest` of these bytes. They can be read `into` memory on the way.
+
+    If they are enough for several threads, this one first calls `meanwhile`.
+    """
 
     def read(at: int, count: int) -> Any:
         if into is None:
             return os.pread(descriptor, count, start + at)
-        return into[at : at + os.preadv(descriptor, [into[at : at + count]], start + at)]
+        if os.preadv(descriptor, [chunk := into[at : at + count]], start + at) < count:
+            raise OSError("the file has shrunk")
+        return chunk
 
-    return _hashed(size, read)
+    return _hashed(size, read, meanwhile)
 
 
 def written_digest(descriptor: int, start: int, buffer: Any) -> str:
@@ -43,15 +55,24 @@ def written_digest(descriptor: int, start: int, buffer: Any) -> str:
     return _hashed(len(view), write)
 
 
-def _hashed(size: int, read: Callable[[int, int], Any]) -> str:
+def _hashed(
+    size: int, read: Callable[[int, int], Any], meanwhile: Callable[[], object] | None = None
+) -> str:
+    # Beside a thread that runs Python, each chunk waits up to 5 ms for the GIL.
+    chunk = _PIECE if meanwhile else _CACHED_CHUNK
+
     def piece(first: int) -> str:
         hasher = blake3()
-        for at in range(first, min(first + _PIECE, size), _CHUNK):
-            hasher.update(read(at, min(_CHUNK, size - at)))
+        for at in range(first, min(first + _PIECE, size), chunk):
+            hasher.update(read(at, min(chunk, size - at)))
         return hasher.hexdigest()
 
     starts = range(0, size, _PIECE)
-    if size > _PIECE:  # no thread starts at a limit on them, or once the main one has ended
-        with suppress(RuntimeError), ThreadPoolExecutor(_READERS) as pool:
-            return combined(*pool.map(piece, starts))
-    return combined(*map(piece, starts))
+    if len(starts) < 2:
+        return combined(*map(piece, starts))
+    with Workers(_MOST_THREADS) as workers:
+        pieces = [workers.submit(piece, first) for first in starts]
+        if meanwhile:
+            meanwhile()
+        workers.drain()
+        return combined(*(x.result() for x in pieces))

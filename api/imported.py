@@ -18,7 +18,7 @@ from lowerline.importers import checked, import_bytes, import_model, mlir
 from lowerline.lowering import pipeline
 from lowerline.lowering.rules import registry
 from lowerline.native.generator import CodeStore
-from lowerline.sources import Bytes, File, Snapshot
+from lowerline.sources import Bytes, Snapshot
 from lowerline.support.arrays import ArrayData, abbreviated_weights, supplied_weights
 from lowerline.support.errors import UnsupportedOpError
 from lowerline.support.mapped_files import mapped_file_of
@@ -75,7 +75,7 @@ def _module(source: Any) -> ModuleOp:
     if isinstance(source, Snapshot):
         with supplied_weights(source.arrays):
             return checked(lambda: mlir.parse(source.text, new_context()))
-    return import_bytes(source.read()) if isinstance(source, Bytes | File) else import_model(source)
+    return import_bytes(source.data) if isinstance(source, Bytes) else import_model(source)
 
 
 def _require_added(needed: Sequence[tuple[str, str]], present: Sequence[tuple[str, str]]) -> None:

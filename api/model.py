@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,13 +32,18 @@ _WORTH_KEEPING = 0.5  # seconds of compiling, for a model that has to be importe
 def load(source: Any, options: Options) -> tuple[Interface, Variants]:
     """Unless the cache has code for the model, it is imported now, while its files are there."""
     if (folder := _cache_folder(options)) and not _is_extended() and (content := opened(source)):
-        model = Model(content, options, content.digest)
-        if (interface := model.cached_interface(folder)) and (
-            executable := model.cached(folder, first := Variant(interface.inputs))
-        ):
-            return interface, Variants(model, {first.key(): executable})
+        model, size_key = Model(content, options), f"size {content.size}"
+        # A model of a new size is a miss, so its file need not be hashed before it is read.
+        with suppress(OSError):
+            if (
+                cache.load(folder, size_key)
+                and (interface := model.cached_interface(folder))
+                and (executable := model.cached(folder, first := Variant(interface.inputs)))
+            ):
+                return interface, Variants(model, {first.key(): executable})
         with suppress(Error):  # read by its path, a file finds its external data or tells its fault
             model.store_interface(folder, interface := model.imported().interface)
+            cache.store(folder, size_key, None)
             return interface, Variants(model)
     model = Model(source, options)
     return model.imported().interface, Variants(model)
@@ -46,8 +52,9 @@ def load(source: Any, options: Options) -> tuple[Interface, Variants]:
 class Model:
     """Calling it compiles a variant, or takes that from the cache."""
 
-    def __init__(self, source: Any, options: Options, digest: str | None = None) -> None:
-        self._source, self._options, self._digest = source, options, digest
+    def __init__(self, source: Any, options: Options) -> None:
+        self._source, self._options = source, options
+        self._digest: str | None = None
         self._imported: Imported | None = None
         self._can_skip_import = isinstance(source, Bytes | File | Snapshot)
 
@@ -60,11 +67,16 @@ class Model:
 
     def imported(self) -> "Imported":
         with compile_lock():
-            from lowerline.imported import Imported
-
             if self._imported is None:
-                self._imported = Imported(self._source, self._options)
-                self._source = self._source if isinstance(self._source, Snapshot) else None
+                source = self._source
+                if isinstance(source, File):
+                    source = source.read(meanwhile=partial(import_module, "lowerline.imported"))
+                from lowerline.imported import Imported
+
+                self._imported = Imported(source, self._options)
+                if isinstance(self._source, Bytes | File):
+                    self._digest = self._source.digest
+                self._source = source if isinstance(source, Snapshot) else None
             return self._imported
 
     def __call__(self, variant: Variant) -> Executable:
@@ -88,8 +100,9 @@ class Model:
         return not (_is_extended() and self.imported().added_ops())
 
     def _key(self, what: str) -> str:
-        if self._digest is None and isinstance(self._source, Snapshot):
-            self._digest = self._source.digest
+        source = self._source  # first, since `imported` sets the digest and then drops the source
+        if self._digest is None and isinstance(source, Bytes | File | Snapshot):
+            self._digest = source.digest
         elif self._digest is None:
             with compile_lock():
                 self._digest = self.imported().digest()

@@ -2,8 +2,10 @@
 
 import os
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +19,13 @@ _MOST_READ = 0x7FFF_F000  # bytes that the system reads at once
 
 
 class Bytes:
-    def __init__(self, data: bytes) -> None:
-        self._data, self.digest = data, digest(data)
+    def __init__(self, data: bytes | memoryview) -> None:
+        """If `data` is writable, the importer may keep and change it."""
+        self.data, self.size = data, len(data)
 
-    def read(self) -> bytes:
-        return self._data
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.data)
 
 
 class File:
@@ -31,18 +35,26 @@ class File:
         self._descriptor = os.open(path, os.O_RDONLY)
         self._path, self._status = path.absolute(), os.fstat(self._descriptor)
         weakref.finalize(self, _close, self._descriptor, self._status)
-        self.digest = file_digest(self._descriptor, self._status.st_size)
+        self.size = self._status.st_size
+        self._digest: str | None = None
 
-    def read(self) -> memoryview:
-        """Into memory that is the caller's to keep and to change."""
+    @property
+    def digest(self) -> str:
+        """Of the content when it was first hashed or read."""
+        self._digest = self._digest or file_digest(self._descriptor, self.size)
+        return self._digest
+
+    def read(self, meanwhile: Callable[[], object]) -> Bytes:
+        """Into fresh memory. If other threads do the reading, this one calls `meanwhile`."""
         with suppress(OSError):
             if _is_open(self._descriptor, self._status):
-                data = np.empty(self._status.st_size, np.uint8).data  # numpy asks for huge pages
-                found = file_digest(self._descriptor, len(data), into=data)
+                data = np.empty(self.size, np.uint8).data  # numpy asks for huge pages
+                found = file_digest(self._descriptor, self.size, into=data, meanwhile=meanwhile)
             else:
                 found = digest(data := memoryview(self._path.read_bytes()))
-            if found == self.digest:
-                return data
+            if self._digest in (None, found) and len(data) == self.size:
+                self._digest = found
+                return Bytes(data)
         raise ModelError("the file has changed since it was loaded; load it again")
 
 

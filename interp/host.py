@@ -1,6 +1,6 @@
 """Python functions behind `ll.host`, for values that are not numbers."""
 
-import secrets
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -29,7 +29,7 @@ def strings(*, value: np.ndarray) -> np.ndarray:
 @host_function
 def entropy() -> np.ndarray:
     """The seed of a random op that has none. It is here so that a cache hit imports no rules."""
-    return np.array(secrets.randbits(64), np.uint64)
+    return np.array(int.from_bytes(os.urandom(8)), np.uint64)
 
 
 def call_host(

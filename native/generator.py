@@ -6,8 +6,7 @@ and models that have the same kernel, under any name, share its code.
 
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future
 from typing import Protocol, Self
 
 from blake3 import blake3
@@ -19,9 +18,10 @@ from lowerline.dialects import signature
 from lowerline.native.emit import llvm
 from lowerline.native.emit.kernel import Callee, callee_of
 from lowerline.native.runtime import elf, jit, objects
-from lowerline.native.runtime.program import Image, copy_weights
-from lowerline.support.cores import available_cores
+from lowerline.native.runtime.program import Image
+from lowerline.native.weights import copy_weights
 from lowerline.support.target import Target
+from lowerline.support.workers import Workers
 
 _MOST_RECENT_BYTES = 16 << 20
 _LONG_MAIN = 300  # ops
@@ -67,18 +67,14 @@ class CodeGenerator:
         """By the names that kernels have in the IR."""
         self._found: dict[str, bytes] = {}
         self._started: dict[str, Future[bytes]] = {}
-        self._threads = ThreadPoolExecutor(available_cores(), "lowerline-llvm")
+        self._workers = Workers()
 
     def __enter__(self) -> Self:
-        self._library = self._start(jit.library_code)
+        self._library = self._workers.submit(jit.library_code)
         return self
 
     def __exit__(self, *_: object) -> None:
-        try:
-            self._threads.shutdown(cancel_futures=True)
-        except BaseException:  # a Ctrl-C; each thread has at most one function left
-            self._threads.shutdown(cancel_futures=True)
-            raise
+        self._workers.__exit__()
 
     def reuse(self, name: str, key: str) -> bool:
         """Whether the code of a kernel with this key is known, and now goes by that name."""
@@ -106,7 +102,8 @@ class CodeGenerator:
         self._generate(self._digest(f"{level} {translation.text}"), translation.text, level)
         main.body.detach_block(0)  # so that each packed weight goes once it is copied
         collect(translation.layout.weights)
-        weights = copy_weights(translation.layout, translation.constants)
+        weights = copy_weights(translation.layout, translation.constants, self._workers)
+        self._workers.drain()
         self._library.result()
         made = {digest: future.result() for digest, future in self._started.items()}
         codes = dict(sorted((self._found | made).items()))
@@ -129,15 +126,8 @@ class CodeGenerator:
 
     def _generate(self, digest: str, text: str, level: int) -> None:
         if not self._find(digest):
-            work = partial(objects.compile_object, text, self._target.triple, level)
-            self._started[digest] = self._start(work)
-
-    def _start(self, work: Callable[[], bytes]) -> Future[bytes]:
-        try:
-            return self._threads.submit(work)
-        except RuntimeError:  # no thread starts at a limit on them, or once the main one has ended
-            (done := Future[bytes]()).set_result(work())
-            return done
+            arguments = text, self._target.triple, level
+            self._started[digest] = self._workers.submit(objects.compile_object, *arguments)
 
 
 def _symbol(digest: str) -> str:

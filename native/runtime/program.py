@@ -3,7 +3,6 @@
 import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,8 +17,6 @@ from lowerline.support.errors import RunError, failed_check, require_allocatable
 Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
 """Runs a host op, given its description and its arguments."""
 
-_TRIMMED_BYTES = 64 << 20
-
 
 @dataclass(frozen=True)
 class Image:
@@ -28,19 +25,6 @@ class Image:
     code: bytes
     layout: abi.Layout
     weights: np.ndarray
-
-
-def copy_weights(layout: abi.Layout, constants: list[tuple[int, np.ndarray]]) -> np.ndarray:
-    """It empties the list, so that no more than one array need be in memory twice."""
-    weights, copied = jit.aligned(layout.weights), 0
-    while constants:
-        offset, array = constants.pop()
-        weights[offset : offset + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
-        if (copied := copied + array.nbytes) > _TRIMMED_BYTES:
-            copied = 0
-            with suppress(AttributeError):  # only glibc has it, and would keep what was freed
-                ctypes.CDLL(None).malloc_trim(0)
-    return weights
 
 
 def _take_array(words: Iterator[int], dtype: np.dtype, rank: int) -> np.ndarray:

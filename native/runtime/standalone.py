@@ -16,8 +16,10 @@ from string import Template
 from lowerline.native import abi
 from lowerline.native.emit.llvm import Translation
 from lowerline.native.runtime import features, library, objects, pool
-from lowerline.native.runtime.program import Image, copy_weights
+from lowerline.native.runtime.program import Image
+from lowerline.native.weights import copy_weights
 from lowerline.support.ports import Port, format_shape
+from lowerline.support.workers import Workers
 
 _MESSAGE_WORDS, _MOST_SIZE = 128, 1 << 40
 
@@ -293,6 +295,7 @@ def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> I
     text = "\n".join([*parts, *string.definitions])
     text = re.sub(r"^define (?!internal|dso_local)", "define internal ", text, flags=re.MULTILINE)
     text = text.replace("@ll_zeros = global", "@ll_zeros = internal global")
-    weights = copy_weights(layout, translation.constants)[:size]
+    with Workers() as workers:
+        weights = copy_weights(layout, translation.constants, workers)[:size]
     weights[-8:] = list(stamp)  # in the spare lines
     return Image(objects.compile_object(text, target.triple), layout, weights)
