@@ -98,9 +98,9 @@ def _folder(path: Path) -> Generator[int]:
 
 
 def _open(folder: int, name: str, mode: str) -> IO[bytes]:
-    """It follows no link, and waits for no pipe."""
-    wary = os.O_NOFOLLOW | os.O_NONBLOCK
-    return open(name, mode, opener=lambda x, flags: os.open(x, flags | wary, 0o600, dir_fd=folder))
+    """Open without following a link or blocking on a pipe."""
+    safe = os.O_NOFOLLOW | os.O_NONBLOCK
+    return open(name, mode, opener=lambda x, flags: os.open(x, flags | safe, 0o600, dir_fd=folder))
 
 
 def load(path: Path, key: str, suffix: str = _SUFFIX) -> tuple[Any, bytes, np.ndarray] | None:
@@ -172,7 +172,7 @@ def _remove(folder: int, name: str) -> None:
 
 
 def _evict(folder: int, suffix: str, most_bytes: int, most_entries: int) -> None:
-    """Keep the entries that were used last, and no abandoned draft."""
+    """Keep the entries that were used last, and no abandoned temporary file."""
     entries, total = [], 0
     for name in (x for x in os.listdir(folder) if x.endswith((suffix, _DRAFT))):
         with suppress(OSError):

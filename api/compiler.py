@@ -64,7 +64,7 @@ class Compiler:
         self.checks_bounds |= validation.is_untrusted(self.module)
 
     def interface(self, function_name: str | None, outputs: Sequence[str] | None) -> Interface:
-        """Keep what the caller wants, and refuse it if it has unsupported ops."""
+        """Prune the module to the chosen function and outputs, and refuse unsupported ops."""
         function = selection.select_function(self.module, function_name)
         if outputs is not None:
             selection.select_outputs(function, outputs)

@@ -17,7 +17,7 @@ from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
 Shortcut = Callable[[Mapping[str, Any]], list[np.ndarray] | None]
-"""Runs feeds like those of the last call, with no further checks; gives None for others."""
+"""Runs feeds with the types and shapes of the last call, unchecked; gives None for others."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Executable:
     outputs: list[Port]
     weight_bytes: int
     probe: str | None = None
-    """If set, the only result is the answer to this question, and the real work is still to do."""
+    """If set, it is a probe with this key: its only result is a value that the compiler needs."""
     image: Image | None = None
     direct: Callable[[list[np.ndarray]], list[np.ndarray]] | None = None
     """Like `run`, for contiguous arrays, if all values are plain tensors of numbers."""
@@ -94,6 +94,6 @@ def shortcut(
                 arguments.append(x if x.flags.c_contiguous else x.copy())
             return direct(arguments) if len(feeds) == count else None
         except (RunError, MemoryError, AttributeError):
-            return None  # the long way round has the remedy, or the full message
+            return None  # the slow path recovers, or gives the full message
 
     return run

@@ -56,7 +56,7 @@ class Imported:
             return self._compiler(variant, store)
 
     def added_ops(self) -> list[tuple[str, str]]:
-        """Those that the model uses, of the ops from `register_op`."""
+        """The ops from `register_op` that the model uses."""
         added = {(domain, name) for domain, name, _ in registry.added_rules()}
         ops = (op for op in self._compiler.module.walk() if isinstance(op, SourceOp))
         return sorted(added and added.intersection((op.domain, op.op_type) for op in ops))
@@ -100,7 +100,7 @@ def _printed(module: ModuleOp) -> tuple[bytes, list[np.ndarray]]:
 
 
 def _arrays(module: ModuleOp) -> Iterator[tuple[dict[str, Attribute], str, np.ndarray]]:
-    """Each array, after the table and the key that it has."""
+    """Each array, with the attribute dictionary and the key that hold it."""
     tables = (table for op in module.walk() for table in (op.properties, op.attributes))
     for table in tables:
         yield from ((table, key, x.data) for key, x in table.items() if isinstance(x, ArrayData))

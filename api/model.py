@@ -41,7 +41,7 @@ def load(source: Any, options: Options) -> tuple[Interface, Variants]:
                 and (executable := model.cached(folder, first := Variant(interface.inputs)))
             ):
                 return interface, Variants(model, {first.key(): executable})
-        with suppress(Error):  # read by its path, a file finds its external data or tells its fault
+        with suppress(Error):  # retry by path, which finds external data and names the file
             model.store_interface(folder, interface := model.imported().interface)
             cache.store(folder, size_key, None)
             return interface, Variants(model)
@@ -81,7 +81,7 @@ class Model:
 
     def __call__(self, variant: Variant) -> Executable:
         folder = _cache_folder(self._options)
-        kernels = cache.KernelCache(folder) if folder else None  # their keys tell what they do
+        kernels = cache.KernelCache(folder) if folder else None  # keyed by content, so always safe
         if folder and not self._has_key():
             folder = None
         if folder and (executable := self.cached(folder, variant)):
@@ -94,7 +94,7 @@ class Model:
         return executable
 
     def _has_key(self) -> bool:
-        """What a user's function means cannot be put in a key."""
+        """Whether it can be cached: a key cannot capture what a user's rule or pass does."""
         if plugins.placed_passes():
             return False
         return not (_is_extended() and self.imported().added_ops())
@@ -150,7 +150,7 @@ def _library_code(folder: Path) -> bytes:
 
 
 def _is_extended() -> bool:
-    """Whether code other than ours may have a say in what a model compiles to."""
+    """Whether code other than ours may affect what a model compiles to."""
     if plugins.placed_passes():  # this also loads the plug-ins, which register their rules
         return True
     # Another thread may be halfway through importing it, and then nothing is registered yet.

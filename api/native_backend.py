@@ -22,7 +22,7 @@ class NativeBackend:
     checks_bounds: bool
 
     def instrument(self, module: ModuleOp) -> None:
-        """The last passes. No file can opt out of them."""
+        """Insert bounds checks. This comes last, so that no file can opt out of them."""
         if self.checks_bounds:
             pipeline.run_passes(module, [InsertBoundsChecks()], is_untrusted=True)
 
@@ -40,7 +40,7 @@ class NativeBackend:
     def executable(
         self, module: ModuleOp, generator: CodeGenerator, probe: str | None
     ) -> Executable:
-        """It uses the module up."""
+        """This destroys the module."""
         self.instrument(module)
         outputs = signature.outputs_of(signature.entry_point(module))
         image = generator.finish(module, pipeline.collect)

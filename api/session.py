@@ -34,7 +34,7 @@ class ModelMetadata:
 
 @dataclass
 class _Shapes:
-    """What `set_input_shape` replaces, at one stroke, since a run may be under way."""
+    """What `set_input_shape` replaces. It does so atomically, since a run may be under way."""
 
     inputs: list[Port]
     outputs: list[Port]

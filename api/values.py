@@ -14,7 +14,7 @@ from lowerline.support.objects import Objects
 from lowerline.support.ports import Port, format_shape
 
 _MOST_ELEMENTS = 1 << 40
-"""Of a feed, leaving out its sizes of 0. An empty one could have sizes whose sums overflow."""
+"""The most elements of a feed, ignoring sizes of 0: an empty one's other sizes could overflow."""
 
 
 def checked(port: Port, value: Any) -> Any:
@@ -82,10 +82,10 @@ def _fits(shape: Sequence[int], declared: Sequence[int | str | None]) -> bool:
 
 
 def completed(port: Port, value: Any) -> Port:
-    """The port with what the model leaves open and code depends on: its element type and rank."""
+    """The port, with an unknown element type or rank taken from the feed."""
     if port.dtype is not None and port.shape is not None:
         return port
-    if port.containers:  # where the ranks differ, or there is no item, the code finds them out
+    if port.containers:  # ranks that vary or are unknown are resolved at run time
         items = [] if value is None else value if isinstance(value, list) else [value]
         ranks = {np.ndim(x) for x in items} if "seq" in port.containers or items else {0}
         dtype = port.dtype or next((getattr(x, "dtype", None) for x in items), None)
@@ -138,7 +138,7 @@ def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> An
             raise misfit
         require_allocatable(shape)
         item = data[offset : offset + math.prod(shape)].reshape(shape)
-        items.append(item.copy())  # a view would keep the others alive, and the spare room
+        items.append(item.copy())  # a view would keep the whole buffer alive
     return items
 
 

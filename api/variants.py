@@ -20,7 +20,7 @@ from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
 _MIN_VARIANTS, _MAX_VARIANTS = 8, 256
-"""How many are kept: between these, as many as fit in `_MAX_WEIGHT_BYTES`."""
+"""The number of variants kept is between these: as many as fit in `_MAX_WEIGHT_BYTES`."""
 _MAX_WEIGHT_BYTES = 1 << 30
 """Each variant packs or folds its own copy of the weights."""
 

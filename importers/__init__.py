@@ -50,7 +50,7 @@ def import_model(model: object) -> ModuleOp:
 
 
 def import_bytes(data: bytes | memoryview) -> ModuleOp:
-    """From memory that the caller gives up: the weights may be views of it."""
+    """Import from a buffer that the caller gives up: the weights may be views of it."""
     with in_file(None):
         return checked(lambda: _read_bytes(data))
 
@@ -58,7 +58,7 @@ def import_bytes(data: bytes | memoryview) -> ModuleOp:
 @brief_diagnostics()
 @recursive
 def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
-    """Read and verify a module. Whatever goes wrong is the file's fault, and is told as such."""
+    """Read and verify a module. Any failure is reported as a `ModelError` about the file."""
     try:
         module = read()
         module.verify()
@@ -78,7 +78,7 @@ def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
 
 
 def _is_flatbuffer(data: bytes | memoryview) -> bool:
-    """Without an identifier, the small offset of the root tells: no protobuf starts like that."""
+    """Without a file identifier, a small root offset gives it away: no protobuf starts so."""
     return data[4:8] in (b"TFL3", b"CIR0") or (data[1:4] == bytes(3) and data[0] % 4 == 0)
 
 

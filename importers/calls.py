@@ -9,14 +9,14 @@ from lowerline.support.errors import ModelError
 
 
 class Calls:
-    """Of one file. A body is the format's own object for a graph or a function.
+    """Enforces the limits on one file. A body is the format's object for a graph or a function.
 
     `contents` gives the number of a body's nodes, and the bodies that they call or hold.
     """
 
     def __init__(self, contents: Callable[[Any], tuple[int, Iterable[Any]]]) -> None:
         self._contents = contents
-        self._sizes: dict[int, tuple[int, Any]] = {}  # the body is kept, so that its id lasts
+        self._sizes: dict[int, tuple[int, Any]] = {}  # holding the body keeps its id unique
         self._open: list[Any] = []
         self._nodes = 0
 
@@ -31,7 +31,7 @@ class Calls:
         self._open.pop()
 
     def foresee(self, bodies: Iterable[Any]) -> None:
-        """Forty small functions can stand for 2**40 nodes, so count before building any."""
+        """Forty small functions can inline to 2**40 nodes, so count before building any."""
         limits.NODES.check(self._nodes + sum(self._size(body, 0) for body in bodies), "the model")
 
     def count_node(self, name: str, outputs: int) -> None:
@@ -42,7 +42,7 @@ class Calls:
     def _size(self, body: Any, depth: int) -> int:
         if id(body) not in self._sizes:
             limits.NESTING.check(depth, "the model")
-            self._sizes[id(body)] = 0, body  # a cycle is told when it is entered
+            self._sizes[id(body)] = 0, body  # a cycle is reported by `entering`
             size, inner = self._contents(body)
             for each in inner:
                 size += self._size(each, depth + 1)

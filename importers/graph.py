@@ -29,9 +29,9 @@ def in_order(
     needs: Callable[[_Node], Iterable[_Node]],
     name: Callable[[_Node], str] = str,
 ) -> Iterator[_Node]:
-    """The nodes and all that they need, each after its needs. Graphs are too deep to recurse.
+    """The nodes and their transitive dependencies, sorted without recursion: graphs are deep.
 
-    The given order is kept where it will do, since a file's order keeps lives short.
+    The given order is kept where it is valid, since a file's order keeps live ranges short.
     """
     done: set[_Node] = set()
     for first in nodes:
@@ -122,7 +122,7 @@ class Graph:
     def inlining(
         self, call: str, inputs: Mapping[str, str], outputs: Mapping[str, str]
     ) -> Generator[None]:
-        """The scope of a function's body, whose own names get the call's in front of them.
+        """The scope of an inlined function's body, whose own names are prefixed with the call's.
 
         `inputs` maps the function's names to the caller's, and `outputs` the other way.
         """

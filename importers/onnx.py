@@ -26,7 +26,7 @@ _Body = protos.GraphProto | protos.FunctionProto
 
 
 class _Given(NamedTuple):
-    """An attribute, and those of the call that it was written in, which a subgraph may refer to."""
+    """An attribute, with the attributes of the enclosing call, which a subgraph may refer to."""
 
     proto: protos.AttributeProto
     bound: "_Attributes"
@@ -101,7 +101,7 @@ def _domain(name: str) -> str:
 
 
 def _in_order(nodes: Sequence[protos.NodeProto]) -> Iterable[protos.NodeProto]:
-    """The nodes with producers first, which not every writer sees to."""
+    """The nodes in topological order, which not every exporter guarantees."""
     producers: dict[str, int] = {}
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):
@@ -217,7 +217,7 @@ class _Importer:
         """All the calls of a function share its weights."""
         if not attribute.HasField("t"):
             return self.value(attribute)
-        if id(attribute) not in self.values:  # it is kept, so that its id lasts
+        if id(attribute) not in self.values:  # holding it keeps its id unique
             self.values[id(attribute)] = self.value(attribute), attribute
         return self.values[id(attribute)][0]
 

@@ -21,7 +21,7 @@ _BYTES_PER_FIELD = 512
 
 
 def _generated_module() -> ModuleType:
-    """It runs outside `sys.modules`, so a later `import onnx` finds all as usual."""
+    """Load it outside `sys.modules`, so that a later `import onnx` is not affected."""
     name = "onnx.onnx_ml_pb2"
     package = None if "onnx" in sys.modules else find_spec("onnx")
     spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
@@ -43,9 +43,9 @@ RawData = Sequence[tuple[protos.TensorProto, np.ndarray]]
 
 
 def parse_model(data: bytes | memoryview) -> tuple[protos.ModelProto, RawData]:
-    """Protobuf would copy the weights twice, so it gets only the bytes around them.
+    """Parse a model. Protobuf would copy the weights twice, so it gets only the bytes around them.
 
-    If `data` is writable, they stay there, and it is no model afterwards.
+    If `data` is writable, the weights are aligned in place, which destroys the encoding.
     """
     model, raw_data, data = protos.ModelProto(), [], memoryview(data)
     with stored.decoding("an ONNX model"):
@@ -58,7 +58,7 @@ def parse_model(data: bytes | memoryview) -> tuple[protos.ModelProto, RawData]:
 
 
 def _aligned(data: np.ndarray, place: slice) -> np.ndarray:
-    """`data[place]`, moved over the bytes before it: that is faster than to get fresh memory."""
+    """`data[place]`, shifted down in place to align it, which is faster than fresh memory."""
     shift = data[place].ctypes.data % _ALIGNMENT
     if not data.flags.writeable or shift > place.start:
         return data[place].copy()
@@ -90,7 +90,7 @@ def _merge_around(message: Any, data: memoryview, number: int) -> Iterator[slice
 
 
 def _varint(data: memoryview, start: int) -> tuple[int, int]:
-    """Its value and its end."""
+    """The value of the varint at `start`, and the position after it."""
     value = 0
     for count, byte in enumerate(data[start : start + 10]):
         value |= (byte & 0x7F) << 7 * count

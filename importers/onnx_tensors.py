@@ -21,7 +21,7 @@ _FIELDS = {
     "uint32": "uint64_data",
     "uint64": "uint64_data",
 }
-"""Where numbers are listed. Those of all other types are in `int32_data`."""
+"""The TensorProto field that holds each type's numbers. All other types use `int32_data`."""
 
 
 def port(name: str, type: protos.TypeProto) -> Port:
@@ -61,7 +61,7 @@ class TensorReader:
 
     def __init__(self, path: Path | None, raw_data: RawData = ()) -> None:
         self._files = path and WeightFiles(path)
-        self._raw_data = {id(pair[0]): pair for pair in raw_data}  # kept, so that the ids last
+        self._raw_data = {id(pair[0]): pair for pair in raw_data}  # holding it keeps ids unique
 
     def array(self, tensor: protos.TensorProto, declared: Port | None = None) -> np.ndarray:
         """If the data do not fill the tensor's dims, the shape of the `declared` input may do."""
@@ -139,7 +139,7 @@ def _listed(tensor: protos.TensorProto, dtype: np.dtype) -> np.ndarray:
         wide = dtypes.U64 if dtype == dtypes.U32 else dtype
         return np.array(getattr(tensor, field), wide).astype(dtype, copy=False).view(np.uint8)
     data = np.array(tensor.int32_data, np.int32).astype(f"u{dtype.itemsize}").view(np.uint8)
-    if dtypes.bits(dtype) == 6:  # the only ones that are packed there and not here
+    if dtypes.bits(dtype) == 6:  # the only types that are packed in `raw_data` alone
         return np.packbits(np.unpackbits(data[:, None], 1, 6, "little"), bitorder="little")
     return data
 
@@ -153,5 +153,5 @@ def _unpacked(data: np.ndarray, dtype: np.dtype, shape: list[int]) -> np.ndarray
 
 
 def _as_bytes(field: str | bytes) -> bytes:
-    """As the file has it, whatever the locale. Protobuf gives bytes for what is not UTF-8."""
+    """A string's bytes, whatever the locale. Protobuf gives bytes for what is not UTF-8."""
     return field.encode() if isinstance(field, str) else field

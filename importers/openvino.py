@@ -217,7 +217,7 @@ class _Network:
         ports = []
         for names, (layer, id) in ends:
             port, dtype = layer.outputs[id], None
-            with suppress(ModelError):  # only a declaration: the computed type wins
+            with suppress(ModelError):  # only a hint: the inferred type wins
                 dtype = tensors.element_type(port.get("precision", ""))
             # A scalar and a tensor of unknown rank are written alike.
             shape = tensors.shape(_dims(port)) or None
@@ -253,7 +253,7 @@ def _finder(ids: list[str], what: str) -> Callable[[Element, str], int]:
 
 
 def _parts(entries: list[Element]) -> list[int]:
-    """For each port that is cut along an axis: its position, and how."""
+    """For each port that is sliced along an axis: its position, and the slicing."""
     defaults = {"axis": 0, "start": 0, "end": -1, "stride": 1, "part_size": 1}
     return [
         number

@@ -10,7 +10,7 @@ from lowerline.support.errors import ModelError
 
 
 def parse(path: Path) -> Element:
-    """Entities are declared in a document type, so refusing that turns them off."""
+    """Parse XML without entities: they need a DOCTYPE, which is refused."""
 
     def refuse(*_: object) -> None:
         raise ModelError("a document type, and so XML entities, are not allowed in OpenVINO IR")
@@ -32,7 +32,7 @@ def required(element: Element, key: str) -> str:
 
 
 def names_in(text: str) -> list[str]:
-    """A list of tensor names, in which a backslash protects a comma."""
+    """A list of tensor names, in which a backslash escapes a comma."""
     return [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", text) if name]
 
 

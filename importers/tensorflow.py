@@ -62,7 +62,7 @@ def _placeholders(nodes: Mapping[str, GraphNode], version: int) -> Iterator[Port
 
 
 def _unread(nodes: Mapping[str, GraphNode]) -> list[GraphNode]:
-    """The nodes that compute something which nothing reads."""
+    """The nodes whose results have no consumer."""
     read = {name for node in nodes.values() for name in node.sources}
     bodies = (body for node in nodes.values() for body in node.bodies.values())
     read.update(producer(tensor) for body in bodies for tensor in body.results)
@@ -71,7 +71,7 @@ def _unread(nodes: Mapping[str, GraphNode]) -> list[GraphNode]:
 
 
 def _graph_def(proto: Any) -> ModuleOp:
-    """All of it is imported, so that any tensor can be chosen as an output."""
+    """Import the whole graph, so that any tensor can be chosen as an output."""
     if not proto.node:
         raise ModelError("not a TensorFlow GraphDef: it has no nodes")
     library = Library(proto)
@@ -96,7 +96,7 @@ def _ports(infos: Mapping[str, Any]) -> list[Port]:
 
 
 def _refusal(name: str, key: str, kind: str) -> FuncOp:
-    """A signature that is refused when it is chosen. The others are of use without it."""
+    """A stub for a signature that fails only when chosen, so that the others stay usable."""
     graph = Graph([])
     graph.node(Custom, key, [], [key], {"op_type": f"Signature<{kind}>"})
     return graph.function(name, [Port(key, None, None)])

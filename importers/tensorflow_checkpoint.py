@@ -102,7 +102,7 @@ class Checkpoint:
             pieces.append((region, self._slice(key, extents, region, subject)))
         misfit = ModelError(f"the slices of {subject} do not make up the whole of it")
         if sum(piece.size for _, piece in pieces if piece.dtype == dtype) != math.prod(shape):
-            raise misfit  # before a damaged shape takes any memory
+            raise misfit  # before a damaged shape allocates anything
         whole, covered = np.empty(shape, dtype), np.zeros(shape, bool)
         for region, piece in pieces:
             if piece.dtype != dtype or covered[region].any():

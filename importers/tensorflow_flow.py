@@ -1,7 +1,8 @@
 """Raises the control flow of TensorFlow 1 to If and While nodes.
 
-There, a Switch sends a tensor down one of two paths and a Merge passes on whichever arrives. A loop
-is a cycle of them that tensors Enter and Exit. So what a node is inside of follows from its inputs.
+There, a Switch sends a tensor down one of two paths and a Merge forwards whichever arrives. A loop
+is a cycle of them that tensors Enter and Exit. So a node's *context*, the branches and loops that
+enclose it, follows from its inputs.
 """
 
 from collections import defaultdict
@@ -14,7 +15,7 @@ from lowerline.support import limits
 
 _FLOW = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
 _LOOP = -1
-"""In a context, marks the name of a loop. A predicate goes with the port of its branch."""
+"""In a context, it is paired with a loop's name, as a branch's port is with its predicate."""
 
 
 def raised(nodes: Mapping[str, GraphNode]) -> Mapping[str, GraphNode]:
@@ -53,7 +54,7 @@ class _Raiser:
 
     def run(self) -> dict[str, GraphNode]:
         result = dict(self.nodes)
-        copies: dict[str, str] = {}  # the Switches' outputs, which their readers can do without
+        copies: dict[str, str] = {}  # the Switches' outputs, which consumers can bypass
         for node in map(self.nodes.__getitem__, in_order(self.nodes, self.forward_sources)):
             self.place(node)
             if node.op == "Switch":

@@ -120,10 +120,10 @@ class GraphImporter:
     outer: GraphImporter | None = None
     """For a branch or a loop of TensorFlow 1: the scope of the nodes that are not inside it."""
     proofs: dict[str, list[str]] = field(default_factory=dict)
-    """For each node that is here: tensors that cannot be had without running it."""
+    """For each node added here, its *control tokens*: tensors that depend on its having run."""
 
     def bind(self, tensor: str, value: str) -> None:
-        """Let a tensor that the IR has stand for one of this graph."""
+        """Map a tensor of this graph to an existing value of the IR."""
         self.graph.values[self.prefix + tensor] = self.graph[value]
         self.proofs[producer(tensor)] = []
 
@@ -147,7 +147,7 @@ class GraphImporter:
         return [*map(producer, node.inputs), *self._effects(node.after), *self._captures(node)]
 
     def _captures(self, node: GraphNode) -> Sequence[str]:
-        """A body could add them itself, but along a chain of branches that would recurse."""
+        """The outer nodes that its bodies use. Adding them first avoids deep recursion."""
 
         def needs(name: str) -> list[str]:
             is_inside = name in self.nodes and self.nodes[name].context > node.context
@@ -167,7 +167,7 @@ class GraphImporter:
         return self.outer._home(node) if self.outer and node.context <= self.outer.context else self
 
     def _effects(self, names: Sequence[str]) -> list[str]:
-        """The nodes with an effect that waiting for these nodes amounts to.
+        """The nodes with side effects that a control dependency on these nodes implies.
 
         Behind an op that computes, only writes count: the rest may lie beyond a signature's inputs.
         """
@@ -198,7 +198,7 @@ class GraphImporter:
         return list(dict.fromkeys(proofs))
 
     def _tied(self, name: str, tensors: list[str], proofs: list[str]) -> list[str]:
-        """In place of control inputs, the tensors pass through an op that takes the proofs too."""
+        """Express control inputs as data flow: an IdentityN takes the tensors and the tokens."""
         if not proofs or not tensors:
             return tensors
         tied = [f"{self.prefix}{name}/after:{port}" for port in range(len(tensors) + len(proofs))]
@@ -212,7 +212,7 @@ class GraphImporter:
         inputs = self._tied(node.name, [self.prefix + x for x in node.inputs], proofs)
         if callee := self.library.callee(node):
             proofs += self._inline(node, callee, inputs, outputs)
-            # One stands for all, or they would pile up along a chain of calls.
+            # Merge the tokens into one, or they would pile up along a chain of calls.
             self.proofs[node.name] = self._tied(f"{node.name}/done", proofs[:1], proofs[1:])
             return
         outputs = outputs or [f"{name}:done"]
@@ -261,7 +261,7 @@ class GraphImporter:
     def _inline(
         self, call: GraphNode, function: str, inputs: Sequence[str], outputs: Sequence[str]
     ) -> list[str]:
-        """Gives the proofs that the function has run."""
+        """Inline a call, and return the control tokens of its side effects."""
         body = self.library.called(call, function, len(inputs))
         inner = self._inner(body, self.graph, f"{self.prefix}{call.name}/")
         for parameter, value in zip(body.parameters, inputs):

@@ -28,7 +28,7 @@ _LEAST_INPUTS = {
 """Of the ops whose inputs the importer itself follows."""
 
 Context = frozenset[tuple[str, int]]
-"""In a graph with Switch and Enter nodes: the branches and loops that something is inside of."""
+"""In a graph with Switch and Enter nodes: the branches and loops that enclose a node."""
 
 
 @dataclass
@@ -41,25 +41,25 @@ class GraphNode:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     """As AttrValues."""
     count: int = 1
-    """Of outputs."""
+    """The number of outputs."""
     context: Context = frozenset()
     bodies: dict[str, "Body"] = field(default_factory=dict)
     origin: str | None = None
-    """Once known, for an Identity: the tensor at the start of the chain of copies."""
+    """Cached, for an Identity: the tensor at the start of the chain of copies."""
     effects: Sequence[str] | None = None
-    """Once known: the nodes with an effect that waiting for this one amounts to."""
+    """Cached: the nodes with side effects that a control dependency on this one implies."""
     captures: Sequence[str] | None = None
-    """Once known: the nodes around it that its bodies need."""
+    """Cached: the outer nodes that its bodies use."""
     read: Callable[[], np.ndarray] | None = None
     """For a Const that has its value elsewhere than in an attribute."""
 
     @cached_property
     def array(self) -> np.ndarray:
-        """Of a Const. All the calls of a function share it."""
+        """The value of a Const. All the calls of a function share it."""
         return self.read() if self.read else protos.array(self.attribute("value").tensor)
 
     def attribute(self, key: str) -> Any:
-        """An absent one is empty. Indexing a protobuf map would add it."""
+        """An attribute, empty if absent. Indexing a protobuf map would insert it."""
         return self.attributes[key] if key in self.attributes else protos.message("AttrValue")()
 
     @property
@@ -79,7 +79,7 @@ class Body:
     parameters: Sequence[str]
     results: Sequence[str]
     nodes: Mapping[str, GraphNode] | None = None
-    """None for those of the graph around it."""
+    """None if it uses the nodes of the enclosing graph."""
     after: Sequence[str] = ()
     """Nodes that must run though no result needs them."""
     context: Context = frozenset()

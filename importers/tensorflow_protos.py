@@ -94,7 +94,7 @@ def from_bytes(data: Any, type: np.dtype, sizes: list[int]) -> np.ndarray:
 
 
 def array(proto: Any) -> np.ndarray:
-    """A list of values that is too short ends in copies of its last one."""
+    """A TensorProto as an array. A list of values that is too short repeats its last one."""
     type = dtype(proto.dtype)
     if data := proto.tensor_content or proto.float8_val:
         return from_bytes(data, type, sizes_of(proto.tensor_shape, "a constant"))

@@ -15,7 +15,7 @@ _SNAPPY_RATIO = 22  # at best, 3 bytes stand for 64
 
 
 def varints(data: Any, at: int, count: int, problem: str = _DAMAGED) -> tuple[list[int], int]:
-    """The numbers, and where they end."""
+    """Some varints, and the position after them."""
     numbers = []
     for _ in range(count):
         number, shift, more = 0, 0, True
@@ -44,7 +44,7 @@ def _block(table: bytes, offset: int, size: int) -> bytes:
 
 
 def _pairs(block: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Keys and values. A key is stored as what it does not share with the one before."""
+    """Keys and values. Each key is prefix-compressed against the one before."""
     at, key, room = 0, b"", _KEYS_PER_BYTE * len(block)
     end = len(block) - 4 - 4 * int.from_bytes(block[-4:], "little")
     while at < end:
@@ -66,7 +66,7 @@ def read_table(table: bytes) -> dict[bytes, bytes]:
 
 
 def slice_key(name: bytes, extents: Sequence[tuple[int, int]]) -> bytes:
-    """Of a slice with these starts and lengths, in TensorFlow's order-preserving OrderedCode."""
+    """The key of a slice with these starts and lengths, in TensorFlow's OrderedCode."""
 
     def signed(number: int) -> bytes:
         size = max(number, ~number).bit_length() // 7 + 1

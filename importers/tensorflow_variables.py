@@ -29,7 +29,7 @@ _ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """As a `shared_name`, it shares nothing."""
 _ASSIGNMENTS = {"Assign": None, "AssignAdd": "AddV2", "AssignSub": "Sub"}
 _DRAWS = re.compile("Random|TruncatedNormal|Multinomial")
-"""A copy of one of these would give a variable another value in each run."""
+"""Copying one of these ops would give a variable a different value in each run."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class _Tracer:
         self.depth = 0
 
     def add(self, node: GraphNode) -> str:
-        """Gives its first output."""
+        """Add a node to the trace, and return its first output."""
         self.copies[node.name] = node
         return f"{node.name}:0"
 
@@ -87,7 +87,7 @@ class _Tracer:
         return self.unsupported(name, "Variable", "never initialized")
 
     def run(self, frame: _Frame, targets: Iterable[str]) -> None:
-        """In the order of the file, where nothing else orders a read and a write."""
+        """Trace nodes. The file's order decides where no dependency orders a read and a write."""
 
         def needs(name: str) -> list[str]:
             if name not in frame.nodes:
@@ -199,7 +199,7 @@ class _Tracer:
 
 
 def _init_op(meta: Any) -> list[str]:
-    """Its node, if there is one."""
+    """The name of the init op's node, if there is one."""
     if _INIT_OP in meta.signature_def:
         names = [x.name for x in meta.signature_def[_INIT_OP].outputs.values()]
     elif keys := [key for key in _INIT_COLLECTIONS if key in meta.collection_def]:

@@ -104,13 +104,14 @@ class _ModelImporter:
         return [builtin_options(operator).get(key, 0) for key in keys]
 
     def contents(self, subgraph: Any) -> tuple[int, list[Any]]:
-        """Tensors count too, since each call names them all."""
+        """A subgraph's size and callees. Tensors count too, since each call names them all."""
         operators = subgraph.operators or ()
         called = [self.subgraph(index) for x in operators for index in self.called(x)]
         return max(len(operators), len(subgraph.tensors or ()), 1), called
 
     def stored(self, inline: Any, offset: int, size: int) -> np.ndarray:
-        """Some bytes. Large files keep them after the FlatBuffer, whose offsets have 32 bits."""
+        """A buffer's bytes. Large files keep them after the FlatBuffer, whose offsets are 32-bit.
+        """
         if offset > 1:
             if offset + size > len(self.data):
                 raise ModelError(f"the file is cut short: it has data up to byte {offset + size}")

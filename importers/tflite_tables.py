@@ -1,7 +1,7 @@
 """Unpacks FlatBuffers and FlexBuffers, in time that is linear in their size.
 
 Both are made of offsets, any number of which may lead to the same table or string. Unpacking makes
-a copy for each, so a few kilobytes could stand for terabytes. Writers share next to nothing.
+a copy for each, so a few kilobytes could expand to terabytes. Real files share next to nothing.
 """
 
 import struct
@@ -16,7 +16,7 @@ from flatbuffers import flexbuffers
 from lowerline.support.errors import ModelError
 
 _SHARING = 4
-"""How many times its size a file may stand for."""
+"""The factor by which a file may expand when it is unpacked."""
 _OFFSET = 4
 _PORTS = {"Inputs": None, "Outputs": None}
 _NAMED = {"Name": None}
@@ -73,7 +73,7 @@ def _flexible_sizes(value: Any) -> Iterator[int]:
 
 def unpack_map(data: bytes | memoryview) -> dict[str, Any] | None:
     """The entries of a FlexBuffers map, if the bytes are one."""
-    with suppress(Exception):  # there is no telling a FlexBuffer from other bytes but to read it
+    with suppress(Exception):  # only parsing tells a FlexBuffer from other bytes
         if (root := flexbuffers.GetRoot(data)).IsMap and _fits(_flexible_sizes(root), data):
             return root.AsMap.Value
     return None

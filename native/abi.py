@@ -9,7 +9,7 @@ from typing import Any
 
 ALIGNMENT = 64
 ZERO_BYTES = 8 * ((1 << 14) + 64)
-"""Behind `ll.zeros`: room for the widest elements, and for a vector after the last."""
+"""The size of the buffer behind `ll.zeros`: it fits the widest elements and a trailing vector."""
 
 # The words of a context.
 MAIN, WEIGHTS, POOL, THREADS, ACTIVE_THREADS, BLOCKS, BUDGET = range(7)
@@ -25,7 +25,7 @@ WORKERS = 25
 # What `main` returns. A positive status is the number of the check that failed.
 DONE = 0
 ELSEWHERE = -1
-"""Done, but some result is not in the offered array; all are described in the context."""
+"""Success, but a result is not in its preallocated array; the context describes all results."""
 NO_MEMORY = -2
 RAISED = -3
 """A call back to Python raised an exception, which is still set."""
@@ -43,6 +43,6 @@ class Layout:
     """The message of each check, and whether it guards an assumption."""
     hosts: list[dict[str, Any]] = field(default_factory=list)
     exchanged: int = 1
-    """Words from EXCHANGE on."""
+    """The number of context words from EXCHANGE on."""
     weights: int = 0
-    """Bytes."""
+    """The size of the weights in bytes."""

@@ -1,7 +1,7 @@
-"""Machine code for a module, kernel by kernel, while the compiler goes on writing the next one.
+"""Generates machine code kernel by kernel, while the compiler goes on emitting the next one.
 
-Each function is an object file of its own, named by a digest of what it does. So other variants
-and models that have the same kernel, under any name, share its code.
+Each function is an object file of its own, named by a digest of its content. So other variants and
+models that have the same kernel, under any name, share its code.
 """
 
 from collections import OrderedDict
@@ -29,7 +29,7 @@ _UNNAMED = "@kernel"
 
 
 class CodeStore(Protocol):
-    """Where object files outlast the process."""
+    """A persistent cache of object files."""
 
     def load(self, key: str) -> bytes | None: ...
 
@@ -37,7 +37,7 @@ class CodeStore(Protocol):
 
 
 class _Recent:
-    """The object files that this process used last. The compile lock guards it."""
+    """An LRU cache of object files for this process. The compile lock guards it."""
 
     def __init__(self) -> None:
         self._codes: OrderedDict[str, bytes] = OrderedDict()
@@ -57,14 +57,14 @@ _recent = _Recent()
 
 
 class CodeGenerator:
-    """Of one compile, as a context: its threads end with that."""
+    """Generates the code of one compile. It is a context manager, whose threads end with it."""
 
     def __init__(
         self, target: Target, store: CodeStore | None = None, is_trusted: bool = True
     ) -> None:
         self._target, self._store, self._is_trusted = target, store, is_trusted
         self._callees: dict[str, Callee] = {}
-        """By the names that kernels have in the IR."""
+        """Keyed by the kernel's name in the IR."""
         self._found: dict[str, bytes] = {}
         self._started: dict[str, Future[bytes]] = {}
         self._workers = Workers()
@@ -77,30 +77,33 @@ class CodeGenerator:
         self._workers.__exit__()
 
     def reuse(self, name: str, key: str) -> bool:
-        """Whether the code of a kernel with this key is known, and now goes by that name."""
+        """Whether code for the kernel with this key is cached. If so, `name` is bound to it."""
         if is_known := self._find(digest := self._digest(key)):
             self._callees[name] = Callee(_symbol(digest))
         return is_known
 
     def add(self, function: FuncOp, key: str | None = None) -> None:
-        """Start on a kernel, whose body is not needed again. Its key must cover all of that."""
+        """Start compiling a kernel. `key`, if given, must determine the whole body."""
         callee = callee_of(function, _UNNAMED)
         text = llvm.translate_kernel(function, callee, self._target)
-        digest = self._digest(text if callee.can_stop else key or text)  # `reuse` knows no faults
+        digest = self._digest(text if callee.can_stop else key or text)  # `reuse` cannot recover faults
         self._callees[function.sym_name.data] = callee = callee._replace(symbol=_symbol(digest))
         self._generate(digest, text.replace(f"{_UNNAMED}(", f"{callee.symbol}(", 1), 2)
 
     def finish(self, module: ModuleOp, collect: Callable[[int], None] = lambda _: None) -> Image:
-        """It uses the module up. `collect` may free that many bytes of weights in dead IR."""
+        """Compile the main function and link everything. This destroys the module.
+
+        `collect` may free weights that only dead IR holds; it gets their size in bytes.
+        """
         main = signature.entry_point(module)
         for kernel in llvm.launched(module):
-            # Untrusted kernels get their bounds checks last, so no earlier code may stand in.
+            # Untrusted kernels get their bounds checks last, so earlier code cannot be reused.
             if not self._is_trusted or kernel.sym_name.data not in self._callees:
                 self.add(kernel)
         translation = llvm.translate_main(main, self._callees, self._target)
         level = 0 if self._is_trusted and _is_long_and_straight(main) else 2
         self._generate(self._digest(f"{level} {translation.text}"), translation.text, level)
-        main.body.detach_block(0)  # so that each packed weight goes once it is copied
+        main.body.detach_block(0)  # so that each packed weight is freed once it is copied
         collect(translation.layout.weights)
         weights = copy_weights(translation.layout, translation.constants, self._workers)
         self._workers.drain()
@@ -135,7 +138,9 @@ def _symbol(digest: str) -> str:
 
 
 def _is_long_and_straight(main: FuncOp) -> bool:
-    """Then each op runs at most once, beside kernels that take far longer, and LLVM's quickest way
-    will do. That takes a fifth of the time, but gives each value its own place on the stack."""
+    """Whether to compile it at -O0, which takes a fifth of the time but spills every value.
+
+    Without loops each op runs at most once, beside kernels that take far longer.
+    """
     kinds = [type(op) for op in main.walk()]
     return len(kinds) > _LONG_MAIN and {scf.ForOp, scf.WhileOp}.isdisjoint(kinds)

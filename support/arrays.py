@@ -17,7 +17,7 @@ from xdsl.printer import Printer
 from lowerline.support import dtypes
 from lowerline.support.types import dtype_of, element_type, shape_of, tensor_type
 
-_SPELLED_OUT = 32  # arrays up to this size print as numbers
+_MOST_INLINE = 32  # arrays up to this size print as numbers
 _abbreviate: ContextVar[Callable[[np.ndarray], str] | None] = ContextVar("abbreviate", default=None)
 _supplied: ContextVar[Sequence[np.ndarray] | None] = ContextVar("supplied", default=None)
 
@@ -78,12 +78,12 @@ def to_array(attribute: Attribute) -> np.ndarray:
 def print_array(printer: Printer, array: np.ndarray) -> None:
     """Print ` = ` and the elements, in row-major order."""
     printer.print_string(" = ")
-    if array.size > _SPELLED_OUT and (stand_in := _abbreviate.get()):
+    if array.size > _MOST_INLINE and (stand_in := _abbreviate.get()):
         printer.print_string(stand_in(array))
     elif array.dtype == dtypes.STRING:
         with printer.in_square_brackets():
             printer.print_list(array.flat, printer.print_string_literal)
-    elif array.size > _SPELLED_OUT:
+    elif array.size > _MOST_INLINE:
         printer.print_string(f'base64 "{base64.b64encode(array.tobytes()).decode()}"')
     else:
         wide = array.astype(dtypes.widened(array.dtype))

@@ -51,7 +51,7 @@ class RunError(Error):
 
 
 class AssumptionFailed(RunError):
-    """The sizes break what the fast variant of a model assumed; the general variant copes."""
+    """The sizes break an assumption of the fast variant; the general variant takes over."""
 
 
 def source_name(model: object) -> str | None:

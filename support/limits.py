@@ -30,7 +30,7 @@ LIST = Limit(1024, "sizes or axes")
 BUILDS = Limit(1024, "attempts to type it; its loops and branches are nested too deeply")
 """Typing a loop builds its body two or three times, so nesting takes exponential time."""
 ELEMENTS = Limit(1 << 48, "elements")
-"""No address space holds more."""
+"""The most elements of a tensor; no address space holds more."""
 EXPANDED = Limit(1 << 31, "elements of a sparse or repeated constant")
 """These can take far more memory than the file that holds them."""
 

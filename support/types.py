@@ -110,7 +110,7 @@ def memref_type(element: Attribute, shape: Sequence[object]) -> Attribute:
 
 
 def window_type(element: Attribute, shape: Sequence[object]) -> Attribute:
-    """Of a box within a larger memref."""
+    """The type of a subview: a box within a larger memref."""
     layout = builtin.StridedLayoutAttr([builtin.NoneAttr()] * len(shape), builtin.NoneAttr())
     return MemRefType(element, static_sizes(shape), layout)
 

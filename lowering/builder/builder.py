@@ -25,7 +25,7 @@ class NotConstant(ModelError):
 
 
 class ValueNeeded(BaseException):
-    """Ends the sweep: the model must run up to `tensor` before the rest can be compiled."""
+    """Stops the conversion: the model must run up to `tensor` before the rest can be compiled."""
 
     def __init__(self, key: str, tensor: Tensor, subject: str) -> None:
         self.key, self.tensor, self.subject = key, tensor, subject
@@ -39,7 +39,7 @@ class Node:
     outputs: Sequence[bool] = (True,)
     """For each output that the node lists, whether it is present."""
     key: str = ""
-    """Tells this node from the others in the model, from one compile to the next."""
+    """Identifies this node in the model, and is the same in every compile."""
     requests: list[Any] = field(default_factory=list)
 
 
@@ -59,7 +59,7 @@ class Builder(Tensors):
         super().__init__(block, buffers=buffers, fuses=fuses)
         self.node = Node()
         self.answers: Mapping[str, np.ndarray] = {}
-        """What earlier runs found for the calls of `value`."""
+        """The values that earlier probes found for the calls of `value`."""
         self._answered: dict[object, np.ndarray] = {}
 
     @staticmethod
@@ -149,8 +149,9 @@ class Builder(Tensors):
         return self._answer(x, self.rounded(x))
 
     def _usual(self, x: Expr) -> int | None:
-        """No run can tell what a loop computes. But a short size, like that of a slice from `i` to
-        `i + 1`, is usually as long as it can be: this is `x` in that case.
+        """A guess at a value inside a loop, where no probe can find it. The caller guards it.
+
+        A small size, like that of a slice from `i` to `i + 1`, usually equals its upper bound.
         """
         if not any(scope.counters for scope in self.scopes[: self.depth(x) + 1]):
             return None
@@ -197,7 +198,7 @@ class Builder(Tensors):
 
 
 def _require_tensors(rule: registry.Rule, inputs: Sequence[Any]) -> None:
-    """Where the rule's signature asks for them."""
+    """Check the inputs that the rule's signature declares as tensors."""
     for position, (x, type) in enumerate(zip(inputs, rule.input_types())):
         if type in (Tensor, Tensor | None) and not isinstance(x, type):
             raise ModelError(

@@ -1,4 +1,4 @@
-"""Values other than tensors, and how any value is taken apart for a branch or a loop."""
+"""Optionals and maps, and how any value is flattened to cross a branch or a loop."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from lowerline.support.dtypes import BOOL, I32, I64, NAMES, STRING
 
 @dataclass(frozen=True, eq=False)
 class Maybe:
-    """An optional value. Where it is absent, `value` is a blank of the right type."""
+    """An optional value. Where it is absent, `value` is a *blank*: a placeholder that is never
+    read."""
 
     present: Expr
     value: Value
@@ -40,10 +41,13 @@ Value = Tensor | TensorList | Maybe | Maps
 
 
 class Kind:
-    """What the values on several paths have in common, and the plain parts that carry one."""
+    """The type of a value where control-flow paths join, and how it flattens into plain *parts*.
+
+    A part is a tensor or a scalar, which `Control.cond` and `Control.loop` can carry.
+    """
 
     def shapes(self) -> list[Shape]:
-        """Those of the parts."""
+        """The shapes of the parts."""
         raise NotImplementedError
 
     def parts(self, b: Builder, x: Any) -> list[Any]:
@@ -53,13 +57,13 @@ class Kind:
         raise NotImplementedError
 
     def blank(self, b: Builder) -> Any:
-        """Some value of this kind, which nothing will read."""
+        """A placeholder of this kind, which nothing will read."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
 class Fixed(Kind):
-    """The same value on every path, which needs no carrying."""
+    """The same value on every path, so it has no parts."""
 
     value: Any
 
@@ -129,7 +133,7 @@ class ListKind(Kind):
 class MaybeKind(Kind):
     element: Kind
     is_absent: bool
-    """Whether there is never a value, so that the type of the blank does not count."""
+    """Whether the value is absent on every path, so that the blank's type does not matter."""
 
     def __str__(self) -> str:
         return f"{self.element} (optional)"
@@ -194,7 +198,7 @@ def _optional(element: Kind, is_absent: bool) -> MaybeKind:
 
 
 def join(a: Kind, b: Kind, paths: str) -> Kind:
-    """The least kind that holds both."""
+    """The least upper bound of two kinds."""
     match a, b:
         case Fixed(), _:
             return a

@@ -23,7 +23,7 @@ Shape = tuple[Dim | None, ...] | None
 
 
 class Mismatch(ModelError):
-    """Paths that meet differ in the number, types or ranks of their values."""
+    """Control-flow paths that join differ in the number, types or ranks of their values."""
 
 
 class Control(Halves):
@@ -72,8 +72,8 @@ class Control(Halves):
     ) -> list[Any]:
         """`while condition(*state): state = body(*state)`, giving the last state.
 
-        The body is built again if sizes turn out to change or values to stay unrounded, so it must
-        have no other effect. `shapes` saves the first where the caller knows which will.
+        The body is built again if a size turns out to vary or a value to have excess precision, so
+        it must have no side effect. `shapes` says up front which sizes vary, which saves a rebuild.
         """
         state = self._carried(state)
         shapes = shapes or [_shape(x) for x in state]
@@ -116,7 +116,7 @@ class Control(Halves):
         ]
 
     def _unrounded_like(self, x: Any, other: Carried) -> Any:
-        """A value is carried in float32 on every path, if it is unrounded on one."""
+        """A value that has excess precision on one path is carried in float32 on all."""
         return self.defer(self.widened(x), x.dtype) if _is_wide(other) and not _is_wide(x) else x
 
     def _common(self, first: Shape, second: Shape) -> Shape:

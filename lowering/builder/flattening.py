@@ -1,7 +1,7 @@
-"""How sequences, optionals and maps enter and leave a lowered function, as plain tensors.
+"""The calling convention of sequences, optionals and maps: they are passed as plain tensors.
 
 An optional is a flag and then its value. A sequence is the `data` and `table` of a packed list,
-with no spare room. Maps are handles. `api/values.py` is the caller's side of this.
+with no spare capacity. Maps are handles. `api/values.py` is the caller's side of this.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def parts_of(port: Port) -> list[Port]:
     match port.containers:
         case ():
             return [port]
-        case ("optional", *_):  # a blank's sizes say nothing about others of the same name
+        case ("optional", *_):  # an absent value's sizes say nothing about same-named ones
             unnamed = port.shape and list(merged([port.shape])[0])
             return [Port(port.name, BOOL, []), *parts_of(replace(port.element, shape=unnamed))]
         case ("seq",):

@@ -1,8 +1,8 @@
-"""float16 and bfloat16 tensors that stay float32 until something needs their bits.
+"""Excess precision: float16 and bfloat16 tensors stay float32 until their bits are needed.
 
-Such a tensor has its narrow `dtype`, but loads read its `wide` values. Its own `value` is the
-rounded one, which is only made for a result, a cast or a host call. Inputs and weights have no
-`wide`, and neither has what only moves their elements.
+Such a tensor has its narrow `dtype`, but loads read its float32 tensor, `wide`. Its own `value` is
+the rounded one, which is only materialized for a result, a cast or a host call. Inputs and weights
+have no `wide`, and neither do tensors that only rearrange their elements.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -22,10 +22,10 @@ from lowerline.support.dtypes import F32, NAMES
 
 class Halves(Core):
     unrounded: Collection[str] = ()
-    """The names of the types whose results stay float32, while the rule of one node runs."""
+    """The names of the types whose results keep excess precision during the current rule."""
 
     def defer(self, wide: Tensor, dtype: np.dtype, stored: Tensor | None = None) -> Tensor:
-        """float32 values as a tensor of `dtype`. `stored` holds them rounded, if that is known."""
+        """A tensor of `dtype` whose rounding from `wide` is deferred, or is given as `stored`."""
         location = self.location
 
         def emit() -> SSAValue:
@@ -55,8 +55,8 @@ class Halves(Core):
     def moved(self, move: Callable[..., Tensor], *operands: Tensor) -> Tensor:
         """`move(*operands)`, which only copies elements.
 
-        Where stored operands meet unrounded ones, it is built in both types, and the one that
-        nothing reads is dead code. So a cache goes from an input to an output in its own type.
+        If only some operands have excess precision, it is built in both types, and the unused one
+        is dead code. So a key-value cache goes from an input to an output in its own type.
         """
         if all(x.wide is None for x in operands):
             return move(*operands)
@@ -96,7 +96,7 @@ def _fits(numbers: np.ndarray, dtype: np.dtype) -> bool:
 
 
 def _is_exact(body: Expr) -> bool:
-    """Whether the formula only chooses among stored numbers, so that rounding changes nothing."""
+    """Whether the formula only selects among rounded numbers, so that rounding changes nothing."""
     loads = {scalars.cast(x, F32) for x in find(body, Load) if x.dtype == body.dtype}
     pending, seen = [body.args[0]], loads
     while pending:

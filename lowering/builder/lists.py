@@ -20,9 +20,9 @@ Shapes = tuple[tuple[int | None, ...], ...]
 OFFSET, RANK, SIZES = 0, 1, 2
 """The columns of a list's table. Sizes beyond an item's rank are 1."""
 UNSET = -1
-"""The rank of an item that has a place but no value yet."""
-_MOST_ITEMS = 32  # a longer list is never spelled out item by item
-_MOST_INSERTED = 256  # nor grown so, which copies it each time
+"""Marks, in place of a rank, an item that has no value yet."""
+_MOST_ITEMS = 32  # a longer list is never unrolled into a tuple
+_MOST_INSERTED = 256  # nor does a tuple grow longer, since each insertion copies it
 
 
 def merged(shapes: Iterable[Sequence[object]]) -> Shapes:
@@ -39,10 +39,11 @@ def table_width(shapes: Shapes) -> int:
 
 
 def with_rows(b: Builder, buffer: Tensor, rows: Tensor, at: Dim, least: Dim = 0) -> Tensor:
-    """The buffer with `rows` written from row `at` on. One that is too short is first made twice
-    as long, which keeps appending linear, or `least` rows long if that is more.
+    """The buffer with `rows` written from row `at` on. One that is too short first doubles, which
+    keeps appending linear, or grows to `least` rows if that is more.
 
-    Each arm writes, so that rows read from this buffer are made before it and it stays in place.
+    The write is inside each arm, so rows read from this buffer are computed before it, and the
+    buffer can be updated in place.
     """
     capacity, end = buffer.shape[0], at + rows.shape[0]
 
@@ -59,7 +60,8 @@ def with_rows(b: Builder, buffer: Tensor, rows: Tensor, at: Dim, least: Dim = 0)
 
 @dataclass(frozen=True, eq=False)
 class Packed:
-    """The items' elements in one vector, and a row of `table` for each. Both have spare room."""
+    """The items' elements in one vector, and a row of `table` for each. Both have spare capacity.
+    """
 
     data: Tensor
     table: Tensor
@@ -142,7 +144,7 @@ class TensorList:
     @cached_property
     def packed(self) -> Packed:
         b, items = self.b, self.items or ()
-        with b.inside(self._scope):  # once, and not in each iteration of a loop that reads it
+        with b.inside(self._scope):  # hoisted out of any loop that reads it
             *offsets, used = accumulate((x.size for x in items), initial=0)
             width = table_width(self.shapes)
             if not items:
@@ -317,7 +319,7 @@ def _choose(b: Builder, index: Expr, options: Sequence[Dim]) -> Expr:
 
 
 def _runs(b: Builder, lengths: Tensor, total: Dim) -> tuple[Tensor, Tensor]:
-    """For runs laid end to end: where each starts, and which one each position lies in."""
+    """For segments laid end to end: where each starts, and which one each position lies in."""
     ends = b.scan("add", lengths, 0)
     marks = b.scatter(b.full([total], 0), ends, b.full(lengths.shape, 1), "add")
     return ends - lengths, b.scan("add", marks, 0)

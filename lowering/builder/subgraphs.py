@@ -52,7 +52,7 @@ class Subgraph:
         return len(list(self.region.ops)[-1].operands)
 
     def passes_on(self, input: int, output: int) -> bool:
-        """Whether that output is just that input."""
+        """Whether the subgraph returns that input unchanged as that output."""
         value = list(self.region.ops)[-1].operands[output]
         while isinstance(value.owner, SourceOp) and value.owner.op_type == "Identity":
             value = value.owner.operands[0]
@@ -79,7 +79,7 @@ def truth(b: Builder, condition: Any) -> Expr:
 
 @dataclass
 class _Refused(BaseException):
-    """The rules of one arm of a branch refuse its shapes."""
+    """One arm of a branch cannot be lowered: its rules reject its shapes."""
 
     arm: int
     error: ModelError
@@ -98,7 +98,7 @@ def branch(b: Builder, condition: Any, then: _Arm, otherwise: _Arm) -> list[Any]
         return _both_arms(b, holds, arms)
     except _Refused as refused:
         taken = ~holds if refused.arm else holds
-        guard = b.has_assumed and not b.general  # an assumption may be what it refuses
+        guard = b.has_assumed and not b.general  # the failure may be due to an assumption
         b.check(~taken, "{}", refused.error, assumption=guard)
         return list(arms[1 - refused.arm]())
     except (Mismatch, NotConstant) as error:
@@ -153,7 +153,7 @@ class Step:
 
 @dataclass(frozen=True)
 class _LoopSignature:
-    """What a loop is built for. Building the body shows whether it is general enough."""
+    """The types that a loop carries. They are widened until they reach a fixed point."""
 
     state: tuple[Kind, ...]
     rows: tuple[TensorKind, ...] = ()
@@ -227,7 +227,7 @@ def _loop(
 
 
 def _widened(b: Builder, layout: _LoopSignature, step: Step, again: Expr) -> _LoopSignature:
-    """The least layout that also holds what this step gives."""
+    """The least signature that also holds what this step gives."""
     if len(step.state) != len(layout.state):
         raise ModelError(f"the body gives {len(step.state)} values for {len(layout.state)}")
     paths = "the iterations"
@@ -254,7 +254,7 @@ def _appended(b: Builder, buffer: Tensor, i: Expr, row: Tensor, trips: Dim | Non
 
 
 def while_loop(b: Builder, condition: Subgraph, body: Subgraph, state: Sequence[Any]) -> list[Any]:
-    """`while condition(*state): state = body(*state)`. What is only passed on stays outside."""
+    """`while condition(*state): state = body(*state)`. Loop-invariant state is not carried."""
 
     def step(_: Expr, *values: Any) -> Step:
         results = body(*values)

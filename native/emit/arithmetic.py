@@ -23,7 +23,7 @@ _BITS = {"half": 16, "float": 32, "double": 64}
 
 
 class Type(str):
-    """It is its own text, which is quick to format and to compare."""
+    """An LLVM type. It is a string, which is quick to format and to compare."""
 
     element: str
     lanes: int
@@ -60,7 +60,7 @@ I1, I8, I32, I64, POINTER = (Type(name) for name in ("i1", "i8", "i32", "i64", "
 
 
 _types: dict[int, tuple[Attribute, Type]] = {}
-"""By identity, since hashing an attribute takes longer than translating an op."""
+"""Keyed by identity, since hashing an attribute takes longer than translating an op."""
 
 
 def type_of(type: Attribute) -> Type:
@@ -89,7 +89,7 @@ class Value:
     type: Type
     name: str
     number: float | None = None
-    """If it is a constant, the same in every lane."""
+    """Its value, if it is a constant or a constant splat."""
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -114,7 +114,7 @@ _PAIRED = {
     8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
     16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
 }
-"""By int32 lanes, what sums the products of neighbouring bytes (it saturates), and of int16."""
+"""By int32 lanes, the intrinsics that sum adjacent products of bytes (saturating) and of int16."""
 
 
 @dataclass(frozen=True)
@@ -243,7 +243,7 @@ class Code:
         return total
 
     def _extreme(self, predicate: str, a: Value, b: Value) -> Value:
-        """The first select is one instruction, and passes on a NaN in `b`."""
+        """Minimum or maximum. The first select is one instruction, and propagates a NaN in `b`."""
         if b.number is not None and b.number == b.number:
             return self.select(self.binary(f"fcmp {predicate}", b, a), b, a)
         picked = self.select(self.binary(f"fcmp {predicate}", a, b), a, b)

@@ -28,7 +28,7 @@ from lowerline.support.stack import recursive
 from lowerline.support.types import dtype_of, shape_of, with_dynamic
 
 Parts = list[Value]
-"""A scalar or vector is one part. A memref is its pointer, and then its sizes."""
+"""The LLVM values of one SSA value: one for a scalar or vector; a memref's pointer and sizes."""
 
 _NOT_FLAT = "on a memref that is not flat"
 _REDUCTIONS = {"maximumf": "arith.maximumf", "minimumf": "arith.minimumf"}
@@ -56,7 +56,7 @@ class Function(Code):
         self.label = label
 
     def stack(self, type: Type, count: int) -> Value:
-        """Allocated once, however deep in loops it is asked for."""
+        """An `alloca` in the entry block, so that one inside a loop does not grow the stack."""
         name = self.fresh()
         self.prologue.append(f"  {name} = alloca {type}, i64 {max(1, count)}, align 64")
         return Value(POINTER, name)
@@ -191,7 +191,7 @@ class Function(Code):
         raise NotImplementedError
 
     def bytes_of(self, buffer: Parts, like: SSAValue) -> Value:
-        """It saturates. Sizes count as unsigned."""
+        """The size of a buffer in bytes, saturating. Sizes count as unsigned."""
         size = I64.constant(stored(like.type).bits // 8)
         for factor in buffer[1:]:
             if size.number is not None and factor.number is not None:
@@ -296,7 +296,8 @@ class Function(Code):
         return [self.values[result] for result in op.results]
 
     def _vacate_vector_registers(self) -> None:
-        """Before a register tile. LLVM would rather spill its sums than an epilogue's constants."""
+        """Clobber the vector registers before a register tile. Otherwise LLVM would rather spill
+        the accumulators than an epilogue's constants."""
         stem = "xmm" if self.unit.target.is_x86 else "v"
         names = ",".join(f"~{{{stem}{k}}}" for k in range(self.unit.target.registers))
         self.do(f'call void asm sideeffect "", "{names}"()')
@@ -325,7 +326,7 @@ class Function(Code):
 
 
 def _refuse_if(is_odd: bool, op: Operation, problem: str) -> None:
-    """For what MLIR allows, but this translation would get wrong."""
+    """Reject what MLIR allows but this translation would miscompile."""
     if is_odd:
         raise ModelError(f"the native backend cannot compile a {op.name} {problem}")
 

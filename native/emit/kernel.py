@@ -1,7 +1,8 @@
 """A kernel as LLVM text: `void kernel(begin, end, thread, arguments)`.
 
-The rest of its arguments are in words. If it can stop, two more follow them: a status that all its
-threads share, and the context. A status is 0, `abi.RAISED`, or the number of a fault from 1.
+`arguments` points to its operands, packed in 64-bit words. If it can stop early, two more words
+follow: a status that all its threads share, and the context. A status is 0, `abi.RAISED`, or the
+number of a fault from 1.
 """
 
 from collections.abc import Sequence
@@ -70,7 +71,7 @@ class KernelFunction(Function):
         self._leave_unless(condition, 1 + self._callee.faults.index(fault_of(op)))
 
     def poll(self) -> None:
-        """The calling thread asks Python, and the others follow it."""
+        """Check for Ctrl-C. The calling thread asks Python, and the workers read its answer."""
         ask, look, call, done = map(self.fresh, ("ask", "look", "call", "polled"))
         self.write(self._fuel, 0, [fuel := self.binary("sub", self.read(I64, self._fuel, 0), 1)])
         self._branch(self.binary("icmp ne", fuel, 0), done, ask)

@@ -33,7 +33,7 @@ class Translation:
     target: Target
     layout: abi.Layout
     constants: list[tuple[int, np.ndarray]] = field(default_factory=list)
-    """Each with its offset in the block of weights."""
+    """Each constant, with its offset in the weights buffer."""
 
 
 class Main(Divided):
@@ -155,7 +155,7 @@ class Main(Divided):
             self.layout.checks += [(f"{node}: {message}", guards) for message, guards in faults]
 
     def _alloc(self, op: memref.AllocOp, dynamic: Parts) -> Parts:
-        """A result goes straight into the array that the caller offers, if that is large enough."""
+        """A result goes straight into the caller's preallocated array, if that is large enough."""
         buffer = [NULL, *self.sizes(op.memref.type, dynamic)]
         size, offered = self.bytes_of(buffer, op.memref), NULL
         if op in self.offered:
@@ -209,14 +209,14 @@ def launched(module: ModuleOp) -> list[func.FuncOp]:
 
 
 def translate_kernel(function: func.FuncOp, callee: Callee, target: Target) -> str:
-    """As an LLVM module of its own."""
+    """One kernel as an LLVM module of its own."""
     return _module(unit := Unit(target), [KernelFunction(unit, function, callee).translate()])
 
 
 def translate_main(
     function: func.FuncOp, callees: dict[str, Callee], target: Target
 ) -> Translation:
-    """Without its kernels."""
+    """The main function alone, with its kernels only declared."""
     unit = Unit(target, {x.symbol: f"declare void {x.symbol}()" for x in callees.values()})
     main = Main(unit, function, callees)
     text = _module(unit, [main.translate()])
@@ -234,7 +234,7 @@ def translate(module: ModuleOp, target: Target) -> Translation:
 
 
 def kernel_symbols(module: ModuleOp) -> dict[str, str]:
-    """By their names in the IR, what `translate` calls the kernels."""
+    """The symbol that `translate` gives each kernel, by its name in the IR."""
     names = (kernel.sym_name.data for kernel in launched(module))
     return {name: _readable_symbol(name, k) for k, name in enumerate(names)}
 

@@ -16,7 +16,7 @@ from lowerline.support.types import dtype_of
 
 
 def code_of(number: float, dtype: np.dtype) -> int:
-    """The bits that the type itself gives a number, such as infinity, that it may not have."""
+    """The bit pattern that the type gives a number, such as infinity, that it may not represent."""
     with np.errstate(all="ignore"):
         return int(np.array(number).astype(dtype).view(dtypes.raw(dtype)))
 

@@ -1,7 +1,7 @@
-"""Cuts a long function into parts, since LLVM takes more than linear time for one function.
+"""Splits a long function into parts, since LLVM's time is superlinear in a function's length.
 
-A part is an LLVM function that gives 0, or else a status to return at once. A value that another
-part uses is stored in a frame where it is defined, and loaded at each of those uses.
+A part is an LLVM function that returns 0, or else a status to return at once. A value that another
+part uses is spilled to a shared frame where it is defined, and reloaded at each of those uses.
 """
 
 from collections import UserDict
@@ -16,7 +16,7 @@ from lowerline.support.stack import recursive
 
 FRAME = Value(POINTER, "%frame")
 LONGEST = 1000
-"""Ops, arguments or results in one part."""
+"""The most ops, arguments or results in one part."""
 
 _Item = TypeVar("_Item")
 
@@ -30,7 +30,7 @@ class _Values(UserDict[SSAValue, Parts]):
         super().__init__()
         self._code, self.words = code, 0
         self._stored: dict[SSAValue, tuple[object, dict[int, int]]] = {}
-        """The part that defines a value, and the words of those of its pieces that vary."""
+        """For each spilled value: the part that defines it, and its slots in the frame."""
 
     def __setitem__(self, value: SSAValue, pieces: Parts) -> None:
         code, places = self._code, {}

@@ -1,8 +1,8 @@
-"""The memory of calls: each one that is under way has a context, which later calls reuse.
+"""Per-call state: each running call has a context, which owns its memory and is reused later.
 
-A context gives back the blocks that its own calls no longer need (see `memory`). But after a burst
-of concurrent calls, or once another variant or model has taken over, it may get no more calls. So
-the calls of the whole process are counted, and the contexts that they pass by are dropped.
+A context releases the blocks that its own calls no longer need (see `memory`). But after a burst of
+concurrent calls, or once another variant or model has taken over, it may get no more calls. So the
+calls of the whole process are counted, and contexts that stay idle through many are dropped.
 """
 
 import ctypes
@@ -18,13 +18,13 @@ from lowerline.native.runtime import jit, memory, pool
 from lowerline.support import forks
 from lowerline.support.cores import available_cores
 
-_SMALL_BYTES = 64 << 10  # a context that holds less is not watched
-_SPARE_BYTES = 16 << 20  # that unused contexts keep in all, so that small models may take turns
+_SMALL_BYTES = 64 << 10  # a context that holds less is never dropped
+_SPARE_BYTES = 16 << 20  # that idle contexts may keep in all, so that small models can alternate
 _CALLS_PER_SWEEP = 10
 
 
 class Context:
-    """Its blocks go with it."""
+    """The state of one call. Its blocks are freed with it."""
 
     def __init__(self, words: np.ndarray) -> None:
         self.words, self.address = words, ctypes.c_void_p(words.ctypes.data)
@@ -36,17 +36,17 @@ class Context:
 
 _calls = count()
 _watched: dict[Context, list[Context]] = {}
-"""Each with the list that it is in while idle. Whoever removes it from there has it alone."""
+"""Each large context, with its program's idle list. Whoever removes it from that list owns it."""
 
 
 class Contexts:
-    """Those of one program."""
+    """The pool of contexts of one program."""
 
     def __init__(self, main: int, weights: np.ndarray, layout: abi.Layout, threads: int) -> None:
         self._main, self._weights, self._layout, self._threads = main, weights, layout, threads
         self._idle: list[Context] = []
         self.take = self._idle.pop
-        """It raises IndexError if all are in use."""
+        """Takes an idle context, or raises IndexError if all are in use."""
         weakref.finalize(self, _drop_all, self._idle).atexit = False
         forks.watch(self)
 

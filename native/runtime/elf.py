@@ -40,7 +40,7 @@ class _Section:
     alignment: int = 1
     data: bytearray = field(default_factory=bytearray)
     relocations: list[tuple[np.ndarray, int, list[int | bytes]]] = field(default_factory=list)
-    """Of each file: its own, where its piece starts, and what its symbols have become."""
+    """For each input file: its section header, its offset here, and its remapped symbols."""
 
 
 class _Merger:
@@ -127,7 +127,7 @@ class _Merger:
 
 
 def _append(whole: bytearray, data: bytes | bytearray, alignment: int) -> int:
-    """Gives the offset."""
+    """Append aligned bytes, and return their offset."""
     whole += bytes(-len(whole) % max(1, alignment)) + data
     return len(whole) - len(data)
 
@@ -143,7 +143,7 @@ def _moved(
 
 
 def merge(files: Sequence[bytes]) -> bytes:
-    """Of 64-bit little-endian ELF files that LLVM wrote, no two of which define the same name."""
+    """Merge 64-bit little-endian ELF files from LLVM, no two of which define the same symbol."""
     merger = _Merger()
     for file in files:
         merger.add(file)

@@ -57,7 +57,7 @@ class Runtime:
             return builder.link(linker, "lowerline")
 
     def keep_workers_for(self, user: object) -> None:
-        """They end when the last user goes."""
+        """The workers end when the last user is collected."""
         self._users.add(id(user))
         weakref.finalize(user, self._leave, id(user)).atexit = False
 
@@ -82,7 +82,7 @@ _runtimes: list[Runtime] = []
 
 
 def runtime(code: Callable[[], bytes] = library_code) -> Runtime:
-    """The only one. The first caller may know a quicker way to the library's code."""
+    """The singleton. The first caller may supply the library's code from a cache."""
     if not _runtimes:  # the lock may be held for the length of a compile
         with objects.llvm_lock:
             _runtimes[:] = _runtimes or [Runtime(code())]

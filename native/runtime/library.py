@@ -1,4 +1,4 @@
-"""The run-time library of compiled models, as LLVM text: calls back and entry points."""
+"""The run-time library of compiled models, as LLVM text: callbacks and entry points."""
 
 from string import Template
 

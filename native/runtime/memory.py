@@ -9,7 +9,7 @@ request takes the same time however many blocks there are.
 import mmap
 
 IDLE_CALLS = 100
-"""After which memory that none of them used is given back."""
+"""A block that this many calls have not used is released."""
 
 SETTINGS = {
     # The words of a block's header: its bin, the next free block there, the calls since it was

@@ -25,7 +25,7 @@ forks.wait_for(llvm_lock)
 
 
 def _function(name: str, *types: Any, is_slow: bool = False) -> Callable[..., Any]:
-    """A quick one keeps the GIL, which takes 5 ms to get back from a thread that runs Python."""
+    """Only a slow function releases the GIL, which takes 5 ms to get back from a busy thread."""
     prototype = ctypes.CFUNCTYPE if is_slow else ctypes.PYFUNCTYPE
     return prototype(*types)((f"LLVMPY_{name}", _llvmlite._lib))
 
@@ -50,7 +50,7 @@ class _MachineScheduler:
     def __init__(self) -> None:
         self._is_on = True
         self._threads: set[int] = set()
-        """Those that need it off."""
+        """The threads that need it off."""
         self._changed = threading.Condition(llvm_lock._lock)
         with self._changed:
             binding.ffi.register_lock_callback(self._restore, lambda: None)

@@ -1,8 +1,8 @@
-"""The run-time library's pool of threads, as LLVM text.
+"""The run-time library's work-stealing thread pool, as LLVM text.
 
-A launch puts a range of tasks, cut into pieces, in each thread's slot of the pool. One
-takes its own pieces first, which keeps data in its cache, and then those of the others. So a worker
-that sleeps or has no core delays nobody. Workers spin briefly, giving way to any other thread that
+A launch puts a range of tasks, cut into pieces, in each thread's slot of the pool. A thread takes
+its own pieces first, which keeps data in its cache, and then steals from the others. So a worker
+that sleeps or has no core delays nobody. Workers spin briefly, yielding to any other thread that
 wants their core, and then sleep.
 """
 
@@ -20,7 +20,7 @@ SETTINGS = {
     **{"BUSY": 24, "HANDLE": 26},  # only slot 0 is ever busy
     **{name: int(signal.Signals[name]) for name in ("SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV")},
     "SIG_SETMASK": int(signal.SIG_SETMASK),
-    "CYCLES_PER_THREAD": 3000,  # less work than this is done sooner than handed over
+    "CYCLES_PER_THREAD": 3000,  # less work than this is not worth waking a thread for
     "CYCLES_PER_PIECE": 20000,
     "MOST_PIECES": 16,
     "SPINS": 20000,

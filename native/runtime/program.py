@@ -63,11 +63,11 @@ class Program:
             for (_, shape), dtype in zip(image.layout.results, dtypes or names)
         ]
         self._expected = self._declared
-        """Results are offered arrays of the shapes that they had last time."""
+        """The shapes that results are preallocated with: those that they had last time."""
         self._shapes: list[tuple[int, ...]] = []
 
     def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
-        """Takes over the list, whose arrays must be contiguous and of the compiled types."""
+        """Takes ownership of the list, whose arrays must be contiguous and of the compiled types."""
         try:
             context = self._contexts.take()
         except IndexError:

@@ -133,7 +133,7 @@ done:
   ret void
 }
 
-; Gives null, or the message for a status. No array is offered, so results are in the context.
+; Gives null, or the message for a status. Nothing is preallocated: results are in the context.
 define dso_local ptr @${NAME}_run(ptr %context, ptr %inputs, ptr %outputs) {
 entry:
   %arrays = alloca [$ARRAYS x {ptr, ptr}]
@@ -183,7 +183,7 @@ class _Strings:
 
 
 def _formats(layout: abi.Layout, string: _Strings) -> str:
-    """For `snprintf`: first the lack of memory, and then each check."""
+    """The `snprintf` formats of errors: out of memory first, and then each check."""
     messages = ["cannot allocate a tensor of {} bytes", *(text for text, _ in layout.checks)]
     formats = [message.replace("%", "%%").replace("{}", "%lld") for message in messages]
     pointers = ", ".join(f"ptr {string(text)}" for text in formats)
@@ -297,5 +297,5 @@ def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> I
     text = text.replace("@ll_zeros = global", "@ll_zeros = internal global")
     with Workers() as workers:
         weights = copy_weights(layout, translation.constants, workers)[:size]
-    weights[-8:] = list(stamp)  # in the spare lines
+    weights[-8:] = list(stamp)  # in the padding
     return Image(objects.compile_object(text, target.triple), layout, weights)
