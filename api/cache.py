@@ -28,8 +28,8 @@ from lowerline.support.target import find_target
 _HEADER = struct.Struct("<64s3Q")
 _MOST_BYTES, _MOST_ENTRIES = 8 << 30, 1000
 _MOST_KERNEL_BYTES, _MOST_KERNELS = 128 << 20, 4000
-_SUFFIX, _KERNEL, _DRAFT = ".lowerline", ".lowerline-kernel", ".lowerline-draft"
-_DRAFT_SECONDS = 3600  # after which its writer is taken to have been killed
+_SUFFIX, _KERNEL, _TEMPORARY = ".lowerline", ".lowerline-kernel", ".lowerline-draft"
+_ABANDONED_SECONDS = 3600  # after which its writer is taken to have been killed
 
 
 @cache
@@ -153,17 +153,17 @@ class KernelCache:
 
 
 def _write(folder: int, name: str, text: bytes, code: bytes, weights: Any) -> None:
-    draft, start = os.urandom(8).hex() + _DRAFT, _HEADER.size + len(text) + len(code)
+    temporary, start = os.urandom(8).hex() + _TEMPORARY, _HEADER.size + len(text) + len(code)
     try:
-        with _open(folder, draft, "xb") as file:
+        with _open(folder, temporary, "xb") as file:
             with suppress(OSError):  # ext4 then writes twice as fast
                 os.posix_fallocate(file.fileno(), start, len(weights))
             checksum = _checksum(name, text, code, written_digest(file.fileno(), start, weights))
             header = _HEADER.pack(checksum, len(text), len(code), len(weights))
             file.writelines([header, text, code])
-        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
-        _remove(folder, draft)
+        _remove(folder, temporary)
 
 
 def _remove(folder: int, name: str) -> None:
@@ -174,12 +174,12 @@ def _remove(folder: int, name: str) -> None:
 def _evict(folder: int, suffix: str, most_bytes: int, most_entries: int) -> None:
     """Keep the entries that were used last, and no abandoned temporary file."""
     entries, total = [], 0
-    for name in (x for x in os.listdir(folder) if x.endswith((suffix, _DRAFT))):
+    for name in (x for x in os.listdir(folder) if x.endswith((suffix, _TEMPORARY))):
         with suppress(OSError):
             status = os.lstat(name, dir_fd=folder)
             if name.endswith(suffix):
                 entries.append((status.st_mtime, status.st_size, name))
-            elif status.st_mtime < time.time() - _DRAFT_SECONDS:
+            elif status.st_mtime < time.time() - _ABANDONED_SECONDS:
                 _remove(folder, name)
     for count, (_, size, name) in enumerate(sorted(entries, reverse=True)):
         total += size

@@ -16,7 +16,7 @@ from lowerline.support.forks import compile_lock
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
-Shortcut = Callable[[Mapping[str, Any]], list[np.ndarray] | None]
+FastPath = Callable[[Mapping[str, Any]], list[np.ndarray] | None]
 """Runs feeds with the types and shapes of the last call, unchecked; gives None for others."""
 
 
@@ -72,9 +72,9 @@ def direct_call(
     return direct if all(map(_is_plain, outputs)) else None
 
 
-def shortcut(
+def fast_path(
     executable: Executable, ports: Sequence[Port], feeds: Sequence[Any]
-) -> Shortcut | None:
+) -> FastPath | None:
     if (direct := executable.direct) is None or not all(map(_is_plain, ports)):
         return None
     expected = [(port.name, x.dtype, x.shape) for port, x in zip(ports, feeds)]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lowerline import values
-from lowerline.executables import Shortcut
+from lowerline.executables import FastPath
 from lowerline.model import load
 from lowerline.support.errors import InputError, in_file, source_name
 from lowerline.support.ports import Port, positions_of, with_shape
@@ -38,7 +38,7 @@ class _Shapes:
 
     inputs: list[Port]
     outputs: list[Port]
-    shortcut: Shortcut | None = None
+    fast_path: FastPath | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Shapes, (self.inputs, self.outputs)
@@ -140,16 +140,16 @@ class InferenceSession:
         With `out`, one buffer (or None) for each, the results are views of those buffers.
         """
         shapes = self._shapes
-        if (again := shapes.shortcut) and out is None and not output_names:
-            if (results := again(input_feed)) is not None:
+        if (fast_path := shapes.fast_path) and out is None and not output_names:
+            if (results := fast_path(input_feed)) is not None:
                 return results
         with in_file(self._source):
             chosen = positions_of(shapes.outputs, output_names or (), "output")
             ports, feeds = checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
-            shapes.outputs, results, shapes.shortcut = self._variants.run(ports, feeds)
+            shapes.outputs, results, shapes.fast_path = self._variants.run(ports, feeds)
             names = output_names or [port.name for port in shapes.outputs]
             results = [results[k] for k in chosen] if chosen else results
-            return results if out is None else _delivered(names, results, out)
+            return results if out is None else _copy_into(names, results, out)
 
 
 def _caching(cache: object, model: object) -> bool | str:
@@ -188,7 +188,7 @@ def checked_feeds(
     return ports, [values.checked(port, feeds.get(port.name)) for port in ports]
 
 
-def _delivered(names: Sequence[str], results: Sequence[Any], buffers: Sequence[Any]) -> list[Any]:
+def _copy_into(names: Sequence[str], results: Sequence[Any], buffers: Sequence[Any]) -> list[Any]:
     """No buffer is written to unless all fit."""
     if not isinstance(buffers, list | tuple):
         raise InputError("out must be a list, with a buffer or None for each output")

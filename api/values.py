@@ -81,7 +81,7 @@ def _fits(shape: Sequence[int], declared: Sequence[int | str | None]) -> bool:
     )
 
 
-def completed(port: Port, value: Any) -> Port:
+def specialized(port: Port, value: Any) -> Port:
     """The port, with an unknown element type or rank taken from the feed."""
     if port.dtype is not None and port.shape is not None:
         return port

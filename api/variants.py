@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lowerline import values
-from lowerline.executables import Executable, Shortcut, shortcut
+from lowerline.executables import Executable, FastPath, fast_path
 from lowerline.support import forks
 from lowerline.support.elements import name_of
 from lowerline.support.errors import AssumptionFailed
@@ -86,9 +86,9 @@ class Variants:
 
     def run(
         self, ports: Sequence[Port], feeds: Sequence[Any]
-    ) -> tuple[list[Port], list[Any], Shortcut | None]:
+    ) -> tuple[list[Port], list[Any], FastPath | None]:
         """The outputs and their values, for feeds that `values.checked` has passed."""
-        variant = Variant([values.completed(*pair) for pair in zip(ports, feeds)])
+        variant = Variant([values.specialized(*pair) for pair in zip(ports, feeds)])
         objects = Objects()
         pairs = zip(variant.inputs, feeds)
         arguments = [x for port, feed in pairs for x in values.flatten(port, feed, objects)]
@@ -103,6 +103,6 @@ class Variants:
                 continue
             outputs = [values.unflatten(port, results, objects) for port in executable.outputs]
             if executable.probe is None:
-                again = None if variant.answers else shortcut(executable, ports, feeds)
+                again = None if variant.answers else fast_path(executable, ports, feeds)
                 return executable.outputs, outputs, again
             variant = replace(variant, answers=[*variant.answers, (executable.probe, outputs[0])])

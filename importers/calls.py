@@ -8,7 +8,7 @@ from lowerline.support import limits
 from lowerline.support.errors import ModelError
 
 
-class Calls:
+class CallLimits:
     """Enforces the limits on one file. A body is the format's object for a graph or a function.
 
     `contents` gives the number of a body's nodes, and the bodies that they call or hold.
@@ -25,12 +25,12 @@ class Calls:
         if any(body is other for other in self._open):
             raise ModelError(f"{subject} calls itself")
         limits.NESTING.check(len(self._open), "the model")
-        self.foresee([body])
+        self.check_inlined_size([body])
         self._open.append(body)
         yield
         self._open.pop()
 
-    def foresee(self, bodies: Iterable[Any]) -> None:
+    def check_inlined_size(self, bodies: Iterable[Any]) -> None:
         """Forty small functions can inline to 2**40 nodes, so count before building any."""
         limits.NODES.check(self._nodes + sum(self._size(body, 0) for body in bodies), "the model")
 

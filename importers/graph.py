@@ -24,7 +24,7 @@ from lowerline.support.xdsl_fixes import append_op, hint
 _Node = TypeVar("_Node", bound=Hashable)
 
 
-def in_order(
+def topological_order(
     nodes: Iterable[_Node],
     needs: Callable[[_Node], Iterable[_Node]],
     name: Callable[[_Node], str] = str,

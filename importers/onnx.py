@@ -13,8 +13,8 @@ from xdsl.ir import Region
 from lowerline.dialects import signature
 from lowerline.dialects.onnx import OPS, Custom
 from lowerline.importers import onnx_tensors, stored
-from lowerline.importers.calls import Calls
-from lowerline.importers.graph import Graph, in_order
+from lowerline.importers.calls import CallLimits
+from lowerline.importers.graph import Graph, topological_order
 from lowerline.importers.onnx_gradient import with_differentiated_graphs
 from lowerline.importers.onnx_protos import RawData, parse_model, protos
 from lowerline.support import limits
@@ -25,14 +25,14 @@ from lowerline.support.stack import recursive
 _Body = protos.GraphProto | protos.FunctionProto
 
 
-class _Given(NamedTuple):
+class _BoundAttribute(NamedTuple):
     """An attribute, with the attributes of the enclosing call, which a subgraph may refer to."""
 
     proto: protos.AttributeProto
     bound: "_Attributes"
 
 
-_Attributes = Mapping[str, _Given]
+_Attributes = Mapping[str, _BoundAttribute]
 
 
 def read(path: Path) -> ModuleOp:
@@ -100,7 +100,7 @@ def _domain(name: str) -> str:
     return _text(name) or "ai.onnx"
 
 
-def _in_order(nodes: Sequence[protos.NodeProto]) -> Iterable[protos.NodeProto]:
+def _sorted_nodes(nodes: Sequence[protos.NodeProto]) -> Iterable[protos.NodeProto]:
     """The nodes in topological order, which not every exporter guarantees."""
     producers: dict[str, int] = {}
     for position, node in enumerate(nodes):
@@ -114,7 +114,7 @@ def _in_order(nodes: Sequence[protos.NodeProto]) -> Iterable[protos.NodeProto]:
     def label(position: int) -> str:
         return nodes[position].name or nodes[position].output[0]
 
-    return (nodes[position] for position in in_order(range(len(nodes)), needs, label))
+    return (nodes[position] for position in topological_order(range(len(nodes)), needs, label))
 
 
 def _reads(node: protos.NodeProto, among: Mapping[str, int]) -> Iterable[str]:
@@ -133,7 +133,7 @@ class _Importer:
         self.tensors = tensors
         self.has_defaults = model.ir_version >= 4
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
-        self.calls = Calls(self.contents)
+        self.calls = CallLimits(self.contents)
         self.values: dict[int, tuple[Any, protos.AttributeProto]] = {}
 
     def function(self, node: protos.NodeProto) -> protos.FunctionProto | None:
@@ -157,14 +157,16 @@ class _Importer:
             op = graph.constant(name, array)
             if name in declared and self.has_defaults and outer is None:
                 op.attributes[signature.DEFAULT_OF] = to_attribute(name)
-        for node in _in_order(with_differentiated_graphs(proto.node)):
+        for node in _sorted_nodes(with_differentiated_graphs(proto.node)):
             self.node(node, graph, bound)
         return graph
 
     def node(self, node: protos.NodeProto, graph: Graph, bound: _Attributes) -> None:
         """`bound` has the attributes of the function call that this node is part of."""
         given = {
-            _text(a.name): bound.get(a.ref_attr_name) if a.ref_attr_name else _Given(a, bound)
+            _text(a.name): bound.get(a.ref_attr_name)
+            if a.ref_attr_name
+            else _BoundAttribute(a, bound)
             for a in node.attribute
         }
         attributes = {name: value for name, value in given.items() if value is not None}
@@ -188,7 +190,7 @@ class _Importer:
         graph.node(op_class, node.name, node.input, node.output, values, regions)
 
     @recursive
-    def subgraph(self, given: _Given, outer: Graph) -> Region:
+    def subgraph(self, given: _BoundAttribute, outer: Graph) -> Region:
         proto = given.proto.g
         with self.calls.entering(proto, f'the subgraph "{proto.name}"'):
             return self.graph(proto, outer, given.bound).subgraph([x.name for x in proto.output])
@@ -205,12 +207,14 @@ class _Importer:
             raise ModelError(f'the function "{function.name}" is called with too many values')
         inputs = dict(zip_longest(function.input, call.input, fillvalue=""))
         outputs = dict(zip(call.output, function.output))
-        attributes = {a.name: _Given(a, {}) for a in function.attribute_proto} | dict(given)
+        attributes = {a.name: _BoundAttribute(a, {}) for a in function.attribute_proto} | dict(
+            given
+        )
         with (
             self.calls.entering(function, f'the function "{function.name}"'),
             graph.inlining(call.name or next(filter(None, call.output), ""), inputs, outputs),
         ):
-            for node in _in_order(function.node):
+            for node in _sorted_nodes(function.node):
                 self.node(node, graph, attributes)
 
     def shared_value(self, attribute: protos.AttributeProto) -> Any:

@@ -14,8 +14,8 @@ from xdsl.utils.exceptions import VerifyException
 from lowerline.dialects import signature, source
 from lowerline.dialects.ov import OPS, Custom
 from lowerline.importers import openvino_tensors as tensors
-from lowerline.importers.calls import Calls
-from lowerline.importers.graph import Graph, in_order
+from lowerline.importers.calls import CallLimits
+from lowerline.importers.graph import Graph, topological_order
 from lowerline.importers.openvino_xml import Layer, layers_of, names_in, parse, required
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
@@ -33,7 +33,7 @@ def read(path: Path) -> ModuleOp:
         raise ModelError(f"not OpenVINO IR: the root element is <{net.tag}>, not <net>")
     if (version := required(net, "version")) not in ("2", "10", "11"):
         raise ModelError(f"IR version {version} is not supported; versions 2, 10 and 11 are")
-    function = _Network(net, tensors.Weights(path), Calls(_contents), int(version)).function()
+    function = _Network(net, tensors.Weights(path), CallLimits(_contents), int(version)).function()
     metadata = {"graph_name": net.get("name") or net.get("Name", "")}
     return ModuleOp([function], {signature.METADATA: to_attribute(metadata)})
 
@@ -105,7 +105,7 @@ class _Network:
     """The whole model, or the body of a loop or branch."""
 
     def __init__(
-        self, net: Element, weights: tensors.Weights, calls: Calls, version: int = 11
+        self, net: Element, weights: tensors.Weights, calls: CallLimits, version: int = 11
     ) -> None:
         self.weights, self.calls, self.version = weights, calls, version
         self.is_legacy = version == 2
@@ -126,7 +126,7 @@ class _Network:
         self.graph = Graph([self.input(layer) for layer in self.parameters])
         ends = {*self.parameters, *self.results}
         with calls.entering(net, "a body"):
-            for layer in in_order(self.layers, Layer.producers, lambda layer: layer.name):
+            for layer in topological_order(self.layers, Layer.producers, lambda layer: layer.name):
                 if layer not in ends:
                     with _about(layer):
                         op = self.add(layer)

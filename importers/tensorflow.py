@@ -61,7 +61,7 @@ def _placeholders(nodes: Mapping[str, GraphNode], version: int) -> Iterator[Port
             continue  # it becomes an unsupported op, which matters only if an output needs it
 
 
-def _unread(nodes: Mapping[str, GraphNode]) -> list[GraphNode]:
+def _sinks(nodes: Mapping[str, GraphNode]) -> list[GraphNode]:
     """The nodes whose results have no consumer."""
     read = {name for node in nodes.values() for name in node.sources}
     bodies = (body for node in nodes.values() for body in node.bodies.values())
@@ -75,7 +75,7 @@ def _graph_def(proto: Any) -> ModuleOp:
     if not proto.node:
         raise ModelError("not a TensorFlow GraphDef: it has no nodes")
     library = Library(proto)
-    nodes, outputs = library.nodes, [x for node in _unread(library.nodes) for x in node.outputs]
+    nodes, outputs = library.nodes, [x for node in _sinks(library.nodes) for x in node.outputs]
     graph = Graph(list(_placeholders(nodes, proto.versions.producer)))
     scope = GraphImporter(library, graph, nodes)
     for port in graph.inputs:
@@ -95,7 +95,7 @@ def _ports(infos: Mapping[str, Any]) -> list[Port]:
     return [_port(key, x.dtype, protos.shape(x.tensor_shape)) for key, x in sorted(infos.items())]
 
 
-def _refusal(name: str, key: str, kind: str) -> FuncOp:
+def _failing_stub(name: str, key: str, kind: str) -> FuncOp:
     """A stub for a signature that fails only when chosen, so that the others stay usable."""
     graph = Graph([])
     graph.node(Custom, key, [], [key], {"op_type": f"Signature<{kind}>"})
@@ -105,11 +105,11 @@ def _refusal(name: str, key: str, kind: str) -> FuncOp:
 def _signature(library: Library, nodes: Mapping[str, GraphNode], name: str, proto: Any) -> FuncOp:
     for key, info in (*sorted(proto.inputs.items()), *sorted(proto.outputs.items())):
         if not info.name:
-            return _refusal(name, key, "sparse or ragged tensor")
+            return _failing_stub(name, key, "sparse or ragged tensor")
         try:
             protos.dtype(info.dtype)
         except protos.UnsupportedType as error:
-            return _refusal(name, key, error.name)
+            return _failing_stub(name, key, error.name)
     scope = GraphImporter(library, Graph(_ports(proto.inputs)), nodes)
     for key, info in proto.inputs.items():
         scope.bind(with_port(info.name), key)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from lowerline.importers.graph import in_order
+from lowerline.importers.graph import topological_order
 from lowerline.importers.tensorflow_nodes import Body, Context, GraphNode, origin, producer
 from lowerline.support import limits
 
@@ -55,7 +55,9 @@ class _Raiser:
     def run(self) -> dict[str, GraphNode]:
         result = dict(self.nodes)
         copies: dict[str, str] = {}  # the Switches' outputs, which consumers can bypass
-        for node in map(self.nodes.__getitem__, in_order(self.nodes, self.forward_sources)):
+        for node in map(
+            self.nodes.__getitem__, topological_order(self.nodes, self.forward_sources)
+        ):
             self.place(node)
             if node.op == "Switch":
                 copies |= dict.fromkeys(node.outputs, copies.get(node.inputs[0], node.inputs[0]))

@@ -14,8 +14,8 @@ from xdsl.ir import Region
 
 from lowerline.dialects.tf import OPS, Custom
 from lowerline.importers import tensorflow_protos as protos
-from lowerline.importers.calls import Calls
-from lowerline.importers.graph import Graph, in_order
+from lowerline.importers.calls import CallLimits
+from lowerline.importers.graph import Graph, topological_order
 from lowerline.importers.tensorflow_flow import raised
 from lowerline.importers.tensorflow_nodes import (
     CALLS,
@@ -49,7 +49,7 @@ class Library:
         own = {op.name: op for op in (*ops, *(f.signature for f in self.functions.values()))}
         self.signatures = ChainMap(protos.signatures(), own)
         self.nodes = raised(read_body(graph.node, self.signatures).nodes or {})
-        self.calls = Calls(self._contents)
+        self.calls = CallLimits(self._contents)
         self._bodies: dict[str, Body] = {}
         self._holding: dict[tuple[re.Pattern[str], str], bool] = {}
 
@@ -119,13 +119,13 @@ class GraphImporter:
     context: Context = frozenset()
     outer: GraphImporter | None = None
     """For a branch or a loop of TensorFlow 1: the scope of the nodes that are not inside it."""
-    proofs: dict[str, list[str]] = field(default_factory=dict)
+    tokens: dict[str, list[str]] = field(default_factory=dict)
     """For each node added here, its *control tokens*: tensors that depend on its having run."""
 
     def bind(self, tensor: str, value: str) -> None:
         """Map a tensor of this graph to an existing value of the IR."""
         self.graph.values[self.prefix + tensor] = self.graph[value]
-        self.proofs[producer(tensor)] = []
+        self.tokens[producer(tensor)] = []
 
     def tensors(self, names: Sequence[str]) -> list[str]:
         """Add what the tensors need, and give their names in the IR."""
@@ -134,11 +134,11 @@ class GraphImporter:
 
     def add(self, names: Iterable[str]) -> None:
         def missing(names: Iterable[str]) -> list[str]:
-            return [name for name in names if self._holder(name) is None]
+            return [name for name in names if self._scope_with(name) is None]
 
-        for name in in_order(missing(names), lambda name: missing(self._needs(name))):
-            if self._holder(name) is None:  # a loop may have added it since
-                self._home(self.nodes[name])._add(self.nodes[name])
+        for name in topological_order(missing(names), lambda name: missing(self._needs(name))):
+            if self._scope_with(name) is None:  # a loop may have added it since
+                self._scope_for(self.nodes[name])._add(self.nodes[name])
 
     def _needs(self, name: str) -> list[str]:
         if name not in self.nodes:
@@ -156,15 +156,19 @@ class GraphImporter:
         if node.captures is None:
             variables = {producer(x) for body in node.bodies.values() for x in body.parameters}
             results = (producer(x) for body in node.bodies.values() for x in body.results)
-            reached = (self.nodes[x] for x in in_order(results, needs) if x in self.nodes)
+            reached = (self.nodes[x] for x in topological_order(results, needs) if x in self.nodes)
             node.captures = [x.name for x in reached if x.context <= node.context]
         return node.captures
 
-    def _holder(self, name: str) -> GraphImporter | None:
-        return self if name in self.proofs else self.outer and self.outer._holder(name)
+    def _scope_with(self, name: str) -> GraphImporter | None:
+        return self if name in self.tokens else self.outer and self.outer._scope_with(name)
 
-    def _home(self, node: GraphNode) -> GraphImporter:
-        return self.outer._home(node) if self.outer and node.context <= self.outer.context else self
+    def _scope_for(self, node: GraphNode) -> GraphImporter:
+        return (
+            self.outer._scope_for(node)
+            if self.outer and node.context <= self.outer.context
+            else self
+        )
 
     def _effects(self, names: Sequence[str]) -> list[str]:
         """The nodes with side effects that a control dependency on these nodes implies.
@@ -184,7 +188,7 @@ class GraphImporter:
             return self.library.runs(WRITES, self.nodes[name].op, self.nodes[name].attributes)
 
         known = [name for name in names if name in self.nodes]
-        for name in in_order(known, forwards):
+        for name in topological_order(known, forwards):
             if (node := self.nodes[name]).effects is None:
                 behind = joined(forwards(name))
                 if node.op not in ("Const", "Identity", "NoOp"):
@@ -192,31 +196,33 @@ class GraphImporter:
                 node.effects = behind + [name] * _has_effect(node)
         return joined(known)
 
-    def _proofs(self, names: Sequence[str]) -> list[str]:
+    def _tokens(self, names: Sequence[str]) -> list[str]:
         self.add(effects := self._effects(names))
-        proofs = (x for name in effects for x in (self._holder(name) or self).proofs[name])
-        return list(dict.fromkeys(proofs))
+        tokens = (x for name in effects for x in (self._scope_with(name) or self).tokens[name])
+        return list(dict.fromkeys(tokens))
 
-    def _tied(self, name: str, tensors: list[str], proofs: list[str]) -> list[str]:
+    def _after_tokens(self, name: str, tensors: list[str], tokens: list[str]) -> list[str]:
         """Express control inputs as data flow: an IdentityN takes the tensors and the tokens."""
-        if not proofs or not tensors:
+        if not tokens or not tensors:
             return tensors
-        tied = [f"{self.prefix}{name}/after:{port}" for port in range(len(tensors) + len(proofs))]
-        self.graph.node(OPS["tf", "IdentityN"], "", [*tensors, *proofs], tied, {})
-        return tied[: len(tensors)]
+        outputs = [
+            f"{self.prefix}{name}/after:{port}" for port in range(len(tensors) + len(tokens))
+        ]
+        self.graph.node(OPS["tf", "IdentityN"], "", [*tensors, *tokens], outputs, {})
+        return outputs[: len(tensors)]
 
     def _add(self, node: GraphNode) -> None:
         name, outputs = self.prefix + node.name, [self.prefix + x for x in node.outputs]
         self.library.calls.count_node(node.name, node.count)
-        proofs = self._proofs(node.after)
-        inputs = self._tied(node.name, [self.prefix + x for x in node.inputs], proofs)
+        tokens = self._tokens(node.after)
+        inputs = self._after_tokens(node.name, [self.prefix + x for x in node.inputs], tokens)
         if callee := self.library.callee(node):
-            proofs += self._inline(node, callee, inputs, outputs)
+            tokens += self._inline(node, callee, inputs, outputs)
             # Merge the tokens into one, or they would pile up along a chain of calls.
-            self.proofs[node.name] = self._tied(f"{node.name}/done", proofs[:1], proofs[1:])
+            self.tokens[node.name] = self._after_tokens(f"{node.name}/done", tokens[:1], tokens[1:])
             return
         outputs = outputs or [f"{name}:done"]
-        self.proofs[node.name] = outputs[:1] + ([] if inputs else proofs)
+        self.tokens[node.name] = outputs[:1] + ([] if inputs else tokens)
         try:
             if node.op == "Const":
                 self.graph.constant(outputs[0], node.array)
@@ -267,10 +273,10 @@ class GraphImporter:
         for parameter, value in zip(body.parameters, inputs):
             inner.bind(parameter, value)
         with self.library.entering(function):
-            results, proofs = inner.tensors(body.results), inner._proofs(body.after)
-        for output, result in zip(outputs, inner._tied("return", results, proofs)):
+            results, tokens = inner.tensors(body.results), inner._tokens(body.after)
+        for output, result in zip(outputs, inner._after_tokens("return", results, tokens)):
             self.graph.node(OPS["tf", "Identity"], self.prefix + call.name, [result], [output], {})
-        return proofs
+        return tokens
 
     def _function(self, function: str) -> Region:
         body = self.library.body(function)
@@ -281,7 +287,7 @@ class GraphImporter:
     def _region(self, body: Body) -> Region:
         graph = self._graph(body, self.prefix)
         inner = replace(
-            self, graph=graph, context=self.context | body.context, outer=self, proofs={}
+            self, graph=graph, context=self.context | body.context, outer=self, tokens={}
         )
         return inner._finished(body)
 
@@ -289,9 +295,9 @@ class GraphImporter:
         return Graph([Port(prefix + name, None, None) for name in body.parameters], self.graph)
 
     def _finished(self, body: Body) -> Region:
-        self.proofs |= {producer(name): [] for name in body.parameters}
+        self.tokens |= {producer(name): [] for name in body.parameters}
         if not (results := self.tensors(body.results)):  # an op needs a result to be kept
             self.graph.constant("return:done", np.array(True))
             results = ["return:done"]
-        first = self._tied("return", results[:1], self._proofs(body.after))
+        first = self._after_tokens("return", results[:1], self._tokens(body.after))
         return self.graph.subgraph([*first, *results[1:]])

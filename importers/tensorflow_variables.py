@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lowerline.importers import tensorflow_protos as protos
-from lowerline.importers.graph import in_order
+from lowerline.importers.graph import topological_order
 from lowerline.importers.tensorflow_checkpoint import Checkpoint
 from lowerline.importers.tensorflow_graph import WRITES, Library
 from lowerline.importers.tensorflow_nodes import Body, GraphNode, producer, with_port
@@ -96,8 +96,8 @@ class _Tracer:
 
         limits.NESTING.check(self.depth, "the model")
         self.depth += 1
-        needed = set(in_order((x for x in targets if x not in frame.done), needs))
-        for name in in_order((x for x in frame.nodes if x in needed), needs):
+        needed = set(topological_order((x for x in targets if x not in frame.done), needs))
+        for name in topological_order((x for x in frame.nodes if x in needed), needs):
             if name not in frame.done:  # a branch may have run it since
                 node = frame.nodes[name]
                 self.library.calls.count_node(name, node.count)

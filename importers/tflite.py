@@ -14,7 +14,7 @@ from lowerline.dialects import signature
 from lowerline.dialects.source import SourceOp
 from lowerline.dialects.tfl import OPS, Custom
 from lowerline.importers import tflite_tensors as tensors
-from lowerline.importers.calls import Calls
+from lowerline.importers.calls import CallLimits
 from lowerline.importers.graph import Graph
 from lowerline.importers.tflite_options import builtin_options, custom_options, enum_names
 from lowerline.importers.tflite_tables import unpack_model
@@ -43,7 +43,9 @@ def read_bytes(data: bytes | memoryview) -> ModuleOp:
         raise ModelError("not a TFLite or Circle model: it has no subgraph")
     file = _ModelImporter(model, data)
     definitions = model.signatureDefs or [circle.SignatureDef.SignatureDefT()]
-    file.calls.foresee(file.subgraph(definition.subgraphIndex) for definition in definitions)
+    file.calls.check_inlined_size(
+        file.subgraph(definition.subgraphIndex) for definition in definitions
+    )
     metadata = {"description": _text(model.description), "version": model.version}
     functions = [file.function(definition) for definition in definitions]
     return ModuleOp(functions, {signature.METADATA: to_attribute(metadata)})
@@ -62,7 +64,7 @@ def _at(items: Sequence[_Item] | None, index: int, what: str) -> _Item:
 class _ModelImporter:
     def __init__(self, model: Any, data: bytes | memoryview) -> None:
         self.model, self.data = model, np.frombuffer(data, np.uint8)
-        self.calls = Calls(self.contents)
+        self.calls = CallLimits(self.contents)
 
     def function(self, definition: Any) -> FuncOp:
         """A signature renames a subgraph's inputs and outputs, which keep their order."""
@@ -110,8 +112,7 @@ class _ModelImporter:
         return max(len(operators), len(subgraph.tensors or ()), 1), called
 
     def stored(self, inline: Any, offset: int, size: int) -> np.ndarray:
-        """A buffer's bytes. Large files keep them after the FlatBuffer, whose offsets are 32-bit.
-        """
+        """A buffer. Large files keep it after the FlatBuffer, whose offsets have 32 bits."""
         if offset > 1:
             if offset + size > len(self.data):
                 raise ModelError(f"the file is cut short: it has data up to byte {offset + size}")

@@ -36,7 +36,7 @@ class CodeStore(Protocol):
     def store(self, codes: Mapping[str, bytes]) -> None: ...
 
 
-class _Recent:
+class _MemoryCache:
     """An LRU cache of object files for this process. The compile lock guards it."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class _Recent:
             self._bytes -= len(self._codes.popitem(last=False)[1])
 
 
-_recent = _Recent()
+_recent = _MemoryCache()
 
 
 class CodeGenerator:
@@ -86,7 +86,8 @@ class CodeGenerator:
         """Start compiling a kernel. `key`, if given, must determine the whole body."""
         callee = callee_of(function, _UNNAMED)
         text = llvm.translate_kernel(function, callee, self._target)
-        digest = self._digest(text if callee.can_stop else key or text)  # `reuse` cannot recover faults
+        # A kernel that can fault is keyed by its text, since `reuse` cannot recover its faults.
+        digest = self._digest(text if callee.can_stop else key or text)
         self._callees[function.sym_name.data] = callee = callee._replace(symbol=_symbol(digest))
         self._generate(digest, text.replace(f"{_UNNAMED}(", f"{callee.symbol}(", 1), 2)
 

@@ -139,16 +139,16 @@ class Builder(Tensors):
         """
         if not isinstance(x, Tensor):
             x = scalars.literal(self.scalar(scalars.literal(x)))
-            if usual := self._usual(x):
+            if guess := self._speculate(x):
                 message = "a rank depends on this in a loop, so it must always be {}, not {}"
-                self.check(x == usual, message, int(usual), x)
-                return usual
+                self.check(x == guess, message, int(guess), x)
+                return guess
             number = self._answer(x, self.constant(x)).item()
             self.check(x == number, "the model was compiled for {}, not {}", number, x)
             return number
         return self._answer(x, self.rounded(x))
 
-    def _usual(self, x: Expr) -> int | None:
+    def _speculate(self, x: Expr) -> int | None:
         """A guess at a value inside a loop, where no probe can find it. The caller guards it.
 
         A small size, like that of a slice from `i` to `i + 1`, usually equals its upper bound.

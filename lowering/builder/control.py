@@ -9,7 +9,7 @@ from typing import Any
 from xdsl.dialects import scf
 from xdsl.ir import Attribute, SSAValue
 
-from lowerline.lowering.builder.halves import Halves
+from lowerline.lowering.builder.precision import ExcessPrecision
 from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.nodes import Const, Dim, Expr, as_index
 from lowerline.lowering.expr.tensor import Tensor
@@ -26,7 +26,7 @@ class Mismatch(ModelError):
     """Control-flow paths that join differ in the number, types or ranks of their values."""
 
 
-class Control(Halves):
+class Control(ExcessPrecision):
     def cond(
         self,
         condition: Any,

@@ -60,8 +60,7 @@ def with_rows(b: Builder, buffer: Tensor, rows: Tensor, at: Dim, least: Dim = 0)
 
 @dataclass(frozen=True, eq=False)
 class Packed:
-    """The items' elements in one vector, and a row of `table` for each. Both have spare capacity.
-    """
+    """The items' elements in one vector, and a row of `table` for each; both may be oversized."""
 
     data: Tensor
     table: Tensor
@@ -122,7 +121,7 @@ class TensorList:
             items = [b.slice(x, axis, start, size) for start, size in pieces]
             return cls(b, x.dtype, items, () if items else shapes)
         outer, inner = b.product(before), b.product(after)
-        starts, owners = _runs(b, lengths, whole)
+        starts, owners = _segments(b, lengths, whole)
         source = b.view(x, [outer, whole, inner])
 
         def element(at: Expr, rest: Expr, i: Expr) -> Expr:
@@ -235,7 +234,7 @@ class TensorList:
             [self.length], lambda k: table[k, SIZES + axis] * (table[k, RANK] > 0).cast(I64)
         )
         shape[axis] = b.size(b.sum(lengths).item())
-        starts, owners = _runs(b, lengths, shape[axis])
+        starts, owners = _segments(b, lengths, shape[axis])
         outer, inner = b.product(shape[:axis]), b.product(shape[axis + 1 :])
 
         def element(o: Expr, at: Expr, i: Expr) -> Expr:
@@ -318,7 +317,7 @@ def _choose(b: Builder, index: Expr, options: Sequence[Dim]) -> Expr:
     return chosen
 
 
-def _runs(b: Builder, lengths: Tensor, total: Dim) -> tuple[Tensor, Tensor]:
+def _segments(b: Builder, lengths: Tensor, total: Dim) -> tuple[Tensor, Tensor]:
     """For segments laid end to end: where each starts, and which one each position lies in."""
     ends = b.scan("add", lengths, 0)
     marks = b.scatter(b.full([total], 0), ends, b.full(lengths.shape, 1), "add")

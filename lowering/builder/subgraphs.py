@@ -13,8 +13,8 @@ from lowerline.dialects import signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.builder import NotConstant
-from lowerline.lowering.builder.containers import Fixed, Kind, TensorKind, flatten, join, kind_of
 from lowerline.lowering.builder.control import Mismatch
+from lowerline.lowering.builder.kinds import Fixed, Kind, TensorKind, flatten, join, kind_of
 from lowerline.lowering.builder.lists import with_rows
 from lowerline.lowering.expr.nodes import Const
 from lowerline.support import limits
@@ -51,7 +51,7 @@ class Subgraph:
     def output_count(self) -> int:
         return len(list(self.region.ops)[-1].operands)
 
-    def passes_on(self, input: int, output: int) -> bool:
+    def forwards(self, input: int, output: int) -> bool:
         """Whether the subgraph returns that input unchanged as that output."""
         value = list(self.region.ops)[-1].operands[output]
         while isinstance(value.owner, SourceOp) and value.owner.op_type == "Identity":
@@ -78,7 +78,7 @@ def truth(b: Builder, condition: Any) -> Expr:
 
 
 @dataclass
-class _Refused(BaseException):
+class _ArmFailed(BaseException):
     """One arm of a branch cannot be lowered: its rules reject its shapes."""
 
     arm: int
@@ -96,11 +96,11 @@ def branch(b: Builder, condition: Any, then: _Arm, otherwise: _Arm) -> list[Any]
         return list(arms[not holds]())
     try:
         return _both_arms(b, holds, arms)
-    except _Refused as refused:
-        taken = ~holds if refused.arm else holds
+    except _ArmFailed as failed:
+        taken = ~holds if failed.arm else holds
         guard = b.has_assumed and not b.general  # the failure may be due to an assumption
-        b.check(~taken, "{}", refused.error, assumption=guard)
-        return list(arms[1 - refused.arm]())
+        b.check(~taken, "{}", failed.error, assumption=guard)
+        return list(arms[1 - failed.arm]())
     except (Mismatch, NotConstant) as error:
         is_outside = isinstance(condition, Tensor) and not condition.scope.depth
         try:
@@ -120,7 +120,7 @@ def _both_arms(b: Builder, holds: Expr, arms: Sequence[_Arm]) -> list[Any]:
         except NotConstant:
             raise
         except ModelError as error:
-            raise _Refused(arm, error) from error
+            raise _ArmFailed(arm, error) from error
         return built[-1]
 
     def parts(values: Sequence[Any]) -> list[Any]:
@@ -162,7 +162,7 @@ class _LoopSignature:
 
 
 @dataclass
-class _TooNarrow(BaseException):
+class _NeedsWidening(BaseException):
     needed: _LoopSignature
 
 
@@ -180,67 +180,67 @@ def iterate(
     The body is built more than once, so it must have no other effect.
     """
     kinds = tuple(Fixed(x) if i in fixed else kind_of(x) for i, x in enumerate(state))
-    layout, start = _LoopSignature(kinds, (), count is not None), truth(b, start)
+    types, start = _LoopSignature(kinds, (), count is not None), truth(b, start)
     while True:
         try:
-            return _loop(b, layout, body, state, count, start)
-        except _TooNarrow as narrow:
-            layout = narrow.needed
+            return _loop(b, types, body, state, count, start)
+        except _NeedsWidening as widening:
+            types = widening.needed
 
 
 def _loop(
     b: Builder,
-    layout: _LoopSignature,
+    types: _LoopSignature,
     body: Callable[..., Step],
     state: Sequence[Any],
     count: Dim | None,
     start: Expr,
 ) -> tuple[list[Any], list[Tensor]]:
     trips = None
-    if count is not None and layout.is_counted and layout.rows:
+    if count is not None and types.is_counted and types.rows:
         trips = b.size(b.select(start, b.maximum(count, 0), 0))
-    buffers, shapes = [], [shape for kind in layout.state for shape in kind.shapes()]
-    for row in layout.rows:
+    buffers, shapes = [], [shape for kind in types.state for shape in kind.shapes()]
+    for row in types.rows:
         capacity = None if any(size is None for size in row.shape) else trips
         shapes.append((capacity, *row.shape))
         buffers.append(
             b.empty([0 if size is None else size for size in (capacity, *row.shape)], row.dtype)
         )
 
-    def goes_on(i: Expr, again: Expr, *_: Any) -> Any:
+    def should_continue(i: Expr, again: Expr, *_: Any) -> Any:
         return again if count is None else again & (i < count)
 
     def step(i: Expr, _: Expr, *carried: Any) -> list[Any]:
         parts = iter(carried)
-        made = body(i, *[kind.assemble(b, parts) for kind in layout.state])
+        made = body(i, *[kind.assemble(b, parts) for kind in types.state])
         again = truth(b, made.again)
-        if (needed := _widened(b, layout, made, again)) != layout:
-            raise _TooNarrow(needed)
+        if (needed := _widened(b, types, made, again)) != types:
+            raise _NeedsWidening(needed)
         filled = [_appended(b, buffer, i, row, trips) for buffer, row in zip(parts, made.rows)]
-        return [i + 1, again, *flatten(b, layout.state, made.state), *filled]
+        return [i + 1, again, *flatten(b, types.state, made.state), *filled]
 
-    initial = [0, start, *flatten(b, layout.state, state), *buffers]
-    done, _, *last = b.loop(goes_on, step, initial, [None, None, *shapes])
+    initial = [0, start, *flatten(b, types.state, state), *buffers]
+    done, _, *last = b.loop(should_continue, step, initial, [None, None, *shapes])
     parts = iter(last)
-    values = [kind.assemble(b, parts) for kind in layout.state]
+    values = [kind.assemble(b, parts) for kind in types.state]
     return values, [b.slice(buffer, 0, 0, done if trips is None else trips) for buffer in parts]
 
 
-def _widened(b: Builder, layout: _LoopSignature, step: Step, again: Expr) -> _LoopSignature:
+def _widened(b: Builder, types: _LoopSignature, step: Step, again: Expr) -> _LoopSignature:
     """The least signature that also holds what this step gives."""
-    if len(step.state) != len(layout.state):
-        raise ModelError(f"the body gives {len(step.state)} values for {len(layout.state)}")
+    if len(step.state) != len(types.state):
+        raise ModelError(f"the body gives {len(step.state)} values for {len(types.state)}")
     paths = "the iterations"
-    state = tuple(join(kind, kind_of(x), paths) for kind, x in zip(layout.state, step.state))
+    state = tuple(join(kind, kind_of(x), paths) for kind, x in zip(types.state, step.state))
     rows = []
     for position, row in enumerate(step.rows):
         if not isinstance(row, Tensor):
             raise ModelError(f"only tensors can be stacked, not {kind_of(row)}")
         outside = (n if b.depth(b.literal(n)) < len(b.scopes) - 1 else None for n in row.shape)
         kind = TensorKind(row.dtype, tuple(outside))
-        rows.append(join(layout.rows[position], kind, paths) if layout.rows else kind)
-    is_counted = layout.is_counted and (not rows or b.knows(again))
-    return replace(layout, state=state, rows=tuple(rows), is_counted=is_counted)
+        rows.append(join(types.rows[position], kind, paths) if types.rows else kind)
+    is_counted = types.is_counted and (not rows or b.knows(again))
+    return replace(types, state=state, rows=tuple(rows), is_counted=is_counted)
 
 
 def _appended(b: Builder, buffer: Tensor, i: Expr, row: Tensor, trips: Dim | None) -> Tensor:
@@ -261,5 +261,5 @@ def while_loop(b: Builder, condition: Subgraph, body: Subgraph, state: Sequence[
         return Step(results, again=condition(*results)[0])
 
     count = min(len(body.inputs), body.output_count)
-    fixed = [i for i in range(count) if body.passes_on(i, i)]
+    fixed = [i for i in range(count) if body.forwards(i, i)]
     return iterate(b, step, state, start=condition(*state)[0], fixed=fixed)[0]

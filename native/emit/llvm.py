@@ -17,7 +17,7 @@ from lowerline.native import abi
 from lowerline.native.emit.arithmetic import I1, I8, I32, I64, POINTER, Unit, Value
 from lowerline.native.emit.function import Parts
 from lowerline.native.emit.kernel import Callee, KernelFunction, callee_of, fault_of
-from lowerline.native.emit.parts import FRAME, Divided
+from lowerline.native.emit.parts import FRAME, SplitFunction
 from lowerline.support.dtypes import raw
 from lowerline.support.locations import describe, origin
 from lowerline.support.target import Target
@@ -36,7 +36,7 @@ class Translation:
     """Each constant, with its offset in the weights buffer."""
 
 
-class Main(Divided):
+class Main(SplitFunction):
     """`i64 main(context, arrays)`: see `abi` for both."""
 
     def __init__(self, unit: Unit, function: func.FuncOp, callees: dict[str, Callee]):
@@ -47,7 +47,7 @@ class Main(Divided):
             [(raw(dtype_of(x.type)).name, list(shape_of(x.type))) for x in self.results]
         )
         self.constants: dict[int, tuple[int, np.ndarray]] = {}
-        self.offered = signature.result_allocations(function)
+        self.preallocated = signature.result_allocations(function)
         self.weights = self.read(POINTER, CONTEXT, abi.WEIGHTS)
         self.shared.append(self.weights)
         launches = (op for op in function.walk() if isinstance(op, ll.LaunchOp))
@@ -56,29 +56,29 @@ class Main(Divided):
 
     def translate(self) -> str:
         block, words = self.function.body.block, count(abi.EXCHANGE)
-        if self.is_divided:
+        if self.is_split:
             size = self.let(I64, "load i64, ptr @frame.bytes")
             self.do(f"{FRAME.name} = bitcast {self.allocate(size)} to ptr")
 
-        def receive(argument: BlockArgument) -> None:
+        def load_argument(argument: BlockArgument) -> None:
             self.values[argument] = self._array(argument.index, argument)
 
-        def deliver(position: int) -> None:
+        def store_result(position: int) -> None:
             array, status = self.values[self.results[position]], self.read(I64, self._verdict, 0)
-            offered = self._array(len(block.args) + position, self.results[position])
-            for ours, theirs in zip(array, offered):
+            preallocated = self._array(len(block.args) + position, self.results[position])
+            for ours, theirs in zip(array, preallocated):
                 is_same = self.binary("icmp eq", ours, theirs)
                 status = self.select(is_same, status, I64.constant(abi.ELSEWHERE))
                 self.write(CONTEXT, next(words), [ours])
             self.write(self._verdict, 0, [status])
 
-        self.each(block.args, receive)
+        self.each(block.args, load_argument)
         self.body(block)
         self.write(self._verdict, 0, [I64.constant(abi.DONE)])
-        self.each(range(len(self.results)), deliver)
+        self.each(range(len(self.results)), store_result)
         self.layout.exchanged = max(self.layout.exchanged, next(words) - abi.EXCHANGE)
         self.do(f"ret {self.read(I64, self._verdict, 0)}")
-        if self.is_divided:
+        if self.is_split:
             self.texts.append(f"@frame.bytes = private constant i64 {self.frame_bytes}")
         return "\n\n".join([self.text(f"define i64 @main({CONTEXT}, {_ARRAYS})"), *self.texts])
 
@@ -157,16 +157,16 @@ class Main(Divided):
     def _alloc(self, op: memref.AllocOp, dynamic: Parts) -> Parts:
         """A result goes straight into the caller's preallocated array, if that is large enough."""
         buffer = [NULL, *self.sizes(op.memref.type, dynamic)]
-        size, offered = self.bytes_of(buffer, op.memref), NULL
-        if op in self.offered:
-            position = self.offered[op]
+        size, preallocated = self.bytes_of(buffer, op.memref), NULL
+        if op in self.preallocated:
+            position = self.preallocated[op]
             array = self._array(len(self.function.args) + position, self.results[position])
             fits = self.binary("icmp ule", size, self.bytes_of(array, self.results[position]))
-            offered = self.select(fits, array[0], offered)
-        return [self.allocate(size, offered), *buffer[1:]]
+            preallocated = self.select(fits, array[0], preallocated)
+        return [self.allocate(size, preallocated), *buffer[1:]]
 
-    def allocate(self, size: Value, offered: Value = NULL) -> Value:
-        memory = self.call(POINTER, "ll_alloc", CONTEXT, size, offered)
+    def allocate(self, size: Value, preallocated: Value = NULL) -> Value:
+        memory = self.call(POINTER, "ll_alloc", CONTEXT, size, preallocated)
         self.fail_unless(self.binary("icmp ne", memory, NULL), abi.NO_MEMORY, [size])
         return memory
 

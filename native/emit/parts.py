@@ -26,7 +26,7 @@ def _words(type: Type) -> int:
 
 
 class _Values(UserDict[SSAValue, Parts]):
-    def __init__(self, code: "Divided") -> None:
+    def __init__(self, code: "SplitFunction") -> None:
         super().__init__()
         self._code, self.words = code, 0
         self._stored: dict[SSAValue, tuple[object, dict[int, int]]] = {}
@@ -35,7 +35,7 @@ class _Values(UserDict[SSAValue, Parts]):
     def __setitem__(self, value: SSAValue, pieces: Parts) -> None:
         code, places = self._code, {}
         self.data[value] = pieces
-        if any(code.homes.get(use.operation) is not code.part for use in value.uses):
+        if any(code.part_of.get(use.operation) is not code.part for use in value.uses):
             for k, piece in enumerate(pieces):
                 if piece.name.startswith("%"):
                     places[k], self.words = self.words, self.words + _words(piece.type)
@@ -44,27 +44,27 @@ class _Values(UserDict[SSAValue, Parts]):
 
     def __getitem__(self, value: SSAValue) -> Parts:
         code, pieces = self._code, list(self.data[value])
-        home, places = self._stored.get(value, (code.part, {}))
-        for k, word in places.items() if home is not code.part else ():
+        owner, places = self._stored.get(value, (code.part, {}))
+        for k, word in places.items() if owner is not code.part else ():
             type, address = pieces[k].type, code.offset(FRAME, I64, word)
             pieces[k] = code.let(type, f"load {type}, {address}, align 8")
         return pieces
 
 
-class Divided(Function):
+class SplitFunction(Function):
     def __init__(self, unit: Unit, block: Block, shared: Sequence[Value]) -> None:
         """Every part gets the `shared` values, and all memory on the stack."""
         super().__init__(unit)
         self.shared, self.texts = list(shared), []
         self.part: object = self
-        self.homes: dict[Operation, object] = {}
+        self.part_of: dict[Operation, object] = {}
         """The part of each op. The outermost terminator has none: `each` reads its operands."""
         self._runs: dict[Block, list[list[Operation]]] = {}
         self._plan(block, self)
         last = list(block.ops)[-1]
-        del self.homes[last]
-        self.is_divided = bool(self._runs) or max(len(block.args), len(last.operands)) > LONGEST
-        if self.is_divided:
+        del self.part_of[last]
+        self.is_split = bool(self._runs) or max(len(block.args), len(last.operands)) > LONGEST
+        if self.is_split:
             self.values = self._frame = _Values(self)
             self.shared.append(FRAME)
 
@@ -73,17 +73,17 @@ class Divided(Function):
         return 8 * self._frame.words
 
     @recursive
-    def _plan(self, block: Block, home: object) -> None:
+    def _plan(self, block: Block, owner: object) -> None:
         *ops, last = block.ops
         sizes = [sum(1 for _ in op.walk()) for op in ops]
-        self.homes[last] = home
+        self.part_of[last] = owner
         if sum(sizes) <= LONGEST:
-            self.homes.update((inner, home) for op in ops for inner in op.walk())
+            self.part_of.update((inner, owner) for op in ops for inner in op.walk())
             return
         self._runs[block] = list(_runs(ops, sizes))
         for run in self._runs[block]:
             for op in run:
-                self.homes[op] = run
+                self.part_of[op] = run
                 for inner in (inner for region in op.regions for inner in region.blocks):
                     self._plan(inner, run)
 
@@ -99,7 +99,7 @@ class Divided(Function):
 
     def each(self, items: Sequence[_Item], write: Callable[[_Item], None]) -> None:
         """Write code for each of some arguments or results."""
-        if not self.is_divided:
+        if not self.is_split:
             for item in items:
                 write(item)
         else:

@@ -67,7 +67,7 @@ class Program:
         self._shapes: list[tuple[int, ...]] = []
 
     def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
-        """Takes ownership of the list, whose arrays must be contiguous and of the compiled types."""
+        """Appends to the list, whose arrays must be contiguous and of the compiled types."""
         try:
             context = self._contexts.take()
         except IndexError:
@@ -80,7 +80,7 @@ class Program:
             for shape, dtype in self._expected:
                 arguments.append(np.empty(shape, dtype))
             if status := self._run(context.address, arguments):
-                return self._unusual(status, context, arguments[count:])
+                return self._slow_path(status, context, arguments[count:])
             return arguments[count:]
         except MemoryError:  # what an earlier run needed must not stand in the way of the next
             self._expected = self._declared
@@ -89,8 +89,8 @@ class Program:
         finally:
             self._contexts.put_back(context)
 
-    def _unusual(
-        self, status: int, context: Context, offered: list[np.ndarray]
+    def _slow_path(
+        self, status: int, context: Context, preallocated: list[np.ndarray]
     ) -> list[np.ndarray]:
         words = iter(context.words[abi.EXCHANGE :].tolist())
         if status == abi.NO_MEMORY:
@@ -99,24 +99,24 @@ class Program:
         if status > 0:
             message, is_assumption = self._image.layout.checks[status - 1]
             raise failed_check(message, words, is_assumption)
-        results = [_collected(words, array) for array in offered]
+        results = [_owned_result(words, array) for array in preallocated]
         shapes, self._shapes = self._shapes, [result.shape for result in results]
         self._expected = [
-            (tuple(map(_with_room, result.shape, before)), result.dtype)
+            (tuple(map(_with_headroom, result.shape, before)), result.dtype)
             for result, before in zip(results, shapes or self._shapes)
         ]
         return results
 
 
-def _collected(words: Iterator[int], offered: np.ndarray) -> np.ndarray:
+def _owned_result(words: Iterator[int], preallocated: np.ndarray) -> np.ndarray:
     """A result that the caller owns, and that keeps no much larger array alive."""
-    address, shape = next(words), [next(words) for _ in range(offered.ndim)]
+    address, shape = next(words), [next(words) for _ in range(preallocated.ndim)]
     size = math.prod(shape)
-    if address == offered.ctypes.data and 0 < offered.size <= 2 * size:
-        return offered.reshape(-1)[:size].reshape(shape)
-    return _take_array(iter([address, *shape]), offered.dtype, offered.ndim).copy()
+    if address == preallocated.ctypes.data and 0 < preallocated.size <= 2 * size:
+        return preallocated.reshape(-1)[:size].reshape(shape)
+    return _take_array(iter([address, *shape]), preallocated.dtype, preallocated.ndim).copy()
 
 
-def _with_room(size: int, before: int) -> int:
+def _with_headroom(size: int, before: int) -> int:
     """A size that has grown will grow again, as a decoder's cache does."""
     return size + min(2 * max(0, size - before), size // 4 + 2)

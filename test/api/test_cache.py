@@ -14,7 +14,7 @@ from models import parse
 from processes import output_of, run_script, start_script
 
 import lowerline
-from lowerline import cache, model
+from lowerline import cache, model, sources
 from lowerline.lowering.rules import registry
 
 X = np.array([1, -2], np.float32)
@@ -60,6 +60,19 @@ def test_a_model_is_compiled_once_for_each_content(path, compiles, form):
     onnx.save(scaling(5), path)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert result(form(path), cache=True) == [5, 0]
+
+
+def test_a_large_file_of_a_new_size_is_read_once(tmp_path, monkeypatch, compiles):
+    large, reads, file_digest = scaling(3), [], sources.file_digest
+    large.doc_string = " " * (17 << 20)
+    onnx.save(large, path := tmp_path / "large.onnx")
+    monkeypatch.setattr(
+        sources, "file_digest", lambda *args, **kw: reads.append(args) or file_digest(*args, **kw)
+    )
+    assert result(path) == [3, 0]
+    assert len(reads) == 1
+    assert result(path) == [3, 0]
+    assert len(compiles) == 1
 
 
 @pytest.fixture

@@ -125,7 +125,7 @@ def _stand_ins():
     return library, {name: type(getattr(library, name)) for name, type in _FUNCTIONS.items()}
 
 
-_sides, _recent = [], generator._Recent()
+_sides, _recent = [], generator._MemoryCache()
 _real_call, _real_op, _real_stack = Program.__call__, llvm.Main.op, Function.stack
 
 

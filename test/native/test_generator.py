@@ -41,7 +41,7 @@ def texts(monkeypatch):
     """What LLVM is given. The process starts with no recent code."""
     jit.library_code()
     texts, compile = [], objects.compile_object
-    monkeypatch.setattr(generator, "_recent", generator._Recent())
+    monkeypatch.setattr(generator, "_recent", generator._MemoryCache())
     monkeypatch.setattr(objects, "compile_object", lambda *x: texts.append(x[0]) or compile(*x))
     return texts
 
@@ -65,7 +65,7 @@ def test_recent_code_is_bounded(texts, monkeypatch):
 def test_kernels_outlast_the_process_in_the_cache(texts, monkeypatch, tmp_path, harm):
     for seed in range(2):
         texts.clear()
-        monkeypatch.setattr(generator, "_recent", generator._Recent())
+        monkeypatch.setattr(generator, "_recent", generator._MemoryCache())
         onnx.save(layer(seed), tmp_path / "model.onnx")
         check(layer(seed), tmp_path / "model.onnx", cache=str(tmp_path / "cache"))
         for entry in tmp_path.glob("cache/*-kernel"):

@@ -46,7 +46,7 @@ def loop(
     never_runs = b.knows(~start) or (count is not None and b.knows(count <= 0))
     if never_runs and body.output_count == 1 + carried:  # the body need not even fit the state
         return list(state)
-    fixed = [i for i in range(carried) if body.passes_on(2 + i, 1 + i)]
+    fixed = [i for i in range(carried) if body.forwards(2 + i, 1 + i)]
     last, stacks = iterate(b, step, state, count, start, fixed)
     last = [x.get(b) if isinstance(x, Maybe) and not o else x for x, o in zip(last, optional)]
     return [*last, *stacks]

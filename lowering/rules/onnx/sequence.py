@@ -8,7 +8,8 @@ from xdsl.ir import Attribute
 
 from lowerline.dialects.signature import port_of
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
-from lowerline.lowering.builder.containers import ListKind, Maps, Maybe, TensorKind, Value
+from lowerline.lowering.builder.containers import Maps, Maybe, Value
+from lowerline.lowering.builder.kinds import ListKind, TensorKind
 from lowerline.lowering.builder.lists import TensorList
 from lowerline.lowering.builder.subgraphs import Step, Subgraph, iterate
 from lowerline.lowering.rules.common.arguments import shaped

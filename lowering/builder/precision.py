@@ -20,7 +20,7 @@ from lowerline.lowering.expr.traversal import find
 from lowerline.support.dtypes import F32, NAMES
 
 
-class Halves(Core):
+class ExcessPrecision(Core):
     unrounded: Collection[str] = ()
     """The names of the types whose results keep excess precision during the current rule."""
 
