@@ -23,3 +23,8 @@ def scheduling_for(target):
 def text_of(module):
     Printer(text := StringIO()).print_op(module)
     return text.getvalue()
+
+
+def kernel_ops(model):
+    """All ops of the kernels stage."""
+    return list(lowerline.lower(lowerline.import_model(model), "kernels", cpu="avx2").walk())

@@ -10,7 +10,7 @@ import lowerline
 
 def parse(graph, opset=21, **weights):
     """A model from a graph in ONNX's text syntax."""
-    imports = f'["": {opset}, "ai.onnx.ml": 3]'
+    imports = f'["": {opset}, "ai.onnx.ml": 3, "com.microsoft": 1]'
     model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: {imports}>\n{graph}")
     model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in weights.items())
     return model
