@@ -178,7 +178,11 @@ def verify(module: ModuleOp) -> None:
 
 def public_functions(module: ModuleOp) -> list[FuncOp]:
     functions = [op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks]
-    return [f for f in functions if not f.sym_visibility or f.sym_visibility.data == "public"]
+    return [*filter(is_public, functions)]
+
+
+def is_public(function: FuncOp) -> bool:
+    return not function.sym_visibility or function.sym_visibility.data == "public"
 
 
 def entry_point(module: ModuleOp, name: str | None = None) -> FuncOp:

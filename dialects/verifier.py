@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from lowerline.dialects import ll
+from lowerline.dialects import kernels, ll
 from lowerline.dialects.requirements import require
 from lowerline.dialects.scalar import NARROW_CASTS, mnemonic
 from lowerline.dialects.source import SourceOp
@@ -57,6 +57,7 @@ def verify(module: ModuleOp) -> None:
     verifier = _Verifier(module)
     for function in verifier.functions.values():
         verifier.op(function)
+    kernels.verify(module)
 
 
 def _kind(type: Attribute) -> object:

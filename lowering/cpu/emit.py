@@ -122,6 +122,9 @@ class _Launcher(Rebuilder):
                 values |= {a: n for a, n in zip(parameter.shape, x.shape) if isinstance(a, Expr)}
             else:
                 values[parameter] = x
+                if x.low < parameter.low or x.high > parameter.high:
+                    fits = (x >= parameter.low) & (x <= parameter.high)
+                    b.check(fits, "the IR passes {} to a kernel, outside its ll.range", x)
         if any(plan.threads in as_index(size).leaves for size in plan.sizes.values()):
             values[plan.threads] = b.pinned(b.result(ll.ThreadsOp, (), INDEX), is_size=True)
         sizes = substitute_all([*map(as_index, plan.sizes.values())], values)

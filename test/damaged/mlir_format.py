@@ -1,4 +1,4 @@
-"""IR at each of the four stages."""
+"""IR at each stage."""
 
 import re
 

@@ -59,10 +59,12 @@ def many_names(folder, version=11):
     )
 
 
-@pytest.mark.parametrize("source", ["file", "cache", "pickle", "onnx", "linalg", "vector"])
+@pytest.mark.parametrize(
+    "source", ["file", "cache", "pickle", "onnx", "linalg", "kernels", "vector"]
+)
 def test_inputs_and_outputs_answer_to_each_name(tmp_path, source):
     path = many_names(tmp_path)
-    if source in ("onnx", "linalg", "vector"):
+    if source in ("onnx", "linalg", "kernels", "vector"):
         opt.main([str(path), "--lower-to", source, "-o", str(path := tmp_path / "saved.mlir")])
     if source == "cache":
         load(path, "native").prepare()

@@ -60,6 +60,7 @@ def test_the_demo(tool, backend):
         (["--lower-to", "linalg"], "linalg.generic", "onnx.Neg"),
         (["-p", "convert-onnx-to-linalg"], "linalg.generic", "onnx.Neg"),
         (["--lower"], "memref.store", "linalg."),
+        (["--lower-to", "kernels"], "#ll.schedule<", "vector<"),
         (["--lower-to", "vector"], "vector<", "linalg."),
         (["--lower-to", "llvm"], "define ", "memref."),
         (["--lower-to", "onnx", "--shape", "x=5x1x7"], "-> tensor<5x1x7xf32>", "?"),
@@ -88,6 +89,7 @@ def test_no_optimize(tool):
         ("onnx", ["interp", "native"]),
         ("linalg", ["interp", "interp-loops", "native"]),
         ("loops", ["interp", "native"]),
+        ("kernels", ["interp", "interp-loops", "native"]),
         ("vector", ["native"]),
     ],
 )

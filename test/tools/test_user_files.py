@@ -71,7 +71,7 @@ def named():
     return "named.onnx"
 
 
-@pytest.mark.parametrize("stage", ["onnx", "loops", "vector"])
+@pytest.mark.parametrize("stage", ["onnx", "loops", "kernels", "vector"])
 def test_names_last_through_saved_ir_and_machine_code(tool, named, stage):
     tool(named, "--lower-to", stage, "-o", "saved.mlir")
     session = lowerline.InferenceSession("saved.mlir", "native" if stage == "vector" else "interp")

@@ -9,10 +9,14 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, Operation
 
 from lowerline.dialects import ll, nests
+from lowerline.dialects.kernels import notes_on
 from lowerline.dialects.schedule import CONSTANT, RANGE
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.cpu.kernels.signature import Parameter
+from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.nodes import Opaque
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.support.attributes import from_attribute
@@ -47,8 +51,7 @@ class _KernelReader(Rebuilder):
         self.current: Operation = function
 
     def parameter(self, argument: BlockArgument) -> Tensor | Expr:
-        listed, dtype = self.function.arg_attrs, dtype_of(argument.type)
-        notes = listed.data[argument.index].data if listed else {}
+        notes, dtype = notes_on(self.function, argument.index), dtype_of(argument.type)
         if isinstance(argument.type, MemRefType):
             shape = [Opaque(I64, is_size=True) if n is None else n for n in shape_of(argument.type)]
             return Parameter(self.b, dtype, shape, CONSTANT in notes)
@@ -76,7 +79,8 @@ class _KernelReader(Rebuilder):
         return nests.final_store(op)
 
     def nest(self, nest: Nest) -> None:
-        if self.current in self.parts:
+        is_loop = isinstance(self.current, scf.ParallelOp)
+        if self.current in self.parts or (is_loop and not _is_independent(nest)):
             self.flush()
         self.parts[self.current] = nest.in_memory_order()
 
@@ -88,6 +92,16 @@ class _KernelReader(Rebuilder):
             f"@{self.function.sym_name.data}: a {self.current.name} in a kernel must be one loop "
             "nest with one output, whose iterations are independent"
         )
+
+
+def _is_independent(nest: Nest) -> bool:
+    """Whether each iteration has an element of its own, and reads no other's."""
+    loops = {loop for loop in nest.loops if loop.extent != 1}
+    alone = [(x, *own) for x in nest.indices if len(own := loops & x.leaves) == 1]
+    moving = {loop for index, loop in alone if integers.stride(index, loop) not in (None, 0)}
+    reads = (x for x in find(nest.value, Load) if x.tensor.root is nest.target.root)
+    own = nest.target.load(nest.indices)
+    return moving == loops and all(x.tensor.load(x.indices) is own for x in reads)
 
 
 def read_kernel(function: func.FuncOp) -> Kernel:
