@@ -26,7 +26,7 @@ from lowerline.lowering.cpu.kernels.splitting import split_loops
 from lowerline.lowering.cpu.kernels.toom_cook import TiledAxis, separable
 from lowerline.lowering.cpu.steps.constants import Derived, derived_formula
 from lowerline.lowering.cpu.steps.evenness import even_tiles
-from lowerline.lowering.cpu.steps.legality import require_possible
+from lowerline.lowering.cpu.steps.legality import require, require_possible
 from lowerline.lowering.cpu.steps.packing import packed
 from lowerline.lowering.cpu.steps.plan import LaunchPlan
 from lowerline.lowering.expr import reductions, traversal
@@ -79,7 +79,9 @@ def convolve(plan: LaunchPlan, product: Product, schedule: Schedule) -> None:
     nests = [transformed, packed(plan, products, schedule.product), output]
     schedules = [loop_schedule(transformed, lanes), schedule.product, loop_schedule(output, lanes)]
     if schedule.rows:
-        plan.launch_group(_group(nests, rows).outermost(schedule.rows), schedule, schedules)
+        group = _group(nests, rows).outermost(schedule.rows)
+        require(group.extents, schedule, "there is no loop over tiles to take as rows")
+        plan.launch_group(group, schedule, schedules)
     else:
         for each in zip(nests, schedules, ("input", "products", "output")):
             plan.launch(*each)
