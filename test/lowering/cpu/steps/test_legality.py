@@ -1,0 +1,72 @@
+"""Each reason for which a schedule is impossible."""
+
+import re
+from functools import cache
+
+import numpy as np
+import pytest
+from compiling import text_of
+from models import integers, normal, parse
+
+import lowerline
+
+GRAPHS = {
+    "neg": "g (float[4, 16] x) => (y) { y = Neg(x) }",
+    "product": "g (float[4, 16] x, float[16, 16] v) => (y) { y = MatMul(x, v) }",
+    "bytes": "g (uint8[4, 16] x) => (y) { y = MatMulInteger(x, bytes) }",
+    "signed": "g (int8[4, 16] x) => (y) { y = MatMulInteger(x, bytes) }",
+    "conv": "g (float[1, 8, 6, 6] x) => (y) { y = Conv(x, w) }",
+    "attention": "g (float[1, 2, 9, 8] x) => (y) { y = Attention(x, x, x) }",
+    "softmax": "g (float[n, 16] x) => (y) { y = Softmax(x) }",
+    "scan": "g (float[4, 16] x) => (y) { y = CumSum(x, axis) }",
+}
+TILE = "contraction, lanes = 8, tile = [2, 8]"
+WINOGRAD = f"winograd, lanes = 8, product = <{TILE}>, direct = <{TILE}, pack>"
+ATTENTION = f"attention, lanes = 8, scores = <{TILE}, pack>, product = <{TILE}>"
+
+
+@cache
+def kernels(name):
+    weights = {"w": normal(8, 8, 3, 3), "bytes": integers(np.int8, 16, 16), "axis": np.array(1)}
+    module = lowerline.import_model(parse(GRAPHS[name], 23, **weights))
+    return text_of(lowerline.lower(module, "kernels", cpu="avx2"))
+
+
+@pytest.mark.parametrize(
+    "name, schedule, reason",
+    [
+        ("neg", "scalar", "lanes must be one of"),
+        ("neg", "scalar, lanes = 8, task = 9999999999", "no number may be above"),
+        ("neg", "reduction, lanes = 8, unroll = 0", "unroll must be from 1 to 64"),
+        ("neg", "reduction, lanes = 8", "the op reduces nothing"),
+        ("neg", "parallel, lanes = 8, tile = [8]", "it needs a tile of rows and columns"),
+        ("neg", "parallel, lanes = 8, tile = [1, 12]", "the columns must fill vectors of 8 lanes"),
+        ("neg", "parallel, lanes = 8, tile = [64, 64]", "a tile holds at most 256 vectors"),
+        ("neg", "transpose, lanes = 8", "just one operand that is contiguous along another loop"),
+        ("neg", TILE, "it needs a contraction in which"),
+        ("neg", ATTENTION, "the op is no ll.attention"),
+        ("neg", "builtin, lanes = 8", "it is not for a loop nest"),
+        ("product", f"{TILE}, tails = [2]", "tails must be fewer rows than the tile has"),
+        ("product", f"{TILE}, widen", "widen and dot need pack"),
+        ("product", f"{TILE}, pack, dot = plain", "dot needs two factors of bytes"),
+        ("product", WINOGRAD, "it needs a float32 convolution with constant weights"),
+        ("signed", f"{TILE}, pack, dot = paired", "needs unsigned data and constant signed"),
+        ("bytes", f"{TILE}, pack, dot = paired", "needs weights from -64 to 64"),
+        ("conv", f"{WINOGRAD}, outputs = [2]", "outputs needs 2 numbers"),
+        ("conv", f"{WINOGRAD}, outputs = [2, 9]", "with 3 taps, outputs must be one of"),
+        ("conv", "winograd, lanes = 8, outputs = [2, 2]", "must be contraction schedules"),
+        ("conv", f"{WINOGRAD}, outputs = [4, 4], rows = 1, block = 1", "no loop over tiles"),
+        ("attention", TILE, "ll.attention needs an attention schedule"),
+        ("attention", "attention, lanes = 8", "schedules for its scores and its product"),
+        ("attention", f"{ATTENTION}, block = 4", "rows must say how many loops"),
+        ("attention", f"{ATTENTION}, rows = 1", "it needs either block or block_bytes"),
+        ("softmax", "group, rows = 2, block = 4", "its nests share only 1 loops as rows"),
+        ("softmax", "scalar, lanes = 8", "a function takes a group schedule"),
+        ("scan", "scalar, lanes = 8", "ll.scan is builtin"),
+    ],
+)
+def test_impossible_schedules(name, schedule, reason, tmp_path):
+    text = re.sub(r"#ll\.schedule<[^}]*", f"#ll.schedule<{schedule}>", kernels(name), count=1)
+    (path := tmp_path / "edited.mlir").write_text(text)
+    with pytest.raises(lowerline.ModelError, match=rf"@\w+: .*{reason}"):
+        lowerline.lower(lowerline.import_model(path), "vector")
