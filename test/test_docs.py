@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import lowerline
+from lowerline.dialects.schedule import SETTINGS
 from lowerline.tools import opt
 
 ROOT = Path(__file__).parents[1]
@@ -42,13 +43,14 @@ def test_command_examples(page, capsys):
         assert capsys.readouterr().out or " -o " in command
 
 
-def test_the_tutorial(monkeypatch):
+@pytest.mark.parametrize("name", ["docs/extending.md", "docs/schedules.md"])
+def test_tutorials(name, monkeypatch):
     """Its files are saved as it says, and each command prints the lines that follow it."""
-    page = (ROOT / "docs/extending.md").read_text("utf-8")
-    for name, text in re.findall(r'^```\w+ title="(.*?)"\n(.*?)^```', page, re.M | re.S):
-        Path(name).write_text(text)
+    page = (ROOT / name).read_text("utf-8")
+    for file, text in re.findall(r'^```\w+ title="(.*?)"\n(.*?)^```', page, re.M | re.S):
+        Path(file).write_text(text)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    assert (steps := re.split(r"(?m)^\$ ", "".join(blocks("docs/extending.md", "console")))[1:])
+    assert (steps := re.split(r"(?m)^\$ ", "".join(blocks(name, "console")))[1:])
     for command, *expected in map(str.splitlines, steps):
         printed = subprocess.check_output(command, shell=True, text=True).splitlines()
         assert set(expected) <= set(printed), command
@@ -57,6 +59,14 @@ def test_the_tutorial(monkeypatch):
 def test_the_documented_builder_exists():
     names = set(re.findall(r"\bb\.([a-z_]+)", (ROOT / "docs/builder.md").read_text("utf-8")))
     assert names and [name for name in names if not hasattr(lowerline.Builder, name)] == []
+
+
+def test_every_strategy_is_documented_with_its_settings():
+    page = (ROOT / "docs/schedules.md").read_text("utf-8")
+    page = page.replace("blocks |\n", "`rows` `block` `block_bytes` `min_tasks` |\n")
+    for strategy, settings in SETTINGS.items():
+        listed = re.findall(rf"(?m)^\| `{strategy}` \|.*\|(.*)\|$", page)[0]
+        assert set(re.findall(r"\w+", listed)) == set(settings.split())
 
 
 def test_every_flag_of_ours_is_documented():
