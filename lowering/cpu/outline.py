@@ -18,7 +18,7 @@ from lowerline.lowering.cpu.heuristics.groups import group_length
 from lowerline.lowering.cpu.kernels.flat import cost
 from lowerline.lowering.cpu.kernels.modules import KernelNames
 from lowerline.lowering.cpu.kernels.signature import Signature
-from lowerline.lowering.cpu.kernels.writer import KernelBody, name_for, scalar_type, write_nest
+from lowerline.lowering.cpu.kernels.writer import KernelBody, name_for, write_nest
 from lowerline.lowering.expr.nodes import as_index
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.lowering.rewriting.rebuilder import Rebuilder
@@ -121,7 +121,7 @@ def _least_work(nest: Nest) -> tuple[int, int]:
 class _Kernels:
     def __init__(self, module: ModuleOp, target: Target) -> None:
         self.module, self.target, self.names = module, target, KernelNames(module)
-        self._known: dict[Hashable, SymbolRefAttr] = {}
+        self._known: dict[Hashable, func.FuncOp] = {}
 
     def call(
         self,
@@ -171,12 +171,12 @@ class _Kernels:
         temporaries: set[Tensor],
         write: Callable[[], func.FuncOp],
     ) -> None:
-        if (symbol := self._known.get(key := signature.key())) is None:
-            self.module.body.block.add_op(function := write())
-            symbol = self._known[key] = SymbolRefAttr(function.sym_name)
+        if (function := self._known.get(key := signature.key())) is None:
+            function = self._known[key] = write()
+            self.module.body.block.add_op(function)
         operands = [b.shaped(x, x.shape) for x in signature.buffers if x not in temporaries]
-        operands += [b.typed(x, scalar_type(x)) for x in signature.scalars]
-        b.create(func.CallOp, operands, (), {"callee": symbol})
+        operands += map(b.typed, signature.scalars, function.body.block.arg_types[len(operands) :])
+        b.create(func.CallOp, operands, (), {"callee": SymbolRefAttr(function.sym_name)})
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ from functools import cache
 from random import Random
 
 import numpy as np
+import onnx
 import pytest
 from compiling import text_of
 from models import assert_close, integers, normal, parse
 
 import lowerline
 from lowerline.dialects.schedule import SETTINGS, ByteProducts, Strategy
+from lowerline.tools import opt
 
 MODELS = {
     "product": (
@@ -194,3 +196,13 @@ def test_broken_promises_are_errors(old, new, message, tmp_path):
     assert old in KERNELS
     with pytest.raises(lowerline.Error, match=message):
         run(KERNELS.replace(old, new), FEEDS, tmp_path)
+
+
+def test_kernels_that_take_flags_of_broadcasts_parse_back(tmp_path):
+    """A flag is an `i64` in the caller, and an `index` in the kernel."""
+    graph = "g (float[a, 3] x, float[b, 3] z) => (y) { y = Add(x, z) }"
+    onnx.save(parse(graph), source := tmp_path / "add.onnx")
+    passes, saved = "convert-onnx-to-linalg{general=true}", tmp_path / "saved.mlir"
+    opt.main([str(source), "-p", passes, "--lower-to", "kernels", "-o", str(saved)])
+    x, z = normal(1, 3), normal(5, 3)
+    assert_close(run(saved.read_text(), {"x": x, "z": z}, tmp_path), [x + z])
