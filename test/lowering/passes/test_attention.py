@@ -131,3 +131,14 @@ def test_it_is_not_fused_if_the_weights_or_scores_are_needed(needed, backend):
     assert count(model) == 0
     results = lowerline.InferenceSession(model, backend).run(None, feeds)
     assert_close(results, onnxruntime_results(model, feeds))
+
+
+@pytest.mark.parametrize("form", ["boolean mask", "safe softmax", "op, boolean mask"])
+@pytest.mark.parametrize("queries, keys", [(0, 3), (3, 0), (1, 1), (3, 19)])
+def test_empty_sizes_and_rows_that_are_all_masked(form, queries, keys):
+    model, _ = attention(FORMS[form], "dynamic")
+    feeds = {"q": normal(1, 4, queries, 8), "keep": normal(1, 1, queries, keys) > 0}
+    feeds |= {name: normal(1, 4, keys, 8, seed=k) for k, name in enumerate("kv")}
+    feeds["keep"][:, :, :1] = False
+    expected = lowerline.InferenceSession(model, "interp", optimize=False).run(None, feeds)
+    assert_close(lowerline.InferenceSession(model).run(None, feeds), expected)
