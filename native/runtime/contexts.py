@@ -15,6 +15,7 @@ import numpy as np
 
 from lowerline.native import abi
 from lowerline.native.runtime import jit, memory, pool
+from lowerline.native.runtime.results import ResultBuffers
 from lowerline.support import forks
 from lowerline.support.cores import available_cores
 
@@ -29,7 +30,7 @@ class Context:
     def __init__(self, words: np.ndarray) -> None:
         self.words, self.address = words, ctypes.c_void_p(words.ctypes.data)
         self.held = words[abi.HELD_BYTES :].data  # which is quicker to read than an array
-        self.last_call = 0
+        self.results, self.last_call = ResultBuffers(), 0
         reset = jit.runtime().reset
         weakref.finalize(self, lambda: reset(words.ctypes.data, True)).atexit = False
 
@@ -56,7 +57,7 @@ class Contexts:
 
     def put_back(self, context: Context) -> None:
         self._idle.append(context)
-        if context.held[0] > _SMALL_BYTES:
+        if context.held[0] + context.results.nbytes > _SMALL_BYTES:
             _watched[context] = self._idle
         if _watched:
             context.last_call = now = next(_calls)
@@ -75,7 +76,7 @@ class Contexts:
 def _sweep(now: int) -> None:
     unused, kept = [x for x in list(_watched) if now - x.last_call >= memory.IDLE_CALLS], 0
     for context in sorted(unused, key=attrgetter("last_call"), reverse=True):
-        if (kept := kept + context.held[0]) > _SPARE_BYTES:
+        if (kept := kept + context.held[0] + context.results.nbytes) > _SPARE_BYTES:
             with suppress(KeyError, ValueError):  # another thread has dropped or taken it
                 _watched.pop(context).remove(context)
 

@@ -12,6 +12,7 @@ import numpy as np
 from lowerline.native import abi
 from lowerline.native.runtime import jit
 from lowerline.native.runtime.contexts import Context, Contexts
+from lowerline.native.runtime.results import Result, is_recycled
 from lowerline.support.errors import RunError, failed_check, require_allocatable
 
 Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
@@ -58,13 +59,16 @@ class Program:
         self._code, self._run = runtime.link(image.code, ("main",)), runtime.run
         self._contexts = Contexts(self._code["main"], image.weights, image.layout, threads)
         names = [name for name, _ in image.layout.results]
-        self._declared: list[tuple[tuple[int, ...], np.dtype]] = [
+        self._declared: list[Result] = [
             (tuple(size or 0 for size in shape), np.dtype(dtype))
             for (_, shape), dtype in zip(image.layout.results, dtypes or names)
         ]
-        self._expected = self._declared
-        """The shapes that results are preallocated with: those that they had last time."""
+        self._expect(self._declared)
         self._shapes: list[tuple[int, ...]] = []
+
+    def _expect(self, results: list[Result]) -> None:
+        """Results are preallocated with these shapes: those that they had last time."""
+        self._expected, self._has_large = results, any(map(is_recycled, results))
 
     def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
         """Appends to the list, whose arrays must be contiguous and of the compiled types."""
@@ -77,13 +81,16 @@ class Program:
             context.words[abi.HOST] = id(run_host)
         count = len(arguments)
         try:
-            for shape, dtype in self._expected:
-                arguments.append(np.empty(shape, dtype))
+            if self._has_large or context.results.nbytes:
+                arguments += context.results.take(self._expected)
+            else:
+                for shape, dtype in self._expected:
+                    arguments.append(np.empty(shape, dtype))
             if status := self._run(context.address, arguments):
                 return self._slow_path(status, context, arguments[count:])
             return arguments[count:]
         except MemoryError:  # what an earlier run needed must not stand in the way of the next
-            self._expected = self._declared
+            self._expect(self._declared)
             jit.runtime().reset(context.address, True)
             raise
         finally:
@@ -101,10 +108,10 @@ class Program:
             raise failed_check(message, words, is_assumption)
         results = [_owned_result(words, array) for array in preallocated]
         shapes, self._shapes = self._shapes, [result.shape for result in results]
-        self._expected = [
-            (tuple(map(_with_headroom, result.shape, before)), result.dtype)
-            for result, before in zip(results, shapes or self._shapes)
-        ]
+        pairs = zip(results, shapes or self._shapes)
+        self._expect(
+            [(tuple(map(_with_headroom, x.shape, before)), x.dtype) for x, before in pairs]
+        )
         return results
 
 
