@@ -19,6 +19,7 @@ _FEW_ROWS = 16  # that do not pay for a copy of what can be read as it is
 _LONG_ROW = 512  # elements; rows this far apart compete for the same sets of the cache
 _MOST_ROWS, _MOST_SCATTERED_ROWS = 12, 8  # of a tile; each needs a register for its address
 _UNROLL, _MANY_TILES = 4, 16
+_SUMS_IN_FLIGHT = 8  # that hide the latency of a multiply-add; few rows need a wide tile for them
 
 
 def product_schedule(product: Product, target: Target, may_pack: bool = True) -> Schedule | None:
@@ -59,7 +60,10 @@ def tile_schedule(
     """The largest tile that fits the registers, and whether the panels stream past the rows."""
     rows = integers.product(extents)
     registers = target.registers * 4 // max(4, itemsize)
-    vectors = _panel_vectors(max(1, registers // 8), target.lanes, columns)
+    widest = max(
+        1, registers // 8, min(_SUMS_IN_FLIGHT // max(1, as_index(rows).high), registers // 2)
+    )
+    vectors = _panel_vectors(widest, target.lanes, columns)
     most = _MOST_SCATTERED_ROWS if is_scattered else _MOST_ROWS
     height = max(1, min((registers - vectors - 2) // vectors, most))
     if isinstance(rows, int) and rows:
@@ -76,7 +80,9 @@ def _tails(height: int, extents: Sequence[Dim], is_convolution: bool) -> tuple[i
     """Lower tiles for the last rows, where a whole one would waste much. Each is more code."""
     known = int(integers.product(n for n in extents if isinstance(n, int)))
     if known > 1 or all(isinstance(n, int) for n in extents):  # the rest is often a batch of 1
-        return (known % height,) if known % height and known < _MANY_TILES * height else ()
+        even = -(-known // -(-known // height)) if known else height
+        lower = even if even < height else known % height
+        return (lower,) if lower and known < _MANY_TILES * height else ()
     third = (height + 2) // 3
     heights = {third} if is_convolution else {(2 * height + 2) // 3, third, 1}
     return tuple(sorted(heights - {height}, reverse=True))

@@ -12,6 +12,7 @@ from itertools import chain
 from operator import add
 
 import numpy as np
+from blake3 import blake3
 
 from lowerline.lowering.builder import Expr, Tensor
 from lowerline.lowering.cpu.kernels.toom_cook import TiledAxis
@@ -34,6 +35,10 @@ _NEGLIGIBLE, _MOST_NEGLIGIBLE = 1 / 64, 1 / 8  # of a typical weight, and of a f
 _EXACT_BITS = 12  # weights with no more can have exact sums, which the transforms would round
 _HEADROOM = 1024  # more than the transforms enlarge a number by
 _LARGEST_WEIGHT, _HUGE, _TINY = 1e6, 1e30, 1e-30  # within these, nothing overflows or underflows
+
+_MOST_GUARDS = 1024
+_guards: dict[object, np.ndarray | None] = {}
+"""By the weights' digest: one pass asks to choose a schedule, and the next to emit it."""
 
 
 def even_tiles(
@@ -138,11 +143,21 @@ def guard_for(weights: np.ndarray) -> np.ndarray | None:
     comes the share of a tile's largest magnitude that the mean over each of its windows must reach,
     and the magnitude below which the terms of the weakest filter come close to underflow.
     """
-    sizes = np.abs(weights)
+    stored = weights.transpose(order := np.argsort(weights.strides)[::-1])
+    digest = blake3(np.ascontiguousarray(stored).view(np.uint8).data).digest()
+    if (key := (weights.shape, *order, digest)) not in _guards:
+        if len(_guards) >= _MOST_GUARDS:
+            _guards.clear()
+        _guards[key] = _guard(np.abs(weights, order="C"))
+    return _guards[key]
+
+
+def _guard(sizes: np.ndarray) -> np.ndarray | None:
     if not 0 < sizes.max() < _LARGEST_WEIGHT:
         return None
     channels, filters = sizes.any((0, 2)), sizes.any((0, 1))  # dead ones give exact zeros
-    sizes = sizes.compress(channels, 1).compress(filters, 2)
+    if not (channels.all() and filters.all()):
+        sizes = sizes.compress(channels, 1).compress(filters, 2)
     kernels = sizes.mean(0, np.float64)
     by_channel = by_filter = np.ones(1)
     for _ in range(3):
@@ -154,7 +169,7 @@ def guard_for(weights: np.ndarray) -> np.ndarray | None:
     share = max(_LEAST_SHARE, _SHARE_PER_CONTRAST * _contrast(sizes / scales.astype(F32)))
     if share > _MOST_SHARE:
         return None
-    gains = np.zeros(weights.shape[1])
+    gains = np.zeros(len(channels))
     gains[channels] = scales.max(1)
     spread = 1e8 ** (1 + math.floor(math.log(by_filter.max() / by_filter.min(), 1e8)))
     return np.append(gains, [math.ceil(8 * share) / 8, _TINY * _HEADROOM**2 * spread]).astype(F32)

@@ -102,7 +102,7 @@ class TileWriter:
         self.summed = sorted(loops, key=self._panel_stride, reverse=True)
         self.pitch = as_index(self.height)
         """Rows from one tile to the next. Few are shared out evenly, whatever their number."""
-        if len(self.schedule.tails) > 1 and not isinstance(count := as_dim(self.row_count), int):
+        if self.schedule.tails and not isinstance(count := as_dim(self.row_count), int):
             self.pitch = scalars.clamp(-(-count // scalars.maximum(self.tiles, 1)), 1, self.height)
         self.sums = w.scratch(self.height * self.width, self.total.dtype)
 
