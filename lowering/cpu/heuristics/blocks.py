@@ -10,7 +10,7 @@ from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.nodes import as_index
 from lowerline.support.target import Target
 
-_LEAST_TASKS = 12
+_LEAST_TASKS, _FEW_BLOCKS = 12, 3
 _LEAST_BYTES = 1 << 20  # less is in the cache anyway
 
 
@@ -58,6 +58,8 @@ def blocked(
         block = max(block // BLOCK_UNIT, 1) * BLOCK_UNIT
     if not isinstance(extent, int):
         return replace(schedule, block=block, min_tasks=_LEAST_TASKS)
+    if size <= target.l1_bytes and block < extent < _FEW_BLOCKS * block:  # leave no sliver
+        block = -(-extent // round(extent / block))
     return replace(schedule, block=max(1, min(int(_count(extents)) // _LEAST_TASKS, block, extent)))
 
 

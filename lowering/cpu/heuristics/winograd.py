@@ -11,7 +11,7 @@ from lowerline.lowering.cpu.heuristics.tiles import product_schedule, tile_sched
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.toom_cook import POINTS, TiledAxis
 from lowerline.lowering.expr import integers
-from lowerline.lowering.expr.nodes import Var
+from lowerline.lowering.expr.nodes import Dim, Var
 from lowerline.support.target import Target
 
 # The cost model, in cycles of one core.
@@ -67,18 +67,22 @@ def winograd_schedule(product: Product, target: Target) -> Schedule | None:
     depth //= math.prod(int(a.tap.extent) for a in axes)
     columns, batch = int(product.column.extent), math.prod(int(x.extent) for x in product.batch)
     column_bytes, filters = 4 * points * depth * batch, columns * batch
-    tiles = tile_schedule(target, rows, columns, column_bytes, 4, False, True)
+
+    def products(extents: Sequence[Dim]) -> Schedule:
+        tiles = tile_schedule(target, extents, columns, column_bytes, 4, False, True)
+        return replace(tiles, pack=True)
+
     direct = product_schedule(product, target)
     assert direct is not None
+    direct = replace(direct, tails=(), unroll=1, stream_bytes=0)  # it seldom runs: keep it short
+    outputs = tuple(a.outputs for a in axes)
     schedule = Schedule(
-        Strategy.WINOGRAD,
-        target.lanes,
-        outputs=tuple(a.outputs for a in axes),
-        product=replace(tiles, pack=True),
-        direct=replace(
-            direct, tails=(), unroll=1, stream_bytes=0
-        ),  # it seldom runs, so its code is short
+        Strategy.WINOGRAD, target.lanes, outputs=outputs, product=products(rows), direct=direct
     )
-    each = 4 * (points * (depth + filters) + math.prod(schedule.outputs) * filters)
+    each = 4 * (points * (depth + filters) + math.prod(outputs) * filters)
     sizes = [each * integers.product(rows[k + 1 :]) for k in range(len(rows))]
-    return blocking(schedule, rows, sizes, [column_bytes * columns] * len(rows), target) or schedule
+    shared = [column_bytes * columns] * len(rows)
+    schedule = blocking(schedule, rows, sizes, shared, target) or schedule
+    if schedule.block and isinstance(rows[schedule.rows - 1], int):
+        return replace(schedule, product=products([schedule.block, *rows[schedule.rows :]]))
+    return schedule
