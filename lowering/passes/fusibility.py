@@ -14,14 +14,21 @@ from lowerline.lowering.expr.traversal import find, replace, substitute, walk
 LARGEST_BODY = 400  # expressions; a longer chain is cut, which keeps compile time linear
 _MOST_OPERANDS = 24  # more would be short of registers, and slow to compile
 _MOST_ACCUMULATORS = 4
+_TALLEST_MASK = 5  # of a condition on indices that is repeated, as a causal mask's is
 _SHORTEST_RUN = 16  # padding is read in place only between runs of this many products
 
 
 def is_view(body: Expr) -> bool:
     """A constant, an index, or one load, with a constant where it is masked off."""
-    if isinstance(body, Select) and isinstance(body.args[1], Load):
-        condition, load, otherwise = body.args
-        return isinstance(otherwise, Const) and not condition.has_loads and is_view(load)
+    if isinstance(body, Select) and isinstance(body.args[1], Load | Const):
+        condition, element, otherwise = body.args
+        is_simple = isinstance(element, Load) or condition.height <= _TALLEST_MASK
+        return (
+            isinstance(otherwise, Const)
+            and not condition.has_loads
+            and is_simple
+            and is_view(element)
+        )
     if isinstance(body, Load):
         return not any(index.has_loads for index in body.args)
     return not body.args
@@ -83,7 +90,8 @@ def _with_shared_loops(body: Expr, load: Load, element: Expr) -> Expr | None:
 
 def _reads_well(total: Reduce, view: Expr, loops: Sequence[Var], pads_in_place: bool) -> bool:
     """A reduction reads its operands many times over, so their addresses must stay simple."""
-    loads = find(view, Load)
+    if not (loads := find(view, Load)):
+        return not view.args or not isinstance(total, Contraction)
     if not all(is_linear(load, loops) for load in loads):
         return False
     masks = [load.mask for load in loads if load.mask is not TRUE]
