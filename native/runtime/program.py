@@ -12,7 +12,7 @@ import numpy as np
 from lowerline.native import abi
 from lowerline.native.runtime import jit
 from lowerline.native.runtime.contexts import Context, Contexts
-from lowerline.native.runtime.results import Result, is_recycled
+from lowerline.native.runtime.results import Result, pays_to_recycle
 from lowerline.support.errors import RunError, failed_check, require_allocatable
 
 Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
@@ -68,7 +68,7 @@ class Program:
 
     def _expect(self, results: list[Result]) -> None:
         """Results are preallocated with these shapes: those that they had last time."""
-        self._expected, self._has_large = results, any(map(is_recycled, results))
+        self._expected, self._recycles = results, pays_to_recycle(results)
 
     def __call__(self, arguments: list[np.ndarray], host: Host | None = None) -> list[np.ndarray]:
         """Appends to the list, whose arrays must be contiguous and of the compiled types."""
@@ -81,7 +81,7 @@ class Program:
             context.words[abi.HOST] = id(run_host)
         count = len(arguments)
         try:
-            if self._has_large or context.results.nbytes:
+            if self._recycles or context.results.nbytes:
                 arguments += context.results.take(self._expected)
             else:
                 for shape, dtype in self._expected:

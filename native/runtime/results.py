@@ -14,13 +14,18 @@ import numpy as np
 Result = tuple[tuple[int, ...], np.dtype]
 """A shape and an element type."""
 
-_LEAST_BYTES, _MOST_BYTES = 64 << 10, 16 << 20  # smaller blocks stay mapped; larger get huge pages
+_LEAST_BYTES, _MOST_BYTES = 16 << 10, 16 << 20  # of one result; a larger one gets huge pages
+_LEAST_TOTAL = 256 << 10  # of all results; `malloc` keeps less
 _GENERATIONS = 2  # a caller often holds a result while it asks for the next
 
 
-def is_recycled(result: Result) -> bool:
-    shape, dtype = result
-    return _LEAST_BYTES <= math.prod(shape) * dtype.itemsize <= _MOST_BYTES
+def pays_to_recycle(results: Sequence[Result]) -> bool:
+    return sum(_recycled_bytes(*result) for result in results) >= _LEAST_TOTAL
+
+
+def _recycled_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    size = math.prod(shape) * dtype.itemsize
+    return size if _LEAST_BYTES <= size <= _MOST_BYTES else 0
 
 
 class ResultBuffers:
@@ -38,10 +43,10 @@ class ResultBuffers:
         return arrays
 
     def _take(self, position: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        if not is_recycled((shape, dtype)):
+        if not (size := _recycled_bytes(shape, dtype)):
             self._buffers.pop(position, None)
             return np.empty(shape, dtype)
-        size, buffers = math.prod(shape) * dtype.itemsize, self._buffers[position]
+        buffers = self._buffers[position]
         for k in range(len(buffers)):
             if size <= buffers[k].size <= size + size // 4 and _references(buffers, k) == _UNUSED:
                 return np.ndarray(shape, dtype, buffers[k])
