@@ -55,6 +55,30 @@ def append_op(
     return op
 
 
+_clone_any = Operation.clone_without_regions
+
+
+def _clone(
+    self: Operation,
+    value_mapper: dict[SSAValue, SSAValue] | None = None,
+    block_mapper: dict[Block, Block] | None = None,
+    **options: bool,
+) -> Operation:
+    """Most ops are cloned as part of a region, which gives them their operands afterwards."""
+    if self.regions or self._successors or value_mapper is None or options != _PART_OF_REGION:
+        return _clone_any(self, value_mapper, block_mapper, **options)
+    op, results = object.__new__(type(self)), []
+    for old in self.results:
+        results.append(new := OpResult(old.type, op, old.index))
+        value_mapper[old], new._name = new, old._name
+    op.results, op.regions, op.location = SSAValues(results), (), self.location
+    op.properties, op.attributes = self.properties.copy(), self.attributes.copy()
+    op._operands, op._operand_uses = _NO_VALUES, ()
+    op.parent = op._prev_op = op._next_op = None
+    return op
+
+
+_PART_OF_REGION = {"clone_name_hints": True, "clone_operands": False}
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_.]+")
 
 
@@ -252,6 +276,7 @@ MLIRLexer._unescaped_characters_regex = re.compile(
 )
 Operation.emit_error = _emit_error
 Operation.walk = _walk
+Operation.clone_without_regions = _clone  # pyright: ignore[reportAttributeAccessIssue]
 BlockOps.__iter__ = _ops  # pyright: ignore[reportAttributeAccessIssue]
 for _class, _name, _field in (  # a getter in Python takes several times as long
     (SSAValue, "type", "_type"),
