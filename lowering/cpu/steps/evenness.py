@@ -169,7 +169,7 @@ def _guard(sizes: np.ndarray) -> np.ndarray | None:
     share = max(_LEAST_SHARE, _SHARE_PER_CONTRAST * _contrast(sizes / scales.astype(F32)))
     if share > _MOST_SHARE:
         return None
-    gains = np.zeros(len(channels))
+    gains = np.zeros(channels.size)
     gains[channels] = scales.max(1)
     spread = 1e8 ** (1 + math.floor(math.log(by_filter.max() / by_filter.min(), 1e8)))
     return np.append(gains, [math.ceil(8 * share) / 8, _TINY * _HEADROOM**2 * spread]).astype(F32)
