@@ -7,7 +7,7 @@ With the bounds of sizes and loop indices, this is what makes shape computations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 from lowerline.lowering.expr.nodes import (
     FALSE,
@@ -36,7 +36,7 @@ Terms = dict[Factors, int]
 """The coefficient of each product."""
 
 _HALF, _WHOLE = 1 << 63, 1 << 64
-_SERIAL, _KEY = attrgetter("serial"), itemgetter(0, 1)
+_SERIAL = attrgetter("serial")
 _TALLEST_PROOF = 48  # it bounds the depth of a recursion
 _MOST_TERMS, _HIGHEST_DEGREE = 256, 16  # larger products are not multiplied out
 
@@ -170,7 +170,10 @@ def _linear(parts: Terms) -> Expr:
         return ZERO
     elif rows[0][1] == 1 and len(rows[0][2]) == 1:
         return rows[0][2][0]
-    return interned(tuple(map(_KEY, rows)), Polynomial, rows)
+    flat: list[int | None] = []  # a tuple for each term would keep the collector busy
+    for key, c, _ in rows:
+        flat += (*key, c, None)
+    return interned(tuple(flat), Polynomial, rows)
 
 
 def shifted(x: Expr, amount: int) -> Expr:

@@ -19,7 +19,7 @@ _FEW_ROWS = 16  # that do not pay for a copy of what can be read as it is
 _LONG_ROW = 512  # elements; rows this far apart compete for the same sets of the cache
 _MOST_ROWS, _MOST_SCATTERED_ROWS = 12, 8  # of a tile; each needs a register for its address
 _UNROLL, _MANY_TILES = 4, 16
-_SUMS_IN_FLIGHT = 8  # that hide the latency of a multiply-add; few rows need a wide tile for them
+SUMS_IN_FLIGHT = 8  # that hide the latency of a multiply-add; few rows need a wide tile for them
 
 
 def product_schedule(product: Product, target: Target, may_pack: bool = True) -> Schedule | None:
@@ -61,7 +61,7 @@ def tile_schedule(
     rows = integers.product(extents)
     registers = target.registers * 4 // max(4, itemsize)
     widest = max(
-        1, registers // 8, min(_SUMS_IN_FLIGHT // max(1, as_index(rows).high), registers // 2)
+        1, registers // 8, min(SUMS_IN_FLIGHT // max(1, as_index(rows).high), registers // 2)
     )
     vectors = _panel_vectors(widest, target.lanes, columns)
     most = _MOST_SCATTERED_ROWS if is_scattered else _MOST_ROWS

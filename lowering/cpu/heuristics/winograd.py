@@ -7,7 +7,7 @@ from itertools import product as combinations
 
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.cpu.heuristics.blocks import blocking
-from lowerline.lowering.cpu.heuristics.tiles import product_schedule, tile_schedule
+from lowerline.lowering.cpu.heuristics.tiles import SUMS_IN_FLIGHT, product_schedule, tile_schedule
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.toom_cook import POINTS, TiledAxis
 from lowerline.lowering.expr import integers
@@ -74,7 +74,9 @@ def winograd_schedule(product: Product, target: Target) -> Schedule | None:
 
     direct = product_schedule(product, target)
     assert direct is not None
-    direct = replace(direct, tails=(), unroll=1, stream_bytes=0)  # it seldom runs: keep it short
+    height, width = direct.tile  # it seldom runs, so its code is as short as keeps a core busy
+    height = min(height, math.ceil(SUMS_IN_FLIGHT * target.lanes / width))
+    direct = replace(direct, tile=(height, width), tails=(), unroll=1, stream_bytes=0)
     outputs = tuple(a.outputs for a in axes)
     schedule = Schedule(
         Strategy.WINOGRAD, target.lanes, outputs=outputs, product=products(rows), direct=direct

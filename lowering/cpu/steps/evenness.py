@@ -21,7 +21,7 @@ from lowerline.lowering.cpu.steps.plan import LaunchPlan
 from lowerline.lowering.expr import integers, reductions, scalars
 from lowerline.lowering.expr.nodes import Dim, Var, index_for
 from lowerline.lowering.expr.opcodes import Op
-from lowerline.lowering.expr.tensor import masked
+from lowerline.lowering.expr.tensor import Load, masked
 from lowerline.lowering.expr.traversal import conjunction, substitute
 from lowerline.support.dtypes import F32, U32
 from lowerline.support.errors import ModelError
@@ -43,7 +43,7 @@ _guards: dict[object, np.ndarray | None] = {}
 
 def even_tiles(
     plan: LaunchPlan,
-    x: Expr,
+    x: Load,
     weights: Derived,
     axes: Sequence[TiledAxis],
     batch: Sequence[Var],
@@ -55,7 +55,7 @@ def even_tiles(
     channels, group = int(weights.shape[1]), Var(max(lanes, _LEAST_GROUPS))
     guard = Derived(weights.builder, F32, [channels + 2], [weights], _required_guard)
     gain = guard.load([integers.linearize(depth, [loop.extent for loop in depth])])
-    magnitudes = _magnitudes(plan, abs(x * _HEADROOM) * gain, axes, batch, depth, group, lanes)
+    magnitudes = _magnitudes(plan, x, gain, axes, batch, depth, group, lanes)
     limits = Derived(weights.builder, F32, [2], [guard], lambda numbers: numbers[-2:])
     rows = [*batch, *chain(*tiles)]
     flags = _flags(plan, magnitudes, limits, axes, [loop.extent for loop in rows], lanes)
@@ -111,7 +111,8 @@ def _flags(
 
 def _magnitudes(
     plan: LaunchPlan,
-    term: Expr,
+    x: Load,
+    gain: Expr,
     axes: Sequence[TiledAxis],
     batch: Sequence[Var],
     depth: Sequence[Var],
@@ -120,12 +121,15 @@ def _magnitudes(
 ) -> Tensor:
     """For each pixel, summed over each group of channels. The groups are a vector's lanes."""
     *outer, channel = depth
-    pixels = [Var(a.inputs) for a in axes]
+    pixels = [Var(n if isinstance(n := a.inputs, int) else plan.hidden(n)) for a in axes]
     member = Var((channel.extent + group.extent - 1) // group.extent)
     at = {channel: index_for(member) * group.extent + group}
-    for a, pixel in zip(axes, pixels):
-        at |= {a.position: index_for(pixel), a.tap: 0}
-    term = masked(substitute(term, at), at[channel] < channel.extent)
+    for a, pixel in zip(axes, pixels):  # hiding the padding lets layers share this code
+        index = next(i for i in x.indices if a.position in i.leaves)
+        padding = max(0, -integers.terms(index).get((), 0))
+        shift = padding - plan.hidden(padding) if padding else 0
+        at |= {a.position: index_for(pixel) + shift, a.tap: 0}
+    term = masked(substitute(abs(x * _HEADROOM) * gain, at), at[channel] < channel.extent)
     total = reductions.reduce(Op.ADD, [*outer, member], term)
     return plan.define([*batch, *pixels, group], total, lanes, "magnitudes")
 

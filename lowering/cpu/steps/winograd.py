@@ -51,6 +51,7 @@ def weights_of(product: Product) -> tuple[Derived, list[Var]]:
 def convolve(plan: LaunchPlan, product: Product, schedule: Schedule) -> None:
     assert schedule.product and schedule.direct
     nest, x, lanes = product.nest, product.broadcast, schedule.lanes
+    assert isinstance(x, Load)
     axes = [*map(TiledAxis.of, product.windows(), schedule.outputs)]
     batch = [loop for loop in product.rows if loop not in {a.position for a in axes}]
     filters, (weights, depth) = [*product.batch, product.column], weights_of(product)
