@@ -91,6 +91,8 @@ def widened(dtype: np.dtype) -> np.dtype:
 
 def info(dtype: np.dtype) -> Any:
     """The `finfo` or `iinfo` of a type of numbers."""
+    if not (is_float(dtype) or is_integer(dtype)):
+        raise ModelError(f"expected numbers, not elements of type {NAMES[dtype]}")
     library = import_module("ml_dtypes") if is_narrow(dtype) else np
     return library.finfo(dtype) if is_float(dtype) else library.iinfo(dtype)
 
