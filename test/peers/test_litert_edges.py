@@ -152,7 +152,7 @@ def result_types():
         table = const(np.array([[1, 200], [128, 7]]).astype(dtype), scale=scale)
         for wanted in (F32, F16, dtype)[: 4 - np.size(scale)]:
             yield op("EMBEDDING_LOOKUP", [rows, table], wanted)
-    for encoding in ({}, {"scale": 0.5, "zero_point": 9}):
+    for encoding in ({}, {"scale": 0.5}):
         x = fed([[127, -128], [100, 3]], I8, **encoding)
         yield op("BATCH_MATMUL", [x, x], I32, options("BatchMatMul"))
 
@@ -190,3 +190,14 @@ def test_edges(backend, family):
             session.set_input_shape(name, [None] * x.ndim)
         for name, ours, theirs in zip(names, session.run(None, feeds), expected, strict=True):
             np.testing.assert_array_equal(ours, theirs, name, strict=True)
+
+
+def test_a_product_of_codes_ignores_zero_points(backend):
+    """As it did in LiteRT until 2.5, which refuses them."""
+    codes = np.array([[127, -128], [100, 3]])
+    x = fed(codes, I8, scale=0.5, zero_point=9)
+    file, feeds = file_and_feeds(
+        [side_by_side(op("BATCH_MATMUL", [x, x], I32, options("BatchMatMul")))]
+    )
+    (product,) = lowerline.InferenceSession(file, backend=backend).run(None, feeds)
+    np.testing.assert_array_equal(product, codes @ codes)

@@ -15,21 +15,22 @@ _AS_ONNX = {
     "LESS": "Less",
     "LESS_EQUAL": "LessOrEqual",
 }
-_FRACTION = 8
+_FRACTION, _INT16_FRACTION = 8, 15  # bits
 
 
-def _fixed_point(b: Builder, x: Quantized) -> Tensor:
-    factor = multiplier(b, x.scale)
-    return b.map(lambda v: scaled(x.centered(v) << _FRACTION, *factor), x.codes)
+def _fixed_point(b: Builder, x: Quantized, unit: float, fraction: int) -> Tensor:
+    factor = multiplier(b, x.scale / unit)
+    return b.map(lambda v: scaled(x.centered(v) << fraction, *factor), x.codes)
 
 
 def _compare(name: str, b: Builder, x: Operand, y: Operand, *, out: Output) -> Tensor:
-    """Quantized values are rounded to 1/256 first, but int16 codes are ordered as they are."""
+    """Bytes are rounded to 1/256 first, and int16 values to a small part of the larger step."""
     if isinstance(x, Quantized) and isinstance(y, Quantized):
-        if x.codes.dtype == I16 and name != "Equal":
-            return b.op(name, x.codes, y.codes)
+        if x.codes.dtype == I16:
+            unit = 2 * max(x.scale, y.scale)
+            return b.op(name, *(_fixed_point(b, z, unit, _INT16_FRACTION) for z in (x, y)))
         if x.scale < 1 and y.scale < 1:  # with larger steps, LiteRT's shift is undefined
-            return b.op(name, _fixed_point(b, x), _fixed_point(b, y))
+            return b.op(name, *(_fixed_point(b, z, 1, _FRACTION) for z in (x, y)))
     return b.op(name, real(b, x), real(b, y))
 
 
