@@ -27,7 +27,7 @@ def _compare(name: str, b: Builder, x: Operand, y: Operand, *, out: Output) -> T
     """Bytes are rounded to 1/256 first, and int16 values to a small part of the larger step."""
     if isinstance(x, Quantized) and isinstance(y, Quantized):
         if x.codes.dtype == I16:
-            unit = 2 * max(x.scale, y.scale)
+            unit = 2 * max(x.scale.item(), y.scale.item())
             return b.op(name, *(_fixed_point(b, z, unit, _INT16_FRACTION) for z in (x, y)))
         if x.scale < 1 and y.scale < 1:  # with larger steps, LiteRT's shift is undefined
             return b.op(name, *(_fixed_point(b, z, 1, _FRACTION) for z in (x, y)))
