@@ -29,7 +29,7 @@ def _recycled_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
 
 
 class ResultBuffers:
-    """The last buffers of each result of one context. A result is a view, which refers to its own."""
+    """The last buffers of each result of one context. A result is a view of its buffer."""
 
     def __init__(self) -> None:
         self._buffers: dict[int, deque[np.ndarray]] = defaultdict(
