@@ -66,8 +66,8 @@ def tile_schedule(
     vectors = _panel_vectors(widest, target.lanes, columns)
     most = _MOST_SCATTERED_ROWS if is_scattered else _MOST_ROWS
     height = max(1, min((registers - vectors - 2) // vectors, most))
-    if isinstance(rows, int) and rows:
-        height = -(-rows // -(-rows // height))  # tiles of even height
+    if isinstance(rows, int):
+        height = _even_height(rows, height)
     cached, width = target.cached_bytes, vectors * target.lanes
     panels = as_index(column_bytes * ((columns + width - 1) // width) * width).high
     streams = panels > (cached // 4 if as_index(rows).high <= height else cached)
@@ -76,11 +76,16 @@ def tile_schedule(
     return replace(schedule, stream_bytes=cached * streams)
 
 
+def _even_height(rows: int, most: int) -> int:
+    """That shares the rows out evenly among the fewest tiles."""
+    return -(-rows // -(-rows // most)) if rows else most
+
+
 def _tails(height: int, extents: Sequence[Dim], is_convolution: bool) -> tuple[int, ...]:
     """Lower tiles for the last rows, where a whole one would waste much. Each is more code."""
     known = int(integers.product(n for n in extents if isinstance(n, int)))
     if known > 1 or all(isinstance(n, int) for n in extents):  # the rest is often a batch of 1
-        even = -(-known // -(-known // height)) if known else height
+        even = _even_height(known, height)
         lower = even if even < height else known % height
         return (lower,) if lower and known < _MANY_TILES * height else ()
     third = (height + 2) // 3
