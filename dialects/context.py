@@ -12,18 +12,22 @@ from lowerline.support import plugins
 
 
 def _load(name: str) -> Dialect:
-    return getattr(import_module(f"lowerline.dialects.{name}"), name.upper())
+    import lowerline.support.xdsl_fixes.lexer  # noqa: F401
+
+    return getattr(import_module(f"lowerline.dialects.{name}"), name.rpartition(".")[2].upper())
 
 
 DIALECTS: dict[str, Callable[[], Dialect]] = {
     name: partial(_load, name) for name in ("ll", "onnx", "ov", "tf", "tfl")
 }
+_UPSTREAM = {name: partial(_load, f"upstream.{name}") for name in ("arith", "linalg")}
 
 
 def new_context() -> Context:
-    import lowerline.support.xdsl_fixes  # noqa: F401  (not before: xdsl-opt imports this module)
+    import lowerline.support.xdsl_fixes.lexer  # noqa: F401  (not before: xdsl-opt imports this)
 
     context = Context()
-    for name, load in (get_all_dialects() | DIALECTS | plugins.provided("all_dialects")).items():
+    ours = _UPSTREAM | DIALECTS | plugins.provided("all_dialects")
+    for name, load in (get_all_dialects() | ours).items():
         context.register_dialect(name, load)
     return context
