@@ -92,6 +92,7 @@ class Compiler:
             function = signature.entry_point(module)
             if pipeline.stage_of(module) == "onnx":
                 selection.set_inputs(function, variant.inputs)
+                selection.freeze_defaults(function)  # the variant feeds none of those that are left
             elif list(variant.inputs) != signature.inputs_of(function):
                 raise InputError("the inputs of IR that is lowered already cannot change")
             probe = self.prepare(module, variant) if self.prepare else None

@@ -43,8 +43,9 @@ class Plugin(Universe):
     Args:
         dialects: For the parser.
         passes: Each pass with its place in the pipeline: "source", which comes before all of our
-            passes; "before NAME" or "after NAME", whenever that pass of ours runs; or None, if
-            only `-p` is to run it.
+            passes; "before NAME" or "after NAME", around that pass of ours; or None, if only
+            `-p` is to run it. Every compile of a model has "after infer-types", where the graph
+            has its shapes and constants.
         functions: Run the ops that neither a rule nor a pass lowers.
         frontends: Importers. One whose name is "abc" reads the files that end in `.abc`.
     """
@@ -65,16 +66,20 @@ class Plugin(Universe):
         self.places = {known: place for known, place in (passes or {}).items() if place}
         self.functions = list(functions)
         for known, place in self.places.items():
-            side, _, anchor = place.partition(" ")
-            if place != "source" and not (
-                side in ("before", "after") and anchor in UNIVERSE.all_passes
-            ):
-                raise ValueError(
-                    f'the place of {known.name} must be "source", "before NAME" or "after NAME", '
-                    f'not "{place}"; the names are: {", ".join(sorted(UNIVERSE.all_passes))}'
-                )
+            _require_reached(known.name, place)
         if not all(isinstance(x, InterpreterFunctions) for x in self.functions):
             raise TypeError("functions must be instances of InterpreterFunctions")
+
+
+def _require_reached(name: str, place: str) -> None:
+    from lowerline.lowering.pipeline import places
+
+    if place not in places():
+        anchors = (x.removeprefix("after ") for x in places() if x.startswith("after "))
+        raise ValueError(
+            f'the place of {name} must be "source", "before NAME" or "after NAME", not "{place}", '
+            f"which no compile reaches; the names are: {', '.join(anchors)}"
+        )
 
 
 def _by_name(items: Iterable[Any]) -> dict[str, Callable[[], Any]]:

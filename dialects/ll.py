@@ -1,5 +1,6 @@
 """The `ll` dialect: what upstream MLIR lacks."""
 
+from collections.abc import Set
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import (
@@ -18,7 +19,7 @@ from xdsl.dialects.builtin import (
     i1,
     i32,
 )
-from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute, Dialect, Operation, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
@@ -35,7 +36,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator, Pure
+from xdsl.traits import EffectInstance, IsTerminator, Pure
 from xdsl.utils.type import get_element_type_or_self
 
 import lowerline.support.xdsl_fixes  # noqa: F401
@@ -87,6 +88,16 @@ def _is_array(type: Attribute) -> bool:
     return isinstance(type, TensorType | MemRefType)
 
 
+class PureUnderAnyName(Pure):
+    """For ops with tensor names. `cse` asks for an op's effects before it compares the op."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        import lowerline.support.xdsl_fixes.cse  # noqa: F401
+
+        return frozenset()
+
+
 @irdl_op_definition
 class ConstantOp(IRDLOperation):
     """Weights, as a tensor or a read-only memref: `%w = ll.constant tensor<2xf32> = [1.0, 2.0]`"""
@@ -94,7 +105,7 @@ class ConstantOp(IRDLOperation):
     name = "ll.constant"
     value = prop_def(ArrayData)
     result = result_def()
-    traits = traits_def(Pure())
+    traits = traits_def(PureUnderAnyName())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -1,7 +1,8 @@
-"""What the ops of all source formats have in common: syntax, arity and attribute kinds."""
+"""What the ops of all source formats have in common: syntax, arity, attribute kinds and traits."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import (
@@ -15,7 +16,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnrankedTensorType,
 )
-from xdsl.ir import Attribute, Region, TypeAttribute
+from xdsl.ir import Attribute, Operation, Region, TypeAttribute
 from xdsl.irdl import (
     AnyAttr,
     AttrConstraint,
@@ -25,12 +26,19 @@ from xdsl.irdl import (
     base,
     irdl_op_definition,
     opt_prop_def,
+    traits_def,
     var_operand_def,
     var_region_def,
     var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import (
+    EffectInstance,
+    HasCanonicalizationPatternsTrait,
+    MemoryEffect,
+    MemoryEffectKind,
+)
 from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import ll
@@ -64,8 +72,9 @@ ALIASES = "ll.aliases"
 """The attribute with a list of further names for each result."""
 
 _NONE = type(ll.NONE)
+_UNTYPED = ll.UnknownType, _NONE
 _VALUE_TYPES = (
-    *(ll.UnknownType, TensorType, UnrankedTensorType, _NONE),
+    *(*_UNTYPED, TensorType, UnrankedTensorType),
     *(ll.SequenceType, ll.OptionalType, ll.MapType),
 )
 
@@ -93,16 +102,44 @@ def attribute(name: str, kind: AttrConstraint) -> Any:
     return opt_prop_def(_Named(name, kind), prop_name=name)
 
 
+def _by_rules(module: str) -> Any:
+    """What only an op's rule can tell. The rules build on the dialects, so they are bound late, as
+    MLIR's external interface models are; a compile of an imported model never asks."""
+    return import_module(f"lowerline.lowering.passes.{module}")
+
+
+class _PureUnlessRandom(MemoryEffect):
+    """An op that may draw random numbers counts as allocating its results: so it goes once it is
+    dead, like any source op, but is never merged with its equal."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        is_deterministic = _by_rules("trial").is_deterministic
+        plain = ll.ConstantOp | ll.NoneOp | ll.YieldOp
+        ops = (x for x in op.walk() if not isinstance(x, plain))
+        if all(isinstance(x, SourceOp) and is_deterministic(x) for x in ops):
+            return ll.PureUnderAnyName.get_effects(op)
+        return {EffectInstance(MemoryEffectKind.ALLOC, x) for x in op.results}
+
+
+class _Canonicalized(HasCanonicalizationPatternsTrait):
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[Any, ...]:
+        return _by_rules("canonicalize").PATTERNS
+
+
 class SourceOp(IRDLOperation):
     """One node of a model: `%y = onnx.Elu(%x) {alpha = 2.0 : f32} : (tensor<2xf32>) -> ...`
 
     An absent input is an `ll.none` and an absent output has the type `none`; trailing ones may be
-    left out. Subgraphs follow the attributes, each after its name.
+    left out. Subgraphs follow the attributes, each after its name. The op's rule verifies its
+    types, unless its results are still `!ll.unknown`, as importers leave them.
     """
 
     inputs = var_operand_def()
     outputs = var_result_def()
     graphs = var_region_def("single_block")
+    traits = traits_def(_PureUnlessRandom(), _Canonicalized())
 
     DOMAIN: ClassVar[str] = ""
     """Where the op's rule is registered; by default, under the name of its dialect."""
@@ -138,9 +175,12 @@ class SourceOp(IRDLOperation):
 
     def verify_(self) -> None:
         _verify_values("input", self.INPUTS, self.operand_types)
-        _verify_values("output", self.OUTPUTS, self.result_types)
+        _verify_values("output", self.OUTPUTS, types := self.result_types)
         if "*" not in self.GRAPHS and len(self.regions) != len(self.GRAPHS.split()):
             raise VerifyException(f"expected the subgraphs ({', '.join(self.GRAPHS.split())})")
+        for type in types:
+            if not isinstance(type, _UNTYPED):
+                return _by_rules("trial").verify_types(self)
 
     @classmethod
     def attribute_kinds(cls) -> dict[str, AttrConstraint]:

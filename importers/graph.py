@@ -10,15 +10,13 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import UNKNOWN_LOC
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from lowerline.dialects import ll, signature
+from lowerline.dialects import constants, ll, signature
 from lowerline.dialects.source import NAMES, CustomOp, SourceOp
 from lowerline.support import limits
-from lowerline.support.arrays import ArrayData
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.locations import node_location
 from lowerline.support.ports import Port
-from lowerline.support.types import element_type, tensor_type
 from lowerline.support.xdsl_fixes import append_op, hint
 
 _Node = TypeVar("_Node", bound=Hashable)
@@ -92,9 +90,7 @@ class Graph:
         return op
 
     def constant(self, name: str, array: np.ndarray) -> Operation:
-        type = tensor_type(element_type(array.dtype), array.shape)
-        op = ll.ConstantOp.create(result_types=[type], properties={"value": ArrayData(array)})
-        return self.add(op, [name])
+        return self.add(constants.make(array), [name])
 
     def node(
         self,

@@ -82,12 +82,25 @@ def for_cpu(steps: Sequence[ModulePass], cpu: str) -> list[ModulePass]:
 def passes(start: str, to: str, optimize: bool = True, cpu: str = HOST) -> list[ModulePass]:
     """What takes a module from one stage to another."""
     steps = placed("source") if start == "onnx" else []
-    for step in _own_passes(start, to, optimize):
+    own = _own_passes(start, to, optimize)
+    if start == "onnx" != to and any(map(placed, _places(typing := _own_passes(start, start)))):
+        own = typing + own  # it runs every rule once more, so only for a plug-in's sake
+    for step in own:
         steps += [*placed(f"before {step.name}"), step, *placed(f"after {step.name}")]
     return for_cpu(steps, cpu)
 
 
-def _own_passes(start: str, to: str, optimize: bool) -> list[ModulePass]:
+def _places(steps: Sequence[ModulePass]) -> list[str]:
+    return [f"{side} {step.name}" for step in steps for side in ("before", "after")]
+
+
+def places() -> list[str]:
+    """Where a plug-in's pass can go: the places that the way to some stage leads through."""
+    steps = [step for stage in STAGES for step in _own_passes("onnx", stage)]
+    return ["source", *dict.fromkeys(_places(steps))]
+
+
+def _own_passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
     if to not in STAGES:
         raise InputError(f'there is no stage "{to}"; the stages are: {", ".join(STAGES)}')
     if STAGES.index(to) < STAGES.index(start):

@@ -1,4 +1,4 @@
-"""The attribute that holds weights: a numpy array, never copied, and hashed by identity."""
+"""The attribute that holds weights: a numpy array, never copied; large ones hash by identity."""
 
 import base64
 import math
@@ -50,10 +50,17 @@ class ArrayData(Data[np.ndarray]):  # pyright: ignore[reportInvalidTypeArguments
     name = "ll.array"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ArrayData) and other.data is self.data
+        return isinstance(other, ArrayData) and other._key() == self._key()
 
     def __hash__(self) -> int:
-        return id(self.data)
+        return hash(self._key())
+
+    def _key(self) -> object:
+        """Exporters repeat each list of axes, and `cse` must see through that."""
+        array = self.data
+        if array.size > _MOST_INLINE or array.dtype == dtypes.STRING:
+            return id(array)
+        return array.dtype, array.shape, array.tobytes()
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> np.ndarray:

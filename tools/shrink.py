@@ -15,15 +15,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
-from lowerline.dialects import ll, signature
+from lowerline.dialects import constants, ll, signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes.convert import is_partly_lowered
 from lowerline.lowering.rewriting import selection
 from lowerline.support import dtypes
-from lowerline.support.arrays import ArrayData
 from lowerline.support.ports import Port
-from lowerline.support.types import element_type, tensor_type
 from lowerline.support.xdsl_fixes import hint
 from lowerline.tools.stages import REFERENCE, Case, Checker, Outcome
 
@@ -42,11 +40,6 @@ def nodes_of(module: ModuleOp) -> list[SourceOp]:
 def _used_values(node: Operation) -> Iterator[SSAValue]:
     """Its operands, and the values that its subgraphs capture."""
     return (x for op in node.walk() for x in op.operands if not node.is_ancestor(x.owner))
-
-
-def _constant(array: np.ndarray) -> ll.ConstantOp:
-    type = tensor_type(element_type(array.dtype), array.shape)
-    return ll.ConstantOp.create(result_types=[type], properties={"value": ArrayData(array)})
 
 
 class Shrinker:
@@ -126,7 +119,7 @@ class Shrinker:
                 port, value = self._known[x]
                 is_shape = isinstance(x.owner, Operation) and _is_shape(value)
                 if isinstance(value, np.ndarray) and (is_shape or x not in self._input_dependent):
-                    block.add_op(op := _constant(value))
+                    block.add_op(op := constants.make(value))
                     new[x] = op.result
                 else:
                     ports.append(replace(port, name=f"x{len(ports)}"))
@@ -156,8 +149,8 @@ def _is_shape(x: Any) -> bool:
 
 
 def _weights(module: ModuleOp) -> list[ll.ConstantOp]:
-    constants = (op for op in module.walk() if isinstance(op, ll.ConstantOp))
-    return [op for op in constants if not _is_shape(op.value.data)]
+    ops = (op for op in module.walk() if isinstance(op, ll.ConstantOp))
+    return [op for op in ops if not _is_shape(op.value.data)]
 
 
 def _resized(case: Case, old: int, new: int) -> Case:
@@ -170,12 +163,13 @@ def _resized(case: Case, old: int, new: int) -> Case:
 
     module = case.module.clone()
     for op in _weights(module):
-        Rewriter.replace_op(op, _constant(sliced(op.value.data)))
+        Rewriter.replace_op(op, constants.make(sliced(op.value.data)))
     ports = [
         port
         if port.containers or port.shape is None
         else replace(port, shape=[new if size == old else size for size in port.shape])
         for port in case.ports
     ]
-    selection.set_inputs(signature.entry_point(module), ports)
+    selection.set_inputs(function := signature.entry_point(module), ports)
+    selection.forget_types(function)
     return Case(module, [sliced(x) for x in case.values])

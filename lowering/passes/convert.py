@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, UnrealizedConversionCastOp
-from xdsl.ir import Operation, Region
+from xdsl.ir import Attribute, Operation, Region
 from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll, signature
@@ -156,6 +156,10 @@ class Converter(Rebuilder):
             for size, name in zip(x.shape, given)
         ]
         return replace(declared, dtype=x.dtype, shape=shape, containers=())
+
+    def type_of(self, x: Any) -> Attribute:
+        """The source type of what a rule has given."""
+        return signature.port_type(self.output(Port("", None, None), x, {}))
 
     def op(self, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
         if isinstance(op, ll.NoneOp):

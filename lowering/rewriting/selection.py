@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.dialects.builtin import FunctionType, ModuleOp, NoneType
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from lowerline.dialects import ll, signature
@@ -45,7 +45,27 @@ def prune(function: func.FuncOp) -> None:
     sweep(function.body.block)
 
 
-def _retype(function: func.FuncOp) -> None:
+def may_retype(value: SSAValue) -> bool:
+    """Whether its users take any type, as those of later stages and a function's callers do not."""
+
+    def takes_any(op: Operation) -> bool:
+        if isinstance(op, func.ReturnOp):
+            return isinstance(parent := op.parent_op(), func.FuncOp) and signature.is_public(parent)
+        return isinstance(op, SourceOp | ll.YieldOp)
+
+    return all(takes_any(use.operation) for use in value.uses)
+
+
+def forget_types(function: func.FuncOp) -> None:
+    """The types of source ops no longer hold once an input or a weight has another shape."""
+    for result in [x for op in function.walk() if isinstance(op, SourceOp) for x in op.results]:
+        if not isinstance(result.type, NoneType | ll.UnknownType) and may_retype(result):
+            Rewriter.replace_value_with_new_type(result, ll.UNKNOWN)
+    retype(function)
+
+
+def retype(function: func.FuncOp) -> None:
+    """Make its type follow its arguments and what it returns."""
     types = [value.type for value in signature.returned(function)]
     function.function_type = FunctionType.from_lists(function.body.block.arg_types, types)
 
@@ -85,7 +105,7 @@ def select_outputs(function: func.FuncOp, names: Sequence[str]) -> None:
     signature.set_ports(function, signature.OUTPUTS, list(map(port, names, chosen)))
     if signature.OPEN in function.attributes:
         _drop_unused_inputs(function)
-    _retype(function)
+    retype(function)
 
 
 def _drop_unused_inputs(function: func.FuncOp) -> None:
@@ -104,9 +124,16 @@ def defaults_of(function: func.FuncOp) -> dict[str, ll.ConstantOp]:
     return {from_attribute(op.attributes[key]): op for op in constants if key in op.attributes}
 
 
+def freeze_defaults(function: func.FuncOp) -> None:
+    """Make plain constants of those that a feed could have replaced."""
+    for op in defaults_of(function).values():
+        del op.attributes[signature.DEFAULT_OF]
+
+
 def set_inputs(function: func.FuncOp, ports: Sequence[Port]) -> None:
     """Give the inputs these types. Further ports take the place of default constants."""
     block, defaults = function.body.block, defaults_of(function)
+    before = block.arg_types
     for position, port in enumerate(ports):
         if position < len(block.args):
             Rewriter.replace_value_with_new_type(block.args[position], signature.port_type(port))
@@ -115,4 +142,5 @@ def set_inputs(function: func.FuncOp, ports: Sequence[Port]) -> None:
             defaults[port.name].result.replace_all_uses_with(argument)
             Rewriter.erase_op(defaults[port.name])
     signature.set_ports(function, signature.INPUTS, ports)
-    _retype(function)
+    if block.arg_types != before:
+        forget_types(function)

@@ -31,6 +31,8 @@ class Rule:
     """Whether the op runs in Python, because its values are not numbers."""
     specializes: str = ""
     """Which run-time values the op is compiled anew for, if any."""
+    is_random: bool = False
+    """Whether it may draw random numbers, so that two equal ops are not one."""
     is_installed: bool = False
     """Whether an installed plug-in brought it. Those load late, yet yield to the program's own."""
 
@@ -92,10 +94,16 @@ def _registrar(
 
 
 def rule(
-    *names: str, domain: str = ONNX, since: int = 1, host: bool = False, specializes: str = ""
+    *names: str,
+    domain: str = ONNX,
+    since: int = 1,
+    host: bool = False,
+    specializes: str = "",
+    random: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Declare a built-in rule. The oldest one of an op also serves the opsets before it."""
-    return _registrar(names, domain, since, built_in=True, host=host, specializes=specializes)
+    fields = {"host": host, "specializes": specializes, "is_random": random}
+    return _registrar(names, domain, since, built_in=True, **fields)
 
 
 def register_op(name: str, domain: str = ONNX, since: int = 1) -> Callable[[_Function], _Function]:

@@ -1,5 +1,6 @@
 """Plug-ins, both from files and installed."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from models import parse
+from models import normal, parse
 
 import lowerline
 from lowerline.lowering import pipeline
@@ -36,6 +37,17 @@ class Swap(ModulePass):
             Rewriter.replace_op(op, arith.MinimumfOp(*op.operands))
 
 PLUGIN = lowerline.Plugin(passes={Swap: "after convert-onnx-to-linalg"})
+"""
+SHOWING = """
+class Show(ModulePass):
+    name = "show"
+
+    def apply(self, ctx, module):
+        for op in module.walk():
+            if op.dialect_name() == "onnx":
+                print(op.name, *op.result_types)
+
+OTHER = lowerline.Plugin(passes={Show: "after infer-types"})
 """
 TOY = """
 import numpy as np
@@ -130,6 +142,29 @@ def test_lowered_ir_keeps_an_interpreted_op():
     assert result("lowered.mlir") == [2, 0]
 
 
+@pytest.mark.parametrize("ir_version", [3, 10])  # until 4, a feed may replace any weight
+def test_the_tutorial_folds_batch_norms(backend, ir_version, capsys):
+    page = (EXAMPLE.parents[1] / "docs/extending.md").read_text("utf-8")
+    Path("fold.py").write_text(re.findall(r'(?s)title="fold_norm.py"\n(.*?)```', page)[0] + SHOWING)
+    weights = {name: normal(4) ** 2 + 1 for name in "bstmv"} | {"w": normal(4, 2, 3, 3)}
+    inputs = "".join(f", float{list(x.shape)} {name}" for name, x in weights.items())
+    model = parse(
+        f"""g (float[n, 2, 5, 5] x, int64[k] axes {inputs * (ir_version == 3)}) => (z, y) {{
+            z = ReduceSum<keepdims = 0>(x, axes)
+            c = Conv<pads = [1, 1, 1, 1]>(x, w, b)
+            y = BatchNormalization(c, s, t, m, v)
+        }}""",
+        **weights,
+    )
+    model.ir_version, feeds = ir_version, {"x": normal(2, 2, 5, 5), "axes": np.int64([1])}
+    expected = lowerline.InferenceSession(model, "interp").run(None, feeds)
+    lowerline.load_plugin("fold.py")
+    for ours, theirs in zip(lowerline.InferenceSession(model, backend).run(None, feeds), expected):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
+    seen = set(capsys.readouterr().out.splitlines())
+    assert seen == {"onnx.ReduceSum !ll.unknown", "onnx.Conv tensor<?x4x5x5xf32>"}
+
+
 def test_a_file(capsys):
     load = ["--load", str(EXAMPLE / "lowerline_dsp.py")]
     opt.main([*load, str(EXAMPLE / "test/echo.onnxtxt"), "--lower", "--run", "--input=x=[4, 0, 0]"])
@@ -165,6 +200,7 @@ def test_the_program_wins_over_an_installed_rule():
         ("PLUGIN.all_dialects['onnx'] = None", 'lowerline has a dialect "onnx" already'),
         ("PLUGIN.all_passes['cse'] = None", 'xDSL has a pass "cse" already'),
         ("lowerline.Plugin(passes={type('P', (), {'name': 'p'}): 'after x'})", 'not "after x"'),
+        ("lowerline.Plugin(passes={type('P', (), {'name': 'p'}): 'after fold'})", "no compile"),
     ],
 )
 def test_a_broken_plugin_is_named_and_leaves_no_trace(last_line, cause, capsys):

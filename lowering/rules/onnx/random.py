@@ -49,7 +49,7 @@ def _uniform(b: Builder, key: Expr, shape: Sequence[Dim], dtype: np.dtype) -> Te
     return b.compute(shape, element) * 0.5**digits
 
 
-@rule("RandomUniform")
+@rule("RandomUniform", random=True)
 def random_uniform(
     b: Builder,
     *,
@@ -63,7 +63,7 @@ def random_uniform(
     return b.rounded((low + (high - low) * _uniform(b, _key(b, seed), shape, type)).cast(type))
 
 
-@rule("RandomNormal")
+@rule("RandomNormal", random=True)
 def random_normal(
     b: Builder,
     *,
@@ -81,7 +81,7 @@ def random_normal(
 
 
 def _like(name: str) -> None:
-    @rule(f"{name}Like")
+    @rule(f"{name}Like", random=True)
     def like(b: Builder, x: Tensor, *, dtype: int | None = None, **attributes: Any) -> Tensor:
         return b.op(name, shape=x.shape, dtype=dtype or dtypes.to_onnx(x.dtype), **attributes)
 
@@ -90,7 +90,7 @@ _like("RandomUniform")
 _like("RandomNormal")
 
 
-@rule("Bernoulli")
+@rule("Bernoulli", random=True)
 def bernoulli(
     b: Builder, x: Tensor, *, dtype: int | None = None, seed: float | None = None
 ) -> Tensor:
@@ -99,7 +99,7 @@ def bernoulli(
     return drawn.cast(dtypes.from_onnx(dtype) if dtype else x.dtype)
 
 
-@rule("Multinomial")
+@rule("Multinomial", random=True)
 def multinomial(
     b: Builder, x: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None
 ) -> Tensor:
@@ -127,7 +127,7 @@ def dropout_for_inference(
     return [x, b.full(x.shape, 1, BOOL if b.opset >= 10 else x.dtype)]
 
 
-@rule("Dropout", since=12)
+@rule("Dropout", since=12, random=True)
 def dropout(
     b: Builder,
     x: Tensor,

@@ -53,7 +53,7 @@ def eye(
     return b.compute(shape, lambda *i: i[-1] - i[-2] == shift, dtype_of(output_type))
 
 
-@rule("RandomUniform", specializes=_LENGTH)
+@rule("RandomUniform", specializes=_LENGTH, random=True)
 def random_uniform(
     b: Builder,
     shape: Tensor,

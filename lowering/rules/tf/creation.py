@@ -107,7 +107,7 @@ def one_hot(
 
 
 def _random(name: str, onnx: str) -> None:
-    @rule(name, specializes=RANK)
+    @rule(name, specializes=RANK, random=True)
     def random(b: Builder, shape: Tensor, *, dtype: Type, seed: int = 0, seed2: int = 0) -> Tensor:
         mixed = float((seed * 65599 + seed2) % (1 << 24)) if seed or seed2 else None
         like = b.full(sizes(b, shape), 0, F32)

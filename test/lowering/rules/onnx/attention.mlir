@@ -1,5 +1,5 @@
-// RUN: opt-tool %s --split-input-file > %t && filecheck %s --check-prefix PRINTED < %t
-// RUN: opt-tool --split-input-file --verify-diagnostics --lower-to linalg < %t | filecheck %s
+// RUN: opt-tool %s --split-input-file --verify-diagnostics > %t && filecheck %s --check-prefix PRINTED < %t
+// RUN: opt-tool %s --split-input-file --verify-diagnostics --lower-to linalg | filecheck %s
 // RUN: opt-tool --split-input-file --verify-diagnostics --lower --run < %t \
 // RUN:   --input 'x=[[[1, 2], [3, 4]]]' | filecheck %s --check-prefix RESULT
 
