@@ -38,7 +38,8 @@ class _Shapes:
 
     inputs: list[Port]
     outputs: list[Port]
-    fast_path: FastPath | None = None
+    last_call: tuple[FastPath | None, Sequence[str] | None, Sequence[int]] = (None, None, ())
+    """Its fast path, and the names and positions of the outputs that it asked for."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Shapes, (self.inputs, self.outputs)
@@ -140,13 +141,15 @@ class InferenceSession:
         With `out`, one buffer (or None) for each, the results are views of those buffers.
         """
         shapes = self._shapes
-        if (fast_path := shapes.fast_path) and out is None and not output_names:
+        fast_path, names, chosen = shapes.last_call
+        if fast_path and out is None and (not output_names or output_names == names):
             if (results := fast_path(input_feed)) is not None:
-                return results
+                return [results[k] for k in chosen] if output_names else results
         with in_file(self._source):
             chosen = positions_of(shapes.outputs, output_names or (), "output")
             ports, feeds = checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
-            shapes.outputs, results, shapes.fast_path = self._variants.run(ports, feeds)
+            shapes.outputs, results, fast_path = self._variants.run(ports, feeds)
+            shapes.last_call = fast_path, copy(output_names), chosen
             names = output_names or [port.name for port in shapes.outputs]
             results = [results[k] for k in chosen] if chosen else results
             return results if out is None else _copy_into(names, results, out)

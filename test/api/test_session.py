@@ -38,6 +38,16 @@ def test_intermediate_outputs_in_the_order_asked_for(backend):
     assert [y[0, 0] for y in session.run(["t", "y"], FEEDS)] == [2, -2]
 
 
+def test_calls_that_ask_for_different_outputs(backend):
+    model = parse("g (float[1] x) => (a, b) { a = Neg(x) b = Add(x, x) }")
+    session, names = lowerline.InferenceSession(model, backend), []
+    right = {"a": -1, "b": 2}
+    for asked in ("b", "b", "a", "", "ba", "ba", "", "bb", "bb"):
+        names[:] = asked  # the same list each time
+        results = session.run(names, {"x": np.float32([1])})
+        assert [x.item() for x in results] == [right[name] for name in asked or "ab"]
+
+
 def test_without_optimizing(backend):
     assert_array_equal(load(ADD, backend, optimize=False).run(None, FEEDS)[0], -2 * ONES)
 
