@@ -5,7 +5,6 @@ concurrent calls, or once another variant or model has taken over, it may get no
 calls of the whole process are counted, and contexts that stay idle through many are dropped.
 """
 
-import ctypes
 import weakref
 from contextlib import suppress
 from itertools import count
@@ -28,7 +27,8 @@ class Context:
     """The state of one call. Its blocks are freed with it."""
 
     def __init__(self, words: np.ndarray) -> None:
-        self.words, self.address = words, ctypes.c_void_p(words.ctypes.data)
+        self.words, self.address = words, words.ctypes.data
+        self.run = jit.runtime().runner(self.address)
         self.held = words[abi.HELD_BYTES :].data  # which is quicker to read than an array
         self.results, self.last_call = ResultBuffers(), 0
         reset = jit.runtime().reset

@@ -15,6 +15,10 @@ from lowerline.native.runtime import library, objects, pool
 from lowerline.support import forks
 from lowerline.support.target import find_target
 
+_new_function = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
 
 def aligned(size: int) -> np.ndarray:
     """Zeroed bytes that start on a cache line, with three more lines after them."""
@@ -30,7 +34,6 @@ class Runtime:
         self._library = self.link(code, library.EXPORTS)
         self._symbols = {name: self._library[name] for name in library.EXPORTS}
         word, pointer = ctypes.c_int64, ctypes.c_void_p
-        self.run = ctypes.PYFUNCTYPE(word, pointer, ctypes.py_object)(self._symbols["ll_run"])
         self.alloc = ctypes.PYFUNCTYPE(pointer, pointer, word, pointer)(self._symbols["ll_alloc"])
         self.reset = ctypes.PYFUNCTYPE(None, pointer, ctypes.c_bool)(self._symbols["ll_reset"])
         self._stop = ctypes.CFUNCTYPE(None, pointer)(self._symbols["ll_stop"])
@@ -55,6 +58,10 @@ class Runtime:
             binding.create_lljit_compiler(machine, use_jit_link=True) as linker,
         ):
             return builder.link(linker, "lowerline")
+
+    def runner(self, context: int) -> Callable[[list[np.ndarray]], int]:
+        """Runs the context's model on its arguments and preallocated results; gives the status."""
+        return _new_function(self._symbols["ll_run"], context, None)
 
     def keep_workers_for(self, user: object) -> None:
         """The workers end when the last user is collected."""

@@ -75,10 +75,13 @@ declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare void @Py_DecRef(ptr)
+declare ptr @PyLong_AsVoidPtr(ptr)
+declare ptr @PyLong_FromLongLong(i64)
+declare ptr @PyErr_Occurred()
 
 @one_integer = private constant [2 x i8] c"L\\00"
 
-; The callback. An exception stays set, and ctypes raises it when the call returns. If Python is
+; The callback. An exception stays set, and is raised when the call returns. If Python is
 ; shutting down, a daemon thread ends here, where a callback made by ctypes could crash.
 define i64 @ll_ask_python(i64 %request, ptr %context) {
 entry:
@@ -106,9 +109,14 @@ done:
   ret i64 %status
 }
 
-; Runs a model on a Python list of numpy arrays.
-define i64 @ll_run(ptr %context, ptr %list) {
+; A PyMethodDef with METH_O. A built-in function costs a tenth of a call through ctypes.
+@name = private constant [4 x i8] c"run\\00"
+@ll_run = global {ptr, ptr, i32, ptr} {ptr @name, ptr @run, i32 8, ptr null}
+
+; Runs a model on a list of numpy arrays, and gives its status. %self is the context's address.
+define internal ptr @run(ptr %self, ptr %list) {
 entry:
+  %context = call ptr @PyLong_AsVoidPtr(ptr %self)
   %header = load {i64, ptr, i64, ptr}, ptr %list
   %count = extractvalue {i64, ptr, i64, ptr} %header, 2
   %items = extractvalue {i64, ptr, i64, ptr} %header, 3
@@ -136,7 +144,14 @@ unpacked:
   store ptr %python, ptr %state.at
   %status = call i64 @ll_call(ptr %context, ptr %arrays)
   call void @PyEval_RestoreThread(ptr %python)
-  ret i64 %status
+  %error = call ptr @PyErr_Occurred()
+  %has.raised = icmp ne ptr %error, null
+  br i1 %has.raised, label %raise, label %return
+raise:
+  ret ptr null
+return:
+  %result = call ptr @PyLong_FromLongLong(i64 %status)
+  ret ptr %result
 }
 """
 

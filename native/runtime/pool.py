@@ -67,11 +67,9 @@ run:
   %begin = extractvalue {i64, ptr, ptr, i64, i64, i64} %job, $BEGIN
   %end = extractvalue {i64, ptr, ptr, i64, i64, i64} %job, $END
   %pieces = extractvalue {i64, ptr, ptr, i64, i64, i64} %job, $PIECES
-  %length = sub i64 %end, %begin
-  %piece = sub i64 %pieces, %remaining
-  %piece.1 = add i64 %piece, 1
-  %from = call i64 @share(i64 %begin, i64 %length, i64 %piece, i64 %pieces)
-  %to = call i64 @share(i64 %begin, i64 %length, i64 %piece.1, i64 %pieces)
+  %later = sub i64 %remaining, 1
+  %from = call i64 @cut(i64 %begin, i64 %end, i64 %remaining, i64 %pieces)
+  %to = call i64 @cut(i64 %begin, i64 %end, i64 %later, i64 %pieces)
   call void %kernel(i64 %from, i64 %to, i64 %own, ptr %arguments)
   %pending = getelementptr i64, ptr %slot, i64 $PENDING
   atomicrmw sub ptr %pending, i64 1 release
@@ -84,10 +82,20 @@ done:
   ret void
 }
 
-define internal i64 @share(i64 %begin, i64 %length, i64 %part, i64 %parts) {
+define internal i64 @share(i64 %length, i64 %part, i64 %parts) {
   %scaled = mul i64 %length, %part
-  %offset = udiv i64 %scaled, %parts
-  %position = add i64 %begin, %offset
+  %position = udiv i64 %scaled, %parts
+  ret i64 %position
+}
+
+; Where the last %left pieces start. They shrink to about one task, so that threads end together.
+define internal i64 @cut(i64 %begin, i64 %end, i64 %left, i64 %pieces) {
+  %length = sub i64 %end, %begin
+  %spare = sub i64 %length, %pieces
+  %linear = call i64 @share(i64 %spare, i64 %left, i64 %pieces)
+  %square = call i64 @share(i64 %linear, i64 %left, i64 %pieces)
+  %tasks = add i64 %square, %left
+  %position = sub i64 %end, %tasks
   ret i64 %position
 }
 
@@ -114,6 +122,9 @@ spin:
 start:
   %slots.at = getelementptr i64, ptr %slot, i64 $SLOTS
   %slots = load atomic i64, ptr %slots.at monotonic, align 8
+  %arguments.at = getelementptr i64, ptr %slot, i64 $ARGUMENTS
+  %arguments = load atomic ptr, ptr %arguments.at monotonic, align 8
+  call void @llvm.prefetch(ptr %arguments, i32 0, i32 3, i32 1)
   call void @work(ptr %pool, i64 %own, i64 %slots)
   br label %spin
 wait:
@@ -218,13 +229,21 @@ split:
   %each = udiv i64 %few.pieces, %slots
   %bounded = call i64 @llvm.smin.i64(i64 %each, i64 $MOST_PIECES)
   %pieces = call i64 @llvm.smax.i64(i64 %bounded, i64 1)
+  %is.whole = icmp eq i64 %pieces, 1
   br label %post
 post:
   %after = phi i64 [%slots, %split], [%number, %posted]
   %number = sub i64 %after, 1
   %slot = getelementptr [$SLOT_WORDS x i64], ptr %pool, i64 %number
-  %begin = call i64 @share(i64 0, i64 %tasks, i64 %number, i64 %slots)
-  %end = call i64 @share(i64 0, i64 %tasks, i64 %after, i64 %slots)
+  %begin = call i64 @share(i64 %tasks, i64 %number, i64 %slots)
+  %end = call i64 @share(i64 %tasks, i64 %after, i64 %slots)
+  %last = icmp eq i64 %number, 0
+  %keeps = and i1 %last, %is.whole
+  br i1 %keeps, label %own, label %offer
+own:
+  call void %kernel(i64 %begin, i64 %end, i64 0, ptr %arguments)
+  br label %help
+offer:
   %job.0 = insertvalue {ptr, ptr, i64, i64, i64, i64} poison, ptr %kernel, 0
   %job.1 = insertvalue {ptr, ptr, i64, i64, i64, i64} %job.0, ptr %arguments, 1
   %job.2 = insertvalue {ptr, ptr, i64, i64, i64, i64} %job.1, i64 %begin, 2
@@ -245,7 +264,6 @@ wake:
   call i32 @pthread_cond_signal(ptr %condition)
   br label %posted
 posted:
-  %last = icmp eq i64 %number, 0
   br i1 %last, label %help, label %post
 help:
   call void @work(ptr %pool, i64 0, i64 %slots)

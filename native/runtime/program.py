@@ -56,7 +56,7 @@ class Program:
         runtime = jit.runtime()
         runtime.keep_workers_for(self)
         self._image = image
-        self._code, self._run = runtime.link(image.code, ("main",)), runtime.run
+        self._code = runtime.link(image.code, ("main",))
         self._contexts = Contexts(self._code["main"], image.weights, image.layout, threads)
         names = [name for name, _ in image.layout.results]
         self._declared: list[Result] = [
@@ -86,7 +86,7 @@ class Program:
             else:
                 for shape, dtype in self._expected:
                     arguments.append(np.empty(shape, dtype))
-            if status := self._run(context.address, arguments):
+            if status := context.run(arguments):
                 return self._slow_path(status, context, arguments[count:])
             return arguments[count:]
         except MemoryError:  # what an earlier run needed must not stand in the way of the next
