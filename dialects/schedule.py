@@ -48,6 +48,7 @@ class Schedule:
     tile: tuple[int, ...] = ()
     tails: tuple[int, ...] = ()
     unroll: int = 1
+    interleave: int = 0
     task: int = 0
     pack: bool = False
     widen: bool = False
@@ -81,7 +82,7 @@ SETTINGS = {
     Strategy.PARALLEL: "lanes tile unroll task pack widen",
     Strategy.REDUCTION: "lanes unroll task pack widen",
     Strategy.TRANSPOSE: "lanes task pack",
-    Strategy.CONTRACTION: "lanes tile tails unroll pack widen dot stream_bytes",
+    Strategy.CONTRACTION: "lanes tile tails unroll interleave pack widen dot stream_bytes",
     Strategy.WINOGRAD: f"lanes outputs {_BLOCKING} product direct",
     Strategy.ATTENTION: f"lanes {_BLOCKING} scores product",
     Strategy.GROUP: _BLOCKING,

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.cpu.kernels.flat import Flattener, coalesced, contiguity, cost
 from lowerline.lowering.cpu.kernels.transposes import Transpose
+from lowerline.lowering.cpu.vector.approximations import POLYNOMIALS
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.nodes import Expr, Var
-from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import find, walk
 from lowerline.lowering.rewriting.nest import Nest
 
 _TASK = 2048  # vector operations that make a task worth the arithmetic that finds its place
-_SIDE_BY_SIDE = 4  # windows, columns or partial sums that share loads and hide latency
+_SIDE_BY_SIDE = 4  # windows, columns, polynomials or partial sums that share loads and hide latency
 _SQUARES = 8  # of a transposition, in one task
 _SHORT_BODY, _LARGEST_WINDOW = 24, 64
 _SHORTEST_VECTOR = 8  # elements along a loop, below which its contiguity is worth nothing
-_POLYNOMIALS, _POLYNOMIAL_COST = {Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P, Op.ERF, Op.TANH}, 20
+_POLYNOMIAL_COST, _LONG_BODY = 20, 96
 
 
 def loop_schedule(nest: Nest, lanes: int) -> Schedule:
@@ -27,7 +27,7 @@ def loop_schedule(nest: Nest, lanes: int) -> Schedule:
         return Schedule(Strategy.TRANSPOSE, lanes, task=_SQUARES * lanes * lanes)
     loops, (position, value, mask) = coalesced(nest.loops, [nest.position, nest.value, nest.mask])
     totals, parts = find(value, Reduce), walk([position, value, mask])
-    expanded = _POLYNOMIAL_COST * sum(part.op in _POLYNOMIALS for part in parts)
+    expanded = _POLYNOMIAL_COST * sum(part.op in POLYNOMIALS for part in parts)
     work = cost(value) + expanded
     elements = _TASK // work if isinstance(work, int) else 0
     unroll = _SIDE_BY_SIDE if totals else 1
@@ -37,8 +37,9 @@ def loop_schedule(nest: Nest, lanes: int) -> Schedule:
     is_window = len(loops) > 1 and any(map(_is_window, totals))
     if is_window and loops[-1].extent == lanes:  # one vector of sums along a row
         is_window = any(len(x.loops) > 1 for x in totals)
-    is_short = len(parts) + expanded < _SHORT_BODY
-    vectors = _SIDE_BY_SIDE if totals and not is_window else 1 + is_short
+    size = len(parts) + expanded
+    has_chains = (totals or (expanded and size < _LONG_BODY)) and not is_window
+    vectors = _SIDE_BY_SIDE if has_chains else 1 + (size < _SHORT_BODY)
     tile = _SIDE_BY_SIDE if is_window else 1, vectors * lanes
     return Schedule(Strategy.PARALLEL, lanes, tile, task=max(1, elements) * lanes)
 

@@ -7,10 +7,12 @@ from lowerline.dialects.schedule import ByteProducts, Schedule, Strategy
 from lowerline.lowering.builder import Dim
 from lowerline.lowering.cpu.kernels.flat import coalesced
 from lowerline.lowering.cpu.kernels.products import Product, main_load
+from lowerline.lowering.cpu.vector.approximations import POLYNOMIALS
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.access import load_stride
 from lowerline.lowering.expr.nodes import as_index
 from lowerline.lowering.expr.operands import is_weights, stored_element
+from lowerline.lowering.expr.traversal import walk
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F16, NAMES
 from lowerline.support.target import Target
@@ -18,7 +20,9 @@ from lowerline.support.target import Target
 _FEW_ROWS = 16  # that do not pay for a copy of what can be read as it is
 _LONG_ROW = 512  # elements; rows this far apart compete for the same sets of the cache
 _MOST_ROWS, _MOST_SCATTERED_ROWS = 12, 8  # of a tile; each needs a register for its address
-_UNROLL, _MANY_TILES = 4, 16
+_BYTE_REGISTERS = 1  # for a constant, where bytes are multiplied by way of 16 bits
+_MANY_TILES = 16
+_SHORT_EPILOGUE, _CHAINS = 32, 4  # expressions; and how many polynomials hide each other's latency
 SUMS_IN_FLIGHT = 8  # that hide the latency of a multiply-add; few rows need a wide tile for them
 
 
@@ -32,6 +36,7 @@ def product_schedule(product: Product, target: Target, may_pack: bool = True) ->
     batch = integers.product(loop.extent for loop in product.batch) if weights else 1
     widen = pack and weights and not _decodes_cheaply(product, target)
     stored = product.total.dtype if widen else main_load(product.panel).dtype
+    factors = product.bytes() if pack else None
     schedule = tile_schedule(
         target,
         [loop.extent for loop in product.rows],
@@ -40,12 +45,22 @@ def product_schedule(product: Product, target: Target, may_pack: bool = True) ->
         product.total.dtype.itemsize,
         len(rows) > 1,
         len(product.total.loops) > 1,
+        _BYTE_REGISTERS if factors and not target.has_dot else 0,
     )
     dot = None
-    if pack and (factors := product.bytes()):
+    if factors:
         needs_both = target.has_dot and factors[0].dtype == factors[1].dtype
         dot = ByteProducts.MIXED if needs_both else ByteProducts.PLAIN
-    return replace(schedule, pack=pack, widen=widen, dot=dot)
+    interleave = _interleave(product, schedule.tile[1] // target.lanes)
+    return replace(schedule, interleave=interleave, pack=pack, widen=widen, dot=dot)
+
+
+def _interleave(product: Product, vectors: int) -> int:
+    """A polynomial is one long chain. Any other long epilogue would only be more code."""
+    parts = walk([product.nest.value], lambda x: x is not product.total)
+    if len(parts) > _SHORT_EPILOGUE:
+        return 1
+    return (3 if vectors % 3 == 0 else _CHAINS) if any(x.op in POLYNOMIALS for x in parts) else 0
 
 
 def tile_schedule(
@@ -56,6 +71,7 @@ def tile_schedule(
     itemsize: int,
     is_scattered: bool,
     is_convolution: bool,
+    reserved: int = 0,
 ) -> Schedule:
     """The largest tile that fits the registers, and whether the panels stream past the rows."""
     rows = integers.product(extents)
@@ -65,14 +81,14 @@ def tile_schedule(
     )
     vectors = _panel_vectors(widest, target.lanes, columns)
     most = _MOST_SCATTERED_ROWS if is_scattered else _MOST_ROWS
-    height = max(1, min((registers - vectors - 2) // vectors, most))
+    height = max(1, min((registers - reserved - vectors - 2) // vectors, most))
     if isinstance(rows, int):
         height = _even_height(rows, height)
     cached, width = target.cached_bytes, vectors * target.lanes
     panels = as_index(column_bytes * ((columns + width - 1) // width) * width).high
     streams = panels > (cached // 4 if as_index(rows).high <= height else cached)
     tails = _tails(height, extents, is_convolution)
-    schedule = Schedule(Strategy.CONTRACTION, target.lanes, (height, width), tails, _UNROLL)
+    schedule = Schedule(Strategy.CONTRACTION, target.lanes, (height, width), tails)
     return replace(schedule, stream_bytes=cached * streams)
 
 

@@ -34,6 +34,7 @@ def require_sane(schedule: Schedule) -> None:
     if s.strategy is not Strategy.GROUP:
         require(lanes in _LANES, s, f"lanes must be one of {', '.join(map(str, _LANES))}")
     require(1 <= s.unroll <= _MOST_UNROLL, s, f"unroll must be from 1 to {_MOST_UNROLL}")
+    require(s.interleave <= _MOST_UNROLL, s, f"interleave must be at most {_MOST_UNROLL}")
     require(s.pack or not (s.widen or s.dot), s, "widen and dot need pack")
     if s.strategy in (Strategy.PARALLEL, Strategy.CONTRACTION):
         require(len(s.tile) == 2 and min(s.tile) > 0, s, "it needs a tile of rows and columns")

@@ -101,7 +101,7 @@ def sine(x: Expr, is_cosine: bool) -> Expr:
     return (result.bitcast(I32) ^ (turns.cast(I32) << 31)).bitcast(F32)
 
 
-_FUNCTIONS: dict[Op | None, Callable[[Expr], Expr]] = {
+POLYNOMIALS: dict[Op | None, Callable[[Expr], Expr]] = {
     Op.EXP: _exp,
     Op.EXPM1: _expm1,
     Op.LOG: _log,
@@ -113,7 +113,7 @@ _FUNCTIONS: dict[Op | None, Callable[[Expr], Expr]] = {
 
 def approximated(x: Expr) -> Expr:
     def expand(part: Expr) -> Expr:
-        function = _FUNCTIONS.get(part.op) if part.dtype == F32 else None
+        function = POLYNOMIALS.get(part.op) if part.dtype == F32 else None
         return function(*part.args) if function else part
 
     return transform(x, expand)

@@ -85,7 +85,7 @@ class LoopWriter:
         def vectors(starts: Sequence[Expr], mask: Expr) -> None:
             parts = [x for start in starts for x in w.all_at(stores, loop, first + start, mask, at)]
             parts[2::3] = [own & mask for own in parts[2::3]]
-            self._store(w, parts)
+            self._store(w, parts, len(starts))
 
         def rows(indices: Sequence[Expr]) -> None:
             places = [at | {loop: first + i} for i in indices]
@@ -101,10 +101,10 @@ class LoopWriter:
         else:
             _in_groups(w, count, self.height if k == len(self.loops) - 2 else 1, rows)
 
-    def _store(self, w: KernelWriter, stores: _Stores) -> None:
+    def _store(self, w: KernelWriter, stores: _Stores, together: int = 1) -> None:
         w.share_loops(stores[1::3])
-        for position, value, mask in zip(stores[::3], stores[1::3], stores[2::3]):
-            w.put(self.target, position, value, mask)
+        for first in range(0, len(stores), 3 * together):
+            w.put_all(self.target, stores[first : first + 3 * together])
 
 
 def _case_loops(nest: Nest) -> list[Var]:

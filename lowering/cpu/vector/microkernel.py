@@ -17,11 +17,11 @@ from lowerline.lowering.cpu.vector.writer import CACHE_LINE
 from lowerline.lowering.expr import integers, reductions, scalars, traversal
 from lowerline.lowering.expr.nodes import TRUE, Var, as_dim, as_index
 from lowerline.lowering.expr.opcodes import Op
-from lowerline.lowering.expr.traversal import substitute, substitute_all, walk
+from lowerline.lowering.expr.traversal import substitute, substitute_all
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.dtypes import F32, F64
 
-_SHORT_EPILOGUE = 32  # expressions; a longer one gains nothing from being unrolled
+_HALVED_TILES = 16  # from here on blocks come in pairs, so that threads keep to their own rows
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ class TileWriter:
             )
             most = scalars.maximum(schedule.stream_bytes // (row_bytes * self.height + 1), 4)
             blocks = (self.tiles + most - 1) // most
+            blocks += blocks % 2 * scalars.minimum(self.tiles // _HALVED_TILES, 1)
             self.grid[-1:] = (
                 blocks,
                 self.panels,
@@ -224,28 +225,32 @@ class TileWriter:
         """The epilogue, row by row, after the rows that the tile before has done."""
         w, nest, extent = self.w, self.nest, self.column.extent
 
-        def vector(row: Expr, offset: Dim, mask: Expr) -> None:
+        def store(row: Expr, offset: Dim, mask: Expr) -> list[Expr]:
             total = w.pin(self.sums[(row + skipped) * self.width + offset + w.lane])
-            parts = [
-                nest.position,
-                traversal.replace(nest.value, {self.total: total}),
-                nest.mask,
-            ]
+            parts = [nest.position, traversal.replace(nest.value, {self.total: total}), nest.mask]
             at = batch | self._row(first + row)
             place, value, wanted = w.all_at(parts, self.column, start + offset, mask, at)
-            w.put(nest.target, place, value, mask & wanted)
+            return [place, value, mask & wanted]
 
-        def whole(row: Expr) -> None:
-            is_short = len(walk([nest.value], lambda x: x is not self.total)) <= _SHORT_EPILOGUE
-            unroll = self.vectors if is_short else 1
-            w.count(self.vectors, lambda k: vector(row, k * w.lanes, TRUE), (), unroll)
+        together = self.schedule.interleave or self.vectors
+        across = math.gcd(together, self.vectors)
+        down = min(together // across, self.height)
+
+        def whole(i: Expr, j: Expr) -> None:
+            rows = [i * down, *(scalars.minimum(i * down + k, count - 1) for k in range(1, down))]
+            offsets = [(j * across + k) * w.lanes for k in range(across)]
+            w.put_all(nest.target, [x for r in rows for k in offsets for x in store(r, k, TRUE)])
+
+        def whole_rows(i: Expr) -> None:
+            w.count(self.vectors // across, partial(whole, i))
 
         def cut_off(row: Expr) -> None:
             left = scalars.clamp(extent - start, 0, self.width)
             w.count(
                 (left + w.lanes - 1) // w.lanes,
-                lambda k: vector(row, k * w.lanes, k * w.lanes + w.lane < left),
+                lambda k: w.put(nest.target, *store(row, k * w.lanes, k * w.lanes + w.lane < left)),
             )
 
         is_whole = TRUE if extent % self.width == 0 else start + self.width <= extent
-        w.when(is_whole, lambda: w.count(count, whole), lambda: w.count(count, cut_off))
+        groups = (count + down - 1) // down
+        w.when(is_whole, lambda: w.count(groups, whole_rows), lambda: w.count(count, cut_off))

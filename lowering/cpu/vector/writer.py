@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import chain, zip_longest
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +19,13 @@ from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import FALSE, TRUE, Var, as_dim, as_index
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.tensor import Load, map_loads
-from lowerline.lowering.expr.traversal import conjunction, conjuncts, substitute, substitute_all
+from lowerline.lowering.expr.traversal import (
+    bottom_up,
+    conjunction,
+    conjuncts,
+    substitute,
+    substitute_all,
+)
 from lowerline.support.types import INDEX, storage_type, vector_type
 
 CACHE_LINE = 64
@@ -135,6 +142,23 @@ class Writer(Control):
             op_class = vector.StoreOp if is_vector else memref.StoreOp
             store = partial(self.create, op_class, [value, *place])
             store() if mask is TRUE else self.when(mask, store)
+
+    def put_all(self, target: Tensor, stores: Sequence[Expr]) -> None:
+        """Several stores, each a position, a value and a mask. All loads come before them.
+
+        The values take turns, op by op: a CPU does not look past the end of a long chain.
+        """
+
+        def is_due(x: Expr) -> bool:
+            is_arithmetic = x.is_data and not x.reads_memory and self.lane in x.leaves
+            return is_arithmetic and x not in self.scopes[self.depth(x)].emitted
+
+        chains = [chain(bottom_up(x, is_due), [x]) for x in stores[1::3]]
+        for part in chain.from_iterable(zip_longest(*chains)):
+            if part is not None:
+                self.emit(part)
+        for position, value, mask in zip(stores[::3], stores[1::3], stores[2::3]):
+            self.put(target, position, value, mask)
 
     def load(self, x: Load) -> SSAValue:
         mask, position = x.args

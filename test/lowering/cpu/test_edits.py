@@ -20,6 +20,11 @@ MODELS = {
         {"w": normal(19, 37)},
         normal(23, 19),
     ),
+    "product with a polynomial": (
+        "g (float[n, 19] x) => (y) { p = MatMul(x, w) y = Tanh(p) }",
+        {"w": normal(19, 51) / 8},
+        normal(23, 19),
+    ),
     "narrow product": (
         "g (float[7, 20] x) => (y) { w = DequantizeLinear(q, s) y = MatMul(x, w) }",
         {"q": integers(np.int8, 20, 21), "s": normal(21)},
@@ -125,7 +130,7 @@ def test_random_edits_of_schedules(name, tmp_path, request):
 
 def test_a_tile_changes_the_code_and_not_the_result(tmp_path):
     text, feeds, _ = case("product")
-    other = re.sub(r"tile = .*?, unroll", "tile = [2, 8], unroll", text)
+    other = re.sub(r"tile = .*?, pack", "tile = [2, 8], pack", text)
     results, products = [], []
     for each in (text, other):
         results += run(each, feeds, tmp_path)

@@ -13,12 +13,16 @@ func.func @elementwise(%x: tensor<4x64xf32>) -> tensor<4x64xf32> {
 
 // -----
 
-// A long body has enough to do with one vector at a time.
-// CHECK-LABEL:  @long_body
-// CHECK:        #ll.schedule<parallel, lanes = 8, tile = [1, 8],
-// VECTOR-LABEL: @long_body
+// A polynomial is one long chain, so four of them take turns.
+// CHECK-LABEL:  @polynomial
+// CHECK:        #ll.schedule<parallel, lanes = 8, tile = [1, 32],
+// VECTOR-LABEL: @polynomial
 // VECTOR-NOT:   math.tanh
-func.func @long_body(%x: tensor<4x64xf32>) -> tensor<4x64xf32> {
+// VECTOR:       arith.divf
+// VECTOR-NEXT:  arith.divf
+// VECTOR-NEXT:  arith.divf
+// VECTOR-NEXT:  arith.divf
+func.func @polynomial(%x: tensor<4x64xf32>) -> tensor<4x64xf32> {
   %y = onnx.Tanh(%x) : (tensor<4x64xf32>) -> tensor<4x64xf32>
   func.return %y : tensor<4x64xf32>
 }

@@ -8,7 +8,7 @@
 
 // A tile fills the registers, and weights become panels at compile time.
 // CHECK-LABEL:  @weights
-// CHECK:        #ll.schedule<contraction, lanes = 8, tile = [6, 16], unroll = 4, pack>
+// CHECK:        #ll.schedule<contraction, lanes = 8, tile = [6, 16], pack>
 // WIDE-LABEL:   @weights
 // WIDE:         #ll.schedule<contraction, lanes = 16, tile = [6, 64],
 // VECTOR-LABEL: @weights
@@ -55,7 +55,7 @@ func.func @far_rows(%x: tensor<48x16xf32>, %w: tensor<16x1024xf32>) -> tensor<48
 
 // The last rows get a lower tile.
 // CHECK-LABEL:  @remainder
-// CHECK:        tile = [5, 16], tails = [3],
+// CHECK:        tile = [5, 16], tails = [3]>
 func.func @remainder(%x: tensor<13x8xf32>, %w: tensor<8x16xf32>) -> tensor<13x16xf32> {
   %y = onnx.MatMul(%x, %w) : (tensor<13x8xf32>, tensor<8x16xf32>) -> tensor<13x16xf32>
   func.return %y : tensor<13x16xf32>
@@ -65,10 +65,26 @@ func.func @remainder(%x: tensor<13x8xf32>, %w: tensor<8x16xf32>) -> tensor<13x16
 
 // With any number of rows, there are several.
 // CHECK-LABEL:  @dynamic
-// CHECK:        tile = [6, 16], tails = [4, 2, 1],
+// CHECK:        tile = [6, 16], tails = [4, 2, 1]>
 func.func @dynamic(%x: tensor<?x8xf32>, %w: tensor<8x16xf32>) -> tensor<?x16xf32> {
   %y = onnx.MatMul(%x, %w) : (tensor<?x8xf32>, tensor<8x16xf32>) -> tensor<?x16xf32>
   func.return %y : tensor<?x16xf32>
+}
+
+// -----
+
+// The polynomials of two rows take turns.
+// CHECK-LABEL:  @polynomial
+// CHECK:        tile = [6, 16], interleave = 4>
+// VECTOR-LABEL: @polynomial
+// VECTOR:       arith.divf
+// VECTOR-NEXT:  arith.divf
+// VECTOR-NEXT:  arith.divf
+// VECTOR-NEXT:  arith.divf
+func.func @polynomial(%x: tensor<12x8xf32>, %w: tensor<8x16xf32>) -> tensor<12x16xf32> {
+  %p = onnx.MatMul(%x, %w) : (tensor<12x8xf32>, tensor<8x16xf32>) -> tensor<12x16xf32>
+  %y = onnx.Tanh(%p) : (tensor<12x16xf32>) -> tensor<12x16xf32>
+  func.return %y : tensor<12x16xf32>
 }
 
 // -----
