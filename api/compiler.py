@@ -58,6 +58,8 @@ class Compiler:
     run_passes: RunPasses = pipeline.run_passes
     checks_bounds: bool = False
     """Set in any case if the module is untrusted."""
+    keeps_ir: bool = False
+    """Whether the vector code must stay in the module, for someone to read."""
 
     def __post_init__(self) -> None:
         validation.validate(self.module)
@@ -120,7 +122,8 @@ class Compiler:
             yield pipeline.interpreter_passes(module, self.optimize)
             yield passes_to("loops") if self.backend == "interp-loops" else []
         elif steps := passes_to("vector"):
-            if isinstance(last := steps[-1], EmitSchedules) and not self.checks_bounds:
+            is_needed = self.checks_bounds or self.keeps_ir
+            if isinstance(last := steps[-1], EmitSchedules) and not is_needed:
                 steps[-1] = last.into(generator)  # since no further pass needs the vector code
             yield steps
 

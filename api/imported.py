@@ -2,13 +2,11 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from io import StringIO
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
-from xdsl.printer import Printer
 
 from lowerline.compiler import Compiler
 from lowerline.dialects.context import new_context
@@ -89,14 +87,16 @@ def _require_added(needed: Sequence[tuple[str, str]], present: Sequence[tuple[st
 
 def _printed(module: ModuleOp) -> tuple[bytes, list[np.ndarray]]:
     """xDSL's own objects are linked too deeply to pickle."""
+    from lowerline.support.xdsl_fixes.printer import module_text
+
     numbered: dict[int, tuple[int, np.ndarray]] = {}
 
     def stand_in(array: np.ndarray) -> str:
         return f"elided {numbered.setdefault(id(array), (len(numbered), array))[0]}"
 
     with abbreviated_weights(stand_in):
-        Printer(text := StringIO(), print_debuginfo=True).print_op(module)
-    return text.getvalue().encode(), [array for _, array in numbered.values()]
+        text = module_text(module, print_debuginfo=True)
+    return text.encode(), [array for _, array in numbered.values()]
 
 
 def _arrays(module: ModuleOp) -> Iterator[tuple[dict[str, Attribute], str, np.ndarray]]:

@@ -1,8 +1,8 @@
 """The ops that say what a kernel is: a reduction of some kind, with its consumer as an epilogue.
 
     %y = ll.contraction outs(%empty : tensor<4x8xf32>) reduces [16]
-      lhs(%a = %x affine_map<(d0, d1, d2) -> (d0, d2)> : tensor<4x16xf32>) { ll.yield %a : f32 }
-      rhs(%b = %w affine_map<(d0, d1, d2) -> (d2, d1)> : tensor<16x8xbf16>) {
+      lhs(%a = %x at affine_map<(d0, d1, d2) -> (d0, d2)> : tensor<4x16xf32>) { ll.yield %a : f32 }
+      rhs(%b = %w at affine_map<(d0, d1, d2) -> (d2, d1)> : tensor<16x8xbf16>) {
         %wide = arith.extf %b : bf16 to f32
         ll.yield %wide : f32
       }
@@ -108,7 +108,10 @@ class FusedOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         def typed(x: SSAValue, map: Attribute | None = None) -> None:
             printer.print_ssa_value(x)
-            printer.print_string(f"{f' {map}' if map else ''} : {x.type}")
+            if map:
+                printer.print_string(" at ")
+                printer.print_attribute(map)
+            printer.print_string(f" : {x.type}")
 
         def extent(x: int | SSAValue) -> None:
             printer.print_int(x) if isinstance(x, int) else printer.print_operand(x)
@@ -145,7 +148,9 @@ class FusedOp(IRDLOperation):
 
         def typed(is_mapped: bool = False) -> SSAValue:
             name = parser.parse_unresolved_operand()
-            maps.extend([parser.parse_attribute()] if is_mapped else [])
+            if is_mapped:
+                parser.parse_optional_keyword("at")  # or `%x at #map` would be one of several results
+                maps.append(parser.parse_attribute())
             parser.parse_punctuation(":")
             return parser.resolve_operand(name, parser.parse_type())
 

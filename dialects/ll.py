@@ -46,7 +46,7 @@ from lowerline.dialects.schedule import ScheduleAttr
 from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData, parse_array, print_array
 from lowerline.support.attributes import from_attribute
-from lowerline.support.locations import describe, origin
+from lowerline.support.locations import describe, located, origin
 from lowerline.support.types import INDEX, StringType, dtype_of, shape_of, vector_type
 
 
@@ -280,7 +280,7 @@ class HostOp(IRDLOperation):
         """All that is needed to make the call, as plain values."""
         call = {key: from_attribute(value) for key, value in self.properties.items()}
         shapes = [shape_of(type) for type in self.result_types]
-        return call | {"shapes": shapes, "node": describe(*origin(self))}
+        return call | {"shapes": shapes, "node": located(self, describe(*origin(self)))}
 
 
 @irdl_op_definition

@@ -24,7 +24,7 @@ from lowerline.dialects.source import SourceOp
 from lowerline.support import dtypes, limits
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import ModelError
-from lowerline.support.locations import describe, origin
+from lowerline.support.locations import op_error
 from lowerline.support.stack import recursive
 from lowerline.support.types import (
     INDEX,
@@ -133,7 +133,7 @@ class _Verifier:
                 self._check_types(op)
                 self._check_op(op)
         except (ModelError, VerifyException) as error:
-            raise ModelError(f"{describe(*origin(op))}: {error}") from None
+            raise op_error(op, str(error)) from None
         for region in op.regions:
             if region.blocks:
                 self._block(region.block)

@@ -59,9 +59,11 @@ def import_bytes(data: bytes | memoryview) -> ModuleOp:
 @recursive
 def checked(read: Callable[[], ModuleOp]) -> ModuleOp:
     """Read and verify a module. Any failure is reported as a `ModelError` about the file."""
+    from lowerline.support.xdsl_fixes.verifiers import verify
+
     try:
         module = read()
-        module.verify()
+        verify(module)
     except (Error, MemoryError):
         raise
     except OSError as error:

@@ -10,8 +10,8 @@ from lowerline.dialects.text import parse_module
 
 
 def read(path: Path) -> ModuleOp:
-    return parse(path.read_bytes(), new_context())
+    return parse(path.read_bytes(), new_context(), str(path))
 
 
-def parse(data: bytes, context: Context, first_line: int = 1) -> ModuleOp:
-    return parse_module(data.decode("utf-8-sig"), context, first_line)
+def parse(data: bytes, context: Context, source: str | None = None, line: int = 1) -> ModuleOp:
+    return parse_module(data.decode("utf-8-sig"), context, source, line)

@@ -25,6 +25,7 @@ from lowerline.interp.scalar import CASTS, COMBINERS, FUNCTIONS
 from lowerline.interp.tape import LARGE, call
 from lowerline.support.arrays import to_array
 from lowerline.support.errors import RunError, failed_check, require_allocatable
+from lowerline.support.locations import located
 from lowerline.support.ports import format_shape
 from lowerline.support.types import dtype_of, shape_of
 
@@ -99,7 +100,7 @@ def _forward(op: Operation) -> Run:
 @implements(ll.CheckOp)
 def _check(m: Machine, op: ll.CheckOp, args: Sequence[Any]) -> Sequence[Any]:
     if not args[0]:
-        raise failed_check(op.message.data, args[1:], op.assumption is not None)
+        raise failed_check(located(op, op.message.data), args[1:], op.assumption is not None)
     return ()
 
 

@@ -8,13 +8,21 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, TensorType
+from xdsl.dialects.builtin import (
+    ComplexType,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    IntegerType,
+    MemRefType,
+    TensorType,
+)
 from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from lowerline.support import dtypes
+from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of, element_type, shape_of, tensor_type
 
 _MOST_INLINE = 32  # arrays up to this size print as numbers
@@ -74,12 +82,30 @@ class ArrayData(Data[np.ndarray]):  # pyright: ignore[reportInvalidTypeArguments
 
 
 def to_array(attribute: Attribute) -> np.ndarray:
-    """The contents of one of our arrays or of a builtin `dense<...>`."""
+    """The contents of one of our arrays, a `dense<...>` or a `dense_resource<...>`; read-only."""
     if isinstance(attribute, ArrayData):
         return attribute.data
-    assert isinstance(attribute, DenseIntOrFPElementsAttr)
-    array = np.array(attribute.get_values()).astype(dtype_of(attribute.type))
-    return array.reshape(attribute.type.get_shape())
+    assert isinstance(attribute, DenseIntOrFPElementsAttr | DenseResourceAttr)
+    type: Any = attribute.type
+    element, shape = type.element_type, type.get_shape()
+    if isinstance(attribute, DenseIntOrFPElementsAttr):
+        data = attribute.data.data
+    else:
+        from lowerline.support.xdsl_fixes.resources import blob_of
+
+        data = blob_of(attribute)
+    is_complex = isinstance(element, ComplexType)
+    dtype = np.dtype(f"c{2 * dtype_of(element.element_type).itemsize}") if is_complex else None
+    dtype = dtype or dtype_of(element)
+    if len(data) != (size := math.prod(shape) * dtype.itemsize):
+        raise ModelError(f"{type} needs {size} bytes, not {len(data)}")
+    if dtype == dtypes.BOOL:
+        return np.frombuffer(data, np.uint8).astype(bool).reshape(shape)
+    if isinstance(element, IntegerType) and element.bitwidth < 8:  # the other bits may be set
+        return (
+            (np.frombuffer(data, np.uint8) & (1 << element.bitwidth) - 1).view(dtype).reshape(shape)
+        )
+    return np.frombuffer(data, dtype).reshape(shape)
 
 
 def print_array(printer: Printer, array: np.ndarray) -> None:

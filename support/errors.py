@@ -25,6 +25,7 @@ class Error(Exception):
     """The base of every error that lowerline raises."""
 
     _longest = 2000
+    names_op = False
 
     def __str__(self) -> str:
         """A message quotes names from a file, which can be of any length and hold anything."""

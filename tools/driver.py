@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,11 @@ from lowerline.lowering.rewriting import selection
 from lowerline.session import checked_feeds
 from lowerline.support.atomic import AtomicFiles
 from lowerline.support.errors import InputError
-from lowerline.support.locations import node_location, origin, origins
+from lowerline.support.locations import fused, node_location, origin, origins
 from lowerline.support.ports import Port, positions, positions_of, with_shape
 from lowerline.support.target import HOST
 from lowerline.tools import feeds
-from lowerline.tools.replay import BetweenPasses, PassRunner
+from lowerline.tools.replay import PassRunner
 from lowerline.variants import Variant, Variants
 
 
@@ -35,13 +36,13 @@ class Driver:
         args: argparse.Namespace,
         given: Sequence[ModulePass],
         runner: PassRunner,
-        between: BetweenPasses,
         files: AtomicFiles,
     ) -> None:
         self.module, self.args, self.given = module, args, pipeline.for_cpu(given, args.cpu or HOST)
-        self.runner, self.between, self.files = runner, between, files
+        self.runner, self.files = runner, files
         options = args.backend or "interp", args.threads, not args.no_optimize, args.cpu
         self.compiler = Compiler(module, *options, self.transform, runner)
+        self.compiler.keeps_ir = args.print_between_passes
 
     def select(self) -> None:
         """Apply `--signature`, `--fetch` and `--shape`."""
@@ -60,8 +61,8 @@ class Driver:
         """Run the passes of `-p`, then those that lead to the stage. Give a probe's key, if any."""
 
         def run(steps: Sequence[ModulePass]) -> str | None:
-            is_untrusted = self.compiler.checks_bounds
-            return self.runner(module, for_variant(steps, variant), is_untrusted, self.between)
+            is_untrusted, verifies = self.compiler.checks_bounds, not self.args.disable_verify
+            return self.runner(module, for_variant(steps, variant), is_untrusted, verifies)
 
         probe = run(self.given)
         if stage := "vector" if self.args.export else self.args.stage:
@@ -71,6 +72,7 @@ class Driver:
             probe = run(self.compiler.passes(pipeline.stage_of(module), end)) or probe
         return probe
 
+    @cached_property
     def _feeds(self) -> tuple[list[Port], list[Any]]:
         args, interface = self.args, self.compiler.interface(None, None)
         names = positions(ports := [*interface.inputs, *interface.defaults])
@@ -84,16 +86,21 @@ class Driver:
             )
         return checked_feeds(interface.inputs, interface.defaults, given)
 
-    def run(self) -> str:
-        outputs, results, _ = Variants(self.compiler).run(*self._feeds())
+    def run_mode(self) -> str:
+        """Do what the flags ask for instead of printing IR. Only `--profile` goes with `--run`."""
+        if not self.args.run:
+            return self._run_tool()
+        return self._run() + (self._run_tool() if self.args.profile else "")
+
+    def _run(self) -> str:
+        outputs, results, _ = Variants(self.compiler).run(*self._feeds)
         names = [port.name for port in outputs]
         if self.args.save:
             with self.files.open(self.args.save) as file:
                 feeds.save_archive(file, names, results)
         return "".join(f"{feeds.format_result(*pair)}\n" for pair in zip(names, results))
 
-    def run_tool(self) -> str:
-        """Any mode but `--run`."""
+    def _run_tool(self) -> str:
         from lowerline.tools import diagnose, export, profile, report, stages
 
         args, module, compiler = self.args, self.module, self.compiler
@@ -101,18 +108,18 @@ class Driver:
         name = Path(os.path.abspath(path)).stem  # of a link, not of the blob that it leads to
         for op in module.walk():  # hand-written IR has only its values' names
             if isinstance(op, SourceOp) and not origins(op):
-                op.location = node_location(*origin(op))
+                op.location = fused(node_location(*origin(op)), op.location)
         if args.export:
             self.transform(module)
             return export.export(compiler, Path(args.export), name, self.files)
         if args.report:
             runs = args.input or args.inputs or args.random_inputs or args.backend
-            timed = profile.profile(compiler, *self._feeds()) if runs else None
+            timed = profile.profile(compiler, *self._feeds) if runs else None
             page = report.report(compiler, name, timed)
             with self.files.open(args.report, "w") as file:
                 file.write(page)
             return f"{args.report}\n"
-        ports, values = self._feeds()
+        ports, values = self._feeds
         if args.profile:
             timed = profile.profile(compiler, ports, values)
             with self.files.open(args.profile, "w") as file:
@@ -124,7 +131,6 @@ class Driver:
         options = compiler.optimize, args.cpu or HOST, compiler.threads, args.tolerance
         checker = stages.Checker(runner, self.given, *options)
         if args.reduce:
-            return diagnose.reduce(
-                checker, stages.Case(module, values), args.output_file, self.files
-            )
+            file = None if args.output_file == "-" else args.output_file
+            return diagnose.reduce(checker, stages.Case(module, values), file, self.files)
         return diagnose.check_stages(checker, stages.Case(module, values))

@@ -22,6 +22,8 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     for action in parser._actions:
         if action.dest == "passes":
             action.help = "passes to run, separated by commas; see --list-passes"
+        if action.dest == "verify_diagnostics":
+            action.help = "check the file's expected-error comments; without any, print errors"
 
     def group(title: str) -> Any:
         return parser.add_argument_group(title).add_argument
@@ -65,13 +67,16 @@ def mode(args: argparse.Namespace) -> str | None:
 
 def check(args: argparse.Namespace) -> None:
     chosen = mode(args)
-    if len(modes := [name for name in _MODES if getattr(args, name)]) > 1:
+    modes = [name for name in _MODES if getattr(args, name)]
+    if len(modes) > 1 and modes != ["run", "profile"]:
         raise InputError(f"{_flag(modes[0])} and {_flag(modes[1])} exclude each other")
     for flag, modes in _VALID_MODES.items():
         if getattr(args, flag) and chosen not in modes:
             raise InputError(f"{_flag(flag)} needs {_flag(modes[0])}")
     if args.stage and chosen not in (None, "run", "profile"):
         raise InputError(f"{_flag(chosen)} picks its own stages; leave out --lower")
+    if chosen and args.target != "mlir":
+        raise InputError(f"{_flag(chosen)} prints no IR; leave out -t")
     if args.cpu is not None:
         (find_target if chosen in (None, "export", "report") else runnable_target)(args.cpu)
     for flag in ("threads", "tolerance"):

@@ -4,14 +4,15 @@ import argparse
 import gc
 import os
 import sys
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from io import BytesIO, TextIOWrapper
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.syntax_printer import SyntaxPrinter
 from xdsl.universe import XDSL_UNIVERSE
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
@@ -19,7 +20,6 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from lowerline.dialects.context import new_context
 from lowerline.importers import checked, import_model, mlir
 from lowerline.lowering import pipeline
-from lowerline.lowering.rules import registry
 from lowerline.support import plugins
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.atomic import AtomicFiles
@@ -33,9 +33,12 @@ from lowerline.support.errors import (
     shortened,
 )
 from lowerline.support.files import refuse_placeholder
-from lowerline.support.target import FAMILIES, HOST, find_target
-from lowerline.tools import flags
+from lowerline.support.target import HOST
+from lowerline.support.xdsl_fixes.printer import AliasPrinter, module_text
+from lowerline.tools import flags, listings
+from lowerline.tools.diagnostics import Chunk, Diagnostics, formatted
 from lowerline.tools.driver import Driver
+from lowerline.tools.pass_log import PassLog
 from lowerline.tools.replay import PassCrash, PassRunner
 
 _YOUNG_OBJECTS = 100_000  # between collections; at Python's 700, they take a fifth of a compile
@@ -71,111 +74,127 @@ class OptTool(xDSLOptMain):
             raise InputError(f"{error}; see --list-passes") from error
 
     def run(self) -> None:
-        if self.args.list_ops:
-            return _list_ops()
-        if self.args.list_cpus:
-            return _list_cpus()
-        if self.args.list_passes:
-            return self._list_passes()
-        flags.check(self.args)
-        target = self.args.output_file
+        args = self.args
+        if args.list_ops:
+            return listings.list_ops()
+        if args.list_cpus:
+            return listings.list_cpus()
+        if args.list_passes:
+            return listings.list_passes(self.available_passes)
+        flags.check(args)
+        target = None if args.output_file == "-" else args.output_file
         with AtomicFiles() as self._files:
-            with in_file(None if self.args.input_file == "-" else self.args.input_file):
-                text = "// -----\n".join(self._printed(*chunk) for chunk in self._chunks())
+            text = self._output()
             if target:
                 with self._files.open(target, "w") as file:
                     file.write(text)
         if not target:
             sys.stdout.write(text)
 
+    def _output(self) -> str:
+        """Under `--verify-diagnostics`, a file that expects no errors gets them printed."""
+        with in_file(file := None if self.args.input_file == "-" else self.args.input_file):
+            chunks = self._chunks() or [None]
+        verifies = self.args.verify_diagnostics or self.args.parsing_diagnostics
+        expects = verifies and any(chunk and chunk.has_expectations() for chunk in chunks)
+        texts, problems = [], []
+        for chunk in chunks:
+            try:
+                texts.append(self._printed(chunk))
+                failure = None
+            except Error as error:
+                if not verifies and chunk and (shown := chunk.shown(error)):
+                    raise Diagnostics(shown) from error
+                if not verifies:
+                    with in_file(file):
+                        raise
+                texts.append("" if expects else f"{formatted(str(error))}\n")
+                failure = error
+            problems += chunk.mismatches(failure) if chunk and expects else []
+        if problems:
+            raise Diagnostics("\n".join(problems))
+        return "// -----\n".join(texts)
+
     @brief_diagnostics()
-    def _printed(self, first_line: int, text: bytes | None) -> str:
+    def _printed(self, chunk: Chunk | None) -> str:
+        stream = sys.stderr if self.args.output_file == "-" else sys.stdout
+        log = PassLog(stream, self.args.time_passes, self.args.print_between_passes)
         try:
-            return self._process(self._read(text, first_line))
-        except (Error, DiagnosticException) as error:
-            if self.args.verify_diagnostics or self.args.parsing_diagnostics:
-                return f"error: {error}\n"
-            if isinstance(error, Error):
-                raise
+            with log, in_file(None):
+                return self._process(self._read(chunk), log)
+        except DiagnosticException as error:
             raise ModelError(str(error)) from error
 
-    def _list_passes(self) -> None:
-        for pass_class in pipeline.PASSES:
-            print(f"{pass_class.name:28}{(pass_class.__doc__ or '').splitlines()[0]}")
-        ours = {pass_class.name for pass_class in pipeline.PASSES}
-        print("\nFrom xDSL and plug-ins:", *sorted(self.available_passes.keys() - ours), sep="\n")
-
-    def _chunks(self) -> Iterator[tuple[int, bytes | None]]:
-        """The pieces of an IR file with their first lines, or None for a model."""
+    def _chunks(self) -> list[Chunk]:
+        """The pieces of an IR file. A model has none."""
         path = self.args.input_file
-        if path not in (None, "-") and not (self.args.frontend or path.lower().endswith(".mlir")):
-            yield 1, None
-            return
-        text, line = sys.stdin.buffer.read() if path in (None, "-") else Path(path).read_bytes(), 1
-        refuse_placeholder(text)
-        for chunk in text.split(b"// -----") if self.args.split_input_file else [text]:
-            yield line, chunk
-            line += chunk.count(b"\n")
+        if path in (None, "-"):
+            path, data = "<stdin>", sys.stdin.buffer.read()
+        elif self.args.frontend or path.lower().endswith(".mlir"):
+            data = Path(path).read_bytes()
+        else:
+            return []
+        refuse_placeholder(data)
+        pieces = data.split(b"// -----") if self.args.split_input_file else [data]
+        lines = accumulate((piece.count(b"\n") for piece in pieces[:-1]), initial=1)
+        return [Chunk(path, line, piece) for line, piece in zip(lines, pieces)]
 
-    def _read(self, text: bytes | None, first_line: int) -> ModuleOp:
+    def _read(self, chunk: Chunk | None) -> ModuleOp:
         with pipeline.compiling():
-            if text is None:
+            if chunk is None:
                 return import_model(self.args.input_file)
             if self.args.frontend not in (None, "mlir"):
-                return checked(lambda: self.parse_chunk(BytesIO(text), self.args.frontend))  # pyright: ignore
-            return checked(lambda: mlir.parse(text, self.ctx, first_line))
+                return checked(lambda: self.parse_chunk(BytesIO(chunk.data), self.args.frontend))  # pyright: ignore
+            return checked(lambda: mlir.parse(chunk.data, self.ctx, chunk.file, chunk.first_line))
 
-    def _process(self, module: ModuleOp) -> str:
-        args, given = self.args, self.pipeline.passes
+    def _process(self, module: ModuleOp, log: PassLog) -> str:
+        args, given, runner = self.args, self.pipeline.passes, self._runner(log)
+        if args.target == "llvm" and any(isinstance(op, FuncOp) for op in module.ops):
+            args.stage = "llvm"  # xDSL's target takes only the llvm dialect
         selects = args.signature or args.fetch or args.shape or flags.mode(args)
         if selects or args.stage or any(type(x) in pipeline.PASSES for x in given):
-            driver = Driver(module, args, given, self._runner(), self._between, self._files)
+            driver = Driver(module, args, given, runner, self._files)
             if selects:
                 driver.select()
             if flags.mode(args):
-                return printable(driver.run() if args.run else driver.run_tool())
+                return printable(driver.run_mode())
             driver.transform(module)
             if args.stage == "llvm":
                 return driver.compiler.native().portable_translation(module).text
         else:  # printing, and xDSL's own passes, take any IR, so it is not validated
             steps = pipeline.for_cpu(given, args.cpu or HOST)
-            self._runner()(module, steps, between=self._between)
-        args.print_debuginfo |= bool(args.output_file)  # saved IR keeps its nodes' names
+            runner(module, steps, verifies=not args.disable_verify)
+        log.drop_last_dump()
         with nullcontext() if args.output_file else abbreviated_weights(), pipeline.compiling():
-            return self.output_resulting_program(module)
+            return self._emitted(module)
 
-    def _runner(self) -> PassRunner:
+    def _emitted(self, module: ModuleOp) -> str:
+        args = self.args
+        if args.target != "mlir":
+            try:
+                return self.output_resulting_program(module)
+            except Exception as error:  # each takes only the ops of its own dialects
+                reason = shortened(" ".join(str(error).split()), 100)
+                raise InputError(f"-t {args.target} cannot write this IR: {reason}") from error
+        text = module_text(
+            module,
+            _HighlightingPrinter if args.syntax_highlight else AliasPrinter,
+            print_generic_format=args.print_op_generic,
+            print_properties_as_attributes=args.print_no_properties,
+            print_debuginfo=args.print_debuginfo or bool(args.output_file),  # with nodes' names
+        )
+        return f"{text}\n\n"
+
+    def _runner(self, log: PassLog) -> PassRunner:
         loads = [
             word for path in self.args.load or () for word in ("--load", os.path.abspath(path))
         ]
         is_from_file = os.path.isfile(path := self.args.input_file or "-") or os.path.isdir(path)
-        return PassRunner(self.ctx, loads, not self.args.traceback, is_from_file)
-
-    def _between(self, previous: Any, module: ModuleOp, following: Any) -> None:
-        if self.pipeline.callback:
-            with abbreviated_weights():
-                self.pipeline.callback(previous, module, following)
+        return PassRunner(self.ctx, loads, not self.args.traceback, is_from_file, log)
 
 
-def _list_ops() -> None:
-    for domain, name, rules in registry.registered():
-        marks = ["host"] * any(rule.host for rule in rules)
-        marks += ["specializes"] * any(rule.specializes for rule in rules)
-        print(f"{domain:26}{name}" + "".join(f"  ({mark})" for mark in marks))
-
-
-def _list_cpus() -> None:
-    print(f"{HOST:14}{find_target().name}")
-    for family, members in FAMILIES.items():
-        print(
-            textwrap.fill(
-                members,
-                100,
-                initial_indent=f"{family.name:14}",
-                subsequent_indent=" " * 14,
-                break_on_hyphens=False,
-            )
-        )
+class _HighlightingPrinter(AliasPrinter, SyntaxPrinter):
+    pass
 
 
 def _load_plugins(arguments: Sequence[str]) -> None:
@@ -202,7 +221,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (Exception, ArgSpecParseError) as error:
         if "--traceback" in arguments:
             raise
-        sys.exit(f"error: {printable(_message(error))}")
+        is_final = isinstance(error, Diagnostics)
+        sys.exit(str(error) if is_final else f"error: {printable(_message(error))}")
 
 
 def _message(error: BaseException) -> str:

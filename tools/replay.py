@@ -2,21 +2,21 @@
 
 import shlex
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from io import StringIO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException
 
 from lowerline.lowering import pipeline
 from lowerline.support.errors import Error, shortened
 from lowerline.support.progress import Progress
-
-BetweenPasses = Callable[[ModulePass | None, ModuleOp, ModulePass | None], None]
+from lowerline.support.xdsl_fixes.printer import module_text
+from lowerline.support.xdsl_fixes.verifiers import verify
+from lowerline.tools.pass_log import PassLog
 
 
 class PassCrash(Exception):
@@ -30,8 +30,7 @@ class PassCrash(Exception):
 def saved_text(module: ModuleOp) -> str:
     """With weights and node names, so that it reads back."""
     with pipeline.compiling():
-        Printer(text := StringIO(), print_debuginfo=True).print_op(module)
-    return f"{text.getvalue()}\n"
+        return module_text(module, print_debuginfo=True) + "\n"
 
 
 def format_pipeline(steps: Sequence[ModulePass]) -> str:
@@ -48,26 +47,26 @@ class PassRunner:
     """Off while a contributor looks for a fault: then no crash counts as malformed IR either."""
     is_from_file: bool = True
     """A model that came through a pipe may be confidential, so it is never saved."""
+    log: PassLog | None = None
 
     def __call__(
         self,
         module: ModuleOp,
         steps: Sequence[ModulePass],
         is_untrusted: bool = False,
-        between: BetweenPasses | None = None,
+        verifies: bool = False,
     ) -> str | None:
-        """Like `pipeline.run_passes`."""
+        """Like `pipeline.run_passes`. `verifies` the module after each pass."""
         if not steps:
             return None
         probe, is_untrusted = None, is_untrusted and self.saves
         with pipeline.compiling(), Progress() as progress:
             original = module.clone() if self.saves and self.is_from_file else None
-            if between:
-                between(None, module, steps[0])
-            for done, (step, following) in enumerate(zip(steps, [*steps[1:], None])):
+            for done, step in enumerate(steps):
                 progress.step(step.name)
                 try:
-                    probe = pipeline.run_pass(step, self.ctx, module, is_untrusted) or probe
+                    with self.log.running(step, module) if self.log else nullcontext():
+                        probe = pipeline.run_pass(step, self.ctx, module, is_untrusted) or probe
                 except (Error, DiagnosticException, MemoryError, OSError, RecursionError):
                     raise
                 except Exception as error:
@@ -75,8 +74,8 @@ class PassRunner:
                     if original is not None:
                         crash.args = (f"{crash}{self._save(original, steps[:done], step)}",)
                     raise crash from error
-                if between:
-                    between(step, module, following)
+                if verifies:
+                    verify(module)
         return probe
 
     def _save(self, module: ModuleOp, earlier: Sequence[ModulePass], step: ModulePass) -> str:

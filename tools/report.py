@@ -9,7 +9,6 @@ from typing import Any
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.printer import Printer
 
 from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
@@ -19,6 +18,7 @@ from lowerline.native.emit.llvm import kernel_symbols
 from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.errors import Error
 from lowerline.support.locations import Origin, origin, origins
+from lowerline.support.xdsl_fixes.printer import AliasPrinter
 from lowerline.tools.flops import count_flops
 from lowerline.tools.profile import Profile
 from lowerline.tools.report_page import page
@@ -29,7 +29,7 @@ _MAX_HINT = 16  # a longer name would push its op out of a narrow pane
 _Owners = frozenset[Origin]
 
 
-class _Listing(Printer):
+class _Listing(AliasPrinter):
     """Prints IR, and notes the nodes that each line came from."""
 
     def __init__(self, module: ModuleOp) -> None:
@@ -64,6 +64,7 @@ class _Listing(Printer):
 
     def lines(self) -> Iterable[tuple[str, _Owners]]:
         """A line belongs to the op that prints its last character."""
+        yield from ((line, frozenset()) for line in self.definitions().splitlines())
         end, mark = -1, 0
         for line in self._text.getvalue().split("\n"):
             end += len(line) + 1

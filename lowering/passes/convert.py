@@ -24,7 +24,7 @@ from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.lowering.rules import registry
 from lowerline.support.dtypes import F32, HALVES, NAMES, is_half, storage
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
-from lowerline.support.locations import describe, origin
+from lowerline.support.locations import named, op_error, origin, subject_of
 from lowerline.support.ports import Port
 from lowerline.support.types import dtype_of
 from lowerline.support.xdsl_fixes import hint
@@ -180,16 +180,16 @@ class Converter(Rebuilder):
         node = Node(opset, [type != ll.NONE for type in op.result_types], str(self.positions[op]))
         outer = self.b.subject, self.b.unrounded
         self.b.unrounded = _unrounded_types(op, operands)
-        self.b.subject = subject = f"{describe(*origin(op))}: ".replace("{}", "{ }")
+        self.b.subject = subject_of(op)
         try:
             results = self.b.call(rule, node, operands, attributes)
         except Error as error:
-            error.args = (f"{subject}{error}",)
+            error.args, error.names_op = (f"{named(op)}: {error}",), True
             raise
         except (MemoryError, RecursionError):
             raise
         except Exception as error:  # a rule may crash on a malformed node
-            raise ModelError(f"{subject}invalid inputs or attributes ({error!r})") from error
+            raise op_error(op, f"invalid inputs or attributes ({error!r})") from error
         finally:
             self.b.subject, self.b.unrounded = outer
         for old, new in zip(op.results, results):

@@ -23,7 +23,7 @@ from lowerline.lowering.passes.fusibility import is_view
 from lowerline.lowering.rules import registry
 from lowerline.support.errors import Error
 from lowerline.support.forks import compile_lock
-from lowerline.support.locations import describe, origin
+from lowerline.support.locations import named
 
 _LARGEST_ARGUMENT = 1024  # a larger constant is a weight, whose elements decide no type
 
@@ -138,7 +138,7 @@ def verify_types(op: SourceOp) -> None:
         except Error as error:
             if not isinstance(op.parent_op(), func.FuncOp):
                 return
-            message = str(error).removeprefix(f"{describe(*origin(op))}: ")
+            message = str(error).removeprefix(f"{named(op)}: ")
             raise VerifyException(message) from error
         for result, x in zip(op.results, results):
             if x is not None and result.type != ll.NONE:

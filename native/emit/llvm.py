@@ -19,7 +19,7 @@ from lowerline.native.emit.function import Parts
 from lowerline.native.emit.kernel import Callee, KernelFunction, callee_of, fault_of
 from lowerline.native.emit.parts import FRAME, SplitFunction
 from lowerline.support.dtypes import raw
-from lowerline.support.locations import describe, origin
+from lowerline.support.locations import located, subject_of
 from lowerline.support.target import Target
 from lowerline.support.types import dtype_of, shape_of
 
@@ -105,7 +105,8 @@ class Main(SplitFunction):
         self.fail_unless(succeeded, abi.RAISED)
 
     def check(self, op: ll.CheckOp, condition: Value, values: Parts) -> None:
-        self.layout.checks.append(fault_of(op))
+        message, guards = fault_of(op)
+        self.layout.checks.append((located(op, message), guards))
         self.fail_unless(condition, len(self.layout.checks), values)
 
     def poll(self) -> None:
@@ -151,8 +152,8 @@ class Main(SplitFunction):
             check = self.binary("add", status, len(self.layout.checks))
             ours = self.select(self.binary("icmp sgt", status, 0), check, status)
             self.fail_unless(self.binary("icmp eq", status, 0), ours.name)
-            node = describe(*origin(op)).replace("{}", "{ }")
-            self.layout.checks += [(f"{node}: {message}", guards) for message, guards in faults]
+            subject = located(op, subject_of(op)) if faults else ""
+            self.layout.checks += [(subject + message, guards) for message, guards in faults]
 
     def _alloc(self, op: memref.AllocOp, dynamic: Parts) -> Parts:
         """A result goes straight into the caller's preallocated array, if that is large enough."""

@@ -4,14 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, i1
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import IndexType, ModuleOp, i1
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from lowerline.support.xdsl_fixes.formats import set_format
 from lowerline.support.xdsl_fixes.verifiers import mask_type
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_.]+")
@@ -135,6 +136,19 @@ def _parse_parallel(parser: Parser) -> scf.ParallelOp:
     return op
 
 
+def _print_parallel(self: scf.ParallelOp, printer: Printer) -> None:
+    print_values(printer, " ", self.body.block.args)
+    print_values(printer, " = ", self.lowerBound)
+    print_values(printer, " to ", self.upperBound)
+    print_values(printer, " step ", self.step)
+    if self.initVals:
+        print_values(printer, " init ", self.initVals)
+    print_result_types(printer, self.result_types)
+    printer.print_string(" ")
+    printer.print_region(self.body, print_entry_block_args=False)
+    printer.print_op_attributes(self.attributes)
+
+
 _parse_generic_of_one_result = GenericOp.parse
 
 
@@ -154,8 +168,19 @@ def _parse_generic(parser: Parser) -> GenericOp:
     return op
 
 
+def _module_text(self: ModuleOp) -> str:
+    from lowerline.support.xdsl_fixes.printer import module_text
+
+    return module_text(self)
+
+
+ModuleOp.__str__ = _module_text
+set_format(
+    memref.CopyOp, "$source `,` $destination attr-dict `:` type($source) `to` type($destination)"
+)
+set_format(memref.CastOp, "$source attr-dict `:` type($source) `to` type($dest)")
 set_syntax(arith.SelectOp, _parse_select, _print_select)
-set_syntax(scf.ParallelOp, _parse_parallel, Operation.print)
+set_syntax(scf.ParallelOp, _parse_parallel, _print_parallel)
 set_syntax(GenericOp, _parse_generic, GenericOp.print)
 scf.WhileOp.print = _print_while
 for _comparison in (arith.CmpfOp, arith.CmpiOp):

@@ -9,11 +9,11 @@ from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation, NamedOp
 from xdsl.dialects.linalg.ops import FillOp, IndexOp
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.irdl import traits_def
-from xdsl.traits import HasParent
+from xdsl.traits import HasParent, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from lowerline.support.errors import IS_BRIEF
-from lowerline.support.locations import describe, origin
+from lowerline.support.locations import named, op_error
 
 _emit_error_with_module = Operation.emit_error
 
@@ -22,7 +22,32 @@ def _emit_error(self: Operation, message: str, underlying_error: Exception) -> N
     """Name the op, where xDSL prints the whole module."""
     if not IS_BRIEF.get():
         _emit_error_with_module(self, message, underlying_error)
-    raise VerifyException(f"{describe(*origin(self))}: {underlying_error}") from underlying_error
+    raise VerifyException(f"{named(self)}: {underlying_error}") from underlying_error
+
+
+def verify(module: Operation) -> None:
+    """`module.verify()` names no op for a misplaced terminator, or if a verifier crashes."""
+    try:
+        module.verify()
+    except (MemoryError, RecursionError):
+        raise
+    except Exception:
+        for op in module.walk(region_first=True):
+            _verify_alone(op)
+        raise
+
+
+def _verify_alone(op: Operation) -> None:
+    try:
+        ends = (block.last_op for region in op.regions for block in region.blocks)
+        if None in ends and not op.has_trait(NoTerminator):
+            raise VerifyException("each of its blocks must end in a terminator")
+        op.verify(verify_nested_ops=False)
+    except (MemoryError, RecursionError):
+        raise
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, VerifyException) and IS_BRIEF.get() else None
+        raise op_error(op, str(cause or error) or "it is malformed") from error
 
 
 def mask_type(type: Attribute) -> Attribute:

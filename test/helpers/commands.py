@@ -1,5 +1,7 @@
 """Runs opt-tool in this process."""
 
+import re
+
 import pytest
 
 from lowerline.tools import opt
@@ -9,5 +11,5 @@ def error_of(*arguments):
     with pytest.raises(SystemExit) as caught:
         opt.main(arguments)
     message = caught.value.code
-    assert message.startswith("error: ") and message.count("\n") < 4
+    assert re.match(r"(.+:\d+:\d+: )?error: ", message) and message.count("\n") < 4
     return message

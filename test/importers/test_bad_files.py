@@ -20,7 +20,7 @@ def message(path, content):
     path.write_bytes(content)
     with pytest.raises(lowerline.ModelError) as caught:
         lowerline.import_model(path)
-    assert str(caught.value).startswith(f"{path}: ")
+    assert str(caught.value).startswith(f"{path}:")
     return str(caught.value)
 
 
@@ -51,7 +51,7 @@ def test_failed_download_as_bytes():
         ("m.prototxt", b"graph {\n nodes {} }", "2:2"),
         ("m.prototxt", "graph {}".encode("utf-16"), "not UTF-8"),
         ("m.onnxtxt", b"g (float[3] x) => (y) {\n y = }", "line: 2"),
-        ("m.mlir", b"\n  onnx.Nothing", "line 2, column"),
+        ("m.mlir", b"\n  onnx.Nothing", "m.mlir:2:3: "),
         ("m.bin", b"", "unknown kind of file; expected one of ."),
     ],
 )

@@ -24,7 +24,7 @@ from lowerline.lowering.cpu.bounds.function import (
 from lowerline.lowering.cpu.bounds.kernel import KernelChecker
 from lowerline.lowering.cpu.inserter import Term
 from lowerline.support.errors import ModelError
-from lowerline.support.locations import describe, origin
+from lowerline.support.locations import subject_of
 from lowerline.support.types import shape_of
 
 _GENERATION, _SKIP = range(2)  # the columns; a free slot's successor is 1 + its skip further on
@@ -57,7 +57,7 @@ class MainChecker(FunctionChecker):
         self.check_all(ops)
 
     def message(self, fault: str) -> str:
-        return f"{describe(*origin(self.anchor))}: the IR {fault}".replace("{}", "{ }")
+        return f"{subject_of(self.anchor)}the IR {fault}"
 
     def needs_poll(self, block: Block) -> bool:
         return isinstance(block.parent_op(), scf.ForOp)  # an scf.while polls in any main function

@@ -3,10 +3,12 @@
 // RUN: opt-tool %s --signature reduction --run --backend native --input 'x=[3, 9, 4]' | filecheck %s --check-prefix REDUCED
 // RUN: opt-tool %s --signature attention --run --input 'q=[0]' --input 'k=[[1], [2]]' --input 'v=[2, 4]' | filecheck %s --check-prefix ATTENDED
 
+// CHECK:       #map = affine_map<(d0, d1) -> (d0, d1)>
+// CHECK-NEXT:  #map1 = affine_map<(d0, d1) -> (d1)>
 // CHECK-LABEL: @contraction
 // CHECK:       ll.contraction outs(%empty : tensor<2xf32>) reduces [2]
-// CHECK-NEXT:    lhs(%a = %x affine_map<(d0, d1) -> (d0, d1)> : tensor<2x2xf32>) {
-// CHECK:         rhs(%b = %w affine_map<(d0, d1) -> (d1)> : tensor<2xi8>) {
+// CHECK-NEXT:    lhs(%a = %x at #map : tensor<2x2xf32>) {
+// CHECK:         rhs(%b = %w at #map1 : tensor<2xi8>) {
 // CHECK-NEXT:      arith.sitofp
 // CHECK:         epilogue(%sum : f32) {
 // PRODUCT: [-21.0, -43.0]

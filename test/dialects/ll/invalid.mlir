@@ -1,6 +1,6 @@
 // RUN: opt-tool %s --split-input-file --verify-diagnostics | filecheck %s
 
-// CHECK: error: line 5, column {{.*}}: tensor<3xf32> needs 3 elements, not 2
+// CHECK: invalid.mlir:5:34: error: tensor<3xf32> needs 3 elements, not 2
 func.func @f() {
   %w = ll.constant tensor<3xf32> = [1.0, 2.0]
   func.return
@@ -8,7 +8,7 @@ func.func @f() {
 
 // -----
 
-// CHECK: error: line 13, column {{.*}}: the weights were left out of this IR
+// CHECK: invalid.mlir:13:{{.*}}: error: the weights were left out of this IR
 func.func @f() {
   %w = ll.constant tensor<99xf32> = elided
   func.return
@@ -16,7 +16,7 @@ func.func @f() {
 
 // -----
 
-// CHECK: error: line {{.*}}: the elements do not fit the type ui8
+// CHECK: error: the elements do not fit the type ui8
 func.func @f() {
   %w = ll.constant tensor<1xui8> = [256]
   func.return
@@ -24,7 +24,7 @@ func.func @f() {
 
 // -----
 
-// CHECK: error: line {{.*}}: the elements do not fit the type i32
+// CHECK: error: the elements do not fit the type i32
 func.func @f() {
   %w = ll.constant tensor<1xi32> = [1.5]
   func.return
@@ -32,7 +32,7 @@ func.func @f() {
 
 // -----
 
-// CHECK: error: line {{.*}}: a constant needs a static shape, not tensor<?xf32>
+// CHECK: error: a constant needs a static shape, not tensor<?xf32>
 func.func @f() {
   %w = ll.constant tensor<?xf32> = []
   func.return

@@ -75,7 +75,7 @@ func.func @f(%c: tensor<i1>) {
 
 // -----
 
-// CHECK: error: line {{.*}}, column {{.*}}: expected the subgraph then_branch, not else_branch
+// CHECK: invalid.mlir:{{.*}}: error: expected the subgraph then_branch, not else_branch
 func.func @f(%c: tensor<i1>) {
   %y = onnx.If(%c) else_branch {
     ll.yield %c : tensor<i1>
@@ -87,7 +87,7 @@ func.func @f(%c: tensor<i1>) {
 
 // -----
 
-// CHECK: error: line {{.*}}onnx.Nothing
+// CHECK: error: {{.*}}onnx.Nothing
 func.func @f(%x: tensor<f32>) {
   %y = onnx.Nothing(%x) : (tensor<f32>) -> tensor<f32>
   func.return

@@ -11,7 +11,7 @@
 // FOLD-NOT:    ll.reduction
 // FOLD:        linalg.generic
 // LOOPS-LABEL: @spread
-// LOOPS-COUNT-2: = "scf.parallel"
+// LOOPS-COUNT-2: = scf.parallel
 func.func @spread(%x: tensor<4x32xf32>) -> tensor<4x1xf32> {
   %axes = ll.constant tensor<1xi64> = [1]
   %top = onnx.ReduceMax(%x, %axes) : (tensor<4x32xf32>, tensor<1xi64>) -> tensor<4x1xf32>

@@ -2,7 +2,7 @@
 
 // CHECK-NOT: linalg.generic
 // CHECK:     scf.parallel
-// CHECK:       = "scf.parallel"
+// CHECK:       = scf.parallel ({{.*}}) init
 // CHECK:         memref.load %x
 // CHECK:         scf.reduce
 // CHECK:       memref.store {{.*}}, %sums

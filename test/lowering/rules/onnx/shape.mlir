@@ -41,8 +41,8 @@ func.func @main(%x: tensor<2x3xf32>) -> (tensor<2x2xf32>, tensor<2x1xf32>) {
 
 // A transpose is an indexing map.
 // IR: %y = onnx.Transpose(%x)
-// LINALG-LABEL: func.func @main
 // LINALG: affine_map<(d0, d1) -> (d1, d0)>
+// LINALG-LABEL: func.func @main
 // RESULT{LITERAL}: y: tensor<3x2xf32> = [[1.0, 4.0], [2.0, 5.0], [3.0, 6.0]]
 func.func @main(%x: tensor<2x3xf32>) -> tensor<3x2xf32> {
   %y = onnx.Transpose(%x) : (tensor<2x3xf32>) -> tensor<3x2xf32>
