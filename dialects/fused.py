@@ -149,7 +149,7 @@ class FusedOp(IRDLOperation):
         def typed(is_mapped: bool = False) -> SSAValue:
             name = parser.parse_unresolved_operand()
             if is_mapped:
-                parser.parse_optional_keyword("at")  # or `%x at #map` would be one of several results
+                parser.parse_optional_keyword("at")  # `%x #map` would name a result of %x
                 maps.append(parser.parse_attribute())
             parser.parse_punctuation(":")
             return parser.resolve_operand(name, parser.parse_type())
