@@ -47,8 +47,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "backend":
-        return import_module("lowerline.backend")
+    if name in ("backend", "interp"):
+        return import_module(f"lowerline.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'lowerline' has no attribute '{name}'")
     return getattr(import_module(f"lowerline.{_HOMES[name]}"), name)

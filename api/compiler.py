@@ -17,7 +17,6 @@ from lowerline.lowering.passes import validation
 from lowerline.lowering.passes.convert import ConvertToLinalg, check_supported
 from lowerline.lowering.passes.probes import format_answer
 from lowerline.lowering.rewriting import selection
-from lowerline.lowering.rules import registry
 from lowerline.native.generator import CodeGenerator, CodeStore
 from lowerline.native_backend import NativeBackend
 from lowerline.support.attributes import from_attribute
@@ -143,8 +142,6 @@ class Compiler:
         outputs = signature.outputs_of(function)
         if generator:
             return self.native().executable(module, generator, probe)
-        if any(isinstance(op, ll.HostOp) for op in function.walk()):
-            registry.load_rules()  # and with them, the host functions
         interpret = interpreter(function, checks=self.checks_bounds)
 
         def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:

@@ -3,16 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from lowerline.interp.host import FUNCTIONS, call_host
+from lowerline.interp.host import call_host
 from lowerline.native.runtime.program import Image, Program
 from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
-from lowerline.support.forks import compile_lock
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 
@@ -38,10 +36,6 @@ def _is_plain(port: Port) -> bool:
 
 
 def _call_host(objects: Objects, call: dict[str, Any], arrays: Sequence[np.ndarray]) -> Any:
-    if call["function"] not in FUNCTIONS:
-        with compile_lock():
-            # The rules define the other functions.
-            import_module("lowerline.lowering.rules.registry").load_rules()
     return call_host(call, objects, arrays)
 
 

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -48,14 +48,14 @@ def evaluate_affine(
             return (dividend(a) + b - 1) // b
 
 
-def loop_sizes(op: GenericOp, shapes: Sequence[Sequence[_Size]]) -> list[_Size]:
+def loop_sizes(op: LinalgStructuredOperation, shapes: Sequence[Sequence[_Size]]) -> list[_Size]:
     """The size of each loop: that of the last operand axis which the loop alone indexes."""
     sizes = {
         expr.position: size
-        for map, shape in zip(op.indexing_maps, shapes)
+        for map, shape in zip(op.get_indexing_maps(), shapes)
         for expr, size in zip(map.data.results, shape)
         if isinstance(expr, AffineDimExpr)
     }
-    if len(sizes) < len(op.iterator_types):
+    if len(sizes) < len(op.get_iterator_types()):
         raise ModelError("the operands of a linalg.generic must give each loop a size")
     return [sizes[loop] for loop in range(len(sizes))]

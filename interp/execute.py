@@ -8,18 +8,14 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+import lowerline.interp.accelerations  # noqa: F401  (it registers them)
 from lowerline.interp.analysis import captured
-from lowerline.interp.functions import NumpyFunctions, read_only_memref
+from lowerline.interp.buffers import read_only_memref
 from lowerline.interp.machine import Machine
 from lowerline.interp.plans import Plans, Watch
-from lowerline.support import plugins
+from lowerline.interp.registry import State
 from lowerline.support.objects import Objects
 from lowerline.support.types import dtype_of
-
-
-def _plans(module: ModuleOp, watch: Watch | None = None, checks: bool = False) -> Plans:
-    functions = (*plugins.interpreter_functions(), NumpyFunctions())  # later ones override earlier
-    return Plans(module, functions, watch, checks)
 
 
 def _untrusted(array: np.ndarray, argument: SSAValue) -> np.ndarray:
@@ -33,19 +29,19 @@ def interpreter(
     """A callable for a function of the linalg or loops stage. Its results may alias anything."""
     module = function.parent_op()
     assert isinstance(module, ModuleOp)
-    plans, body = _plans(module, watch, checks), function.body
+    plans, body = Plans(module, watch, checks), function.body
 
     def run(inputs: Sequence[np.ndarray], objects: Objects) -> Sequence[Any]:
         with np.errstate(all="ignore"):
             arguments = tuple(map(_untrusted, inputs, function.args) if checks else inputs)
-            return Machine(plans, objects).run_ssacfg_region(body, arguments)
+            return Machine(plans, State(objects)).run_ssacfg_region(body, arguments)
 
     return run
 
 
 def evaluate(value: SSAValue) -> np.ndarray:
     """Compute a tensor that depends on constants alone."""
-    machine = Machine(_plans(ModuleOp([])), Objects())
+    machine = Machine(Plans(ModuleOp([])), State())
 
     def run(op: Any) -> None:
         for operand in (*op.operands, *captured(op)):

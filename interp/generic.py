@@ -14,13 +14,18 @@ from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.dialects.nests import LoopKinds, nest_of
 from lowerline.interp import grid
 from lowerline.interp.analysis import captured, is_constant, is_donated_to, parents
+from lowerline.interp.buffers import broadcast_to, iterations
 from lowerline.interp.machine import Machine
+from lowerline.interp.registry import defined
 from lowerline.interp.tape import Tape, call, concrete, getter
 
 _MAX_TAPES = 8  # for one op; each combination of shapes and strides needs its own
 _MAX_TAPE_BYTES = 1 << 20  # a tape that would keep more than this alive is not worth having
 _MAX_SIZE_OPS = 200  # `_is_size` gives up after visiting this many values
-_TRACEABLE = ("arith.", "math.", "ll.remf", "linalg.index", "linalg.yield", "scf.if", "scf.yield")
+_TRACEABLE = (
+    *("arith.", "math.", "ll.remf", "tensor.extract"),
+    *("linalg.index", "linalg.yield", "scf.if", "scf.yield"),
+)
 _LAYOUT = attrgetter("shape", "strides")
 _Replay = tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]
 """A tape, and whether its results are new arrays rather than views or constants."""
@@ -48,6 +53,8 @@ class GenericKernel:
         if (known := self.tapes.get(key)) is not None:
             replay, is_fresh = known
             results = replay(inputs)
+        elif self.nest(m).is_scalar:
+            results, is_fresh = defined(self.op)(m, args), False
         elif self._can_trace(m):
             results, is_fresh = self._trace(m, inputs, key)
         else:
@@ -60,13 +67,9 @@ class GenericKernel:
         return self._nest
 
     def _can_trace(self, m: Machine) -> bool:
-        if not self.op.results or self.nest(m).sequential or self.nest(m).is_scalar:
+        if not self.op.results or self.nest(m).sequential:
             return False
-        return all(
-            m.plans.is_built_in(op)
-            and (op.name.startswith(_TRACEABLE) or isinstance(op, tensor.ExtractOp))
-            for op in self.op.body.walk()
-        )
+        return all(op.name.startswith(_TRACEABLE) for op in self.op.body.walk())
 
     def _trace(self, m: Machine, inputs: Sequence[Any], key: Any) -> tuple[Sequence[Any], bool]:
         tape, owned = Tape(), set(filter(m.fresh.get, self.donors))
@@ -91,19 +94,19 @@ class GenericKernel:
         if not all(ranges[i] for i in (*nest.parallel, *nest.sequential)):
             return args[first:] if op.results else ()
         indices: list[Any] = [None] * len(ranges)
-        outer, m.loop_indices = m.loop_indices, indices
+        outer, m.state.loop_indices = m.state.loop_indices, indices
         if op.results and not nest.sequential:
             outputs = zip(args[first:], self.maps[first:], self._step(m, args, ranges, indices))
             in_order = [AffineDimExpr(i) for i in nest.parallel]
             results = [
-                call(grid.broadcast_to, x, target.shape)
+                call(broadcast_to, x, target.shape)
                 if list(at) == in_order
                 else call(_stored, target, _apply_map(at, indices), x)
                 for target, at, x in outputs
             ]
         else:
             results = args[first:] = [np.array(x) if op.results else x for x in args[first:]]
-            for point in grid.iterations([ranges[i] for i in nest.sequential]):
+            for point in iterations([ranges[i] for i in nest.sequential]):
                 for loop, index in zip(nest.sequential, point):
                     indices[loop] = index
                 values = self._step(m, args, ranges, indices)
@@ -111,7 +114,7 @@ class GenericKernel:
                     values = [np.array(x) for x in values]
                 for target, at, x in zip(results, self.maps[first:], values):
                     grid.store(target, _apply_map(at, indices), x)
-        m.loop_indices = outer
+        m.state.loop_indices = outer
         m.free_temporaries(op.body.block)
         return results if op.results else ()
 

@@ -6,13 +6,14 @@ the right, outermost nest last, so that numpy broadcasts the values of outer nes
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
+from lowerline.interp.buffers import require_range, writable
 from lowerline.interp.tape import Traced, as_strided, call
 from lowerline.support.errors import RunError
 
@@ -136,14 +137,6 @@ def broadcast(*shapes: Sequence[int]) -> tuple[int, ...]:
     return tuple(max(sizes) if all(sizes) else 0 for sizes in axes)[::-1]
 
 
-def broadcast_to(value: Any, shape: Sequence[int]) -> np.ndarray:
-    """Like `np.broadcast_to`, which takes several times as long."""
-    array = np.asarray(value)
-    if not array.ndim:
-        return np.ndarray(shape, array.dtype, array, 0, (0,) * len(shape))
-    return array.reshape(shape) if array.size == math.prod(shape) else np.broadcast_to(array, shape)
-
-
 def add(a: Any, b: Any) -> Any:
     x, y = as_linear(a), as_linear(b)
     if x is None or y is None:
@@ -169,16 +162,6 @@ def loop_indices(ranges: Sequence[range], rank: int) -> list[Linear]:
     ]
 
 
-def iterations(ranges: Sequence[range]) -> Iterator[tuple[np.int64, ...]]:
-    """The indices of each iteration of a nest, in order. `product` would list each range first."""
-    for position in range(math.prod(map(len, ranges))):
-        indices = []
-        for each in reversed(ranges):
-            position, index = divmod(position, len(each))
-            indices.append(np.int64(each[index]))
-        yield tuple(reversed(indices))
-
-
 def _view(array: np.ndarray, indices: Sequence[Linear], kept: int = 0) -> np.ndarray:
     """A view that keeps the first `kept` axes, and has the grid's axes in place of the others."""
     rank = -min((axis for index in indices for axis in index.axes), default=0)
@@ -198,25 +181,14 @@ def bounds_checked(array: Any, indices: Sequence[Any], verb: str) -> list[Any]:
     checked = []
     for index, size in zip(indices, array.shape, strict=True):
         if linear := as_linear(index):
-            _require_range(*linear.span(), size, verb)
+            require_range(*linear.span(), size, verb)
         checked.append(index if linear else call(_in_range, dense(index), size, verb))
     return checked
 
 
 def _in_range(index: Any, size: int, verb: str) -> Any:
-    _require_range(index.min(), index.max(), size, verb)
+    require_range(index.min(), index.max(), size, verb)
     return index.copy()  # a tape would take the index itself for a view, and skip the call
-
-
-def _require_range(low: int, high: int, size: int, verb: str) -> None:
-    if low < 0 or high >= size:
-        raise RunError(f"the IR {verb} at {low if low < 0 else high} along an axis of size {size}")
-
-
-def writable(array: np.ndarray) -> np.ndarray:
-    if not array.flags.writeable:
-        raise RunError("the IR writes to an input or a constant")
-    return array
 
 
 def load(array: Any, indices: Sequence[Any]) -> Any:

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
 
 from lowerline.support.elements import named
 from lowerline.support.errors import Error, RunError
+from lowerline.support.forks import compile_lock
 from lowerline.support.objects import Objects
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -36,6 +38,9 @@ def call_host(
     call: dict[str, Any], objects: Objects, arguments: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """Run what `ll.HostOp.call` describes, on arrays in their storage types."""
+    if call["function"] not in FUNCTIONS:
+        with compile_lock():  # the rules define the other functions
+            import_module("lowerline.lowering.rules.registry").load_rules()
     if call["function"] not in FUNCTIONS:
         raise RunError(f"{call['node']}: there is no host function {call['function']}")
     try:

@@ -1,6 +1,7 @@
-"""xDSL's interpreter, with a flat environment and a *grid*: the parallel loops that are running.
+"""Whole-array execution: an acceleration of xDSL's interpreter on the definitions in `ops/`.
 
-All iterations of those loops run at once, each as one lane of a numpy array.
+It has a flat environment, and a *grid*: the parallel loops that are running. All iterations of
+those loops run at once, each as one lane of a numpy array.
 """
 
 import math
@@ -18,10 +19,10 @@ from lowerline.dialects.nests import Reduction
 from lowerline.interp import grid
 from lowerline.interp.contraction import contract
 from lowerline.interp.plans import Plans
+from lowerline.interp.registry import State, state_of
 from lowerline.interp.scalar import COMBINERS
 from lowerline.interp.tape import call
 from lowerline.support.limits import Limit
-from lowerline.support.objects import Objects
 
 _CHUNK = 1 << 19  # elements that one step of a reduction works on: temporaries stay in the cache
 _LOOPS = Limit(64, "nested loops in the interpreter")  # each is an axis for numpy
@@ -31,17 +32,15 @@ _SHORT = 32  # numpy is slow to reduce many rows of up to this length
 class Machine(Interpreter):
     """Runs one call. Values are numpy arrays and scalars."""
 
-    def __init__(self, plans: Plans, objects: Objects) -> None:
+    def __init__(self, plans: Plans, state: State) -> None:
         super().__init__(plans.module, _impls=plans.implementations)
-        self.plans, self.objects = plans, objects
+        self.plans, self.state = plans, state_of(self, lambda: state)
         self.values: dict[int, Any] = {}
         """By the id of their SSA value, which is quicker to hash."""
         self.grid: tuple[int, ...] = ()
         """The lengths of the running parallel loops, innermost nest first."""
         self.checks = plans.checks
         """Whether loads are bounds-checked. It is off while a branch runs speculatively."""
-        self.loop_indices: Sequence[Any] = ()
-        """What `linalg.index` gives in the `linalg.generic` that is running."""
         self.exclusive: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
         """By id, the arrays that a single value refers to, which may be updated in place."""
         self.fresh: dict[int, bool] = {}
@@ -125,13 +124,13 @@ class Machine(Interpreter):
     @contextmanager
     def restricted_to(self, box: grid.Box, used: Sequence[SSAValue]) -> Generator[None]:
         """Shrink the grid to a box, and with it the values in `used`."""
-        outer, indices = self.grid, self.loop_indices
+        outer, indices = self.grid, self.state.loop_indices
         axes = enumerate(outer, -len(outer))
         self.grid = tuple(box[axis][1] - box[axis][0] if axis in box else n for axis, n in axes)
-        self.loop_indices = [grid.restrict(index, box) for index in indices]
+        self.state.loop_indices = [grid.restrict(index, box) for index in indices]
         with self.rebound(used, [grid.restrict(x, box) for x in self.get_values(used)]):
             yield
-        self.grid, self.loop_indices = outer, indices
+        self.grid, self.state.loop_indices = outer, indices
 
     def reduce(
         self,

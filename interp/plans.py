@@ -1,24 +1,24 @@
 """Turns each block into a list of closures, so that an op is inspected once, not on each run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.interpreter import Interpreter, InterpreterFunctions, ReturnedValues
+from xdsl.interpreter import Interpreter, ReturnedValues
 from xdsl.ir import Block, Operation
 from xdsl.traits import IsTerminator
 
 from lowerline.dialects.aliases import Aliases
 from lowerline.interp import grid
 from lowerline.interp.analysis import escaping_operands, is_constant, last_uses, parents
+from lowerline.interp.registry import ACCELERATIONS, Run, definition_of
 from lowerline.interp.tape import getter
+from lowerline.support import plugins
 from lowerline.support.errors import RunError
 from lowerline.support.stack import recursive
 
 _UNGUARDED_DEPTH = 16  # levels of regions that run without checking the depth of the stack
 
-Run = Callable[[Any, Sequence[Any]], Sequence[Any]]
-"""From a machine and an op's operands to its results, or to what a terminator returns."""
 Step = tuple[Run, Callable[[dict[int, Any]], Sequence[Any]], list[int]]
 """An op's closure, a getter for its operands, and the ids of its results."""
 Watch = Callable[[Operation], None]
@@ -35,15 +35,9 @@ class Plan(NamedTuple):
 class Plans:
     """Holds no state of a run, so that threads can share it. The module must not change."""
 
-    def __init__(
-        self,
-        module: ModuleOp,
-        functions: Iterable[InterpreterFunctions],
-        watch: Watch | None,
-        checks: bool,
-    ) -> None:
+    def __init__(self, module: ModuleOp, watch: Watch | None = None, checks: bool = False) -> None:
         interpreter = Interpreter(module)
-        for some in functions:
+        for some in plugins.interpreter_functions():
             interpreter.register_implementations(some, override=True)
         self.module, self.implementations = module, interpreter._impls
         self.checks = checks
@@ -54,11 +48,6 @@ class Plans:
         self._plans: dict[int, Plan] = {}
         self._constants: dict[int, Any] = {}
         self._positions: dict[int, int] = {}
-
-    def is_built_in(self, op: Operation) -> bool:
-        """Whether the op was registered with `prepares`, rather than by a plug-in."""
-        entry = self.implementations._impl_dict.get(type(op))
-        return entry is not None and hasattr(entry[1], "prepare")
 
     def step(self, op: Operation) -> Step:
         if (step := self._steps.get(id(op))) is None:
@@ -97,9 +86,9 @@ class Plans:
         return self._constants[id(op)]
 
     def _prepare(self, op: Operation) -> Run:
-        entry: Any = self.implementations._impl_dict.get(type(op))
-        if self.is_built_in(op):
-            return entry[1].prepare(op)
+        if prepare := ACCELERATIONS.get(op.name) or definition_of(type(op)):
+            return prepare(op)
+        entry = self.implementations._impl_dict.get(type(op))
 
         def run(machine: Any, args: Sequence[Any]) -> Sequence[Any]:
             if entry is None:

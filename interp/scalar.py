@@ -44,14 +44,14 @@ def _erf(x: Any) -> Any:
     return np.copysign(total, x).astype(x.dtype, copy=False)
 
 
-def _as_unsigned(x: Any) -> Any:
+def as_unsigned(x: Any) -> Any:
     x = np.asarray(x)
     return x.view(dtypes.unsigned(x.dtype)) if dtypes.is_integer(x.dtype) else x
 
 
 def _unsigned(function: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*operands: Any) -> Any:
-        result = function(*map(_as_unsigned, operands))
+        result = function(*map(as_unsigned, operands))
         return result.view(f"i{result.itemsize}") if result.dtype.kind == "u" else result
 
     return apply
@@ -111,8 +111,9 @@ def _convert(x: Any, dtype: np.dtype) -> Any:
 
 
 def _truncate_float(x: Any, dtype: np.dtype) -> Any:
+    """From float32 to bfloat16, NaNs keep their payloads."""
     result = _convert(x, dtype)
-    if dtypes.NAMES[dtype] == "bfloat16" and (nans := np.isnan(x)).any():  # keep their payloads
+    if dtypes.NAMES[dtype] == "bfloat16" and x.itemsize == 4 and (nans := np.isnan(x)).any():
         result.view(np.uint16)[nans] = np.asarray(x).view(np.uint32)[nans] >> 16 | 0x7FC0
     return result
 
@@ -121,8 +122,8 @@ CASTS: dict[str, Callable[[Any, np.dtype], Any]] = {
     **{f"arith.{name}": _convert for name in "extf extsi sitofp fptosi".split()},
     "arith.truncf": _truncate_float,
     "arith.trunci": lambda x, dtype: _convert(x & 1 if dtype == np.bool_ else x, dtype),
-    "arith.extui": lambda x, dtype: _as_unsigned(x).astype(dtype),
-    "arith.uitofp": lambda x, dtype: _as_unsigned(x).astype(dtype),
+    "arith.extui": lambda x, dtype: as_unsigned(x).astype(dtype),
+    "arith.uitofp": lambda x, dtype: as_unsigned(x).astype(dtype),
     "arith.fptoui": lambda x, dtype: _convert(x, np.dtype(f"u{dtype.itemsize}")).view(dtype),
     "arith.bitcast": lambda x, dtype: np.asarray(x).view(dtype),
     "arith.index_cast": lambda x, dtype: np.asarray(x).astype(dtype, copy=False),

@@ -13,6 +13,18 @@ sys.modules["openvino_telemetry"] = None  # makes OpenVINO use its do-nothing st
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="all of the long tests, not a share")
     parser.addoption("--guard-pages", choices=["start", "end"], help="at this side of each buffer")
+    parser.addoption("--op-by-op", action="store_true", help="for the interpreters, if it is quick")
+
+
+@pytest.fixture(autouse=True)
+def plainly_interpreted(request):
+    if not request.config.getoption("--op-by-op"):
+        yield
+        return
+    from compiling import plain_execution
+
+    with plain_execution():
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -43,10 +43,13 @@ def _verdict(checker: Checker, case: Case, outcome: Outcome) -> str:
 def check_stages(checker: Checker, case: Case) -> str:
     """A line for each stage if all agree, and otherwise an error."""
     *passed, last = checker.check(case)
+    if passed:
+        print(f"note: {passed[0].detail}", file=sys.stderr)
     lines = [f"{_title(x.stage):8}{x.detail}\n" for x in (*passed, last)[1:]]
     if not last.failure:
         return "".join(lines)
     print(printable("".join(lines)), end="", flush=True)
+    checker = checker.for_search(case, last)
     shrinker = Shrinker(checker, case, last)
     if shrinker.nodes and last.stage != REFERENCE:
         shrinker.locate()
@@ -61,6 +64,7 @@ def reduce(checker: Checker, case: Case, target: str | None, files: AtomicFiles)
     *_, last = checker.check(case)
     if not last.failure:
         raise InputError("all stages agree on these inputs, so there is nothing to reduce")
+    checker = checker.for_search(case, last)
     shrinker = Shrinker(checker, case, last)
     shrinker.locate()
     shrinker.minimize()

@@ -1,7 +1,9 @@
 """Runs a model at each stage, and compares the results with those of its rules alone."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -10,8 +12,13 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from lowerline.compiler import Compiler, for_variant
 from lowerline.dialects import signature
+from lowerline.dialects.source import SourceOp
+from lowerline.executables import Executable
+from lowerline.interp.reference import OutOfSteps, op_by_op
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes.convert import ConvertToLinalg
+from lowerline.lowering.passes.validation import is_untrusted
+from lowerline.lowering.rewriting import selection
 from lowerline.support.errors import Error
 from lowerline.support.ports import Port
 from lowerline.tools.compare import difference
@@ -44,11 +51,15 @@ class Outcome:
     failure: str = ""
     """Empty if all is well; equal for outcomes that fail in the same way."""
     detail: str = ""
+    """How it fails or agrees; for a reference that does not fail, how it ran."""
 
 
 @dataclass(frozen=True)
 class Checker:
-    """The *reference* is the model lowered by its rules, with no optimization, and interpreted."""
+    """The *reference* is the model lowered by its rules alone, on xDSL's plain interpreter.
+
+    If that would take too long, it runs on whole arrays.
+    """
 
     run_passes: PassRunner
     given: Sequence[ModulePass]
@@ -57,6 +68,8 @@ class Checker:
     cpu: str
     threads: int
     tolerance: float | None = None
+    max_steps: int = 500_000
+    """How many ops the reference may run one by one. This many take a few seconds."""
 
     def check(self, case: Case) -> Iterator[Outcome]:
         """The reference and then each stage, up to the first that fails."""
@@ -77,6 +90,11 @@ class Checker:
             outcome if (outcome.stage, outcome.failure) == (failed.stage, failed.failure) else None
         )
 
+    def for_search(self, case: Case, failed: Outcome) -> "Checker":
+        """One whose reference runs on whole arrays, if that shows the same failure."""
+        quick = replace(self, max_steps=0)
+        return quick if quick.reproduce(case, failed) else self
+
     def culprit(self, case: Case, failed: Outcome) -> ModulePass | None:
         """The first pass after which the case fails in the same way."""
         if failed.stage == REFERENCE:
@@ -89,7 +107,15 @@ class Checker:
         return None
 
     def run(self, case: Case, stage: str, max_passes: int | None = None) -> Outcome:
+        if stage == REFERENCE and self.max_steps:
+            with suppress(OutOfSteps):
+                outcome = Outcome(stage, detail="the reference ran op by op, on xDSL's interpreter")
+                return _completed(outcome, case, partial(self._op_by_op, case.module))
         outcome = Outcome(stage)
+        if stage == REFERENCE:
+            outcome.detail = (
+                f"the reference ran on whole arrays, as it takes over {self.max_steps} ops"
+            )
 
         def prepare(module: ModuleOp, variant: Variant | None) -> str | None:
             def apply(steps: Sequence[ModulePass]) -> str | None:
@@ -109,15 +135,19 @@ class Checker:
             return probe
 
         compiler = Compiler(case.module, "interp", self.threads, cpu=self.cpu, prepare=prepare)
-        try:
-            outcome.outputs, outcome.results, _ = Variants(compiler).run(case.ports, case.values)
-        except PassCrash as crash:
-            outcome.failure, outcome.detail = crash.kind, str(crash)
-        except (Error, DiagnosticException) as error:
-            outcome.failure = outcome.detail = str(error) or repr(error)
-        except Exception as error:  # in the interpreter or the translation to LLVM
-            outcome.failure, outcome.detail = type(error).__name__, f"internal error: {error!r}"
-        return outcome
+        return _completed(outcome, case, compiler)
+
+    def _op_by_op(self, original: ModuleOp, variant: Variant) -> Executable:
+        """A program with no source ops runs as it is, so that `normalize` is checked too."""
+        with pipeline.compiling():
+            module, probe = original.clone(), None
+            if any(isinstance(op, SourceOp) for op in module.walk()) or not is_untrusted(module):
+                selection.set_inputs(signature.entry_point(module), variant.inputs)
+                probe = self._apply_rules(module, variant)
+        function = signature.entry_point(module)
+        return Executable(
+            op_by_op(function, self.max_steps), signature.outputs_of(function), 0, probe
+        )
 
     def _apply_rules(self, module: ModuleOp, variant: Variant | None) -> str | None:
         """Lower by the rules alone. Further passes run only if some op has no rule."""
@@ -139,3 +169,15 @@ class Checker:
             largest = max(largest, error)
         outcome.detail = f"agrees to {largest:.1g}" if largest else "agrees exactly"
         return outcome
+
+
+def _completed(outcome: Outcome, case: Case, compiler: Callable[[Variant], Executable]) -> Outcome:
+    try:
+        outcome.outputs, outcome.results, _ = Variants(compiler).run(case.ports, case.values)
+    except PassCrash as crash:
+        outcome.failure, outcome.detail = crash.kind, str(crash)
+    except (Error, DiagnosticException) as error:
+        outcome.failure = outcome.detail = str(error) or repr(error)
+    except Exception as error:  # in the interpreter or the translation to LLVM
+        outcome.failure, outcome.detail = type(error).__name__, f"internal error: {error!r}"
+    return outcome

@@ -12,7 +12,7 @@ from xdsl.irdl import traits_def
 from xdsl.traits import HasParent, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from lowerline.support.errors import IS_BRIEF
+from lowerline.support.errors import IS_BRIEF, Error
 from lowerline.support.locations import named, op_error
 
 _emit_error_with_module = Operation.emit_error
@@ -20,6 +20,8 @@ _emit_error_with_module = Operation.emit_error
 
 def _emit_error(self: Operation, message: str, underlying_error: Exception) -> NoReturn:
     """Name the op, where xDSL prints the whole module."""
+    if isinstance(underlying_error, Error) and underlying_error.names_op:
+        raise underlying_error
     if not IS_BRIEF.get():
         _emit_error_with_module(self, message, underlying_error)
     raise VerifyException(f"{named(self)}: {underlying_error}") from underlying_error

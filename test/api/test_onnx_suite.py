@@ -2,7 +2,8 @@
 
 Each node test runs in three forms: as it is, with every input dimension symbolic, and with all
 inputs but the first as constants. Without `--full`, the first column below runs whole, and a fixed
-share of each of the others. `-k 'test_relu and native-symbolic' --full` runs one.
+share of each of the others. `-k 'test_relu and native-symbolic' --full` runs one. The columns
+`op-by-op` compare whole-array execution with its definition.
 """
 
 import re
@@ -16,6 +17,7 @@ import numpy as np
 import onnx
 import onnx.backend.test
 import pytest
+from compiling import plain_execution
 from onnx import numpy_helper
 from onnx.backend.test.loader import DATA_DIR, load_model_tests
 from perturbed_onnx import assert_perturbations_are_safe
@@ -32,6 +34,8 @@ COLUMNS = [
     ("native", "symbolic"),
     ("interp", "constant"),
     ("native", "constant"),
+    ("op-by-op", "static"),
+    ("op-by-op-loops", "symbolic"),
 ]
 QUICK_SHARE = 24  # one in so many
 
@@ -155,8 +159,14 @@ def test_node(name, engine, form, ops_that_asked):
     case = cases("node")[name]
     for inputs, outputs in case.data_sets:
         model, feeds = in_form(case.model, plain(inputs), form)
-        results = lowerline.backend.run_model(model, feeds, backend=engine)
+        backend = engine.replace("op-by-op", "interp")
+        results = lowerline.backend.run_model(model, feeds, backend=backend)
         assert_same(results, plain(outputs), case)
+        if engine != backend:
+            with plain_execution():
+                assert_same(
+                    results, [*lowerline.backend.run_model(model, feeds, backend=backend)], case
+                )
     assert ops_that_asked <= specializing_ops()
 
 

@@ -1,4 +1,4 @@
-"""Lowers models for other CPUs than the one that runs them."""
+"""Compiles and runs models in other ways than a session does."""
 
 from io import StringIO
 from unittest.mock import patch
@@ -7,6 +7,8 @@ from xdsl.printer import Printer
 
 import lowerline
 from lowerline.compiler import Compiler
+from lowerline.interp.execute import interpreter
+from lowerline.interp.reference import OutOfSteps, op_by_op
 from lowerline.lowering import pipeline
 
 
@@ -18,6 +20,22 @@ def scheduled(model, target):
 def scheduling_for(target):
     """A context in which sessions use that target's schedules, and this CPU's instructions."""
     return patch.object(Compiler, "passes", lambda c, *x: pipeline.passes(*x, c.optimize, target))
+
+
+def plain_execution(max_steps=20_000):
+    """A context in which the interpreters run op by op in xDSL's loop, unless that is too slow."""
+
+    def plainly(function, checks):
+        def run(*arguments):
+            try:
+                return op_by_op(function, max_steps)(*arguments)
+            except OutOfSteps:
+                return on_whole_arrays(*arguments)
+
+        on_whole_arrays = interpreter(function, checks=checks)
+        return run
+
+    return patch("lowerline.compiler.interpreter", plainly)
 
 
 def text_of(module):

@@ -11,14 +11,14 @@ from unittest.mock import patch
 
 import numpy as np
 import random_graphs.flow  # noqa: F401 (adds its steps)
-from compiling import scheduling_for, text_of
+from compiling import plain_execution, scheduling_for, text_of
 from guard_pages import fenced, run_fenced
 from random_graphs.graphs import Graph
 from random_graphs.steps import STEPS
 
 import lowerline
 from lowerline.compiler import for_variant
-from lowerline.interp import functions, machine, tape
+from lowerline.interp import accelerations, machine, tape
 from lowerline.lowering import pipeline
 from lowerline.lowering.cpu.heuristics import blocks, loops, tiles, winograd
 from lowerline.lowering.cpu.vector import microkernel, reductions, sorting
@@ -54,7 +54,7 @@ _LOW_THRESHOLDS = [
     (sorting, {"_MOST_INSERTED": 4}),
     (machine, {"_CHUNK": 2048}),
     (tape, {"LARGE": 16}),
-    (functions, {"LARGE": 16}),
+    (accelerations, {"LARGE": 16}),
     (microkernel, {"LONGEST_SUM": 20}),
     (winograd, {"_LEAST_GAIN": 100}),
     (tiles, {"_FEW_ROWS": 2, "_LONG_ROW": 16, "tile_schedule": _with_a_small_cache}),
@@ -92,6 +92,7 @@ class Trial:
         self.stage, self.reader = random.choices([*_SAVED], _SAVED.values())[0]
         self.target = random.choice(["host", "host", "avx2", "neon"])
         self.has_low_thresholds = random.random() < 0.5
+        self.plain = random.choice(BACKENDS[:2])
         self.counts = Counter(
             {
                 "graphs": 1,
@@ -108,13 +109,16 @@ class Trial:
     def __str__(self):
         return (
             f"optimize {self.optimize}, {self.stage} read back by {self.reader}, "
-            f"target {self.target}, low thresholds {self.has_low_thresholds}"
+            f"target {self.target}, low thresholds {self.has_low_thresholds}, "
+            f"{self.plain} op by op"
         )
 
     def check(self):
         module = lowerline.import_model(self.model)
         with self.settings():
             results = {backend: self._results(module, backend) for backend in BACKENDS}
+            with plain_execution(5_000):
+                results["op by op"] = self._run(module, self.plain, _run_once)
         outputs = [x for _, outputs in self.calls for x in outputs]
         results = {"ONNX Runtime": [x.array for x in outputs], **results}
         disagreements = {}
@@ -155,14 +159,18 @@ class Trial:
         assert text_of(parsed) == text
         return parsed
 
-    def _run(self, module, backend):
+    def _run(self, module, backend, run=None):
         session = lowerline.InferenceSession(module, backend, optimize=self.optimize[backend])
-        run = run_fenced if backend == "native" else _run_read_only
+        run = run or (run_fenced if backend == "native" else _run_read_only)
         return [x for feeds, _ in self.calls for x in run(session, feeds)]
 
 
 def _general(passes):
     return lambda *arguments: for_variant(passes(*arguments), Variant([], general=True))
+
+
+def _run_once(session, feeds):
+    return session.run(None, feeds)
 
 
 def _run_read_only(session, feeds):

@@ -34,7 +34,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     onnx.save(parse(GRAPH, w=normal(40, 40) / 8), "m.onnx")
-    np.savez("in.npz", x=normal(50, 40))
+    np.savez("in.npz", x=normal(120, 40))
 
 
 def plant(monkeypatch, rebuilder, fault):
@@ -60,11 +60,21 @@ def run_line(path):
 
 def test_stages_agree(capsys):
     opt.main([*GIVEN, "--check-stages"])
-    lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+    out, err = capsys.readouterr()
+    assert "the reference ran on whole arrays" in err
+    lines = [line.split()[:2] for line in out.splitlines()]
     assert lines == [
         [stage, "agrees"] for stage in ("onnx", "linalg", "loops", "kernels", "native")
     ]
     assert "nothing to reduce" in error_of(*GIVEN, "--reduce")
+
+
+def test_a_fault_of_whole_array_execution_is_located(monkeypatch, capsys):
+    np.savez("in.npz", x=normal(1, 40))
+    monkeypatch.setattr("lowerline.interp.contraction._float_product", lambda a, b: a @ b + 1)
+    message = error_of(*GIVEN, "--check-stages")
+    assert 'onnx is the first to go wrong, at node "d" (onnx.MatMul)' in message
+    assert "the reference ran op by op" in capsys.readouterr().err
 
 
 def test_a_fault_of_fused_code_is_located_and_reduced(monkeypatch, capsys):

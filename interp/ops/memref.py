@@ -1,0 +1,96 @@
+"""The memref dialect, globals, and the ways between tensors and memrefs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.interpreter import Interpreter
+from xdsl.ir import Operation
+
+from lowerline.interp import buffers
+from lowerline.interp.buffers import allocation, element_dtype, require_fit, sizes
+from lowerline.interp.ops.func import forward
+from lowerline.interp.ops.scf import run_region
+from lowerline.interp.registry import Run, implements, prepares, state_of
+from lowerline.support.arrays import to_array
+from lowerline.support.types import shape_of
+
+prepares("memref.alloca_scope.return", "memref.memory_space_cast")(forward)
+implements("memref.alloca_scope")(run_region)
+
+
+@prepares("memref.alloc", "memref.alloca")
+def _alloc(op: Operation) -> Run:
+    shape, dtype = shape_of(op.result_types[0]), element_dtype(op.result_types[0])
+    return lambda _, args: (np.zeros(sizes(shape, args), dtype),)
+
+
+@implements("memref.dealloc", "memref.assume_alignment")
+def _without_effect(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    """An array lasts as long as a value refers to it."""
+    return args[: len(op.results)]
+
+
+@implements("memref.store")
+def _store(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    buffers.write(args[1], args[2:], args[0])
+    return ()
+
+
+@implements("memref.copy", "bufferization.materialize_in_destination")
+def _copy(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return buffers.filled(op, args[1], require_fit(args[0], args[1].shape))
+
+
+@implements("bufferization.clone", "bufferization.to_tensor", "bufferization.to_buffer")
+def _clone(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return (args[0].copy(),)
+
+
+@implements("bufferization.alloc_tensor")
+def _alloc_tensor(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    return args[:1] if op.copy else _alloc(op)(interpreter, args)
+
+
+@implements("memref.get_global")
+def _global(interpreter: Interpreter, op: memref.GetGlobalOp, args: Sequence[Any]) -> Sequence[Any]:
+    declared: Any = interpreter.get_op_for_symbol(op.name_)
+    if declared not in (known := state_of(interpreter).globals):
+        (known[declared],) = _alloc(op)(interpreter, ())
+        if not isinstance(declared.initial_value, UnitAttr | None):
+            known[declared][...] = to_array(declared.initial_value)
+        known[declared].flags.writeable = declared.constant is None
+    return (known[declared],)
+
+
+@prepares("memref.reinterpret_cast")
+def _reinterpret_cast(op: Operation) -> Run:
+    box = buffers.box_of(op)
+
+    def run(interpreter: Interpreter, args: Sequence[Any]) -> Sequence[Any]:
+        (flat, _), ((offset,), shape, strides) = allocation(args[0]), box(args[1:])
+        if not all(shape := sizes(shape, ())):
+            return (np.empty(shape, flat.dtype),)
+        reaches = [stride * (size - 1) for size, stride in zip(shape, strides, strict=True)]
+        low = offset + sum(reach for reach in reaches if reach < 0)
+        buffers.require_range(low, low + sum(map(abs, reaches)), flat.size, "takes a view")
+        steps = [stride * flat.itemsize for stride in strides]
+        return (np.ndarray(shape, flat.dtype, flat, offset * flat.itemsize, steps),)
+
+    return run
+
+
+@implements("memref.extract_strided_metadata")
+def _metadata(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    (flat, offset), array = allocation(args[0]), args[0]
+    numbers = (offset, *array.shape, *(stride // array.itemsize for stride in array.strides))
+    return (flat[0, ...] if flat.size else np.zeros((), flat.dtype), *map(np.int64, numbers))
+
+
+@implements("memref.view")
+def _view(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    shape, dtype = sizes(shape_of(op.result_types[0]), args[2:]), element_dtype(op.result_types[0])
+    count = int(np.prod(shape)) * dtype.itemsize
+    return (args[0][buffers.span(int(args[1]), count, 1, args[0].size)].view(dtype).reshape(shape),)

@@ -1,0 +1,155 @@
+"""The tensor dialect, and the ops that the memref dialect has in common with it."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import ShapedType
+from xdsl.interpreter import Interpreter
+from xdsl.ir import Operation
+
+from lowerline.interp import buffers
+from lowerline.interp.analysis import is_only_selected
+from lowerline.interp.buffers import element_dtype, require_fit, reshaped, sizes, slicer
+from lowerline.interp.ops.func import forward
+from lowerline.interp.registry import Run, implements, prepares
+from lowerline.support.attributes import from_attribute
+from lowerline.support.errors import RunError
+from lowerline.support.types import shape_of, with_dynamic
+
+prepares("tensor.yield")(forward)
+
+
+@prepares("tensor.empty")
+def _empty(op: Operation) -> Run:
+    shape, zero = shape_of(op.result_types[0]), np.zeros((), element_dtype(op.result_types[0]))
+    tensor_of = lru_cache(1)(lambda *given: (buffers.broadcast_to(zero, sizes(shape, given)),))
+    return lambda _, args: tensor_of(*map(int, args))
+
+
+@implements("tensor.splat")
+def _splat(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return (buffers.broadcast_to(args[0], sizes(shape_of(op.result_types[0]), args[1:])),)
+
+
+@prepares("tensor.from_elements")
+def _from_elements(op: Operation) -> Run:
+    shape, dtype = sizes(shape_of(op.result_types[0]), ()), element_dtype(op.result_types[0])
+    return lambda _, args: (reshaped(np.array(args, dtype), shape),)
+
+
+@implements("tensor.generate")
+def _generate(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    type = op.result_types[0]
+    result = np.empty(sizes(shape_of(type), args), element_dtype(type))
+    for indices in buffers.iterations([*map(range, result.shape)]):
+        (result[indices],) = interpreter.run_ssacfg_region(op.regions[0], indices)
+    return (result,)
+
+
+@implements("tensor.pad")
+def _pad(interpreter: Interpreter, op: tensor.PadOp, args: Sequence[Any]) -> Sequence[Any]:
+    source, dynamic = args[0], map(int, args[1:])
+    low, high = with_dynamic(op.static_low, dynamic), with_dynamic(op.static_high, dynamic)
+    result = np.empty(sizes([*map(sum, zip(low, source.shape, high))], ()), source.dtype)
+    for indices in buffers.iterations([*map(range, result.shape)]):
+        inner = tuple(index - start for index, start in zip(indices, low))
+        if all(0 <= index < size for index, size in zip(inner, source.shape)):
+            result[indices] = source[inner]
+        else:
+            (result[indices],) = interpreter.run_ssacfg_region(op.region, indices)
+    return (result,)
+
+
+@implements("tensor.concat")
+def _concat(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return (np.concatenate(args, from_attribute(op.properties["dim"])),)
+
+
+@prepares("tensor.cast", "memref.cast")
+def _cast(op: Operation) -> Run:
+    if not isinstance(type := op.result_types[0], ShapedType):
+        return forward(op)
+    shape = shape_of(type)
+    return lambda _, args: (require_fit(args[0], shape),)
+
+
+@implements("tensor.bitcast")
+def _bitcast(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return (args[0].view(element_dtype(op.result_types[0])),)
+
+
+@implements("tensor.dim", "memref.dim")
+def _dim(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    if not 0 <= (axis := int(args[1])) < args[0].ndim:
+        raise RunError(f"the IR asks for axis {axis} of {args[0].ndim}")
+    return (np.int64(args[0].shape[axis]),)
+
+
+@implements("tensor.rank", "memref.rank")
+def _rank(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return (np.int64(args[0].ndim),)
+
+
+@prepares("tensor.extract", "memref.load")
+def _extract(op: Operation) -> Run:
+    """torch-mlir loads out of range and then selects another value.
+
+    Such a load gives its error as a poison value, which is raised if it is selected.
+    """
+    may_be_poison = is_only_selected(op.results[0])
+
+    def run(interpreter: Interpreter, args: Sequence[Any]) -> Sequence[Any]:
+        try:
+            return (buffers.read(args[0], args[1:]),)
+        except RunError as error:
+            if not may_be_poison:
+                raise
+            return (error,)
+
+    return run
+
+
+@implements("tensor.insert")
+def _insert(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    buffers.write(result := args[1].copy(), args[2:], args[0])
+    return (result,)
+
+
+@prepares("tensor.extract_slice", "memref.subview")
+def _extract_slice(op: Operation) -> Run:
+    view = slicer(op, op.result_types[0])
+    return lambda _, args: (view(args[0], args[1:]),)
+
+
+@prepares("tensor.insert_slice")
+def _insert_slice(op: Operation) -> Run:
+    insert = buffers.inserter(op)
+    return lambda _, args: (insert(args[0], args[1].copy(), args[2:]),)
+
+
+def _in_shape(op: Operation, array: np.ndarray, shape: Sequence[int]) -> Sequence[Any]:
+    result = reshaped(array, shape)
+    if op.dialect_name() == "memref" and array.size and not np.may_share_memory(result, array):
+        raise RunError("the IR merges axes of a memref that are not contiguous")
+    return (result,)
+
+
+@implements("tensor.reshape", "memref.reshape")
+def _reshape(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return _in_shape(op, args[0], args[1].tolist())
+
+
+@implements("tensor.collapse_shape", "memref.collapse_shape")
+def _collapse(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    groups = from_attribute(op.properties["reassociation"])
+    return _in_shape(op, args[0], [math.prod(args[0].shape[k] for k in axes) for axes in groups])
+
+
+@implements("tensor.expand_shape", "memref.expand_shape")
+def _expand(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    shape = with_dynamic(op.properties["static_output_shape"], map(int, args[1:]))
+    return _in_shape(op, args[0], shape)
