@@ -1,4 +1,4 @@
-// RUN: opt-tool %s --split-input-file | opt-tool --split-input-file | filecheck %s --check-prefix IR
+// RUN: opt-tool %s --split-input-file --verify-diagnostics | opt-tool --split-input-file --verify-diagnostics | filecheck %s --check-prefix IR
 // RUN: opt-tool %s --split-input-file --verify-diagnostics --lower-to linalg | filecheck %s --check-prefix LINALG
 // RUN: opt-tool %s --split-input-file --verify-diagnostics --run --input 'x=[2, -1, 7]' | filecheck %s --check-prefixes RESULT,ERROR
 
