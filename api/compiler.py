@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll, signature
-from lowerline.executables import Executable, direct_call
+from lowerline.executables import Executable, direct_call, with_globals
 from lowerline.interp.execute import interpreter
 from lowerline.lowering import pipeline
 from lowerline.lowering.cpu.emit import EmitSchedules
@@ -22,6 +23,7 @@ from lowerline.native_backend import NativeBackend
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
+from lowerline.support.ports import Port
 from lowerline.support.stack import recursive
 from lowerline.support.target import HOST
 from lowerline.variants import Interface, Variant
@@ -41,6 +43,10 @@ def for_variant(steps: Sequence[ModulePass], variant: Variant | None) -> list[Mo
         else x
         for x in steps
     ]
+
+
+def _fed_inputs(function: FuncOp) -> list[Port]:
+    return signature.inputs_of(function)[: -len(signature.globals_of(function)) or None]
 
 
 @dataclass
@@ -63,21 +69,31 @@ class Compiler:
     def __post_init__(self) -> None:
         validation.validate(self.module)
         self.checks_bounds |= validation.is_untrusted(self.module)
+        if self.checks_bounds and not self.prepare:
+            self.normalize(self.module)
+
+    def normalize(self, module: ModuleOp) -> None:
+        self.run_passes(
+            module, pipeline.normalizing(module, self.checks_bounds), self.checks_bounds
+        )
 
     def interface(self, function_name: str | None, outputs: Sequence[str] | None) -> Interface:
         """Prune the module to the chosen function and outputs, and refuse unsupported ops."""
         function = selection.select_function(self.module, function_name)
+        updates, inputs = signature.updates_of(function), _fed_inputs(function)
+        hidden = [*updates, *(x.name for x in signature.inputs_of(function)[len(inputs) :])]
         if outputs is not None:
-            selection.select_outputs(function, outputs)
+            selection.select_outputs(function, [*outputs, *hidden])
         selection.prune(function)
         self._check_supported()
         defaults = selection.defaults_of(function).items()
         metadata = self.module.attributes.get(signature.METADATA)
         return Interface(
-            signature.inputs_of(function),
-            signature.outputs_of(function),
+            inputs,
+            signature.outputs_of(function)[: -len(hidden) or None],
             [signature.port_of(name, op.result.type) for name, op in defaults],
             from_attribute(metadata) if metadata else {},
+            updates,
         )
 
     def _check_supported(self) -> None:
@@ -94,9 +110,13 @@ class Compiler:
             if pipeline.stage_of(module) == "onnx":
                 selection.set_inputs(function, variant.inputs)
                 selection.freeze_defaults(function)  # the variant feeds none of those that are left
-            elif list(variant.inputs) != signature.inputs_of(function):
+            elif list(variant.inputs) != _fed_inputs(function):
                 raise InputError("the inputs of IR that is lowered already cannot change")
-            probe = self.prepare(module, variant) if self.prepare else None
+            probe = None
+            if self.prepare:
+                probe = self.prepare(module, variant)
+                self.normalize(module)
+            state = signature.globals_of(signature.entry_point(module))
             if pipeline.stage_of(module) == "vector" and self.backend != "native":
                 raise InputError("IR at the vector stage runs on the native backend only")
             with self._generator(store) as generator:
@@ -104,7 +124,8 @@ class Compiler:
                     steps = for_variant(steps, variant)
                     probe = self.run_passes(module, steps, self.checks_bounds) or probe
                 with validation.reporting_malformed_ir(self.checks_bounds):
-                    return self._executable(module, generator, probe)
+                    executable = self._executable(module, generator, probe)
+                    return with_globals(executable, state) if state else executable
 
     def _phases(
         self, module: ModuleOp, generator: CodeGenerator | None

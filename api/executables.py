@@ -1,5 +1,6 @@
 """Compiled variants of a model, ready to run."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
+from lowerline.values import interleaved
 
 FastPath = Callable[[Mapping[str, Any]], list[np.ndarray] | None]
 """Runs feeds with the types and shapes of the last call, unchecked; gives None for others."""
@@ -32,7 +34,7 @@ class Executable:
 
 
 def _is_plain(port: Port) -> bool:
-    return not port.containers and port.dtype != STRING
+    return not port.containers and port.dtype != STRING and not port.is_complex
 
 
 def _call_host(objects: Objects, call: dict[str, Any], arrays: Sequence[np.ndarray]) -> Any:
@@ -50,6 +52,20 @@ def native_executable(
 
     direct = program.__call__ if is_plain and not image.layout.hosts else None
     return Executable(run, outputs, image.weights.nbytes, probe, image, direct)
+
+
+def with_globals(executable: Executable, initial: Sequence[np.ndarray]) -> Executable:
+    """Its last arguments and results are globals, which it keeps from one run to the next."""
+    count, lock = len(initial), threading.Lock()
+    state = [interleaved(x) if x.dtype.kind == "c" else x for x in initial]
+
+    def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
+        with lock:
+            results = executable.run([*arguments, *map(objects.to_storage, state)], objects)
+            state[:] = results[-count:]
+        return results[:-count]
+
+    return Executable(run, executable.outputs[:-count], executable.weight_bytes)
 
 
 def direct_call(

@@ -89,7 +89,8 @@ class Model:
         with compile_lock():
             start = time.monotonic()
             executable = self.imported().compile(variant, kernels)
-        if folder and (self._can_skip_import or time.monotonic() - start > _WORTH_KEEPING):
+        is_worth_keeping = self._can_skip_import or time.monotonic() - start > _WORTH_KEEPING
+        if folder and executable.image and is_worth_keeping:
             self._store(folder, variant, executable)
         return executable
 

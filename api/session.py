@@ -126,7 +126,8 @@ class InferenceSession:
         if all(port.dtype is not None and port.shape is not None for port in shapes.inputs):
             with in_file(self._source):
                 executable = self._variants[Variant(shapes.inputs)]
-            shapes.outputs = shapes.outputs if executable.probe else executable.outputs
+            if not executable.probe:
+                shapes.outputs = executable.outputs[: len(shapes.outputs)]
 
     def run(
         self,
@@ -148,11 +149,22 @@ class InferenceSession:
         with in_file(self._source):
             chosen = positions_of(shapes.outputs, output_names or (), "output")
             ports, feeds = checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
-            shapes.outputs, results, fast_path = self._variants.run(ports, feeds)
+            shapes.outputs, results, fast_path = self._run(ports, feeds)
             shapes.last_call = fast_path, copy(output_names), chosen
             names = output_names or [port.name for port in shapes.outputs]
             results = [results[k] for k in chosen] if chosen else results
             return results if out is None else _copy_into(names, results, out)
+
+    def _run(
+        self, ports: Sequence[Port], feeds: Sequence[Any]
+    ) -> tuple[list[Port], list[Any], FastPath | None]:
+        if not (updates := self._interface.updates):
+            return self._variants.run(ports, feeds)
+        targets, count = values.updated_feeds(updates, ports, feeds), -len(updates)
+        outputs, results, _ = self._variants.run(ports, feeds)
+        for target, contents in zip(targets, results[count:]):
+            target[...] = contents
+        return outputs[:count], results[:count], None
 
 
 def _caching(cache: object, model: object) -> bool | str:

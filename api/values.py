@@ -46,7 +46,8 @@ def _checked_array(port: Port, value: Any) -> np.ndarray:
         raise InputError(f'the input "{port.name}" is not a {port.type}: {error}') from error
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if not name_of(array.dtype) or (port.dtype is not None and array.dtype != port.dtype):
+    is_known = name_of(array.dtype) and array.dtype.kind != "c"
+    if not (is_known if port.dtype is None else array.dtype == port.dtype):
         given = name_of(array.dtype) or array.dtype
         raise InputError(f'the input "{port.name}" must be a {port.type}, not a tensor({given})')
     if port.shape is not None and not _fits(array.shape, port.shape):
@@ -96,6 +97,8 @@ def specialized(port: Port, value: Any) -> Port:
 
 def flatten(port: Port, value: Any, objects: Objects) -> list[np.ndarray]:
     """The arguments that stand for a checked feed, laid out by `builder/flattening.py`."""
+    if port.is_complex:
+        return [interleaved(value)]
     if not port.containers:
         return [objects.to_storage(value)]
     if port.containers[0] == "optional":
@@ -111,6 +114,11 @@ def flatten(port: Port, value: Any, objects: Objects) -> list[np.ndarray]:
     return [objects.to_storage(data), np.array(table, np.int64).reshape(len(value), 2 + rank)]
 
 
+def interleaved(numbers: np.ndarray) -> np.ndarray:
+    """Complex numbers as `Port.parts` has them."""
+    return np.stack([np.real(numbers), np.imag(numbers)], -1)
+
+
 def _blank(port: Port) -> Any:
     if port.containers:
         return [] if port.containers[0] == "seq" else {}
@@ -121,6 +129,8 @@ def _blank(port: Port) -> Any:
 def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> Any:
     """Take an output's value from the results."""
     assert port.dtype is not None
+    if port.is_complex:
+        return np.ascontiguousarray(next(results)).view(port.dtype)[..., 0]
     if not port.containers:
         return objects.from_storage(next(results), port.dtype)
     if port.containers[0] == "optional":
@@ -140,6 +150,20 @@ def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> An
         item = data[offset : offset + math.prod(shape)].reshape(shape)
         items.append(item.copy())  # a view would keep the whole buffer alive
     return items
+
+
+def updated_feeds(names: Sequence[str], ports: Sequence[Port], feeds: Sequence[Any]) -> list[Any]:
+    """The feeds of these names, which a run is to write to. It works on copies of them."""
+    by_name = {port.name: feed for port, feed in zip(ports, feeds)}
+    for name in names:
+        if not by_name[name].flags.writeable:
+            raise InputError(f'the function writes to the input "{name}", which is read-only')
+        for other, feed in by_name.items():
+            if other != name and np.shares_memory(feed, by_name[name]):
+                raise InputError(
+                    f'the function writes to the input "{name}", which overlaps "{other}"'
+                )
+    return [by_name[name] for name in names]
 
 
 def buffer_view(name: str, result: Any, buffer: Any) -> Any:

@@ -44,6 +44,8 @@ class Interface:
     defaults: list[Port]
     """Constants that a feed may replace."""
     metadata: dict[str, Any]
+    updates: Sequence[str] = ()
+    """The inputs that a run writes to. Their new contents follow the `outputs`."""
 
 
 @dataclass(frozen=True)

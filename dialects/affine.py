@@ -11,6 +11,7 @@ from xdsl.ir.affine import (
     AffineConstantExpr,
     AffineDimExpr,
     AffineExpr,
+    AffineSymExpr,
 )
 
 from lowerline.support.errors import ModelError
@@ -25,16 +26,18 @@ def evaluate_affine(
     add: _Binary = operator.add,
     multiply: _Binary = operator.mul,
     dividend: Callable[[Any], Any] = lambda index: index,
+    symbols: Sequence[Any] = (),
 ) -> Any:
     if isinstance(expr, AffineDimExpr):
         return indices[expr.position]
     if isinstance(expr, AffineConstantExpr):
         return expr.value
+    if isinstance(expr, AffineSymExpr) and symbols:
+        return symbols[expr.position]
     if not isinstance(expr, AffineBinaryOpExpr):
         raise ModelError("indexing maps cannot have symbols")
-    a, b = (
-        evaluate_affine(side, indices, add, multiply, dividend) for side in (expr.lhs, expr.rhs)
-    )
+    sides = (expr.lhs, expr.rhs)
+    a, b = (evaluate_affine(x, indices, add, multiply, dividend, symbols) for x in sides)
     match expr.kind:
         case AffineBinaryOpKind.Add:
             return add(a, b)

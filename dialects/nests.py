@@ -113,6 +113,11 @@ def only_store(op: scf.ParallelOp, aliases: Aliases) -> memref.StoreOp | None:
     return store
 
 
+def is_pure(op: Operation) -> bool:
+    """Whether it only computes, apart from what its regions do."""
+    return op.name.startswith(_WITHOUT_EFFECT)
+
+
 def _yielded(block: Block) -> Sequence[SSAValue]:
     return block.last_op.operands if block.last_op else ()
 

@@ -4,8 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType, ModuleOp, TensorType, UnrankedTensorType
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    ComplexType,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    ModuleOp,
+    TensorType,
+    UnrankedTensorType,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -30,6 +40,10 @@ DEFAULT_OF = "ll.default_of"
 """On an `ll.constant`: the name of the input that may replace it."""
 LOWERED = "ll.lowered"
 """On a function whose arguments and results have their storage types."""
+UPDATES = "ll.updates"
+"""On a function: the names of the inputs that it writes to. Each is also an output."""
+GLOBALS = "ll.globals"
+"""On a function: the first contents of its last inputs, which its last outputs replace in turn."""
 OPEN = "ll.open"
 """On a function whose file declares no outputs: the inputs are those that the chosen ones need."""
 
@@ -64,7 +78,8 @@ _SCHEMAS: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda x: _is_container_of(x, dict, _is_field),
         "a dictionary of texts and integers",
     ),
-    NAMES: (_is_string_list, "a list of strings"),
+    **dict.fromkeys((NAMES, UPDATES), (_is_string_list, "a list of strings")),
+    GLOBALS: (lambda x: _is_container_of(x, list, np.ndarray), "a list of arrays"),
     ALIASES: (lambda x: _is_container_of(x, list, _is_string_list), "a list of lists of strings"),
     **dict.fromkeys((TARGET, STAGE, DEFAULT_OF), (lambda x: isinstance(x, str), "a string")),
 }
@@ -74,7 +89,8 @@ def port_type(port: Port) -> Attribute:
     """The type of a port in the source dialects."""
     if port.dtype is None:
         return ll.UNKNOWN
-    element = element_type(port.dtype)
+    element: Any = element_type(port.parts.dtype if port.is_complex else port.dtype)  # pyright: ignore
+    element = ComplexType(element) if port.is_complex else element
     type = UnrankedTensorType(element) if port.shape is None else tensor_type(element, port.shape)
     for container in reversed(port.containers):
         if container.startswith("map:"):
@@ -82,6 +98,16 @@ def port_type(port: Port) -> Attribute:
         else:
             type = ll.SequenceType(type) if container == "seq" else ll.OptionalType(type)
     return type
+
+
+def is_scalar(type: Attribute) -> bool:
+    return isinstance(type, IndexType | IntegerType | AnyFloat | ComplexType)
+
+
+def _exact_dtype(element: Attribute) -> np.dtype:
+    if isinstance(element, ComplexType) and (size := dtype_of(element.element_type).itemsize) > 2:
+        return np.dtype(f"c{2 * size}")
+    return dtype_of(element)
 
 
 def port_of(name: str, type: Attribute) -> Port:
@@ -95,7 +121,9 @@ def port_of(name: str, type: Attribute) -> Port:
         case UnrankedTensorType():
             return Port(name, dtype_of(type), None)
         case TensorType() | MemRefType():
-            return Port(name, dtype_of(type), list(shape_of(type)))
+            return Port(name, _exact_dtype(type.element_type), list(shape_of(type)))
+        case _ if is_scalar(type):
+            return Port(name, _exact_dtype(type), [])
         case _:
             raise ModelError(f'"{name}" has the type {type}; inputs and outputs must be tensors')
     inner = port_of(name, type.element)
@@ -128,7 +156,7 @@ def _ports(function: FuncOp, key: str, values: Sequence[SSAValue], stem: str) ->
 
 
 def inputs_of(function: FuncOp) -> list[Port]:
-    return _ports(function, INPUTS, function.body.block.args, "input")
+    return _ports(function, INPUTS, function.args, "input")
 
 
 def outputs_of(function: FuncOp) -> list[Port]:
@@ -147,9 +175,16 @@ def set_aliases(op: Operation, aliases: Sequence[Sequence[str]]) -> None:
 
 
 def returned(function: FuncOp) -> Sequence[SSAValue]:
-    terminator = function.body.block.last_op
-    assert terminator is not None
-    return list(terminator.operands)
+    ends = (block.last_op for block in function.body.blocks)
+    return next(list(op.operands) for op in ends if op is not None and not op.successors)
+
+
+def updates_of(function: FuncOp) -> list[str]:
+    return from_attribute(function.attributes[UPDATES]) if UPDATES in function.attributes else []
+
+
+def globals_of(function: FuncOp) -> list[np.ndarray]:
+    return from_attribute(function.attributes[GLOBALS]) if GLOBALS in function.attributes else []
 
 
 def result_allocations(function: FuncOp) -> dict[Operation, int]:

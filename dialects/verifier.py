@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from lowerline.dialects import kernels, ll
+from lowerline.dialects import kernels, ll, signature
 from lowerline.dialects.requirements import require
 from lowerline.dialects.scalar import NARROW_CASTS, mnemonic
 from lowerline.dialects.source import SourceOp
@@ -52,12 +52,27 @@ _TERMINATORS: dict[type[Operation], Sequence[type[Operation]]] = {
 }
 
 
-def verify(module: ModuleOp) -> None:
-    """For a module that has passed xDSL's own `verify`."""
-    verifier = _Verifier(module)
+def verify(module: ModuleOp, is_core: bool) -> None:
+    """For a module that has passed xDSL's own `verify`. The core is what `normalize` leaves."""
+    verifier = _Verifier(module, is_core)
     for function in verifier.functions.values():
         verifier.op(function)
-    kernels.verify(module)
+    if is_core:
+        kernels.verify(module)
+        for function in signature.public_functions(module):
+            for x in (*function.args, *signature.returned(function)):
+                if signature.is_scalar(x.type) or _element(x).name == "complex":
+                    raise op_error(function, f"it cannot take or give a {x.type} at this stage")
+
+
+def takes_types(op: Operation) -> bool:
+    """Whether the core has this op of `arith` or `math` on its types."""
+    try:
+        _check_arithmetic(op)
+        _check_narrow(op)
+    except VerifyException:
+        return False
+    return True
 
 
 def _kind(type: Attribute) -> object:
@@ -119,8 +134,23 @@ def _computes(op: Operation) -> bool:
     )
 
 
+def _check_core(op: Operation) -> None:
+    if op.dialect_name() in ("arith", "math") and op.operands:
+        _check_arithmetic(op)
+    if _computes(op):
+        _check_narrow(op)
+    match op:
+        case linalg.ops.FillOp():
+            _require_types("its value", [x.type for x in op.inputs], map(_element, op.outputs))
+        case tensor.InsertSliceOp() | memref.SubviewOp():
+            _require_types("its result", op.result_types, [op.source.type])
+        case _:
+            pass
+
+
 class _Verifier:
-    def __init__(self, module: ModuleOp) -> None:
+    def __init__(self, module: ModuleOp, is_core: bool) -> None:
+        self.is_core = is_core
         functions = (op for op in module.ops if isinstance(op, func.FuncOp))
         self.functions = {function.sym_name.data: function for function in functions}
         self.defined: set[SSAValue] = set()
@@ -132,10 +162,12 @@ class _Verifier:
             if not isinstance(op, SourceOp):
                 self._check_types(op)
                 self._check_op(op)
+                if self.is_core:
+                    _check_core(op)
         except (ModelError, VerifyException) as error:
             raise op_error(op, str(error)) from None
         for region in op.regions:
-            if region.blocks:
+            if len(region.blocks) == 1:
                 self._block(region.block)
         self.defined.update(op.results)
 
@@ -147,7 +179,9 @@ class _Verifier:
         self.defined.difference_update(block.args, *(op.results for op in block.ops))
 
     def _check_regions(self, op: Operation) -> None:
-        require(all(len(x.blocks) < 2 for x in op.regions), "a region must have a single block")
+        if any(len(x.blocks) > 1 for x in op.regions):
+            is_free = not self.is_core and not isinstance(op, SourceOp)
+            return require(is_free, "a region must have a single block")
         ends = (
             [ll.YieldOp] * len(op.regions)
             if isinstance(op, SourceOp)
@@ -167,10 +201,6 @@ class _Verifier:
         if op.dialect_name() in ("arith", "linalg", "memref", "tensor"):
             elements = map(_element, (*op.operands, *op.results))
             require(StringType() not in elements, "it takes the handles of strings, not strings")
-        if op.dialect_name() in ("arith", "math") and op.operands:
-            _check_arithmetic(op)
-        if _computes(op):
-            _check_narrow(op)
         if isinstance(op, scf.ForOp):
             require(not is_narrow_type(op.lb.type), f"it cannot count in {op.lb.type}")
 
@@ -197,9 +227,6 @@ class _Verifier:
                 if isinstance(op, linalg.ops.GenericOp):
                     elements = map(_element, op.outputs)
                     _require_types("what it yields", _yielded(op.body.block), elements)
-                else:
-                    given = [x.type for x in op.inputs]
-                    _require_types("its value", given, map(_element, op.outputs))
             case linalg.ops.IndexOp():
                 loops = getattr(op.parent_op(), "iterator_types", ())
                 require(0 <= op.dim.value.data < len(loops), "there is no such loop")
@@ -219,9 +246,7 @@ class _Verifier:
                 require(shape_of(op.shape.type) == (_rank(op.result),), "it needs each size")
             case tensor.InsertSliceOp() | memref.SubviewOp():
                 whole = op.dest if isinstance(op, tensor.InsertSliceOp) else op.source
-                _require_types(
-                    "its operand and result", [op.source.type, op.result.type], [whole.type] * 2
-                )
+                require(_element(op.source) == _element(op.result), "it keeps the element type")
                 lists = (op.static_offsets, op.static_sizes, op.static_strides)
                 for static, dynamic in zip(lists, (op.offsets, op.sizes, op.strides)):
                     numbers = static.get_values()

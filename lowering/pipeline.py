@@ -37,6 +37,7 @@ from lowerline.support.target import HOST, find_target
 
 STAGES = ("onnx", "linalg", "loops", "kernels", "vector")
 PASSES: list[type[ModulePass]] = [
+    validation.Normalize,
     LegalizeToOnnx,
     InferTypes,
     Stabilize,
@@ -77,6 +78,11 @@ def placed(place: str) -> list[ModulePass]:
 def for_cpu(steps: Sequence[ModulePass], cpu: str) -> list[ModulePass]:
     """With that target for each pass that takes one, and has not been given another."""
     return [replace(x, target=cpu) if getattr(x, "target", None) == HOST else x for x in steps]
+
+
+def normalizing(module: ModuleOp, is_untrusted: bool) -> list[ModulePass]:
+    """What comes before any other pass. It may change the stage, from tensors to memrefs."""
+    return [validation.Normalize()] if is_untrusted or validation.has_foreign_ops(module) else []
 
 
 def passes(start: str, to: str, optimize: bool = True, cpu: str = HOST) -> list[ModulePass]:
@@ -189,7 +195,7 @@ def lower(
     """A copy of the module at a later stage: onnx, linalg, loops, kernels or vector."""
     validation.validate(module)
     find_target(cpu)  # a wrong name is an error at any stage
-    lowered = module.clone()
-    steps = passes(stage_of(module), to, optimize, cpu)
-    run_passes(lowered, steps, validation.is_untrusted(module))
+    lowered, is_untrusted = module.clone(), validation.is_untrusted(module)
+    run_passes(lowered, [validation.Normalize()] * is_untrusted, is_untrusted)
+    run_passes(lowered, passes(stage_of(lowered), to, optimize, cpu), is_untrusted)
     return lowered

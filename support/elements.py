@@ -40,8 +40,9 @@ TYPES = {
     28: ("float6e3m2", "float6_e3m2fn"),
 }
 """For each of ONNX's codes, its name of the type and numpy's."""
-_NUMPY_NAMES = dict(TYPES.values())
-_ONNX_NAMES = {theirs: ours for ours, theirs in TYPES.values()}
+_COMPLEX = {name: name for name in ("complex64", "complex128")}  # only upstream MLIR's ports
+_NUMPY_NAMES = dict(TYPES.values()) | _COMPLEX
+_ONNX_NAMES = {theirs: ours for ours, theirs in _NUMPY_NAMES.items()}
 
 
 @cache

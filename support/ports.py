@@ -32,6 +32,16 @@ class Port:
         return replace(self, containers=self.containers[1:])
 
     @property
+    def is_complex(self) -> bool:
+        return self.dtype is not None and self.dtype.kind == "c"
+
+    @property
+    def parts(self) -> "Port":
+        """Complex numbers are passed as their real and imaginary parts, along a further axis."""
+        assert self.dtype is not None
+        return Port(self.name, np.dtype(f"f{self.dtype.itemsize // 2}"), [*(self.shape or ()), 2])
+
+    @property
     def type(self) -> str:
         text = f"tensor({name_of(self.dtype) or 'undefined'})"
         for container in reversed(self.containers):

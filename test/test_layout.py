@@ -20,7 +20,7 @@ MAY_IMPORT = {
     "api": {"support", "dialects", "importers", "interp", "native", "lowering"},
     "tools": {"support", "dialects", "importers", "interp", "native", "lowering", "api"},
 }
-LOWERING = ["expr", "builder", "rules", "rewriting", "passes", "cpu"]
+LOWERING = ["expr", "builder", "rules", "rewriting", "upstream", "passes", "cpu"]
 LIBRARIES = {"PIL", "circle_schema", "flatbuffers", "google", "llvmlite", "ml_dtypes", "numpy"}
 LIBRARIES |= {"blake3", "cramjam", "onnx", "re2", "xdsl", "lowerline", *sys.stdlib_module_names}
 

@@ -5,6 +5,7 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from lowerline.compiler import Compiler, for_variant
 from lowerline.dialects import signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering import pipeline
+from lowerline.lowering.passes.validation import Normalize
 from lowerline.lowering.rewriting import selection
 from lowerline.session import checked_feeds
 from lowerline.support.atomic import AtomicFiles
@@ -64,10 +66,18 @@ class Driver:
             is_untrusted, verifies = self.compiler.checks_bounds, not self.args.disable_verify
             return self.runner(module, for_variant(steps, variant), is_untrusted, verifies)
 
-        probe = run(self.given)
+        def normalize() -> None:
+            run(pipeline.normalizing(module, self.compiler.checks_bounds))
+
+        probe = None
+        for is_ours, group in groupby(self.given, lambda step: type(step) in pipeline.PASSES):
+            if not isinstance((steps := list(group))[0], Normalize) and is_ours:
+                normalize()
+            probe = run(steps) or probe
         if stage := "vector" if self.args.export else self.args.stage:
             for function in signature.public_functions(module):
                 selection.prune(function)
+            normalize()
             end = "vector" if stage == "llvm" else stage
             probe = run(self.compiler.passes(pipeline.stage_of(module), end)) or probe
         return probe

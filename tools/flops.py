@@ -36,10 +36,12 @@ def count_flops(module: ModuleOp, inputs: Sequence[Port] | None = None) -> Count
 
     with suppress(Error), pipeline.compiling():  # some models cannot be lowered without a run
         function = signature.entry_point(module := module.clone())
+        is_untrusted = validation.is_untrusted(module)
+        pipeline.run_passes(module, pipeline.normalizing(module, is_untrusted), is_untrusted)
         if pipeline.stage_of(module) == "onnx":
             selection.set_inputs(function, inputs or signature.inputs_of(function))
             steps = pipeline.passes("onnx", "linalg", optimize=False)
-            pipeline.run_passes(module, steps, validation.is_untrusted(module))
+            pipeline.run_passes(module, steps, is_untrusted)
         for op in function.body.ops:
             if op.regions:
                 visit(op, 1)

@@ -131,6 +131,7 @@ def report(compiler: Compiler, title: str, timed: Profile | None) -> str:
         prepared = source.clone()
         if compiler.prepare:
             compiler.prepare(prepared, None)
+            compiler.normalize(prepared)
         start = pipeline.stage_of(prepared)
         for stage in pipeline.STAGES[pipeline.STAGES.index(start) :]:
             module = prepared.clone()

@@ -124,8 +124,11 @@ class Checker:
                 return self.run_passes(module, for_variant(steps, variant))
 
             outcome.passes, probe = [], None
+            if stage == REFERENCE or not self.given:
+                compiler.normalize(module)
             if stage != REFERENCE:
                 probe = apply(self.given)
+                compiler.normalize(module)
                 start = pipeline.stage_of(module)
                 if pipeline.STAGES.index(start) <= pipeline.STAGES.index(stage):
                     probe = apply(pipeline.passes(start, stage, self.optimize, self.cpu)) or probe

@@ -23,7 +23,7 @@ def parts_of(port: Port) -> list[Port]:
     """The tensors that stand for an input."""
     match port.containers:
         case ():
-            return [port]
+            return [port.parts if port.is_complex else port]
         case ("optional", *_):  # an absent value's sizes say nothing about same-named ones
             unnamed = port.shape and list(merged([port.shape])[0])
             return [Port(port.name, BOOL, []), *parts_of(replace(port.element, shape=unnamed))]

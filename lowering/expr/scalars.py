@@ -278,6 +278,17 @@ def _select(condition: Any, *arms: Any) -> Expr:
     return integers.bounded(made, min(a.low, b.low), max(a.high, b.high))
 
 
+def integer_power(base: Expr, exponent: Expr) -> Expr:
+    """By squaring, since a float64 cannot hold every int64. Negative powers truncate."""
+    result, square, bits = literal(1, base.dtype), base, exponent.cast(I64)
+    for bit in range(min(64, 8 * exponent.dtype.itemsize)):
+        result = select((bits >> bit) & 1 != 0, result * square, result)
+        square = square * square
+    if exponent.dtype == dtypes.U64:
+        return result
+    return select((bits < 0) & (abs(base) != 1), 0, result)
+
+
 def unrounded(x: Expr, dtype: np.dtype, is_cast: bool = False) -> Expr:
     return interned((Unrounded, dtype, is_cast, x.serial), Unrounded, x, dtype, is_cast)
 

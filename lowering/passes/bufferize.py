@@ -54,7 +54,7 @@ def _writes_in_place(op: Operation) -> Operation | None:
         source = op.source.owner
         if isinstance(source, linalg.ops.GenericOp | FusedOp) and source.parent is op.parent:
             if len(source.results) == 1 and not _keeps_outputs(source):
-                return source
+                return None if any(type(x) is memref.LoadOp for x in source.walk()) else source
     return None
 
 
@@ -196,10 +196,10 @@ class _BlockBufferizer:
             case tensor.InsertSliceOp():
                 self._insert(op)
             case linalg.ops.GenericOp() | linalg.ops.FillOp() | ll.StructuredOp() | FusedOp():
-                count = len(op.results)
-                inputs = [*map(self._read, op.operands[:-count])]
+                first = len(op.operands) - len(op.results)
+                inputs = [*map(self._read, op.operands[:first])]
                 kept = _keeps_outputs(op)
-                targets = [self._writable(value, kept) for value in op.operands[-count:]]
+                targets = [self._writable(value, kept) for value in op.operands[first:]]
                 self._move(op, [*inputs, *targets])
                 self._own(op.results, targets)
             case _:
@@ -255,7 +255,7 @@ class _BlockBufferizer:
         """Control flow and host calls stay; only their types change, once all blocks are done."""
         if isinstance(op, scf.YieldOp | func.ReturnOp | scf.WhileOp | scf.ForOp):
             op.operands = [self._writable(x) if _is_tensor(x) else x for x in op.operands]
-        elif isinstance(op, ll.HostOp | scf.ConditionOp | scf.IfOp):
+        elif isinstance(op, ll.HostOp | scf.ConditionOp | scf.IfOp | scf.ParallelOp | scf.ReduceOp):
             op.operands = [*map(self._read, op.operands)]
         else:
             raise ModelError(f"{op.name} cannot be bufferized")
@@ -291,6 +291,16 @@ def _keeps_outputs(op: Operation) -> bool:
     return isinstance(op, ll.ScatterOp)
 
 
+def bufferize(function: func.FuncOp, reuse: bool) -> None:
+    block, buffers = function.body.block, {}
+    _BlockBufferizer(block, buffers, reuse).run([])
+    for value in buffers.values():
+        value._type = _buffer_type(value.type)
+    remove_dead_code(block)
+    results = list(block.ops)[-1].operand_types
+    function.function_type = FunctionType.from_lists(block.arg_types, results)
+
+
 @dataclass(frozen=True)
 class Bufferize(ModulePass):
     """Turn tensors into memrefs that are freed after their last use, and updated in place.
@@ -307,10 +317,4 @@ class Bufferize(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in public_functions(op):
-            block, buffers = function.body.block, {}
-            _BlockBufferizer(block, buffers, self.reuse).run([])
-            for value in buffers.values():
-                value._type = _buffer_type(value.type)
-            remove_dead_code(block)
-            results = list(block.ops)[-1].operand_types
-            function.function_type = FunctionType.from_lists(block.arg_types, results)
+            bufferize(function, self.reuse)

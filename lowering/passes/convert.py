@@ -145,6 +145,8 @@ class Converter(Rebuilder):
     def output(self, declared: Port, x: Any, names: Mapping[Dim, str]) -> Port:
         if x is None:
             raise ModelError(f'the output "{declared.name}" is absent: its op gives no value')
+        if declared.is_complex:
+            return declared
         if not isinstance(x, Tensor):
             return flattening.port_of(declared.name, x)
         fits = declared.shape is not None and len(declared.shape) == x.rank

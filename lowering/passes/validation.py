@@ -2,19 +2,25 @@
 
 Rules check their operands, so the code that they build from source ops is safe. A module that
 already holds lowered ops is *untrusted*: it runs with bounds checks, and if a pass or a backend
-fails on it, that is reported as malformed IR rather than as an internal error.
+fails on it, that is reported as malformed IR rather than as an internal error. It is also
+normalized first, since it may have any of upstream MLIR's ops.
 """
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
+from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll, signature, verifier
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder.flattening import parts_of
+from lowerline.lowering.passes.bufferize import bufferize
+from lowerline.lowering.rewriting.rebuilder import is_core
 from lowerline.support.dtypes import raw
 from lowerline.support.errors import Error, ModelError
 from lowerline.support.ports import Port, format_shape
@@ -27,6 +33,14 @@ def is_untrusted(module: ModuleOp) -> bool:
     classes = set(map(type, module.body.walk()))
     functions = (op for op in module.ops if isinstance(op, func.FuncOp))
     return not all(issubclass(x, _TRUSTED) for x in classes) or any(map(_is_lowered, functions))
+
+
+def has_foreign_ops(module: ModuleOp) -> bool:
+    """Whether it has ops that only `normalize` reads, as after one of xDSL's passes."""
+    classes = {type(op) for x in signature.public_functions(module) for op in x.walk()}
+    if signature.TARGET in module.attributes:
+        return any(x.name.startswith("cf.") for x in map(type, module.walk()))
+    return not all(issubclass(x, SourceOp) or is_core(x) for x in classes)
 
 
 def _is_lowered(function: func.FuncOp) -> bool:
@@ -55,14 +69,34 @@ def reporting_malformed_ir(is_untrusted: bool = True) -> Generator[None]:
 def validate(module: ModuleOp) -> None:
     """Refuse what cannot be lowered or run. The module has passed xDSL's `verify`."""
     with reporting_malformed_ir():
-        verifier.verify(module)
+        verifier.verify(
+            module, signature.TARGET in module.attributes and not has_foreign_ops(module)
+        )
         signature.verify(module)
         for function in signature.public_functions(module):
             inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
-            _check_ports(signature.INPUTS, inputs, function.args, _is_lowered(function))
-            _check_ports(
-                signature.OUTPUTS, outputs, signature.returned(function), _is_lowered(function)
+            sides = (
+                (signature.INPUTS, inputs, function.args),
+                (signature.OUTPUTS, outputs, signature.returned(function)),
             )
+            for key, ports, values in sides:
+                _check_ports(key, ports, values, _is_lowered(function))
+            _check_state(function, inputs, outputs)
+
+
+def _check_state(function: func.FuncOp, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+    """Code relies on the types of its globals, as on those of its feeds."""
+
+    def types(ports: Sequence[Port]) -> list[object]:
+        return [(x.dtype, x.shape) for x in ports]
+
+    updates, initial = signature.updates_of(function), signature.globals_of(function)
+    given = outputs[max(0, len(outputs) - len(initial) - len(updates)) :]
+    wanted = [x for name in updates for x in inputs if x.name == name and not x.containers]
+    wanted += (kept := inputs[len(inputs) - len(initial) :])
+    is_paired = len(wanted) == len(updates) + len(initial) and types(wanted) == types(given)
+    if not is_paired or types(kept) != [(x.dtype, list(x.shape)) for x in initial]:
+        raise ModelError(f"{signature.UPDATES} and {signature.GLOBALS} do not fit the signature")
 
 
 def _check_ports(
@@ -73,8 +107,9 @@ def _check_ports(
     if len(parts) != len(values):
         raise ModelError(f"{key} describes {len(parts)} values, but the function has {len(values)}")
     for part, value in zip(parts, values) if is_lowered else ():
+        actual = signature.port_of(part.name, value.type)
         if not _matches_type(
-            part, signature.port_of(part.name, value.type), key == signature.INPUTS
+            part, actual.parts if actual.is_complex else actual, key == signature.INPUTS
         ):
             shape = "any shape" if part.shape is None else format_shape(part.shape)
             raise ModelError(
@@ -91,3 +126,31 @@ def _matches_type(part: Port, actual: Port, is_input: bool) -> bool:
         (raw(part.dtype), len(part.shape), ())
         == (raw(actual.dtype), len(actual.shape), actual.containers)
     ) and all(size in (None, promised) for size, promised in sizes)
+
+
+@dataclass(frozen=True)
+class Normalize(ModulePass):
+    """Rewrite upstream MLIR in the few ops that the other passes and the backends take.
+
+        %y = linalg.matmul ins(%a, %b) outs(%c)   ->   %y = linalg.generic ins(%a, %b) outs(%c)
+        %y = math.rsqrt %x : f32                  ->   %r = math.sqrt %x;  %y = arith.divf %one, %r
+
+    It runs first on all IR that is more than a source model. docs/mlir.md lists what it accepts.
+    """
+
+    name = "normalize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        # A model from an importer never needs these.
+        from lowerline.lowering.upstream.branches import structure
+        from lowerline.lowering.upstream.normalize import normalize
+
+        if had_branches := structure(op):
+            verifier.verify(op, is_core=False)
+        if signature.TARGET not in op.attributes:
+            for function in normalize(op):
+                bufferize(function, reuse=False)
+        elif not had_branches:
+            return
+        op.verify()
+        verifier.verify(op, is_core=True)

@@ -9,8 +9,8 @@ def _has_effect(op: Operation) -> bool:
     """Loops count, since they may not end; so does whatever writes to a memref."""
     pending = [op]
     while pending:
-        if (op := pending.pop()).name == "scf.if":
-            pending += (x for region in op.regions for x in region.ops if x.name != "scf.yield")
+        if (op := pending.pop()).name in ("scf.if", "scf.parallel"):
+            pending += (x for region in op.regions for x in region.ops if x.next_op)
         elif not op.results or op.name in ("scf.while", "scf.for"):
             return True
     return False

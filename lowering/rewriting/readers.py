@@ -141,24 +141,24 @@ def _view(r: Rebuilder, op: ll.ViewOp, operands: Sequence[Any]) -> Sequence[Any]
 
 
 def _window(r: Rebuilder, op: tensor.InsertSliceOp | memref.SubviewOp) -> tuple[list[Dim], ...]:
-    if op.strides or set(op.static_strides.get_values()) - {1}:
-        raise ModelError(f"{op.name} is supported with strides of 1 only")
-    return with_dynamic(op.static_offsets, (r[x] for x in op.offsets)), with_dynamic(
-        op.static_sizes, (r[x] for x in op.sizes)
-    )
+    lists = (op.static_offsets, op.static_sizes, op.static_strides)
+    dynamic = (r[x] for x in (*op.offsets, *op.sizes, *op.strides))
+    return tuple(with_dynamic(static, dynamic) for static in lists)
 
 
 @reads(tensor.InsertSliceOp)
 def _insert_slice(r: Rebuilder, op: tensor.InsertSliceOp, operands: Sequence[Any]) -> Sequence[Any]:
-    offsets, sizes = _window(r, op)
+    offsets, sizes, strides = _window(r, op)
+    if any(stride != 1 for stride in strides):
+        raise ModelError(f"{op.name} is supported with strides of 1 only")
     return [r.insert(operands[1], r.b.view(operands[0], sizes), offsets)]
 
 
 @reads(memref.SubviewOp)
 def _subview(r: Rebuilder, op: memref.SubviewOp, operands: Sequence[Any]) -> Sequence[Any]:
-    offsets, sizes = _window(r, op)
+    offsets, sizes, strides = _window(r, op)
     axes = [Var(0 if whole == 0 else size) for size, whole in zip(sizes, operands[0].shape)]
-    indices = [axis + offset for axis, offset in zip(axes, offsets)]
+    indices = [axis * stride + offset for axis, stride, offset in zip(axes, strides, offsets)]
 
     def refuse() -> NoReturn:
         raise ModelError("a memref.subview can only be read and written, not passed on")

@@ -45,6 +45,17 @@ def reads(*op_classes: type[Operation]) -> Callable[[Reader], Reader]:
     return register
 
 
+_STRUCTURE = (
+    *("func.func", "func.return", "ll.none", "ll.yield", "linalg.yield", "scf.condition"),
+    *("scf.reduce", "scf.reduce.return", "scf.yield", "builtin.unrealized_conversion_cast"),
+)
+
+
+def is_core(op_class: type[Operation]) -> bool:
+    """Whether passes take such ops. `normalize` rewrites the others."""
+    return op_class in _readers or op_class.name in _STRUCTURE
+
+
 class Rebuilder:
     def __init__(self, function: func.FuncOp, *, fuses: bool = False) -> None:
         """Unless it `fuses`, contractions and the like are written as their expansions."""

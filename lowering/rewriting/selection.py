@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import FunctionType, ModuleOp, NoneType
+from xdsl.dialects.builtin import FunctionType, ModuleOp, NoneType, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -12,16 +12,22 @@ from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
-from lowerline.support.ports import Port, matching_name, positions
+from lowerline.support.ports import Port, format_shape, matching_name, positions
 from lowerline.support.stack import recursive
 
 
 def select_function(module: ModuleOp, name: str | None) -> func.FuncOp:
     """Keep one public function."""
     chosen = signature.entry_point(module, name)
-    for function in signature.public_functions(module):
+    functions = signature.public_functions(module)
+    calls = [op for op in module.walk() if type(op) is func.CallOp] if functions[1:] else []
+    for function in functions:
         if function is not chosen:
-            Rewriter.erase_op(function)
+            name = function.sym_name
+            if any(x.callee.root_reference == name for x in calls):
+                function.properties["sym_visibility"] = StringAttr("private")
+            else:
+                Rewriter.erase_op(function)
     return chosen
 
 
@@ -42,7 +48,7 @@ def prune(function: func.FuncOp) -> None:
                     for region in op.regions:
                         sweep(region.block)
 
-    sweep(function.body.block)
+    sweep(function.body.blocks[0])
 
 
 def may_retype(value: SSAValue) -> bool:
@@ -67,7 +73,7 @@ def forget_types(function: func.FuncOp) -> None:
 def retype(function: func.FuncOp) -> None:
     """Make its type follow its arguments and what it returns."""
     types = [value.type for value in signature.returned(function)]
-    function.function_type = FunctionType.from_lists(function.body.block.arg_types, types)
+    function.function_type = FunctionType.from_lists(function.body.blocks[0].arg_types, types)
 
 
 def _tensors(function: func.FuncOp) -> dict[str, SSAValue]:
@@ -119,7 +125,7 @@ def _drop_unused_inputs(function: func.FuncOp) -> None:
 
 def defaults_of(function: func.FuncOp) -> dict[str, ll.ConstantOp]:
     """The constants that a feed may replace, by name."""
-    constants = (op for op in function.body.block.ops if isinstance(op, ll.ConstantOp))
+    constants = (op for op in function.body.blocks[0].ops if isinstance(op, ll.ConstantOp))
     key = signature.DEFAULT_OF
     return {from_attribute(op.attributes[key]): op for op in constants if key in op.attributes}
 
@@ -130,12 +136,32 @@ def freeze_defaults(function: func.FuncOp) -> None:
         del op.attributes[signature.DEFAULT_OF]
 
 
+def _is_fixed(argument: SSAValue, port: Port) -> bool:
+    """Whether ops of upstream MLIR rely on its shape."""
+    return port.shape is not None and (port.is_complex or not may_retype(argument))
+
+
+def _require_instance(port: Port, declared: Port) -> None:
+    sizes, given = declared.shape or [], port.shape
+    if (
+        given is None
+        or len(given) != len(sizes)
+        or any(isinstance(a, int) and a != b for a, b in zip(sizes, given))
+    ):
+        raise InputError(
+            f'the IR fixes the shape of the input "{port.name}" as {format_shape(sizes)}; '
+            "only its dynamic sizes can be set"
+        )
+
+
 def set_inputs(function: func.FuncOp, ports: Sequence[Port]) -> None:
     """Give the inputs these types. Further ports take the place of default constants."""
-    block, defaults = function.body.block, defaults_of(function)
-    before = block.arg_types
+    block, defaults = function.body.blocks[0], defaults_of(function)
+    before, declared = block.arg_types, signature.inputs_of(function)
     for position, port in enumerate(ports):
-        if position < len(block.args):
+        if position < len(block.args) and _is_fixed(block.args[position], declared[position]):
+            _require_instance(port, declared[position])
+        elif position < len(block.args):
             Rewriter.replace_value_with_new_type(block.args[position], signature.port_type(port))
         else:
             argument = block.insert_arg(signature.port_type(port), position)

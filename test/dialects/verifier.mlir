@@ -49,25 +49,31 @@ func.func @f(%x: memref<2xi8>) -> memref<2xi8> attributes {ll.outputs = [{name =
 // -----
 
 // CHECK: error: node "y" (arith.addf): arithmetic on bf16 is not supported; convert it to f32 first
-func.func @f(%x: bf16) {
-  %y = arith.addf %x, %x : bf16
-  func.return
+module attributes {ll.target = "avx2"} {
+  func.func private @f(%x: bf16) {
+    %y = arith.addf %x, %x : bf16
+    func.return
+  }
 }
 
 // -----
 
 // CHECK: error: node "y" (arith.extsi): arithmetic on i4 is not supported; convert it to i8 first
-func.func @f(%x: i4) {
-  %y = arith.extsi %x : i4 to i32
-  func.return
+module attributes {ll.target = "avx2"} {
+  func.func private @f(%x: i4) {
+    %y = arith.extsi %x : i4 to i32
+    func.return
+  }
 }
 
 // -----
 
 // CHECK: error: node "y" (vector.reduction): arithmetic on bf16 is not supported
-func.func @f(%x: vector<4xbf16>) {
-  %y = vector.reduction <add>, %x : vector<4xbf16> into bf16
-  func.return
+module attributes {ll.target = "avx2"} {
+  func.func private @f(%x: vector<4xbf16>) {
+    %y = vector.reduction <add>, %x : vector<4xbf16> into bf16
+    func.return
+  }
 }
 
 // -----

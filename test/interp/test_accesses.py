@@ -41,7 +41,6 @@ def copying(source, target):
         ("%x[%square]", "%y[%k]", "reads"),
         ("%x[%k]", "%y[%next]", "writes"),
         ("%x[%k]", "%y[%last]", "writes"),
-        ("%x[%c0]", "%x[%k]", "writes"),
     ],
 )
 def test_stray_accesses(tmp_path, backend, source, target, message):

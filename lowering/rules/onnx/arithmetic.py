@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.expr.scalars import integer_power
 from lowerline.lowering.rules.common.arguments import check_divisor, one_of
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
-from lowerline.support.dtypes import BOOL, F64, I64, NAMES, U64
+from lowerline.support.dtypes import BOOL, F64, NAMES
 from lowerline.support.errors import ModelError
 
 _AT_ONCE = 16
@@ -39,20 +40,9 @@ def _divide(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     return x / y
 
 
-def _integer_power(b: Builder, base: Expr, exponent: Expr) -> Expr:
-    """By squaring, since a float64 cannot hold every int64. Negative powers truncate."""
-    result, square, bits = b.literal(1, base.dtype), base, exponent.cast(I64)
-    for bit in range(min(64, 8 * exponent.dtype.itemsize)):
-        result = b.select((bits >> bit) & 1 != 0, result * square, result)
-        square = square * square
-    if exponent.dtype == U64:
-        return result
-    return b.select((bits < 0) & (abs(base) != 1), 0, result)
-
-
 def _power(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     if dtypes.is_integer(x.dtype) and dtypes.is_integer(y.dtype):
-        return b.map(lambda u, v: _integer_power(b, u, v), x, y)
+        return b.map(integer_power, x, y)
     dtype = dtypes.widened(x.dtype)
     # An exponent that gets rounded may lose its parity, and the result its sign.
     fits = np.can_cast(dtypes.widened(y.dtype), dtype) or (

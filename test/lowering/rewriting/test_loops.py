@@ -188,16 +188,7 @@ def test_order(tmp_path, name):
         assert (y.tolist(), z.tolist()) == (expected["y"].tolist(), expected["z"].tolist())
 
 
-@pytest.mark.parametrize(
-    "code, message",
-    [
-        ("scf.for %i = %c0 to %c3 step %c0 { }", "step is not positive"),
-        ("%b = arith.addi %yes, %yes : i1", "arith.addi is not supported on i1"),
-        ("%b = arith.extsi %yes : i1 to i64", "arith.extsi is not supported on i1"),
-        ("%b = arith.sitofp %first : i64 to bf16", "arithmetic on bf16 is not supported"),
-        (f"linalg.fill ins(%yes : i1) outs(%y : {ROW})", r"its value must be \(i64\)"),
-    ],
-)
-def test_what_has_no_meaning_here_is_refused(tmp_path, backend, code, message):
-    with pytest.raises(lowerline.Error, match=message):
-        lowerline.InferenceSession(written(tmp_path, code), backend).run(None, {"x": X})
+def test_a_loop_must_advance(tmp_path, backend):
+    path = written(tmp_path, "scf.for %i = %c0 to %c3 step %c0 { }")
+    with pytest.raises(lowerline.Error, match="step is not positive"):
+        lowerline.InferenceSession(path, backend).run(None, {"x": X})

@@ -1,0 +1,55 @@
+"""Rules for constants."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, UnitAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.traits import SymbolTable
+
+from lowerline.dialects import ll, signature
+from lowerline.lowering.builder.core import SMALL
+from lowerline.lowering.upstream.site import Rules, Shaped, Site
+from lowerline.support.arrays import ArrayData, to_array
+from lowerline.support.errors import ModelError
+
+RULES = rule = Rules()
+
+
+def array_of(value: Attribute | None, type: Any) -> np.ndarray:
+    """A global that is `uninitialized` holds zeros."""
+    if isinstance(value, UnitAttr):
+        return np.broadcast_to(np.zeros((), signature.port_of("", type).dtype), type.get_shape())
+    if not isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr):
+        raise ModelError("its elements must be given, as `dense` or `dense_resource`")
+    return to_array(value)
+
+
+def constant(b: Site, array: np.ndarray, type: Attribute) -> SSAValue:
+    """Equal elements are stored once, which lets the builder treat them as a number."""
+    if array.size > SMALL and any(array.strides):
+        rows = array.reshape(-1, 1).view(np.uint8)
+        if (rows[:SMALL] == rows[0]).all() and (rows == rows[0]).all():
+            array = np.broadcast_to(array.flat[0], array.shape)
+    return b.result(ll.ConstantOp, (), type, {"value": ArrayData(array)})
+
+
+@rule("arith.constant")
+def _constant(b: Site, op: arith.ConstantOp) -> Sequence[Any] | None:
+    type = op.result.type
+    return [constant(b, array_of(op.value, type), type)] if isinstance(type, Shaped) else None
+
+
+def global_of(op: Operation, name: Any, kind: str) -> Any:
+    found: Any = SymbolTable.lookup_symbol(op, name)
+    if found is None or found.name != kind or found.type != op.result_types[0]:
+        raise ModelError(f"there is no {kind} {name} of the type {op.result_types[0]}")
+    return found
+
+
+@rule("ml_program.global_load_const")
+def _load_constant(b: Site, op: Any) -> Sequence[Any]:
+    found = global_of(op, op.global_attr, "ml_program.global")
+    return [constant(b, array_of(found.value, found.type), found.type)]
