@@ -12,7 +12,7 @@ from lowerline.support import plugins
 
 
 def _load(name: str) -> Dialect:
-    import lowerline.support.xdsl_fixes.lexer  # noqa: F401
+    import lowerline.support.xdsl_fixes.parser  # noqa: F401  (not before: xdsl-opt imports us)
 
     return getattr(import_module(f"lowerline.dialects.{name}"), name.rpartition(".")[2].upper())
 
@@ -20,12 +20,16 @@ def _load(name: str) -> Dialect:
 DIALECTS: dict[str, Callable[[], Dialect]] = {
     name: partial(_load, name) for name in ("ll", "onnx", "ov", "tf", "tfl")
 }
-_UPSTREAM = {name: partial(_load, f"upstream.{name}") for name in ("arith", "linalg")}
+_UPSTREAM = {
+    name: partial(_load, f"upstream.{name}")
+    for name in (
+        *("affine", "arith", "bufferization", "cf", "complex", "func", "index", "linalg"),
+        *("math", "memref", "ml_program", "scf", "tensor"),
+    )
+}
 
 
 def new_context() -> Context:
-    import lowerline.support.xdsl_fixes.lexer  # noqa: F401  (not before: xdsl-opt imports this)
-
     context = Context()
     ours = _UPSTREAM | DIALECTS | plugins.provided("all_dialects")
     for name, load in (get_all_dialects() | ours).items():

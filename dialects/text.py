@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     IntAttr,
     LocationAttr,
     ModuleOp,
+    ShapedType,
     StringAttr,
 )
 from xdsl.ir import Operation, Region
@@ -110,11 +111,8 @@ class _Parser(UpstreamParser):
 
     parse_optional_attribute = recursive(UpstreamParser.parse_optional_attribute)
 
-    def _parse_dense_literal_type(self) -> Any:
-        type = super()._parse_dense_literal_type()
-        if (count := math.prod(type.get_shape())) > self.size:
-            SPLAT.check(count, str(type))
-        return type
+    def before_splat(self, type: ShapedType) -> None:
+        SPLAT.check(math.prod(type.get_shape()), str(type))
 
     def define_alias(self) -> None:
         name, start = self._current_token.text, self.pos

@@ -15,9 +15,9 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-import lowerline.support.xdsl_fixes.arith  # noqa: F401
 from lowerline.dialects.requirements import require
 from lowerline.dialects.upstream.extension import define, extended
+from lowerline.support.xdsl_fixes.arith import FLOAT_FLAGS, ROUNDING, Rounding
 from lowerline.support.xdsl_fixes.verifiers import mask_type, scalar_type
 
 
@@ -56,12 +56,12 @@ class ConvertFOp(IRDLOperation):
 
     input = operand_def(arith.floatingPointLike)
     result = result_def(arith.floatingPointLike)
+    roundingmode = opt_prop_def(ROUNDING)
     fastmath = opt_prop_def(arith.FastMathFlagsAttr)
 
     traits = traits_def(Pure())
-    assembly_format = (
-        "$input (`fastmath` `` $fastmath^)? attr-dict `:` type($input) `to` type($result)"
-    )
+    assembly_format = f"$input {FLOAT_FLAGS} attr-dict `:` type($input) `to` type($result)"
+    custom_directives = (Rounding,)
 
     def verify_(self) -> None:
         require(mask_type(self.input.type) == mask_type(self.result.type), "it keeps the shape")

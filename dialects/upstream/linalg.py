@@ -39,9 +39,9 @@ from xdsl.printer import Printer
 
 from lowerline.dialects.requirements import require
 from lowerline.dialects.upstream import bodies, named, structured
-from lowerline.dialects.upstream.extension import extended
+from lowerline.dialects.upstream.extension import define, extended
 from lowerline.dialects.upstream.named import parse_operands, print_operands, rank, tensor_types
-from lowerline.dialects.upstream.packing import PackOp, UnPackOp, have_equal_sizes
+from lowerline.dialects.upstream.packing import Pack, Unpack, have_equal_sizes
 from lowerline.support.xdsl_fixes.verifiers import scalar_type
 
 
@@ -300,6 +300,7 @@ class SoftmaxOp(IRDLOperation):
         require(fits, "its results must match its outputs")
 
 
+PackOp, UnPackOp = define("linalg.pack", Pack), define("linalg.unpack", Unpack)
 LINALG = extended(
     linalg.Linalg,
     [

@@ -11,12 +11,10 @@ from xdsl.dialects.builtin import (
     TensorType,
     i64,
 )
-from xdsl.dialects.utils import parse_dynamic_index_list_without_types, print_dynamic_index_list
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -28,6 +26,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from lowerline.dialects.requirements import require
+from lowerline.dialects.upstream.extension import parse_mixed, print_mixed
 from lowerline.support.xdsl_fixes.verifiers import scalar_type
 
 
@@ -37,7 +36,7 @@ def have_equal_sizes(first: Sequence[int], second: Sequence[int]) -> bool:
     return len(first) == len(second) and all(a == b or DYNAMIC_INDEX in (a, b) for a, b in pairs)
 
 
-class Packing(IRDLOperation):
+class _Tiles(IRDLOperation):
     """A packed shape has the counts of tiles, permuted by `outer_order`, then a tile's sizes."""
 
     outer_dims_perm = opt_prop_def(DenseArrayBase.constr(i64))
@@ -73,7 +72,7 @@ class Packing(IRDLOperation):
             return DenseArrayBase.from_list(i64, items)
 
         source, padding, properties = parser.parse_unresolved_operand(), [], {}
-        is_pack = "padding_value" in dict(cls.get_irdl_definition().operands)
+        is_pack = issubclass(cls, Pack)
         if is_pack and parser.parse_optional_keyword("padding_value"):
             with parser.in_parens():
                 value = parser.parse_unresolved_operand()
@@ -84,10 +83,7 @@ class Packing(IRDLOperation):
         parser.parse_keyword("inner_dims_pos")
         properties["inner_dims_pos"] = integers()
         parser.parse_keyword("inner_tiles")
-        parser.parse_punctuation("=")
-        names, static = parse_dynamic_index_list_without_types(parser, dynamic_index=DYNAMIC_INDEX)
-        properties["static_inner_tiles"] = DenseArrayBase.from_list(i64, static)
-        tiles = [parser.resolve_operand(name, IndexType()) for name in names]
+        tiles, properties["static_inner_tiles"] = parse_mixed(parser, "=", Parser.Delimiter.SQUARE)
         parser.parse_keyword("into")
         dest, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
@@ -111,9 +107,8 @@ class Packing(IRDLOperation):
         if self.outer_dims_perm:
             printer.print_string(f" outer_dims_perm = {list(self.outer_dims_perm.get_values())}")
         printer.print_string(f" inner_dims_pos = {list(self.inner_dims_pos.get_values())}")
-        printer.print_string(" inner_tiles = ")
-        static = self.static_inner_tiles.get_values()
-        print_dynamic_index_list(printer, DYNAMIC_INDEX, self.inner_tiles, static)
+        tiles = self.inner_tiles, self.static_inner_tiles
+        print_mixed(printer, " inner_tiles = ", *tiles, Parser.Delimiter.SQUARE)
         printer.print_string(" into ")
         printer.print_ssa_value(self.dest)
         shown = {k: v for k, v in self.attributes.items() if k != "operandSegmentSizes"}
@@ -121,10 +116,7 @@ class Packing(IRDLOperation):
         printer.print_string(f" : {self.source.type} -> {self.dest.type}")
 
 
-@irdl_op_definition
-class PackOp(Packing):
-    name = "linalg.pack"
-
+class Pack(_Tiles):
     source = operand_def(ShapedType)
     dest = operand_def(ShapedType)
     padding_value = opt_operand_def()
@@ -145,10 +137,7 @@ class PackOp(Packing):
             require(divides, f"it needs a padding_value, since {tile} does not divide {size}")
 
 
-@irdl_op_definition
-class UnPackOp(Packing):
-    name = "linalg.unpack"
-
+class Unpack(_Tiles):
     source = operand_def(ShapedType)
     dest = operand_def(ShapedType)
     inner_tiles = var_operand_def(IndexType)

@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
     FileLineColLoc,
     FusedLoc,
     IntAttr,
+    IntegerAttr,
     LocationAttr,
     NoneAttr,
     ShapedType,
@@ -29,9 +30,12 @@ from xdsl.parser import Parser
 from xdsl.parser.affine_parser import AffineParser
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
+import lowerline.support.xdsl_fixes.arith
+import lowerline.support.xdsl_fixes.lexer  # noqa: F401
 from lowerline.support.xdsl_fixes.resources import Handle, without_alignment
 
 _SHORT = 256  # characters of a hexadecimal string that the lexer may go over
+_HINTS = ("alignment", "nontemporal", "invariant")
 _LOCATION_ALIAS = re.compile(r"(#[\w$-]+)\s*=\s*loc\s*\(")
 
 
@@ -50,12 +54,31 @@ def _without_blobs(text: str) -> tuple[str, dict[int, bytes]]:
 
 class UpstreamParser(Parser):
     def __init__(self, context: Context, text: str) -> None:
-        self.size = len(text)
         self.text, self._blobs = _without_blobs(text)
         self._handles: dict[str, Handle] = {}
         self._read_ahead: dict[int, int] = {}
         """The end of each alias that was needed before its definition, by its start."""
         super().__init__(context, self.text)
+
+    def parse_optional_attr_dict(self) -> dict[str, Attribute]:
+        """Today's MLIR spells out before the dictionary some properties that it had in there."""
+        found: dict[str, Attribute] = {}
+        if self._parser_state.dialect_stack[-1] in ("bufferization", "func", "memref"):
+            while name := self.parse_optional_keyword_in(_HINTS):
+                if self.parse_optional_punctuation("="):
+                    found[name] = IntegerAttr(self.parse_integer(), 64)
+                else:
+                    with self.in_parens():
+                        found[name] = self.parse_attribute()
+            if self.parse_optional_punctuation("<"):
+                found |= super().parse_optional_attr_dict() or self._parse_entries()
+                self.parse_punctuation(">")
+        return found | super().parse_optional_attr_dict()
+
+    def _parse_entries(self) -> dict[str, Attribute]:
+        return dict(
+            self.parse_comma_separated_list(self.Delimiter.NONE, self._parse_attribute_entry)
+        )
 
     # Elements
 
@@ -88,10 +111,14 @@ class UpstreamParser(Parser):
             bits = np.unpackbits(bits, bitorder="little")[:count] if is_packed else bits
             data = i1.pack([i1.get_normalized_value(int(bit != 0)) for bit in bits.tolist()])
         if len(data) == (size := element.compile_time_size):
+            self.before_splat(type)
             data *= count
         if len(data) != count * size:
             self.raise_error(f"{type} needs {count} elements, not {len(data) // size}", start)
         return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+
+    def before_splat(self, type: ShapedType) -> None:
+        """One element is about to fill this type."""
 
     def _packed(self, literal: Any, element: Any) -> bytes:
         text = literal.span.text
@@ -104,6 +131,11 @@ class UpstreamParser(Parser):
         return _number(literal.value, text, element)
 
     # Resources
+
+    def _parse_dialect_resource_handle(self, dialect_name: str, interface: Any) -> str:
+        if dialect_name != "builtin":
+            return super()._parse_dialect_resource_handle(dialect_name, interface)
+        return self._parse_handle()
 
     def _parse_handle(self) -> Handle:
         name = self.parse_identifier_or_str_literal()

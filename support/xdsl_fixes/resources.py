@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import Builtin, DenseResourceAttr
 from xdsl.ir import Dialect
 from xdsl.printer import Printer
 
+import lowerline.support.xdsl_fixes.memref  # noqa: F401  (a global may hold a resource)
 from lowerline.support.errors import ModelError
 
 Blob = bytes | memoryview

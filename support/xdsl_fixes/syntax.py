@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import IndexType, ModuleOp, i1
 from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.dialects.utils import parse_assignment
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from lowerline.support.xdsl_fixes.formats import set_format
-from lowerline.support.xdsl_fixes.verifiers import mask_type
+from lowerline.support.xdsl_fixes.formats import set_format, set_syntax
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_.]+")
 
@@ -24,10 +23,6 @@ def hint(value: SSAValue, name: str) -> None:
     stem, separator, number = text.rpartition("_")
     text = f"{stem}.{number}" if separator and number.isdigit() else text
     value._name = text if text[:1].isalpha() else f"v{text}"  # it needs no further check
-
-
-def set_syntax(op_class: Any, parse: Any, print: Any) -> None:
-    op_class.parse, op_class.print = staticmethod(parse), print
 
 
 def parse_result_types(parser: Parser) -> list[Attribute]:
@@ -55,6 +50,17 @@ def parse_induction_variables(parser: Parser) -> list[Parser.Argument]:
     )
 
 
+def parse_carried(parser: Parser, keyword: str) -> tuple[list[Parser.Argument], Sequence[SSAValue]]:
+    """`iter_args(%sum = %zero) -> f32`, or nothing: the body's arguments and their first values."""
+    start, pairs = parser.pos, []
+    if parser.parse_optional_keyword(keyword):
+        delimiter = parser.Delimiter.PAREN
+        pairs = parser.parse_comma_separated_list(delimiter, lambda: parse_assignment(parser))
+    types = parse_result_types(parser)
+    initial = parser.resolve_operands([value for _, value in pairs], types, start)
+    return [name.resolve(type) for (name, _), type in zip(pairs, types)], initial
+
+
 def print_values(printer: Printer, before: str, values: Sequence[SSAValue]) -> None:
     printer.print_string(before)
     with printer.in_parens():
@@ -68,18 +74,6 @@ def terminated(region: Region, terminator: Operation) -> Region:
     if len(region.blocks) == 1 and not isinstance(region.block.last_op, type(terminator)):
         region.block.add_op(terminator)
     return region
-
-
-def _parse_comparisons(op_class: Any) -> None:
-    """A comparison of vectors gives a vector."""
-    on_scalars = op_class.parse
-
-    def parse(parser: Parser) -> Operation:
-        op = on_scalars(parser)
-        op.results[0]._type = mask_type(op.operands[0].type)
-        return op
-
-    op_class.parse = staticmethod(parse)
 
 
 def _print_select(self: arith.SelectOp, printer: Printer) -> None:
@@ -183,5 +177,3 @@ set_syntax(arith.SelectOp, _parse_select, _print_select)
 set_syntax(scf.ParallelOp, _parse_parallel, _print_parallel)
 set_syntax(GenericOp, _parse_generic, GenericOp.print)
 scf.WhileOp.print = _print_while
-for _comparison in (arith.CmpfOp, arith.CmpiOp):
-    _parse_comparisons(_comparison)

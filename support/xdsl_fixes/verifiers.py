@@ -1,5 +1,6 @@
 """Valid IR that xDSL's verifiers refuse, and how they report an error."""
 
+import math
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -106,6 +107,26 @@ def _verify_pad(self: tensor.PadOp) -> None:
             raise VerifyException(f"axis {axis} is padded to {sum(parts)}, not {size}")
 
 
+def _verify_expand(self: tensor.ExpandShapeOp) -> None:
+    """A scalar has no axis to group the result's under, and a size may be static on one side."""
+    _verify_definition(self)
+    source: Any = self.src.type
+    sizes, shape = source.get_shape(), self.result.type.get_shape()
+    groups = [[axis.value.data for axis in group] for group in self.reassociation]
+    if not sizes and not groups:
+        sizes, groups = (1,), [[*range(len(shape))]]
+    if len(groups) != len(sizes) or sum(map(len, groups)) != len(shape):
+        raise VerifyException("it needs a group of the result's axes for each of the source's")
+    static = self.static_output_shape.get_values()
+    if (len(static), static.count(DYNAMIC_INDEX)) != (len(shape), len(self.dynamic_output_shape)):
+        raise VerifyException("its output_shape needs a size for each axis")
+    remaining = iter(shape)
+    for size, group in zip(sizes, groups):
+        parts = [next(remaining) for _ in group]
+        if DYNAMIC_INDEX not in (size, *parts) and math.prod(parts) != size:
+            raise VerifyException(f"it cannot expand a size of {size} into {parts}")
+
+
 def _verify_fill(self: FillOp) -> None:
     """An index or a complex number can fill a tensor too."""
     _verify_definition(self)
@@ -121,6 +142,7 @@ def _body_types(operands: Any) -> list[Any]:
 
 Operation.emit_error = _emit_error
 tensor.ReshapeOp.verify_ = _verify_definition  # xDSL's own check refuses valid dynamic shapes
+tensor.ExpandShapeOp.verify_ = _verify_expand
 tensor.PadOp.verify_ = _verify_pad
 FillOp.verify_ = _verify_fill
 NamedOperation.body_arg_types = staticmethod(_body_types)  # pyright: ignore
