@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import func, scf
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ShapedType
 from xdsl.ir import Operation
 
@@ -91,6 +91,11 @@ def _insert_slice(op: Operation) -> Run:
     return run
 
 
+@implements("tensor.reshape")
+def _reshape(m: Machine, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return (call(buffers.reshaped, args[0], args[1].tolist()),)
+
+
 @prepares("linalg.fill")
 def _fill(op: Operation) -> Run:
     if not (op.results and is_constant(op.operands[0])):
@@ -140,10 +145,3 @@ def _if(m: Machine, op: scf.IfOp, args: Sequence[Any]) -> Sequence[Any]:
         return [grid.Padded(box, grid.dense(a), b) for a, b in zip(insides, otherwise)]
     arms = zip(m.speculate(op.true_region), otherwise)
     return [grid.elementwise(np.where, (condition, a, b)) for a, b in arms]
-
-
-@prepares("func.call")
-def _call(op: func.CallOp) -> Run:
-    """A machine holds one value for each SSA value, so a function that recurses needs another."""
-    run = defined(op)
-    return lambda m, args: run(Machine(m.plans, m.state), args)

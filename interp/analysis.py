@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 _CONSTANTS = ("arith.constant", "ll.constant", "tensor.empty", "linalg.fill")
 _READERS = ("tensor.dim", "tensor.extract", "linalg.generic")  # see `Machine.unaliased`
 _MOVING_OPS = ("tensor.insert_slice", "tensor.cast", "scf.yield", "scf.condition", "scf.while")
-_EXCLUSIVE_SOURCES = ("tensor.insert_slice", "tensor.cast", "scf.", "func.call")
+_EXCLUSIVE_SOURCES = ("tensor.insert_slice", "tensor.cast", "scf.")
 Position = Callable[[Operation], int]
 """The index of an op in its block. xDSL's own comparison of two ops takes linear time."""
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import ComplexType, MemRefType, ShapedType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ComplexType, MemRefType, ShapedType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from lowerline.support.errors import RunError, require_allocatable
 from lowerline.support.ports import format_shape
-from lowerline.support.types import dtype_of, shape_of, with_dynamic
+from lowerline.support.types import dtype_of, shape_of
 
 
 def element_dtype(type: Attribute) -> np.dtype:
@@ -49,10 +49,12 @@ def reshaped(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return array.reshape(shape)
 
 
+def fits(shape: Sequence[int], static: Sequence[int | None]) -> bool:
+    return len(shape) == len(static) and all(n in (None, m) for n, m in zip(static, shape))
+
+
 def require_fit(array: np.ndarray, shape: Sequence[int | None]) -> np.ndarray:
-    if array.shape != shape and (
-        array.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, array.shape))
-    ):
+    if array.shape != shape and not fits(array.shape, shape):
         given, wanted = format_shape(array.shape), format_shape(shape)
         raise RunError(f"the IR has the shape {given} where it needs {wanted}")
     return array
@@ -108,6 +110,8 @@ def filled(op: Operation, target: np.ndarray, result: Any) -> Sequence[Any]:
 
 
 def span(start: int, count: int, step: int, size: int) -> slice:
+    if step == 1 and 0 <= start <= start + count <= size:
+        return slice(start, start + count)
     if not count:
         return slice(0)
     last = start + (count - 1) * step
@@ -118,30 +122,34 @@ def span(start: int, count: int, step: int, size: int) -> slice:
     return slice(start, last + 1, step or 1) if step >= 0 else slice(start, last - size - 1, step)
 
 
-def box_of(op: Any) -> Callable[[Sequence[Any]], list[list[int]]]:
-    """From an op's dynamic offsets, sizes and strides to all of them."""
+def box_of(op: Any) -> Callable[[Sequence[Any]], list[int]]:
+    """From an op's dynamic offsets, sizes and strides to all of them, in one list."""
     lists = (op.static_offsets, op.static_sizes, op.static_strides)
-    static = [with_dynamic(some, [None] * len(some)) for some in lists]
+    static = [n for some in lists for n in some.get_values()]
+    places = [k for k, n in enumerate(static) if n == DYNAMIC_INDEX]
 
-    def box(dynamic: Sequence[Any]) -> list[list[int]]:
-        given = iter(dynamic)
-        return [[int(next(given)) if n is None else n for n in some] for some in static]
+    def box(dynamic: Sequence[Any]) -> list[int]:
+        numbers = static.copy()
+        for place, number in zip(places, dynamic, strict=True):
+            numbers[place] = int(number)
+        return numbers
 
     return box
 
 
 def slicer(op: Any, part: Attribute) -> Callable[[np.ndarray, Sequence[Any]], np.ndarray]:
     """From an array and an op's dynamic operands to a view. `part` may lack axes of size 1."""
-    box, kept = box_of(op), [*shape_of(part)]
+    box, kept, rank = box_of(op), [*shape_of(part)], len(op.static_sizes)
     selection: list[Any] = []
-    for size in with_dynamic(op.static_sizes, [None] * len(op.static_sizes)):
-        is_dropped = size == 1 and kept[:1] != [1] and len(op.static_sizes) > len(shape_of(part))
+    for size in op.static_sizes.get_values():
+        is_dropped = size == 1 and kept[:1] != [1] and rank - len(selection) > len(kept)
         selection.append(0 if is_dropped else slice(None))
         kept = kept if is_dropped else kept[1:]
     reduced = (*selection, ...) if 0 in selection else None
 
     def view(array: np.ndarray, dynamic: Sequence[Any]) -> np.ndarray:
-        window = array[(*map(span, *box(dynamic), array.shape), ...)]
+        numbers = box(dynamic)
+        window = array[(*map(span, numbers, numbers[rank:], numbers[2 * rank :], array.shape), ...)]
         return window[reduced] if reduced else window
 
     return view

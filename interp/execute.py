@@ -13,7 +13,6 @@ from lowerline.interp.analysis import captured
 from lowerline.interp.buffers import read_only_memref
 from lowerline.interp.machine import Machine
 from lowerline.interp.plans import Plans, Watch
-from lowerline.interp.registry import State
 from lowerline.support.objects import Objects
 from lowerline.support.types import dtype_of
 
@@ -34,14 +33,14 @@ def interpreter(
     def run(inputs: Sequence[np.ndarray], objects: Objects) -> Sequence[Any]:
         with np.errstate(all="ignore"):
             arguments = tuple(map(_untrusted, inputs, function.args) if checks else inputs)
-            return Machine(plans, State(objects)).run_ssacfg_region(body, arguments)
+            return Machine(plans, objects).run_ssacfg_region(body, arguments)
 
     return run
 
 
 def evaluate(value: SSAValue) -> np.ndarray:
     """Compute a tensor that depends on constants alone."""
-    machine = Machine(Plans(ModuleOp([])), State())
+    machine = Machine(Plans(ModuleOp([])), Objects())
 
     def run(op: Any) -> None:
         for operand in (*op.operands, *captured(op)):

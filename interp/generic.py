@@ -1,64 +1,53 @@
 """Runs `linalg.generic`: the first run traces its body on whole arrays; later ones replay that."""
 
-from collections.abc import Callable, Sequence
-from operator import attrgetter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import linalg, scf, tensor
-from xdsl.dialects.builtin import IndexType, IntegerType, ShapedType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects import linalg
+from xdsl.dialects.builtin import ShapedType
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.dialects.nests import LoopKinds, nest_of
 from lowerline.interp import grid
-from lowerline.interp.analysis import captured, is_constant, is_donated_to, parents
+from lowerline.interp.analysis import captured, is_constant, is_donated_to
 from lowerline.interp.buffers import broadcast_to, iterations
 from lowerline.interp.machine import Machine
 from lowerline.interp.registry import defined
-from lowerline.interp.tape import Tape, call, concrete, getter
+from lowerline.interp.replay import LAYOUT, Replayable
+from lowerline.interp.tape import call
 
-_MAX_TAPES = 8  # for one op; each combination of shapes and strides needs its own
-_MAX_TAPE_BYTES = 1 << 20  # a tape that would keep more than this alive is not worth having
-_MAX_SIZE_OPS = 200  # `_is_size` gives up after visiting this many values
 _TRACEABLE = (
     *("arith.", "math.", "ll.remf", "tensor.extract"),
     *("linalg.index", "linalg.yield", "scf.if", "scf.yield"),
 )
-_LAYOUT = attrgetter("shape", "strides")
-_Replay = tuple[Callable[[Sequence[Any]], Sequence[Any]], bool]
-"""A tape, and whether its results are new arrays rather than views or constants."""
 
 
-class GenericKernel:
+class GenericKernel(Replayable):
     """One `linalg.generic`. Runs on any number of threads share it."""
 
     def __init__(self, op: linalg.ops.GenericOp) -> None:
+        super().__init__([*op.operands, *captured(op)])
         self.op = op
         self.maps = [attribute.data.results for attribute in op.indexing_maps]
         self.first_output = len(op.inputs)
         self._nest: LoopKinds | None = None
-        used = [x for x in dict.fromkeys((*op.operands, *captured(op))) if not is_constant(x)]
-        self.traced = [x for x in used if not _is_size(x)]
-        self.inputs = getter([id(x) for x in self.traced])
-        self.sizes = getter([id(x) for x in used if x not in self.traced])
         self.result = id(op.results[0]) if op.results else 0
         self.donors = [id(x) for x in self.traced if is_donated_to(x, op)]
-        self.tapes: dict[Any, _Replay] = {}
 
     def __call__(self, m: Machine, args: Sequence[Any]) -> Sequence[Any]:
         inputs, owned = self.inputs(m.values), m.fresh.get
-        key = (*map(_LAYOUT, inputs), *map(int, self.sizes(m.values)), *map(owned, self.donors))
+        key = (*map(LAYOUT, inputs), *map(int, self.sizes(m.values)), *map(owned, self.donors))
         if (known := self.tapes.get(key)) is not None:
             replay, is_fresh = known
             results = replay(inputs)
         elif self.nest(m).is_scalar:
             results, is_fresh = defined(self.op)(m, args), False
-        elif self._can_trace(m):
-            results, is_fresh = self._trace(m, inputs, key)
+        elif self.can_trace(m):
+            results, is_fresh = self.trace(m, key, {*filter(owned, self.donors)})
         else:
-            results, is_fresh = self._evaluate(m), False
+            results, is_fresh = self.evaluate(m), False
         m.fresh[self.result] = is_fresh
         return results if is_fresh else [m.unaliased(x) for x in results]
 
@@ -66,28 +55,12 @@ class GenericKernel:
         self._nest = self._nest or nest_of(self.op, m.plans.aliases)
         return self._nest
 
-    def _can_trace(self, m: Machine) -> bool:
+    def can_trace(self, m: Machine) -> bool:
         if not self.op.results or self.nest(m).sequential:
             return False
         return all(op.name.startswith(_TRACEABLE) for op in self.op.body.walk())
 
-    def _trace(self, m: Machine, inputs: Sequence[Any], key: Any) -> tuple[Sequence[Any], bool]:
-        tape, owned = Tape(), set(filter(m.fresh.get, self.donors))
-        stand_ins = [tape.input(x, id(value) in owned) for value, x in zip(self.traced, inputs)]
-        with m.rebound(self.traced, stand_ins):
-            traced = self._evaluate(m)
-        replay, results = tape.finish(traced), [concrete(x) for x in traced]
-        given = {id(_base_array(x)) for x in m.get_values((*self.op.operands, *captured(self.op)))}
-        held = {id(x): x.nbytes for x in map(_base_array, tape.constants()) if id(x) not in given}
-        old = given | held.keys()
-        is_fresh = all(x.flags.writeable and id(_base_array(x)) not in old for x in results)
-        if sum(held.values()) <= _MAX_TAPE_BYTES:
-            if len(self.tapes) >= _MAX_TAPES:
-                self.tapes = {}
-            self.tapes[key] = replay, is_fresh
-        return results, is_fresh
-
-    def _evaluate(self, m: Machine) -> Sequence[Any]:
+    def evaluate(self, m: Machine) -> Sequence[Any]:
         op, nest, first = self.op, self.nest(m), self.first_output
         args = list(m.get_values(op.operands))
         ranges = [range(n) for n in loop_sizes(op, [np.shape(x) for x in args])]
@@ -164,31 +137,3 @@ def _apply_map(map: Sequence[AffineExpr], indices: Sequence[Any]) -> list[Any]:
 def _stored(target: np.ndarray, indices: Sequence[Any], value: Any) -> np.ndarray:
     grid.store(target := target.copy(), indices, value)
     return target
-
-
-def _base_array(array: Any) -> Any:
-    """The outermost array that this one is a view of."""
-    owner = array
-    while (array := getattr(array, "base", None)) is not None:
-        owner = array if isinstance(array, np.ndarray) else owner
-    return owner
-
-
-def _is_size(value: SSAValue) -> bool:
-    """Whether it is a loop-invariant integer, so that a tape may be specialized on its value."""
-    if not isinstance(value.type, IndexType | IntegerType):
-        return False
-    pending, seen = [value], {value}
-    while pending:
-        owner = pending.pop().owner
-        if _is_in_loop(owner):
-            if isinstance(owner, Block | tensor.ExtractOp | scf.IfOp) or len(seen) > _MAX_SIZE_OPS:
-                return False
-            new = {x for x in owner.operands if not isinstance(x.type, ShapedType)} - seen
-            seen |= new
-            pending += new
-    return True
-
-
-def _is_in_loop(node: Block | Operation) -> bool:
-    return any(isinstance(op, scf.ForOp | scf.WhileOp) for op in parents(node))

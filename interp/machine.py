@@ -18,11 +18,12 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from lowerline.dialects.nests import Reduction
 from lowerline.interp import grid
 from lowerline.interp.contraction import contract
-from lowerline.interp.plans import Plans
-from lowerline.interp.registry import State, state_of
+from lowerline.interp.plans import PlannedOp, Plans
+from lowerline.interp.registry import state_of
 from lowerline.interp.scalar import COMBINERS
 from lowerline.interp.tape import call
 from lowerline.support.limits import Limit
+from lowerline.support.objects import Objects
 
 _CHUNK = 1 << 19  # elements that one step of a reduction works on: temporaries stay in the cache
 _LOOPS = Limit(64, "nested loops in the interpreter")  # each is an axis for numpy
@@ -32,9 +33,10 @@ _SHORT = 32  # numpy is slow to reduce many rows of up to this length
 class Machine(Interpreter):
     """Runs one call. Values are numpy arrays and scalars."""
 
-    def __init__(self, plans: Plans, state: State) -> None:
+    def __init__(self, plans: Plans, objects: Objects) -> None:
         super().__init__(plans.module, _impls=plans.implementations)
-        self.plans, self.state = plans, state_of(self, lambda: state)
+        self.plans, self.state = plans, state_of(self)
+        self.state.objects = objects
         self.values: dict[int, Any] = {}
         """By the id of their SSA value, which is quicker to hash."""
         self.grid: tuple[int, ...] = ()
@@ -87,10 +89,15 @@ class Machine(Interpreter):
     def run_ssacfg_region(self, region: Region, args: PythonValues, name: str = "") -> PythonValues:
         if (block := region.first_block) is None:
             return ()
-        arguments, constants, steps = self.plans.plan(block)
+        plan = self.plans.plan(block)
+        if plan.cold_runs:
+            self.plans.warm(plan, self)
+        self.values.update(plan.constants)
+        self.values.update(zip(plan.arguments, args))
+        return self.run_steps(plan.steps)
+
+    def run_steps(self, steps: Sequence[PlannedOp]) -> PythonValues:
         values, given = self.values, ()
-        values.update(constants)
-        values.update(zip(arguments, args))
         for run, operands, results, dying in steps:
             given = run(self, operands(values))
             if len(results) == 1:

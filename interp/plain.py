@@ -33,7 +33,7 @@ from lowerline.support.objects import Objects
 from lowerline.support.stack import recursive
 from lowerline.support.types import shape_of
 
-_CALLS = ("func.call", "ll.launch")
+_CALLS = ("func.call", "func.call_indirect", "ll.launch")
 
 
 def register_implementations(interpreter: Interpreter, /, override: bool = False) -> None:
@@ -103,43 +103,45 @@ def _call(interpreter: Interpreter, function: func.FuncOp, args: PythonValues) -
     name, objects = function.sym_name.data, state_of(interpreter).objects
     if not function.body.blocks:
         return interpreter.call_external(name, function, args)
-    if len(args) != len(parameters := function.body.blocks[0].args):
-        raise InputError(f"@{name} takes {len(parameters)} arguments, not {len(args)}")
-    is_lowered = signature.LOWERED in function.attributes
-    values = [_argument(*pair, objects if is_lowered else None) for pair in zip(args, parameters)]
-    results = [*interpreter.run_ssacfg_region(function.body, tuple(values), name)]
-    for given, value, parameter in zip(args, values, parameters):
-        if isinstance(parameter.type, MemRefType) and isinstance(given, np.ndarray):
-            if not given.flags.c_contiguous and given.flags.writeable and given.dtype != object:
-                given[...] = value.view(given.dtype)
-    for k, type in enumerate(function.function_type.outputs):
-        if isinstance(type, TensorType):  # it may be a view of an input or of a weight
-            results[k] = np.array(results[k], order="C")
-    ports = signature.outputs_of(function) if is_lowered else []
-    if ports and not any(port.containers for port in ports):
-        results = [objects.from_storage(x, p.dtype or x.dtype) for x, p in zip(results, ports)]
+    if len(args) != len(function.args):
+        raise InputError(f"@{name} takes {len(function.args)} arguments, not {len(args)}")
+    values = tuple(_argument(x, parameter, objects) for x, parameter in zip(args, function.args))
+    results = interpreter.run_ssacfg_region(function.body, values, name)
+    for given, value, parameter in zip(args, values, function.args):
+        if isinstance(parameter.type, MemRefType) and _was_copied(given):
+            given[...] = value.view(given.dtype)
+    types = zip(results, function.function_type.outputs)
+    # A tensor may be a view of an input or of a weight.
+    results = [np.array(x, order="C") if isinstance(y, TensorType) else x for x, y in types]
+    ports = signature.outputs_of(function) if signature.OUTPUTS in function.attributes else []
+    for k, port in enumerate(() if any(port.containers for port in ports) else ports):
+        if port.dtype is not None and results[k].dtype == dtypes.storage(port.dtype):
+            results[k] = objects.from_storage(results[k], port.dtype)
     return tuple(results)
 
 
-def _argument(given: Any, parameter: BlockArgument, objects: Objects | None) -> Any:
-    """`objects` is there if strings are handles."""
+def _was_copied(x: Any) -> bool:
+    is_numbers = isinstance(x, np.ndarray) and x.dtype.kind not in "UO"
+    return is_numbers and x.flags.writeable and not x.flags.c_contiguous
+
+
+def _argument(given: Any, parameter: BlockArgument, objects: Objects) -> Any:
     type = parameter.type
     if type.name.startswith("ll."):  # a sequence or the like, for source ops
         return given
-    dtype = buffers.element_dtype(type)
+    dtype, is_unranked = buffers.element_dtype(type), type.name.startswith("unranked")
     try:
-        is_typed = isinstance(given, np.ndarray | np.generic)
-        x = np.asarray(given, None if is_typed else dtype, order="C")
-        if x.dtype.kind in "UO":
-            x = objects.to_storage(x.astype(object)) if objects else x.astype(object)
-        if x.dtype != dtype and dtypes.storage(x.dtype) != dtype:
-            raise TypeError(f"its elements are {x.dtype}")
-        if isinstance(type, ShapedType) or not hasattr(type, "element_type"):
-            buffers.require_fit(x, shape_of(type) if isinstance(type, ShapedType) else ())
-    except (OverflowError, TypeError, ValueError, RunError) as error:
-        cause = f"its shape is {np.shape(given)}" if isinstance(error, RunError) else error
-        raise InputError(f"argument {parameter.index} is not a {type}: {cause}") from None
-    x = x if x.dtype == dtype else x.view(dtype)
+        x = np.asarray(given, None if hasattr(given, "dtype") else dtype, order="C")
+    except (OverflowError, TypeError, ValueError) as error:
+        raise InputError(f"argument {parameter.index} is not a {type}: {error}") from None
+    if x.dtype.kind in "UO":
+        x = objects.to_storage(x.astype(object)) if dtype == dtypes.I64 else x.astype(object)
+    shape = shape_of(type) if isinstance(type, ShapedType) else ()
+    is_unsigned = x.dtype.name == f"u{dtype.name}"
+    if not (x.dtype == dtype or is_unsigned) or not (is_unranked or buffers.fits(x.shape, shape)):
+        problem = f"it has {x.dtype} elements, and the shape {x.shape}"
+        raise InputError(f"argument {parameter.index} is not a {type}: {problem}")
+    x = x.view(dtype) if is_unsigned else x
     if isinstance(type, MemRefType) and x.size:  # so that `allocation` finds no more than this
         return np.frombuffer(x.reshape(-1).view(np.uint8).data, dtype).reshape(x.shape)
-    return x if type.name in ("tensor", "unranked_tensor", "memref", "vector") else x[()]
+    return x if is_unranked else buffers.as_value(x, type)

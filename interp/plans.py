@@ -1,7 +1,8 @@
 """Turns each block into a list of closures, so that an op is inspected once, not on each run."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import Interpreter, ReturnedValues
@@ -17,6 +18,8 @@ from lowerline.support import plugins
 from lowerline.support.errors import RunError
 from lowerline.support.stack import recursive
 
+HOT = 8
+"""Runs after which tracing several ops together is likely to repay its time."""
 _UNGUARDED_DEPTH = 16  # levels of regions that run without checking the depth of the stack
 
 Step = tuple[Run, Callable[[dict[int, Any]], Sequence[Any]], list[int]]
@@ -25,11 +28,18 @@ Watch = Callable[[Operation], None]
 """Called after each op that is outside all parallel loops, for profiles."""
 
 
-class Plan(NamedTuple):
-    arguments: list[int]
-    constants: dict[int, Any]
-    steps: list[tuple[Run, Callable[[dict[int, Any]], Sequence[Any]], list[int], list[int]]]
-    """Each is a `Step`, followed by the ids of the values that are dead after it."""
+PlannedOp = tuple[Run, Callable[[dict[int, Any]], Sequence[Any]], list[int], list[int]]
+"""A `Step`, followed by the ids of the values that are dead after it."""
+
+
+class Plan:
+    def __init__(self, block: Block) -> None:
+        self.arguments = [id(x) for x in block.args]
+        self.constants: dict[int, Any] = {}
+        self.ops: list[tuple[Operation, PlannedOp]] = []
+        self.steps: list[PlannedOp] = []
+        self.cold_runs = 0
+        """How many runs are left until `segments.py` merges its steps; 0 if it never will."""
 
 
 class Plans:
@@ -64,15 +74,25 @@ class Plans:
 
     def plan(self, block: Block) -> Plan:
         if (plan := self._plans.get(id(block))) is None:
-            plan = Plan([id(x) for x in block.args], {}, [])
+            plan = Plan(block)
             dying = last_uses(block, self._position)
             for op in block.ops:
                 if op.results and is_constant(op.results[0]):
                     plan.constants[id(op.results[0])] = self._constant(op)
                 else:
-                    plan.steps.append((*self.step(op), [id(x) for x in dying.get(op, ())]))
+                    plan.ops.append((op, (*self.step(op), [id(x) for x in dying.get(op, ())])))
+            plan.steps = [step for _, step in plan.ops]
+            if not self._watch and sum(op.name == "linalg.generic" for op, _ in plan.ops) > 1:
+                plan.cold_runs = HOT
             self._plans[id(block)] = plan
         return plan
+
+    def warm(self, plan: Plan, machine: Any) -> None:
+        """Count a run. If threads race, the steps are merged later, or twice to the same effect."""
+        plan.cold_runs = left = max(plan.cold_runs - 1, 0)
+        if not left:
+            segmented = import_module("lowerline.interp.segments").segmented
+            plan.steps = [*segmented(machine, plan.ops)]
 
     def _position(self, op: Operation) -> int:
         if id(op) not in self._positions and op.parent is not None:

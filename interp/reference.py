@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.interpreter import Interpreter, PythonValues
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from lowerline.dialects.affine import loop_sizes
 from lowerline.interp import buffers
@@ -41,7 +42,7 @@ def _least_steps(op: Operation, args: PythonValues) -> int:
 def op_by_op(
     function: func.FuncOp, max_steps: int
 ) -> Callable[[Sequence[np.ndarray], Objects], list[np.ndarray]]:
-    """What `execute.interpreter` accelerates. It writes to none of its inputs."""
+    """What `execute.interpreter` accelerates. It may write to its inputs."""
     module = function.parent_op()
     assert isinstance(module, ModuleOp)
 
@@ -49,8 +50,18 @@ def op_by_op(
         interpreter = Interpreter(module, listeners=(_StepLimit(max_steps),))
         register_implementations(interpreter)
         state_of(interpreter).objects = objects
-        pairs = zip(inputs, function.body.blocks[0].arg_types)
-        values = (buffers.as_value(x.view(buffers.element_dtype(y)).copy(), y) for x, y in pairs)
-        return [*map(np.array, interpreter.run_ssacfg_region(function.body, tuple(values)))]
+        values = tuple(map(_unflattened, inputs, (x.type for x in function.args)))
+        return [*map(_flattened, interpreter.run_ssacfg_region(function.body, values))]
 
     return run
+
+
+def _unflattened(array: np.ndarray, type: Attribute) -> Any:
+    """Backends take arrays only, with signless integers and the parts of complex numbers."""
+    value = array.view(buffers.element_dtype(type))
+    return buffers.as_value(value[..., 0] if value.dtype.kind == "c" else value, type)
+
+
+def _flattened(value: Any) -> np.ndarray:
+    array = np.array(value, order="C")
+    return array[..., None].view(f"f{array.itemsize // 2}") if array.dtype.kind == "c" else array

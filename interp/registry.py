@@ -21,9 +21,9 @@ _Function = Callable[[Any, Any, Sequence[Any]], Sequence[Any]]
 _Prepare = TypeVar("_Prepare", bound=Prepare)
 
 DIALECTS = {
-    **{x: [x] for x in "arith cf complex func scf vector".split()},
+    **{x: [x] for x in "affine arith cf complex func index scf vector".split()},
     **dict.fromkeys(("math", "ub", "builtin"), ["arith"]),
-    **dict.fromkeys(("memref", "bufferization"), ["tensor", "memref"]),
+    **dict.fromkeys(("memref", "bufferization", "ml_program"), ["tensor", "memref", "atomics"]),
     "linalg": ["linalg", "named"],
     "tensor": ["tensor", "named"],
     "ll": ["ll", "arith", "fused", "vector"],
@@ -74,8 +74,8 @@ def defined(op: Operation) -> Run:
 class State:
     """What an interpreter holds beside the SSA values."""
 
-    def __init__(self, objects: Objects | None = None) -> None:
-        self.objects = objects or Objects()
+    def __init__(self) -> None:
+        self.objects = Objects()
         self.loop_indices: Sequence[Any] = ()
         """Those of the innermost structured op that is running."""
         self.globals: dict[Operation, np.ndarray] = {}
@@ -83,5 +83,5 @@ class State:
         """The types of the results of source ops, which an empty sequence does not tell."""
 
 
-def state_of(interpreter: Interpreter, initial: Callable[[], State] = State) -> State:
-    return interpreter.get_data(InterpreterFunctions, "lowerline", initial)
+def state_of(interpreter: Interpreter) -> State:
+    return interpreter.get_data(InterpreterFunctions, "lowerline", State)

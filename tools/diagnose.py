@@ -44,7 +44,7 @@ def check_stages(checker: Checker, case: Case) -> str:
     """A line for each stage if all agree, and otherwise an error."""
     *passed, last = checker.check(case)
     if passed:
-        print(f"note: {passed[0].detail}", file=sys.stderr)
+        print(f"note: the reference ran {passed[0].detail}", file=sys.stderr)
     lines = [f"{_title(x.stage):8}{x.detail}\n" for x in (*passed, last)[1:]]
     if not last.failure:
         return "".join(lines)

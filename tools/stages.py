@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
@@ -13,16 +13,18 @@ from xdsl.utils.exceptions import DiagnosticException
 from lowerline.compiler import Compiler, for_variant
 from lowerline.dialects import signature
 from lowerline.dialects.source import SourceOp
-from lowerline.executables import Executable
+from lowerline.executables import Executable, with_globals
 from lowerline.interp.reference import OutOfSteps, op_by_op
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes.convert import ConvertToLinalg
 from lowerline.lowering.passes.validation import is_untrusted
 from lowerline.lowering.rewriting import selection
 from lowerline.support.errors import Error
+from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 from lowerline.tools.compare import difference
 from lowerline.tools.replay import PassCrash, PassRunner
+from lowerline.values import unflatten
 from lowerline.variants import Variant, Variants
 
 REFERENCE = "reference"
@@ -48,6 +50,8 @@ class Outcome:
     """The passes that were started."""
     outputs: list[Port] = field(default_factory=list)
     results: list[Any] = field(default_factory=list)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """What the inputs hold after a plain run. Other stages give those that change as results."""
     failure: str = ""
     """Empty if all is well; equal for outcomes that fail in the same way."""
     detail: str = ""
@@ -107,15 +111,11 @@ class Checker:
         return None
 
     def run(self, case: Case, stage: str, max_passes: int | None = None) -> Outcome:
-        if stage == REFERENCE and self.max_steps:
-            with suppress(OutOfSteps):
-                outcome = Outcome(stage, detail="the reference ran op by op, on xDSL's interpreter")
-                return _completed(outcome, case, partial(self._op_by_op, case.module))
         outcome = Outcome(stage)
         if stage == REFERENCE:
-            outcome.detail = (
-                f"the reference ran on whole arrays, as it takes over {self.max_steps} ops"
-            )
+            with suppress(OutOfSteps):
+                return self._op_by_op(case)
+            outcome.detail = f"on whole arrays, since it takes over {self.max_steps:,} ops"
 
         def prepare(module: ModuleOp, variant: Variant | None) -> str | None:
             def apply(steps: Sequence[ModulePass]) -> str | None:
@@ -140,17 +140,32 @@ class Checker:
         compiler = Compiler(case.module, "interp", self.threads, cpu=self.cpu, prepare=prepare)
         return _completed(outcome, case, compiler)
 
-    def _op_by_op(self, original: ModuleOp, variant: Variant) -> Executable:
+    def _op_by_op(self, case: Case) -> Outcome:
         """A program with no source ops runs as it is, so that `normalize` is checked too."""
-        with pipeline.compiling():
-            module, probe = original.clone(), None
-            if any(isinstance(op, SourceOp) for op in module.walk()) or not is_untrusted(module):
-                selection.set_inputs(signature.entry_point(module), variant.inputs)
-                probe = self._apply_rules(module, variant)
-        function = signature.entry_point(module)
-        return Executable(
-            op_by_op(function, self.max_steps), signature.outputs_of(function), 0, probe
-        )
+        if not self.max_steps:
+            raise OutOfSteps
+        outcome = Outcome(REFERENCE, detail="op by op, on xDSL's interpreter")
+
+        def compile(variant: Variant) -> Executable:
+            with pipeline.compiling():
+                function, probe = signature.entry_point(module := case.module.clone()), None
+                if any(isinstance(op, SourceOp) for op in function.walk()):
+                    self.run_passes(module, pipeline.normalizing(module, is_untrusted(module)))
+                    selection.set_inputs(function, variant.inputs)
+                    probe = self._apply_rules(module, variant)
+
+            def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
+                copies = [x.copy() for x in arguments]
+                if not any(port.containers for port in variant.inputs):
+                    for port, x in zip(variant.inputs, copies):
+                        outcome.arguments[port.name] = unflatten(port, iter([x]), objects)
+                return op_by_op(function, self.max_steps)(copies, objects)
+
+            executable = Executable(run, signature.outputs_of(function), 0, probe)
+            state = signature.globals_of(function)
+            return with_globals(executable, state) if state else executable
+
+        return _completed(outcome, case, compile)
 
     def _apply_rules(self, module: ModuleOp, variant: Variant | None) -> str | None:
         """Lower by the rules alone. Further passes run only if some op has no rule."""
@@ -164,7 +179,9 @@ class Checker:
         if outcome.failure:
             return outcome
         largest = 0.0
-        for port, ours, theirs in zip(reference.outputs, outcome.results, reference.results):
+        updated = outcome.outputs[len(reference.results) :]
+        expected = [*reference.results, *(reference.arguments.get(x.name) for x in updated)]
+        for port, ours, theirs in zip([*reference.outputs, *updated], outcome.results, expected):
             error, problem = difference(ours, theirs, self.tolerance)
             if problem:
                 outcome.failure, outcome.detail = _DEPARTS, f'"{port.name}" {problem}'

@@ -17,7 +17,9 @@ from lowerline.interp.registry import Run, implements, prepares, state_of
 from lowerline.support.arrays import to_array
 from lowerline.support.types import shape_of
 
-prepares("memref.alloca_scope.return", "memref.memory_space_cast")(forward)
+prepares("memref.alloca_scope.return", "memref.memory_space_cast", "memref.distinct_objects")(
+    forward
+)
 implements("memref.alloca_scope")(run_region)
 
 
@@ -27,10 +29,23 @@ def _alloc(op: Operation) -> Run:
     return lambda _, args: (np.zeros(sizes(shape, args), dtype),)
 
 
-@implements("memref.dealloc", "memref.assume_alignment")
+@implements("memref.dealloc", "bufferization.dealloc_tensor")
+@implements("memref.assume_alignment", "memref.prefetch")
 def _without_effect(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     """An array lasts as long as a value refers to it."""
     return args[: len(op.results)]
+
+
+@implements("memref.realloc")
+def _realloc(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    (new,) = _alloc(op)(interpreter, args[1:])
+    new[: len(args[0])] = args[0][: len(new)]
+    return (new,)
+
+
+@implements("memref.transpose")
+def _transpose(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    return (args[0].transpose([axis.position for axis in op.permutation.data.results]),)
 
 
 @implements("memref.store")
@@ -44,7 +59,7 @@ def _copy(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Seque
     return buffers.filled(op, args[1], require_fit(args[0], args[1].shape))
 
 
-@implements("bufferization.clone", "bufferization.to_tensor", "bufferization.to_buffer")
+@implements(*(f"bufferization.{x}" for x in ("clone", "to_tensor", "to_buffer", "to_memref")))
 def _clone(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return (args[0].copy(),)
 
@@ -65,13 +80,27 @@ def _global(interpreter: Interpreter, op: memref.GetGlobalOp, args: Sequence[Any
     return (known[declared],)
 
 
+@implements("ml_program.global_load", "ml_program.global_load_const")
+def _global_load(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    declared: Any = interpreter.get_op_for_symbol(op.global_attr)
+    stored = state_of(interpreter).globals.get(declared)
+    return (to_array(declared.value) if stored is None else stored,)
+
+
+@implements("ml_program.global_store")
+def _global_store(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    state_of(interpreter).globals[interpreter.get_op_for_symbol(op.global_attr)] = args[0].copy()
+    return ()
+
+
 @prepares("memref.reinterpret_cast")
 def _reinterpret_cast(op: Operation) -> Run:
     box = buffers.box_of(op)
 
     def run(interpreter: Interpreter, args: Sequence[Any]) -> Sequence[Any]:
-        (flat, _), ((offset,), shape, strides) = allocation(args[0]), box(args[1:])
-        if not all(shape := sizes(shape, ())):
+        (flat, _), (offset, *numbers) = allocation(args[0]), box(args[1:])
+        shape, strides = sizes(numbers[: len(numbers) // 2], ()), numbers[len(numbers) // 2 :]
+        if not all(shape):
             return (np.empty(shape, flat.dtype),)
         reaches = [stride * (size - 1) for size, stride in zip(shape, strides, strict=True)]
         low = offset + sum(reach for reach in reaches if reach < 0)

@@ -8,7 +8,6 @@ import numpy as np
 from xdsl.interpreter import Interpreter
 from xdsl.ir import Operation
 
-from lowerline.dialects.upstream.packing import Packing
 from lowerline.interp import buffers
 from lowerline.interp.ops.linalg import structured
 from lowerline.interp.registry import implements, prepares
@@ -28,9 +27,7 @@ def _softmax(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Se
     return buffers.filled(op, args[1], shares.astype(args[1].dtype))
 
 
-def _packed_positions(
-    op: Packing, shape: Sequence[int], args: Sequence[Any]
-) -> tuple[np.ndarray, ...]:
+def _packed_positions(op: Any, shape: Sequence[int], args: Sequence[Any]) -> tuple[np.ndarray, ...]:
     """Where each element of the plain shape lies in the packed one. The last `args` are tiles."""
     static = op.static_inner_tiles
     count = with_dynamic(static, [None] * len(static)).count(None)
@@ -50,7 +47,7 @@ def _pack(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[An
 
 
 @implements("linalg.unpack", "tensor.unpack")
-def _unpack(interpreter: Interpreter, op: Packing, args: Sequence[Any]) -> Sequence[Any]:
+def _unpack(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[Any]:
     source, target = args[:2]
     elements = source[_packed_positions(op, target.shape, args)]
     return buffers.filled(op, target, elements.reshape(target.shape))

@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from lowerline.interp.buffers import iterations, loop_range, parallel_ranges
 from lowerline.interp.ops.func import forward
 from lowerline.interp.registry import implements, prepares
+from lowerline.support.types import with_dynamic
 
 prepares("scf.yield", "scf.condition", "scf.reduce", "scf.reduce.return")(forward)
 
@@ -25,7 +26,7 @@ def _switch(interpreter: Interpreter, op: scf.IndexSwitchOp, args: Sequence[Any]
     return interpreter.run_ssacfg_region(regions.get(int(args[0]), op.default_region), ())
 
 
-@implements("scf.execute_region")
+@implements("scf.execute_region", "scf.forall.in_parallel")
 def run_region(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return interpreter.run_ssacfg_region(op.regions[0], ())
 
@@ -55,3 +56,14 @@ def _parallel(interpreter: Interpreter, op: scf.ParallelOp, args: Sequence[Any])
         steps = zip(last.regions, totals, interpreter.run_ssacfg_region(body, indices))
         totals = [interpreter.run_ssacfg_region(region, (a, b))[0] for region, a, b in steps]
     return totals
+
+
+@implements("scf.forall")
+def _forall(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    """`tensor.parallel_insert_slice` writes to the shared tensors in place, so they are copies."""
+    given, lists = iter(args), (op.staticLowerBound, op.staticUpperBound, op.staticStep)
+    ranges = [*map(loop_range, *[with_dynamic(static, given) for static in lists])]
+    shared = [x.copy() for x in given]
+    for indices in iterations(ranges):
+        interpreter.run_ssacfg_region(op.body, (*indices, *shared))
+    return shared

@@ -1,7 +1,7 @@
 """The tensor dialect, and the ops that the memref dialect has in common with it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,11 +9,11 @@ import numpy as np
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ShapedType
 from xdsl.interpreter import Interpreter
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from lowerline.interp import buffers
 from lowerline.interp.analysis import is_only_selected
-from lowerline.interp.buffers import element_dtype, require_fit, reshaped, sizes, slicer
+from lowerline.interp.buffers import element_dtype, require_fit, reshaped, sizes, slicer, span
 from lowerline.interp.ops.func import forward
 from lowerline.interp.registry import Run, implements, prepares
 from lowerline.support.attributes import from_attribute
@@ -129,6 +129,45 @@ def _extract_slice(op: Operation) -> Run:
 def _insert_slice(op: Operation) -> Run:
     insert = buffers.inserter(op)
     return lambda _, args: (insert(args[0], args[1].copy(), args[2:]),)
+
+
+@prepares("tensor.parallel_insert_slice")
+def _parallel_insert_slice(op: Operation) -> Run:
+    insert = buffers.inserter(op)
+
+    def run(interpreter: Interpreter, args: Sequence[Any]) -> Sequence[Any]:
+        insert(args[0], args[1], args[2:])
+        return ()
+
+    return run
+
+
+def _slices(whole: np.ndarray, coordinates: np.ndarray, axes: Attribute) -> Iterator[np.ndarray]:
+    """A view for each row of the coordinates of a gather or a scatter."""
+    for row in coordinates.reshape(-1, coordinates.shape[-1]).tolist():
+        at = dict(zip(from_attribute(axes), row))
+        cuts = (span(at[k], 1, 1, n) if k in at else slice(n) for k, n in enumerate(whole.shape))
+        yield whole[tuple(cuts)]
+
+
+@implements("tensor.gather")
+def _gather(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    (source, coordinates), axes = args, from_attribute(op.gather_dims)
+    keeps_units = len(shape_of(op.result.type)) == coordinates.ndim - 1 + source.ndim
+    inner = [
+        1 if k in axes else n for k, n in enumerate(source.shape) if keeps_units or k not in axes
+    ]
+    slices = np.array([*_slices(source, coordinates, op.gather_dims)], source.dtype)
+    return (slices.reshape([*coordinates.shape[:-1], *inner]),)
+
+
+@implements("tensor.scatter")
+def _scatter(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    source, result, coordinates = args[0], args[1].copy(), args[2]
+    targets = _slices(result, coordinates, op.scatter_dims)
+    for at, target in zip(np.ndindex(coordinates.shape[:-1]), targets):
+        target[...] = source[at].reshape(target.shape)
+    return (result,)
 
 
 def _in_shape(op: Operation, array: np.ndarray, shape: Sequence[int]) -> Sequence[Any]:

@@ -3,10 +3,13 @@
 from io import StringIO
 from unittest.mock import patch
 
+from xdsl.interpreter import Interpreter
 from xdsl.printer import Printer
 
 import lowerline
 from lowerline.compiler import Compiler
+from lowerline.dialects.context import new_context
+from lowerline.dialects.text import parse_module
 from lowerline.interp.execute import interpreter
 from lowerline.interp.reference import OutOfSteps, op_by_op
 from lowerline.lowering import pipeline
@@ -36,6 +39,17 @@ def plain_execution(max_steps=20_000):
         return run
 
     return patch("lowerline.compiler.interpreter", plainly)
+
+
+def plain_interpreter(module, *listeners):
+    interpreter = Interpreter(module, listeners=listeners)
+    lowerline.interp.register_implementations(interpreter)
+    return interpreter
+
+
+def parsed(text):
+    (module := parse_module(text, new_context(), "m.mlir")).verify()
+    return module
 
 
 def text_of(module):

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from compiling import plain_interpreter
 from models import integers, normal, parse
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp, i8
-from xdsl.interpreter import Interpreter, InterpreterFunctions, OpCounter, impl, register_impls
+from xdsl.interpreter import InterpreterFunctions, OpCounter, impl, register_impls
 from xdsl.ir import Block
 
 import lowerline
@@ -58,12 +59,6 @@ MODELS = {
 }
 
 
-def interpreter_for(module, *listeners):
-    interpreter = Interpreter(module, listeners=listeners)
-    lowerline.interp.register_implementations(interpreter)
-    return interpreter
-
-
 def lowered(graph, stage, **constants):
     return lowerline.lower(lowerline.import_model(parse(graph, **constants)), stage, cpu="avx2")
 
@@ -74,7 +69,7 @@ def test_each_stage_agrees_with_whole_arrays(name, stage):
     graph, constants, inputs = MODELS[name]
     session = lowerline.InferenceSession(parse(graph, **constants), backend="interp")
     expected = session.run(None, {port.name: x for port, x in zip(session.get_inputs(), inputs)})
-    results = interpreter_for(lowered(graph, stage, **constants)).call_op("main", tuple(inputs))
+    results = plain_interpreter(lowered(graph, stage, **constants)).call_op("main", tuple(inputs))
     for ours, theirs in zip(results, expected, strict=True):
         if theirs.dtype.kind == "f":
             np.testing.assert_allclose(ours, theirs, 1e-5, 1e-6, strict=True)
@@ -85,7 +80,7 @@ def test_each_stage_agrees_with_whole_arrays(name, stage):
 @pytest.mark.parametrize("stage", ["linalg", "loops"])
 def test_listeners_see_each_iteration(stage):
     module = lowered("g (float[2, 3] a, float[3, 50] b) => (y) { y = MatMul(a, b) }", stage)
-    interpreter_for(module, counter := OpCounter()).call_op("main", (normal(2, 3), normal(3, 50)))
+    plain_interpreter(module, counter := OpCounter()).call_op("main", (normal(2, 3), normal(3, 50)))
     assert counter.ops["arith.mulf"] == 2 * 3 * 50
     assert counter.ops["func.return"] == 1
 
@@ -97,7 +92,7 @@ def test_one_op_runs_alone_and_may_be_overridden():
         def add(self, interpreter, op, args):
             return (np.int8(np.clip(int(args[0]) + int(args[1]), -128, 127)),)
 
-    interpreter, operands = interpreter_for(ModuleOp([])), (np.int8(100), np.int8(100))
+    interpreter, operands = plain_interpreter(ModuleOp([])), (np.int8(100), np.int8(100))
     op = arith.AddiOp(*Block(arg_types=[i8, i8]).args)
     assert interpreter.run_op(op, operands) == (-56,)
     interpreter.register_implementations(Saturating(), override=True)
@@ -108,7 +103,7 @@ def test_one_op_runs_alone_and_may_be_overridden():
 def test_a_failed_check_names_its_node_and_prints_no_module(stage):
     module = lowered("g (float[3] x, int64[1] i) => (y) { y = Gather(x, i) }", stage)
     with pytest.raises(lowerline.RunError, match=r'^[^(]*node "y" \(onnx.Gather\)[^(]*$') as caught:
-        interpreter_for(module).call_op("main", (normal(3), [7]))
+        plain_interpreter(module).call_op("main", (normal(3), [7]))
     assert not hasattr(caught.value, "__notes__")
 
 
@@ -116,13 +111,13 @@ def test_a_failed_check_names_its_node_and_prints_no_module(stage):
     "arguments, message",
     [
         ((), "takes 1 arguments, not 0"),
-        ((normal(4),), "its shape is"),
-        ((np.zeros(3),), "its elements are float64"),
+        ((normal(4),), r"the shape \(4,\)"),
+        ((np.zeros(3),), "it has float64 elements"),
         ((["a", "b", "c"],), "is not a tensor<3xf32>"),
     ],
 )
 def test_arguments_are_checked(arguments, message):
-    interpreter = interpreter_for(lowered("g (float[3] x) => (y) { y = Neg(x) }", "linalg"))
+    interpreter = plain_interpreter(lowered("g (float[3] x) => (y) { y = Neg(x) }", "linalg"))
     with pytest.raises(lowerline.InputError, match=message):
         interpreter.call_op("main", arguments)
 
@@ -131,7 +126,7 @@ def test_results_are_the_callers():
     module = lowered(
         "g (float[40] x) => (y, z) { y = Identity(x) z = Identity(w) }", "linalg", w=normal(40)
     )
-    interpreter, x = interpreter_for(module), normal(40)
+    interpreter, x = plain_interpreter(module), normal(40)
     expected = np.array(interpreter.call_op("main", (x,)))
     for result in interpreter.call_op("main", (x,)):
         result[...] = 0

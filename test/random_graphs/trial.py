@@ -18,7 +18,7 @@ from random_graphs.steps import STEPS
 
 import lowerline
 from lowerline.compiler import for_variant
-from lowerline.interp import accelerations, machine, tape
+from lowerline.interp import accelerations, machine, plans, tape
 from lowerline.lowering import pipeline
 from lowerline.lowering.cpu.heuristics import blocks, loops, tiles, winograd
 from lowerline.lowering.cpu.vector import microkernel, reductions, sorting
@@ -52,6 +52,7 @@ _LOW_THRESHOLDS = [
     (loops, {"_TASK": 16}),
     (reductions, {"_BLOCK": 24}),
     (sorting, {"_MOST_INSERTED": 4}),
+    (plans, {"HOT": 1}),
     (machine, {"_CHUNK": 2048}),
     (tape, {"LARGE": 16}),
     (accelerations, {"LARGE": 16}),
