@@ -63,6 +63,9 @@ class Chunk:
                 break
         return text
 
+    def is_blank(self) -> bool:
+        return re.fullmatch(rb"(?:\s++|//.*+)*+", self.data) is not None
+
     def has_expectations(self) -> bool:
         return b"expected-" in self.data and any(self._expectations())
 

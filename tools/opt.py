@@ -119,6 +119,8 @@ class OptTool(xDSLOptMain):
     def _printed(self, chunk: Chunk | None) -> str:
         stream = sys.stderr if self.args.output_file == "-" else sys.stdout
         log = PassLog(stream, self.args.time_passes, self.args.print_between_passes)
+        if chunk and self.args.split_input_file and chunk.is_blank():
+            return ""
         try:
             with log, in_file(None):
                 return self._process(self._read(chunk), log)

@@ -163,5 +163,5 @@ def random(b: BodyWriter) -> SSAValue:
         state = b.apply("mul", state, b.constant(1103515245, i32))
         state = b.apply("add", state, b.constant(12345, i32))
     scale = b.apply("mul", b.apply("sub", high, low), b.constant(2.3283064e-10, f64))
-    shifted = b.apply("add", b.constant(2147483647, f64), b.cast(state, f64))
+    shifted = b.apply("add", b.cast(state, f64), b.constant(2147483647, f64))
     return b.cast(b.apply("add", b.apply("mul", shifted, scale), low))

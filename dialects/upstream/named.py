@@ -162,7 +162,8 @@ class NamedOp(NamedOperation):
         count = len(self.declaration(given).window)
         for name in given.keys() & ("strides", "dilations"):
             steps = given[name].get_values()
-            require(len(steps) == count and min(steps) > 0, f"it needs {count} positive {name}")
+            problem = f"its {name} must be {count} positive number{'s' * (count > 1)}"
+            require(len(steps) == count and min(steps) > 0, problem)
         if "indexing_maps" in given:
             require(len(given["indexing_maps"]) == len(self.operands), "it needs a map per operand")
         verify_structure(self)

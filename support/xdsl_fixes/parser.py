@@ -28,6 +28,7 @@ from xdsl.ir import Attribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr
 from xdsl.parser import Parser
 from xdsl.parser.affine_parser import AffineParser
+from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 import lowerline.support.xdsl_fixes.arith
@@ -116,6 +117,17 @@ class UpstreamParser(Parser):
         if len(data) != count * size:
             self.raise_error(f"{type} needs {count} elements, not {len(data) // size}", start)
         return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+
+    def _parse_optional_complex(self) -> Any:
+        """One part may be in hexadecimal, which xDSL takes for an integer."""
+        start = self.pos
+        if not self.parse_optional_punctuation("("):
+            return None
+        real, _ = self._parse_bool_int_or_float()
+        self.parse_punctuation(",")
+        (imaginary, _), end = self._parse_bool_int_or_float(), self.pos + 1
+        self.parse_punctuation(")")
+        return (real, imaginary), Span(start, end, self.lexer.input)
 
     def before_splat(self, type: ShapedType) -> None:
         """One element is about to fill this type."""

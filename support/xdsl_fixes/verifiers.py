@@ -146,7 +146,9 @@ tensor.ExpandShapeOp.verify_ = _verify_expand
 tensor.PadOp.verify_ = _verify_pad
 FillOp.verify_ = _verify_fill
 NamedOperation.body_arg_types = staticmethod(_body_types)  # pyright: ignore
-IndexOp.traits = traits_def(HasParent(LinalgStructuredOperation))
+IndexOp.traits = IndexOp.get_irdl_definition().traits = traits_def(
+    HasParent(LinalgStructuredOperation)
+)
 INTEGER_CASTS = (
     *(arith.FPToSIOp, arith.FPToUIOp, arith.SIToFPOp, arith.UIToFPOp),
     *(arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp, arith.IndexCastOp),
