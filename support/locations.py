@@ -148,6 +148,11 @@ def blame(op: Operation, error: Error) -> Error:
     return error
 
 
+def blame_text(op: Operation, error: Error) -> Error:
+    """As `blame`, if the op was read from a text. Ops that we made mean nothing to a user."""
+    return blame(op, error) if _written(op.location) else error
+
+
 def op_error(op: Operation, problem: str) -> Error:
     return blame(op, ModelError(problem))
 

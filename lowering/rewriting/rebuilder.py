@@ -28,6 +28,7 @@ from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.dead_code import remove_dead_code
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.errors import ModelError
+from lowerline.support.locations import blame_text
 from lowerline.support.stack import recursive
 from lowerline.support.types import dtype_of, shape_of
 from lowerline.support.xdsl_fixes import release
@@ -116,7 +117,11 @@ class Rebuilder:
                 return operands
             if not self.in_formula:
                 self.b.location = op.location
-            values.update(zip(op.results, self.op(op, operands)))
+            try:
+                values.update(zip(op.results, self.op(op, operands)))
+            except ModelError as error:
+                blame_text(op, error)
+                raise
             if op.regions and block is self._read_once and op in self.indices:
                 self._release(op)
         raise ModelError("a block must end in a terminator")

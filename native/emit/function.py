@@ -24,6 +24,7 @@ from lowerline.native.emit.arithmetic import (
 )
 from lowerline.support.dtypes import is_narrow
 from lowerline.support.errors import ModelError
+from lowerline.support.locations import blame_text
 from lowerline.support.stack import recursive
 from lowerline.support.types import dtype_of, shape_of, with_dynamic
 
@@ -85,7 +86,11 @@ class Function(Code):
 
     def body(self, block: Block) -> None:
         for op in list(block.ops)[:-1]:
-            self.translate_op(op)
+            try:
+                self.translate_op(op)
+            except ModelError as error:
+                blame_text(op, error)
+                raise
 
     def translate_op(self, op: Operation) -> None:
         values = self.values
