@@ -13,6 +13,7 @@ from lowerline.dialects.fused import FusedOp
 from lowerline.dialects.requirements import require
 from lowerline.dialects.schedule import CONSTANT, KERNEL, RANGE
 from lowerline.support.attributes import from_attribute
+from lowerline.support.locations import at_line
 
 
 def notes_on(function: func.FuncOp, position: int) -> Mapping[str, Attribute]:
@@ -32,14 +33,16 @@ def verify(module: ModuleOp) -> None:
         f'kernels need {signature.STAGE} = "kernels" on their module',
     )
     for kernel in kernels.values():
-        _verify_kernel(kernel)
+        with at_line(kernel):
+            _verify_kernel(kernel)
     written, aliases = {name: _written_arguments(op) for name, op in kernels.items()}, Aliases()
     for name, caller in functions.items() if kernels else ():
         for call in (op for op in caller.walk() if isinstance(op, func.CallOp)):
             require(name not in kernels, f"the kernel @{name} cannot call a function")
             if (callee := call.callee.root_reference.data) in kernels:
                 require(signature.is_public(caller), f"@{name} must be public to call a kernel")
-                _verify_call(call, kernels[callee], written[callee], aliases)
+                with at_line(call):
+                    _verify_call(call, kernels[callee], written[callee], aliases)
 
 
 def _verify_kernel(kernel: func.FuncOp) -> None:

@@ -24,6 +24,7 @@ from lowerline.dialects.source import ALIASES, NAMES
 from lowerline.support import dtypes
 from lowerline.support.attributes import from_attribute, to_attribute
 from lowerline.support.errors import InputError, ModelError
+from lowerline.support.locations import at_line
 from lowerline.support.ports import Port
 from lowerline.support.types import dtype_of, element_type, shape_of, tensor_type
 
@@ -208,7 +209,8 @@ def verify(module: ModuleOp) -> None:
         for key in op.attributes.keys() & _SCHEMAS:
             is_valid, wanted = _SCHEMAS[key]
             if not is_valid(from_attribute(op.attributes[key])):
-                raise ModelError(f"{key} must be {wanted}")
+                with at_line(op):
+                    raise ModelError(f"{key} must be {wanted}")
 
 
 def public_functions(module: ModuleOp) -> list[FuncOp]:

@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
 )
 from xdsl.ir import Operation, Region
+from xdsl.parser import UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, UnregisteredConstructException, VerifyException
 
 from lowerline.support import limits
@@ -51,6 +52,7 @@ class _Parser(UpstreamParser):
         self._aliases: dict[str, tuple[int, int]] = {}
         """The length of each, once expanded, and its levels of aliases."""
         self._open_aliases = 0
+        self._early_uses: dict[str, int] = {}
         super().__init__(context, text)
         self.ssa_values = _SharedNames()
 
@@ -58,7 +60,19 @@ class _Parser(UpstreamParser):
         limits.check_brackets(self.text, "([{<", ")]}>", _NO_BRACKETS)
         for found in _AFFINE.finditer(self.text):
             AFFINE.check(len(re.findall(r"[-+*]|div|mod", found[1])), "an affine map")
-        return super().parse_module(allow_implicit_module)
+        try:
+            return super().parse_module(allow_implicit_module)
+        except ParseError as error:
+            if error.msg.startswith("values used but not defined"):  # at the end of the file
+                name = next(iter(self.forward_ssa_references))
+                self.raise_error(f"%{name} is not defined", self._early_uses[name])
+            raise
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
+        name = operand.operand_name
+        if name not in self.ssa_values and name not in self.forward_ssa_references:
+            self._early_uses[name] = operand.span.start
+        return super().resolve_operand(operand, type)
 
     @cached_property
     def _line_starts(self) -> list[int]:

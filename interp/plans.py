@@ -16,10 +16,12 @@ from lowerline.interp.registry import ACCELERATIONS, Run, definition_of
 from lowerline.interp.tape import getter
 from lowerline.support import plugins
 from lowerline.support.errors import RunError
+from lowerline.support.locations import blame_text
 from lowerline.support.stack import recursive
 
 HOT = 8
 """Runs after which tracing several ops together is likely to repay its time."""
+_ACCESSING = ("linalg", "memref", "scf", "tensor")
 _UNGUARDED_DEPTH = 16  # levels of regions that run without checking the depth of the stack
 
 Step = tuple[Run, Callable[[dict[int, Any]], Sequence[Any]], list[int]]
@@ -66,6 +68,8 @@ class Plans:
                 run = recursive(run)
             if escaping := escaping_operands(op, self._position):
                 run = _escaping(run, escaping)
+            if self.checks and op.dialect_name() in _ACCESSING:
+                run = _blaming(run, op)
             if self._watch and not op.has_trait(IsTerminator):
                 run = _watched(run, op, self._watch)
             step = run, getter([id(x) for x in op.operands]), [id(x) for x in op.results]
@@ -126,6 +130,17 @@ def _escaping(run: Run, operands: Sequence[int]) -> Run:
         return run(machine, args)
 
     return escape
+
+
+def _blaming(run: Run, op: Operation) -> Run:
+    def access(machine: Any, args: Sequence[Any]) -> Sequence[Any]:
+        try:
+            return run(machine, args)
+        except RunError as error:
+            blame_text(op, error)
+            raise
+
+    return access
 
 
 def _watched(run: Run, op: Operation, watch: Watch) -> Run:

@@ -80,7 +80,8 @@ def failed_check(message: str, values: Iterable[object], assumption: bool) -> Ru
     """The error of an `ll.check`."""
     pieces = message.split("{}")
     text = "".join(f"{piece}{value}" for piece, value in zip(pieces[:-1], values)) + pieces[-1]
-    return (AssumptionFailed if assumption else RunError)(text)
+    (error := (AssumptionFailed if assumption else RunError)(text)).names_op = True
+    return error
 
 
 def require_allocatable(shape: Sequence[int]) -> None:

@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
 )
 from xdsl.ir import Attribute, Operation
+from xdsl.utils.exceptions import VerifyException
 
 from lowerline.support.errors import Error, ModelError
 
@@ -163,4 +164,18 @@ def at_op(op: Operation) -> Generator[None]:
         yield
     except Error as error:
         blame(op, error)
+        raise
+
+
+@contextmanager
+def at_line(op: Operation) -> Generator[None]:
+    """For errors that say which function they are about: only its line is put before them."""
+    try:
+        yield
+    except (Error, VerifyException) as error:
+        written = _written(op.location)
+        if written and written.position and not getattr(error, "names_op", False):
+            placed = type(error) if isinstance(error, Error) else ModelError
+            (located_error := placed(f"{written.position}: {error}")).names_op = True
+            raise located_error from error
         raise

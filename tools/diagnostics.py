@@ -51,7 +51,7 @@ class Chunk:
 
     def shown(self, error: Error) -> str | None:
         """An error that has a position, with the line that it is about."""
-        if not _LOCATED.match(message := str(error)):
+        if not is_located(message := str(error)):
             return None
         text, lines = formatted(message), self._lines()
         for line, column in self._places(message):
@@ -108,6 +108,10 @@ class Chunk:
         return problems + [
             f'{x.position}: error: expected {x.kind} "{x.text}" was not produced' for x in missing
         ]
+
+
+def is_located(message: str) -> bool:
+    return _LOCATED.match(message) is not None
 
 
 def formatted(message: str, prefix: str = "") -> str:

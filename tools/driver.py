@@ -87,14 +87,20 @@ class Driver:
         args, interface = self.args, self.compiler.interface(None, None)
         names = positions(ports := [*interface.inputs, *interface.defaults])
         given = feeds.read_archive(args.inputs, [*names]) if args.inputs else {}
-        for name, text in (feeds.assignment(text, "--input") for text in args.input):
-            given[name] = feeds.read_input(text)
+        texts = dict(feeds.assignment(text, "--input") for text in args.input)
+        given |= {name: feeds.read_input(text) for name, text in texts.items()}
         if args.random_inputs:
             fed = positions_of(ports, given, "input")
             given |= feeds.random_inputs(
                 [x for k, x in enumerate(interface.inputs) if k not in fed]
             )
-        return checked_feeds(interface.inputs, interface.defaults, given)
+        try:
+            return checked_feeds(interface.inputs, interface.defaults, given)
+        except InputError:
+            for name in texts.keys() & names:
+                if not ports[names[name]].containers:
+                    feeds.require_tensor(texts[name])
+            raise
 
     def run_mode(self) -> str:
         """Do what the flags ask for instead of printing IR. Only `--profile` goes with `--run`."""

@@ -19,6 +19,8 @@ from lowerline.support.files import refuse_placeholder
 from lowerline.support.ports import Port, format_shape
 
 _DYNAMIC_SIZE = 2
+_STRING = r'"(?:[^"\\]|\\.)*+"?'
+_KINDS = {'"': "a string", "{": "an object", "n": "null", "t": "a boolean", "f": "a boolean"}
 _LARGE = 64  # results with more elements are summarized
 
 
@@ -39,12 +41,15 @@ def parse_shape(text: str) -> list[int | str | None]:
 
 
 @contextmanager
-def _reading(subject: str) -> Generator[None]:
+def _reading(subject: str, json_file: str | None = None) -> Generator[None]:
     """numpy, zipfile and json have many kinds of exception for a damaged file."""
     try:
         yield
     except Exception as error:
         reason = error.strerror if isinstance(error, OSError) else None
+        if isinstance(error, json.JSONDecodeError) and json_file:
+            problem = f"it is not JSON: {error.msg[0].lower()}{error.msg[1:]}"
+            raise InputError(f"{json_file}:{error.lineno}:{error.colno}: {problem}") from error
         if isinstance(error, json.JSONDecodeError):
             reason = f"expected a .npy, .pb or .json file, or JSON such as [1, 2] ({error})"
         elif isinstance(error, RecursionError):
@@ -53,9 +58,13 @@ def _reading(subject: str) -> Generator[None]:
         raise InputError(f"cannot read {subject}: {reason}") from error
 
 
+def _is_json_file(text: str) -> bool:
+    return Path(text).suffix.lower() == ".json"
+
+
 def read_input(text: str) -> Any:
     """A .npy file, a TensorProto in a .pb file, or JSON in a .json file or in place."""
-    with _reading(f"the input {shortened(text, 300)}"):
+    with _reading(f"the input {shortened(text, 300)}", text if _is_json_file(text) else None):
         if (suffix := (path := Path(text)).suffix.lower()) not in (".npy", ".pb", ".json"):
             return _parse_json(text)
         refuse_placeholder(path)
@@ -81,9 +90,37 @@ def _read_array(file: IO[bytes]) -> np.ndarray:
 
 def _parse_json(text: str) -> Any:
     """Also takes `inf` and `nan`, as results are printed."""
-    spellings = {"inf": "Infinity", "nan": "NaN"}
-    strings_or_words = r'"(?:[^"\\]|\\.)*+"?|\b(?:inf|nan)\b'
-    return json.loads(re.sub(strings_or_words, lambda m: spellings.get(m[0], m[0]), text))
+
+    def respelled(spellings: dict[str, str]) -> str:
+        return re.sub(rf"{_STRING}|\b(?:inf|nan)\b", lambda m: spellings.get(m[0], m[0]), text)
+
+    try:
+        return json.loads(respelled({"inf": "Infinity", "nan": "NaN"}))
+    except json.JSONDecodeError:
+        json.loads(respelled({"inf": "1e0", "nan": "NaN"}))  # of equal lengths, for the column
+        raise
+
+
+def require_tensor(text: str) -> None:
+    """If an input is a JSON file that is no tensor, say where. It has been read before."""
+    content = Path(text).read_text("utf-8-sig") if _is_json_file(text) else ""
+    open_lists: list[list[int]] = []  # where each starts, and its length so far
+    first: dict[int, str] = {}  # what the first item at each depth is
+    for found in re.finditer(rf'{_STRING}|[\[\]]|[^\s\[\],"]+', content):
+        token, start = found[0], found.start()
+        if token == "[":
+            open_lists.append([start, 0])
+            continue
+        kind = _KINDS.get(token[0], "a number") if token != "nan" else "a number"
+        if token == "]":
+            start, length = open_lists.pop()
+            kind = f"a list of {length}"
+        if open_lists:
+            open_lists[-1][1] += 1
+        if (expected := first.setdefault(len(open_lists), kind)) != kind or token[0] == "{":
+            line, column = content.count("\n", 0, start) + 1, start - content.rfind("\n", 0, start)
+            problem = f"{kind} follows {expected}" if kind != expected else f"it holds {kind}"
+            raise InputError(f"{text}:{line}:{column}: it is no tensor: {problem}")
 
 
 def _member(name: str) -> str:

@@ -36,7 +36,7 @@ from lowerline.support.files import refuse_placeholder
 from lowerline.support.target import HOST
 from lowerline.support.xdsl_fixes.printer import AliasPrinter, module_text
 from lowerline.tools import flags, listings
-from lowerline.tools.diagnostics import Chunk, Diagnostics, formatted
+from lowerline.tools.diagnostics import Chunk, Diagnostics, formatted, is_located
 from lowerline.tools.driver import Driver
 from lowerline.tools.pass_log import PassLog
 from lowerline.tools.replay import PassCrash, PassRunner
@@ -105,6 +105,8 @@ class OptTool(xDSLOptMain):
             except Error as error:
                 if not verifies and chunk and (shown := chunk.shown(error)):
                     raise Diagnostics(shown) from error
+                if not verifies and isinstance(error, InputError) and is_located(str(error)):
+                    raise Diagnostics(formatted(str(error))) from error  # in an input's file
                 if not verifies:
                     with in_file(file):
                         raise

@@ -32,6 +32,7 @@ from lowerline.lowering.rewriting.dead_code import remove_dead_code
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.support.errors import ModelError
+from lowerline.support.locations import at_line
 from lowerline.support.target import HOST
 from lowerline.support.types import INDEX
 from lowerline.support.xdsl_fixes import release
@@ -92,6 +93,8 @@ def _naming(kernel: str) -> Generator[None]:
     try:
         yield
     except ModelError as error:
+        if error.names_op:
+            raise
         raise ModelError(f"@{kernel}: {error}") from error
 
 
@@ -180,7 +183,7 @@ class EmitSchedules(ModulePass):
         functions = _VectorFunctions(op, self.sink)
         for name, functions.kernel in kernels.items():
             if name in called:
-                with _naming(name):
+                with at_line(functions.kernel), _naming(name):
                     plans[name] = plan_kernel(functions.kernel, functions)
                 forget()  # no other kernel has these expressions, and the collector would walk them
         for function in signature.public_functions(op):

@@ -24,7 +24,7 @@ from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.lowering.rules import registry
 from lowerline.support.dtypes import F32, HALVES, NAMES, is_half, storage
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
-from lowerline.support.locations import named, op_error, origin, subject_of
+from lowerline.support.locations import at_line, named, op_error, origin, subject_of
 from lowerline.support.ports import Port
 from lowerline.support.types import dtype_of
 from lowerline.support.xdsl_fixes import hint
@@ -40,19 +40,20 @@ def check_supported(function: func.FuncOp, opsets: dict[str, int]) -> None:
         if isinstance(op, SourceOp):
             uses.setdefault((op.domain, op.op_type), []).append(op)
     missing = {
-        name if domain == registry.ONNX else f"{domain}.{name}": [origin(op)[0] for op in ops]
+        name if domain == registry.ONNX else f"{domain}.{name}": ops
         for (domain, name), ops in uses.items()
         if not registry.find(domain, name, opsets.get(domain, registry.NEWEST))
     }
     if missing:
         listed = ", ".join(
-            f'{name} (node "{nodes[0]}"{f" and {len(nodes) - 1} more" if nodes[1:] else ""})'
-            for name, nodes in missing.items()
+            f'{name} (node "{origin(op)[0]}"{f" and {len(others)} more" if others else ""})'
+            for name, (op, *others) in missing.items()
         )
-        raise UnsupportedOpError(
-            f"{len(missing)} unsupported op{'s' if len(missing) > 1 else ''}: {listed}\n"
-            "  note: add ops with lowerline.register_op; see docs/extending.md"
-        )
+        with at_line(next(iter(missing.values()))[0]):
+            raise UnsupportedOpError(
+                f"{len(missing)} unsupported op{'s' if len(missing) > 1 else ''}: {listed}\n"
+                "  note: add ops with lowerline.register_op; see docs/extending.md"
+            )
 
 
 def is_partly_lowered(function: func.FuncOp) -> bool:

@@ -23,6 +23,7 @@ from lowerline.lowering.passes.bufferize import bufferize
 from lowerline.lowering.rewriting.rebuilder import is_core
 from lowerline.support.dtypes import raw
 from lowerline.support.errors import Error, ModelError
+from lowerline.support.locations import at_line
 from lowerline.support.ports import Port, format_shape
 
 _TRUSTED = SourceOp | ll.ConstantOp | ll.NoneOp | ll.YieldOp | func.ReturnOp | func.FuncOp
@@ -74,14 +75,19 @@ def validate(module: ModuleOp) -> None:
         )
         signature.verify(module)
         for function in signature.public_functions(module):
-            inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
-            sides = (
-                (signature.INPUTS, inputs, function.args),
-                (signature.OUTPUTS, outputs, signature.returned(function)),
-            )
-            for key, ports, values in sides:
-                _check_ports(key, ports, values, _is_lowered(function))
-            _check_state(function, inputs, outputs)
+            with at_line(function):
+                _check_signature(function)
+
+
+def _check_signature(function: func.FuncOp) -> None:
+    inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
+    sides = (
+        (signature.INPUTS, inputs, function.args),
+        (signature.OUTPUTS, outputs, signature.returned(function)),
+    )
+    for key, ports, values in sides:
+        _check_ports(key, ports, values, _is_lowered(function))
+    _check_state(function, inputs, outputs)
 
 
 def _check_state(function: func.FuncOp, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:

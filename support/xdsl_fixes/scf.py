@@ -33,7 +33,8 @@ def _parse_if(parser: Parser) -> scf.IfOp:
 
 
 def _parse_for(parser: Parser) -> scf.ForOp:
-    is_unsigned = parser.parse_optional_keyword("unsigned")
+    if parser.parse_optional_keyword("unsigned"):
+        raise NotImplementedError("unsigned bounds are not supported")
     variable, bounds = parser.parse_argument(expect_type=False), []
     for keyword in ("=", "to", "step"):
         parser.parse_characters(keyword)
@@ -43,17 +44,8 @@ def _parse_for(parser: Parser) -> scf.ForOp:
     lower, upper, step = (parser.resolve_operand(bound, type) for bound in bounds)
     body = terminated(parser.parse_region([variable.resolve(type), *arguments]), scf.YieldOp())
     op = scf.ForOp(lower, upper, step, initial, body)
-    op.properties |= {"unsignedCmp": UnitAttr()} if is_unsigned else {}
     op.attributes |= parser.parse_optional_attr_dict()
     return op
-
-
-_print_signed_for = scf.ForOp.print
-
-
-def _print_for(self: scf.ForOp, printer: Printer) -> None:
-    printer.print_string(" unsigned" if "unsignedCmp" in self.properties else "")
-    _print_signed_for(self, printer)
 
 
 def _parse_while(parser: Parser) -> scf.WhileOp:
@@ -99,10 +91,9 @@ def _parse_switch(parser: Parser) -> scf.IndexSwitchOp:
     return op
 
 
-add_property(scf.ForOp, "unsignedCmp", UnitAttr)
 add_property(scf.ExecuteRegionOp, "no_inline", UnitAttr)
 set_syntax(scf.IfOp, _parse_if, scf.IfOp.print)
-set_syntax(scf.ForOp, _parse_for, _print_for)
+set_syntax(scf.ForOp, _parse_for, scf.ForOp.print)
 set_syntax(scf.WhileOp, _parse_while, scf.WhileOp.print)
 set_syntax(scf.ExecuteRegionOp, _parse_region, _print_region)
 set_syntax(scf.IndexSwitchOp, _parse_switch, scf.IndexSwitchOp.print)

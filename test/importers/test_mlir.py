@@ -3,6 +3,7 @@
 import gc
 import inspect
 import io
+import pickle
 import re
 import sys
 
@@ -74,3 +75,19 @@ def test_a_long_chain_needs_no_deep_stack(tmp_path):
         gc.collect()
     finally:
         sys.setrecursionlimit(limit)
+
+
+@pytest.mark.parametrize("value", ["dense_resource<w>", 'dense<"0x{data}">'])
+def test_each_file_keeps_its_own_blob(tmp_path, value):
+    sessions, type = [], "tensor<1000xf32>"
+    for k in range(2):
+        data = np.full(1000, k + 0.5, np.float32).tobytes().hex()
+        (path := tmp_path / f"m{k}.mlir").write_text(
+            f"""func.func @main() -> {type} {{
+                %w = arith.constant {value.format(data=data)} : {type}
+                return %w : {type} }}
+            {{-# dialect_resources: {{ builtin: {{ w: "0x04000000{data}" }} }} #-}}"""
+        )
+        sessions.append(lowerline.InferenceSession(path))
+    sessions.append(pickle.loads(pickle.dumps(sessions[0])))
+    assert [set(x.run(None, {})[0]) for x in sessions] == [{0.5}, {1.5}, {0.5}]

@@ -1,19 +1,55 @@
-"""One test for each workaround. Remove the workaround when its test passes without it."""
+"""Our patches to xDSL work, and xDSL still needs each. `helpers/xdsl_probes.py` has the cases."""
 
-from io import StringIO
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
+import xdsl_probes
+from xdsl.dialects import get_all_dialects
 from xdsl.ir import Block
-from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 import lowerline
-from lowerline.dialects import ll
+from lowerline.dialects import ll, upstream
 from lowerline.dialects.context import new_context
 from lowerline.importers import checked, mlir
+from lowerline.support import xdsl_fixes
 from lowerline.support.xdsl_fixes import hint
 
 ARGUMENTS = "%f: vector<4xf32>, %i: vector<4xi32>, %m: vector<4xi1>, %c: i1, %s: f32"
+FILES = {path.stem for path in Path(xdsl_fixes.__path__[0]).glob("[!_]*.py")} - {"formats"}
+REPLACED = {  # xDSL's classes for these lack casts, maps, properties or several operands
+    "linalg": """add broadcast conv_2d_nchw_fchw conv_2d_ngchw_fgchw conv_2d_ngchw_gfchw
+        conv_2d_nhwc_fhwc conv_2d_nhwc_hwcf conv_2d_nhwgc_gfhwc copy exp log matmul max min mul
+        pooling_nchw_max quantized_matmul reduce select sqrt sub transpose""",
+    "ml_program": "global_load_const",
+}
+
+
+@pytest.mark.parametrize("name", xdsl_probes.PROBES)
+def test_it_works_with_the_patch(name):
+    import_module(f"{xdsl_fixes.__name__}.{name.partition(':')[0]}")
+    assert xdsl_probes.PROBES[name](lambda text: mlir.parse(text.encode(), new_context()))
+
+
+def test_xdsl_still_needs_each_patch():
+    passed = subprocess.check_output([sys.executable, xdsl_probes.__file__], text=True)
+    assert not passed, f"plain xDSL passes these now, so remove their patches:\n{passed}"
+
+
+def test_each_file_of_patches_has_a_probe():
+    assert {name.partition(":")[0] for name in xdsl_probes.PROBES} == FILES
+
+
+def test_xdsl_still_lacks_the_ops_that_we_declare():
+    theirs, context = get_all_dialects(), new_context()
+    for name in {path.stem for path in Path(upstream.__path__[0]).glob("*.py")} & theirs.keys():
+        ours = set(context.get_dialect(name).operations)
+        replaced = {op.name.partition(".")[2] for op in set(theirs[name]().operations) - ours}
+        assert replaced == set(REPLACED.get(name, "").split()), f"xDSL's {name} has changed"
+    assert "index" not in theirs
 
 
 def reprinted(line, arguments=ARGUMENTS):
@@ -69,32 +105,9 @@ def test_lanes_must_agree():
         reprinted("%r = arith.fptosi %f : vector<4xf32> to vector<8xi32>")
 
 
-@pytest.mark.parametrize(
-    "comparison", ["cmpf olt, %f, %f : vector<4xf32>", "cmpi slt, %i, %i : vector<4xi32>"]
-)
-def test_comparison_of_vectors_gives_a_mask(comparison):
-    text = reprinted(f"%r = arith.{comparison}\n%both = arith.andi %r, %m : vector<4xi1>")
-    assert comparison in text
-
-
 def test_text_that_is_not_ascii_parses_back():
     line = '%y = ll.constant {ll.names = ["größe"]} tensor<!ll.string> = ["é"] loc("ü"("x"))'
     printed = reprinted(line)
     (constant, _) = mlir.parse(printed.encode(), new_context()).ops.first.body.ops
     assert constant.attributes["ll.names"].data[0].data == "größe"
     assert constant.value.data.item() == "é"
-
-
-def test_while_with_a_location_parses_back():
-    loop = """%r = scf.while (%a = %s) : (f32) -> f32 { scf.condition(%c) %a : f32 }
-        do { ^bb0(%b: f32): scf.yield %b : f32 } loc("loop"("onnx.Loop"))"""
-    saved = StringIO()
-    Printer(saved, print_debuginfo=True).print_op(
-        mlir.parse(reprinted(loop).encode(), new_context())
-    )
-    assert "scf.while" in str(mlir.parse(saved.getvalue().encode(), new_context()))
-
-
-def test_reshape_to_dynamic_sizes():
-    line = "%r = tensor.reshape %x(%shape) : (tensor<6xf32>, tensor<2xindex>) -> tensor<?x2xf32>"
-    assert line in reprinted(line, "%x: tensor<6xf32>, %shape: tensor<2xindex>")
