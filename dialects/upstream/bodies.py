@@ -74,7 +74,7 @@ class BodyWriter:
         return self.add(scalar_op(_OPS[name], operands, type))
 
     def constant(self, value: Any, type: Any) -> SSAValue:
-        attribute = FloatAttr if isinstance(type, AnyFloat) else IntegerAttr
+        attribute: Any = FloatAttr if isinstance(type, AnyFloat) else IntegerAttr
         return self.add(arith.ConstantOp(attribute(value, type)))
 
     def apply(self, function: str, *operands: SSAValue) -> SSAValue:

@@ -1,5 +1,6 @@
 """What the files of this package build their dialects with."""
 
+from abc import ABCMeta
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
@@ -28,7 +29,7 @@ def define(name: str, base: type[Operation], **members: Any) -> Any:
     words = name.replace(".", "_").split("_")[1:]
     constants = {key: ClassVar for key in members if key.isupper()}
     members |= {"name": name, "__module__": base.__module__, "__annotations__": constants}
-    op_class: Any = type(base)("".join(map(str.title, words)) + "Op", (base,), members)
+    op_class: Any = ABCMeta("".join(map(str.title, words)) + "Op", (base,), members)
     return irdl_op_definition(op_class)
 
 
