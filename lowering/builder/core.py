@@ -38,7 +38,9 @@ class Core(Storage):
 
     # Tensors from nothing
 
-    def constant(self, data: Any, dtype: np.dtype | None = None) -> Tensor:
+    def constant(
+        self, data: Any, dtype: np.dtype | None = None, *, name: str | None = None
+    ) -> Tensor:
         """A tensor from a numpy array, or from nested lists of numbers, sizes or other scalars."""
         if not isinstance(data, np.ndarray):
             items = np.array(data, object)
@@ -54,9 +56,13 @@ class Core(Storage):
                 return self.host(strings, [], [(STRING, array.shape)], value=array)[0].value
             properties = {"value": ArrayData(array.view(storage(array.dtype)))}
             type = self.type_for(array.dtype, array.shape)
-            return self.create(ll.ConstantOp, (), [type], properties).results[0]
+            (value,) = self.create(ll.ConstantOp, (), [type], properties).results
+            value._name = name  # it was another value's, so it needs no check
+            return value
 
-        return Tensor(self, array.dtype, array.shape, emit, self.scopes[0], array)
+        made = Tensor(self, array.dtype, array.shape, emit, self.scopes[0], array)
+        made.name = name
+        return made
 
     def _from_scalars(self, items: np.ndarray, dtype: np.dtype | None) -> Tensor:
         dtype = dtype or next(item.dtype for item in items.flat if isinstance(item, Expr))
@@ -101,7 +107,7 @@ class Core(Storage):
         sources = [load.tensor for load in find(body, Load)]
         if isinstance(size, int) and size <= SMALL and _are_known(sources):
             if (small := self._elementwise(axes, body, size)) is not None:
-                return small
+                return small if small.array is None else self._from_weights(small.array, sources)
         if isinstance(body, Const) and size is not None:
             return self.constant(
                 np.broadcast_to(np.asarray(body.number, dtype), [*map(int, shape)])
@@ -120,12 +126,13 @@ class Core(Storage):
         """A formula of constants as a constant, unless that would be far larger than they are."""
         if not is_worth_folding(axes, body):
             return self._written(axes, body)
-        result = self._written(axes, self._outline_reductions(body, axes, True), fuses=False)
+        result = self._written(axes, self._outline_reductions(body, axes, True), is_folded=True)
         return self._folded(result, [load.tensor for load in find(body, Load)])
 
-    def _written(self, axes: Sequence[Var], body: Expr, fuses: bool = True) -> Tensor:
+    def _written(self, axes: Sequence[Var], body: Expr, is_folded: bool = False) -> Tensor:
+        """One that `is_folded` is for the interpreter to evaluate at once."""
         shape = [axis.extent for axis in axes]
-        write = write_fused if fuses and self.fuses else write_generic
+        write = write_fused if self.fuses and not is_folded else write_generic
         (result,) = write(self, axes, body, self.allocated(shape, body.dtype)).results
         return Tensor(self, body.dtype, shape, result)
 
@@ -156,7 +163,13 @@ class Core(Storage):
             x.dtype == STRING for x in (result, *sources)
         ):
             return result
-        return self.constant(evaluate(result.value).view(result.dtype))
+        return self._from_weights(evaluate(result.value).view(result.dtype), sources)
+
+    def _from_weights(self, array: np.ndarray, sources: Sequence[Tensor]) -> Tensor:
+        """A constant that was folded from others takes the name of the largest."""
+        named = [x for x in sources if x.name and x.is_constant]
+        largest = max(named, key=lambda x: int(x.size), default=None)
+        return self.constant(array, name=None if largest is None else largest.name)
 
     def _outline_reductions(self, body: Expr, axes: Sequence[Var], but_root: bool = False) -> Expr:
         """Give each reduction a tensor of its own, over just the axes that it depends on."""
@@ -192,7 +205,7 @@ class Core(Storage):
                 position = integers.linearize(map(index_for, axes), shape)
                 return self.define(axes, x.load(integers.delinearize(position, x.shape)))
             if x.array is not None:
-                return self.constant(x.array.reshape(shape))  # pyright: ignore
+                return self.constant(x.array.reshape(shape), name=x.name)  # pyright: ignore
             if x.elements is not None:
                 return self._from_scalars(x.elements.reshape(shape), x.dtype)  # pyright: ignore
 

@@ -66,6 +66,9 @@ class Tensor(Arithmetic):
     Its IR may be deferred until something asks for `value`.
     """
 
+    name: str | None = None
+    """Of a constant: what its value is called in the IR."""
+
     def __init__(
         self,
         builder: Owner,

@@ -178,6 +178,7 @@ class _BlockBufferizer:
             case ll.ConstantOp() | arith.ConstantOp():
                 value = {"value": ArrayData(to_array(op.value))}
                 self.buffers[op.result] = self._add(ll.ConstantOp, (), types, value).results[0]
+                self.buffers[op.result].name_hint = op.result.name_hint
             case tensor.CastOp():
                 cast = self._add(memref.CastOp, [self._read(op.source)], types)
                 self.buffers[op.results[0]] = cast.results[0]

@@ -185,7 +185,7 @@ class Converter(Rebuilder):
         self.b.unrounded = _unrounded_types(op, operands)
         self.b.subject = subject_of(op)
         try:
-            results = self.b.call(rule, node, operands, attributes)
+            return self.b.call(rule, node, operands, attributes)
         except Error as error:
             error.args, error.names_op = (f"{named(op)}: {error}",), True
             raise
@@ -195,11 +195,6 @@ class Converter(Rebuilder):
             raise op_error(op, f"invalid inputs or attributes ({error!r})") from error
         finally:
             self.b.subject, self.b.unrounded = outer
-        for old, new in zip(op.results, results):
-            new = new.wide if isinstance(new, Tensor) and new.wide is not None else new
-            if isinstance(new, Tensor) and new.is_emitted and not new.value.name_hint:
-                new.value.name_hint = old.name_hint
-        return results
 
     def _retyped(self, x: Tensor, dtype: np.dtype) -> Tensor:
         """Cast between a source type and its storage type: float32, for an unrounded half."""

@@ -43,9 +43,9 @@ class _TrialBuilder(Builder):
         self.has_drawn |= rule.is_random
         return super().call(rule, node, inputs, attributes)
 
-    def _written(self, axes: Sequence[Var], body: Expr, fuses: bool = True) -> Tensor:
+    def _written(self, axes: Sequence[Var], body: Expr, is_folded: bool = False) -> Tensor:
         """Loads look through a view, so an op that undoes it gives the tensor that it shows."""
-        made = super()._written(axes, body, fuses)
+        made = super()._written(axes, body, is_folded)
         made.formula = (axes, body) if isinstance(body, Load) and is_view(body) else None
         return made
 

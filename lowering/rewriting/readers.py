@@ -86,7 +86,7 @@ def _bitcast(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[A
 def _constant(r: Rebuilder, op: Any, operands: Sequence[Any]) -> Sequence[Any]:
     if isinstance(op.value, IntegerAttr | FloatAttr):
         return [const(op.value.value.data, dtype_of(op.result.type))]
-    return [r.b.constant(to_array(op.value))]
+    return [r.b.constant(to_array(op.value), name=op.result.name_hint)]
 
 
 @reads(tensor.EmptyOp, memref.AllocOp)

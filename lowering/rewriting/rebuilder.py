@@ -89,6 +89,8 @@ class Rebuilder:
         old, new = self.function.body.block, self.b.scopes[0].block
         for value, before in zip(values, old.last_op.operands if old.last_op else ()):
             value.name_hint = value.name_hint or before.name_hint
+        if not self.b.fuses:  # kernels are named after their nodes
+            self._keep_names()
         self.b.create(func.ReturnOp, values)
         remove_dead_code(new)
         self.function.body.detach_block(old)
@@ -96,6 +98,13 @@ class Rebuilder:
         self.function.function_type = FunctionType.from_lists(
             new.arg_types, [v.type for v in values]
         )
+
+    def _keep_names(self) -> None:
+        for old, x in self.values.items():
+            if old._name and isinstance(x, Tensor):
+                x = x if x.wide is None else x.wide
+                if x.is_emitted and not x.value._name:
+                    x.value._name = old._name
 
     def __getitem__(self, value: SSAValue) -> Any:
         if (x := self.values.get(value, self)) is self:
