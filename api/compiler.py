@@ -147,8 +147,8 @@ class Compiler:
                 steps[-1] = last.into(generator)  # since no further pass needs the vector code
             yield steps
 
-    def passes(self, start: str, to: str) -> list[ModulePass]:
-        return pipeline.passes(start, to, self.optimize, self.cpu or HOST)
+    def passes(self, start: str, to: str, *, named: bool = False) -> list[ModulePass]:
+        return pipeline.passes(start, to, self.optimize, self.cpu or HOST, named=named)
 
     def native(self) -> NativeBackend:
         return NativeBackend(self.cpu, self.threads, self.checks_bounds)

@@ -27,7 +27,7 @@ from lowerline.lowering.passes.infer_types import InferTypes
 from lowerline.lowering.passes.legalize import LegalizeToOnnx
 from lowerline.lowering.passes.loops import Fold, LinalgToLoops
 from lowerline.lowering.passes.stabilize import Stabilize
-from lowerline.lowering.passes.upstream import ExportUpstream
+from lowerline.lowering.passes.upstream import ExportUpstream, NameOps
 from lowerline.support import plugins
 from lowerline.support.errors import TOO_DEEP, InputError, ModelError, brief_diagnostics
 from lowerline.support.forks import compile_lock
@@ -52,6 +52,7 @@ PASSES: list[type[ModulePass]] = [
     EmitSchedules,
     InsertBoundsChecks,
     InsertTimers,
+    NameOps,
     ExportUpstream,
 ]
 
@@ -85,10 +86,15 @@ def normalizing(module: ModuleOp, is_untrusted: bool) -> list[ModulePass]:
     return [validation.Normalize()] if is_untrusted or validation.has_foreign_ops(module) else []
 
 
-def passes(start: str, to: str, optimize: bool = True, cpu: str = HOST) -> list[ModulePass]:
-    """What takes a module from one stage to another."""
+def passes(
+    start: str, to: str, optimize: bool = True, cpu: str = HOST, *, named: bool = False
+) -> list[ModulePass]:
+    """What takes a module from one stage to another. People read the linalg stage with `named` ops;
+    a backend would only have to take those apart again."""
     steps = placed("source") if start == "onnx" else []
     own = _own_passes(start, to, optimize)
+    if named and to == "linalg":
+        own = [Fuse(views=False) if isinstance(x, Fuse) else x for x in own] + [NameOps()]
     if start == "onnx" != to and any(map(placed, _places(typing := _own_passes(start, start)))):
         own = typing + own  # it runs every rule once more, so only for a plug-in's sake
     for step in own:
@@ -197,5 +203,5 @@ def lower(
     find_target(cpu)  # a wrong name is an error at any stage
     lowered, is_untrusted = module.clone(), validation.is_untrusted(module)
     run_passes(lowered, [validation.Normalize()] * is_untrusted, is_untrusted)
-    run_passes(lowered, passes(stage_of(lowered), to, optimize, cpu), is_untrusted)
+    run_passes(lowered, passes(stage_of(lowered), to, optimize, cpu, named=True), is_untrusted)
     return lowered

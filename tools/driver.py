@@ -79,7 +79,7 @@ class Driver:
                 selection.prune(function)
             normalize()
             end = "vector" if stage == "llvm" else stage
-            probe = run(self.compiler.passes(pipeline.stage_of(module), end)) or probe
+            probe = run(self.compiler.passes(pipeline.stage_of(module), end, named=True)) or probe
         return probe
 
     @cached_property

@@ -19,7 +19,7 @@ from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.tensor import Load, map_loads, masked
 from lowerline.lowering.expr.traversal import HAS_LOADS, find, replace, substitute, walk
 from lowerline.lowering.passes.attention import as_attention
-from lowerline.lowering.passes.fusibility import LARGEST_BODY, fused_in, is_view
+from lowerline.lowering.passes.fusibility import LARGEST_BODY, fused_in, is_view, would_hide
 from lowerline.lowering.rewriting.rebuilder import Rebuilder, RebuildPass
 from lowerline.support.locations import fused
 
@@ -60,8 +60,9 @@ class _Producer:
 class _Fuser(Rebuilder):
     """Each tensor is deferred, and made only if some consumer still loads it in the end."""
 
-    def __init__(self, function: func.FuncOp, reductions: bool) -> None:
+    def __init__(self, function: func.FuncOp, reductions: bool, fuses_views: bool) -> None:
         super().__init__(function, fuses=reductions)
+        self.fuses_views = fuses_views
         self.producers: dict[Tensor, _Producer] = {}
         self.views: dict[Operation, _Producer] = {}
 
@@ -82,7 +83,8 @@ class _Fuser(Rebuilder):
     def reshape(self, old: SSAValue, x: Tensor, shape: Sequence[Dim]) -> Tensor:
         """A reshape that only splits axes is a view like any other. Whole, it is still no copy."""
         result = self.b.view(x, shape)
-        if result is not x and not x.is_constant and x.elements is None and result.formula is None:
+        is_new = result is not x and not x.is_constant and x.elements is None
+        if is_new and result.formula is None and self.fuses_views:
             axes = [Var(size) for size in shape]
             position = integers.linearize(map(index_for, axes), shape)
             producer = self._producer(old, axes, x.load(integers.delinearize(position, x.shape)))
@@ -160,6 +162,8 @@ class _Fuser(Rebuilder):
         for load in loads:
             if (producer := self.producers.get(load.tensor)) is None:
                 continue
+            if not self.fuses_views and self._stay_apart(consumer, producer):
+                continue
             is_own = self._serves_only(producer, consumer.members)
             if not producer.is_view and (waits or load.tensor.is_emitted or not is_own):
                 continue
@@ -179,6 +183,12 @@ class _Fuser(Rebuilder):
                 consumer.location = fused(*both[:: -1 if find(producer.body, Reduce) else 1])
             return True
         return False
+
+    def _stay_apart(self, *pair: _Producer) -> bool:
+        """For `name-ops`. Each product also keeps its own epilogue, as its kernel will."""
+        sources = ([self.producers.get(x.tensor) for x in find(p.body, Load)] for p in pair)
+        are_epilogues = all(any(x and not x.since_product for x in each) for each in sources)
+        return are_epilogues or would_hide(*(x.body for x in pair))
 
     def _recognize_attention(self, consumer: _Producer) -> None:
         total, inlined = contraction_in(consumer.body), dict[_Producer, None]()
@@ -230,11 +240,13 @@ class Fuse(RebuildPass):
 
     Nothing but a view goes into the factors of a contraction. With `reductions`, each reduction
     becomes an `ll.contraction`, `ll.attention` or `ll.reduction` with its consumer as the epilogue,
-    and padding is read in place.
+    and padding is read in place. Without `views`, padding, transposes and the like stay apart, for
+    `name-ops` to find.
     """
 
     name = "fuse"
     reductions: bool = False
+    views: bool = True
 
     def rebuilder(self, function: func.FuncOp) -> Rebuilder:
-        return _Fuser(function, self.reductions)
+        return _Fuser(function, self.reductions, self.views)

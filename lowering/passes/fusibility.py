@@ -6,6 +6,7 @@ from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.access import is_linear, is_one_to_one
 from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.nodes import TRUE, Const, Expr, Var
+from lowerline.lowering.expr.operands import stored_element
 from lowerline.lowering.expr.reductions import Contraction, Reduce
 from lowerline.lowering.expr.scalars import Select
 from lowerline.lowering.expr.tensor import Load
@@ -32,6 +33,17 @@ def is_view(body: Expr) -> bool:
     if isinstance(body, Load):
         return not any(index.has_loads for index in body.args)
     return not body.args
+
+
+def would_hide(consumer: Expr, producer: Expr) -> bool:
+    """Whether fusing them would hide a view or a pooling, which upstream has named ops for."""
+    if views := [x for x in (consumer, producer) if x.has_loads and is_view(x)]:
+        plain = [x for x in views if isinstance(x, Load) and not any(i.args for i in x.args)]
+        return len(plain) < 2  # transposes compose, and may cancel
+    return stored_element(producer) is None and any(
+        len(total.loops) > 1 or any(isinstance(x, integers.SUMS) for x in walk([total]))
+        for total in find(consumer, Reduce)
+    )
 
 
 def fused_in(

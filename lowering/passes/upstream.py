@@ -1,99 +1,65 @@
-"""Rewrites the `ll` ops of the linalg stage into ops that upstream MLIR reads."""
+"""The passes that write upstream MLIR's ops. No compile runs them, so they load on first use."""
 
-from collections import Counter
 from dataclasses import dataclass
 
-import numpy as np
 from xdsl.context import Context
-from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
-from xdsl.dialects import arith, cf
-from xdsl.dialects.builtin import (
-    Builtin,
-    DenseIntOrFPElementsAttr,
-    DenseResourceAttr,
-    ModuleOp,
-    TensorType,
-    UnregisteredOp,
-)
-from xdsl.ir import Attribute, Operation
+from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from lowerline.dialects import ll
+from lowerline.dialects import signature
 from lowerline.dialects.source import SourceOp
-from lowerline.lowering.rewriting.patterns import apply_patterns
+from lowerline.lowering.passes.validation import Normalize, has_foreign_ops
 from lowerline.support.errors import ModelError
 
-_INLINE = 32  # constants up to this size stay in their ops
-_ALIGNMENT = 64
+
+def _require_lowered(module: ModuleOp, name: str) -> None:
+    if any(isinstance(op, SourceOp) for x in signature.public_functions(module) for op in x.walk()):
+        raise ModelError(f"{name} needs the linalg stage: run convert-onnx-to-linalg first")
 
 
-def _elements(array: np.ndarray, type: Attribute) -> Attribute:
-    assert isinstance(type, TensorType)
-    is_splat = array.size > 0 and not any(array.strides)
-    if array.size <= _INLINE or is_splat:
-        values = [array.flat[0].item()] if is_splat else array.ravel().tolist()
-        return DenseIntOrFPElementsAttr.from_list(type, values)  # pyright: ignore
-    resources = Builtin.get_interface(OpAsmDialectInterface)
-    assert resources is not None
-    key = resources.declare_resource("weights")
-    resources.parse_resource(
-        key, f"0x{_ALIGNMENT.to_bytes(4, 'little').hex()}{array.tobytes().hex()}"
-    )
-    return DenseResourceAttr.from_params(key, type)
+@dataclass(frozen=True)
+class NameOps(ModulePass):
+    """Write upstream's named op for each generic and reshape on tensors that has one.
 
+        linalg.generic ins(%a, %b) { mulf; addf }   ->   linalg.matmul ins(%a, %b)
+        linalg.generic { scf.if; tensor.extract }   ->   tensor.pad %x low[1] high[1]
 
-class _ExportConstant(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: ll.ConstantOp, rewriter: PatternRewriter) -> None:
-        properties = {"value": _elements(op.value.data, op.result.type)}
-        constant = arith.ConstantOp.create(result_types=op.result_types, properties=properties)
-        rewriter.replace(op, constant)
+    `normalize` reads them back.
+    """
 
+    name = "name-ops"
 
-class _ExportCheck(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: ll.CheckOp, rewriter: PatternRewriter) -> None:
-        rewriter.replace(op, cf.AssertOp(op.condition, op.message.data.replace("{}", "?")))
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        from lowerline.lowering.upstream.naming import name_ops
 
-
-class _ExportRemf(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: ll.RemfOp, rewriter: PatternRewriter) -> None:
-        remf = UnregisteredOp.with_name("arith.remf")  # xDSL has no class for it
-        rewriter.replace(op, remf.create(operands=op.operands, result_types=op.result_types))
-
-
-def _is_exportable(op: Operation) -> bool:
-    if isinstance(op, ll.ConstantOp):
-        return isinstance(op.result.type, TensorType)
-    return op.dialect_name() != "ll" or isinstance(op, ll.CheckOp | ll.RemfOp)
+        _require_lowered(op, self.name)
+        if has_foreign_ops(op):
+            Normalize().apply(ctx, op)
+        for function in signature.public_functions(op):
+            types = (*function.function_type.inputs, *function.function_type.outputs)
+            if not any(isinstance(type, MemRefType) for type in types):
+                name_ops(function)
 
 
 @dataclass(frozen=True)
 class ExportUpstream(ModulePass):
-    """Leave only upstream MLIR's ops in the linalg stage, for tools such as mlir-opt and IREE.
+    """Leave only upstream MLIR's ops in the linalg, loops or vector stage, for mlir-opt or IREE.
 
-        %w = ll.constant tensor<64xf32> = ...   ->   %w = arith.constant dense_resource<weights>
+        %w = ll.constant tensor<64xf32> = ...   ->   %w = arith.constant dense_resource<w>
+        %w = ll.constant memref<64xf32> = ...   ->   %w = memref.get_global @w
         ll.check %fits, "{} is too long" (%n)   ->   cf.assert %fits, "? is too long"
+        ll.launch @kernel(%x) tasks %n          ->   func.call @kernel(%c0, %n, %c0, %x)
 
-    The result is for output only. Sorts, scans, scatters and host calls have no upstream form.
+    Ops on tensors get their names. Sorts, scans, scatters and host calls have no upstream form.
     """
 
     name = "export-upstream"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ops = list(op.walk())
-        if any(isinstance(inner, SourceOp) for inner in ops):
-            raise ModelError(
-                f"{self.name} needs the linalg stage: run convert-onnx-to-linalg first"
-            )
-        if left := Counter(inner.name for inner in ops if not _is_exportable(inner)):
-            listed = ", ".join(f"{name} ({count})" for name, count in left.items())
-            raise ModelError(f"upstream MLIR has no form on tensors for {listed}")
-        ctx.get_optional_op("builtin.module")  # only a loaded dialect gets its resources printed
-        apply_patterns(op, _ExportConstant(), _ExportCheck(), _ExportRemf())
-        for inner in ops:
-            inner.attributes = {
-                k: x for k, x in inner.attributes.items() if not k.startswith("ll.")
-            }
+        from lowerline.lowering.upstream.export import export
+
+        _require_lowered(op, self.name)
+        if signature.STAGE in op.attributes:
+            raise ModelError(f"{self.name} takes the linalg, loops or vector stage, not kernels")
+        NameOps().apply(ctx, op)
+        export(op)

@@ -27,6 +27,7 @@ from lowerline.support.locations import at_line
 from lowerline.support.ports import Port, format_shape
 
 _TRUSTED = SourceOp | ll.ConstantOp | ll.NoneOp | ll.YieldOp | func.ReturnOp | func.FuncOp
+_EXPORTED = ("cf.assert", "func.call", "memref.get_global", "memref.reinterpret_cast")
 
 
 def is_untrusted(module: ModuleOp) -> bool:
@@ -40,8 +41,14 @@ def has_foreign_ops(module: ModuleOp) -> bool:
     """Whether it has ops that only `normalize` reads, as after one of xDSL's passes."""
     classes = {type(op) for x in signature.public_functions(module) for op in x.walk()}
     if signature.TARGET in module.attributes:
-        return any(x.name.startswith("cf.") for x in map(type, module.walk()))
+        has_branches = any(x.name.startswith("cf.") for x in map(type, module.walk()))
+        return has_branches or _is_vector_export(module)
     return not all(issubclass(x, SourceOp) or is_core(x) for x in classes)
+
+
+def _is_vector_export(module: ModuleOp) -> bool:
+    is_vector = signature.TARGET in module.attributes and signature.STAGE not in module.attributes
+    return is_vector and any(op.name in _EXPORTED for op in module.walk())
 
 
 def _is_lowered(function: func.FuncOp) -> bool:
@@ -149,14 +156,20 @@ class Normalize(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         # A model from an importer never needs these.
         from lowerline.lowering.upstream.branches import structure
+        from lowerline.lowering.upstream.expansion import expand_products
         from lowerline.lowering.upstream.normalize import normalize
+        from lowerline.lowering.upstream.vector_stage import restore
 
         if had_branches := structure(op):
             verifier.verify(op, is_core=False)
         if signature.TARGET not in op.attributes:
             for function in normalize(op):
                 bufferize(function, reuse=False)
+        elif _is_vector_export(op):
+            restore(op)
         elif not had_branches:
             return
         op.verify()
         verifier.verify(op, is_core=True)
+        for function in signature.public_functions(op):
+            expand_products(function)

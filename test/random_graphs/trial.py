@@ -167,7 +167,7 @@ class Trial:
 
 
 def _general(passes):
-    return lambda *arguments: for_variant(passes(*arguments), Variant([], general=True))
+    return lambda *x, **options: for_variant(passes(*x, **options), Variant([], general=True))
 
 
 def _run_once(session, feeds):

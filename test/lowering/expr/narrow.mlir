@@ -1,4 +1,4 @@
-// RUN: opt-tool %s --split-input-file --lower-to linalg | filecheck %s
+// RUN: opt-tool %s --split-input-file -p convert-onnx-to-linalg,fuse | filecheck %s
 // RUN: opt-tool %s --split-input-file --lower-to vector | filecheck %s --check-prefix VECTOR
 
 // A bfloat16 MatMul is a contraction of two extended loads, and gets a register tile.

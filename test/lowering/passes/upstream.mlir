@@ -4,7 +4,7 @@
 // CHECK:      func.func @small(%x: tensor<?xf32>) -> tensor<2xf32> {
 // CHECK:        cf.assert %{{.*}}, "{{.*}}cannot reshape ? (? elements) to 2 (2 elements)"
 // CHECK:        arith.constant dense<[2.000000e+00, 3.000000e+00]> : tensor<2xf32>
-// CHECK:        "arith.remf"
+// CHECK:        arith.remf
 // CHECK-NOT:    ll.
 func.func @small(%x: tensor<?xf32>) -> tensor<2xf32> {
   %shape = ll.constant tensor<1xi64> = [2]
@@ -17,8 +17,8 @@ func.func @small(%x: tensor<?xf32>) -> tensor<2xf32> {
 // -----
 
 // A large constant is a resource: its alignment, then its bytes.
-// CHECK: arith.constant dense_resource<weights> : tensor<40xi32>
-// CHECK: weights: "0x40000000000000000100000002000000
+// CHECK: arith.constant dense_resource<y> : tensor<40xi32>
+// CHECK: y: "0x40000000000000000100000002000000
 func.func @large() -> tensor<40xi32> {
   %0 = ll.constant tensor<i32> = [0]
   %1 = ll.constant tensor<i32> = [40]
@@ -29,7 +29,19 @@ func.func @large() -> tensor<40xi32> {
 
 // -----
 
-// CHECK: error: upstream MLIR has no form on tensors for ll.scan (1)
+// Ops get their names, and a batch of one is indexed like any other.
+// CHECK: #map = affine_map<(d0, d1, d2, d3) -> (d0, d1, d2, d3)>
+// CHECK: %conv = linalg.conv_2d_nchw_fchw {{.*}} ins(%x, %w :
+// CHECK: %y = linalg.generic {indexing_maps = [#map, #map], {{.*}} ins(%conv :
+func.func @named(%x: tensor<1x2x6x6xf32>, %w: tensor<4x2x3x3xf32>) -> tensor<1x4x4x4xf32> {
+  %conv = onnx.Conv(%x, %w) : (tensor<1x2x6x6xf32>, tensor<4x2x3x3xf32>) -> tensor<1x4x4x4xf32>
+  %y = onnx.Relu(%conv) : (tensor<1x4x4x4xf32>) -> tensor<1x4x4x4xf32>
+  func.return %y : tensor<1x4x4x4xf32>
+}
+
+// -----
+
+// CHECK: error: {{.*}}(onnx.CumSum): upstream MLIR has no form for ll.scan
 func.func @refused(%x: tensor<40xf32>) -> tensor<40xf32> {
   %axis = ll.constant tensor<i64> = [0]
   %y = onnx.CumSum(%x, %axis) : (tensor<40xf32>, tensor<i64>) -> tensor<40xf32>

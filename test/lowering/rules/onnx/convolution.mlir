@@ -5,9 +5,7 @@
 // A convolution is one contraction.
 // IR: %y = onnx.Conv(%x, %w) {dilations = [2 : i64]}
 // LINALG-LABEL: func.func @main
-// LINALG: "reduction"
-// LINALG: arith.mulf
-// LINALG: arith.addf
+// LINALG: linalg.conv_1d_ncw_fcw {dilations = dense<2>
 // LINALG-NOT: linalg.generic
 // RESULT{LITERAL}: y: tensor<1x1x3xf32> = [[[21.0, 34.0, 52.0]]]
 func.func @main(%x: tensor<1x1x5xf32>) -> tensor<1x1x3xf32> {

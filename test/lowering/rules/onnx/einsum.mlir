@@ -5,8 +5,8 @@
 
 // Three operands make two contractions.
 // PRINTED: %y = onnx.Einsum(%x, %x, %x) {equation = "ij,jk,kl"}
-// CHECK: iterator_types = ["parallel", "parallel", "reduction"]
-// CHECK: iterator_types = ["parallel", "parallel", "reduction"]
+// CHECK: linalg.matmul
+// CHECK: linalg.matmul
 // CHECK-NOT: linalg.generic
 // CHECK: func.return
 // RESULT: y: tensor<2x2xf32> = [{{\[}}37.0, 54.0], [81.0, 118.0]]

@@ -4,8 +4,8 @@
 
 // A strided slice is an indexing map, however far out its end is.
 // IR: %y = onnx.Slice(%x, %start, %end, %axis, %step)
-// LINALG: #map = affine_map<(d0, d1) -> (d0, d1 * 2)>
 // LINALG-LABEL: func.func @main
+// LINALG: tensor.extract_slice %x{{.*}}[1, 2] :
 // RESULT{LITERAL}: y: tensor<2x2xf32> = [[1.0, 3.0], [4.0, 6.0]]
 func.func @main(%x: tensor<2x3xf32>) -> tensor<2x2xf32> {
   %start = ll.constant tensor<1xi64> = [0]

@@ -18,7 +18,7 @@ func.func @main(%x: tensor<1x2x2xf32>) -> (tensor<1x2x2xf32>, tensor<1x1x2x2xf32
 
 // A causal convolution starts from zeros, and hands on its last samples.
 // PRINTED: %y, %state = onnx.CausalConvWithState(%x, %w)
-// CHECK: "reduction"
+// CHECK: linalg.depthwise_conv_1d_ncw_cw
 // RESULT: y: tensor<1x2x2xf32> = {{\[+}}1.0, 12.0], [3.0, 7.0]]]
 // RESULT: state: tensor<1x2x1xf32> = {{\[+}}2.0], [4.0]]]
 func.func @main(%x: tensor<1x2x2xf32>) -> (tensor<1x2x2xf32>, tensor<1x2x1xf32>) {

@@ -5,9 +5,7 @@
 
 // A matrix product is a contraction.
 // PRINTED: %y = onnx.MatMul(%x, %w)
-// CHECK: iterator_types = ["parallel", "parallel", "reduction"]
-// CHECK: arith.mulf
-// CHECK-NEXT: arith.addf
+// CHECK: linalg.matmul
 // RESULT: y: tensor<2x2xf32> = [{{\[}}3.0, 4.0], [7.0, 8.0]]
 func.func @main(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
   %w = ll.constant tensor<2x2xf32> = [1.0, 0.0, 1.0, 2.0]
@@ -19,9 +17,7 @@ func.func @main(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
 
 // Gemm adds its bias after the contraction.
 // PRINTED: %y = onnx.Gemm(%x, %w, %c) {transB = 1 : i64}
-// CHECK: iterator_types = ["parallel", "parallel", "reduction"]
-// CHECK: arith.mulf
-// CHECK-NEXT: arith.addf
+// CHECK: linalg.matmul
 // CHECK: arith.addf
 // RESULT: y: tensor<2x2xf32> = [{{\[}}11.0, 25.0], [13.0, 31.0]]
 func.func @main(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
@@ -37,7 +33,7 @@ func.func @main(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
 // GroupedMatMul has one contraction, in a loop over the groups.
 // PRINTED: %y = onnx.GroupedMatMul(%x, %w, %groups)
 // CHECK: scf.while
-// CHECK: "reduction"
+// CHECK: linalg.matmul
 // RESULT: y: tensor<2x1x1xf32> = {{\[+}}20.0]], {{\[+}}7.0]]]
 func.func @main(%x: tensor<2x2xf32>) -> tensor<2x1x1xf32> {
   %w = ll.constant tensor<2x2x1xf32> = [1.0, 1.0, 0.0, 10.0]

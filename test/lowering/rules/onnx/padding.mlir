@@ -20,9 +20,9 @@ func.func @main(%x: tensor<2x3xf32>) -> tensor<2x4xf32> {
 // Tiling is a broadcast and a reshape.
 // IR: %y = onnx.Tile(%x, %n)
 // LINALG-LABEL: func.func @main
-// LINALG: linalg.generic
+// LINALG: linalg.broadcast
 // LINALG-NOT: tensor.extract
-// LINALG: tensor.reshape
+// LINALG: tensor.collapse_shape
 // RESULT{LITERAL}: y: tensor<4x3xf32> = [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0], [1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]
 func.func @main(%x: tensor<2x3xf32>) -> tensor<4x3xf32> {
   %n = ll.constant tensor<2xi64> = [2, 1]

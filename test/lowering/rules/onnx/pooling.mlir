@@ -5,8 +5,7 @@
 // A pool is one reduction over its window.
 // IR: %y, %at = onnx.MaxPool(%x) {kernel_shape = [2 : i64], strides = [2 : i64]}
 // LINALG-LABEL: func.func @main
-// LINALG: "reduction"
-// LINALG: arith.maximumf
+// LINALG: linalg.pooling_ncw_max
 // RESULT{LITERAL}: y: tensor<1x1x2xf32> = [[[4.0, 3.0]]]
 // RESULT{LITERAL}: at: tensor<1x1x2xi64> = [[[1, 3]]]
 func.func @main(%x: tensor<1x1x5xf32>) -> (tensor<1x1x2xf32>, tensor<1x1x2xi64>) {
@@ -20,7 +19,7 @@ func.func @main(%x: tensor<1x1x5xf32>) -> (tensor<1x1x2xf32>, tensor<1x1x2xi64>)
 // What ceil_mode adds is not averaged.
 // IR: %y = onnx.AveragePool(%x) {ceil_mode = 1 : i64, count_include_pad = 1 : i64, kernel_shape = [2 : i64], strides = [2 : i64]}
 // LINALG-LABEL: func.func @main
-// LINALG: arith.addf
+// LINALG: linalg.pooling_ncw_sum
 // LINALG: arith.divf
 // RESULT{LITERAL}: y: tensor<1x1x3xf32> = [[[2.5, 2.5, 5.0]]]
 func.func @main(%x: tensor<1x1x5xf32>) -> tensor<1x1x3xf32> {

@@ -7,10 +7,10 @@
 // CHECK-LABEL: @lstm
 // CHECK:      linalg.generic {{.*}} outs({{.*}} : tensor<?x1x8xf32>)
 // CHECK:      scf.while
-// CHECK:        "reduction"
-// CHECK-NOT:    "reduction"
+// CHECK:        linalg.matmul
+// CHECK-NOT:    linalg.matmul
 // CHECK:        tensor.insert_slice
-// CHECK-NOT:    "reduction"
+// CHECK-NOT:    linalg.matmul
 // CHECK:      func.return
 // RESULT:     y: tensor<2x1x1x2xf32> = {{\[+}}0.369606, 0.369606]]], {{\[+}}0.8111
 func.func @lstm(%x: tensor<?x1x1xf32>) -> tensor<?x1x1x2xf32> {

@@ -6,7 +6,7 @@
 // IR: %y = onnx.Reshape(%x, %target)
 // LINALG-LABEL: func.func @main
 // LINALG-NOT: linalg.generic
-// LINALG: tensor.reshape
+// LINALG: tensor.{{collapse|expand}}_shape
 // LINALG-NOT: linalg.generic
 // RESULT{LITERAL}: y: tensor<3x2xf32> = [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]
 func.func @main(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
@@ -27,8 +27,8 @@ func.func @main(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
 // The last part of an uneven split is the short one.
 // IR: %a, %c = onnx.Split(%x) {axis = 1 : i64, num_outputs = 2 : i64}
 // LINALG-LABEL: func.func @main
-// LINALG: -> tensor<2x2xf32>
-// LINALG: -> tensor<2x1xf32>
+// LINALG: to tensor<2x2xf32>
+// LINALG: to tensor<2x1xf32>
 // RESULT{LITERAL}: a: tensor<2x2xf32> = [[1.0, 2.0], [4.0, 5.0]]
 // RESULT{LITERAL}: c: tensor<2x1xf32> = [[3.0], [6.0]]
 func.func @main(%x: tensor<2x3xf32>) -> (tensor<2x2xf32>, tensor<2x1xf32>) {
@@ -41,8 +41,8 @@ func.func @main(%x: tensor<2x3xf32>) -> (tensor<2x2xf32>, tensor<2x1xf32>) {
 
 // A transpose is an indexing map.
 // IR: %y = onnx.Transpose(%x)
-// LINALG: affine_map<(d0, d1) -> (d1, d0)>
 // LINALG-LABEL: func.func @main
+// LINALG: linalg.transpose {{.*}} permutation = [1, 0]
 // RESULT{LITERAL}: y: tensor<3x2xf32> = [[1.0, 4.0], [2.0, 5.0], [3.0, 6.0]]
 func.func @main(%x: tensor<2x3xf32>) -> tensor<3x2xf32> {
   %y = onnx.Transpose(%x) : (tensor<2x3xf32>) -> tensor<3x2xf32>

@@ -4,8 +4,7 @@
 // CHECK-LABEL: @dense
 // CHECK-NOT:   f16
 // CHECK:       ll.constant tensor<2x3xf32> = [1.0, 3.0, 5.0, 2.0, 4.0, 6.0]
-// CHECK:       arith.mulf
-// CHECK-NEXT:  arith.addf
+// CHECK:       linalg.matmul
 // CHECK-NOT:   linalg.generic
 // CHECK:       func.return
 func.func @dense(%x: tensor<?x2xf32>) -> tensor<?x3xf32> {
@@ -19,7 +18,7 @@ func.func @dense(%x: tensor<?x2xf32>) -> tensor<?x3xf32> {
 
 // Indices that nothing reads cost nothing.
 // CHECK-LABEL: @pool
-// CHECK:       arith.maximumf
+// CHECK:       linalg.pooling_ncw_max
 // CHECK-NOT:   linalg.generic
 // CHECK:       func.return
 func.func @pool(%x: tensor<1x2x8xf32>) -> tensor<1x2x4xf32> {
@@ -32,8 +31,8 @@ func.func @pool(%x: tensor<1x2x8xf32>) -> tensor<1x2x4xf32> {
 // A chain of shape ops leaves no loops.
 // CHECK-LABEL: @flatten
 // CHECK-NOT:   linalg.generic
-// CHECK:       tensor.reshape %x
-// CHECK-SAME:  -> tensor<?x6xf32>
+// CHECK:       tensor.collapse_shape %x
+// CHECK-SAME:  into tensor<?x6xf32>
 func.func @flatten(%x: tensor<?x2x3xf32>) -> tensor<?x6xf32> {
   %zero = ll.constant tensor<1xi64> = [0]
   %six = ll.constant tensor<1xi64> = [6]

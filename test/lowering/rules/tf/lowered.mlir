@@ -1,4 +1,4 @@
-// RUN: opt-tool %s --split-input-file --lower-to linalg | filecheck %s
+// RUN: opt-tool %s --split-input-file -p convert-onnx-to-linalg,fuse | filecheck %s
 
 // AddN is one loop, for any number of inputs.
 // CHECK-LABEL: func.func

@@ -1,4 +1,4 @@
-// RUN: opt-tool %s --lower-to linalg | filecheck %s
+// RUN: opt-tool %s -p convert-onnx-to-linalg,fuse | filecheck %s
 
 // A full-integer convolution sums products of bytes, and rescales with no float.
 // CHECK-LABEL: @int8
