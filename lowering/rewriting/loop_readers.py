@@ -15,7 +15,7 @@ from lowerline.dialects import nests
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.expr import reductions, scalars
-from lowerline.lowering.expr.nodes import Var, index_for
+from lowerline.lowering.expr.nodes import ZERO, Var, index_for
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.reductions import identity
 from lowerline.lowering.rewriting.rebuilder import Rebuilder, reads
@@ -101,7 +101,10 @@ class _Generic:
         b = self.r.b
         own = [loops.get(x.position) if isinstance(x, AffineDimExpr) else None for x in map]
         axes = [Var(1) if loop is None else loop for loop in own]
-        is_whole = all(loop is not None for loop in own)
+        is_whole = all(
+            loop is not None or (index is ZERO and size == 1)
+            for loop, index, size in zip(own, place, target.shape)
+        )
         if is_whole and not self.nest.sequential:
             return self.r.tensor(old, axes, value)
         piece = b.define(axes, value)
