@@ -1,0 +1,44 @@
+"""Runs programs in upstream MLIR's syntax."""
+
+import re
+
+import numpy as np
+
+import lowerline
+from lowerline.dialects.context import new_context
+from lowerline.importers import checked, mlir
+
+BACKENDS = ("interp", "interp-loops", "native")
+_ELEMENTS = {"?": "i1", "F": "complex<f32>", "D": "complex<f64>"}
+
+
+def module_of(text):
+    """`%c3` and the like are defined as indices, at the start of each function that uses them."""
+
+    def with_indices(function):
+        numbers = sorted(set(re.findall(r"%c(\d+)\b", function[2])))
+        indices = " ".join(f"%c{n} = arith.constant {n} : index" for n in numbers)
+        return f"{function[1]} {indices}\n{function[2]}"
+
+    text = re.sub(r"(?s)(func\.func[^\n]*\{)\n(.*?)(?=func\.func|\Z)", with_indices, text)
+    return checked(lambda: mlir.parse(text.encode(), new_context()))
+
+
+def tensor_type(x):
+    element = _ELEMENTS.get(x.dtype.char) or f"{x.dtype.kind}{8 * x.itemsize}"
+    return f"tensor<{''.join(f'{n}x' for n in x.shape)}{element}>"
+
+
+def check(text, feeds, *expected, updated=None, tolerance=1e-5):
+    """On every backend. `updated` has the new contents of the feeds that it writes to."""
+    module = module_of(text) if isinstance(text, str) else text
+    for backend in BACKENDS:
+        given = {name: np.array(x) for name, x in feeds.items()}
+        results = lowerline.InferenceSession(module, backend).run(None, given)
+        wanted = [*expected, *(feeds | (updated or {})).values()]
+        for k, (x, y) in enumerate(zip([*results, *given.values()], wanted, strict=True)):
+            assert x.shape == np.shape(y), (backend, k)
+            if x.dtype.kind in "fc":
+                np.testing.assert_allclose(x, y, tolerance, tolerance, err_msg=f"{backend} {k}")
+            else:
+                np.testing.assert_array_equal(x, y, err_msg=f"{backend} {k}")
