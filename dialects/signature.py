@@ -105,7 +105,7 @@ def is_scalar(type: Attribute) -> bool:
     return isinstance(type, IndexType | IntegerType | AnyFloat | ComplexType)
 
 
-def _exact_dtype(element: Attribute) -> np.dtype:
+def exact_dtype(element: Attribute) -> np.dtype:
     if isinstance(element, ComplexType) and (size := dtype_of(element.element_type).itemsize) > 2:
         return np.dtype(f"c{2 * size}")
     return dtype_of(element)
@@ -122,9 +122,9 @@ def port_of(name: str, type: Attribute) -> Port:
         case UnrankedTensorType():
             return Port(name, dtype_of(type), None)
         case TensorType() | MemRefType():
-            return Port(name, _exact_dtype(type.element_type), list(shape_of(type)))
+            return Port(name, exact_dtype(type.element_type), list(shape_of(type)))
         case _ if is_scalar(type):
-            return Port(name, _exact_dtype(type), [])
+            return Port(name, exact_dtype(type), [])
         case _:
             raise ModelError(f'"{name}" has the type {type}; inputs and outputs must be tensors')
     inner = port_of(name, type.element)

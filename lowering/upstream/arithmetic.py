@@ -11,16 +11,19 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from lowerline.dialects import verifier
 from lowerline.dialects.scalar import mnemonic
+from lowerline.dialects.upstream import index
+from lowerline.dialects.upstream.arith import IndexCastUIOp
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.nodes import FALSE, TRUE, Const
 from lowerline.lowering.expr.scalars import integer_power, select
-from lowerline.lowering.upstream.site import Rule, Site
+from lowerline.lowering.upstream.site import Rule, Rules, Site
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, F64, I8, I64, U64
 from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of, is_narrow_type
 
+ON_INDICES = Rules()
 _CASTS = (
     "extf truncf convertf extsi extui trunci sitofp uitofp fptosi fptoui index_cast index_castui"
 )
@@ -39,6 +42,20 @@ def find(op: Operation) -> Rule | None:
         return lambda b, op: _results(formula(*(b[x] for x in op.operands)))
     is_narrow = any(x == i1 or is_narrow_type(x) for x in op.operand_types)
     return _widened if is_narrow and not verifier.takes_types(op) else None
+
+
+@ON_INDICES(f"index.{' '.join(index.BINARY)} casts castu cmp")
+def _as_arith(b: Site, op: Any) -> Sequence[Any]:
+    name, type = op.name.removeprefix("index."), op.result_types[0]
+    if name == "castu":
+        return [b.result(IndexCastUIOp, op.operands, type)]
+    name = f"cmpi {op.pred.data.value}" if name == "cmp" else index.BINARY.get(name, "index_cast")
+    return [b.scalar_op(f"arith.{name}", op.operands, type)]
+
+
+@ON_INDICES("index.constant bool.constant sizeof")
+def _index_constant(b: Site, op: Any) -> Sequence[Any]:
+    return [64 if op.name == "index.sizeof" else op.value.value.data]
 
 
 def _results(x: Any) -> Sequence[Any]:
@@ -191,6 +208,10 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
         _ceil_divide(_unsigned(a).cast(U64), _unsigned(b).cast(U64)), a.dtype
     ),
     "arith.addui_extended": _add_with_carry,
+    "arith.subui_extended": lambda a, b: (
+        _like(_signed(a) - _signed(b), a.dtype),
+        _unsigned(a) < _unsigned(b),
+    ),
     "arith.mulsi_extended": lambda a, b: _product(a, b, is_signed=True),
     "arith.mului_extended": lambda a, b: _product(a, b, is_signed=False),
     "arith.remf": lambda a, b: a.fmod(b),

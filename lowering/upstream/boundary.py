@@ -45,8 +45,7 @@ class Boundary:
         b = Site(self._last())
         for k, value in enumerate(b.anchor.operands):
             if signature.is_scalar(value.type):
-                box = b.allocate(shaped(value.type, ()), ())
-                b.anchor.operands[k] = (*b.add(linalg.ops.FillOp([value], [box])).results, box)[0]
+                b.anchor.operands[k] = b.fill(value, b.allocate(shaped(value.type, ()), ()))
         b.finish(None)
 
     def return_written_arguments(self) -> None:
@@ -64,24 +63,25 @@ class Boundary:
         users: dict[Any, list[Operation]] = {}
         for op in (x for x in self.function.walk() if isinstance(x, memref.GetGlobalOp)):
             with at_op(op):
-                users.setdefault(constants.global_of(op, op.name_, "memref.global"), []).append(op)
+                users.setdefault(constants.global_of(op, op.name_), []).append(op)
         initial = []
         for found, ops in users.items():
             with at_op(found):
-                array = constants.array_of(found.initial_value, found.type)
+                type, is_memref = ops[0].result_types[0], isinstance(found, memref.GlobalOp)
+                array = constants.array_of(found.initial_value if is_memref else found.value, type)
                 if not any(_is_written(op.results[0]) for op in ops):
-                    value = constants.constant(b := self._first(), array, found.type)
+                    value = constants.constant(b := self._first(), array, type)
                     b.finish(None)
-                elif found.constant:
+                elif found.constant if is_memref else not found.is_mutable:
                     raise ModelError("it is constant, but the function writes to it")
                 else:
-                    value = self.function.body.block.insert_arg(found.type, len(self.function.args))
+                    value = self.function.body.block.insert_arg(type, len(self.function.args))
                     initial.append(ArrayData(array))
             for op in ops:
                 site.replace(op, [value])
             if value in self.function.args:
                 self._return_copy(value)
-                self.inputs.append(port := signature.port_of(f"@{found.sym_name.data}", found.type))
+                self.inputs.append(port := signature.port_of(f"@{found.sym_name.data}", type))
                 self.outputs.append(port)
         if initial:
             self.function.attributes[signature.GLOBALS] = ArrayAttr(initial)

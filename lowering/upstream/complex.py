@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import func, linalg, memref, tensor
 from xdsl.dialects.builtin import ArrayAttr, ComplexType, MemRefType, UnrealizedConversionCastOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from lowerline.dialects import ll
 from lowerline.lowering.builder import Expr
@@ -27,14 +27,11 @@ from lowerline.lowering.upstream.site import (
     values_of,
     with_element,
 )
+from lowerline.lowering.upstream.splitting import CONTROL_FLOW, Splitting
 from lowerline.support.dtypes import F32, U32, U64
 from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of, memref_type, shape_of, tensor_type, window_type
 
-_VARIADIC = (
-    *("linalg.generic", "linalg.yield", "scf.if", "scf.for", "scf.while"),
-    *("scf.yield", "scf.condition"),
-)
 _BY_PARTS = ("tensor", "memref", "arith.select")
 
 
@@ -170,18 +167,20 @@ def _is_glue(op: Operation) -> bool:
     return isinstance(op, UnrealizedConversionCastOp) and len(op.operands) == 2
 
 
+_split = Splitting(
+    lambda x: [_part_type(x)] * 2 if _is_complex(x) else [], lambda _, x: _parts(x), _joined
+)
+
+
 def _find(op: Operation) -> Rule | None:
-    blocks = (block for region in op.regions for block in region.blocks)
-    values = (*op.operands, *op.results, *(x for block in blocks for x in block.args))
-    if _is_glue(op) or not any(map(_is_complex, values)):
+    if _is_glue(op) or not _split.applies_to(op):
         return None
     if op.dialect_name() == "complex":
         return _arithmetic
-    if op.name in _VARIADIC:
-        return _variadic
-    if isinstance(op, linalg.ops.FillOp):
-        return _fill
-    return _return if isinstance(op, func.ReturnOp) else _by_parts
+    if op.name in (*CONTROL_FLOW, "linalg.yield"):
+        return _split
+    special = {"linalg.generic": _generic, "linalg.fill": _fill, "func.return": _return}
+    return special.get(op.name, _by_parts)
 
 
 def _arithmetic(b: Site, op: Any) -> Sequence[Any]:
@@ -227,39 +226,14 @@ def _by_parts(b: Site, op: Operation) -> Sequence[Any]:
 
 
 def _fill(b: Site, op: Operation) -> Sequence[Any]:
-    fills = [b.add(linalg.ops.FillOp([x], [y])) for x, y in zip(*map(_parts, op.operands))]
-    parts = [x for fill in fills for x in fill.results]
-    return b.add(_joined(parts, op.result_types[0])).results if parts else []
+    parts = [*map(b.fill, *map(_parts, op.operands))]
+    return b.add(_joined(parts, op.result_types[0])).results if op.results else []
 
 
-def _variadic(b: Site, op: Operation) -> Sequence[Any]:
-    """Each complex operand, result and argument becomes two."""
-    properties = dict(op.properties)
-    if isinstance(op, linalg.ops.GenericOp):
-        maps = (map for x, map in zip(op.operands, op.indexing_maps) for _ in _parts(x))
-        counts = (sum(len(_parts(x)) for x in each) for each in (op.inputs, op.outputs))
-        properties |= {"indexing_maps": ArrayAttr(maps), **segments(*counts)}
-    types = [t for x in op.results for t in ([_part_type(x)] * 2 if _is_complex(x) else [x.type])]
-    new = b.create(op.__class__, [y for x in op.operands for y in _parts(x)], types, properties)
-    for region in op.regions:
-        new.add_region(op.detach_region(region))
-        for block in region.blocks:
-            _split_arguments(block)
-    given = iter(new.results)
-    return [
-        b.add(_joined([next(given), next(given)], x.type)).results[0]
-        if _is_complex(x)
-        else next(given)
-        for x in op.results
-    ]
-
-
-def _split_arguments(block: Block) -> None:
-    for old in [*filter(_is_complex, block.args)]:
-        parts = [block.insert_arg(_part_type(old), old.index) for _ in range(2)]
-        block.insert_op_before(glue := _joined(parts, old.type), next(iter(block.ops)))
-        old.replace_all_uses_with(glue.results[0])
-        block.erase_arg(old)
+def _generic(b: Site, op: linalg.ops.GenericOp) -> Sequence[Any]:
+    maps = ArrayAttr(map for x, map in zip(op.operands, op.indexing_maps) for _ in _parts(x))
+    counts = (sum(len(_parts(x)) for x in each) for each in (op.inputs, op.outputs))
+    return _split(b, op, {"indexing_maps": maps, **segments(*counts)})
 
 
 def _interleaved_type(value: SSAValue) -> Attribute:

@@ -16,15 +16,22 @@ from lowerline.support.arrays import ArrayData, to_array
 from lowerline.support.errors import ModelError
 
 RULES = rule = Rules()
+GLOBALS = ("memref.global", "ml_program.global")
 
 
 def array_of(value: Attribute | None, type: Any) -> np.ndarray:
     """A global that is `uninitialized` holds zeros."""
     if isinstance(value, UnitAttr):
-        return np.broadcast_to(np.zeros((), signature.port_of("", type).dtype), type.get_shape())
+        return np.broadcast_to(
+            np.zeros((), signature.exact_dtype(type.element_type)), type.get_shape()
+        )
     if not isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr):
         raise ModelError("its elements must be given, as `dense` or `dense_resource`")
-    return to_array(value)
+    if (
+        array := to_array(value)
+    ).shape != type.get_shape() or value.type.element_type != type.element_type:
+        raise ModelError(f"its value is a {value.type}")
+    return array
 
 
 def constant(b: Site, array: np.ndarray, type: Attribute) -> SSAValue:
@@ -42,14 +49,17 @@ def _constant(b: Site, op: arith.ConstantOp) -> Sequence[Any] | None:
     return [constant(b, array_of(op.value, type), type)] if isinstance(type, Shaped) else None
 
 
-def global_of(op: Operation, name: Any, kind: str) -> Any:
+def global_of(op: Operation, name: Any) -> Any:
     found: Any = SymbolTable.lookup_symbol(op, name)
-    if found is None or found.name != kind or found.type != op.result_types[0]:
-        raise ModelError(f"there is no {kind} {name} of the type {op.result_types[0]}")
+    type: Any = op.result_types[0]
+    if found is None or found.name not in GLOBALS:
+        raise ModelError(f"there is no global {name}")
+    if (found.type.shape, found.type.element_type) != (type.shape, type.element_type):
+        raise ModelError(f"{name} is a {found.type}")
     return found
 
 
 @rule("ml_program.global_load_const")
 def _load_constant(b: Site, op: Any) -> Sequence[Any]:
-    found = global_of(op, op.global_attr, "ml_program.global")
+    found = global_of(op, op.global_attr)
     return [constant(b, array_of(found.value, found.type), found.type)]

@@ -113,7 +113,7 @@ def _parallel(
 
 @rule("scf.forall")
 def _forall(b: Site, op: Any) -> Sequence[Any]:
-    lists = b.mixed(op.operands, "staticLowerBound", "staticUpperBound", "staticStep")
+    lists = b.mixed(op, op.operands, "staticLowerBound", "staticUpperBound", "staticStep")
     ranges, body = list(zip(*lists)), op.regions[0].block
     if not op.results:
         return _parallel(b, ranges, body)
@@ -220,11 +220,11 @@ def _if(b: Site, op: Any) -> Sequence[Any]:
 
 @rule("affine.delinearize_index")
 def _delinearize(b: Site, op: Operation) -> Sequence[Any]:
-    (basis,) = b.mixed(op.operands[1:], "static_basis")
+    (basis,) = b.mixed(op, op.operands[1:], "static_basis")
     return b.delinearize(b[op.operands[0]], [1, *basis][-len(op.results) :])
 
 
 @rule("affine.linearize_index")
 def _linearize(b: Site, op: Any) -> Sequence[Any]:
-    (basis,) = b.mixed(op.dynamic_basis, "static_basis")
+    (basis,) = b.mixed(op, op.dynamic_basis, "static_basis")
     return [b.linearize([b[x] for x in op.multi_index], [1, *basis][-len(op.multi_index) :])]

@@ -101,10 +101,10 @@ def _hoist(b: Site, op: GenericOp, check: ll.CheckOp) -> None:
         holds = copies.get(check.condition, check.condition)
         return [b.scalar_op("arith.andi", [elements[-1], holds], i1)]
 
-    start = b.add(linalg.ops.FillOp([b.emit(TRUE)], [b.allocate(tensor_type(i1, ()), ())]))
+    start = b.fill(b.emit(TRUE), b.allocate(tensor_type(i1, ()), ()))
     sizer = b.allocate(tensor_type(i1, shape), shape)
     maps += [AffineMap.identity(len(loops)), AffineMap(len(loops), 0, ())]
-    (total,) = b.generic([*(op.operands[k] for k in read), sizer, *start.results], 1, body, maps)
+    (total,) = b.generic([*(op.operands[k] for k in read), sizer, start], 1, body, maps)
     holds = b[total].item()
     for size in sizes:
         holds = holds | (size == 0)

@@ -25,14 +25,14 @@ from lowerline.lowering.upstream.views import fold_views
 from lowerline.support.errors import UnsupportedOpError
 from lowerline.support.locations import blame
 
-_STRUCTURE = control.RULES | constants.RULES | memory.RULES
+_STRUCTURE = control.RULES | arithmetic.ON_INDICES | constants.RULES | memory.RULES
 
 
 def normalize(module: ModuleOp) -> list[func.FuncOp]:
     """Give the functions that have both tensors and memrefs, which are still to be bufferized."""
     inline_calls(module)
     mixed = [x for x in signature.public_functions(module) if _normalize(x)]
-    for op in [x for x in module.ops if x.name in ("memref.global", "ml_program.global")]:
+    for op in [x for x in module.ops if x.name in constants.GLOBALS]:
         module.body.block.erase_op(op)
     return mixed
 

@@ -63,10 +63,10 @@ class Site(Builder):
         """Whatever its elements are. A scalar has no axes."""
         return self.wrap(value, BOOL).shape if isinstance(value.type, Shaped) else ()
 
-    def mixed(self, dynamic: Iterable[SSAValue], *names: str) -> list[list[Dim]]:
-        """The op's lists of these names, with `dynamic` in the places that they leave open."""
+    def mixed(self, op: Operation, dynamic: Iterable[SSAValue], *names: str) -> list[list[Dim]]:
+        """An op's lists of these names, with `dynamic` in the places that they leave open."""
         given = map(self.__getitem__, dynamic)
-        return [[*map(self.resolve, with_dynamic(self.anchor.properties[x], given))] for x in names]
+        return [[*map(self.resolve, with_dynamic(op.properties[x], given))] for x in names]
 
     def allocate(self, type: Attribute, shape: Sequence[Dim]) -> SSAValue:
         """A tensor or a memref of just that type."""
@@ -74,6 +74,11 @@ class Site(Builder):
         if isinstance(type, MemRefType):
             return self.result(memref.AllocOp, sizes, type, segments(len(sizes), 0))
         return self.result(tensor.EmptyOp, sizes, type)
+
+    def fill(self, value: SSAValue, target: SSAValue) -> SSAValue:
+        """The new tensor, or the same memref."""
+        types = [target.type] if isinstance(target.type, TensorType) else []
+        return (*self.add(linalg.ops.FillOp([value], [target], types)).results, target)[0]
 
     def undefined(self, type: Attribute) -> SSAValue:
         """Some value of that type, for a path on which nothing reads it."""

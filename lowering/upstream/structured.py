@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from lowerline.dialects.upstream.linalg import generalized
 from lowerline.lowering.upstream.site import Rule, Rules, Site, element_of
-from lowerline.support.types import shape_of, tensor_type, with_dynamic
+from lowerline.support.types import memref_type, shape_of, tensor_type, with_dynamic
 
 RULES = rule = Rules()
 _ELEMENTWISE = ("arith", "math", "complex")
@@ -46,7 +46,7 @@ def _blank(b: Site, type: Any, sizes: Sequence[SSAValue]) -> SSAValue:
 @rule("tensor.splat")
 def _splat(b: Site, op: Operation) -> Sequence[Any]:
     value, *sizes = op.operands
-    return b.add(linalg.ops.FillOp([value], [_blank(b, op.result_types[0], sizes)])).results
+    return [b.fill(value, _blank(b, op.result_types[0], sizes))]
 
 
 @rule("tensor.generate")
@@ -58,7 +58,7 @@ def _generate(b: Site, op: Operation) -> Sequence[Any]:
 @rule("tensor.pad")
 def _pad(b: Site, op: tensor.PadOp) -> Sequence[Any]:
     """With one number for all of the padding, it is written as our own rules write theirs."""
-    block, (low, high) = op.region.block, b.mixed(op.operands[1:], "static_low", "static_high")
+    block, (low, high) = op.region.block, b.mixed(op, op.operands[1:], "static_low", "static_high")
     element = element_of(op.source)
     is_plain = not isinstance(element, ComplexType) and element.name != "index"
     if is_plain and not any(x.first_use for x in block.args):
@@ -89,6 +89,17 @@ def _converted(b: Site, op: Operation) -> Sequence[Any]:
 def _materialize(b: Site, op: Operation) -> Sequence[Any]:
     source, target = op.operands
     return [source] if op.results else _copy(b, source, target)
+
+
+@rule("ml_program.global_load global_store")
+def _global(b: Site, op: Any) -> Sequence[Any]:
+    """As if it were a `memref.global`."""
+    (value,) = (*op.operands, *op.results)
+    type = memref_type(element_of(value), shape_of(value.type))
+    buffer = b.result(memref.GetGlobalOp, (), type, {"name": op.global_attr})
+    if op.operands:
+        return _copy(b, value, buffer)
+    return _copy(b, buffer, b.allocate(value.type, with_dynamic(type, ())))
 
 
 @rule("linalg.softmax pack unpack")

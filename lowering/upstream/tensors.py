@@ -38,7 +38,7 @@ def kept_axes(sizes: Sequence[Dim], shape: Sequence[int | None]) -> list[int]:
 def window(b: Site, op: Any, whole: Sequence[Dim], part: Any) -> tuple[list[Any], ...]:
     """The offsets, sizes and strides of a slicing op, and the axes that its `part` keeps."""
     dynamic = [*op.offsets, *op.sizes, *op.strides]
-    offsets, sizes, strides = b.mixed(dynamic, *WINDOW)
+    offsets, sizes, strides = b.mixed(op, dynamic, *WINDOW)
     sizes = [*map(b.size, sizes)]
     for first, size, stride, room in zip(offsets, sizes, strides, whole, strict=True):
         last = first + (size - 1) * stride
@@ -72,7 +72,7 @@ def reshaped(b: Site, op: Any, shape: Sequence[Dim]) -> list[Dim]:
     sizes = (
         list(declared)
         if None not in declared
-        else b.mixed(op.operands[1:], "static_output_shape")[0]
+        else b.mixed(op, op.operands[1:], "static_output_shape")[0]
     )
     for size, group in zip(shape, groups_of(op)):
         parts: Any = [sizes[axis] for axis in group]
@@ -197,7 +197,7 @@ def _softmax(b: Site, op: Any) -> Sequence[Any]:
 
 
 def _tiles(b: Site, op: Any) -> dict[int, Dim]:
-    (sizes,) = b.mixed(op.inner_tiles, "static_inner_tiles")
+    (sizes,) = b.mixed(op, op.inner_tiles, "static_inner_tiles")
     for size in sizes:
         b.check(size > 0, "a tile cannot have the size {}", size)
     return dict(zip(op.inner_dims_pos.get_values(), sizes))

@@ -4,18 +4,29 @@ The core has two: a box in a memref, and the whole of one in another shape. Any 
 folded into the ops that use it.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects import func, linalg, memref
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseArrayBase, MemRefType, i64
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    DenseArrayBase,
+    MemRefType,
+    NoneAttr,
+    StridedLayoutAttr,
+    i64,
+)
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from lowerline.dialects.affine import evaluate_affine, loop_sizes
+from lowerline.dialects.aliases import is_carried
 from lowerline.lowering.builder import Dim, Expr, Tensor
+from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.nodes import ZERO, Const, Var, as_dim, as_index, index_for
 from lowerline.lowering.upstream.site import (
@@ -26,12 +37,14 @@ from lowerline.lowering.upstream.site import (
     sweep,
     values_of,
 )
+from lowerline.lowering.upstream.splitting import CONTROL_FLOW, Splitting
 from lowerline.lowering.upstream.tensors import WINDOW, reshaped, sliced, window
 from lowerline.support.errors import ModelError
-from lowerline.support.locations import at_op
-from lowerline.support.types import memref_type, shape_of, window_type
+from lowerline.support.locations import at_op, op_error
+from lowerline.support.types import INDEX, memref_type, shape_of, static_sizes, window_type
 
 _RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.reshape")
+_METADATA = "memref.extract_strided_metadata"
 _CASTS = ("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
 _VIEWS = (*_RESHAPES, *_CASTS, "memref.subview", "memref.transpose", "memref.reinterpret_cast")
 
@@ -102,7 +115,7 @@ def _derived(b: Site, op: Any, inner: _View) -> _View:
         offsets, sizes, strides, kept = window(b, op, inner.shape, op.result)
         shape = [sizes[k] for k in kept]
         return _View(inner.whole, shape, lambda i: inner.place(sliced(i, offsets, strides, kept)))
-    (offset,), shape, strides = b.mixed(op.operands[1:], *WINDOW)
+    (offset,), shape, strides = b.mixed(op, op.operands[1:], *WINDOW)
     flat = b.view(inner.whole, [inner.whole.size])
     return _View(
         flat, [*map(b.size, shape)], lambda i: [offset + sum(k * n for k, n in zip(i, strides))]
@@ -115,8 +128,8 @@ def _axes(view: _View) -> list[Expr]:
 
 def _find(op: Operation) -> Rule | None:
     if op.name in _VIEWS:
-        return None if _is_core(op.results[0]) else _whole
-    if op.name == "memref.extract_strided_metadata":
+        return None
+    if op.name == _METADATA:
         return _metadata
     if isinstance(op, func.ReturnOp) or op.dialect_name() == "scf":
         return None if all(map(_is_whole, op.operands)) else _passed_on
@@ -134,12 +147,37 @@ def _whole(b: Site, op: Operation) -> Sequence[Any] | None:
     return None
 
 
-def _metadata(b: Site, op: Operation) -> Sequence[Any]:
-    view = _view(b, op.operands[0])
+def _descriptor(b: Site, value: SSAValue) -> Sequence[SSAValue]:
+    """The flat memref that it is a view of, and its offset, sizes and strides."""
+    view = _view(b, value)
     axes = range(len(view.shape))
     offset = view.position([0] * len(axes))
     strides = [view.position([int(k == axis) for k in axes]) - offset for axis in axes]
-    return [view.whole.value, offset, *view.shape, *strides]
+    flat = b.shaped(b.view(view.whole, [view.whole.size]), [None])
+    return [flat, *map(b.index, (offset, *view.shape, *strides))]
+
+
+def _descriptor_types(value: SSAValue) -> Sequence[Attribute]:
+    if not isinstance(value.type, MemRefType):
+        return []
+    return [memref_type(element_of(value), [None]), *[INDEX] * (1 + 2 * len(shape_of(value.type)))]
+
+
+def reinterpreted(descriptor: Sequence[SSAValue], type: Attribute) -> Operation:
+    counts = 1, *[len(shape_of(type))] * 2
+    lists = (DenseArrayBase.from_list(i64, static_sizes([None] * n)) for n in counts)
+    properties = dict(zip(WINDOW, lists)) | segments(1, *counts)
+    return memref.ReinterpretCastOp.create(
+        operands=descriptor, result_types=[type], properties=properties
+    )
+
+
+def _metadata(b: Site, op: Operation) -> Sequence[Any]:
+    return _descriptor(b, op.operands[0])
+
+
+def _free(b: Site, op: memref.DeallocOp) -> Sequence[Any]:
+    return b.create(memref.DeallocOp, [_view(b, op.memref).whole.value]).results
 
 
 def _passed_on(b: Site, op: Operation) -> None:
@@ -230,6 +268,7 @@ def _as_loops(b: Site, op: GenericOp) -> Sequence[Any]:
 
 _USERS: dict[str, Rule] = {
     "memref.dim": _dim,
+    "memref.dealloc": _free,
     "memref.load": _access,
     "memref.store": _access,
     "memref.copy": _copy,
@@ -238,11 +277,46 @@ _USERS: dict[str, Rule] = {
 }
 
 
+def _require_known_layouts(function: func.FuncOp) -> None:
+    """An op that sees strides would rely on those that the type of a whole memref promises."""
+    if not any(x.name in ("memref.reinterpret_cast", _METADATA) for x in function.walk()):
+        return
+    for value in values_of(function):
+        if isinstance(type := value.type, MemRefType) and not _is_view(value):
+            if not isinstance(type.layout, NoneAttr) and not is_carried(value):
+                layout, shape = type.layout, shape_of(type)
+                dense = [
+                    None if None in shape[k + 1 :] else math.prod(shape[k + 1 :])
+                    for k in range(len(shape))
+                ]  # pyright: ignore
+                is_strided = isinstance(layout, StridedLayoutAttr)
+                given = (
+                    zip((layout.get_offset(), *layout.get_strides()), (0, *dense))
+                    if is_strided
+                    else ()
+                )
+                if not is_strided or any(a not in (None, b) for a, b in given):
+                    raise op_error(
+                        function,
+                        f"it reads the strides of memrefs, so a {type} must be in row-major order",
+                    )
+
+
 def fold_views(function: func.FuncOp) -> None:
     """Whole memrefs lose their layouts: each is in row-major order."""
+    _require_known_layouts(function)
     for value in values_of(function):
         if isinstance(value.type, MemRefType) and _is_whole(value):
             value._type = memref_type(element_of(value), shape_of(value.type))
+    sweep(
+        function, lambda op: _whole if op.name in _VIEWS and not _is_core(op.results[0]) else None
+    )
+    if not all(
+        _is_whole(x) for op in function.walk() if op.name in CONTROL_FLOW for x in op.operands
+    ):
+        split = Splitting(_descriptor_types, _descriptor, reinterpreted)
+        carriers = {x for x in function.walk() if x.name in CONTROL_FLOW and split.applies_to(x)}
+        sweep(function, lambda op: split if op in carriers else None)
     sweep(function, _find)
     for op in [x for x in function.walk() if x.name in _VIEWS][::-1]:
         if not op.results[0].first_use:
