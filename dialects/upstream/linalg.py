@@ -32,6 +32,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     prop_def,
+    var_operand_def,
     var_result_def,
 )
 from xdsl.parser import Parser
@@ -256,6 +257,7 @@ class MapOp(_Axes):
     AXES: ClassVar = None
     HAS_REGION: ClassVar = True
 
+    inputs: Any = var_operand_def()  # again, since xDSL puts inherited operands last
     outputs: Any = operand_def(ShapedType)
 
     @classmethod
