@@ -272,7 +272,8 @@ class _Verifier:
     def _check_call(
         self, name: str, arguments: Sequence[Attribute], results: Sequence[Attribute]
     ) -> None:
-        if (callee := self.functions.get(name)) is None or not callee.body.blocks:
+        if (callee := self.functions.get(name)) is None:
             raise ModelError(f"there is no function @{name}")
+        require(callee.body.blocks, f"@{name} has no body")
         _require_types(f"the arguments of @{name}", callee.function_type.inputs, arguments)
         _require_types(f"the results of @{name}", callee.function_type.outputs, results)

@@ -1,4 +1,4 @@
-"""Compiles a JAX function through StableHLO: `pip install jax iree-base-compiler`, then run this."""
+"""Compiles a JAX function through StableHLO. It needs `pip install jax iree-base-compiler`."""
 
 import subprocess
 import tempfile
@@ -33,7 +33,9 @@ FILTERS, WEIGHTS = (rng.normal(0, 0.2, x).astype(np.float32) for x in ((3, 3, 1,
 
 def network(images):
     layout = ("NHWC", "HWIO", "NHWC")
-    x = jax.nn.relu(jax.lax.conv_general_dilated(images, FILTERS, (1, 1), "SAME", None, None, layout))
+    x = jax.nn.relu(
+        jax.lax.conv_general_dilated(images, FILTERS, (1, 1), "SAME", None, None, layout)
+    )
     x = jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
     return jax.nn.softmax(x.reshape(len(x), -1) @ WEIGHTS)
 

@@ -1,4 +1,4 @@
-"""Compiles a PyTorch module through torch-mlir: `pip install torch torch-mlir`, then run this."""
+"""Compiles a PyTorch module through torch-mlir. It needs `pip install torch torch-mlir`."""
 
 import tempfile
 from pathlib import Path

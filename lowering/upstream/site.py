@@ -22,8 +22,8 @@ from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.nodes import Opaque, const
 from lowerline.support.dtypes import BOOL, I64
-from lowerline.support.errors import ModelError
-from lowerline.support.locations import at_op, subject_of
+from lowerline.support.errors import Error, ModelError
+from lowerline.support.locations import blame, op_error, subject_of
 from lowerline.support.ports import format_shape
 from lowerline.support.types import INDEX, dtype_of, shape_of, with_dynamic
 
@@ -244,10 +244,14 @@ def sweep(root: Operation, find: Callable[[Operation], Rule | None]) -> None:
     pending = _children(root)
     while pending:
         op, made = pending.pop(), []
-        if rule := find(op):
-            with at_op(op):
+        try:
+            if rule := find(op):
                 site = Site(op)
                 made = site.finish(rule(site, op))
+        except Error as error:
+            raise blame(op, error) from None
+        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+            raise op_error(op, f"it is malformed ({error!r})") from error
         if op.parent is not None:
             pending += _children(op)
         pending += reversed(made)

@@ -9,7 +9,6 @@ from lowerline.dialects.context import new_context
 from lowerline.importers import checked, mlir
 
 BACKENDS = ("interp", "interp-loops", "native")
-_ELEMENTS = {"?": "i1", "F": "complex<f32>", "D": "complex<f64>"}
 
 
 def module_of(text):
@@ -22,11 +21,6 @@ def module_of(text):
 
     text = re.sub(r"(?s)(func\.func[^\n]*\{)\n(.*?)(?=func\.func|\Z)", with_indices, text)
     return checked(lambda: mlir.parse(text.encode(), new_context()))
-
-
-def tensor_type(x):
-    element = _ELEMENTS.get(x.dtype.char) or f"{x.dtype.kind}{8 * x.itemsize}"
-    return f"tensor<{''.join(f'{n}x' for n in x.shape)}{element}>"
 
 
 def check(text, feeds, *expected, updated=None, tolerance=1e-5):

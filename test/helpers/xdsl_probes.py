@@ -16,6 +16,7 @@ from xdsl.ir.core import BlockOps
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.transforms.common_subexpression_elimination import cse
+from xdsl.transforms.scf_parallel_loop_tiling import ScfParallelLoopTilingPass
 from xdsl.utils.mlir_lexer import MLIRLexer
 
 ARGUMENTS = """%f: vector<4xf32>, %m: vector<4xi1>, %t: tensor<4xf32>, %u: tensor<f32>, %c: i1,
@@ -24,6 +25,13 @@ GENERIC = """linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map
     iterator_types = ["parallel"]} outs(%t, %t : tensor<4xf32>, tensor<4xf32>) {
     ^bb0(%x: f32, %y: f32): linalg.yield %x, %y : f32, f32 } -> (tensor<4xf32>, tensor<4xf32>)"""
 FILL = "linalg.fill ins(%n : index) outs(%shape : tensor<2xindex>) -> tensor<2xindex>"
+TILED = """
+    "scf.parallel"(%n, %n, %n) <{operandSegmentSizes = array<i32: 1, 1, 1, 0>}> ({
+    ^i(%i: index):
+    %r = "scf.parallel"(%n, %n, %n, %s) <{operandSegmentSizes = array<i32: 1, 1, 1, 1>}> ({
+    ^j(%j: index): "scf.reduce"(%s) ({ ^sum(%x: f32, %y: f32): scf.reduce.return %x : f32 })
+    : (f32) -> () }) : (index, index, index, f32) -> f32
+    scf.reduce }) : (index, index, index) -> ()"""
 BLOB = '{-# dialect_resources: { builtin: { w: "0x40000000%s" } } #-}'
 
 OPS = {  # each must read, verify, print and read again; a second item must be in what is printed
@@ -124,6 +132,12 @@ def equal_but_for_names(parse):
     return str(module).count("arith.addf") == 1
 
 
+def tiles_around_a_reduction(parse):
+    module = parse(function(TILED))
+    ScfParallelLoopTilingPass((2,)).apply(Context(), module)
+    return str(module).count("scf.parallel") == 3
+
+
 def names_of_tensors(parse):
     """Then `hint` is not needed."""
     (value,) = Block(arg_types=[i1]).args
@@ -150,6 +164,7 @@ PROBES = {name: partial(round_trip, ops) for name, ops in OPS.items()} | {
     "speed: recursion": lambda _: hasattr(Region.verify, "__wrapped__"),
     "speed: walk": lambda _: not inspect.isgeneratorfunction(Operation.walk),
     "syntax: located while": located_loop,
+    "tiling: reductions": tiles_around_a_reduction,
 }
 HELPERS = {"syntax: hint": names_of_tensors}
 """What our helpers work around, with xDSL left as it is."""

@@ -1,5 +1,7 @@
 """The `arith`, `math` and `complex` dialects, against Python and numpy."""
 
+# ruff: noqa: E501  (MLIR has an op on each line)
+
 import math
 import operator
 from itertools import product
@@ -39,7 +41,9 @@ def test_integers(bits):
         return np.array([signed(int(x)) for x in numbers]).astype(dtype)
 
     numbers = sorted({*map(signed, (0, 1, -1, 3, -6, half - 1, -half, half // 3))})
-    pairs = [(a, b) for a, b in product(numbers, numbers) if b and (bits == 1 or (a, b) != (-half, -1))]
+    pairs = [
+        (a, b) for a, b in product(numbers, numbers) if b and (bits == 1 or (a, b) != (-half, -1))
+    ]
     binary = {
         "arith.addi": operator.add,
         "arith.subi": operator.sub,
@@ -155,7 +159,9 @@ def test_complex_functions():
     cases |= {"pow %z, %w": z**w}
     given, body, types = "tensor<12xcomplex<f64>>", [], []
     for k, (op, y) in enumerate(cases.items()):
-        types.append(type := f"tensor<12x{(element := 'f64' if y.dtype == float else 'complex<f64>')}>")
+        types.append(
+            type := f"tensor<12x{(element := 'f64' if y.dtype == float else 'complex<f64>')}>"
+        )
         body.append(f"""%e{k} = tensor.empty() : {type}
             %r{k} = linalg.map ins(%a, %b : {given}, {given}) outs(%e{k} : {type})
             (%z: complex<f64>, %w: complex<f64>) {{

@@ -1,5 +1,7 @@
 """`scf`, `affine`, `cf` and calls."""
 
+# ruff: noqa: E501  (MLIR has an op on each line)
+
 from random import Random
 
 import numpy as np
@@ -99,7 +101,9 @@ def random_branches(rng):
     targets = [[k + 1, rng.randint(k + 1, count)][: rng.randint(1, 2)] for k in range(count)]
     dominators = [{0}]
     for k in range(1, count + 1):
-        dominators.append({k} | set.intersection(*(dominators[j] for j in range(k) if k in targets[j])))
+        dominators.append(
+            {k} | set.intersection(*(dominators[j] for j in range(k) if k in targets[j]))
+        )
     for k in range(1, count):
         if rng.random() < 0.5:
             targets[k].append(rng.choice(sorted(dominators[k] - {0})))

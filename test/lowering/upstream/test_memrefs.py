@@ -1,5 +1,7 @@
 """Memrefs: arguments that are written in place, views and globals."""
 
+# ruff: noqa: E501  (MLIR has an op on each line)
+
 import pickle
 
 import numpy as np
@@ -40,7 +42,9 @@ def test_what_cannot_be_written_to():
 @pytest.mark.parametrize("stage", ["loops", "kernels", "vector"])
 def test_writes_last_through_each_stage(stage):
     lowered, z = lowerline.lower(module_of(MATMUL), stage), np.zeros((4, 3), np.float32)
-    pickle.loads(pickle.dumps(lowerline.InferenceSession(lowered))).run(None, {"x": X, "y": Y, "z": z})
+    pickle.loads(pickle.dumps(lowerline.InferenceSession(lowered))).run(
+        None, {"x": X, "y": Y, "z": z}
+    )
     np.testing.assert_allclose(z, X @ Y, 1e-5, 1e-5)
 
 

@@ -1,5 +1,7 @@
 """The `tensor` and `linalg` dialects."""
 
+# ruff: noqa: E501  (MLIR has an op on each line)
+
 import numpy as np
 import pytest
 from models import normal
@@ -147,7 +149,9 @@ def test_sizes_that_do_not_fit(backend, code, message):
 
 def test_only_dynamic_sizes_can_be_set():
     type = "tensor<?x6xf32>"
-    text = f"func.func @main(%x: {type}) -> {type} {{ %y = math.exp %x : {type} return %y : {type} }}"
+    text = (
+        f"func.func @main(%x: {type}) -> {type} {{ %y = math.exp %x : {type} return %y : {type} }}"
+    )
     session = lowerline.InferenceSession(module_of(text), "interp")
     session.set_input_shape("x", [4, 6])
     session.prepare()
