@@ -12,7 +12,7 @@ from lowerline.compiler import Compiler
 from lowerline.dialects.context import new_context
 from lowerline.dialects.source import SourceOp
 from lowerline.executables import Executable
-from lowerline.importers import checked, import_bytes, import_model, mlir
+from lowerline.importers import checked, import_bytes, import_model
 from lowerline.lowering import pipeline
 from lowerline.lowering.rules import registry
 from lowerline.native.generator import CodeStore
@@ -71,6 +71,8 @@ class Imported:
 
 def _module(source: Any) -> ModuleOp:
     if isinstance(source, Snapshot):
+        from lowerline.importers import mlir
+
         with supplied_weights(source.arrays):
             return checked(lambda: mlir.parse(source.text, new_context()))
     return import_bytes(source.data) if isinstance(source, Bytes) else import_model(source)

@@ -27,6 +27,7 @@ def _pass_names() -> list[str]:
 
 
 def _load_pass(name: str) -> type[ModulePass]:
+    import lowerline.support.xdsl_fixes.parser  # noqa: F401  (xdsl-opt reads its file after this)
     from lowerline.lowering.pipeline import PASSES
 
     return next(known for known in PASSES if known.name == name)

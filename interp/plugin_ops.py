@@ -9,7 +9,6 @@ from xdsl.ir import Operation
 
 from lowerline.dialects.context import new_context
 from lowerline.dialects.signature import entry_point
-from lowerline.dialects.text import parse_module
 from lowerline.interp.execute import interpreter
 from lowerline.interp.host import host_function
 from lowerline.support import plugins
@@ -36,6 +35,8 @@ def outlined(op: Operation) -> str:
 @lru_cache(256)
 def _parsed(text: str, *functions: object) -> ModuleOp:
     """`functions` is only a cache key: a plug-in that is loaded again has new op classes."""
+    from lowerline.dialects.text import parse_module  # a first compile need not wait for it
+
     (module := parse_module(text, new_context())).verify()
     if not all(map(is_plugin_op, list(entry_point(module).body.ops)[:-1])):
         raise RunError("its op is not one that a plug-in interprets")

@@ -13,6 +13,7 @@ GRAPH = """g (float[1, 64] x) => (float[1, 64] y) {
     y = Softmax(sum)
 }"""
 UNNEEDED = ["ml_dtypes", "onnx", "re2", "PIL", "flatbuffers", "importlib.metadata"]
+UNNEEDED += ["lowerline.dialects.text", "lowerline.support.xdsl_fixes.printer"]
 UNNEEDED += [
     f"lowerline.{folder}.{format}"
     for folder in ("dialects", "lowering.rules")
