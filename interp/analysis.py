@@ -25,12 +25,6 @@ def is_constant(value: SSAValue) -> bool:
     return all(getattr(x.owner, "name", "") != op.name and is_constant(x) for x in op.operands)
 
 
-def is_only_selected(value: SSAValue) -> bool:
-    """Whether all its uses are as a choice of an `arith.select`."""
-    uses = [(use.operation.name, use.index > 0) for use in value.uses]
-    return set(uses) == {("arith.select", True)}
-
-
 def parents(node: Block | Operation) -> Iterator[Operation]:
     """The enclosing ops, innermost first."""
     while (parent := node.parent_op()) is not None:

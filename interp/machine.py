@@ -58,8 +58,10 @@ class Machine(Interpreter):
     def rebound(self, values: Sequence[SSAValue], replacements: Sequence[Any]) -> Generator[None]:
         before = self.get_values(values)
         self.set_values(zip(values, replacements))
-        yield
-        self.set_values(zip(values, before))
+        try:
+            yield
+        finally:
+            self.set_values(zip(values, before))
 
     def step(self, op: Operation) -> None:
         run, operands, results = self.plans.step(op)

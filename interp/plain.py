@@ -39,9 +39,9 @@ _CALLS = ("func.call", "func.call_indirect", "ll.launch")
 def register_implementations(interpreter: Interpreter, /, override: bool = False) -> None:
     """Let it run our ops and upstream's on numpy arrays. `override` is as in xDSL."""
     in_module = {*map(type, interpreter.module.walk())}  # source ops, or those of another context
-    ours = _functions(_known_ops() | in_module)
-    interpreter.register_implementations(ours(), override=override)
-    for functions in plugins.interpreter_functions():
+    ours = _functions(_known_ops() | in_module)()
+    interpreter.register_implementations(ours, override=override)
+    for functions in (*plugins.interpreter_functions(), ours):  # plug-ins only add, as in a session
         interpreter.register_implementations(functions, override=True)
 
 

@@ -60,9 +60,10 @@ def definition_of(op_class: type[Operation]) -> Prepare | None:
         return import_module("lowerline.source_ops").prepare
     name, dialect = op_class.name, op_class.dialect_name()
     for file in DIALECTS.get(dialect, ()):
-        if name not in DEFINITIONS:
-            import_module(f"lowerline.interp.ops.{file}")
-    return DEFINITIONS.get(name) or DEFINITIONS.get(f"{dialect}.*")
+        import_module(f"lowerline.interp.ops.{file}")
+        if name in DEFINITIONS:
+            return DEFINITIONS[name]
+    return DEFINITIONS.get(f"{dialect}.*")
 
 
 def defined(op: Operation) -> Run:

@@ -19,6 +19,7 @@ from lowerline.interp.plans import PlannedOp
 from lowerline.interp.registry import ACCELERATIONS
 from lowerline.interp.replay import LAYOUT, MAX_TAPES, Replayable, is_size
 from lowerline.interp.tape import getter
+from lowerline.support.errors import RunError
 
 _STATIC_OPERANDS = {
     **dict.fromkeys(("tensor.empty", "tensor.from_elements", "ll.check"), slice(None)),
@@ -83,12 +84,12 @@ class _Segment(Replayable):
         values = m.values
         inputs = self.inputs(values)
         key = (*map(LAYOUT, inputs), *map(int, self.sizes(values)))
-        if (known := self.tapes.get(key)) is not None:
-            replay, is_fresh = known
-            results = replay(inputs)
-        elif self._has_become_hot(key):
-            results, is_fresh = self.trace(m, key)
-        else:
+        known = self.tapes.get(key)
+        if known is None and not self._has_become_hot(key):
+            return m.run_steps(self.steps)
+        try:
+            results, is_fresh = (known[0](inputs), known[1]) if known else self.trace(m, key)
+        except RunError:  # a tape has no effects, and does not know which op has failed
             return m.run_steps(self.steps)
         values.update(zip(self.results, results if is_fresh else map(m.unaliased, results)))
         m.fresh.update(self.stale)  # results may be views of one another

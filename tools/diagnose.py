@@ -36,7 +36,7 @@ def _verdict(checker: Checker, case: Case, outcome: Outcome) -> str:
     lines[0] += f", at {describe(*origin(nodes[-1]))}" if nodes else ""
     lines.append(outcome.detail)
     if step:
-        lines.append(f"it goes wrong with the pass {format_pipeline([step])}")
+        lines.append(f"it goes wrong {step}")
     return "\n  note: ".join(lines)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
@@ -15,6 +16,7 @@ from lowerline.dialects import signature
 from lowerline.dialects.source import SourceOp
 from lowerline.executables import Executable, with_globals
 from lowerline.interp.reference import OutOfSteps, op_by_op
+from lowerline.interp.registry import definition_of
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes.convert import ConvertToLinalg
 from lowerline.lowering.passes.validation import is_untrusted
@@ -23,7 +25,7 @@ from lowerline.support.errors import Error
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 from lowerline.tools.compare import difference
-from lowerline.tools.replay import PassCrash, PassRunner
+from lowerline.tools.replay import PassCrash, PassRunner, format_pipeline
 from lowerline.values import unflatten
 from lowerline.variants import Variant, Variants
 
@@ -99,15 +101,24 @@ class Checker:
         quick = replace(self, max_steps=0)
         return quick if quick.reproduce(case, failed) else self
 
-    def culprit(self, case: Case, failed: Outcome) -> ModulePass | None:
-        """The first pass after which the case fails in the same way."""
+    def culprit(self, case: Case, failed: Outcome) -> str | None:
+        """The first step after which the case fails in the same way."""
         if failed.stage == REFERENCE:
             return None
         reference = self.run(case, REFERENCE)
+
+        def fails(outcome: Outcome) -> bool:
+            return self._compared(outcome, reference).failure == failed.failure
+
+        if fails(self.run(case, failed.stage, 0)):
+            with suppress(OutOfSteps):
+                if is_untrusted(case.module) and fails(self._op_by_op(case, normalizes=True)):
+                    return "with the pass normalize"
+                return "before any pass, but not op by op"
+            return None
         for count, step in enumerate(failed.passes, 1):
-            outcome = self._compared(self.run(case, failed.stage, count), reference)
-            if outcome.failure == failed.failure:
-                return step
+            if fails(self.run(case, failed.stage, count)):
+                return f"with the pass {format_pipeline([step])}"
         return None
 
     def run(self, case: Case, stage: str, max_passes: int | None = None) -> Outcome:
@@ -140,7 +151,7 @@ class Checker:
         compiler = Compiler(case.module, "interp", self.threads, cpu=self.cpu, prepare=prepare)
         return _completed(outcome, case, compiler)
 
-    def _op_by_op(self, case: Case) -> Outcome:
+    def _op_by_op(self, case: Case, normalizes: bool = False) -> Outcome:
         """A program with no source ops runs as it is, so that `normalize` is checked too."""
         if not self.max_steps:
             raise OutOfSteps
@@ -149,10 +160,12 @@ class Checker:
         def compile(variant: Variant) -> Executable:
             with pipeline.compiling():
                 function, probe = signature.entry_point(module := case.module.clone()), None
-                if any(isinstance(op, SourceOp) for op in function.walk()):
-                    self.run_passes(module, pipeline.normalizing(module, is_untrusted(module)))
-                    selection.set_inputs(function, variant.inputs)
-                    probe = self._apply_rules(module, variant)
+                if normalizes or not _runs_as_it_is(module):
+                    steps = pipeline.normalizing(module, is_untrusted(module))
+                    self.run_passes(module, steps, is_untrusted(module))
+                    if pipeline.stage_of(module) == "onnx":
+                        selection.set_inputs(function, variant.inputs)
+                        probe = self._apply_rules(module, variant)
 
             def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
                 copies = [x.copy() for x in arguments]
@@ -189,6 +202,13 @@ class Checker:
             largest = max(largest, error)
         outcome.detail = f"agrees to {largest:.1g}" if largest else "agrees exactly"
         return outcome
+
+
+def _runs_as_it_is(module: ModuleOp) -> bool:
+    """Source ops would run their rules on whole arrays, and a plug-in's may need its passes."""
+    functions = (op for op in module.ops if isinstance(op, FuncOp))
+    classes = {type(op) for function in functions for op in function.body.walk()}
+    return all(not issubclass(x, SourceOp) and definition_of(x) for x in classes)
 
 
 def _completed(outcome: Outcome, case: Case, compiler: Callable[[Variant], Executable]) -> Outcome:

@@ -12,12 +12,12 @@ from xdsl.interpreter import Interpreter
 from xdsl.ir import Operation
 
 from lowerline.dialects.scalar import mnemonic
-from lowerline.interp.analysis import is_only_selected
 from lowerline.interp.buffers import as_value, element_dtype, require_fit
 from lowerline.interp.registry import Run, implements, prepares
 from lowerline.interp.scalar import CASTS, FUNCTIONS, as_unsigned
 from lowerline.support import dtypes
 from lowerline.support.arrays import to_array
+from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import RunError
 from lowerline.support.types import shape_of
 
@@ -135,6 +135,8 @@ def scalar_function(
 
 @prepares("arith.*", "math.*", "ll.remf")
 def _elementwise(op: Operation) -> Run:
+    if "roundingmode" in op.properties and from_attribute(op.properties["roundingmode"]):
+        raise RunError("the interpreter rounds only to_nearest_even")
     types = op.result_types
     source, targets = element_dtype(op.operand_types[0]), [*map(element_dtype, types)]
     function = scalar_function(mnemonic(op), source, targets)
@@ -151,14 +153,7 @@ def _elementwise(op: Operation) -> Run:
 def _select(op: Operation) -> Run:
     if op.operand_types[0] != i1:
         return lambda _, args: (np.where(*[require_fit(x, args[0].shape) for x in args]),)
-    may_be_poison = is_only_selected(op.results[0])
-
-    def run(interpreter: Interpreter, args: Sequence[Any]) -> Sequence[Any]:
-        if isinstance(chosen := args[1] if args[0] else args[2], RunError) and not may_be_poison:
-            raise chosen
-        return (chosen,)
-
-    return run
+    return lambda _, args: (args[1] if args[0] else args[2],)
 
 
 @prepares("arith.bitcast", "builtin.unrealized_conversion_cast")

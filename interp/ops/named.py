@@ -5,17 +5,24 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.interpreter import Interpreter
 from xdsl.ir import Operation
 
 from lowerline.interp import buffers
 from lowerline.interp.ops.linalg import structured
-from lowerline.interp.registry import implements, prepares
+from lowerline.interp.registry import Run, implements, prepares
 from lowerline.support import dtypes
 from lowerline.support.attributes import from_attribute
+from lowerline.support.errors import RunError
 from lowerline.support.types import with_dynamic
 
-prepares("linalg.*")(structured)
+
+@prepares("linalg.*")
+def _named(op: Operation) -> Run:
+    if not isinstance(op, LinalgStructuredOperation):
+        raise RunError("xDSL's own class of it has no maps; read it with lowerline.import_model")
+    return structured(op)
 
 
 @implements("linalg.softmax")

@@ -12,7 +12,6 @@ from xdsl.interpreter import Interpreter
 from xdsl.ir import Attribute, Operation
 
 from lowerline.interp import buffers
-from lowerline.interp.analysis import is_only_selected
 from lowerline.interp.buffers import element_dtype, require_fit, reshaped, sizes, slicer, span
 from lowerline.interp.ops.func import forward
 from lowerline.interp.registry import Run, implements, prepares
@@ -96,19 +95,15 @@ def _rank(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Seque
 
 @prepares("tensor.extract", "memref.load")
 def _extract(op: Operation) -> Run:
-    """torch-mlir loads out of range and then selects another value.
-
-    Such a load gives its error as a poison value, which is raised if it is selected.
-    """
-    may_be_poison = is_only_selected(op.results[0])
+    """An element out of range that only selects use is 0, as torch-mlir's grid samples expect."""
+    uses = {(use.operation.name, use.index > 0) for use in op.results[0].uses}
+    is_speculative = op.name == "tensor.extract" and uses == {("arith.select", True)}
 
     def run(interpreter: Interpreter, args: Sequence[Any]) -> Sequence[Any]:
-        try:
-            return (buffers.read(args[0], args[1:]),)
-        except RunError as error:
-            if not may_be_poison:
-                raise
-            return (error,)
+        array, *indices = args
+        if is_speculative and not all(0 <= k < size for k, size in zip(indices, array.shape)):
+            return (array.dtype.type(0),)
+        return (buffers.read(array, indices),)
 
     return run
 

@@ -155,7 +155,7 @@ def ops_that_asked(monkeypatch):
     return ops
 
 
-def test_node(name, engine, form, ops_that_asked):
+def test_node(name, engine, form, ops_that_asked, request):
     case = cases("node")[name]
     for inputs, outputs in case.data_sets:
         model, feeds = in_form(case.model, plain(inputs), form)
@@ -163,7 +163,7 @@ def test_node(name, engine, form, ops_that_asked):
         results = lowerline.backend.run_model(model, feeds, backend=backend)
         assert_same(results, plain(outputs), case)
         if engine != backend:
-            with plain_execution():
+            with plain_execution(20_000 if request.config.getoption("full") else 3_000):
                 assert_same(
                     results, [*lowerline.backend.run_model(model, feeds, backend=backend)], case
                 )

@@ -3,8 +3,10 @@
 import re
 
 import numpy as np
+from compiling import plain_interpreter
 
 import lowerline
+from lowerline.dialects import signature
 from lowerline.dialects.context import new_context
 from lowerline.importers import checked, mlir
 
@@ -24,11 +26,16 @@ def module_of(text):
 
 
 def check(text, feeds, *expected, updated=None, tolerance=1e-5):
-    """On every backend. `updated` has the new contents of the feeds that it writes to."""
+    """Op by op, and on every backend. `updated` has what it leaves in the feeds that it writes."""
     module = module_of(text) if isinstance(text, str) else text
-    for backend in BACKENDS:
+    for backend in ("op by op", *BACKENDS):
         given = {name: np.array(x) for name, x in feeds.items()}
-        results = lowerline.InferenceSession(module, backend).run(None, given)
+        if backend in BACKENDS:
+            results = lowerline.InferenceSession(module, backend).run(None, given)
+        else:
+            function = signature.entry_point(module)
+            arguments = tuple(given[port.name] for port in signature.inputs_of(function))
+            results = plain_interpreter(module).call_op(function, arguments)
         wanted = [*expected, *(feeds | (updated or {})).values()]
         for k, (x, y) in enumerate(zip([*results, *given.values()], wanted, strict=True)):
             assert x.shape == np.shape(y), (backend, k)

@@ -8,6 +8,7 @@ from compiling import text_of
 from models import parse
 
 import lowerline
+from lowerline.interp.plans import HOT
 
 ROW = "memref<4xf32>"
 FEEDS = {"x": np.arange(4, dtype=np.float32), "i": np.int64([3, 1])}
@@ -50,7 +51,7 @@ def test_stray_accesses(tmp_path, backend, source, target, message):
 
 
 def test_an_index_is_tested_in_each_run(tmp_path, backend):
-    """The interpreter replays a kernel's first run."""
+    """The interpreter replays a kernel's first run, and then a whole block's."""
     text = """#each = affine_map<(d0) -> (d0)>
     func.func @main(%x: tensor<4xf32>, %i: tensor<2xi64>) -> tensor<2xf32> attributes {ll.lowered} {
       %e = tensor.empty() : tensor<2xf32>
@@ -61,12 +62,14 @@ def test_an_index_is_tested_in_each_run(tmp_path, backend):
         %v = tensor.extract %x[%at] : tensor<4xf32>
         linalg.yield %v : f32
       } -> tensor<2xf32>
-      func.return %y : tensor<2xf32>
+      %z = arith.negf %y : tensor<2xf32>
+      func.return %z : tensor<2xf32>
     }"""
     session = load(tmp_path, text, backend)
-    assert session.run(None, FEEDS)[0].tolist() == [3, 1]
-    with pytest.raises(lowerline.RunError, match="the IR reads"):
-        session.run(None, FEEDS | {"i": np.int64([0, 4])})
+    for _ in range(3 * HOT):
+        assert session.run(None, FEEDS)[0].tolist() == [-3, -1]
+        with pytest.raises(lowerline.RunError, match="m.mlir:.*the IR reads"):
+            session.run(None, FEEDS | {"i": np.int64([0, 4])})
 
 
 @pytest.mark.parametrize("stage", ["linalg", "loops"])

@@ -19,6 +19,7 @@ from lowerline.lowering.cpu import layouts
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.traversal import find, walk
 from lowerline.lowering.passes import convert, fuse
+from lowerline.lowering.upstream import arithmetic
 from lowerline.tools import opt
 from lowerline.tools.compare import difference
 
@@ -74,7 +75,23 @@ def test_a_fault_of_whole_array_execution_is_located(monkeypatch, capsys):
     monkeypatch.setattr("lowerline.interp.contraction._float_product", lambda a, b: a @ b + 1)
     message = error_of(*GIVEN, "--check-stages")
     assert 'onnx is the first to go wrong, at node "d" (onnx.MatMul)' in message
+    assert "it goes wrong before any pass, but not op by op" in message
     assert "the reference ran op by op" in capsys.readouterr().err
+
+
+def test_normalize_is_checked_on_the_arguments_that_are_written(monkeypatch):
+    Path("p.mlir").write_text("""func.func @main(%x: memref<f32>) {
+        %a = memref.load %x[] : memref<f32>  %b = math.round %a : f32
+        memref.store %b, %x[] : memref<f32>  return }""")
+    opt.main(command := ["p.mlir", "--check-stages", "--input", "x=2.5"])
+    find = arithmetic.find
+    monkeypatch.setattr(
+        arithmetic,
+        "find",
+        lambda op: (lambda b, op: op.operands) if op.name == "math.round" else find(op),
+    )
+    message = error_of(*command)
+    assert '"x" departs' in message and "with the pass normalize" in message
 
 
 def test_a_fault_of_fused_code_is_located_and_reduced(monkeypatch, capsys):
