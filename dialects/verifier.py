@@ -228,7 +228,8 @@ class _Verifier:
                     elements = map(_element, op.outputs)
                     _require_types("what it yields", _yielded(op.body.block), elements)
             case linalg.ops.IndexOp():
-                loops = getattr(op.parent_op(), "iterator_types", ())
+                parent: Any = op.parent_op()
+                loops = parent.get_iterator_types()
                 require(0 <= op.dim.value.data < len(loops), "there is no such loop")
             case tensor.ExtractOp():
                 require(len(op.indices) == _rank(op.tensor), "it needs an index for each axis")

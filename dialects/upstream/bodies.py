@@ -50,11 +50,6 @@ ARITY = {**dict.fromkeys(UNARY, 1), **dict.fromkeys(BINARY, 2), "select": 3}
 """The functions that `linalg.elementwise` has kinds for."""
 
 
-def scalar_op(op_class: Any, operands: Sequence[SSAValue], type: Attribute) -> Operation:
-    """An op with one result and its default properties."""
-    return op_class.build(operands=operands, result_types=[type])
-
-
 class BodyWriter:
     """Writes a region that has an argument for each operand. The last is the output's element."""
 
@@ -71,7 +66,7 @@ class BodyWriter:
         return op.results[0]
 
     def _op(self, name: str, type: Attribute, *operands: SSAValue) -> SSAValue:
-        return self.add(scalar_op(_OPS[name], operands, type))
+        return self.add(_OPS[name].create(operands=operands, result_types=[type]))
 
     def constant(self, value: Any, type: Any) -> SSAValue:
         attribute: Any = FloatAttr if isinstance(type, AnyFloat) else IntegerAttr

@@ -39,7 +39,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from lowerline.dialects.requirements import require
-from lowerline.dialects.upstream import bodies, named, structured
+from lowerline.dialects.upstream import named, structured
 from lowerline.dialects.upstream.extension import define, extended
 from lowerline.dialects.upstream.named import parse_operands, print_operands, rank, tensor_types
 from lowerline.dialects.upstream.packing import Pack, Unpack, have_equal_sizes
@@ -142,7 +142,8 @@ class _Axes(LinalgStructuredOperation):
         attributes = parser.parse_optional_attr_dict()
         if payload:
             body = Region(block := Block(arg_types=_elements([*inputs, *outputs])))
-            op = bodies.scalar_op(payload, cls._payload_operands(block.args), block.args[-1].type)
+            operands = cls._payload_operands(block.args)
+            op = payload.create(operands=operands, result_types=[block.args[-1].type])
             op.properties |= flags
             block.add_ops([op, YieldOp(op)])
         elif cls.HAS_REGION:

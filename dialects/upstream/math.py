@@ -54,6 +54,7 @@ class SincosOp(_OnFloats):
 class ClampFOp(_OnFloats):
     name = "math.clampf"
 
+    operand = operand_def(_OnFloats.T)  # again, since xDSL puts inherited operands last
     min = operand_def(_OnFloats.T)
     max = operand_def(_OnFloats.T)
     result = result_def(_OnFloats.T)

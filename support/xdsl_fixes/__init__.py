@@ -1,7 +1,7 @@
 """Every workaround for xDSL 0.75. `test/support/test_xdsl_fixes.py` tells when one can go.
 
 Importing this package applies those that any module may need: `speed`, `verifiers` and `syntax`.
-The other files matter only to IR that is read from text, and the dialects import them on first use.
+The others are imported on first use, by the dialects, the parser, the printer or a pass.
 """
 
 from lowerline.support.xdsl_fixes import verifiers as verifiers

@@ -51,6 +51,6 @@ def test_attributes(value):
 
 
 def test_weights_are_not_copied_and_compare_by_identity():
-    array = np.zeros(3)
+    array = np.zeros(300)  # short lists compare by value
     assert ArrayData(array).data is array
     assert len({ArrayData(array), ArrayData(array), ArrayData(array.copy())}) == 2

@@ -1,7 +1,7 @@
 // RUN: opt-tool %s --print-op-generic | opt-tool | opt-tool | filecheck %s
 
 // arith, math and complex, with their flags and on tensors.
-func.func @f(%x: f32, %n: i32, %t: tensor<?xf32>, %z: complex<f32>) {
+func.func @f(%x: f32, %low: f32, %n: i32, %t: tensor<?xf32>, %z: complex<f32>) {
   // CHECK: %rest = arith.remf %x, %x fastmath<fast>
   %rest = arith.remf %x, %x fastmath<fast> : f32
   // CHECK: %half = arith.truncf %x to_nearest_even fastmath<contract>
@@ -25,8 +25,8 @@ func.func @f(%x: f32, %n: i32, %t: tensor<?xf32>, %z: complex<f32>) {
   // CHECK: %nan = math.isnan %t
   %nan = math.isnan %t : tensor<?xf32>
   %both = arith.andi %nan, %less : tensor<?xi1>
-  // CHECK: %clamped = math.clampf %x to [%x, %x]
-  %clamped = math.clampf %x to [%x, %x] : f32
+  // CHECK: %clamped = math.clampf %x to [%low, %rest]
+  %clamped = math.clampf %x to [%low, %rest] : f32
   // CHECK: %sin, %cos = math.sincos %x
   %sin, %cos = math.sincos %x : f32
   // CHECK: %tail = math.erfc %x
