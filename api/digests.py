@@ -8,7 +8,7 @@ from blake3 import blake3
 
 from lowerline.support.workers import Workers
 
-_PIECE, _MOST_THREADS = 8 << 20, 4
+_LEAST_PIECE, _MOST_THREADS = 8 << 20, 4
 _CACHED_CHUNK = 256 << 10  # is still in the CPU's cache when it is hashed
 
 
@@ -59,15 +59,16 @@ def _hashed(
     size: int, read: Callable[[int, int], Any], meanwhile: Callable[[], object] | None = None
 ) -> str:
     # Beside a thread that runs Python, each chunk waits up to 5 ms for the GIL.
-    chunk = _PIECE if meanwhile else _CACHED_CHUNK
+    length = max(_LEAST_PIECE, -(-size // _MOST_THREADS))
+    chunk = length if meanwhile else _CACHED_CHUNK
 
     def piece(first: int) -> str:
-        hasher = blake3()
-        for at in range(first, min(first + _PIECE, size), chunk):
-            hasher.update(read(at, min(chunk, size - at)))
+        hasher, end = blake3(), min(first + length, size)
+        for at in range(first, end, chunk):
+            hasher.update(read(at, min(chunk, end - at)))
         return hasher.hexdigest()
 
-    starts = range(0, size, _PIECE)
+    starts = range(0, size, length)
     if len(starts) < 2:
         return combined(*map(piece, starts))
     with Workers(_MOST_THREADS) as workers:

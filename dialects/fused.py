@@ -44,6 +44,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from lowerline.dialects.requirements import require
+from lowerline.support.attributes import dense_integers, unverified
 from lowerline.support.types import INDEX, shape_of, with_dynamic
 
 COMBINERS = ("add", "mul", "max", "min", "and", "or")
@@ -192,9 +193,9 @@ def loop_properties(
 ) -> dict[str, Attribute]:
     static = [n if isinstance(n, int) else DYNAMIC_INDEX for n in extents]
     return {
-        "indexing_maps": ArrayAttr(maps),
-        "operand_counts": DenseArrayBase.from_list(i64, counts),
-        "extents": DenseArrayBase.from_list(i64, static),
+        "indexing_maps": unverified(ArrayAttr, data=tuple(maps)),
+        "operand_counts": dense_integers(*counts),
+        "extents": dense_integers(*static),
     }
 
 

@@ -372,7 +372,8 @@ class PrefetchOp(IRDLOperation):
     name = "ll.prefetch"
     source = operand_def(MemRefType)
     position = operand_def(IndexType)
-    assembly_format = "$source `[` $position `]` attr-dict `:` type($source)"
+    write = opt_prop_def(UnitAttr)
+    assembly_format = "(`write` $write^)? $source `[` $position `]` attr-dict `:` type($source)"
 
 
 @irdl_op_definition

@@ -124,8 +124,9 @@ def _yielded(block: Block) -> Sequence[SSAValue]:
 
 def _with_own_axis(map: Sequence[AffineExpr]) -> set[int]:
     """The loops that index one axis alone, and have no part in any other."""
-    uses = [loop for axis in map for loop in axis.used_dims()]
-    return {x.position for x in map if isinstance(x, AffineDimExpr) and uses.count(x.position) == 1}
+    alone = [x.position for x in map if type(x) is AffineDimExpr]
+    uses = alone + [k for x in map if type(x) is not AffineDimExpr for k in x.used_dims()]
+    return {loop for loop in alone if uses.count(loop) == 1}
 
 
 def _reduction(total: SSAValue, result: SSAValue) -> Reduction | None:

@@ -89,7 +89,7 @@ class CodeGenerator:
         # A kernel that can fault is keyed by its text, since `reuse` cannot recover its faults.
         digest = self._digest(text if callee.can_stop else key or text)
         self._callees[function.sym_name.data] = callee = callee._replace(symbol=_symbol(digest))
-        self._generate(digest, text.replace(f"{_UNNAMED}(", f"{callee.symbol}(", 1), 2)
+        self._generate(digest, text.replace(f"{_UNNAMED}(", f"{callee.symbol}(", 1), 1)
 
     def finish(self, module: ModuleOp, collect: Callable[[int], None] = lambda _: None) -> Image:
         """Compile the main function and link everything. This destroys the module.

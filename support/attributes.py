@@ -1,7 +1,7 @@
 """Between Python values and attributes."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import (
@@ -25,7 +25,21 @@ from xdsl.ir import Attribute
 from lowerline.support.arrays import ArrayData, to_array
 from lowerline.support.types import element_type
 
+_Attribute = TypeVar("_Attribute", bound=Attribute)
 _LONG = 64  # longer lists of numbers are kept as arrays
+
+
+def unverified(kind: type[_Attribute], **fields: object) -> _Attribute:
+    """An attribute that is known to be valid. Its constructor would take several times as long."""
+    made = object.__new__(kind)
+    for name, value in fields.items():
+        object.__setattr__(made, name, value)
+    return made
+
+
+@lru_cache(1024)
+def dense_integers(*numbers: int) -> Attribute:
+    return DenseArrayBase.from_list(i64, numbers)
 
 
 @lru_cache(1024)
@@ -37,9 +51,9 @@ def _integer(value: int) -> Attribute:
 def to_attribute(value: Any) -> Attribute:
     match value:
         case str():
-            return StringAttr(value)
+            return unverified(StringAttr, data=value)
         case np.ndarray():
-            return ArrayData(value)
+            return unverified(ArrayData, data=value)
         case Attribute():
             return value
         case None:
@@ -69,7 +83,7 @@ def to_attribute(value: Any) -> Attribute:
     if types == {str}:  # a tree ensemble names a few modes very many times
         texts = {text: StringAttr(text) for text in set(value)}
         return ArrayAttr([texts[text] for text in value])
-    return ArrayAttr([to_attribute(item) for item in value])
+    return unverified(ArrayAttr, data=tuple(map(to_attribute, value)))
 
 
 def from_attribute(attribute: Attribute) -> Any:

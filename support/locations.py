@@ -23,7 +23,10 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import VerifyException
 
+from lowerline.support.attributes import to_attribute, unverified
 from lowerline.support.errors import Error, ModelError
+
+_NONE = NoneAttr()
 
 Origin = tuple[str, str]
 """A node's name, and its op's."""
@@ -50,14 +53,12 @@ def _written(location: LocationAttr) -> Written | None:
 
 def node_location(node: str, op_name: str) -> LocationAttr:
     """`loc("head/reshape"("onnx.Reshape"))`"""
-    location = object.__new__(NameLoc)  # its constructor would verify it, which is slow
-    vars(location).update(desc=StringAttr(node), location=_op_location(op_name))
-    return location
+    return unverified(NameLoc, desc=to_attribute(node), location=_op_location(op_name))
 
 
 @lru_cache(1024)
 def _op_location(op_name: str) -> NameLoc:
-    return NameLoc(StringAttr(op_name), NoneAttr())
+    return NameLoc(StringAttr(op_name), _NONE)
 
 
 def _parts(location: LocationAttr) -> tuple[LocationAttr, ...]:
@@ -69,7 +70,9 @@ def _parts(location: LocationAttr) -> tuple[LocationAttr, ...]:
 def fused(first: LocationAttr, *others: LocationAttr) -> LocationAttr:
     """For an op that does the work of several nodes. Profiles attribute it to the first."""
     parts = dict.fromkeys(part for each in (first, *others) for part in _parts(each))
-    return FusedLoc(ArrayAttr(parts), NoneAttr()) if len(parts) > len(_parts(first)) else first
+    if len(parts) <= len(_parts(first)):
+        return first
+    return unverified(FusedLoc, locations=unverified(ArrayAttr, data=(*parts,)), metadata=_NONE)
 
 
 def origins(op: Operation) -> list[Origin]:

@@ -112,13 +112,19 @@ class _RegionBody:
         return scope
 
 
+def _filled(b: Storage, output: SSAValue, value: SSAValue) -> SSAValue:
+    with b.inside(b.new_scope([value.type] * 2)) as body:
+        b.create(linalg.ops.YieldOp, body.block.args[:1])
+    fill = b.create(linalg.ops.FillOp, [value, output], [output.type], segments(1, 1), [body.block])
+    return fill.results[0]
+
+
 def write_generic(b: Storage, axes: Sequence[Var], element: Expr, output: SSAValue) -> Operation:
     """A reduction at the root becomes reduction loops; any other, an `scf.parallel` in the body."""
     root = element if isinstance(element, Reduce) and not b.buffers else None
     reduced, term = ((), element) if root is None else (root.loops, root.term)
     if root is not None:
-        start = b.element(identity(root.combiner, term.dtype))
-        output = b.add(linalg.ops.FillOp([start], [output])).results[0]
+        output = _filled(b, output, b.element(identity(root.combiner, term.dtype)))
     body = _RegionBody([*axes, *reduced], [term])
     operands, maps, type = body.operands(), list(body.maps.values()), storage_type(term.dtype)
     sized = {pairs[0][0] for map in maps for pairs in map if len(pairs) == 1 and pairs[0][1] == 1}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import memref, tensor
-from xdsl.dialects.builtin import DenseArrayBase, MemRefType, i64
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Block, SSAValue
 
 from lowerline.dialects import ll
@@ -13,6 +13,7 @@ from lowerline.lowering.builder.checks import Checks
 from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.expr.nodes import Dim, as_dim
 from lowerline.lowering.expr.tensor import Tensor
+from lowerline.support.attributes import dense_integers
 from lowerline.support.errors import ModelError
 from lowerline.support.types import (
     INDEX,
@@ -67,9 +68,9 @@ class Storage(Checks):
         """The last operands and the properties of a slicing op that first takes so many arrays."""
         dynamic = self.dynamic_sizes(offsets), self.dynamic_sizes(sizes)
         return [*dynamic[0], *dynamic[1]], {
-            "static_offsets": DenseArrayBase.from_list(i64, static_sizes(offsets)),
-            "static_sizes": DenseArrayBase.from_list(i64, static_sizes(sizes)),
-            "static_strides": DenseArrayBase.from_list(i64, [1] * len(sizes)),
+            "static_offsets": dense_integers(*static_sizes(offsets)),
+            "static_sizes": dense_integers(*static_sizes(sizes)),
+            "static_strides": dense_integers(*[1] * len(sizes)),
             **segments(*[1] * arrays, len(dynamic[0]), len(dynamic[1]), 0),
         }
 

@@ -4,6 +4,8 @@ from collections.abc import Generator, Hashable, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,7 +27,7 @@ from lowerline.lowering.cpu.steps.constants import Derived, contents
 from lowerline.lowering.cpu.steps.kernels import plan_kernel
 from lowerline.lowering.cpu.steps.plan import LaunchPlan, Write
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
-from lowerline.lowering.expr.nodes import as_index, forget
+from lowerline.lowering.expr.nodes import as_index, forget, settle
 from lowerline.lowering.expr.tensor import map_loads
 from lowerline.lowering.expr.traversal import substitute_all
 from lowerline.lowering.rewriting.dead_code import remove_dead_code
@@ -60,6 +62,7 @@ class _VectorFunctions:
             name = self._names.fresh("_".join(filter(None, (self.kernel.sym_name.data, suffix))))
             digest = blake3(repr(key).encode()).hexdigest()
             if not self._sink or not self._sink.reuse(name, digest):
+                settle()
                 self._add(_function(name, signature, write, self.kernel.location), digest)
             symbol = self._known[key] = SymbolRefAttr(name)
         return symbol
@@ -106,6 +109,13 @@ class _Launcher(Rebuilder):
         self.plans = plans
         self.packed: dict[tuple[Tensor, ...], Tensor] = {}
         """By a derived constant and a call's constants: calls with the same weights share it."""
+        self.scalars: dict[Hashable, list[Expr]] = {}
+        """A plan's sizes and launch arguments, by the sizes of a call: layers share them."""
+
+    @cached_property
+    def threads(self) -> Expr:
+        with self.b.inside(self.b.scopes[0]):
+            return self.b.pinned(self.b.result(ll.ThreadsOp, (), INDEX), is_size=True)
 
     def nest(self, nest: Nest) -> None:
         raise ModelError("at the kernels stage, each loop nest must be in a kernel")
@@ -128,13 +138,16 @@ class _Launcher(Rebuilder):
                 if x.low < parameter.low or x.high > parameter.high:
                     fits = (x >= parameter.low) & (x <= parameter.high)
                     b.check(fits, "the IR passes {} to a kernel, outside its ll.range", x)
-        if any(plan.threads in as_index(size).leaves for size in plan.sizes.values()):
-            values[plan.threads] = b.pinned(b.result(ll.ThreadsOp, (), INDEX), is_size=True)
-        sizes = substitute_all([*map(as_index, plan.sizes.values())], values)
-        buffers |= {x: b.empty([size], x.dtype) for x, size in zip(plan.sizes, sizes)}
+        values[plan.threads] = self.threads
+        key = (plan, *(as_index(x).serial for x in values.values()))
+        if key not in self.scalars:
+            formulas = [*plan.sizes.values(), *(x for each in plan.launches for x in each.scalars)]
+            self.scalars[key] = substitute_all([*map(as_index, formulas)], values)
+        known = iter(self.scalars[key])
+        buffers |= {x: b.empty([next(known)], x.dtype) for x in plan.sizes}
         self._pack(plan, buffers)
         for launch in plan.launches:
-            tasks, *scalars = substitute_all(launch.scalars, values)
+            tasks, *scalars = islice(known, len(launch.scalars))
             tasks = b.pin(map_loads(tasks, lambda x: buffers[x.tensor].load([as_index(0)])))
             arguments = [*map(b.typed, (tasks, *scalars), launch.types)]
             arguments[2:2] = [buffers[x.root].value for x in launch.buffers]

@@ -251,7 +251,13 @@ def multiply(a: Expr, b: Expr) -> Expr:
 
 
 def product(sizes: Iterable[Dim]) -> Dim:
-    return as_dim(math.prod(sizes))
+    static, dynamic = 1, None
+    for size in sizes:
+        if isinstance(size, Expr):
+            dynamic = size if dynamic is None else dynamic * size
+        else:
+            static *= int(size)
+    return static if dynamic is None else as_dim(dynamic if static == 1 else dynamic * static)
 
 
 def _may_wrap(x: Expr) -> bool:
@@ -283,6 +289,14 @@ def _ceiling(x: Expr) -> Expr:
     return shifted(_linear(total), offset)
 
 
+def _is_sum(x: Expr) -> bool:
+    return all(c > 0 for factors, c in terms(x).items() if factors)
+
+
+def _is_static(x: Expr) -> bool:
+    return all(type(leaf.extent) is int for leaf in x.leaves if type(leaf) is Var)
+
+
 @memoized
 def at_most(a: Expr, b: Expr, margin: int = 0) -> bool:
     """Whether `a + margin <= b` is certain."""
@@ -298,6 +312,8 @@ def at_most(a: Expr, b: Expr, margin: int = 0) -> bool:
         return False
     if a.low - b.high < INT64_RANGE[0]:
         return False
+    if (type(a) is Const and _is_sum(b)) or (type(b) is Const and _is_sum(a) and _is_static(a)):
+        return False  # nothing can cancel, so the bounds have said it all
     excess = subtract(a, b)
     return excess.high <= -margin or _ceiling(excess).high <= -margin
 

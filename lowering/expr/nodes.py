@@ -4,9 +4,10 @@ Expressions are immutable and interned, so equal ones are one object. Each kind 
 function beside it builds that kind in its normal form.
 """
 
+import gc
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import count
+from itertools import count, islice
 from operator import attrgetter
 from typing import Any, ClassVar, TypeVar
 from weakref import ref
@@ -29,8 +30,8 @@ _Node = TypeVar("_Node", bound="Expr")
 _caches: list[Any] = []
 serials = count()
 _interned: dict[object, ref[Any]] = {}
-_interned_count = [0]
-"""How many were alive when the dead ones were last removed."""
+_sizes = [0, 0]
+"""Of that table: after all dead entries were last removed, and after the recent ones were."""
 _SERIAL = attrgetter("serial")
 _NOTHING: frozenset["Expr"] = frozenset()
 
@@ -160,7 +161,10 @@ class Apply(Expr):
 
 
 def interned(key: object, make: Callable[..., _Node], *arguments: Any) -> _Node:
-    """The expression that has this key, or else `make(*arguments)`. Keys hold serial numbers."""
+    """The expression that has this key, or else `make(*arguments)`.
+
+    Keys hold serial numbers and the like: the collector skips a tuple that holds no container.
+    """
     if (known := _interned.get(key)) is None or (node := known()) is None:
         _interned[key] = ref(node := make(*arguments))
     return node
@@ -168,7 +172,7 @@ def interned(key: object, make: Callable[..., _Node], *arguments: Any) -> _Node:
 
 def node(kind: type[_Node], args: tuple[Expr, ...], dtype: np.dtype, op: Op | None = None) -> _Node:
     """An interned expression of a kind that has no fields of its own."""
-    return interned((op or kind, dtype, *map(_SERIAL, args)), kind, args, dtype, op)
+    return interned((id(op or kind), dtype, *map(_SERIAL, args)), kind, args, dtype, op)
 
 
 def memoized(function: _Function) -> _Function:
@@ -181,10 +185,23 @@ def forget() -> None:
     """Let go of the expressions of finished work, and of the weights that they refer to."""
     for cached in _caches:
         cached.cache_clear()
-    if len(_interned) > 2 * _interned_count[0] + _MEMOIZED:  # so that this takes linear time in all
-        for key in [key for key, known in _interned.items() if known() is None]:
-            del _interned[key]
-        _interned_count[0] = len(_interned)
+    swept, kept = _sizes
+    is_due = len(_interned) > 2 * swept + _MEMOIZED  # so that this takes linear time in all
+    recent = islice(reversed(_interned.items()), len(_interned) - (0 if is_due else kept))
+    for key in [key for key, known in recent if known() is None]:
+        del _interned[key]
+    _sizes[:] = len(_interned) if is_due else swept, len(_interned)
+
+
+def settle(age: int = 0) -> None:
+    """Between two steps of work, collect generation 1, if generation 0 has had `age` collections.
+
+    Left to itself, the collector runs in the middle of a step, and takes its temporaries for
+    long-lived objects. The more it finds of those, the more often it goes over the whole heap.
+    """
+    if gc.get_count()[1] >= age and gc.isenabled():
+        forget()
+        gc.collect(1)
 
 
 @memoized

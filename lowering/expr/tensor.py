@@ -190,7 +190,7 @@ class Tensor(Arithmetic):
         if mask is FALSE:
             return scalars.zero(self.dtype)
         if (known := self._peek(indices)) is None:
-            key = (Load, id(self), mask.serial, *[index.serial for index in indices])
+            key = ("load", id(self), mask.serial, *[index.serial for index in indices])
             return interned(key, Load, self, (mask, *indices))
         if mask is TRUE:
             return known

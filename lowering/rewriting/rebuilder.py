@@ -21,7 +21,7 @@ from lowerline.dialects.signature import public_functions
 from lowerline.interp import plugin_ops
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.nodes import Var, index_for
+from lowerline.lowering.expr.nodes import Var, index_for, settle
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import find
@@ -31,7 +31,9 @@ from lowerline.support.errors import ModelError
 from lowerline.support.locations import blame_text
 from lowerline.support.stack import recursive
 from lowerline.support.types import dtype_of, shape_of
-from lowerline.support.xdsl_fixes import release
+from lowerline.support.xdsl_fixes import operands_of, release
+
+_SETTLING_AGE = 9  # just before the collector would run by itself
 
 Reader = Callable[["Rebuilder", Any, Sequence[Any]], Sequence[Any]]
 """From an op and what its operands stand for, to what its results stand for."""
@@ -121,7 +123,7 @@ class Rebuilder:
         values, last = self.values, until or block.last_op
         values.update(zip(block.args, arguments))
         for op in block.ops:
-            operands = [*map(self.__getitem__, op.operands)]
+            operands = [*map(self.__getitem__, operands_of(op))]
             if op is last:
                 return operands
             if not self.in_formula:
@@ -131,8 +133,10 @@ class Rebuilder:
             except ModelError as error:
                 blame_text(op, error)
                 raise
-            if op.regions and block is self._read_once and op in self.indices:
-                self._release(op)
+            if block is self._read_once:
+                if op.regions and op in self.indices:
+                    self._release(op)
+                settle(_SETTLING_AGE)
         raise ModelError("a block must end in a terminator")
 
     def _release(self, op: Operation) -> None:

@@ -27,6 +27,7 @@ from lowerline.support.errors import ModelError
 from lowerline.support.locations import blame_text
 from lowerline.support.stack import recursive
 from lowerline.support.types import dtype_of, shape_of, with_dynamic
+from lowerline.support.xdsl_fixes import operands_of
 
 Parts = list[Value]
 """The LLVM values of one SSA value: one for a scalar or vector; a memref's pointer and sizes."""
@@ -94,7 +95,7 @@ class Function(Code):
 
     def translate_op(self, op: Operation) -> None:
         values = self.values
-        operands = [values[x][0] for x in op.operands]
+        operands = [values[x][0] for x in operands_of(op)]
         for result, parts in zip(op.results, self.op(op, operands)):
             if parts[0].type != type_of(result.type):
                 raise ModelError(f"the result of {op.name} does not have the type of its operands")
@@ -154,7 +155,8 @@ class Function(Code):
                 return [[self.dot(op.signs.data, *operands)]]
             case ll.PrefetchOp():
                 address = self._address(op.source, operands[1:])
-                self.call(None, "llvm.prefetch.p0", address, *map(I32.constant, (0, 2, 1)))
+                how = op.write is not None, 2, 1  # data, into the second-level cache
+                self.call(None, "llvm.prefetch.p0", address, *map(I32.constant, how))
             case ll.ZerosOp():
                 self.unit.declarations["ll_zeros"] = "@ll_zeros = external global i8, align 64"
                 return [[Value(POINTER, "@ll_zeros"), I64.constant(ll.ZEROS)]]
@@ -182,7 +184,7 @@ class Function(Code):
             case scf.IfOp():
                 return self._if(op, operands[0])
             case scf.ForOp():
-                return self._for(op, *operands[:3])
+                return self.for_loop(op, *operands[:3])
             case scf.WhileOp():
                 return self._while(op)
             case _:
@@ -284,7 +286,7 @@ class Function(Code):
         self._phis(self._join(op.results), paths)
         return [self.values[result] for result in op.results]
 
-    def _for(self, op: scf.ForOp, start: Value, end: Value, step: Value) -> list[Parts]:
+    def for_loop(self, op: scf.ForOp, start: Value, end: Value, step: Value) -> list[Parts]:
         body, done = self.fresh("for"), self.fresh("done")
         entry, initial = self.label, self.parts(op.iter_args)
         if len(initial) >= self.unit.target.registers // 2 and all(x.number == 0 for x in initial):

@@ -8,13 +8,14 @@ number of a fault from 1.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.dialects import func
+from xdsl.dialects import func, scf
 
 from lowerline.dialects import ll
 from lowerline.native import abi
 from lowerline.native.emit.arithmetic import I1, I64, POINTER, Unit, Value, type_of
 from lowerline.native.emit.function import Function, Parts
 from lowerline.support.errors import ModelError
+from lowerline.support.xdsl_fixes import operands_of
 
 _ARGUMENTS, _THREAD = Value(POINTER, "%arguments"), Value(I64, "%thread")
 _BETWEEN_CALLS = 1 << 18  # polls
@@ -64,6 +65,19 @@ class KernelFunction(Function):
             self.do("ret void")
         parameters = ", ".join(map(str, (*fixed, _ARGUMENTS)))
         return self.text(f"define void {self._callee.symbol}({parameters}) nounwind")
+
+    def for_loop(self, op: scf.ForOp, start: Value, end: Value, step: Value) -> list[Parts]:
+        """An innermost loop gets frozen copies of the addresses that it starts from. LLVM's
+        strength reduction would otherwise spend a quarter of its time on how they came about."""
+        ops = list(op.body.walk())
+        used = () if scf.ForOp in map(type, ops) else (x for each in ops for x in operands_of(each))
+        outer = {x: self.values[x] for x in used if x in self.values}
+        for x, (first, *rest) in outer.items():
+            if first.type in (I64, POINTER) and first.number is None:
+                self.values[x] = [self.let(first.type, f"freeze {first}"), *rest]
+        results = super().for_loop(op, start, end, step)
+        self.values.update(outer)
+        return results
 
     def check(self, op: ll.CheckOp, condition: Value, values: Parts) -> None:
         if values:

@@ -1,11 +1,21 @@
 """Quicker forms of what a compile does most: making, cloning, walking and freeing ops."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
+from xdsl.ir import (
+    Attribute,
+    Block,
+    BlockArgument,
+    Operation,
+    OpResult,
+    Region,
+    SSAValue,
+    SSAValues,
+    Use,
+)
 from xdsl.ir.core import BlockOps
 from xdsl.irdl import IRDLOperation
 from xdsl.printer import Printer
@@ -13,6 +23,9 @@ from xdsl.printer import Printer
 from lowerline.support.stack import recursive
 
 _NO_VALUES: Any = SSAValues()
+_new = object.__new__
+operands_of: Callable[[Operation], Sequence[SSAValue]] = attrgetter("_operands")
+"""`op.operands` builds a view each time."""
 
 
 def append_op(
@@ -24,17 +37,24 @@ def append_op(
     location: LocationAttr,
 ) -> Operation:
     """`block.add_op(op_class.create(...))`, at a third of the cost. Properties have no defaults."""
-    op = object.__new__(op_class)
+    op = _new(op_class)
     uses, results = [], []
-    for position, operand in enumerate(operands):
-        uses.append(use := Use(op, position, None, first := operand.first_use))
+    for operand in operands:
+        use = _new(Use)
+        use._operation, use._index = op, len(uses)
+        use._prev_use, use._next_use = None, (first := operand.first_use)
+        uses.append(use)
         operand.first_use = use
         if first is not None:
             first._prev_use = use
-    for position, type in enumerate(result_types):
-        results.append(OpResult(type, op, position))
-    op._operands, op._operand_uses = SSAValues(operands), tuple(uses)
-    op.results, op.properties, op.attributes = SSAValues(results), dict(properties), {}
+    for type in result_types:
+        result = _new(OpResult)
+        result.first_use, result._name, result._type = None, None, type
+        result.op, result.index = op, len(results)
+        results.append(result)
+    op._operands, op._operand_uses = SSAValues(operands) if uses else _NO_VALUES, tuple(uses)
+    op.results = SSAValues(results) if results else _NO_VALUES
+    op.properties, op.attributes = {**properties}, {}
     op.location, op.regions, op.parent = location, (), block
     op._prev_op, op._next_op = (last := block._last_op), None
     if last is None:
@@ -130,6 +150,22 @@ def _parents_first(op: Operation) -> Iterator[Operation]:
             pending.pop()
 
 
+def _init_block(
+    self: Block, ops: Iterable[Operation] = (), *, arg_types: Iterable[Attribute] = ()
+) -> None:
+    """xDSL runs an import statement for each argument."""
+    self._args = tuple([BlockArgument(x, self, k, UNKNOWN_LOC) for k, x in enumerate(arg_types)])
+    self._first_op = self._last_op = None
+    if ops:
+        self.add_ops(ops)
+
+
+def _value_at(self: SSAValues, key: int | slice) -> Any:
+    found = tuple.__getitem__(self, key)
+    return SSAValues(found) if type(key) is slice else found  # pyright: ignore[reportArgumentType]
+
+
+Block.__init__, SSAValues.__getitem__ = _init_block, _value_at  # pyright: ignore
 Operation.walk = _walk
 Operation.clone_without_regions = _clone  # pyright: ignore[reportAttributeAccessIssue]
 BlockOps.__iter__ = _ops  # pyright: ignore[reportAttributeAccessIssue]

@@ -40,7 +40,16 @@ def test_xdsl_still_needs_each_patch():
 
 
 def test_each_file_of_patches_has_a_probe():
-    assert {name.partition(":")[0] for name in xdsl_probes.PROBES} == FILES
+    assert {name.partition(":")[0] for name in xdsl_probes.PROBES} == FILES - {"lazy_formats"}
+
+
+@pytest.mark.parametrize("first, is_parsed", [("sys", True), (xdsl_fixes.__name__, False)])
+def test_only_we_parse_formats_on_first_use(first, is_parsed):
+    """It depends on who imports a dialect first, so it takes a process of its own."""
+    script = f"""import inspect, {first}, xdsl.dialects.memref as memref
+print(*map(type, inspect.getclosurevars(memref.DeallocOp.print).nonlocals.values()))"""
+    types = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert ("FormatProgram" in types) == is_parsed
 
 
 def test_xdsl_still_lacks_the_ops_that_we_declare():

@@ -157,18 +157,19 @@ def guard_for(weights: np.ndarray) -> np.ndarray | None:
 
 
 def _guard(sizes: np.ndarray) -> np.ndarray | None:
-    if not 0 < sizes.max() < _LARGEST_WEIGHT:
+    largest, kernels = sizes.max((0, 1)), sizes.mean(0, np.float64)
+    if not 0 < largest.max() < _LARGEST_WEIGHT:
         return None
-    channels, filters = sizes.any((0, 2)), sizes.any((0, 1))  # dead ones give exact zeros
+    channels, filters = kernels.any(1), largest > 0  # dead ones give exact zeros
     if not (channels.all() and filters.all()):
         sizes = sizes.compress(channels, 1).compress(filters, 2)
-    kernels = sizes.mean(0, np.float64)
+        largest, kernels = largest[filters], kernels[channels][:, filters]
     by_channel = by_filter = np.ones(1)
     for _ in range(3):
         by_channel = (kernels / by_filter).mean(1, keepdims=True)
         by_filter = (kernels / by_channel).mean(0)
     scales = by_channel * by_filter
-    if len(kernels) < _LEAST_GROUPS or scales.min() < _TINY or _has_exact_sums(sizes):
+    if len(kernels) < _LEAST_GROUPS or scales.min() < _TINY or _has_exact_sums(sizes, largest):
         return None
     share = max(_LEAST_SHARE, _SHARE_PER_CONTRAST * _contrast(sizes / scales.astype(F32)))
     if share > _MOST_SHARE:
@@ -179,11 +180,14 @@ def _guard(sizes: np.ndarray) -> np.ndarray | None:
     return np.append(gains, [math.ceil(8 * share) / 8, _TINY * _HEADROOM**2 * spread]).astype(F32)
 
 
-def _has_exact_sums(sizes: np.ndarray) -> bool:
+def _has_exact_sums(sizes: np.ndarray, largest: np.ndarray) -> bool:
     """Whether some filter holds integers, or small integers times a power of two."""
-    exponents = np.maximum(_EXACT_BITS - np.frexp(sizes.max((0, 1)))[1], 0)
-    scaled = sizes * np.exp2(exponents).astype(F32)
-    return bool((scaled == np.rint(scaled)).all((0, 1)).any())
+    scales = np.exp2(np.maximum(_EXACT_BITS - np.frexp(largest)[1], 0)).astype(F32)
+    is_exact = np.ones(len(largest), bool)
+    for tap in sizes:
+        scaled = tap[:, is_exact] * scales[is_exact]
+        is_exact[is_exact] = (scaled == np.rint(scaled)).all(0)
+    return bool(is_exact.any())
 
 
 def _contrast(sizes: np.ndarray) -> float:
@@ -191,10 +195,11 @@ def _contrast(sizes: np.ndarray) -> float:
 
     Those are its typical ones, unless it is sparse, or neglects a tap or several channels.
     """
-    kernels = np.sort(np.sqrt(np.square(sizes).mean(0)), 0)
+    kernels = np.sort(np.sqrt(np.einsum("tcf,tcf->cf", sizes, sizes) / len(sizes)), 0)
     typical = kernels[len(kernels) // 2]
     by_tap = np.minimum(sizes, typical).mean(1).min(0)
     floor = np.min([typical, 3 * by_tap, 10 * kernels[_BREADTH // 2]], 0)
-    is_sparse = (sizes < _NEGLIGIBLE * typical).mean((0, 1)) > _MOST_NEGLIGIBLE
+    negligible = (sizes < _NEGLIGIBLE * typical).sum((0, 1), np.int32)
+    is_sparse = negligible > _MOST_NEGLIGIBLE * sizes[..., 0].size
     with np.errstate(divide="ignore", over="ignore"):
         return np.inf if is_sparse.any() else float((kernels[-1] / floor).max())

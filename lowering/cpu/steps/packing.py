@@ -14,7 +14,7 @@ from lowerline.lowering.cpu.steps.constants import Derived
 from lowerline.lowering.cpu.steps.plan import LaunchPlan
 from lowerline.lowering.expr import traversal
 from lowerline.lowering.expr.access import load_stride
-from lowerline.lowering.expr.nodes import Var, index_for
+from lowerline.lowering.expr.nodes import TRUE, Var, index_for
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operands import contraction_in, is_weights
 from lowerline.lowering.expr.reductions import Reduce, contraction, reduce
@@ -124,12 +124,28 @@ class _Panels:
             [k for k in each if k in element.leaves] for each in (self.product.batch, depth)
         )
         number, offset = Var((column.extent + width - 1) // width), Var(width)
-        element = substitute(element, {column: (at := index_for(number) * width + offset)})
-        if column.extent % width != 0:
-            element = masked(element, at < column.extent)
+        at = index_for(number) * width + offset
+        if column.extent % width == 0:
+            element = substitute(element, {column: at})
+        elif isinstance(element, Load) and (padded := _padded(element, column, width)) is not None:
+            element = substitute(padded, {column: at})
+        else:
+            element = masked(substitute(element, {column: at}), at < column.extent)
         axes = [*batch, number, *depth, offset, *inner]
         panels = self.plan.define(axes, element, self.schedule.lanes, "pack")
         return panels.load([*batch, column // width, *depth, column % width, *inner])
+
+
+def _padded(load: Load, column: Var, width: int) -> Expr | None:
+    """The same load from a constant with whole panels. A mask would cost a second copy of it."""
+    x, axes = load.tensor, [k for k, i in enumerate(load.indices) if column in i.leaves]
+    if not x.is_constant or not isinstance(count := column.extent, int) or load.mask is not TRUE:
+        return None
+    if len(axes) != 1 or load.indices[axes[0]] is not column:
+        return None
+    margins = [(0, -count % width * (k in axes)) for k in range(x.rank)]
+    shape = [int(size) + after for size, (_, after) in zip(x.shape, margins)]
+    return Derived(x.builder, x.dtype, shape, [x], lambda w: np.pad(w, margins)).load(load.indices)
 
 
 def _required_to_pair(load: Load) -> Expr:
