@@ -53,6 +53,7 @@ class Schedule:
     pack: bool = False
     widen: bool = False
     dot: ByteProducts | None = None
+    prefetch: bool = False
     stream_bytes: int = 0
     outputs: tuple[int, ...] = ()
     rows: int = 0
@@ -82,7 +83,7 @@ SETTINGS = {
     Strategy.PARALLEL: "lanes tile unroll task pack widen",
     Strategy.REDUCTION: "lanes unroll task pack widen",
     Strategy.TRANSPOSE: "lanes task pack",
-    Strategy.CONTRACTION: "lanes tile tails unroll interleave pack widen dot stream_bytes",
+    Strategy.CONTRACTION: "lanes tile tails unroll interleave pack widen dot prefetch stream_bytes",
     Strategy.WINOGRAD: f"lanes outputs {_BLOCKING} product direct",
     Strategy.ATTENTION: f"lanes {_BLOCKING} scores product",
     Strategy.GROUP: _BLOCKING,
@@ -125,7 +126,7 @@ def _parse_setting(parser: AttrParser, name: str) -> object:
     def number() -> int:
         return parser.parse_integer(allow_boolean=False, allow_negative=False)
 
-    if name in ("pack", "widen"):
+    if name in ("pack", "widen", "prefetch"):
         return not parser.parse_optional_punctuation("=") or parser.parse_boolean()
     parser.parse_punctuation("=")
     if name in ("tile", "tails", "outputs"):

@@ -23,6 +23,7 @@ _MOST_ROWS, _MOST_SCATTERED_ROWS = 12, 8  # of a tile; each needs a register for
 _BYTE_REGISTERS = 1  # for a constant, where bytes are multiplied by way of 16 bits
 _MANY_TILES = 16
 _SHORT_EPILOGUE, _CHAINS = 32, 4  # expressions; and how many polynomials hide each other's latency
+LONG_SUM = 128  # terms that take as long as a line takes to come from another core
 SUMS_IN_FLIGHT = 8  # that hide the latency of a multiply-add; few rows need a wide tile for them
 
 
@@ -52,7 +53,10 @@ def product_schedule(product: Product, target: Target, may_pack: bool = True) ->
         needs_both = target.has_dot and factors[0].dtype == factors[1].dtype
         dot = ByteProducts.MIXED if needs_both else ByteProducts.PLAIN
     interleave = _interleave(product, schedule.tile[1] // target.lanes)
-    return replace(schedule, interleave=interleave, pack=pack, widen=widen, dot=dot)
+    prefetch = schedule.tile[0] > 1 and as_index(product.depth).high >= LONG_SUM
+    return replace(
+        schedule, interleave=interleave, pack=pack, widen=widen, dot=dot, prefetch=prefetch
+    )
 
 
 def _interleave(product: Product, vectors: int) -> int:

@@ -7,7 +7,12 @@ from itertools import product as combinations
 
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.cpu.heuristics.blocks import blocking
-from lowerline.lowering.cpu.heuristics.tiles import SUMS_IN_FLIGHT, product_schedule, tile_schedule
+from lowerline.lowering.cpu.heuristics.tiles import (
+    LONG_SUM,
+    SUMS_IN_FLIGHT,
+    product_schedule,
+    tile_schedule,
+)
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.toom_cook import POINTS, TiledAxis
 from lowerline.lowering.expr import integers
@@ -70,13 +75,15 @@ def winograd_schedule(product: Product, target: Target) -> Schedule | None:
 
     def products(extents: Sequence[Dim]) -> Schedule:
         tiles = tile_schedule(target, extents, columns, column_bytes, 4, False, True)
-        return replace(tiles, pack=True)
+        return replace(tiles, pack=True, prefetch=depth >= LONG_SUM)
 
     direct = product_schedule(product, target)
     assert direct is not None
-    height, width = direct.tile  # it seldom runs, so its code is as short as keeps a core busy
-    height = min(height, math.ceil(SUMS_IN_FLIGHT * target.lanes / width))
-    direct = replace(direct, tile=(height, width), tails=(), unroll=1, stream_bytes=0)
+    # It seldom runs, so its code is as short as keeps a core busy. Rows take the most code.
+    widest = SUMS_IN_FLIGHT // 2 * target.lanes
+    width = direct.tile[1] if columns % widest else widest
+    height = min(direct.tile[0], math.ceil(SUMS_IN_FLIGHT * target.lanes / width))
+    direct = replace(direct, tile=(height, width), tails=(), prefetch=False, stream_bytes=0)
     outputs = tuple(a.outputs for a in axes)
     schedule = Schedule(
         Strategy.WINOGRAD, target.lanes, outputs=outputs, product=products(rows), direct=direct

@@ -17,7 +17,8 @@ from lowerline.lowering.cpu.vector.writer import CACHE_LINE
 from lowerline.lowering.expr import integers, reductions, scalars, traversal
 from lowerline.lowering.expr.nodes import TRUE, Var, as_dim, as_index
 from lowerline.lowering.expr.opcodes import Op
-from lowerline.lowering.expr.traversal import substitute, substitute_all
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import substitute, substitute_all, walk
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.dtypes import F32, F64
 
@@ -61,13 +62,9 @@ class TileWriter:
                 WORD if schedule.dot else main_load(product.broadcast).dtype.itemsize
             )
             most = scalars.maximum(schedule.stream_bytes // (row_bytes * self.height + 1), 4)
-            blocks = (self.tiles + most - 1) // most
+            blocks = scalars.maximum((self.tiles + most - 1) // most, 1)
             blocks += blocks % 2 * scalars.minimum(self.tiles // _HALVED_TILES, 1)
-            self.grid[-1:] = (
-                blocks,
-                self.panels,
-                (self.tiles + blocks - 1) // scalars.maximum(blocks, 1),
-            )
+            self.grid[-1:] = blocks, self.panels, (self.tiles + blocks - 1) // blocks
         self.tasks = integers.product(self.grid)
 
     def write(self, w: KernelWriter) -> None:
@@ -140,10 +137,24 @@ class TileWriter:
             w.when(count > lower, write, lambda: multiply(heights[1:], block))
 
         def compute() -> None:
+            if self.schedule.prefetch:
+                w.count(count, lambda k: self._prefetch(batch | self._row(first + k), start))
             self._in_blocks(partial(multiply, heights))
             self._finish(batch, first, count, start, first - lowest)
 
         w.when(self._is_wanted(batch, first, count), compute)
+
+    def _prefetch(self, row: dict[Var, Expr], start: Expr) -> None:
+        """What a row's epilogue writes and reads arrives while the tile is summed."""
+        nest, places = self.nest, [(self.nest.target, self.nest.position)]
+        for x in walk([nest.value], lambda x: x is not self.total):
+            if isinstance(x, Load) and not x.tensor.is_constant and not x.position.has_loads:
+                if integers.stride(x.position, self.column) == 1 and x.leaves <= set(nest.loops):
+                    places.append((x.tensor, x.position))
+        for buffer, position in places:
+            first = substitute(position, row | {self.column: start})
+            for k in range(0, self.width, CACHE_LINE // buffer.dtype.itemsize):
+                self.w.prefetch(buffer, first + k, write=buffer is nest.target)
 
     def _is_wanted(self, batch: dict[Var, Expr], first: Expr, count: Expr) -> Expr:
         """Whether the mask is on for any of a tile's rows."""

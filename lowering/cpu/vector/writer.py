@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import arith, memref, scf, vector
-from xdsl.dialects.builtin import DenseArrayBase, DenseIntOrFPElementsAttr, VectorType, i1, i64
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, UnitAttr, VectorType, i1
 from xdsl.ir import Attribute, Block, SSAValue
 
 from lowerline.dialects import ll
@@ -26,6 +26,7 @@ from lowerline.lowering.expr.traversal import (
     substitute,
     substitute_all,
 )
+from lowerline.support.attributes import dense_integers
 from lowerline.support.types import INDEX, storage_type, vector_type
 
 CACHE_LINE = 64
@@ -119,8 +120,9 @@ class Writer(Control):
             op = self.create(memref.AllocaOp, (), [self.type_for(dtype, [size])], segments(0, 0))
             return Tensor(self, dtype, [size], op.results[0])
 
-    def prefetch(self, source: Tensor, position: Dim) -> None:
-        self.create(ll.PrefetchOp, [source.value, self.index(position)])
+    def prefetch(self, source: Tensor, position: Dim, write: bool = False) -> None:
+        operands = [source.value, self.index(position)]
+        self.create(ll.PrefetchOp, operands, (), {"write": UnitAttr()} if write else {})
 
     def _prefetch_share(self, source: Tensor, start: Dim, length: Dim, task: Var) -> None:
         line = CACHE_LINE // source.dtype.itemsize
@@ -193,7 +195,7 @@ class Writer(Control):
 
     def shuffle(self, a: SSAValue, b: SSAValue, lanes: Sequence[int]) -> SSAValue:
         assert isinstance(a.type, VectorType)
-        mask = {"mask": DenseArrayBase.from_list(i64, lanes)}
+        mask = {"mask": dense_integers(*lanes)}
         type = vector_type(a.type.element_type, len(lanes))
         return self.create(vector.ShuffleOp, [a, b], [type], mask).results[0]
 

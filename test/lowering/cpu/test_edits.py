@@ -65,6 +65,7 @@ VALUES = {
     "tails": [[], [1], [2, 1], [1, 2], [0], [5, 3]],
     "outputs": [[2, 2], [4, 4], [2, 4], [3, 3], [4], []],
     "pack": ["true", "false"],
+    "prefetch": ["true", "false"],
     "widen": ["true", "false"],
     "dot": list(ByteProducts),
     "rows": [0, 1, 2, 3],

@@ -89,9 +89,11 @@ func.func @polynomial(%x: tensor<12x8xf32>, %w: tensor<8x16xf32>) -> tensor<12x1
 
 // -----
 
-// Panels that do not fit the cache stream past blocks of rows.
+// Panels that do not fit the cache stream past blocks of rows. A long sum hides a prefetch.
 // CHECK-LABEL:  @large
-// CHECK:        stream_bytes =
+// CHECK:        prefetch, stream_bytes =
+// VECTOR-LABEL: @large
+// VECTOR:       ll.prefetch write
 func.func @large(%x: tensor<96x512xf32>, %w: tensor<512x256xf32>) -> tensor<96x256xf32> {
   %y = onnx.MatMul(%x, %w) : (tensor<96x512xf32>, tensor<512x256xf32>) -> tensor<96x256xf32>
   func.return %y : tensor<96x256xf32>
