@@ -18,7 +18,7 @@ _WIDTH = 160  # of a line that is quoted
 class Diagnostics(Error):
     """Errors in their final form, each of which starts with its position."""
 
-    _longest = 20_000
+    _longest = 100_000
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from io import BytesIO, TextIOWrapper
 from itertools import accumulate
 from pathlib import Path
@@ -94,7 +94,7 @@ class OptTool(xDSLOptMain):
             sys.stdout.write(text)
 
     def _output(self) -> str:
-        """Under `--verify-diagnostics`, a file that expects no errors gets them printed."""
+        """Every chunk is tried. `--verify-diagnostics` prints errors if none is expected."""
         with in_file(file := None if self.args.input_file == "-" else self.args.input_file):
             chunks = self._chunks() or [None]
         verifies = self.args.verify_diagnostics or self.args.parsing_diagnostics
@@ -105,15 +105,13 @@ class OptTool(xDSLOptMain):
                 texts.append(self._printed(chunk))
                 failure = None
             except Error as error:
-                if not verifies and chunk and (shown := chunk.shown(error)):
-                    raise Diagnostics(shown) from error
-                if not verifies and isinstance(error, InputError) and is_located(str(error)):
-                    raise Diagnostics(formatted(str(error))) from error  # in an input's file
-                if not verifies:
-                    with in_file(file):
-                        raise
-                texts.append("" if expects else f"{formatted(str(error))}\n")
                 failure = error
+                if verifies:
+                    texts.append("" if expects else f"{formatted(str(error))}\n")
+                elif self.args.traceback:
+                    raise
+                else:
+                    problems.append(_shown(error, chunk, file))
             problems += chunk.mismatches(failure) if chunk and expects else []
         if problems:
             raise Diagnostics("\n".join(problems))
@@ -197,6 +195,16 @@ class OptTool(xDSLOptMain):
         ]
         is_from_file = os.path.isfile(path := self.args.input_file or "-") or os.path.isdir(path)
         return PassRunner(self.ctx, loads, not self.args.traceback, is_from_file, log)
+
+
+def _shown(error: Error, chunk: Chunk | None, file: str | None) -> str:
+    if chunk and (quoted := chunk.shown(error)):
+        return quoted
+    if isinstance(error, InputError) and is_located(str(error)):  # in an input's file
+        return formatted(str(error))
+    with suppress(Error), in_file(file):
+        raise error
+    return f"error: {error}"
 
 
 class _HighlightingPrinter(AliasPrinter, SyntaxPrinter):

@@ -82,6 +82,11 @@ def test_an_error_of_a_run_has_its_line(backend):
             each.run(None, {"x": [1, 2]})
 
 
+def test_every_chunk_reports_its_error():
+    with pytest.raises(SystemExit, match=r"(?s)m.mlir:2:8: error: .*m.mlir:7:8: error: "):
+        opt.main([saved(f"{function(WRONG)}// -----\n{function(WRONG)}"), "--split-input-file"])
+
+
 def test_lines_count_from_the_start_of_the_input(monkeypatch):
     text = f"// only a comment\n// -----\n{function(RELU)}// -----\n{function(WRONG)}"
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))

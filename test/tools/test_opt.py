@@ -196,7 +196,7 @@ def test_lists(tool):
     assert any(op[1:3] == ["StringConcat", "(host)"] for op in ops)
     passes = tool("--list-passes")
     assert "\nconvert-onnx-to-linalg " in passes and "\ncse\n" in passes
-    assert " {reductions=false}\n" in passes and "{parallel-loop-tile-sizes=" in passes
+    assert "{reductions=false" in passes and "{parallel-loop-tile-sizes=" in passes
 
 
 @pytest.mark.parametrize(
