@@ -35,6 +35,8 @@ METADATA = "ll.metadata"
 """On the module: the fields of `InferenceSession.get_modelmeta`."""
 TARGET = "ll.target"
 """On a module from the kernels stage on: the CPU that its kernels are scheduled for."""
+EXPORTED_FOR = "lowerline.target"
+"""In place of that, on an export of the vector stage."""
 STAGE = "ll.stage"
 """On a module at the kernels stage."""
 DEFAULT_OF = "ll.default_of"
@@ -82,7 +84,9 @@ _SCHEMAS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys((NAMES, UPDATES), (_is_string_list, "a list of strings")),
     GLOBALS: (lambda x: _is_container_of(x, list, np.ndarray), "a list of arrays"),
     ALIASES: (lambda x: _is_container_of(x, list, _is_string_list), "a list of lists of strings"),
-    **dict.fromkeys((TARGET, STAGE, DEFAULT_OF), (lambda x: isinstance(x, str), "a string")),
+    **dict.fromkeys(
+        (TARGET, EXPORTED_FOR, STAGE, DEFAULT_OF), (lambda x: isinstance(x, str), "a string")
+    ),
 }
 
 

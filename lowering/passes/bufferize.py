@@ -165,7 +165,7 @@ class _BlockBufferizer:
     def _own(self, values: Sequence[SSAValue], buffers: Sequence[SSAValue]) -> None:
         for value, buffer in zip(values, buffers):
             if _is_tensor(value):
-                buffer.name_hint = buffer.name_hint or value.name_hint
+                buffer.name_hint = value.name_hint or buffer.name_hint  # outputs come last
                 self.buffers[value], self.owned[value] = buffer, None
 
     def _convert(self, op: Operation) -> bool:

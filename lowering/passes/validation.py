@@ -27,7 +27,6 @@ from lowerline.support.locations import at_line
 from lowerline.support.ports import Port, format_shape
 
 _TRUSTED = SourceOp | ll.ConstantOp | ll.NoneOp | ll.YieldOp | func.ReturnOp | func.FuncOp
-_EXPORTED = ("cf.assert", "func.call", "memref.get_global", "memref.reinterpret_cast")
 
 
 def is_untrusted(module: ModuleOp) -> bool:
@@ -41,14 +40,8 @@ def has_foreign_ops(module: ModuleOp) -> bool:
     """Whether it has ops that only `normalize` reads, as after one of xDSL's passes."""
     classes = {type(op) for x in signature.public_functions(module) for op in x.walk()}
     if signature.TARGET in module.attributes:
-        has_branches = any(x.name.startswith("cf.") for x in map(type, module.walk()))
-        return has_branches or _is_vector_export(module)
+        return any(x.name.startswith("cf.") for x in map(type, module.walk()))
     return not all(issubclass(x, SourceOp) or is_core(x) for x in classes)
-
-
-def _is_vector_export(module: ModuleOp) -> bool:
-    is_vector = signature.TARGET in module.attributes and signature.STAGE not in module.attributes
-    return is_vector and any(op.name in _EXPORTED for op in module.walk())
 
 
 def _is_lowered(function: func.FuncOp) -> bool:
@@ -162,11 +155,11 @@ class Normalize(ModulePass):
 
         if had_branches := structure(op):
             verifier.verify(op, is_core=False)
-        if signature.TARGET not in op.attributes:
+        if signature.EXPORTED_FOR in op.attributes:
+            restore(op)
+        elif signature.TARGET not in op.attributes:
             for function in normalize(op):
                 bufferize(function, reuse=False)
-        elif _is_vector_export(op):
-            restore(op)
         elif not had_branches:
             return
         op.verify()

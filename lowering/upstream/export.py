@@ -1,7 +1,8 @@
 """What each `ll` op is in upstream MLIR. `vector_stage.py` reads the forms of that stage back."""
 
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Iterable, Sequence
+from itertools import count, repeat
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
 from lowerline.dialects import ll, signature
@@ -31,17 +32,18 @@ from lowerline.lowering.builder import Dim
 from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.expr.nodes import Opaque
 from lowerline.lowering.upstream.site import Rules, Site, by_name, element_of, sweep
+from lowerline.lowering.upstream.sub_byte import store_in_bytes
 from lowerline.support.attributes import to_attribute
 from lowerline.support.dtypes import I64
 from lowerline.support.locations import op_error
 from lowerline.support.types import (
     dtype_of,
     memref_type,
-    shape_of,
     static_sizes,
     tensor_type,
     with_dynamic,
 )
+from lowerline.support.xdsl_fixes import hint
 from lowerline.support.xdsl_fixes.resources import resource
 
 _INLINE = 32  # constants up to this size stay in their ops
@@ -79,9 +81,8 @@ class _Globals:
                 "constant": UnitAttr(),
             }
             first = next(op for op in self.module.ops if not isinstance(op, memref.GlobalOp))
-            self.module.body.block.insert_op_before(
-                memref.GlobalOp.create(properties=properties), first
-            )
+            op = memref.GlobalOp.create(properties=properties)
+            self.module.body.block.insert_op_before(op, first)
         return b.result(memref.GetGlobalOp, (), type, {"name": SymbolRefAttr(self.symbols[key])})
 
     def constant(self, b: Site, op: ll.ConstantOp) -> Sequence[Any]:
@@ -92,7 +93,8 @@ class _Globals:
         return [b.result(arith.ConstantOp, (), op.result.type, {"value": value})]
 
     def zeros(self, b: Site, op: ll.ZerosOp) -> Sequence[Any]:
-        array = np.broadcast_to(np.zeros((), dtype := dtype_of(op.result.type)), ll.ZEROS)
+        dtype = dtype_of(op.result.type)
+        array = np.broadcast_to(np.zeros((), dtype), ll.ZEROS)
         return [_cast(b, self.load(b, op.result, dtype, array, "zeros"), op.result.type)]
 
 
@@ -156,9 +158,17 @@ def _select(b: Site, op: arith.SelectOp) -> Sequence[Any] | None:
 @rule("memref.subview")
 def _subview(b: Site, op: memref.SubviewOp) -> None:
     """Upstream wants the very layout that it infers, where we leave all of it open."""
-    shape = [Opaque(I64) if size is None else size for size in shape_of(op.source.type)]
-    offset = None if op.offsets else b.resolve(b.linearize(op.static_offsets.get_values(), shape))
-    type = _strided(op.result.type, _strides(b, shape), offset)
+
+    def unknown(sizes: Iterable[int | None]) -> list[Dim]:
+        return [Opaque(I64) if size is None else size for size in sizes]
+
+    source: Any = op.source.type
+    start, *outer = unknown([source.get_offset(), *source.get_strides()])
+    offsets, steps = (
+        unknown(with_dynamic(x, repeat(None))) for x in (op.static_offsets, op.static_strides)
+    )
+    offset = b.resolve(start + sum(map(mul, offsets, outer)))
+    type = _strided(op.result.type, [*map(mul, steps, outer)], offset)
     Rewriter.replace_value_with_new_type(op.result, type)
 
 
@@ -206,12 +216,12 @@ def _gather(b: Site, op: ll.GatherOp) -> Sequence[Any]:
 @rule("ll.dot")
 def _dot(b: Site, op: ll.DotOp) -> Sequence[Any]:
     """Each byte is shifted to the top of its lane, and back down with or without its sign."""
-    type: Any = op.result.type
+    type = op.result.type
 
     def shifted(name: str, x: SSAValue, bits: int) -> SSAValue:
-        amount = b.result(vector.BroadcastOp, [b.ssa(bits, type.element_type)], type)
-        return b.scalar_op(f"arith.{name}", [x, amount], type) if bits else x
+        return b.scalar_op(f"arith.{name}", [x, amounts[bits]], type) if bits else x
 
+    amounts = {n: b.result(vector.BroadcastOp, [b.ssa(n, i32)], type) for n in (8, 16, 24)}
     total = op.total
     for bits in (24, 16, 8, 0):
         factors = [
@@ -222,17 +232,26 @@ def _dot(b: Site, op: ll.DotOp) -> Sequence[Any]:
     return [total]
 
 
+def _name_outputs(function: func.FuncOp) -> None:
+    """Their names are all that will be left of the ports."""
+    ports, values = signature.outputs_of(function), signature.returned(function)
+    if signature.OUTPUTS in function.attributes and len(ports) == len(values):
+        for port, value in zip(ports, values):
+            if isinstance(value, OpResult):
+                hint(value, port.name)
+
+
 def export(module: ModuleOp) -> None:
     weights = _Globals(module)
     rules = rule | {"ll.constant": weights.constant, "ll.zeros": weights.zeros}
     for op in module.walk():
         if op.dialect_name() == "ll" and op.name not in rules:
             raise op_error(op, f"upstream MLIR has no form for {op.name}")
+    if signature.TARGET in module.attributes:
+        module.attributes[signature.EXPORTED_FOR] = module.attributes[signature.TARGET]
+        store_in_bytes(module)
     sweep(module, by_name(rules))
+    for function in signature.public_functions(module):
+        _name_outputs(function)
     for op in module.walk():
-        kept = (
-            x
-            for x in op.attributes.items()
-            if x[0] == signature.TARGET or not x[0].startswith("ll.")
-        )
-        op.attributes = dict(kept)
+        op.attributes = {key: x for key, x in op.attributes.items() if not key.startswith("ll.")}

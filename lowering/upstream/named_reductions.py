@@ -67,9 +67,8 @@ def _operand(b: Builder, loops: Sequence[Var], element: Expr) -> Tensor:
     if isinstance(element, Load):
         return b.define(loops, element)
     output = b.allocated(extents(loops), element.dtype)  # `define` would decode the weights
-    return Tensor(
-        b, element.dtype, extents(loops), write_generic(b, loops, element, output).results[0]
-    )
+    (decoded,) = write_generic(b, loops, element, output).results
+    return Tensor(b, element.dtype, extents(loops), decoded)
 
 
 def _write(
@@ -177,13 +176,10 @@ def pooled(b: Builder, axes: Sequence[Var], total: Expr) -> Tensor | None:
         return None
     if (load := _stored(total.term)) is None:
         return None
-    for name in _SLIDING:
-        if name.endswith(_POOLINGS[total.combiner]) and (
-            found := _windows(name, axes, total, load)
-        ):
-            if found.slides or len(total.loops) > 1:
-                window = b.empty(extents(found.of_operand(1)), total.dtype)
-                return found.write(b, total, load, window)
+    for name in (name for name in _SLIDING if name.endswith(_POOLINGS[total.combiner])):
+        found = _windows(name, axes, total, load)
+        if found and (found.slides or len(total.loops) > 1):
+            return found.write(b, total, load, b.empty(extents(found.of_operand(1)), total.dtype))
     return None
 
 
@@ -191,7 +187,7 @@ def multiplied(b: Builder, axes: Sequence[Var], total: Expr) -> Tensor | None:
     """Several axes of the batch, the rows or the columns are collapsed into one."""
     if not isinstance(total, Reduce) or (factors := _factors(total)) is None:
         return None
-    if len(total.loops) > 1 or any(total.loops[0] not in x.leaves for x in factors):
+    if len(total.loops) > 1 or not all(x.leaves.issuperset(total.loops) for x in factors):
         return None
     if not all(is_one_to_one(x, [*axes, *total.loops]) for x in factors if isinstance(x, Load)):
         return None
@@ -217,6 +213,7 @@ def multiplied(b: Builder, axes: Sequence[Var], total: Expr) -> Tensor | None:
 
 def _matrix_axes(axes: Sequence[Var], lhs: Expr, rhs: Expr) -> dict[str, list[Var]] | None:
     """The batch, the rows and the columns, in that order. One factor may lack axes of the batch."""
+    # Each axis is of size 1, or of the lhs (m), of the rhs (n) or of both.
     kinds = "".join("1mnb"[(x in lhs.leaves) + 2 * (x in rhs.leaves)] for x in axes)
     if "b" in kinds and "m" not in kinds and "n" not in kinds:
         return None  # a dot product for each element

@@ -106,6 +106,7 @@ def _gather(b: Site, op: Any) -> Sequence[Any]:
 
 
 def restore(module: ModuleOp) -> None:
+    module.attributes[signature.TARGET] = module.attributes.pop(signature.EXPORTED_FOR)
     sweep(module, by_name(rule))
     for op in list(module.ops):
         if isinstance(op, memref.GlobalOp):

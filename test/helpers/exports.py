@@ -34,6 +34,11 @@ GRAPHS = {
         rows = Flatten(q)
         y = MatMulInteger(rows, signed, zero)
     }""",
+    "masks": """g (float[n, 16, 5, 5] x) => (y, m) {
+        m = Less(x, limits)
+        t = Transpose<perm = [0, 1, 3, 2]>(m)
+        y = Where(t, x, limits)
+    }""",
     "loop": """g (int64 count, float[40] x) => (y) {
         y = Loop(count, , x) <body = b (int64 i, bool go, float[40] v) => (bool on, float[40] w) {
             on = Identity(go)
@@ -45,6 +50,7 @@ WEIGHTS = {
     "kernel": normal(4, 3, 3, 3),
     "points": normal(16, 16, 1, 1),
     "filters": normal(16, 16, 3, 3),
+    "limits": normal(16, 5, 5),
     "picks": np.arange(90).reshape(2, 5, 3, 3) * 7 % 16,
     "signed": integers(np.int8, 400, 16),
     "table": normal(10, 8),

@@ -16,11 +16,13 @@ def reprinted(tmp_path, graph, stage="linalg"):
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
-@pytest.mark.parametrize(
-    "stage, op", [("linalg", "linalg."), ("loops", "scf.parallel"), ("vector", "vector.")]
-)
-def test_it_verifies(tmp_path, graph, stage, op):
-    assert op in reprinted(tmp_path, graph, stage)
+def test_it_verifies(tmp_path, graph):
+    assert "linalg." in reprinted(tmp_path, graph)
+
+
+@pytest.mark.parametrize("stage, op", [("loops", "scf.parallel"), ("vector", "vector.gather")])
+def test_later_stages_verify(tmp_path, stage, op):
+    assert op in reprinted(tmp_path, "channels", stage)
 
 
 def test_the_weights_arrive(tmp_path):

@@ -77,7 +77,7 @@ def test_digits_run(stage, tmp_path):
 
 
 @pytest.mark.parametrize("stage", ["loops", "vector"])
-@pytest.mark.parametrize("graph", ["channels", "bytes"])
-def test_padding_gathers_and_bytes_run(graph, stage, tmp_path):
+@pytest.mark.parametrize("graph", ["channels", "bytes", "masks"])
+def test_models_run(graph, stage, tmp_path):
     onnx.save(parse(GRAPHS[graph], opset=23, **WEIGHTS), model := tmp_path / "model.onnx")
     assert_runs_upstream(model, stage, normal(2, 16, 5, 5), tmp_path)
