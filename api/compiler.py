@@ -89,7 +89,7 @@ class Compiler:
         defaults = selection.defaults_of(function).items()
         metadata = self.module.attributes.get(signature.METADATA)
         return Interface(
-            inputs,
+            _fed_inputs(function),  # the chosen outputs may need fewer
             signature.outputs_of(function)[: -len(hidden) or None],
             [signature.port_of(name, op.result.type) for name, op in defaults],
             from_attribute(metadata) if metadata else {},
