@@ -44,7 +44,7 @@ def test_command_examples(page, capsys):
         assert capsys.readouterr().out or " -o " in command
 
 
-@pytest.mark.parametrize("name", ["docs/extending.md", "docs/schedules.md"])
+@pytest.mark.parametrize("name", ["docs/extending.md", "docs/schedules.md", "docs/mlir.md"])
 def test_tutorials(name, monkeypatch):
     """Its files are saved as it says, and each command prints the lines that follow it."""
     page = (ROOT / name).read_text("utf-8")
