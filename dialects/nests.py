@@ -12,10 +12,11 @@ from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, i64
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineExpr
+from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from lowerline.dialects.aliases import Aliases
 from lowerline.dialects.contractions import factors_of
+from lowerline.support.types import shape_of
 
 _COMBINERS = {
     **dict.fromkeys(("arith.addf", "arith.addi"), "add"),
@@ -182,12 +183,18 @@ def _reads_what_it_writes(op: GenericOp, repeats: bool, aliases: Aliases) -> boo
     for written in range(first, len(op.operands)):
         target = op.operands[written]
         for k, x in enumerate(op.operands[:written]):
-            is_same = k < first and x is target and maps[k] == maps[written] and not repeats
+            is_same = k < first and x is target and not repeats
+            is_same = is_same and _agree(maps[k].data, maps[written].data, shape_of(x.type))
             if not is_same and type(x.type) is MemRefType and aliases.may_alias(x, target):
                 return True
         if any(aliases.may_alias(x, target) for x in loaded):
             return True
     return False
+
+
+def _agree(first: AffineMap, second: AffineMap, shape: Sequence[int | None]) -> bool:
+    """Whether they give the same element. An axis of size 1 has only one."""
+    return all(a == b or size == 1 for a, b, size in zip(first.results, second.results, shape))
 
 
 def _number(value: SSAValue) -> int | None:
