@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, i64
 from xdsl.ir import Operation
 from xdsl.traits import SymbolTable
 
-from lowerline.dialects import fused, ll
+from lowerline.dialects import fused, ll, signature
 from lowerline.dialects.scalar import definition, mnemonic
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.expr import integers, scalars
@@ -24,7 +24,7 @@ from lowerline.support.errors import ModelError
 from lowerline.support.types import INDEX, dtype_of, shape_of, with_dynamic
 
 _CASTS = "extf truncf extsi extui trunci sitofp uitofp fptosi fptoui index_cast".split()
-_ON_SIZES = {Op.DIV: Op.FLOORDIV, Op.FMOD: Op.MOD}  # which are never negative
+_ON_SIZES = {Op.DIV: Op.FLOORDIV, Op.FMOD: Op.MOD}
 
 
 def _signless(x: Expr) -> Expr:
@@ -35,6 +35,12 @@ def _unsigned(x: Expr) -> Expr:
     return x if x.dtype == BOOL else scalars.bitcast(x, unsigned(x.dtype))
 
 
+def _are_sizes(r: Rebuilder, operands: Sequence[Expr]) -> bool:
+    """Our own code divides indices as unsigned numbers only if they are never negative."""
+    is_ours = signature.LOWERED in r.function.attributes or not signature.is_public(r.function)
+    return is_ours or all(x.low >= 0 for x in operands)
+
+
 @reads(*{definition(name)[0] for name in MEANINGS})
 def _scalar(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
     if (meaning := MEANINGS.get(mnemonic(op))) is None:
@@ -42,7 +48,7 @@ def _scalar(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[An
     (operation, kind), (result,) = meaning, op.results
     if kind == "f":
         x = scalars.apply(operation, *operands)
-    elif kind == "u" and operation in _ON_SIZES and result.type == INDEX:
+    elif kind == "u" and operation in _ON_SIZES and result.type == INDEX and _are_sizes(r, operands):
         x = scalars.apply(_ON_SIZES[operation], *operands)
     elif operation in (Op.ADD, Op.SUB, Op.MUL) and result.type == i64:
         x = integers.wrapping(partial(scalars.apply, operation), [*map(_signless, operands)])

@@ -41,10 +41,10 @@ def _normalize(function: func.FuncOp) -> bool:
     boundary = Boundary(function)
     is_ours = signature.LOWERED in function.attributes
     has_source_ops = any(isinstance(op, SourceOp) for op in function.walk())
-    on_memrefs = any(isinstance(x.type, MemRefType) for x in values_of(function))
 
     # First what does not depend on the types of elements, which leaves few ops to convert those in.
     sweep(function, lambda op: structured.find(op) or _STRUCTURE.get(op.name))
+    on_memrefs = any(isinstance(x.type, MemRefType) for x in values_of(function))
     boundary.box_scalars(on_memrefs)
     boundary.return_written_arguments()
     boundary.pass_globals()
