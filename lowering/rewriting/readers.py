@@ -48,7 +48,9 @@ def _scalar(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[An
     (operation, kind), (result,) = meaning, op.results
     if kind == "f":
         x = scalars.apply(operation, *operands)
-    elif kind == "u" and operation in _ON_SIZES and result.type == INDEX and _are_sizes(r, operands):
+    elif (
+        kind == "u" and operation in _ON_SIZES and result.type == INDEX and _are_sizes(r, operands)
+    ):
         x = scalars.apply(_ON_SIZES[operation], *operands)
     elif operation in (Op.ADD, Op.SUB, Op.MUL) and result.type == i64:
         x = integers.wrapping(partial(scalars.apply, operation), [*map(_signless, operands)])

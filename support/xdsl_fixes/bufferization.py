@@ -5,6 +5,7 @@ from typing import Any
 from xdsl.dialects import bufferization
 from xdsl.dialects.builtin import MemRefType, TensorType, UnitAttr, UnrankedTensorType
 from xdsl.ir import Attribute, Operation
+from xdsl.irdl import ResultDef
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
@@ -49,8 +50,11 @@ for _op in (
     bufferization.ToTensorOp,
     bufferization.ToBufferOp,
     bufferization.MaterializeInDestinationOp,
+    bufferization.CloneOp,
 ):
     _op.verify_ = verify_conversion
+for _, _value in bufferization.CloneOp.get_irdl_definition().results:
+    _value.constr = ResultDef(MemRefType).constr
 add_property(bufferization.AllocTensorOp, "memory_space", Attribute)
 set_syntax(
     bufferization.ToTensorOp,

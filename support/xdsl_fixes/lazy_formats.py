@@ -3,6 +3,7 @@
 xDSL parses each as its op is defined, which takes a tenth of our start-up.
 """
 
+from copy import copy
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -14,8 +15,10 @@ _parse_now = FormatProgram.from_str
 
 
 class _LazyFormat:
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments = arguments
+    def __init__(self, text: str, definition: Any) -> None:
+        """A format must name each property, so it must not see those that patches add later."""
+        self._arguments = text, copy(definition)
+        self._arguments[1].properties = dict(definition.properties)
 
     @cached_property
     def _program(self) -> FormatProgram:

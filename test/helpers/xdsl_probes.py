@@ -47,6 +47,7 @@ OPS = {  # each must read, verify, print and read again; a second item must be i
     "arith: overflow": "arith.trunci %k overflow<nsw> : i32 to i8",
     "arith: rounding": "arith.addf %s, %s to_nearest_even : f32",
     "arith: shapes of casts": "arith.fptosi %t : tensor<4xf32> to tensor<4xi32>",
+    "bufferization: clone": "bufferization.clone %b : memref<4xf32> to memref<4xf32, strided<[?]>>",
     "bufferization: layouts": "bufferization.to_buffer %t : tensor<4xf32> "
     "to memref<4xf32, strided<[?]>>",
     "bufferization: one type": "bufferization.to_tensor %b : memref<4xf32>",
