@@ -24,7 +24,7 @@ _UPSTREAM = {
     name: partial(_load, f"upstream.{name}")
     for name in (
         *("affine", "arith", "bufferization", "cf", "complex", "func", "index", "linalg"),
-        *("math", "memref", "ml_program", "scf", "tensor", "vector"),
+        *("math", "memref", "ml_program", "scf", "tensor", "tm_tensor", "vector"),
     )
 }
 

@@ -18,7 +18,7 @@ from lowerline.dialects.aliases import Aliases
 from lowerline.dialects.contractions import factors_of
 from lowerline.support.types import shape_of
 
-_COMBINERS = {
+COMBINERS = {
     **dict.fromkeys(("arith.addf", "arith.addi"), "add"),
     **dict.fromkeys(("arith.mulf", "arith.muli"), "mul"),
     **dict.fromkeys(("arith.maximumf", "arith.maxsi"), "max"),
@@ -132,12 +132,12 @@ def _with_own_axis(map: Sequence[AffineExpr]) -> set[int]:
 
 def _reduction(total: SSAValue, result: SSAValue) -> Reduction | None:
     step = result.owner
-    if not isinstance(step, Operation) or step.name not in _COMBINERS:
+    if not isinstance(step, Operation) or step.name not in COMBINERS:
         return None
     if total.get_user_of_unique_use() is not step or not result.has_one_use():
         return None
     left, right = step.operands
-    return Reduction(_COMBINERS[step.name], right if left is total else left)
+    return Reduction(COMBINERS[step.name], right if left is total else left)
 
 
 def _classified(found: list[Reduction], loop: Operation) -> list[Reduction]:

@@ -21,7 +21,7 @@ _Function = Callable[[Any, Any, Sequence[Any]], Sequence[Any]]
 _Prepare = TypeVar("_Prepare", bound=Prepare)
 
 DIALECTS = {
-    **{x: [x] for x in "affine arith cf complex func index scf vector".split()},
+    **{x: [x] for x in "affine arith cf complex func index scf tm_tensor vector".split()},
     **dict.fromkeys(("math", "ub", "builtin"), ["arith"]),
     **dict.fromkeys(("memref", "bufferization", "ml_program"), ["tensor", "memref", "atomics"]),
     "linalg": ["linalg", "named"],

@@ -16,6 +16,7 @@ from lowerline.lowering.upstream import (
     memory,
     structured,
     tensors,
+    tm_tensor,
 )
 from lowerline.lowering.upstream.boundary import Boundary
 from lowerline.lowering.upstream.calls import inline_calls
@@ -26,6 +27,7 @@ from lowerline.support.errors import UnsupportedOpError
 from lowerline.support.locations import blame
 
 _STRUCTURE = control.RULES | arithmetic.ON_INDICES | constants.RULES | memory.RULES
+_TENSORS = tensors.RULES | tm_tensor.RULES
 
 
 def normalize(module: ModuleOp) -> list[func.FuncOp]:
@@ -53,7 +55,7 @@ def _normalize(function: func.FuncOp) -> bool:
     if not has_source_ops:
         elements.drop_signs(function)
 
-    sweep(function, lambda op: arithmetic.find(op) or tensors.RULES.get(op.name))
+    sweep(function, lambda op: arithmetic.find(op) or _TENSORS.get(op.name))
     if on_memrefs:
         fold_views(function)
     sweep(function, by_name(generics.RULES))

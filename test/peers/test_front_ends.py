@@ -74,6 +74,19 @@ def test_a_transformer_of_any_length(backend):
         assert_gives(session, [ids.numpy()], [module(ids).detach()])
 
 
+class Indexing(nn.Module):
+    def forward(self, x, i):
+        added = x.index_put((i[:, 0],), x, accumulate=True)
+        return x.cumsum(1), *x.topk(2), x.argsort(0), x.scatter_reduce(1, i, x, "amax"), added
+
+
+def test_scans_sorts_and_scatters(backend):
+    torch.manual_seed(0)
+    feeds = torch.randn(4, 5), torch.randint(4, (4, 5))
+    session = example("pytorch_module")["compiled"](Indexing(), *feeds, backend=backend)
+    assert_gives(session, [x.numpy() for x in feeds], Indexing()(*feeds))
+
+
 def recurrent(w, xs):
     return lax.scan(lambda h, x: (jnp.tanh(h @ w + x), h.argmax()), jnp.zeros(4), xs)
 
