@@ -44,8 +44,9 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from lowerline.dialects.requirements import require
-from lowerline.support.attributes import dense_integers, unverified
+from lowerline.support.attributes import dense_integers
 from lowerline.support.types import INDEX, shape_of, with_dynamic
+from lowerline.support.unverified import unverified
 
 COMBINERS = ("add", "mul", "max", "min", "and", "or")
 Operand = tuple[SSAValue, AffineMapAttr]

@@ -1,7 +1,7 @@
 """Between Python values and attributes."""
 
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import (
@@ -24,17 +24,9 @@ from xdsl.ir import Attribute
 
 from lowerline.support.arrays import ArrayData, to_array
 from lowerline.support.types import element_type
+from lowerline.support.unverified import unverified
 
-_Attribute = TypeVar("_Attribute", bound=Attribute)
 _LONG = 64  # longer lists of numbers are kept as arrays
-
-
-def unverified(kind: type[_Attribute], **fields: object) -> _Attribute:
-    """An attribute that is known to be valid. Its constructor would take several times as long."""
-    made = object.__new__(kind)
-    for name, value in fields.items():
-        object.__setattr__(made, name, value)
-    return made
 
 
 @lru_cache(1024)

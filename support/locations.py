@@ -23,8 +23,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import VerifyException
 
-from lowerline.support.attributes import to_attribute, unverified
 from lowerline.support.errors import Error, ModelError
+from lowerline.support.unverified import unverified
 
 _NONE = NoneAttr()
 
@@ -53,7 +53,8 @@ def _written(location: LocationAttr) -> Written | None:
 
 def node_location(node: str, op_name: str) -> LocationAttr:
     """`loc("head/reshape"("onnx.Reshape"))`"""
-    return unverified(NameLoc, desc=to_attribute(node), location=_op_location(op_name))
+    name = unverified(StringAttr, data=node)
+    return unverified(NameLoc, desc=name, location=_op_location(op_name))
 
 
 @lru_cache(1024)

@@ -63,8 +63,10 @@ def _scatter(b: Site, op: Any) -> Sequence[Any]:
         return b.linearize(place, target.shape)
 
     replaces = [*op.body.block.last_op.operands] == [op.body.block.args[0]]
-    flat = (b.view(x, [x.size]) for x in (target, b.compute(updates.shape, position), updates))
-    return [b.view(b.scatter(*flat, "replace" if replaces else _combiner(op)), target.shape)]
+    combiner = "replace" if replaces else _combiner(op)
+    positions = b.compute(updates.shape, position)
+    old, rows, new = (b.view(x, [x.size]) for x in (target, positions, updates))
+    return [b.view(b.scatter(old, rows, new, combiner), target.shape)]
 
 
 @rule("tm_tensor.sort")
