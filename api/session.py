@@ -142,15 +142,16 @@ class InferenceSession:
         With `out`, one buffer (or None) for each, the results are views of those buffers.
         """
         shapes = self._shapes
+        output_names = list(output_names) if output_names else None
         fast_path, names, chosen = shapes.last_call
-        if fast_path and out is None and (not output_names or output_names == names):
+        if fast_path and out is None and output_names in (None, names):
             if (results := fast_path(input_feed)) is not None:
                 return [results[k] for k in chosen] if output_names else results
         with in_file(self._source):
             chosen = positions_of(shapes.outputs, output_names or (), "output")
             ports, feeds = checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
             shapes.outputs, results, fast_path = self._run(ports, feeds)
-            shapes.last_call = fast_path, copy(output_names), chosen
+            shapes.last_call = fast_path, output_names, chosen
             names = output_names or [port.name for port in shapes.outputs]
             results = [results[k] for k in chosen] if chosen else results
             return results if out is None else _copy_into(names, results, out)

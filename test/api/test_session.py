@@ -46,6 +46,7 @@ def test_calls_that_ask_for_different_outputs(backend):
         names[:] = asked  # the same list each time
         results = session.run(names, {"x": np.float32([1])})
         assert [x.item() for x in results] == [right[name] for name in asked or "ab"]
+    assert session.run(right.keys(), {"x": np.float32([1])}) == [-1, 2]
 
 
 def test_without_optimizing(backend):
