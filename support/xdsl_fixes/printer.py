@@ -3,7 +3,15 @@
 from io import StringIO
 from typing import Any
 
-from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr, DenseIntOrFPElementsAttr, i1
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    AffineSetAttr,
+    ArrayAttr,
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    i1,
+    i64,
+)
 from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr
 from xdsl.printer import Printer
@@ -54,12 +62,22 @@ def _definition(attribute: AffineMapAttr | AffineSetAttr) -> str:
     return f"affine_set<{space} : ({', '.join(tests)})>"
 
 
+def _reassociation(attribute: Any) -> list[list[int]]:
+    """If it is a list of lists of `i64`. MLIR prints those without their type."""
+    is_nested = type(attribute) is ArrayAttr and all(type(x) is ArrayAttr for x in attribute)
+    groups: Any = attribute.data if is_nested else ()
+    are_axes = all(type(x) is IntegerAttr and x.type == i64 for group in groups for x in group)
+    return [[x.value.data for x in group] for group in groups] if are_axes else []
+
+
 class AliasPrinter(Printer):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._aliases: dict[str, dict[Any, str]] = {"map": {}, "set": {}}
 
     def print_attribute(self, attribute: Attribute) -> None:
+        if groups := _reassociation(attribute):
+            return self.print_string(str(groups))
         if not isinstance(attribute, AffineMapAttr | AffineSetAttr):
             return super().print_attribute(attribute)
         known = self._aliases[kind := attribute.name.removeprefix("affine_")]

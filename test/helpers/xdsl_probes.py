@@ -70,6 +70,10 @@ OPS = {  # each must read, verify, print and read again; a second item must be i
     "parser: semi-affine maps": "affine.apply affine_map<(i)[n] -> (i * n)>(%n)[%n]",
     "printer: aliases": ("affine.apply affine_map<(i) -> (i * 2 - 1)>(%n)", "> (d0 * 2 - 1)>\n"),
     "printer: long lists of i1": (f"arith.constant dense<{[0, 1] * 60}> : tensor<120xi1>", "true"),
+    "printer: reassociation": (
+        "tensor.expand_shape %t [[0, 1]] output_shape [2, 2] : tensor<4xf32> into tensor<2x2xf32>",
+        "[[0, 1]]",
+    ),
     "printer: signs of zeros": ("arith.constant dense<[0.0, -0.0]> : tensor<2xf32>", "-0.0"),
     "scf: execute_region": "scf.execute_region no_inline { scf.yield }",
     "scf: for": "scf.for %i = %n to %n step %n iter_args(%x = %s) -> f32 { scf.yield %x : f32 }",
