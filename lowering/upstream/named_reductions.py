@@ -131,7 +131,9 @@ def _windows(name: str, axes: Sequence[Var], total: Reduce, load: Load) -> _Wind
         inner = next(iter(pending & index.leaves), Var(1))
         if letter.upper() in declaration.window:
             outer, found.loops[letter.upper()] = found.loops[letter], inner
-            stride, dilation = (integers.stride(index, x) or 1 for x in (outer, inner))
+            stride, dilation = (
+                integers.stride(index, x) if x in index.leaves else 1 for x in (outer, inner)
+            )
             if not (isinstance(stride, int) and isinstance(dilation, int)):
                 return None
             expected = index_for(outer) * stride + index_for(inner) * dilation

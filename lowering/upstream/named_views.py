@@ -53,7 +53,7 @@ def rearranged(b: Builder, axes: Sequence[Var], body: Expr) -> Tensor | None:
     added = [k for k in range(len(axes)) if k not in kept]
     if all(shape[k] == 1 for k in added):
         return b.view(x, shape)
-    broadcast = BroadcastOp.of(x.value, b.allocated(shape, x.dtype), added)
+    broadcast = BroadcastOp.of(b.shaped(x, x.shape), b.allocated(shape, x.dtype), added)
     return Tensor(b, x.dtype, shape, b.add(broadcast).results[0])
 
 
@@ -62,7 +62,9 @@ def _axes_in_memory(axes: Sequence[Var], load: Load) -> list[int] | None:
     order: list[list[int]] = []
     for index, size in zip(load.indices, load.tensor.shape):
         strides = {k: integers.stride(index, x) for k, x in enumerate(axes) if x in index.leaves}
-        order.append(sorted(strides, key=lambda k: -as_index(strides[k] or 0).high))
+        if any(stride is None for stride in strides.values()):
+            return None
+        order.append(sorted(strides, key=lambda k: -as_index(strides[k]).high))
         digits = [axes[k] for k in order[-1]]
         if integers.linearize(digits, extents(digits)) is not index:
             return None
@@ -81,7 +83,7 @@ def _transposed(b: Builder, x: Tensor, permutation: Sequence[int]) -> Tensor:
     if x.is_constant:
         return b.transpose(x, permutation)
     shape = [x.shape[axis] for axis in permutation]
-    transpose = TransposeOp.of(x.value, b.allocated(shape, x.dtype), permutation)
+    transpose = TransposeOp.of(b.shaped(x, x.shape), b.allocated(shape, x.dtype), permutation)
     return Tensor(b, x.dtype, shape, b.add(transpose).results[0])
 
 

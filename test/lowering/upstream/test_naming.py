@@ -82,6 +82,8 @@ CASES = {
         "transpose transpose batch_matmul batch_matmul transpose",
     ),
     "pad": (TOKENS, "y = Pad(x, margins, scale)", "pad"),
+    "flat": ("n, h, w", "t = Transpose<perm = [0, 2, 1]>(x) y = Flatten(t)", "transpose"),
+    "split": ("n, 4, h, w", "y = DepthToSpace<blocksize = 2>(x)", "transpose"),
     "crop": (TOKENS, "y = Pad(x, trimmed)", ""),
     "expand": (TOKENS, "y = Expand(x, wide)", "broadcast"),
     "slice": (TOKENS, "y = Slice(x, one, end, two, three)", "extract_slice"),
