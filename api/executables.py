@@ -10,11 +10,12 @@ import numpy as np
 
 from lowerline.interp.host import call_host
 from lowerline.native.runtime.program import Image, Program
+from lowerline.support import forks
 from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
-from lowerline.values import interleaved
+from lowerline.values import interleaved, require_same_shapes
 
 FastPath = Callable[[Mapping[str, Any]], list[np.ndarray] | None]
 """Runs feeds with the types and shapes of the last call, unchecked; gives None for others."""
@@ -54,18 +55,29 @@ def native_executable(
     return Executable(run, outputs, image.weights.nbytes, probe, image, direct)
 
 
-def with_globals(executable: Executable, initial: Sequence[np.ndarray]) -> Executable:
-    """Its last arguments and results are globals, which it keeps from one run to the next."""
-    count, lock = len(initial), threading.Lock()
-    state = [interleaved(x) if x.dtype.kind == "c" else x for x in initial]
+class _Stateful:
+    """Runs a function whose last arguments and results are globals, and keeps those."""
 
-    def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
-        with lock:
-            results = executable.run([*arguments, *map(objects.to_storage, state)], objects)
-            state[:] = results[-count:]
+    def __init__(self, executable: Executable, initial: Sequence[np.ndarray]) -> None:
+        self._run, self._lock = executable.run, threading.Lock()
+        self._state = [interleaved(x) if x.dtype.kind == "c" else x for x in initial]
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+
+    def __call__(self, arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
+        with self._lock:
+            results = self._run([*arguments, *map(objects.to_storage, self._state)], objects)
+            count = len(self._state)
+            require_same_shapes(self._state, results[-count:])
+            self._state = results[-count:]
         return results[:-count]
 
-    return Executable(run, executable.outputs[:-count], executable.weight_bytes)
+
+def with_globals(executable: Executable, initial: Sequence[np.ndarray]) -> Executable:
+    outputs = executable.outputs[: -len(initial)]
+    return Executable(_Stateful(executable, initial), outputs, executable.weight_bytes)
 
 
 def direct_call(

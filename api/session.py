@@ -163,6 +163,7 @@ class InferenceSession:
             return self._variants.run(ports, feeds)
         targets, count = values.updated_feeds(updates, ports, feeds), -len(updates)
         outputs, results, _ = self._variants.run(ports, feeds)
+        values.require_same_shapes(targets, results[count:])
         for target, contents in zip(targets, results[count:]):
             target[...] = contents
         return outputs[:count], results[:count], None

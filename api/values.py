@@ -166,6 +166,11 @@ def updated_feeds(names: Sequence[str], ports: Sequence[Port], feeds: Sequence[A
     return [by_name[name] for name in names]
 
 
+def require_same_shapes(arrays: Sequence[np.ndarray], updates: Sequence[np.ndarray]) -> None:
+    if [x.shape for x in arrays] != [x.shape for x in updates]:
+        raise RunError("the IR gives another shape to an input or a global that it updates")
+
+
 def buffer_view(name: str, result: Any, buffer: Any) -> Any:
     """The part of the caller's buffer that a result goes into."""
     if buffer is None:

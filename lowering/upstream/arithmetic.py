@@ -35,9 +35,7 @@ def find(op: Operation) -> Rule | None:
     if op.dialect_name() not in ("arith", "math") or not op.operands:
         return None
     if op.name.removeprefix("arith.") in _CASTS.split():
-        is_rounded = getattr(op.properties.get("roundingmode"), "value", None) is not None
-        is_core = op.name not in _ALWAYS_EXPANDED and not is_rounded
-        return None if is_core and verifier.takes_types(op) else _cast
+        return None if op.name not in _ALWAYS_EXPANDED and verifier.takes_types(op) else _cast
     if formula := _FORMULAS.get(mnemonic(op)):
         return lambda b, op: _results(formula(*(b[x] for x in op.operands)))
     is_narrow = any(x == i1 or is_narrow_type(x) for x in op.operand_types)
@@ -81,8 +79,6 @@ def _like(x: Expr, dtype: np.dtype) -> Expr:
 
 
 def _cast(b: Site, op: Any) -> Sequence[Any]:
-    if (mode := op.properties.get("roundingmode")) and mode.value.data:
-        raise ModelError("only rounding to the nearest even number is supported")
     x, dtype = b[op.operands[0]], dtype_of(op.result_types[0])
     grows = _bits(x.dtype) < _bits(dtype)
     if op.name.startswith("arith.trunc" if grows else "arith.ext"):

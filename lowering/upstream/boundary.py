@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ArrayAttr, MemRefType
 from xdsl.ir import Operation, SSAValue, Use
 
 from lowerline.dialects import ll, signature
+from lowerline.dialects.aliases import base
 from lowerline.dialects.fused import FusedOp
 from lowerline.lowering.upstream import constants, site
 from lowerline.lowering.upstream.site import Site, element_of
@@ -105,6 +106,23 @@ class Boundary:
             signature.set_ports(function, signature.INPUTS, self.inputs)
         if always or signature.outputs_of(function) != self.outputs:
             signature.set_ports(function, signature.OUTPUTS, self.outputs)
+
+
+def write_back(function: func.FuncOp) -> None:
+    """The inverse of `return_written_arguments`: it copies to them, and returns only the rest."""
+    if not (names := signature.updates_of(function)):
+        return
+    arguments = dict(zip((x.name for x in signature.inputs_of(function)), function.args))
+    b, outputs = Site(list(function.body.ops)[-1]), signature.outputs_of(function)
+    results, copies = b.anchor.operands[: -len(names)], b.anchor.operands[-len(names) :]
+    for name, copy in zip(names, copies):
+        b.create(memref.CopyOp, [copy, arguments[name]])
+        if all(base(x) is not base(copy) for x in results):
+            b.create(memref.DeallocOp, [copy])
+    b.finish(None)
+    b.anchor.operands = results
+    signature.set_ports(function, signature.OUTPUTS, outputs[: -len(names)])
+    function.update_function_type()
 
 
 def _writes(use: Use) -> bool:

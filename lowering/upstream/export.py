@@ -31,6 +31,7 @@ from lowerline.dialects.upstream.vector import GatherOp
 from lowerline.lowering.builder import Dim
 from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.expr.nodes import Opaque
+from lowerline.lowering.upstream.boundary import write_back
 from lowerline.lowering.upstream.site import Rules, Site, by_name, element_of, sweep
 from lowerline.lowering.upstream.sub_byte import store_in_bytes
 from lowerline.support.attributes import to_attribute
@@ -250,6 +251,11 @@ def export(module: ModuleOp) -> None:
     if signature.TARGET in module.attributes:
         module.attributes[signature.EXPORTED_FOR] = module.attributes[signature.TARGET]
         store_in_bytes(module)
+    for function in signature.public_functions(module):
+        if signature.globals_of(function):
+            raise op_error(function, "a function that writes to globals cannot be exported")
+        if signature.TARGET not in module.attributes:
+            write_back(function)
     sweep(module, by_name(rules))
     for function in signature.public_functions(module):
         _name_outputs(function)

@@ -115,6 +115,11 @@ def test_the_tail_of_erfc():
     elementwise(["f64"], lines, [x], [expected, np.log(expected)], tolerance=1e-12)
 
 
+def test_a_negative_index_as_an_unsigned_one():
+    lines = [("index", f"arith.{name} %a, %b : <index>") for name in ("divui", "remui")]
+    elementwise(["index"] * 2, lines, [[-4], [3]], [[x] for x in divmod(2**64 - 4, 3)])
+
+
 def test_powers():
     a, b = np.int32([2, -1, -3, 0, 5, -1]), np.int32([10, -3, 3, 0, -1, (1 << 30) + 1])
     lines = [

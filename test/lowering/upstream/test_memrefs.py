@@ -10,6 +10,8 @@ from models import normal
 from programs import check, module_of
 
 import lowerline
+from lowerline.dialects.context import new_context
+from lowerline.lowering.passes.upstream import ExportUpstream
 
 X, Y = normal(4, 6), normal(6, 3)
 M = "memref<4x6xf32>"
@@ -46,6 +48,20 @@ def test_writes_last_through_each_stage(stage):
         None, {"x": X, "y": Y, "z": z}
     )
     np.testing.assert_allclose(z, X @ Y, 1e-5, 1e-5)
+
+
+def test_an_export_writes_in_place_too():
+    ExportUpstream().apply(new_context(), module := lowerline.lower(module_of(MATMUL)))
+    ones = np.ones((4, 3), np.float32)
+    check(module, {"x": X, "y": Y, "z": ones}, updated={"z": 1 + X @ Y})
+
+
+def test_in_place_with_an_axis_of_size_1():
+    type = "memref<1x4x6xf32>"
+    text = f"""func.func @main(%x: {type}) {{
+        linalg.abs ins(%x : {type}) outs(%x : {type})
+        return }}"""
+    check(text, {"x": X[None]}, updated={"x": abs(X[None])})
 
 
 def test_subviews():
