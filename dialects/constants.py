@@ -8,7 +8,6 @@ from xdsl.ir import SSAValue
 from lowerline.dialects import ll
 from lowerline.dialects.signature import DEFAULT_OF
 from lowerline.support.arrays import ArrayData, to_array
-from lowerline.support.types import element_type, tensor_type
 
 
 def value_of(value: SSAValue) -> np.ndarray | None:
@@ -24,8 +23,4 @@ def value_of(value: SSAValue) -> np.ndarray | None:
     return view
 
 
-def make(array: np.ndarray | np.generic) -> ll.ConstantOp:
-    """An op that is in no block yet, with the array's type and shape. The array is not copied."""
-    array = np.asarray(array)
-    type = tensor_type(element_type(array.dtype), array.shape)
-    return ll.ConstantOp.create(result_types=[type], properties={"value": ArrayData(array)})
+make = ll.ConstantOp.of

@@ -3,6 +3,7 @@
 from collections.abc import Set
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from xdsl.dialects.builtin import (
     AnyFloat,
     ArrayAttr,
@@ -47,7 +48,15 @@ from lowerline.support import dtypes
 from lowerline.support.arrays import ArrayData, parse_array, print_array
 from lowerline.support.attributes import from_attribute
 from lowerline.support.locations import describe, located, origin
-from lowerline.support.types import INDEX, StringType, dtype_of, shape_of, vector_type
+from lowerline.support.types import (
+    INDEX,
+    StringType,
+    dtype_of,
+    element_type,
+    shape_of,
+    tensor_type,
+    vector_type,
+)
 
 
 @irdl_attr_definition
@@ -106,6 +115,13 @@ class ConstantOp(IRDLOperation):
     value = prop_def(ArrayData)
     result = result_def()
     traits = traits_def(PureUnderAnyName())
+
+    @classmethod
+    def of(cls, array: np.ndarray | np.generic) -> Self:
+        """A tensor with the array's type and shape, in no block yet. The array is not copied."""
+        array = np.asarray(array)
+        type = tensor_type(element_type(array.dtype), array.shape)
+        return cls.create(result_types=[type], properties={"value": ArrayData(array)})
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -10,7 +10,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import UNKNOWN_LOC
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from lowerline.dialects import constants, ll, signature
+from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, CustomOp, SourceOp
 from lowerline.support import limits
 from lowerline.support.attributes import to_attribute
@@ -90,7 +90,7 @@ class Graph:
         return op
 
     def constant(self, name: str, array: np.ndarray) -> Operation:
-        return self.add(constants.make(array), [name])
+        return self.add(ll.ConstantOp.of(array), [name])
 
     def node(
         self,

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
-from lowerline.dialects import constants, ll, signature
+from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes.convert import is_partly_lowered
@@ -119,7 +119,7 @@ class Shrinker:
                 port, value = self._known[x]
                 is_shape = isinstance(x.owner, Operation) and _is_shape(value)
                 if isinstance(value, np.ndarray) and (is_shape or x not in self._input_dependent):
-                    block.add_op(op := constants.make(value))
+                    block.add_op(op := ll.ConstantOp.of(value))
                     new[x] = op.result
                 else:
                     ports.append(replace(port, name=f"x{len(ports)}"))
@@ -163,7 +163,7 @@ def _resized(case: Case, old: int, new: int) -> Case:
 
     module = case.module.clone()
     for op in _weights(module):
-        Rewriter.replace_op(op, constants.make(sliced(op.value.data)))
+        Rewriter.replace_op(op, ll.ConstantOp.of(sliced(op.value.data)))
     ports = [
         port
         if port.containers or port.shape is None

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from lowerline.dialects import constants, ll, signature
+from lowerline.dialects import ll, signature
 from lowerline.dialects.source import NAMES, SourceOp
 from lowerline.lowering.builder import Tensor
 from lowerline.lowering.builder.builder import NotConstant, ValueNeeded
@@ -26,7 +26,7 @@ def folded(result: OpResult, x: Any) -> ll.ConstantOp | None:
     """A constant with the result's names, if its rule gave one. Narrow weights are not decoded."""
     if not isinstance(x, Tensor) or isinstance(x, Decoded) or x.array is None:
         return None
-    op, constant = result.op, constants.make(x.array)
+    op, constant = result.op, ll.ConstantOp.of(x.array)
     assert isinstance(op, SourceOp)
     constant.location, constant.result.name_hint = op.location, result.name_hint
     if NAMES in op.attributes:

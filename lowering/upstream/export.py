@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import count, repeat
-from operator import mul
 from typing import Any
 
 import numpy as np
@@ -168,8 +167,8 @@ def _subview(b: Site, op: memref.SubviewOp) -> None:
     offsets, steps = (
         unknown(with_dynamic(x, repeat(None))) for x in (op.static_offsets, op.static_strides)
     )
-    offset = b.resolve(start + sum(map(mul, offsets, outer)))
-    type = _strided(op.result.type, [*map(mul, steps, outer)], offset)
+    offset = b.resolve(start + sum(k * n for k, n in zip(offsets, outer)))
+    type = _strided(op.result.type, [k * n for k, n in zip(steps, outer)], offset)
     Rewriter.replace_value_with_new_type(op.result, type)
 
 

@@ -43,13 +43,11 @@ class _NamingBuilder(Builder):
 
     def view(self, x: Tensor, shape: Sequence[Dim]) -> Tensor:
         """Reshapes do not merge, so that each stays beside the product that it serves."""
-        made = super().view(x, shape)
-        groups = named_views.reassociation(x.shape, made.shape)
+        shape = (made := super().view(x, shape)).shape
+        groups = named_views.reassociation(x.shape, shape)
         if made is x or made.base is None or groups is None:
             return made
-        return Tensor(
-            self, x.dtype, made.shape, lambda: named_views.reshaped(self, x, made.shape, groups)
-        )
+        return Tensor(self, x.dtype, shape, lambda: named_views.reshaped(self, x, shape, groups))
 
 
 def name_ops(function: func.FuncOp) -> None:

@@ -27,9 +27,9 @@ def _is_packed(type: Attribute) -> bool:
 
 
 def _of_bytes(type: Attribute) -> Attribute:
-    return (
-        VectorType(i8, type.get_shape()) if isinstance(type, VectorType) else with_element(type, i8)
-    )
+    if isinstance(type, VectorType):
+        return VectorType(i8, type.get_shape())
+    return with_element(type, i8)
 
 
 def _access(b: Site, op: Operation) -> Sequence[Any] | None:
