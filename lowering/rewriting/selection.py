@@ -23,8 +23,7 @@ def select_function(module: ModuleOp, name: str | None) -> func.FuncOp:
     calls = [op for op in module.walk() if type(op) is func.CallOp] if functions[1:] else []
     for function in functions:
         if function is not chosen:
-            name = function.sym_name
-            if any(x.callee.root_reference == name for x in calls):
+            if any(x.callee.root_reference == function.sym_name for x in calls):
                 function.properties["sym_visibility"] = StringAttr("private")
             else:
                 Rewriter.erase_op(function)

@@ -27,11 +27,10 @@ def array_of(value: Attribute | None, type: Any) -> np.ndarray:
         )
     if not isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr):
         raise ModelError("its elements must be given, as `dense` or `dense_resource`")
-    if (
-        array := to_array(value)
-    ).shape != type.get_shape() or value.type.element_type != type.element_type:
-        raise ModelError(f"its value is a {value.type}")
-    return array
+    given: Any = value.type
+    if (given.shape, given.element_type) != (type.shape, type.element_type):
+        raise ModelError(f"its value is a {given}")
+    return to_array(value)
 
 
 def constant(b: Site, array: np.ndarray, type: Attribute) -> SSAValue:

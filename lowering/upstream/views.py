@@ -4,7 +4,6 @@ The core has two: a box in a memref, and the whole of one in another shape. Any 
 folded into the ops that use it.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -138,13 +137,16 @@ def _find(op: Operation) -> Rule | None:
 
 def _whole(b: Site, op: Operation) -> Sequence[Any] | None:
     """A view of all the elements in their order is the memref in another shape."""
+    if _is_core(op.results[0]):
+        return None
     view = _view(b, op.results[0])
-    axes = _axes(view)
-    is_all = as_index(b.product(view.shape)) is as_index(view.whole.size) or op.name in _RESHAPES
-    is_all = is_all and (op.name not in _RESHAPES or _is_whole(op.operands[0]))
-    if is_all and (op.name in _RESHAPES or view.position(axes) is b.linearize(axes, view.shape)):
-        return [b.view(view.whole, view.shape)]
-    return None
+    if op.name in _RESHAPES:
+        is_all = _is_whole(op.operands[0])
+    else:
+        axes = _axes(view)
+        is_all = as_index(b.product(view.shape)) is as_index(view.whole.size)
+        is_all = is_all and view.position(axes) is b.linearize(axes, view.shape)
+    return [b.view(view.whole, view.shape)] if is_all else None
 
 
 def _descriptor(b: Site, value: SSAValue) -> Sequence[SSAValue]:
@@ -277,46 +279,37 @@ _USERS: dict[str, Rule] = {
 }
 
 
-def _require_known_layouts(function: func.FuncOp) -> None:
-    """An op that sees strides would rely on those that the type of a whole memref promises."""
-    if not any(x.name in ("memref.reinterpret_cast", _METADATA) for x in function.walk()):
-        return
+def _may_be_row_major(type: MemRefType[Any]) -> bool:
+    if not isinstance(type.layout, StridedLayoutAttr):
+        return isinstance(type.layout, NoneAttr)
+    dense: int | None = 1
+    for size, stride in zip(shape_of(type)[::-1], type.layout.get_strides()[::-1]):
+        if stride not in (None, dense):
+            return False
+        dense = None if size is None or dense is None else dense * size
+    return type.layout.get_offset() in (None, 0)
+
+
+def _drop_layouts(function: func.FuncOp) -> None:
+    """Whole memrefs are in row-major order here. Only an op that reads strides can tell."""
+    reads_strides = any(x.name in ("memref.reinterpret_cast", _METADATA) for x in function.walk())
     for value in values_of(function):
-        if isinstance(type := value.type, MemRefType) and not _is_view(value):
-            if not isinstance(type.layout, NoneAttr) and not is_carried(value):
-                layout, shape = type.layout, shape_of(type)
-                dense = [
-                    None if None in shape[k + 1 :] else math.prod(shape[k + 1 :])
-                    for k in range(len(shape))
-                ]  # pyright: ignore
-                is_strided = isinstance(layout, StridedLayoutAttr)
-                given = (
-                    zip((layout.get_offset(), *layout.get_strides()), (0, *dense))
-                    if is_strided
-                    else ()
+        if isinstance(type := value.type, MemRefType) and _is_whole(value):
+            is_given = not _is_view(value) and not is_carried(value)
+            if reads_strides and is_given and not _may_be_row_major(type):
+                raise op_error(
+                    function, f"it reads strides, so a {type} must be in row-major order"
                 )
-                if not is_strided or any(a not in (None, b) for a, b in given):
-                    raise op_error(
-                        function,
-                        f"it reads the strides of memrefs, so a {type} must be in row-major order",
-                    )
+            value._type = memref_type(element_of(value), shape_of(type))
 
 
 def fold_views(function: func.FuncOp) -> None:
-    """Whole memrefs lose their layouts: each is in row-major order."""
-    _require_known_layouts(function)
-    for value in values_of(function):
-        if isinstance(value.type, MemRefType) and _is_whole(value):
-            value._type = memref_type(element_of(value), shape_of(value.type))
-    sweep(
-        function, lambda op: _whole if op.name in _VIEWS and not _is_core(op.results[0]) else None
-    )
-    if not all(
-        _is_whole(x) for op in function.walk() if op.name in CONTROL_FLOW for x in op.operands
-    ):
+    _drop_layouts(function)
+    sweep(function, lambda op: _whole if op.name in _VIEWS else None)
+    carriers = {op for op in function.walk() if op.name in CONTROL_FLOW}
+    if not all(_is_whole(x) for op in carriers for x in op.operands):
         split = Splitting(_descriptor_types, _descriptor, reinterpreted)
-        carriers = {x for x in function.walk() if x.name in CONTROL_FLOW and split.applies_to(x)}
-        sweep(function, lambda op: split if op in carriers else None)
+        sweep(function, lambda op: split if op in carriers and split.applies_to(op) else None)
     sweep(function, _find)
     for op in [x for x in function.walk() if x.name in _VIEWS][::-1]:
         if not op.results[0].first_use:

@@ -1,6 +1,7 @@
 """IR at each stage."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 from compiling import text_of
@@ -43,6 +44,11 @@ def seeds():
     return [{"m.mlir": text_of(module).encode()} for module in lowered]
 
 
+def upstream_seeds():
+    programs = Path(__file__).parents[1] / "lowering/upstream/programs.mlir"
+    return [{"m.mlir": text} for text in programs.read_bytes().split(b"// -----")]
+
+
 def _replaced(random, text, pattern, new):
     if not (found := list(re.finditer(pattern, text))):
         return text
@@ -70,7 +76,7 @@ def _edited(random, text):
         case 2 | 3:
             return _replaced(random, text, r"%[\w.]++(?! =|:)", neighbour)
         case 4:  # one type, wherever it stands
-            old = random.choice(re.findall(r"<[\dx?]+\w+>", text))
+            old = random.choice(re.findall(r"<[\dx?]*\w+>", text))
             return text.replace(old, _replaced(random, old, r"(?<![a-wyz\d])\d+", number))
         case 5:
             line = r"(?m)^ *(ll.check|ll.launch|memref.dealloc|memref.store) .*\n"
@@ -135,4 +141,7 @@ def use(path, backend):
     run_model(path, "native" if b"ll.target" in path.read_bytes() else backend)
 
 
-FORMATS = [Format("mlir", seeds, restructure, traps, use)]
+FORMATS = [
+    Format("mlir", seeds, restructure, traps, use),
+    Format("upstream", upstream_seeds, restructure),
+]

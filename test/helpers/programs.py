@@ -13,6 +13,10 @@ from lowerline.importers import checked, mlir
 BACKENDS = ("interp", "interp-loops", "native")
 
 
+def parsed(text):
+    return checked(lambda: mlir.parse(text.encode(), new_context()))
+
+
 def module_of(text):
     """`%c3` and the like are defined as indices, at the start of each function that uses them."""
 
@@ -21,8 +25,7 @@ def module_of(text):
         indices = " ".join(f"%c{n} = arith.constant {n} : index" for n in numbers)
         return f"{function[1]} {indices}\n{function[2]}"
 
-    text = re.sub(r"(?s)(func\.func[^\n]*\{)\n(.*?)(?=func\.func|\Z)", with_indices, text)
-    return checked(lambda: mlir.parse(text.encode(), new_context()))
+    return parsed(re.sub(r"(?s)(func\.func[^\n]*\{)\n(.*?)(?=func\.func|\Z)", with_indices, text))
 
 
 def check(text, feeds, *expected, updated=None, tolerance=1e-5):
