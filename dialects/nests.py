@@ -23,6 +23,8 @@ COMBINERS = {
     **dict.fromkeys(("arith.mulf", "arith.muli"), "mul"),
     **dict.fromkeys(("arith.maximumf", "arith.maxsi"), "max"),
     **dict.fromkeys(("arith.minimumf", "arith.minsi"), "min"),
+    "arith.maxnumf": "maxnum",
+    "arith.minnumf": "minnum",
     "arith.andi": "and",
     "arith.ori": "or",
 }

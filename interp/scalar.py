@@ -134,6 +134,8 @@ COMBINERS: dict[str, np.ufunc] = {
     "mul": np.multiply,
     "max": np.maximum,
     "min": np.minimum,
+    "maxnum": np.fmax,
+    "minnum": np.fmin,
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "logaddexp": np.logaddexp,

@@ -250,6 +250,11 @@ def minimum(a: Any, b: Any) -> Any:
     return apply(Op.MIN, a, b)
 
 
+def ignoring_nan(extreme: Op, a: Expr, b: Expr) -> Expr:
+    """The maximum or the minimum, which is NaN only if both are."""
+    return select(a.isnan(), b, select(b.isnan(), a, apply(extreme, a, b)))
+
+
 def clamp(x: Any, low: Any, high: Any) -> Any:
     """`high` wins if the bounds cross."""
     return minimum(maximum(x, low), high)

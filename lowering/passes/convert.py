@@ -146,10 +146,10 @@ class Converter(Rebuilder):
     def output(self, declared: Port, x: Any, names: Mapping[Dim, str]) -> Port:
         if x is None:
             raise ModelError(f'the output "{declared.name}" is absent: its op gives no value')
-        if declared.is_complex:
-            return declared
         if not isinstance(x, Tensor):
             return flattening.port_of(declared.name, x)
+        if declared.is_complex and (x.dtype, x.shape[-1:]) == (declared.parts.dtype, (2,)):
+            return declared
         fits = declared.shape is not None and len(declared.shape) == x.rank
         given = declared.shape if declared.shape and fits else [None] * x.rank
         shape = [

@@ -33,14 +33,20 @@ def is_untrusted(module: ModuleOp) -> bool:
     """Whether it holds anything but the ops that importers make."""
     classes = set(map(type, module.body.walk()))
     functions = (op for op in module.ops if isinstance(op, func.FuncOp))
-    return not all(issubclass(x, _TRUSTED) for x in classes) or any(map(_is_lowered, functions))
+    is_source = all(issubclass(x, _TRUSTED) for x in classes)
+    return not is_source or any(_is_lowered(x) or _has_complex_ports(x) for x in functions)
+
+
+def _has_complex_ports(function: func.FuncOp) -> bool:
+    types = (*function.function_type.inputs, *function.function_type.outputs)
+    return any(getattr(type, "element_type", type).name == "complex" for type in types)
 
 
 def has_foreign_ops(module: ModuleOp) -> bool:
     """Whether it has ops that only `normalize` reads, as after one of xDSL's passes."""
-    classes = {type(op) for x in signature.public_functions(module) for op in x.walk()}
     if signature.TARGET in module.attributes:
-        return any(x.name.startswith("cf.") for x in map(type, module.walk()))
+        return any(len(x.blocks) > 1 for op in module.walk() for x in op.regions)
+    classes = {type(op) for x in signature.public_functions(module) for op in x.walk()}
     return not all(issubclass(x, SourceOp) or is_core(x) for x in classes)
 
 
@@ -70,9 +76,8 @@ def reporting_malformed_ir(is_untrusted: bool = True) -> Generator[None]:
 def validate(module: ModuleOp) -> None:
     """Refuse what cannot be lowered or run. The module has passed xDSL's `verify`."""
     with reporting_malformed_ir():
-        verifier.verify(
-            module, signature.TARGET in module.attributes and not has_foreign_ops(module)
-        )
+        is_scheduled = signature.TARGET in module.attributes
+        verifier.verify(module, is_core=is_scheduled and not has_foreign_ops(module))
         signature.verify(module)
         for function in signature.public_functions(module):
             with at_line(function):
@@ -97,10 +102,13 @@ def _check_state(function: func.FuncOp, inputs: Sequence[Port], outputs: Sequenc
         return [(x.dtype, x.shape) for x in ports]
 
     updates, initial = signature.updates_of(function), signature.globals_of(function)
+    if not updates and not initial:
+        return
     given = outputs[max(0, len(outputs) - len(initial) - len(updates)) :]
     wanted = [x for name in updates for x in inputs if x.name == name and not x.containers]
     wanted += (kept := inputs[len(inputs) - len(initial) :])
     is_paired = len(wanted) == len(updates) + len(initial) and types(wanted) == types(given)
+    is_paired = is_paired and _is_lowered(function)
     if not is_paired or types(kept) != [(x.dtype, list(x.shape)) for x in initial]:
         raise ModelError(f"{signature.UPDATES} and {signature.GLOBALS} do not fit the signature")
 

@@ -38,7 +38,14 @@ def _in_order(r: Rebuilder, counts: Sequence[Dim], step: _Step, state: Sequence[
 
 def _total(r: Rebuilder, reduction: nests.Reduction, initial: Expr, loops: Sequence[Var]) -> Expr:
     """Once the body has been read."""
-    combiner = Op(reduction.combiner)
+    combiner = Op(reduction.combiner.removesuffix("num"))
+    if combiner != reduction.combiner:  # it ignores NaN, unless there is nothing else
+        term = r[reduction.term]
+        numbers = scalars.select(term.isnan(), identity(combiner, term.dtype), term)
+        total = reductions.reduce(combiner, loops, numbers)
+        has_number = reductions.reduce(Op.OR, loops, ~term.isnan())
+        either = scalars.select(has_number, total, initial)
+        return scalars.select(initial.isnan(), either, scalars.apply(combiner, initial, total))
     if reduction.factors:
         total = reductions.contraction(loops, *(r[x] for x in reduction.factors))
     else:

@@ -79,10 +79,7 @@ def _cast(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]
 
 @reads(arith.MaxnumfOp, arith.MinnumfOp)
 def _extreme_number(r: Rebuilder, op: Operation, operands: Sequence[Any]) -> Sequence[Any]:
-    """NaN only if both are."""
-    a, b = operands
-    extreme = scalars.maximum if isinstance(op, arith.MaxnumfOp) else scalars.minimum
-    return [scalars.select(a.isnan(), b, scalars.select(b.isnan(), a, extreme(a, b)))]
+    return [scalars.ignoring_nan(Op.MAX if isinstance(op, arith.MaxnumfOp) else Op.MIN, *operands)]
 
 
 @reads(arith.BitcastOp)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from lowerline.dialects.upstream.arith import IndexCastUIOp
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.nodes import FALSE, TRUE, Const
+from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.scalars import integer_power, select
 from lowerline.lowering.upstream.site import Rule, Rules, Site
 from lowerline.support import dtypes
@@ -194,10 +196,6 @@ def _is_normal(x: Expr) -> Expr:
     return (abs(x) >= float(dtypes.info(x.dtype).smallest_normal)) & (abs(x) < math.inf)
 
 
-def _ignoring_nan(extreme: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
-    return lambda a, b: select(a.isnan(), b, select(b.isnan(), a, extreme(a, b)))
-
-
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "arith.ceildivsi": lambda a, b: _like(_ceil_divide(_signed(a), _signed(b)), a.dtype),
     "arith.ceildivui": lambda a, b: _like(
@@ -211,8 +209,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "arith.mulsi_extended": lambda a, b: _product(a, b, is_signed=True),
     "arith.mului_extended": lambda a, b: _product(a, b, is_signed=False),
     "arith.remf": lambda a, b: a.fmod(b),
-    "arith.maximumnumf": _ignoring_nan(scalars.maximum),
-    "arith.minimumnumf": _ignoring_nan(scalars.minimum),
+    "arith.maximumnumf": partial(scalars.ignoring_nan, Op.MAX),
+    "arith.minimumnumf": partial(scalars.ignoring_nan, Op.MIN),
     "arith.flush_denormals": lambda x: select(_is_normal(x) | (abs(x) > 1), x, x * 0),
     "arith.cmpf false": lambda a, b: FALSE,
     "arith.cmpf true": lambda a, b: TRUE,

@@ -74,3 +74,11 @@ func.func @main(%x: memref<2xf32, strided<[2]>>) -> memref<2xf32> {
   %y = memref.reinterpret_cast %x to offset: [0], sizes: [2], strides: [1] : memref<2xf32, strided<[2]>> to memref<2xf32>
   return %y : memref<2xf32>
 }
+
+// -----
+
+func.func @main(%z: tensor<2xcomplex<f32>>) -> tensor<2xcomplex<f32>> {
+  // expected-error @+1 {{complex}}
+  %y = onnx.Transpose(%z) : (tensor<2xcomplex<f32>>) -> tensor<2xcomplex<f32>>
+  return %y : tensor<2xcomplex<f32>>
+}

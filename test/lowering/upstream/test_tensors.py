@@ -102,6 +102,18 @@ def test_linalg():
     )
 
 
+def test_a_maximum_that_ignores_nan():
+    x, start = X.copy(), np.float32([np.nan, 9, np.nan, np.nan])
+    x[:3, ::2], x[2] = np.nan, np.nan
+    check(
+        f"""func.func @main(%x: {T}, %start: tensor<4xf32>) -> tensor<4xf32> {{
+          %y = linalg.reduce {{ arith.maxnumf }} ins(%x : {T}) outs(%start : tensor<4xf32>) dimensions = [1]
+          return %y : tensor<4xf32> }}""",
+        {"x": x, "start": start},
+        np.fmax(start, np.fmax.reduce(x, 1)),
+    )
+
+
 GATHER = f"""func.func @main(%x: {T}, %at: tensor<?xi64>) -> tensor<?x6xf32> {{
   %n = tensor.dim %at, %c0 : tensor<?xi64>
   %e = tensor.empty(%n) : tensor<?x6xf32>
