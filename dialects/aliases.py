@@ -26,6 +26,12 @@ def is_carried(buffer: SSAValue) -> bool:
     return isinstance(_defining_op(buffer), CONTROL_FLOW)
 
 
+def passes_on(loop: scf.WhileOp, k: int) -> bool:
+    """Whether each of its regions yields its own argument at that position."""
+    sides = ((x.block.args, _yielded(x)) for x in loop.regions)
+    return all(k < min(len(given), len(kept)) and given[k] is kept[k] for given, kept in sides)
+
+
 def buffers_in(op: Operation) -> list[SSAValue]:
     """The memrefs that the op and its regions use."""
     return [x for inner in op.walk() for x in inner.operands if type(x.type) is MemRefType]

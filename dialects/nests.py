@@ -67,7 +67,8 @@ def nest_of(op: GenericOp, aliases: Aliases) -> LoopKinds:
     owning = [*map(_with_own_axis, maps)]
     parallel = [k for k in loops if maps and all(k in some for some in owning)]
     others = [k for k in loops if k not in parallel]
-    if not _is_formula(op) or (not op.results and _reads_what_it_writes(op, bool(others), aliases)):
+    is_formula = _is_formula(op, reduces=bool(others))
+    if not is_formula or (not op.results and _reads_what_it_writes(op, bool(others), aliases)):
         return LoopKinds((), (), loops, is_scalar=True)
     if not others:
         return LoopKinds(parallel, (), ())
@@ -89,7 +90,7 @@ def overwrites(op: GenericOp) -> bool:
 
 def reductions_of(op: scf.ParallelOp) -> list[Reduction] | None:
     """Those of a loop that only reduces, if all are plain."""
-    found = _plain_reductions(op) if op.results and _is_formula(op) else None
+    found = _plain_reductions(op) if op.results and _is_formula(op, reduces=True) else None
     return found and _classified(found, op)
 
 
@@ -114,6 +115,15 @@ def only_store(op: scf.ParallelOp, aliases: Aliases) -> memref.StoreOp | None:
             if aliases.may_alias(load.memref, store.memref):
                 return None
     return store
+
+
+def is_iteration(op: Operation) -> bool:
+    """Whether it is a loop that applies one function to an i64 a number of times."""
+    if not isinstance(op, scf.ForOp) or op.result_types != (i64,):
+        return False
+    index = op.body.block.args[0]
+    is_plain = index.type.name == "index" and not index.first_use
+    return is_plain and (_number(op.lb), _number(op.step)) == (0, 1)
 
 
 def is_pure(op: Operation) -> bool:
@@ -160,10 +170,20 @@ def _plain_reductions(op: scf.ParallelOp) -> list[Reduction] | None:
     return found or None
 
 
-def _is_formula(op: GenericOp | scf.ParallelOp, but: Operation | None = None) -> bool:
-    """Whether the body only computes scalars, with loops that are alike at each of its indices."""
+def _is_formula(
+    op: GenericOp | scf.ParallelOp, but: Operation | None = None, reduces: bool = False
+) -> bool:
+    """Whether the body only computes scalars.
+
+    It may have reductions that are alike at each of its indices, or else iterations.
+    """
+    iterates = False
     for inner in islice(op.walk(), 1, None):
-        if not inner.name.startswith(_WITHOUT_EFFECT) and inner is not but:
+        if type(inner) is scf.ForOp:
+            if not is_iteration(inner) or isinstance(inner.parent_op(), scf.IfOp):
+                return False
+            iterates = True
+        elif not inner.name.startswith(_WITHOUT_EFFECT) and inner is not but:
             return False
         if inner.name in ("arith.constant", "arith.select", "scf.if", "scf.parallel"):
             if not inner.results or any(x.type.name in ("tensor", "memref") for x in inner.results):
@@ -172,7 +192,8 @@ def _is_formula(op: GenericOp | scf.ParallelOp, but: Operation | None = None) ->
             bounds = (*inner.lowerBound, *inner.upperBound, *inner.step)
             if not _plain_reductions(inner) or not all(_is_invariant(x, op) for x in bounds):
                 return False
-    return True
+            reduces = True
+    return not (iterates and reduces)
 
 
 def _reads_what_it_writes(op: GenericOp, repeats: bool, aliases: Aliases) -> bool:

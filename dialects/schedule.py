@@ -26,6 +26,7 @@ class Strategy(StrEnum):
     PARALLEL = "parallel"
     REDUCTION = "reduction"
     TRANSPOSE = "transpose"
+    WALK = "walk"
     CONTRACTION = "contraction"
     WINOGRAD = "winograd"
     ATTENTION = "attention"
@@ -49,6 +50,7 @@ class Schedule:
     tails: tuple[int, ...] = ()
     unroll: int = 1
     interleave: int = 0
+    settle: int = 0
     task: int = 0
     pack: bool = False
     widen: bool = False
@@ -83,6 +85,7 @@ SETTINGS = {
     Strategy.PARALLEL: "lanes tile unroll task pack widen",
     Strategy.REDUCTION: "lanes unroll task pack widen",
     Strategy.TRANSPOSE: "lanes task pack",
+    Strategy.WALK: "lanes tile settle block",
     Strategy.CONTRACTION: "lanes tile tails unroll interleave pack widen dot prefetch stream_bytes",
     Strategy.WINOGRAD: f"lanes outputs {_BLOCKING} product direct",
     Strategy.ATTENTION: f"lanes {_BLOCKING} scores product",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import memref
+from xdsl.dialects import memref, scf
 from xdsl.dialects.builtin import (
     AnyFloat,
     ComplexType,
@@ -20,6 +20,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from lowerline.dialects import ll
+from lowerline.dialects.aliases import passes_on
 from lowerline.dialects.source import ALIASES, NAMES
 from lowerline.support import dtypes
 from lowerline.support.attributes import from_attribute, to_attribute
@@ -196,11 +197,21 @@ def result_allocations(function: FuncOp) -> dict[Operation, int]:
     """The outermost allocations that are sure to be returned, each with its result's position."""
     found = {}
     for position, value in enumerate(returned(function)):
-        while isinstance(value.owner, ll.ViewOp | memref.CastOp):
-            value = value.owner.operands[0]
-        if isinstance(op := value.owner, memref.AllocOp) and op.parent is function.body.block:
+        op = _origin(value).owner
+        if isinstance(op, memref.AllocOp) and op.parent is function.body.block:
             found[op] = position
     return found
+
+
+def _origin(buffer: SSAValue) -> SSAValue:
+    """The memref before any views, and before any loops that fill it in place."""
+    while True:
+        if isinstance(op := buffer.owner, ll.ViewOp | memref.CastOp):
+            buffer = op.operands[0]
+        elif isinstance(op, scf.WhileOp) and passes_on(op, k := op.results.index(buffer)):
+            buffer = op.arguments[k]
+        else:
+            return buffer
 
 
 def opsets_of(module: ModuleOp) -> dict[str, int]:

@@ -128,6 +128,28 @@ def _parallel(op: scf.ParallelOp) -> Run:
     return run
 
 
+@prepares("scf.for")
+def _for(op: scf.ForOp) -> Run:
+    """Inside a nest it is an iteration, and each lane has a count and a state of its own."""
+    in_order = defined(op)
+
+    def run(m: Machine, args: Sequence[Any]) -> Sequence[Any]:
+        if not m.grid:
+            return in_order(m, args)
+        counts, state, checks = grid.dense(args[1]), grid.dense(args[3]), m.checks
+        for index in range(np.max(counts)):
+            is_due = index < counts
+            m.checks = checks and bool(is_due.all())  # the other lanes run speculatively
+            new = grid.dense(m.run_ssacfg_region(op.body, (args[0], state))[0])
+            if not np.any(moves := is_due & (new != state)):
+                break
+            state = new if is_due.all() else np.where(moves, new, state)
+        m.checks = checks
+        return (state,)
+
+    return run
+
+
 @implements("scf.if")
 def _if(m: Machine, op: scf.IfOp, args: Sequence[Any]) -> Sequence[Any]:
     """Inside a nest the condition is an array. If it holds on a box, only that box is computed."""

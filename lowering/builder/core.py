@@ -17,7 +17,7 @@ from lowerline.lowering.builder.storage import Storage
 from lowerline.lowering.expr import integers, scalars, traversal
 from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.nodes import TRUE, Const, Dim, Expr, Var, as_dim, as_index, index_for
-from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.reductions import Iteration, Reduce
 from lowerline.lowering.expr.tensor import Load, Tensor
 from lowerline.lowering.expr.traversal import find, substitute, transform, walk
 from lowerline.support import dtypes
@@ -85,7 +85,7 @@ class Core(Storage):
     def scalar(self, x: Expr) -> Any:
         if not x.has_loads:
             return self.resolve(self.shallow(x))
-        x = self._outline_reductions(x, ())
+        x = self.define((), x).load(()) if find(x, Iteration) else self._outline_reductions(x, ())
         pins = {}
         for load in find(x, Load):
             known = next((s.emitted for s in self.scopes if ("pin", load) in s.emitted), None)

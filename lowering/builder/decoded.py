@@ -6,7 +6,7 @@ import numpy as np
 
 from lowerline.lowering.expr.nodes import Expr
 from lowerline.lowering.expr.opcodes import Op
-from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.reductions import Iteration, Reduce
 from lowerline.lowering.expr.tensor import Formula, Load, Owner, Tensor
 from lowerline.lowering.expr.traversal import HAS_LOADS, find, walk
 
@@ -39,7 +39,8 @@ def is_decoding(shape: Sequence[int], element: Expr) -> bool:
     loads = find(element, Load)
     if not loads or sum(size > 1 for size in shape) < 2 or element.height > _TALLEST:
         return False
-    if find(element, Reduce) or any(x.op not in _CHEAP for x in walk([element], HAS_LOADS)):
+    has_loops = find(element, Reduce) or find(element, Iteration)
+    if has_loops or any(x.op not in _CHEAP for x in walk([element], HAS_LOADS)):
         return False
     stored = max((x.tensor for x in loads), key=lambda x: int(x.size))
     repeats = isinstance(element, Load) and np.prod(shape) > int(stored.size)

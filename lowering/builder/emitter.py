@@ -35,7 +35,7 @@ from lowerline.lowering.expr.nodes import (
     integer,
 )
 from lowerline.lowering.expr.opcodes import COMPARISONS, OPCODES, Op, cast_opcode, kind
-from lowerline.lowering.expr.reductions import Reduce, identity
+from lowerline.lowering.expr.reductions import Iteration, Reduce, identity
 from lowerline.lowering.expr.scalars import Bitcast, Cast, Select, Unrounded
 from lowerline.lowering.expr.tensor import Load, Scope, Tensor, map_loads
 from lowerline.lowering.expr.traversal import bottom_up
@@ -245,6 +245,8 @@ class Emitter:
                 return self.scalar_op("arith.select", [condition, *arms], type)
             case Reduce():
                 return self.emit_reduction(x)
+            case Iteration():
+                return self._iteration(x, type)
             case Unrounded():
                 return self.emit(scalars.rounded(x))
         assert isinstance(x, Cast | Bitcast | AsData)
@@ -317,6 +319,13 @@ class Emitter:
                 self.create(scf.ReduceReturnOp, [total])
             self.create(scf.ReduceOp, [term], (), {}, [step.block])
         return results[0]
+
+    def _iteration(self, x: Iteration, type: Attribute) -> SSAValue:
+        operands = [self.index(0), self.index(x.count), self.index(1), self.element(x.start)]
+        with self.inside(self.new_scope([INDEX, type])) as body:
+            self.bind(x.state, body.block.args[1])
+            self.create(scf.YieldOp, [self.element(x.step)])
+        return self.create(scf.ForOp, operands, [type], {}, [body.block]).results[0]
 
     @contextmanager
     def parallel(

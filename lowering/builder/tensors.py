@@ -13,6 +13,7 @@ from lowerline.lowering.expr import integers, reductions, scalars
 from lowerline.lowering.expr.nodes import FALSE, MAX_SIZE, Const, Dim, Expr, Var, index_for
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.tensor import Tensor
+from lowerline.lowering.expr.traversal import find
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, I64, NAMES
 from lowerline.support.errors import ModelError
@@ -105,6 +106,19 @@ class Tensors(Control):
         """
         loops = [Var(self.resolve(extent)) for extent in extents]
         return reductions.reduce(Op(combiner), loops, scalars.literal(term(*map(index_for, loops))))
+
+    def iterate(self, count: Any, start: Any, step: Callable[[Expr], Any]) -> Expr:
+        """Inside a formula: `step(step(... start))`, `count` times, as a walk down a tree is.
+
+        All three are int64. Neighbouring elements with the same `count` take their steps together.
+        """
+
+        def checked(x: Any) -> Expr:
+            if (x := scalars.literal(x)).dtype != dtypes.I64 or find(x, reductions.Reduce):
+                raise ModelError("iterate takes int64 scalars, and no fold")
+            return x
+
+        return reductions.iteration(checked(count), checked(start), lambda x: checked(step(x)))
 
     def map(self, function: Callable[..., Any], *operands: Any) -> Tensor:
         """Apply a function of scalars to broadcast tensors. Other operands reach it unchanged."""

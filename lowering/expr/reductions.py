@@ -1,11 +1,11 @@
-"""Expressions that combine a term over loops."""
+"""Expressions with loops: those that combine a term, and those whose steps build on each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import ZERO, Expr, Var, as_index, const, interned
+from lowerline.lowering.expr.nodes import ZERO, Expr, Var, as_index, const, interned, node
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.traversal import substitute, substitute_all
 from lowerline.support import dtypes
@@ -102,3 +102,35 @@ def reduce(combiner: Op, loops: Sequence[Var], term: Expr) -> Expr:
         return term
     key = (Reduce, combiner, term.serial, *[loop.serial for loop in loops])
     return interned(key, Reduce, combiner, loops, term)
+
+
+class IterationState(Expr):
+    """The int64 that an iteration carries. Like an element of a tensor, it may be any number."""
+
+    __slots__ = ()
+    reads_memory = True
+
+    def __init__(self) -> None:
+        super().__init__((), I64)
+        self.leaves = frozenset([self])
+
+
+class Iteration(Expr):
+    """`state = start`, and then `count` times `state = step`. `dialects/nests.py` recognizes it."""
+
+    __slots__ = ("count", "start", "step", "state")
+    reads_memory = True
+
+    def __init__(self, args: tuple[Expr, ...], *_: object) -> None:
+        super().__init__(args, I64)
+        self.count, self.start, self.step, self.state = args
+        self.leaves = self.leaves - {self.state}
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return args[1] if args[0].high < 1 else node(Iteration, tuple(args), I64)
+
+
+def iteration(count: Expr, start: Expr, step: Callable[[Expr], Expr]) -> Expr:
+    if count.high < 1:
+        return start
+    return node(Iteration, (count, start, step(state := IterationState()), state), I64)

@@ -7,7 +7,7 @@ from lowerline.lowering.expr.access import is_linear, is_one_to_one
 from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.nodes import TRUE, Const, Expr, Var
 from lowerline.lowering.expr.operands import stored_element
-from lowerline.lowering.expr.reductions import Contraction, Reduce
+from lowerline.lowering.expr.reductions import Contraction, Iteration, Reduce
 from lowerline.lowering.expr.scalars import Select
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import find, replace, substitute, walk
@@ -56,6 +56,8 @@ def fused_in(
     if is_cheap:
         pays = around is None or _reads_well(around, element, loops, reductions)
     elif isinstance(around, Contraction | Attention) or not _is_read_once(load, loops):
+        return None
+    elif find(element, Iteration) or find(body, Iteration):  # it needs all of the registers
         return None
     elif find(element, Reduce):
         pays = reductions and around is None and _fills_tiles(axes, load)

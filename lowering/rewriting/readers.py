@@ -9,12 +9,13 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, i64
 from xdsl.ir import Operation
 from xdsl.traits import SymbolTable
 
-from lowerline.dialects import fused, ll, signature
+from lowerline.dialects import fused, ll, nests, signature
 from lowerline.dialects.scalar import definition, mnemonic
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import Var, const, index_for
 from lowerline.lowering.expr.opcodes import MEANINGS, Op
+from lowerline.lowering.expr.reductions import iteration
 from lowerline.lowering.expr.tensor import masked
 from lowerline.lowering.rewriting.loop_readers import require_step
 from lowerline.lowering.rewriting.rebuilder import Rebuilder, reads
@@ -228,6 +229,8 @@ def _while(r: Rebuilder, op: scf.WhileOp, operands: Sequence[Any]) -> Sequence[A
 @reads(scf.ForOp)
 def _for(r: Rebuilder, op: scf.ForOp, operands: Sequence[Any]) -> Sequence[Any]:
     start, end, step, *state = operands
+    if r.in_formula and nests.is_iteration(op):
+        return [iteration(end, state[0], lambda x: r.block(op.body.block, [start, x])[0])]
     require_step(r, step)
     return r.b.loop(
         lambda i, *_: i < end,

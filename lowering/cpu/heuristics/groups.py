@@ -11,6 +11,7 @@ from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.nodes import as_dim
+from lowerline.lowering.expr.reductions import Iteration
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.nest import Nest
@@ -55,5 +56,7 @@ def _weight_bytes(group: Group) -> int:
 
 
 def _is_group_itself(nest: Nest, target: Target) -> bool:
+    """Walks block their rows by their tables, and split even one row over threads."""
     product = Product.of(nest)
-    return bool(find(nest.value, Attention) or (product and best_tiling(product, target.lanes)))
+    has_blocks = find(nest.value, Attention) or find(nest.value, Iteration)
+    return bool(has_blocks or (product and best_tiling(product, target.lanes)))

@@ -8,7 +8,7 @@ from lowerline.lowering.cpu.kernels.transposes import Transpose
 from lowerline.lowering.cpu.vector.approximations import POLYNOMIALS
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.nodes import Expr, Var
-from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.reductions import Iteration, Reduce
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import find, walk
 from lowerline.lowering.rewriting.nest import Nest
@@ -19,9 +19,14 @@ _SQUARES = 8  # of a transposition, in one task
 _SHORT_BODY, _LARGEST_WINDOW = 24, 64
 _SHORTEST_VECTOR = 8  # elements along a loop, below which its contiguity is worth nothing
 _POLYNOMIAL_COST, _LONG_BODY = 20, 96
+_IN_FLIGHT = 8  # walks that hide each other's loads; x86 has no registers for more
+_WALKED_ROWS = 256  # that pass by the same tables
+_SETTLE = 6  # steps between tests of whether all walks have ended
 
 
 def loop_schedule(nest: Nest, lanes: int) -> Schedule:
+    if walks := find(nest.value, Iteration):
+        return _walk_schedule(nest.loops, walks[0].count, lanes)
     nest = Flattener().nest(nest)
     if (found := Transpose.of(nest)) and _are_long(found.across, found.nest.loops[-1]):
         return Schedule(Strategy.TRANSPOSE, lanes, task=_SQUARES * lanes * lanes)
@@ -44,6 +49,14 @@ def loop_schedule(nest: Nest, lanes: int) -> Schedule:
     return Schedule(Strategy.PARALLEL, lanes, tile, task=max(1, elements) * lanes)
 
 
+def _walk_schedule(loops: Sequence[Var], count: Expr, lanes: int) -> Schedule:
+    width = min(_IN_FLIGHT, loops[-1].high + 1) if loops else 1
+    has_rows = len(loops) > 1 and loops[0] not in count.leaves
+    height, block = (_IN_FLIGHT // width, _WALKED_ROWS) if has_rows else (1, 1)
+    settle = _SETTLE if count.high > 2 * _SETTLE else 0
+    return Schedule(Strategy.WALK, lanes, (height, width), settle=settle, block=block)
+
+
 def _are_long(*loops: Var) -> bool:
     return all(loop.high + 1 >= _SHORTEST_VECTOR for loop in loops)
 
@@ -59,7 +72,14 @@ def _vectorizes(loop: Var, position: Expr, totals: Sequence[Reduce]) -> bool:
     if integers.stride(position, loop) != 1 or loop.high < 2:
         return False
     for x in totals:
+        if any(_looks_up_rows(load, loop) for load in find(x, Load)):
+            continue
         inner = max(x.loops, key=lambda k: contiguity(k, x))
         if loop in x.leaves and contiguity(inner, x) > contiguity(loop, x) and _are_long(inner):
             return False
     return True
+
+
+def _looks_up_rows(load: Load, loop: Var) -> bool:
+    """Whether data picks a row of a table. Along any other loop, that would take a gather."""
+    return load.position.has_loads and integers.stride(load.position, loop) == 1

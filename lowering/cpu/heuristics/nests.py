@@ -29,7 +29,7 @@ def nest_schedule(nest: Nest, target: Target, optimize: bool) -> Schedule:
     if (found := Product.of(nest)) and (schedule := product_schedule(found, target, optimize)):
         return schedule
     schedule = loop_schedule(split_loops(nest), target.lanes)
-    if not optimize or schedule.strategy is Strategy.SCALAR:
+    if not optimize or schedule.strategy in (Strategy.SCALAR, Strategy.WALK):
         return schedule
     total = contraction_in(nest.value)
     widen = total is not None and any(

@@ -7,11 +7,13 @@ from lowerline.lowering.cpu.kernels.signature import Parameter
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.integers import Polynomial
 from lowerline.lowering.expr.nodes import Opaque, Var
-from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.reductions import Iteration, Reduce
 from lowerline.lowering.expr.tensor import Load, map_loads
 from lowerline.lowering.expr.traversal import HAS_LOADS, find, substitute_all, walk
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.dtypes import I64
+
+_LONG_WALK, _WALK_STEP = 16, 2  # steps that a walk is taken to have at most; the cost of one
 
 
 class Flattener:
@@ -66,7 +68,10 @@ def _move_together(outer: Var, inner: Var, parts: Sequence[Expr]) -> bool:
 def cost(x: Expr) -> Dim:
     """Roughly how many operations one element takes."""
     steps = (integers.product(loop.extent for loop in total.loops) for total in find(x, Reduce))
-    return sum(steps, 1 + sum(not isinstance(part, Reduce) for part in walk([x], HAS_LOADS)))
+    walks = sum(min(each.count.high, _LONG_WALK) * _WALK_STEP for each in find(x, Iteration))
+    return sum(
+        steps, walks + 1 + sum(not isinstance(part, Reduce) for part in walk([x], HAS_LOADS))
+    )
 
 
 def contiguity(loop: Var, x: Expr) -> int:

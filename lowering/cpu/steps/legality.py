@@ -10,7 +10,7 @@ from lowerline.lowering.cpu.kernels.transposes import Transpose
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.operands import is_weights
-from lowerline.lowering.expr.reductions import Reduce
+from lowerline.lowering.expr.reductions import Iteration, Reduce
 from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.dtypes import I8, U8
@@ -43,7 +43,12 @@ def require_sane(schedule: Schedule) -> None:
         require(vectors <= _MOST_VECTORS, s, f"a tile holds at most {_MOST_VECTORS} vectors")
         is_falling = all(a > b > 0 for a, b in pairwise((s.tile[0], *s.tails)))
         require(is_falling, s, "tails must be fewer rows than the tile has, the most first")
-    if s.rows or s.block or s.block_bytes or s.strategy is Strategy.GROUP:
+    if s.strategy is Strategy.WALK:
+        require(len(s.tile) == 2 and min(s.tile) > 0, s, "it needs a tile of rows and columns")
+        require(
+            s.tile[0] * s.tile[1] <= _MOST_UNROLL, s, f"a tile has at most {_MOST_UNROLL} walks"
+        )
+    elif s.rows or s.block or s.block_bytes or s.strategy is Strategy.GROUP:
         require(s.rows, s, "rows must say how many loops its nests share")
         require(bool(s.block) != bool(s.block_bytes), s, "it needs either block or block_bytes")
 
@@ -57,6 +62,10 @@ def require_possible(nest: Nest, schedule: Schedule) -> None:
             require(s.scores and s.product, s, "it needs schedules for its scores and its product")
         case _ if is_attention:
             require(False, s, "ll.attention needs an attention schedule")
+        case Strategy.WALK:
+            require(find(nest.value, Iteration), s, "the op has no scf.for")
+        case _ if s.strategy is not Strategy.SCALAR and find(nest.value, Iteration):
+            require(False, s, "an op with an scf.for needs a walk or a scalar schedule")
         case Strategy.PARALLEL:
             is_contiguous = nest.loops and integers.stride(nest.position, nest.loops[-1]) == 1
             require(is_contiguous, s, "the output is not contiguous along any loop")

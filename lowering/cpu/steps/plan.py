@@ -7,7 +7,7 @@ from typing import Protocol
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Attribute
 
-from lowerline.dialects.schedule import Schedule
+from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.builder.core import is_constant_formula, is_worth_folding
 from lowerline.lowering.cpu.heuristics.loops import loop_schedule
@@ -89,7 +89,7 @@ class LaunchPlan:
         signature.nest(flat := flattener.nest(nest))
         writer = nest_writer(flat, schedule)
         tasks = scalars.select(when & (as_index(nest.size) != 0), writer.tasks, 0)
-        work = _cycles(nest, schedule.lanes)
+        work = _cycles(nest, 1 if schedule.strategy is Strategy.WALK else schedule.lanes)
         self._add(suffix, flattener, signature, schedule, writer.write, tasks, work)
 
     def launch_group(

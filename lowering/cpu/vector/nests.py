@@ -24,6 +24,10 @@ class NestWriter(Protocol):
 
 def nest_writer(nest: Nest, schedule: Schedule) -> NestWriter:
     """For a flat nest. In a group's task, it may have lost the loops that its schedule was for."""
+    if schedule.strategy is Strategy.WALK:
+        from lowerline.lowering.cpu.vector.walks import WalkWriter  # few models need it
+
+        return WalkWriter(nest, schedule)
     if schedule.strategy is Strategy.CONTRACTION and (product := Product.of(nest)):
         return TileWriter(product, schedule)
     if schedule.strategy is Strategy.TRANSPOSE and (transpose := Transpose.of(nest)):

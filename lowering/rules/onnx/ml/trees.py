@@ -1,14 +1,15 @@
-"""Tree ensembles. All samples walk down all trees together, one level at a time."""
+"""Tree ensembles: their attributes, and how the votes of their leaves are combined."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import one_of
-from lowerline.lowering.rules.onnx.lookup import positions_in, searcher
+from lowerline.lowering.rules.onnx.lookup import positions_in
+from lowerline.lowering.rules.onnx.ml.forest import LEAF, MEMBER, MODES, Forest, Nodes
 from lowerline.lowering.rules.onnx.ml.scores import (
     ML,
     TRANSFORMS,
@@ -18,25 +19,14 @@ from lowerline.lowering.rules.onnx.ml.scores import (
     feature_rows,
     transformed,
 )
+from lowerline.lowering.rules.onnx.ml.walks import Walker
 from lowerline.lowering.rules.registry import rule
-from lowerline.support.dtypes import F32, F64, I32, I64
+from lowerline.support.dtypes import F32, F64, I32, I64, U32
 from lowerline.support.errors import ModelError
 
-_MODES = {
-    "BRANCH_LEQ": (1, 1, 0),
-    "BRANCH_LT": (1, 0, 0),
-    "BRANCH_GTE": (0, 1, 1),
-    "BRANCH_GT": (0, 0, 1),
-    "BRANCH_EQ": (0, 1, 0),
-    "BRANCH_NEQ": (1, 0, 1),
-    "BRANCH_MEMBER": (0, 1, 0),
-    "LEAF": (0, 0, 0),
-}
-"""By code: whether a node's test holds for a feature below, at and above its threshold."""
-_MEMBER, _LEAF = 6, 7
-_AT, _MISSING = 1, 3
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 _COMBINERS = {"MIN": (np.minimum, np.inf), "MAX": (np.maximum, -np.inf)}
+_MOST_DENSE = 16  # targets in a table of leaves that each vote for just one
 
 
 def _within(values: Any, count: int, what: str) -> np.ndarray:
@@ -51,109 +41,82 @@ def _same_length(what: str, *lists: Any) -> None:
         raise ModelError(f"the lists that describe the {what} differ in length")
 
 
-@dataclass(frozen=True)
-class _Forest:
-    """The nodes of all trees, leaves included."""
+def _by_target(targets: np.ndarray, depths: np.ndarray, count: int) -> np.ndarray:
+    """The trees of each target, by depth, in a row that is filled up with -1."""
+    order, sizes = np.lexsort((depths, targets)), np.bincount(targets, minlength=count)
+    rows = np.full((count, sizes.max()), -1)
+    rows[np.arange(sizes.max()) < sizes[:, None]] = order
+    return rows
 
-    roots: np.ndarray
-    modes: np.ndarray
-    features: np.ndarray
-    thresholds: np.ndarray
-    if_true: np.ndarray
-    if_false: np.ndarray
-    missing_is_true: np.ndarray
-    members: np.ndarray | None = None
-    """The sets of the membership tests, each ended by NaN."""
 
-    def __post_init__(self) -> None:
-        _same_length("nodes", self.modes, self.features, self.thresholds, self.missing_is_true)
+def _totals(
+    b: Builder, x: Tensor, forest: Forest, votes: Sequence[np.ndarray], count: int, aggregate: str
+) -> Tensor:
+    """For `count` targets. One more leaf than the forest has votes for nothing."""
+    leaves, targets, weights = votes
+    combine, neutral = _COMBINERS.get(aggregate, (np.add, 0.0))
+    first, last = np.full(forest.leaves, count), np.zeros(forest.leaves, I64)
+    np.minimum.at(first, leaves, targets)
+    np.maximum.at(last, leaves, targets)
 
-    def successors(self) -> np.ndarray:
-        """Where each node leads for a feature below, at or above its threshold, or missing.
+    def table(width: int, columns: Any) -> np.ndarray:
+        combined = np.full((forest.leaves + 1, width), neutral, x.dtype)
+        combine.at(combined, (leaves, columns), weights)
+        return combined
 
-        A leaf leads to itself, so that trees of any depths can take the same number of steps.
-        """
-        holds = np.column_stack([np.array([*_MODES.values()])[self.modes], self.missing_is_true])
-        children = np.where(holds, self.if_true[:, None], self.if_false[:, None])
-        return np.where(self.modes[:, None] == _LEAF, np.arange(len(holds))[:, None], children)
+    def fold(trees: np.ndarray, payloads: np.ndarray, term: Callable[..., Expr]) -> Tensor:
+        def element(found: Tensor, n: Expr, k: Expr) -> Expr:
+            combiner = aggregate.lower() if neutral else "add"
+            return b.fold(combiner, trees.shape[-1:], lambda tree: term(found, n, k, tree))
 
-    def depth(self) -> int:
-        """Of the deepest tree. A node joins a level once its last parent has: so only once."""
-        is_inner, children = self.modes != _LEAF, np.column_stack([self.if_true, self.if_false])
-        parents = np.bincount(children[is_inner].ravel(), minlength=len(is_inner))
-        level, depth = np.flatnonzero(parents == 0), 0
-        while (level := level[is_inner[level]]).size:
-            below, counts = np.unique(children[level], return_counts=True)
-            parents[below] -= counts
-            level, depth = below[parents[below] == 0], depth + 1
-        if parents.any():
-            raise ModelError("the nodes of a tree form a cycle")
-        return depth
+        def combined(found: Tensor) -> Tensor:
+            return b.compute([found.shape[0], count], partial(element, found))
 
-    def leaves(self, b: Builder, x: Tensor) -> Tensor:
-        """The leaf that each sample reaches in each tree."""
-        used = np.where(self.modes == _LEAF, 0, self.features)
-        for feature in (int(used.min(initial=0)), int(used.max(initial=0))):
-            exists = (feature >= 0) & (feature < x.shape[1])
-            b.check(exists, "a tree tests feature {}, but there are {}", feature, x.shape[1])
-        features, successors = b.constant(used, I32), b.constant(self.successors(), I32)
-        thresholds, is_member = b.constant(self.thresholds, x.dtype), self._membership(b, x)
+        return Walker(b, forest, trees.ravel(), payloads).in_chunks(x, count, combined)
 
-        def step(nodes: Tensor, n: Expr, tree: Expr) -> Expr:
-            node = nodes[n, tree]
-            value, threshold = x[n, features[node]], thresholds[node]
-            side = (value >= threshold).cast(I32) + (value > threshold).cast(I32)
-            if is_member:
-                side = b.select(is_member(node, n, features[node]), _AT, side)
-            return successors[node, b.select(value.isnan(), _MISSING, side)]
+    if (-forest.greatest(-first) >= (own := forest.greatest(last))).all():  # as in boosting
+        trees = _by_target(own, forest.depths(), count)
+        return fold(trees, table(1, 0)[:, 0], lambda found, n, k, t: found[n, k * len(trees.T) + t])
+    is_sparse = count > _MOST_DENSE and (first >= last).all()
+    values = b.constant(table(1, 0) if is_sparse else table(count, targets))
+    chosen = b.constant(np.append(last, 0), I32)
 
-        shape = [x.shape[0], len(self.roots)]
-        return b.repeat(
-            self.depth(),
-            lambda _, nodes: [b.compute(shape, lambda n, tree: step(nodes, n, tree))],
-            [b.broadcast_to(b.constant(self.roots, I32), shape)],
-        )[0]
+    def vote(found: Tensor, n: Expr, k: Expr, tree: Expr) -> Expr:
+        leaf = found[n, tree].cast(I64)
+        if is_sparse:
+            return b.select(chosen[leaf].cast(I64) == k, values[leaf, 0], neutral)
+        return values.load([leaf, k])
 
-    def _membership(self, b: Builder, x: Tensor) -> Any:
-        """Tells whether a node's set holds a feature, by one search among all such pairs."""
-        nodes = np.flatnonzero(self.modes == _MEMBER)
-        if not nodes.size:
-            return None
-        members = np.empty(0) if self.members is None else self.members.astype(x.dtype)
-        ends = np.isnan(members)
-        if ends[:-1].sum() + 1 != len(nodes):
-            raise ModelError(f"membership_values must have {len(nodes)} sets")
-        values, numbers = np.unique(members[~ends], return_inverse=True)
-        radix, found = len(values) + 1, positions_in(b, values, x)
-        search = searcher(b, nodes[np.cumsum(ends)[~ends]] * radix + numbers)
-        return lambda node, n, feature: search(node.cast(I64) * radix + found[n, feature]) >= 0
+    trees = np.arange(len(forest.roots))  # in their own order, so that ties round as elsewhere
+    return fold(trees, np.arange(forest.leaves + 1, dtype=U32), vote)
 
 
 def _scores(
     b: Builder,
     x: Tensor,
-    forest: _Forest,
+    nodes: Nodes,
     votes: tuple[np.ndarray, Any, np.ndarray],
     targets: int,
     aggregate: str,
 ) -> Tensor:
     """`votes` lists leaves, and the target and the weight that each adds to."""
+    _same_length("nodes", nodes.modes, nodes.features, nodes.thresholds, nodes.missing_is_true)
     one_of("aggregate_function", aggregate, *_AGGREGATES)
-    combine, neutral = _COMBINERS.get(aggregate, (np.add, 0.0))
-    nodes, columns, weights = votes
     _same_length("votes", *votes)
-    voted, columns = np.unique(_within(columns, targets, "target"), return_inverse=True)
-    table = np.full((len(forest.modes), len(voted)), neutral, x.dtype)
-    combine.at(table, (nodes, columns), weights)
-    values, leaves, trees = b.constant(table), forest.leaves(b, x), len(forest.roots)
-    combiner = aggregate.lower() if neutral else "add"
-    total = b.compute(
-        [x.shape[0], len(voted)],
-        lambda n, k: b.fold(combiner, [trees], lambda tree: values[leaves[n, tree], k]),
-    )
-    if neutral:  # none of the leaves that were reached voted for the target
-        total = b.select(total == neutral, 0, total)
-    total = total / trees if aggregate == "AVERAGE" else total
+    counts = nodes.modes[votes[0]] == LEAF
+    voted, columns = np.unique(_within(votes[1], targets, "target")[counts], return_inverse=True)
+    used = np.where(nodes.modes == LEAF, 0, nodes.features)
+    for feature in (int(used.min(initial=0)), int(used.max(initial=0))):
+        exists = (feature >= 0) & (feature < x.shape[1])
+        b.check(exists, "a tree tests feature {}, but there are {}", feature, x.shape[1])
+    forest = Forest(nodes, x.dtype)
+    if not len(voted) or not len(forest.roots):
+        return b.full([x.shape[0], targets], 0, x.dtype)
+    leaves = forest.vertices[votes[0][counts]] - forest.tests
+    total = _totals(b, x, forest, (leaves, columns, votes[2][counts]), len(voted), aggregate)
+    if aggregate in _COMBINERS:  # none of the leaves that were reached may have voted for a target
+        total = b.select(total == _COMBINERS[aggregate][1], 0, total)
+    total = total / len(forest.roots) if aggregate == "AVERAGE" else total
     if len(voted) == targets:
         return total
     places = positions_in(b, voted, b.compute([targets], lambda k: k))
@@ -195,12 +158,12 @@ def tree_ensemble(
         _within(ids_[~is_leaf], inner, "node")
         return with_leaves(ids_ + inner * is_leaf)
 
-    modes = _within(nodes_modes, _LEAF, "mode")
-    forest = _Forest(
+    modes = _within(nodes_modes, LEAF, "mode")
+    listed = Nodes(
         _within(tree_roots, inner, "node"),
-        with_leaves(modes, _LEAF),
+        with_leaves(modes, LEAF),
         with_leaves(nodes_featureids),
-        with_leaves(np.where(modes == _MEMBER, np.nan, nodes_splits)),  # equal to nothing
+        with_leaves(nodes_splits),
         children(nodes_truenodeids, nodes_trueleafs),
         children(nodes_falsenodeids, nodes_falseleafs),
         with_leaves(nodes_missing_value_tracks_true or [0] * inner),
@@ -210,7 +173,7 @@ def tree_ensemble(
     votes = inner + np.arange(count), leaf_targetids, leaf_weights
     aggregate = _AGGREGATES[_within(aggregate_function, len(_AGGREGATES), "aggregate_function")]
     targets = n_targets or max(leaf_targetids, default=0) + 1
-    scores = _scores(b, rows, forest, votes, targets, aggregate)
+    scores = _scores(b, rows, listed, votes, targets, aggregate)
     transform = TRANSFORMS[_within(post_transform, len(TRANSFORMS), "post_transform")]
     return transformed(b, scores, transform).cast(x.dtype)
 
@@ -230,7 +193,7 @@ def _listed_scores(
             raise ModelError(f"the attribute {name} is missing")
         return np.array(attributes[name], I64)
 
-    codes = {mode: code for code, mode in enumerate(_MODES) if code != _MEMBER}
+    codes = {mode: code for code, mode in enumerate(MODES) if code != MEMBER}
     if unknown := set(attributes.get("nodes_modes", ())).difference(codes):
         raise ModelError(f'there is no mode "{min(unknown)}"')
     modes = np.array([codes[mode] for mode in attributes.get("nodes_modes", ())], I64)
@@ -252,13 +215,13 @@ def _listed_scores(
             raise ModelError(f"tree {tree[lost[0]]} has no node {number[lost[0]]}")
         return found
 
-    forest = _Forest(
+    listed = Nodes(
         np.unique(trees, return_index=True)[1],
         modes,
         integers("nodes_featureids"),
         _floats(attributes, "nodes_values"),
-        find(trees, if_true, modes != _LEAF),
-        find(trees, if_false, modes != _LEAF),
+        find(trees, if_true, modes != LEAF),
+        find(trees, if_false, modes != LEAF),
         np.array(attributes.get("nodes_missing_value_tracks_true") or [0] * len(modes)),
     )
     voters = integers(f"{stem}_treeids"), integers(f"{stem}_nodeids")
@@ -268,8 +231,8 @@ def _listed_scores(
         _same_length("votes", *votes)
         first = np.unique(votes[0], return_index=True)[1]
         votes = votes[0][first], votes[1][first], votes[2][first]
-    rows = feature_rows(b, x, F64 if F64 in (x.dtype, forest.thresholds.dtype) else F32)
-    scores = _scores(b, rows, forest, votes, targets, aggregate)
+    rows = feature_rows(b, x, F64 if F64 in (x.dtype, listed.thresholds.dtype) else F32)
+    scores = _scores(b, rows, listed, votes, targets, aggregate)
     if (base := _floats(attributes, "base_values")).size not in (0, 1, targets):
         raise ModelError(f"there are {base.size} base values for {targets} targets")
     return scores + b.constant(base, scores.dtype) if base.size else scores

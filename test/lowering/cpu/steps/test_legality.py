@@ -43,6 +43,8 @@ def kernels(name):
         ("neg", "parallel, lanes = 8, tile = [1, 12]", "the columns must fill vectors of 8 lanes"),
         ("neg", "parallel, lanes = 8, tile = [64, 64]", "a tile holds at most 256 vectors"),
         ("neg", "transpose, lanes = 8", "just one operand that is contiguous along another loop"),
+        ("neg", "walk, lanes = 8, tile = [1, 8]", "the op has no scf.for"),
+        ("neg", "walk, lanes = 8, tile = [9, 8]", "a tile has at most 64 walks"),
         ("neg", TILE, "it needs a contraction in which"),
         ("neg", ATTENTION, "the op is no ll.attention"),
         ("neg", "builtin, lanes = 8", "it is not for a loop nest"),
