@@ -72,8 +72,8 @@ class OptTool(xDSLOptMain):
             super().setup_pipeline()
         except ValueError as error:
             raise InputError(f"{error}; see --list-passes") from error
-        if any(step.name == "scf-parallel-loop-tiling" for step in self.pipeline.passes):
-            import lowerline.support.xdsl_fixes.tiling  # noqa: F401
+        if any("scf" in step.name for step in self.pipeline.passes):
+            import lowerline.support.xdsl_fixes.parallel  # noqa: F401
 
     def run(self) -> None:
         args = self.args

@@ -16,6 +16,7 @@ from xdsl.ir.core import BlockOps
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.transforms.common_subexpression_elimination import cse
+from xdsl.transforms.convert_scf_to_cf import ConvertScfToCf
 from xdsl.transforms.scf_parallel_loop_tiling import ScfParallelLoopTilingPass
 from xdsl.utils.mlir_lexer import MLIRLexer
 
@@ -143,6 +144,11 @@ def tiles_around_a_reduction(parse):
     return str(module).count("scf.parallel") == 3
 
 
+def parallel_loops_become_branches(parse):
+    ConvertScfToCf().apply(Context(), module := parse(function(TILED)))
+    return "scf." not in str(module)
+
+
 def names_of_tensors(parse):
     """Then `hint` is not needed."""
     (value,) = Block(arg_types=[i1]).args
@@ -158,6 +164,8 @@ PROBES = {name: partial(round_trip, ops) for name, ops in OPS.items()} | {
     "cse: names": equal_but_for_names,
     "lexer: not ASCII": text_that_is_not_ascii,
     "lexer: possessive": lambda _: "++" in MLIRLexer._unescaped_characters_regex.pattern,
+    "parallel: branches": parallel_loops_become_branches,
+    "parallel: tiling": tiles_around_a_reduction,
     "parser: external resources": lambda parse: parse(
         function("") + '{-# external_resources: { mlir_reproducer: { pipeline: "a" } } #-}'
     ),
@@ -169,7 +177,6 @@ PROBES = {name: partial(round_trip, ops) for name, ops in OPS.items()} | {
     "speed: recursion": lambda _: hasattr(Region.verify, "__wrapped__"),
     "speed: walk": lambda _: not inspect.isgeneratorfunction(Operation.walk),
     "syntax: located while": located_loop,
-    "tiling: reductions": tiles_around_a_reduction,
 }
 HELPERS = {"syntax: hint": names_of_tensors}
 """What our helpers work around, with xDSL left as it is."""

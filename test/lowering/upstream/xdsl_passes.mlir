@@ -6,7 +6,7 @@
 // RUN: %{loops},transform-interpreter --backend native %{run}
 // RUN: %{loops},linalg-to-loops,%{tile},%{tile} --backend native %{run}
 // RUN: %{loops},convert-linalg-to-loops,scf-for-loop-unroll --backend interp %{run}
-// RUN: %{loops},convert-linalg-to-loops,convert-scf-to-cf -o %t.mlir
+// RUN: %{loops},linalg-to-loops,convert-scf-to-cf -o %t.mlir
 // RUN: opt-tool %t.mlir --backend native %{run}
 // RUN: %{loops},linalg-to-loops,%{tile} | filecheck %s --check-prefix TILED
 
