@@ -32,6 +32,7 @@ TILED = """
     %r = "scf.parallel"(%n, %n, %n, %s) <{operandSegmentSizes = array<i32: 1, 1, 1, 1>}> ({
     ^j(%j: index): "scf.reduce"(%s) ({ ^sum(%x: f32, %y: f32): scf.reduce.return %x : f32 })
     : (f32) -> () }) : (index, index, index, f32) -> f32
+    memref.store %r, %b[%i] : memref<4xf32>
     scf.reduce }) : (index, index, index) -> ()"""
 BLOB = '{-# dialect_resources: { builtin: { w: "0x40000000%s" } } #-}'
 
