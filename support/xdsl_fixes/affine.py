@@ -23,7 +23,7 @@ from xdsl.parser.affine_parser import AffineParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from lowerline.support.xdsl_fixes.arith import ATOMIC_KINDS
+from lowerline.support.xdsl_fixes.arith import ATOMIC_KINDS, verify_kind
 from lowerline.support.xdsl_fixes.formats import add_property, set_syntax
 from lowerline.support.xdsl_fixes.printer import spelled
 from lowerline.support.xdsl_fixes.scf import parse_branches
@@ -231,9 +231,10 @@ def _verify_parallel(self: Any) -> None:
             raise VerifyException("it needs two bounds for each loop")
     if set(loops) - {IndexType()} or [x.value.data > 0 for x in self.steps] != [True] * len(loops):
         raise VerifyException("it needs an index and a positive step for each loop")
-    kinds = [0 <= x.value.data < len(ATOMIC_KINDS) for x in self.reductions]
-    if kinds != [True] * len(self.results):
+    if len(self.reductions) != len(self.results):
         raise VerifyException("it needs a reduction for each result")
+    for kind, type in zip(self.reductions, self.result_types):
+        verify_kind(kind.value.data, type)
     _verify_yield(self, self.body)
 
 

@@ -4,7 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, UnitAttr, container_of, i32, i64
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    UnitAttr,
+    container_of,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute
 from xdsl.irdl import EqAttrConstraint, IRDLOperation, MessageConstraint, OperandDef, VarConstraint
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
@@ -15,6 +25,7 @@ from xdsl.irdl.declarative_assembly_format import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
 
 from lowerline.support.xdsl_fixes.formats import add_property, set_format
 from lowerline.support.xdsl_fixes.verifiers import INTEGER_CASTS, mask_type
@@ -31,6 +42,19 @@ ATOMIC_KINDS = (
     *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
 )
 """The reductions of `affine.parallel` and `memref.atomic_rmw`, by their numbers."""
+
+
+def verify_kind(number: int, type: Attribute) -> None:
+    """This also catches most kinds of MLIR 19's generic syntax, which numbers them otherwise."""
+    if not 0 <= number < len(ATOMIC_KINDS):
+        raise VerifyException(f"there is no kind {number}")
+    name = ATOMIC_KINDS[number]
+    fitting = AnyFloat if name.endswith("f") else IntegerType | IndexType
+    if name != "assign" and not isinstance(type, fitting):
+        raise VerifyException(
+            f"the kind {name} does not fit {type}\n"
+            "  note: MLIR 19 numbers kinds differently, so give its IR in the custom syntax"
+        )
 
 
 def _keywords(name: str, choices: Sequence[str], width: IntegerType) -> Any:

@@ -21,7 +21,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from lowerline.support.xdsl_fixes.arith import AtomicKind
+from lowerline.support.xdsl_fixes.arith import AtomicKind, verify_kind
 from lowerline.support.xdsl_fixes.formats import add_property, set_format, set_syntax
 
 
@@ -105,3 +105,4 @@ set_format(
     "`:` `(` type($value) `,` type($memref) `)` `->` type($result)",
     AtomicKind,
 )
+memref.AtomicRMWOp.verify_ = lambda self: verify_kind(self.kind.value.data, self.result.type)

@@ -87,3 +87,29 @@ func.func @f(%x: tensor<2xi32>) {
 
 // expected-error @+1 {{tensor<3xi8> needs 3 elements, not 2}}
 %a = arith.constant dense<"0x0102"> : tensor<3xi8>
+
+// -----
+
+func.func @f(%x: i32, %m: memref<i32>) {
+  // expected-error @+1 {{the kind maximumf does not fit i32}}
+  %y = "memref.atomic_rmw"(%x, %m) <{kind = 4 : i64}> : (i32, memref<i32>) -> i32
+  return
+}
+
+// -----
+
+func.func @f(%x: i32, %m: memref<i32>) {
+  // expected-error @+1 {{there is no kind 16}}
+  %y = "memref.atomic_rmw"(%x, %m) <{kind = 16 : i64}> : (i32, memref<i32>) -> i32
+  return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @+1 {{the kind maxs does not fit f32}}
+  %y = affine.parallel (%i) = (0) to (4) reduce ("maxs") -> f32 {
+    affine.yield %x : f32
+  }
+  return
+}
