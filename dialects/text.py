@@ -37,6 +37,7 @@ _CALLS = limits.Limit(100, "levels of aliases")  # a location holds a whole stac
 _NO_BRACKETS = r'"(?:[^"\\\n]++|\\.)*+"?|//[^\n]*|->'
 _AFFINE = re.compile(r"\baffine_(?:map|set)\s*<((?:->|>=|[^>])*+)")
 _RESULTS = re.compile(r"%[^=]*+=\s*")
+_NO_SYNTAX = re.compile(r"Operation (\S+) does not have a custom format\.")
 _NAME = re.compile(r'"?([#!]?[\w$.]+)')
 
 
@@ -66,6 +67,8 @@ class _Parser(UpstreamParser):
             if error.msg.startswith("values used but not defined"):  # at the end of the file
                 name = next(iter(self.forward_ssa_references))
                 self.raise_error(f"%{name} is not defined", self._early_uses[name])
+            if error.msg == "Could not parse entire input!":
+                self.raise_error("expected an op", error.span.start)
             raise
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
@@ -106,7 +109,11 @@ class _Parser(UpstreamParser):
         """Constructors assert what their parsers do not test."""
         try:
             yield
-        except (ParseError, MemoryError, RecursionError):
+        except ParseError as error:
+            if found := _NO_SYNTAX.fullmatch(error.msg):
+                self.raise_error(f"{found[1]}: it is not supported in this syntax", start)
+            raise
+        except (MemoryError, RecursionError):
             raise
         except UnregisteredConstructException as error:
             self.raise_error(str(error), start)

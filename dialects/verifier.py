@@ -241,6 +241,8 @@ class _Verifier:
                 dynamic = shape_of(op.tensor.type).count(None)
                 require(len(op.operands) == dynamic, "it needs an operand for each dynamic size")
             case tensor.CastOp() | memref.CastOp():
+                for value in (*op.operands, *op.results):
+                    _rank(value)
                 _require_types("its result", op.result_types, op.operand_types)
             case tensor.ReshapeOp():
                 require(_element(op.source) == _element(op.result), "it keeps the element type")

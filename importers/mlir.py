@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from lowerline.dialects.context import new_context
 from lowerline.dialects.text import parse_module
+from lowerline.support.errors import ModelError
 
 
 def read(path: Path) -> ModuleOp:
@@ -14,4 +15,6 @@ def read(path: Path) -> ModuleOp:
 
 
 def parse(data: bytes, context: Context, source: str | None = None, line: int = 1) -> ModuleOp:
+    if data.startswith(b"ML\xefR"):
+        raise ModelError("this is MLIR's bytecode; mlir-opt prints it as text, which is read")
     return parse_module(data.decode("utf-8-sig"), context, source, line)

@@ -200,6 +200,7 @@ def lower(
 ) -> ModuleOp:
     """A copy of the module at a later stage: onnx, linalg, loops, kernels or vector."""
     if to == "loops":  # for a caller who goes on with xDSL's passes
+        import lowerline.support.xdsl_fixes.branches
         import lowerline.support.xdsl_fixes.parallel  # noqa: F401
     validation.validate(module)
     find_target(cpu)  # a wrong name is an error at any stage

@@ -12,6 +12,7 @@ _EXPECTED = re.compile(
     r"expected-(error|warning|remark|note)(-re)? *"
     r"(?:@ *([+-]\d+|above|below|unknown))? *\{\{(.*)\}\}"
 )
+_MALFORMED = re.compile(r"(?<=//) *(expected-(?:error|warning|remark|note))\b")
 _WIDTH = 160  # of a line that is quoted
 
 
@@ -70,8 +71,13 @@ class Chunk:
         return b"expected-" in self.data and any(self._expectations())
 
     def _expectations(self) -> Iterator[_Expectation]:
-        found = [_EXPECTED.search(line) for line in self._lines()]
+        lines = self._lines()
+        found = [_EXPECTED.search(line) for line in lines]
         code = [index for index, match in enumerate(found) if not match]
+        for index in code:  # or else the test would pass whatever happens
+            if match := _MALFORMED.search(lines[index]):
+                position = f"{self.file}:{self.first_line + index}:{match.start(1) + 1}"
+                raise Diagnostics(f"{position}: error: write {match[1]} @+1 {{{{text}}}}")
         for index, match in ((index, match) for index, match in enumerate(found) if match):
             kind, is_regex, where, text = match.groups()
             position = f"{self.file}:{self.first_line + index}:{match.start() + 1}"

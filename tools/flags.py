@@ -77,6 +77,9 @@ def check(args: argparse.Namespace) -> None:
         raise InputError(f"{_flag(chosen)} picks its own stages; leave out --lower")
     if chosen and args.target != "mlir":
         raise InputError(f"{_flag(chosen)} prints no IR; leave out -t")
+    for flag in ("save", "profile", "report", "export"):
+        if getattr(args, flag) == "-":
+            raise InputError(f"{_flag(flag)} needs a path; only -o takes - for standard output")
     if args.cpu is not None:
         (find_target if chosen in (None, "export", "report") else runnable_target)(args.cpu)
     for flag in ("threads", "tolerance"):

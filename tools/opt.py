@@ -73,6 +73,7 @@ class OptTool(xDSLOptMain):
         except ValueError as error:
             raise InputError(f"{error}; see --list-passes") from error
         if any("scf" in step.name for step in self.pipeline.passes):
+            import lowerline.support.xdsl_fixes.branches
             import lowerline.support.xdsl_fixes.parallel  # noqa: F401
 
     def run(self) -> None:

@@ -36,6 +36,22 @@ def _without_effect(interpreter: Interpreter, op: Operation, args: Sequence[Any]
     return args[: len(op.results)]
 
 
+def _address(array: np.ndarray) -> np.int64:
+    return np.int64(allocation(array)[0].ctypes.data)
+
+
+@implements("memref.extract_aligned_pointer_as_index")
+def _pointer(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return (_address(args[0]),)
+
+
+@implements("bufferization.dealloc")
+def _ownership(interpreter: Interpreter, op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    count = len(op.memrefs)
+    owned = {_address(x) for x, owns in zip(args[:count], args[count:]) if owns}
+    return tuple(np.bool_(_address(x) in owned) for x in args[2 * count :])
+
+
 @implements("memref.realloc")
 def _realloc(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     (new,) = _alloc(op)(interpreter, args[1:])

@@ -58,6 +58,12 @@ def _gather(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Seq
     return _load(args[0], args[1:2], args[2], 0)
 
 
+@implements("vector.gather")
+def _offset_gather(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    array, *offsets, last, positions, mask, others = args
+    return _load(array, (*offsets, last + positions), mask, others)
+
+
 @implements("vector.store")
 def _whole_store(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return _masked_store(interpreter, op, (*args[1:], np.ones(len(args[0]), bool), args[0]))

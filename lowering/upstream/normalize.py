@@ -8,6 +8,7 @@ from lowerline.dialects.source import SourceOp
 from lowerline.interp import plugin_ops
 from lowerline.lowering.rewriting.rebuilder import is_core
 from lowerline.lowering.upstream import (
+    addresses,
     arithmetic,
     constants,
     control,
@@ -26,7 +27,9 @@ from lowerline.lowering.upstream.views import fold_views
 from lowerline.support.errors import UnsupportedOpError
 from lowerline.support.locations import blame
 
-_STRUCTURE = control.RULES | arithmetic.ON_INDICES | constants.RULES | memory.RULES
+_STRUCTURE = (
+    control.RULES | arithmetic.ON_INDICES | constants.RULES | memory.RULES | addresses.RULES
+)
 _TENSORS = tensors.RULES | tm_tensor.RULES
 
 
@@ -50,6 +53,7 @@ def _normalize(function: func.FuncOp) -> bool:
     boundary.box_scalars(on_memrefs)
     boundary.return_written_arguments()
     boundary.pass_globals()
+    addresses.number_buffers(function)
     split_complex(function)
     elements.store_indices(function)
     if not has_source_ops:

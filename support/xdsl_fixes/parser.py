@@ -183,6 +183,13 @@ class UpstreamParser(Parser):
 
     # Locations
 
+    def parse_optional_argument(self, expect_type: bool = True) -> Any:  # pyright: ignore
+        """The variable of a loop may have a location, though it has no type."""
+        argument = super().parse_optional_argument(expect_type)
+        if argument is not None and not expect_type:
+            self.parse_optional_location()
+        return argument
+
     @cached_property
     def _location_aliases(self) -> dict[str, int]:
         return {found[1]: found.start() for found in _LOCATION_ALIAS.finditer(self.text)}

@@ -150,6 +150,12 @@ def parallel_loops_become_branches(parse):
     return "scf." not in str(module)
 
 
+def branch_in_a_while(parse):
+    loop = "scf.while () : () -> () { scf.if %c { scf.yield } scf.condition(%c) } do { scf.yield }"
+    ConvertScfToCf().apply(Context(), module := parse(function(loop)))
+    return module.verify() is None
+
+
 def names_of_tensors(parse):
     """Then `hint` is not needed."""
     (value,) = Block(arg_types=[i1]).args
@@ -162,6 +168,7 @@ def is_python(member):
 
 
 PROBES = {name: partial(round_trip, ops) for name, ops in OPS.items()} | {
+    "branches: in a while": branch_in_a_while,
     "cse: names": equal_but_for_names,
     "lexer: not ASCII": text_that_is_not_ascii,
     "lexer: possessive": lambda _: "++" in MLIRLexer._unescaped_characters_regex.pattern,
@@ -171,6 +178,9 @@ PROBES = {name: partial(round_trip, ops) for name, ops in OPS.items()} | {
         function("") + '{-# external_resources: { mlir_reproducer: { pipeline: "a" } } #-}'
     ),
     "parser: trailing aliases": lambda parse: parse(function("") + ' loc(#a) #a = loc("a":1:2)'),
+    "parser: located variable": lambda parse: parse(
+        function('affine.for %i loc("a":1:2) = 0 to 4 { affine.yield }')
+    ),
     "resources: one name": two_blobs_of_one_name,
     "speed: getters": lambda _: not is_python(SSAValue.type),
     "speed: identity": lambda _: not is_python(Operation.__hash__),

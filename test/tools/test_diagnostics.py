@@ -122,6 +122,19 @@ def test_an_expectation_that_is_not_met(comment, op, unexpected):
     assert message.startswith("m.mlir:3:8: error: unexpected error: ") == unexpected
 
 
+def test_a_malformed_expectation_fails():
+    path = saved(function(f"// expected-error @+1 {{it gives}}\n  {WRONG}"))
+    assert error_of(path, "--verify-diagnostics").startswith("m.mlir:2:6: error: write expected-")
+
+
+@pytest.mark.parametrize(
+    "data, expected", [(b"ML\xefR\x0d", "MLIR's bytecode"), (b"\n}", "2:1: error: expected an op")]
+)
+def test_a_file_that_is_no_ir(data, expected):
+    Path("m.mlir").write_bytes(data)
+    assert expected in error_of("m.mlir")
+
+
 def test_without_expectations_errors_are_printed(tool):
     assert tool(saved(function(WRONG)), "--verify-diagnostics").startswith("m.mlir:2:8: error: ")
 
@@ -148,6 +161,7 @@ def test_a_dash_is_standard_output(tool):
     path = saved(function(RELU))
     tool(path, "--lower", "-o", "out.mlir")
     assert tool(path, "--lower", "-o", "-", "--time-passes") == Path("out.mlir").read_text()
+    assert "--profile needs a path" in error_of(path, *RUN, "--profile", "-")
     assert not Path("-").exists()
 
 

@@ -1,9 +1,25 @@
 // RUN: opt-tool %s --split-input-file --verify-diagnostics --lower
 
-func.func @main(%x: memref<2xf32>) -> index {
-  // expected-error @+1 {{(memref.extract_aligned_pointer_as_index): it is not supported}}
-  %y = memref.extract_aligned_pointer_as_index %x : memref<2xf32> -> index
-  return %y : index
+func.func @main(%x: i32) -> i32 {
+  // expected-error @+1 {{(llvm.add): it is not supported}}
+  %y = llvm.add %x, %x : i32
+  return %y : i32
+}
+
+// -----
+
+func.func @main(%x: i32) {
+  // expected-error @+1 {{vector.print: it is not supported}}
+  vector.print %x : i32
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<2xf32>) {
+  // expected-error @+1 {{memref<*xf32> has no rank}}
+  %y = memref.cast %x : memref<2xf32> to memref<*xf32>
+  return
 }
 
 // -----

@@ -219,3 +219,30 @@ func.func @main(%x: memref<4x4xf32>, %y: memref<4x4xf32>) {
   }
   func.return
 }
+
+// -----
+
+// Ownership, as upstream's deallocation passes write it: a loop frees what it no longer carries.
+func.func @main(%a: memref<?xf32>) -> (memref<?xf32>, i1, i1, i1) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %no = arith.constant false
+  %yes = arith.constant true
+  %n = memref.dim %a, %c0 : memref<?xf32>
+  %last:2 = scf.for %i = %c0 to %c4 step %c1 iter_args(%old = %a, %owns = %no) -> (memref<?xf32>, i1) {
+    %new = memref.alloc(%n) : memref<?xf32>
+    linalg.add ins(%old, %a : memref<?xf32>, memref<?xf32>) outs(%new : memref<?xf32>)
+    %odd = arith.index_cast %i : index to i1
+    %next = arith.select %odd, %old, %new : memref<?xf32>
+    %kept = bufferization.dealloc (%old, %new, %new : memref<?xf32>, memref<?xf32>, memref<?xf32>) if (%owns, %yes, %yes) retain (%next : memref<?xf32>)
+    scf.yield %next, %kept : memref<?xf32>, i1
+  }
+  %part = memref.subview %a[1] [1] [1] : memref<?xf32> to memref<1xf32, strided<[1], offset: 1>>
+  %p = memref.extract_aligned_pointer_as_index %a : memref<?xf32> -> index
+  %q = memref.extract_aligned_pointer_as_index %part : memref<1xf32, strided<[1], offset: 1>> -> index
+  %r = memref.extract_aligned_pointer_as_index %last#0 : memref<?xf32> -> index
+  %same = arith.cmpi eq, %p, %q : index
+  %other = arith.cmpi eq, %p, %r : index
+  return %last#0, %last#1, %same, %other : memref<?xf32>, i1, i1, i1
+}
