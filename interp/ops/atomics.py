@@ -13,16 +13,16 @@ from lowerline.interp.ops.func import forward
 from lowerline.interp.registry import implements, prepares
 from lowerline.support import dtypes
 from lowerline.support.types import dtype_of
-from lowerline.support.xdsl_fixes.arith import ATOMIC_KINDS
+from lowerline.support.xdsl_fixes.arith import ATOMIC_KINDS, combiner_name
 
 prepares("memref.atomic_yield")(forward)
 
 
 def combiner(kind: Any, type: Attribute) -> Callable[[Any, Any], Any]:
-    if (name := ATOMIC_KINDS[kind.value.data]) == "assign":
+    if (name := combiner_name(kind.value.data)) == "assign":
         return lambda total, term: term
-    suffix, dtype = "i" if name[-1] in "su" else "", dtype_of(type)
-    function = scalar_function(f"arith.{name}{suffix}", dtype, [dtype])
+    dtype = dtype_of(type)
+    function = scalar_function(f"arith.{name}", dtype, [dtype])
     return lambda total, term: function(total, term)[0][()]
 
 

@@ -20,6 +20,7 @@ from lowerline.lowering.upstream.site import Rules, Shaped, Site
 from lowerline.support.dtypes import unsigned
 from lowerline.support.errors import ModelError
 from lowerline.support.types import INDEX, dtype_of
+from lowerline.support.xdsl_fixes.arith import combiner_name
 
 RULES = rule = Rules()
 
@@ -134,26 +135,22 @@ def _forall(b: Site, op: Any) -> Sequence[Any]:
     return b.loops(ranges, op.operands[-len(op.results) :], step)
 
 
-# Upstream's `AtomicRMWKind`, by its numbers: the op, and the reduction that has its neutral value.
-_KINDS = (
-    *(("addf", Op.ADD), ("addi", Op.ADD), ("andi", Op.AND), ("assign", None)),
-    *(("maximumf", Op.MAX), ("maxnumf", Op.MAX), ("maxsi", Op.MAX), ("maxui", Op.MAX)),
-    *(("minimumf", Op.MIN), ("minnumf", Op.MIN), ("minsi", Op.MIN), ("minui", Op.MIN)),
-    *(("mulf", Op.MUL), ("muli", Op.MUL), ("ori", Op.OR), ("xori", Op.OR)),
-)
+_REDUCTIONS = {"add": Op.ADD, "and": Op.AND, "max": Op.MAX, "min": Op.MIN, "mul": Op.MUL}
+"""By the start of an atomic kind's name, the reduction that has its neutral value, if not OR."""
 
 
 def combine(b: Site, how: int, total: SSAValue, term: SSAValue) -> SSAValue:
-    name = _KINDS[how][0]
+    name = combiner_name(how)
     return term if name == "assign" else b.scalar_op(f"arith.{name}", [total, term], term.type)
 
 
 def _neutral(how: int, type: Any) -> Any:
-    (name, combiner), dtype = _KINDS[how], dtype_of(type)
-    if combiner is None:
+    name, dtype = combiner_name(how), dtype_of(type)
+    if name == "assign":
         raise ModelError(f"{name} is no reduction")
     if name.endswith("numf"):
         return float("nan")
+    combiner = _REDUCTIONS.get(name[:3], Op.OR)
     return identity(combiner, unsigned(dtype) if name.endswith("ui") else dtype)
 
 

@@ -44,6 +44,12 @@ ATOMIC_KINDS = (
 """The reductions of `affine.parallel` and `memref.atomic_rmw`, by their numbers."""
 
 
+def combiner_name(kind: int) -> str:
+    """The op of `arith` that a kind applies, or `assign`."""
+    name = ATOMIC_KINDS[kind]
+    return f"{name}i" if name[-1] in "su" else name
+
+
 def verify_kind(number: int, type: Attribute) -> None:
     """This also catches most kinds of MLIR 19's generic syntax, which numbers them otherwise."""
     if not 0 <= number < len(ATOMIC_KINDS):
