@@ -151,7 +151,8 @@ def parallel_loops_become_branches(parse):
 
 
 def branch_in_a_while(parse):
-    loop = "scf.while () : () -> () { scf.if %c { scf.yield } scf.condition(%c) } do { scf.yield }"
+    branch = "scf.if %c { memref.store %s, %b[%n] : memref<4xf32> }"
+    loop = f"scf.while () : () -> () {{ {branch} scf.condition(%c) }} do {{ scf.yield }}"
     ConvertScfToCf().apply(Context(), module := parse(function(loop)))
     return module.verify() is None
 
