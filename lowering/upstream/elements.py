@@ -61,7 +61,7 @@ def store_indices(function: func.FuncOp) -> None:
         value._type = with_element(value.type, i64)
 
 
-def drop_signs(function: func.FuncOp) -> None:
+def drop_signs(function: func.FuncOp, on_memrefs: bool) -> None:
     """Ops give integers their signs. On tensors, the signature keeps its own, behind casts."""
     signed = {
         x: x.type
@@ -82,11 +82,13 @@ def drop_signs(function: func.FuncOp) -> None:
     for op in function.walk():
         if isinstance(op, UnrealizedConversionCastOp) and op.operand_types == op.result_types:
             replace(op, op.operands)
+    if on_memrefs:
+        return
     for value in function.args:
-        if value in signed and value.type.name == "tensor":
+        if value in signed:
             _retype(value, signed[value], value.type)
     for k, (value, type) in enumerate(zip(signature.returned(function), returned)):
-        if type is not None and type.name == "tensor":
+        if type is not None:
             last.operands[k] = _cast(value, type, InsertPoint.before(last))
 
 

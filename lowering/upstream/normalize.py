@@ -12,8 +12,8 @@ from lowerline.lowering.upstream import (
     arithmetic,
     constants,
     control,
+    core,
     elements,
-    generics,
     memory,
     structured,
     tensors,
@@ -57,14 +57,14 @@ def _normalize(function: func.FuncOp) -> bool:
     split_complex(function)
     elements.store_indices(function)
     if not has_source_ops:
-        elements.drop_signs(function)
+        elements.drop_signs(function, on_memrefs)
 
     sweep(function, lambda op: arithmetic.find(op) or _TENSORS.get(op.name))
     if on_memrefs:
         fold_views(function)
-    sweep(function, by_name(generics.RULES))
+    sweep(function, by_name(core.RULES))
     if not is_ours:
-        sweep(function, by_name(generics.UNDEFINED))
+        sweep(function, by_name(core.UNDEFINED))
     _require_core(function)
     is_mixed = on_memrefs and any(isinstance(x.type, TensorType) for x in values_of(function))
     boundary.record(always=is_mixed)

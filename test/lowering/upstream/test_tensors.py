@@ -149,6 +149,10 @@ def test_a_speculative_read():
     [
         (f"%r = arith.addf %x, %y : {ANY}", "give the loop d0 the sizes"),
         (f"%r = tensor.extract_slice %x[2, 0] [%c3, %c1] [1, 1] : {ANY} to {ANY}", "do not fit"),
+        (
+            f"%r = tensor.insert_slice %y into %x[0, 0] [%c6, %c3] [1, 1] : {ANY} into {ANY}",
+            "not fit",
+        ),
         (f"%r = tensor.concat dim(0) %x, %y : ({ANY}, {ANY}) -> {ANY}", "cannot concatenate"),
         (f"%t = tensor.cast %y : {ANY} to {T} %r = tensor.cast %t : {T} to {ANY}", "6x3 is no"),
     ],

@@ -1,9 +1,9 @@
-"""Makes each `linalg.generic` a formula where it can be one, and checks its operands' sizes."""
+"""Rules for the core's own ops: they check sizes, and make a generic a formula where they can."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from xdsl.dialects import linalg, tensor
+from xdsl.dialects import linalg, memref, tensor
 from xdsl.dialects.builtin import TensorType, i1
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -13,6 +13,7 @@ from lowerline.dialects import ll, nests
 from lowerline.dialects.affine import loop_sizes
 from lowerline.lowering.expr.nodes import TRUE
 from lowerline.lowering.upstream.site import Rules, Site
+from lowerline.lowering.upstream.tensors import window
 from lowerline.support.types import shape_of, tensor_type
 
 UNDEFINED, RULES = Rules(), Rules()
@@ -39,6 +40,20 @@ def _check_cast(b: Site, op: tensor.CastOp) -> None:
         for size, declared in zip(shape, shape_of(op.dest.type)):
             if declared is not None:
                 b.same(size, declared, f"a tensor of {{}} is no {op.dest.type}", shape)
+
+
+@UNDEFINED("tensor.insert_slice")
+def _check_insertion(b: Site, op: tensor.InsertSliceOp) -> None:
+    (_, sizes, _, _), shape = window(b, op, b.shape_of(op.dest), op.source), b.shape_of(op.source)
+    for size, given in zip(sizes, shape):
+        b.same(size, given, "a tensor of {} is no slice of {}", shape, sizes)
+
+
+@UNDEFINED("memref.subview")
+def _check_subview(b: Site, op: memref.SubviewOp) -> None:
+    _, _, strides, _ = window(b, op, b.shape_of(op.source), op.result)
+    for stride in strides:
+        b.check(stride > 0, "a stride that only a run can tell must be positive, not {}", stride)
 
 
 @UNDEFINED("tensor.extract")
