@@ -198,6 +198,9 @@ def load(array: Any, indices: Sequence[Any]) -> Any:
     if type(array) is np.ndarray and all(isinstance(i, int | np.integer) for i in indices):
         return _row(array, *indices)
     linear = {axis: x for axis, index in enumerate(indices) if (x := as_linear(index))}
+    if np.ndarray in map(type, indices) and not any(x.axes for x in linear.values()):
+        if len(linear) < len(indices):  # there are no rows to copy whole
+            return call(_gather, array, *map(dense, indices))
     spans = {axis: index.span() for axis, index in linear.items()}
     margins = [
         (max(0, -spans[axis][0]), max(0, spans[axis][1] + 1 - size)) if axis in spans else (0, 0)

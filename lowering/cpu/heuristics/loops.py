@@ -19,8 +19,8 @@ _SQUARES = 8  # of a transposition, in one task
 _SHORT_BODY, _LARGEST_WINDOW = 24, 64
 _SHORTEST_VECTOR = 8  # elements along a loop, below which its contiguity is worth nothing
 _POLYNOMIAL_COST, _LONG_BODY = 20, 96
-_IN_FLIGHT = 8  # walks that hide each other's loads; x86 has no registers for more
-_WALKED_ROWS = 256  # that pass by the same tables
+_IN_FLIGHT = 10  # walks that hide each other's loads; x86 has no registers for more
+_WALKED_ROWS = 512  # that pass by the same tables
 _SETTLE = 6  # steps between tests of whether all walks have ended
 
 

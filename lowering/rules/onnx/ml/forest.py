@@ -108,9 +108,10 @@ class Forest:
             starts, ends = starts[sides, parents], ends[sides, parents]
             self.children[middles[parents], sides] = (starts + ends) // 2
         is_ordered = (nodes.modes <= GT) & (nodes.thresholds == nodes.thresholds)
-        self.features = nodes.features[owners].astype(I64)
+        self.features = np.maximum(nodes.features[owners], 0, dtype=I64)  # a check refuses less
         self.missing_is_high = is_ordered[owners] & (nodes.for_missing()[owners] != children[:, 0])
         self._levels = self._sorted()
+        self.depths = self.greatest(np.zeros(self.leaves, I64), 1)
 
     def _sorted(self) -> list[np.ndarray]:
         """The tests in levels. One joins a level once its last parent has: so only once."""
@@ -131,6 +132,3 @@ class Forest:
         for level in reversed(self._levels):
             numbers[level] = np.maximum(*numbers[self.children[level].T]) + per_step
         return numbers[self.roots]
-
-    def depths(self) -> np.ndarray:
-        return self.greatest(np.zeros(self.leaves, I64), 1)

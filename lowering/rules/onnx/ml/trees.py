@@ -75,7 +75,7 @@ def _totals(
         return Walker(b, forest, trees.ravel(), payloads).in_chunks(x, count, combined)
 
     if (-forest.greatest(-first) >= (own := forest.greatest(last))).all():  # as in boosting
-        trees = _by_target(own, forest.depths(), count)
+        trees = _by_target(own, forest.depths, count)
         return fold(trees, table(1, 0)[:, 0], lambda found, n, k, t: found[n, k * len(trees.T) + t])
     is_sparse = count > _MOST_DENSE and (first >= last).all()
     values = b.constant(table(1, 0) if is_sparse else table(count, targets))

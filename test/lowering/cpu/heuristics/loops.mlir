@@ -99,3 +99,18 @@ func.func @thin_transpose(%x: tensor<48x3xf32>) -> tensor<3x48xf32> {
   %y = onnx.Transpose(%x) : (tensor<48x3xf32>) -> tensor<3x48xf32>
   func.return %y : tensor<3x48xf32>
 }
+
+// -----
+
+// A sum of rows that data picks from a table takes vectors along those rows, not gathers across.
+// CHECK-LABEL:  @rows
+// CHECK:        reduces [32] {schedule = #ll.schedule<parallel,
+// VECTOR-LABEL: @rows
+// VECTOR-NOT:   ll.gather
+func.func @rows(%i: tensor<4x32xi64>) -> tensor<4x4xf32> {
+  %table = ll.constant tensor<2x4xf32> = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]
+  %axis = ll.constant tensor<1xi64> = [1]
+  %rows = onnx.Gather(%table, %i) : (tensor<2x4xf32>, tensor<4x32xi64>) -> tensor<4x32x4xf32>
+  %y = onnx.ReduceSum(%rows, %axis) {keepdims = 0} : (tensor<4x32x4xf32>, tensor<1xi64>) -> tensor<4x4xf32>
+  func.return %y : tensor<4x4xf32>
+}

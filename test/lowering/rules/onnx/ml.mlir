@@ -2,16 +2,14 @@
 // RUN: opt-tool %s --split-input-file --verify-diagnostics --lower-to linalg | filecheck %s
 // RUN: opt-tool %s --split-input-file --verify-diagnostics --run --input 'x=[[1], [3], [nan]]' | filecheck %s --check-prefix RESULT
 
-// For each chunk of rows, a forest is the keys of its features, and a walk down each tree.
+// A forest is the keys of its features, and a walk down each tree.
 // TRIP:       onnx.TreeEnsembleRegressor(%x)
 // CHECK-LABEL: @tree
 // CHECK-NOT:  ll.host
-// CHECK:      scf.while
-// CHECK:        linalg.generic
-// CHECK:        linalg.generic
-// CHECK:          scf.for
-// CHECK:            arith.cmpi ult
-// CHECK:        tensor.insert_slice
+// CHECK:      linalg.generic
+// CHECK:      linalg.generic
+// CHECK:        scf.for
+// CHECK:          arith.cmpi ult
 // RESULT:     y: tensor<3x1xf32> = {{\[}}[10.0], [20.0], [10.0]]
 func.func @tree(%x: tensor<?x1xf32>) -> tensor<?x1xf32> {
   %y = onnx.TreeEnsembleRegressor(%x) {

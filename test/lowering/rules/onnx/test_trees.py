@@ -5,7 +5,7 @@ import operator
 import numpy as np
 import pytest
 from compiling import parsed, text_of
-from models import node_model
+from models import node_model, run_node
 from onnx.numpy_helper import from_array
 
 import lowerline
@@ -99,6 +99,8 @@ CASES = {
     "the least of each target": ((11, 9, 9, np.float64), {"mixes_targets": False}, MIN),
     "chains": ((9, 60, 3, np.float32), {"chain": 1}, MAX),
     "many targets": ((20, 12, 40, np.float32), {}, SUM),
+    "few of the features": ((12, 2, 1, np.float32), {"features": 200}, SUM),
+    "a key for missing values": ((5, 1, 1, np.float64), {"features": 9}, SUM),
     "more features than steps": ((1, 400, 1, np.float32), {"features": 300, "chain": 0}, SUM),
 }
 
@@ -118,7 +120,7 @@ def test_random_ensembles(backend, case, monkeypatch):
 @pytest.mark.parametrize("stage", ["linalg", "loops", "kernels", "vector"])
 @pytest.mark.parametrize("rows", [1, 5])
 def test_each_stage_runs_from_its_text(stage, rows):
-    x = (ensemble := Ensemble(10, 30, 3, np.float32)).rows(rows)
+    x = (ensemble := Ensemble(12, 30, 3, np.float32)).rows(rows)
     module = lowerline.import_model(ensemble.model(x, SUM, rows > 1))
     text = text_of(lowerline.lower(module, stage))
     for backend in ["native"] if stage == "vector" else ["interp", "native"]:
@@ -157,3 +159,13 @@ def test_classes_with_equally_many_votes_tie_exactly(backend):
     session = lowerline.InferenceSession(ensemble.model(x, SUM, True), backend=backend)
     (scores,) = session.run(None, {"x0": x})
     assert len(np.unique(scores)) == len(np.unique(np.round(scores * 40)))
+
+
+def test_trees_that_are_only_leaves(backend):
+    nodes = {f"nodes_{x}ids": [0, 0] for x in ("node", "feature", "truenode", "falsenode")}
+    nodes |= {"nodes_treeids": [0, 1], "nodes_modes": ["LEAF"] * 2, "nodes_values": [0.0] * 2}
+    votes = {"target_treeids": [0, 1], "target_nodeids": [0, 0], "target_ids": [0, 0]}
+    options = {"domain": "ai.onnx.ml", "dynamic": True, "target_weights": [1.0, 2.0]}
+    x = np.zeros((3, 2), np.float32)
+    scores = run_node(backend, "TreeEnsembleRegressor", x, **nodes, **votes, **options)
+    assert scores.tolist() == [[3]] * 3
