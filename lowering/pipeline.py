@@ -199,9 +199,10 @@ def lower(
     module: ModuleOp, to: str = "loops", *, optimize: bool = True, cpu: str = HOST
 ) -> ModuleOp:
     """A copy of the module at a later stage: onnx, linalg, loops, kernels or vector."""
-    if to == "loops":  # for a caller who goes on with xDSL's passes
+    if to in ("linalg", "loops"):  # for a caller who goes on with xDSL's passes
         import lowerline.support.xdsl_fixes.branches
-        import lowerline.support.xdsl_fixes.parallel  # noqa: F401
+        import lowerline.support.xdsl_fixes.parallel
+        import lowerline.support.xdsl_fixes.tiling  # noqa: F401
     validation.validate(module)
     find_target(cpu)  # a wrong name is an error at any stage
     lowered, is_untrusted = module.clone(), validation.is_untrusted(module)

@@ -74,7 +74,9 @@ class OptTool(xDSLOptMain):
             raise InputError(f"{error}; see --list-passes") from error
         if any("scf" in step.name for step in self.pipeline.passes):
             import lowerline.support.xdsl_fixes.branches
-            import lowerline.support.xdsl_fixes.parallel  # noqa: F401
+            import lowerline.support.xdsl_fixes.parallel
+        if any("transform" in step.name for step in self.pipeline.passes):
+            import lowerline.support.xdsl_fixes.tiling  # noqa: F401
 
     def run(self) -> None:
         args = self.args

@@ -11,13 +11,16 @@ from io import StringIO
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import ModuleOp, StringAttr, i1
+from xdsl.dialects.linalg.transforms.tiling import tile_structured_op
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.core import BlockOps
 from xdsl.parser import Parser
+from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.printer import Printer
 from xdsl.transforms.common_subexpression_elimination import cse
 from xdsl.transforms.convert_scf_to_cf import ConvertScfToCf
 from xdsl.transforms.scf_parallel_loop_tiling import ScfParallelLoopTilingPass
+from xdsl.utils.exceptions import PassFailedException
 from xdsl.utils.mlir_lexer import MLIRLexer
 
 ARGUMENTS = """%f: vector<4xf32>, %m: vector<4xi1>, %t: tensor<4xf32>, %u: tensor<f32>, %c: i1,
@@ -157,6 +160,25 @@ def branch_in_a_while(parse):
     return module.verify() is None
 
 
+def tiled(parse, index):
+    module = parse(
+        function(f"""linalg.generic {{iterator_types = ["parallel", "reduction"], indexing_maps = [
+            affine_map<(i, j) -> ({index})>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i)>]}}
+            ins(%b, %d : memref<4xf32>, memref<?xf32>) outs(%b : memref<4xf32>) {{
+            ^bb0(%x: f32, %y: f32, %z: f32): linalg.yield %x : f32 }}""")
+    )
+    (op,) = (x for x in module.walk() if x.name == "linalg.generic")
+    tile_structured_op(PatternRewriter(op), op, [3])
+    return module
+
+
+def refuses_to_tile_a_quotient(parse):
+    try:
+        tiled(parse, "i floordiv 2")
+    except PassFailedException as error:
+        return "floordiv" in str(error)
+
+
 def names_of_tensors(parse):
     """Then `hint` is not needed."""
     (value,) = Block(arg_types=[i1]).args
@@ -189,6 +211,8 @@ PROBES = {name: partial(round_trip, ops) for name, ops in OPS.items()} | {
     "speed: recursion": lambda _: hasattr(Region.verify, "__wrapped__"),
     "speed: walk": lambda _: not inspect.isgeneratorfunction(Operation.walk),
     "syntax: located while": located_loop,
+    "tiling: dynamic sizes": lambda parse: "memref.dim" in str(tiled(parse, "i")),
+    "tiling: quotients": refuses_to_tile_a_quotient,
 }
 HELPERS = {"syntax: hint": names_of_tensors}
 """What our helpers work around, with xDSL left as it is."""

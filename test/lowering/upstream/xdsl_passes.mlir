@@ -3,6 +3,7 @@
 // DEFINE: %{tile} = scf-parallel-loop-tiling{parallel-loop-tile-sizes=2,2}
 
 // RUN: opt-tool %s -p convert-onnx-to-linalg,transform-interpreter --backend native %{run}
+// RUN: sed '/CHECK/!s/3x3/?x?/g' %s | opt-tool -p convert-onnx-to-linalg,transform-interpreter %{run}
 // RUN: %{loops},transform-interpreter --backend native %{run}
 // RUN: %{loops},linalg-to-loops,%{tile},%{tile} --backend native %{run}
 // RUN: %{loops},convert-linalg-to-loops,scf-for-loop-unroll --backend interp %{run}
