@@ -67,7 +67,7 @@ class _Parser(UpstreamParser):
             if error.msg.startswith("values used but not defined"):  # at the end of the file
                 name = next(iter(self.forward_ssa_references))
                 self.raise_error(f"%{name} is not defined", self._early_uses[name])
-            if error.msg == "Could not parse entire input!":
+            if error.msg in ("Could not parse entire input!", " in block definition"):
                 self.raise_error("expected an op", error.span.start)
             raise
 

@@ -128,7 +128,12 @@ def test_a_malformed_expectation_fails():
 
 
 @pytest.mark.parametrize(
-    "data, expected", [(b"ML\xefR\x0d", "MLIR's bytecode"), (b"\n}", "2:1: error: expected an op")]
+    "data, expected",
+    [
+        (b"ML\xefR\x0d", "MLIR's bytecode"),
+        (b"\n}", "2:1: error: expected an op"),
+        (b"module {\n#a", "2:1: error: expected an op"),
+    ],
 )
 def test_a_file_that_is_no_ir(data, expected):
     Path("m.mlir").write_bytes(data)
