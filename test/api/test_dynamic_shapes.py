@@ -121,11 +121,14 @@ def test_an_unspecified_rank_is_that_of_each_feed(load):
     run(session, 3)
 
 
+CANNOT_BROADCAST = r'model\.(mlir:4:16|(?!mlir)\w+): node "y" .*2x4 with 3'
+
+
 def test_a_shape_that_cannot_work_names_the_node(load):
     session = load([2, 3])
     session.set_input_shape("x", [2, 4])
     for action in (session.prepare, lambda: run(session, 2, 4)):
-        with pytest.raises(lowerline.ModelError, match=r'model\.\w+: node "y" .*2x4 with 3'):
+        with pytest.raises(lowerline.ModelError, match=CANNOT_BROADCAST):
             action()
     session.set_input_shape("x", [1, 3])
     run(session, 1, 3)
@@ -134,7 +137,7 @@ def test_a_shape_that_cannot_work_names_the_node(load):
 def test_a_feed_that_cannot_work_names_the_node(load, backend):
     session = load([-1, -1], backend)
     run(session, 2, 3)
-    with pytest.raises(lowerline.RunError, match=r'model\.\w+: node "y" .*2x4 with 3'):
+    with pytest.raises(lowerline.RunError, match=CANNOT_BROADCAST):
         run(session, 2, 4)
     for shape in [(5, 3), (2, 1), (0, 3)]:
         run(session, *shape)
