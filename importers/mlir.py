@@ -1,5 +1,6 @@
 """IR in its text form, at any stage."""
 
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from xdsl.context import Context
@@ -17,4 +18,4 @@ def read(path: Path) -> ModuleOp:
 def parse(data: bytes, context: Context, source: str | None = None, line: int = 1) -> ModuleOp:
     if data.startswith(b"ML\xefR"):
         raise ModelError("this is MLIR's bytecode; mlir-opt prints it as text, which is read")
-    return parse_module(data.decode("utf-8-sig"), context, source, line)
+    return parse_module(TextIOWrapper(BytesIO(data), "utf-8-sig").read(), context, source, line)

@@ -41,7 +41,7 @@ class Chunk:
     data: bytes
 
     def _lines(self) -> list[str]:
-        return self.data.decode("utf-8-sig", "replace").split("\n")
+        return [line.decode("utf-8-sig", "replace") for line in self.data.splitlines()]
 
     def _places(self, message: str) -> Iterator[tuple[int, int]]:
         """The lines and columns in this file that a message names."""
@@ -65,7 +65,7 @@ class Chunk:
         return text
 
     def is_blank(self) -> bool:
-        return re.fullmatch(rb"(?:\s++|//.*+)*+", self.data) is not None
+        return re.fullmatch(rb"(?:\s++|//[^\r\n]*+)*+", self.data) is not None
 
     def has_expectations(self) -> bool:
         return b"expected-" in self.data and any(self._expectations())

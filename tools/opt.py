@@ -143,7 +143,9 @@ class OptTool(xDSLOptMain):
             return []
         refuse_placeholder(data)
         pieces = data.split(b"// -----") if self.args.split_input_file else [data]
-        lines = accumulate((piece.count(b"\n") for piece in pieces[:-1]), initial=1)
+        lines = accumulate(
+            (len((piece + b" ").splitlines()) - 1 for piece in pieces[:-1]), initial=1
+        )
         return [Chunk(path, line, piece) for line, piece in zip(lines, pieces)]
 
     def _read(self, chunk: Chunk | None) -> ModuleOp:

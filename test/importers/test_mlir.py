@@ -45,6 +45,15 @@ def test_names_stay_text(tmp_path, stage):
         session.run(None, {NAME: x, "i": [7]})
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_any_line_end_closes_a_comment(tmp_path, end):
+    text = "module {}\n// -----\n// expected-error @+1 {{expected an op}}\n}\n"
+    (path := tmp_path / "m.mlir").write_bytes(text.replace("\n", end).encode())
+    with pytest.raises(SystemExit, match=r"m\.mlir:4:1: error"):
+        opt.main([str(path), "--split-input-file"])
+    opt.main([str(path), "--split-input-file", "--verify-diagnostics"])
+
+
 def test_names_of_functions_reach_llvm_as_plain_letters(monkeypatch, capsys):
     text = saved_text(lowerline.lower(gather(), "vector"))
     text = re.sub(r"@(gather\w*)", r'@"\\22\\0A\\00 odd\1"', text)
