@@ -98,7 +98,8 @@ def _built(case):
         block.insert_op_before(made, op)
         op.operands[k] = made.results[0]
     op.properties = {name: to_attribute(x) for name, x in _nested(case.attributes).items()}
-    selection.set_inputs(function, ports)
+    signature.set_ports(function, signature.INPUTS, ports)
+    selection.retype(function)
     return module, feeds
 
 
