@@ -11,9 +11,9 @@ import stat
 import struct
 import sys
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -36,16 +36,28 @@ _ABANDONED_SECONDS = 3600  # after which its writer is taken to have been killed
 def _environment() -> str:
     """Our own code, and all else that machine code depends on but the model."""
     packages = (dialects, importers, interp, lowering, native, support)
-    folders = [Path(__file__).parent, *(x for p in packages for x, *_ in os.walk(p.__path__[0]))]
-    files = [f"{x}/{name}" for x in folders for name in os.listdir(x) if name.endswith(".py")]
+    files = [*_sources(os.path.dirname(__file__))]
+    files += (x for package in packages for x in _sources(package.__path__[0], are_nested=True))
     versions = (llvmlite.__version__, np.__version__, sys.platform, find_target())
     return combined(repr(versions), digest(b"\0".join(map(_content, sorted(files)))))
 
 
+def _sources(folder: str, are_nested: bool = False) -> Iterator[str]:
+    for name in os.listdir(folder):
+        if name.endswith(".py"):
+            yield f"{folder}/{name}"
+        elif are_nested and name.isidentifier() and name != "__pycache__":
+            with suppress(NotADirectoryError):
+                yield from _sources(f"{folder}/{name}", are_nested)
+
+
 def _content(path: str) -> bytes:
-    """Every warm start reads some hundreds of files, and pathlib would double the time."""
-    with open(path, "rb", buffering=0) as file:
-        return file.read()
+    """Every warm start reads some hundreds of files, and `open` would double the time."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(partial(os.read, descriptor, 1 << 16), b""))
+    finally:
+        os.close(descriptor)
 
 
 def _name(key: str, suffix: str = _SUFFIX) -> str:
