@@ -27,6 +27,7 @@ def block_size(group: Group, schedule: Schedule) -> Dim:
         count = extent * integers.product(n for n in outer if isinstance(n, int))
         units = 1 + count // (2 * BLOCK_UNIT * schedule.min_tasks)
         block = scalars.minimum(block, BLOCK_UNIT * units)
+        # Two blocks are made equal, or one thread would get only a sliver.
         block = scalars.select(extent > block, scalars.minimum(block, (extent + 1) // 2), block)
     return as_dim(scalars.minimum(block, extent) if isinstance(extent, int) else block)
 
