@@ -338,15 +338,19 @@ class GatherOp(IRDLOperation):
         require(given == wanted, "expected an index, a mask bit and a result for each lane")
 
 
-SIGNS = ("ss", "su", "us", "uu", "nu", "un")
+SIGNS = ("ss", "su", "us", "uu", "nu", "un", "hh")
 
 
 @irdl_op_definition
 class DotOp(IRDLOperation):
-    """Adds to each int32 lane of `total` the four products of the bytes in `lhs` and `rhs`.
+    """Adds to each int32 lane of `total` the products of the integers in `lhs` and `rhs`.
 
-    `signs` has an s or u for each of the two. The sum is exact: nothing saturates. Beside a u,
-    an n promises narrow signed bytes, from -64 to 64, whose products can be paired in 16 bits.
+    `signs` has a letter for each of the two: s or u for four signed or unsigned bytes, or h for two
+    signed 16-bit halves. The sum is exact: nothing saturates. Beside a u, an n promises narrow
+    signed bytes, from -64 to 64, whose products can be paired in 16 bits.
+
+    If it is `paired`, each half of a lane is a total of its own, for the two bytes that lie in it.
+    That promises that the two products sum to an int16.
     """
 
     name = "ll.dot"
@@ -356,13 +360,17 @@ class DotOp(IRDLOperation):
     total = operand_def(T)
     result = result_def(T)
     signs = prop_def(StringAttr)
+    paired = opt_prop_def(UnitAttr)
     traits = traits_def(Pure())
-    assembly_format = "$signs $lhs `,` $rhs `,` $total attr-dict `:` type($result)"
+    assembly_format = (
+        "$signs (`paired` $paired^)? $lhs `,` $rhs `,` $total attr-dict `:` type($result)"
+    )
 
     def verify_(self) -> None:
         type = self.result.type
         require(isinstance(type, VectorType) and type.element_type == i32, "it takes i32 vectors")
         require(self.signs.data in SIGNS, f"the signs must be one of {', '.join(SIGNS)}")
+        require(not self.paired or self.signs.data in ("su", "us"), "paired needs an s and a u")
 
 
 ZEROS = 1 << 14

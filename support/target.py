@@ -9,6 +9,40 @@ HOST = "host"
 
 
 @dataclass(frozen=True)
+class DotInstruction:
+    """It multiplies narrow integers, and sums neighbouring products into wider lanes."""
+
+    signs: str
+    """Of its factors, as `ll.dot` writes them."""
+    sum_bits: int
+    vector_bytes: int
+    feature: str
+    intrinsic: str
+    """Under LLVM's name, less `llvm.`."""
+    accumulates: bool = True
+    """Whether it adds to a total, which is its first operand."""
+
+
+_DOTS = [
+    DotInstruction(signs, 32, size, feature, f"x86.avx512.{name}.{8 * size}")
+    for signs, name in (("us", "vpdpbusd"), ("hh", "vpdpwssd"))
+    for feature, sizes in (("avx512vnni", (16, 32, 64)), ("avxvnni", (16, 32)))
+    for size in sizes
+] + [
+    DotInstruction("hh", 32, 64, "avx512bw", "x86.avx512.pmaddw.d.512", False),
+    DotInstruction("hh", 32, 32, "avx2", "x86.avx2.pmadd.wd", False),
+    DotInstruction("hh", 32, 16, "sse2", "x86.sse2.pmadd.wd", False),
+    DotInstruction("us", 16, 64, "avx512bw", "x86.avx512.pmaddubs.w.512", False),
+    DotInstruction("us", 16, 32, "avx2", "x86.avx2.pmadd.ub.sw", False),
+    DotInstruction("us", 16, 16, "ssse3", "x86.ssse3.pmadd.ub.sw.128", False),
+    DotInstruction("ss", 32, 16, "dotprod", "aarch64.neon.sdot.v4i32.v16i8"),
+    DotInstruction("uu", 32, 16, "dotprod", "aarch64.neon.udot.v4i32.v16i8"),
+    DotInstruction("us", 32, 16, "i8mm", "aarch64.neon.usdot.v4i32.v16i8"),
+]
+"""The better of two for the same job comes first."""
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     triple: str
@@ -37,10 +71,14 @@ class Target:
     def registers(self) -> int:
         return 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
-    @property
-    def has_dot(self) -> bool:
-        """Whether one instruction sums four products of an unsigned and a signed byte."""
-        return self.vector_bytes == 64 and "avx512vnni" in self.features
+    def dot(self, signs: str, sum_bits: int = 32, vector_bytes: int = 0) -> DotInstruction | None:
+        """Its instruction for such factors, in either order; by default, on its widest vectors."""
+        features, size = (*self.features, "sse2" * self.is_x86), vector_bytes or self.vector_bytes
+        for x in _DOTS:
+            if x.signs in (signs, signs[::-1]) and (x.sum_bits, x.vector_bytes) == (sum_bits, size):
+                if x.feature in features and size <= self.vector_bytes:
+                    return x
+        return None
 
     def lacks(self, other: "Target") -> list[str]:
         """What it would need to run the other's code."""

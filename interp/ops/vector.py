@@ -92,6 +92,11 @@ def _shuffle(interpreter: Interpreter, op: vector.ShuffleOp, args: Sequence[Any]
     return (np.concatenate(args)[[*op.mask.get_values()]],)
 
 
+@implements("vector.bitcast")
+def _bitcast(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    return (np.array(args[0]).view(dtype_of(op.result_types[0].element_type)),)  # pyright: ignore
+
+
 @implements("vector.fma")
 def _fma(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     return (FUNCTIONS["math.fma"](*args),)
@@ -107,9 +112,10 @@ def _reduction(op: vector.ReductionOp) -> Run:
 
 @implements("ll.dot")
 def _dot(interpreter: Interpreter, op: ll.DotOp, args: Sequence[Any]) -> Sequence[Any]:
-    types = (np.uint8 if sign == "u" else np.int8 for sign in op.signs.data)
-    a, b = (np.array(x).view(type).astype(np.int32) for x, type in zip(args, types))
-    return (args[2] + (a * b).reshape(-1, 4).sum(1, np.int32),)
+    types = ({"u": np.uint8, "h": np.int16}.get(sign, np.int8) for sign in op.signs.data)
+    total = np.array(args[2]).view(np.int16 if op.paired else np.int32)
+    a, b = (np.array(x).view(type).astype(total.dtype) for x, type in zip(args, types))
+    return ((total + (a * b).reshape(len(total), -1).sum(1, total.dtype)).view(np.int32),)
 
 
 @implements("ll.active_lanes")

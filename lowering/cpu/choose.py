@@ -40,7 +40,7 @@ def _choice(part: Nest | Builtin, target: Target, optimize: bool, is_alone: bool
     if product and optimize and is_alone and (winograd := winograd_schedule(product, target)):
         weights, _ = weights_of(product)
         return lambda arrays: usual if guard_for(contents(weights, arrays)) is None else winograd
-    if product and usual.dot is ByteProducts.PLAIN and target.is_x86 and not target.has_dot:
+    if product and usual.dot is ByteProducts.PLAIN and target.is_x86 and not target.dot("us"):
         if [x.dtype for x in product.bytes()] == [U8, I8] and is_weights(product.panel):
             paired, stored = (
                 replace(usual, dot=ByteProducts.PAIRED),

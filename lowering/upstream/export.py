@@ -215,21 +215,29 @@ def _gather(b: Site, op: ll.GatherOp) -> Sequence[Any]:
 
 @rule("ll.dot")
 def _dot(b: Site, op: ll.DotOp) -> Sequence[Any]:
-    """Each byte is shifted to the top of its lane, and back down with or without its sign."""
-    type = op.result.type
+    """Each factor is shifted to the top of its lane, and back down with or without its sign."""
+    type, bits = op.result.type, 16 if op.signs.data == "hh" else 8
+    amounts = {n: b.result(vector.BroadcastOp, [b.ssa(n, i32)], type) for n in (8, 16, 24)}
 
     def shifted(name: str, x: SSAValue, bits: int) -> SSAValue:
         return b.scalar_op(f"arith.{name}", [x, amounts[bits]], type) if bits else x
 
-    amounts = {n: b.result(vector.BroadcastOp, [b.ssa(n, i32)], type) for n in (8, 16, 24)}
-    total = op.total
-    for bits in (24, 16, 8, 0):
-        factors = [
-            shifted("shrui" if sign == "u" else "shrsi", shifted("shli", x, bits), 24)
-            for sign, x in zip(op.signs.data, (op.lhs, op.rhs))
-        ]
-        total = b.scalar_op("arith.addi", [total, b.scalar_op("arith.muli", factors, type)], type)
-    return [total]
+    def added(total: SSAValue, places: Iterable[int]) -> SSAValue:
+        for place in places:
+            factors = [
+                shifted("shrui" if sign == "u" else "shrsi", shifted("shli", x, place), 32 - bits)
+                for sign, x in zip(op.signs.data, (op.lhs, op.rhs))
+            ]
+            total = b.scalar_op(
+                "arith.addi", [total, b.scalar_op("arith.muli", factors, type)], type
+            )
+        return total
+
+    if not op.paired:
+        return [added(op.total, range(0, 32, bits))]
+    low = shifted("shrui", shifted("shli", added(op.total, (16, 24)), 16), 16)
+    high = shifted("shli", added(shifted("shrui", op.total, 16), (0, 8)), 16)
+    return [b.scalar_op("arith.ori", [low, high], type)]
 
 
 def _name_outputs(function: func.FuncOp) -> None:

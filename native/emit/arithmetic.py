@@ -109,12 +109,6 @@ _INTRINSICS = {
 _CASTS = {"extf": "fpext", "truncf": "fptrunc", "extsi": "sext", "extui": "zext", "trunci": "trunc"}
 _CASTS |= {name: name for name in ("sitofp", "uitofp", "fptosi", "fptoui", "bitcast")}
 _SHIFTS = {"arith.shli": "shl", "arith.shrui": "lshr", "arith.shrsi": "ashr"}
-_PAIRED = {
-    4: ("ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd"),
-    8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
-    16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
-}
-"""By int32 lanes, the intrinsics that sum adjacent products of bytes (saturating) and of int16."""
 
 
 @dataclass(frozen=True)
@@ -210,37 +204,6 @@ class Code:
         if not is_in_c or type.element not in ("float", "double"):
             raise ModelError(f"the native backend cannot compile {name} of {type}")
         return self._library(op.replace("powf", "pow"), [a, *others], type)
-
-    def dot(self, signs: str, a: Value, b: Value, total: Value) -> Value:
-        """`ll.dot`: one instruction with VNNI, three for narrow bytes, or else as 16-bit pairs."""
-        type, target = total.type, self.unit.target
-        if signs.count("u") == 1 and type.lanes in _PAIRED and type.lanes <= target.lanes:
-            ordered = (a, b) if signs[0] == "u" else (b, a)
-            data = [self.convert("bitcast", x, Type("i8", 4 * type.lanes)) for x in ordered]
-            if target.has_dot:
-                return self.call(type, f"llvm.x86.avx512.vpdpbusd.{32 * type.lanes}", total, *data)
-            if "n" in signs and "ssse3" in target.features:
-                of_bytes, of_halves = (f"llvm.x86.{name}" for name in _PAIRED[type.lanes])
-                pairs = self.call(halves := Type("i16", 2 * type.lanes), of_bytes, *data)
-                return self.binary(
-                    "add", total, self.call(type, of_halves, pairs, halves.constant(1))
-                )
-        split = []
-        for sign, x in zip(signs, (a, b)):
-            x, shift = (
-                self.convert("bitcast", x, Type("i16", 2 * type.lanes)),
-                "lshr" if sign == "u" else "ashr",
-            )
-            split.append([self.binary(shift, y, 8) for y in (self.binary("shl", x, 8), x)])
-        for pair in zip(*split):
-            products = self.binary(
-                "mul", *(self.convert("sext", x, x.type.of("i32")) for x in pair)
-            )
-            even, odd = (
-                self.shuffle(products, products, list(range(k, 2 * type.lanes, 2))) for k in (0, 1)
-            )
-            total = self.binary("add", total, self.binary("add", even, odd))
-        return total
 
     def _extreme(self, predicate: str, a: Value, b: Value) -> Value:
         """Minimum or maximum. The first select is one instruction, and propagates a NaN in `b`."""

@@ -22,6 +22,7 @@ from lowerline.native.emit.arithmetic import (
     Value,
     type_of,
 )
+from lowerline.native.emit.dot import dot
 from lowerline.support.dtypes import is_narrow
 from lowerline.support.errors import ModelError
 from lowerline.support.locations import blame_text
@@ -147,12 +148,14 @@ class Function(Code):
             case vector.ShuffleOp():
                 _refuse_if(min(lanes := op.mask.get_values()) < 0, op, "with undefined lanes")
                 return [[self.shuffle(operands[0], operands[1], list(lanes))]]
+            case vector.BitcastOp():
+                return [[self.convert("bitcast", operands[0], type_of(type))]]
             case vector.ReductionOp():
                 is_odd = op.acc is not None or operands[0].type.lanes.bit_count() > 1
                 _refuse_if(is_odd, op, "with an accumulator, or whose lanes are no power of two")
                 return [[self._reduce(op.kind.data.value, operands[0])]]
             case ll.DotOp():
-                return [[self.dot(op.signs.data, *operands)]]
+                return [[dot(self, op.signs.data, 16 if op.paired else 32, *operands)]]
             case ll.PrefetchOp():
                 address = self._address(op.source, operands[1:])
                 how = op.write is not None, 2, 1  # data, into the second-level cache

@@ -46,11 +46,11 @@ def product_schedule(product: Product, target: Target, may_pack: bool = True) ->
         product.total.dtype.itemsize,
         len(rows) > 1,
         len(product.total.loops) > 1,
-        _BYTE_REGISTERS if factors and not target.has_dot else 0,
+        _BYTE_REGISTERS if factors and not target.dot("us") else 0,
     )
     dot = None
     if factors:
-        needs_both = target.has_dot and factors[0].dtype == factors[1].dtype
+        needs_both = target.dot("us") and factors[0].dtype == factors[1].dtype
         dot = ByteProducts.MIXED if needs_both else ByteProducts.PLAIN
     interleave = _interleave(product, schedule.tile[1] // target.lanes)
     prefetch = schedule.tile[0] > 1 and as_index(product.depth).high >= LONG_SUM

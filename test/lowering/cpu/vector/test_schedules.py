@@ -128,7 +128,7 @@ def test_only_weights_that_cannot_saturate_are_paired_in_16_bits(low, high, targ
     a, b = integers(np.uint8, 19, 72), integers(np.int8, 72, 70) // 2
     a[0], b[:, 0], b[:, 1] = 255, low, high
     model, feeds = node_model("MatMulInteger", [a, b], constant=[1])
-    may_pair = high - low == 128 and not find_target(target).has_dot
+    may_pair = high - low == 128 and not find_target(target).dot("us")
     assert ('ll.dot "un"' in text_of(scheduled(model, target))) == may_pair
     [(y,)] = run(model, target, feeds)
     np.testing.assert_array_equal(y, a.astype(np.int32) @ b, strict=True)
