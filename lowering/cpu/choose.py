@@ -68,7 +68,8 @@ def _choose(
     nests = [part for part in parts.values() if isinstance(part, Nest)]
     if len(nests) == len(kernel.parts) > 1 and SCHEDULE not in function.attributes:
         whole = (x for x in groups_of(nests) if len(x.nests) == len(nests))
-        if blocking := next((group_schedule(x, target) for x in whole), None):
+        temporaries = set(kernel.temporaries)
+        if blocking := next((group_schedule(x, temporaries, target) for x in whole), None):
             function.attributes[SCHEDULE] = ScheduleAttr(blocking)
     choices = [_choice(x, target, optimize, len(kernel.parts) == 1) for x in parts.values()]
     variants: dict[tuple[Schedule, ...], list[func.CallOp]] = defaultdict(list)

@@ -88,10 +88,13 @@ class _Outliner(Rebuilder):
         dying: dict[int | None, list[Tensor]] = {}
         for x in self.dead:
             dying.setdefault(last_use.get(x.root), []).append(x)
-        self.pending, self.dead, start = [], {}, 0
+        dead, self.pending, self.dead, start = self.dead, [], {}, 0
         self._free(dying.get(None, ()))
         while start < len(nests):
-            end = start + group_length(nests[start : start + _LONGEST_GROUP], self.kernels.target)
+            ahead = nests[start : start + _LONGEST_GROUP]
+            fresh = (x.target for x in ahead if x.target in dead and _is_fresh(x.target))
+            lifetimes = {x: last_use[x.root] + 1 - start for x in fresh}
+            end = start + group_length(ahead, lifetimes, self.kernels.target)
             freed = [x for k in range(start, end) for x in dying.get(k, ())]
             members = sorted(range(start, end), key=lambda k: _least_work(nests[k]), reverse=True)
             b.location = fused(locations[members[0]], *locations[start:end])
@@ -111,6 +114,10 @@ def _needs_results(op: Operation) -> bool:
     if op.name.startswith("scf."):
         return op.name != "scf.parallel" or bool(op.results)
     return op.name.startswith("ll.") and isinstance(op, ll.HostOp | ll.StructuredOp)
+
+
+def _is_fresh(buffer: Tensor) -> bool:
+    return buffer.is_blank and not buffer.is_emitted
 
 
 def _least_work(nest: Nest) -> tuple[int, int]:
@@ -136,7 +143,7 @@ class _Kernels:
         signature = Signature(b, is_flat=False)
         for nest in nests:
             signature.nest(nest)
-        blank = {x.target for x in nests[:-1] if x.target.is_blank and not x.target.is_emitted}
+        blank = {x.target for x in nests[:-1] if _is_fresh(x.target)}
         temporaries = blank.intersection(freed)
         signature.note(*(x in temporaries for x in signature.buffers))
 
@@ -186,7 +193,7 @@ class OutlineKernels(ModulePass):
         linalg.generic ins(%x) outs(%y) { negf }   ->   func.call @neg_8(%x, %y)
                                                         func.func private @neg_8(...)
 
-    Neighbours that read only their own rows of each other's results share a kernel.
+    Neighbours that read only nearby rows of each other's results share a kernel.
     """
 
     name = "outline-kernels"

@@ -37,7 +37,7 @@ def blocking(
         else:  # rows that are as long as they are many
             fits = depth == len(extents) > 1 and not is_static
         if fits and shared[depth - 1] <= most_shared_bytes(target):
-            if is_static and _count(extents[:depth]) * as_index(size).low < _LEAST_BYTES:
+            if is_static and known_count(extents[:depth]) * as_index(size).low < _LEAST_BYTES:
                 return None
             return blocked(schedule, extents[:depth], size, shared[depth - 1], target)
     return None
@@ -60,7 +60,7 @@ def blocked(
         return replace(schedule, block=block, min_tasks=_LEAST_TASKS)
     if size <= target.l1_bytes and block < extent < _FEW_BLOCKS * block:  # leave no sliver
         block = -(-extent // round(extent / block))
-    return replace(schedule, block=max(1, min(int(_count(extents)) // _LEAST_TASKS, block, extent)))
+    return replace(schedule, block=max(1, min(known_count(extents) // _LEAST_TASKS, block, extent)))
 
 
 def _large(target: Target) -> int:
@@ -68,5 +68,6 @@ def _large(target: Target) -> int:
     return target.cached_bytes * 9 // 8
 
 
-def _count(extents: Sequence[Dim]) -> int:
+def known_count(extents: Sequence[Dim]) -> int:
+    """Dynamic extents count as 1."""
     return int(integers.product(n for n in extents if isinstance(n, int)))

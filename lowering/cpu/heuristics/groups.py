@@ -1,10 +1,11 @@
 """Which nests are worth running as a group."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import takewhile
 
 from lowerline.dialects.schedule import Schedule, Strategy
-from lowerline.lowering.cpu.heuristics.blocks import blocking, most_shared_bytes
+from lowerline.lowering.builder import Tensor
+from lowerline.lowering.cpu.heuristics.blocks import blocking, known_count, most_shared_bytes
 from lowerline.lowering.cpu.heuristics.winograd import best_tiling
 from lowerline.lowering.cpu.kernels.groups import Group, groups_of
 from lowerline.lowering.cpu.kernels.products import Product
@@ -18,22 +19,50 @@ from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.target import Target
 
 
-def group_length(nests: Sequence[Nest], target: Target) -> int:
-    """How many of the first nests go into one kernel."""
+def group_length(nests: Sequence[Nest], lifetimes: Mapping[Tensor, int], target: Target) -> int:
+    """How many of the first nests go into one kernel.
 
+    `lifetimes` has, for each target that could be a temporary, how many nests there are up to its
+    last reader.
+    """
+    longest = _longest_group(nests, lifetimes, target)
+    length = len(longest.nests) if longest else 1
+    if length > 1 and _bytes(nests[length - 1].target) > _bytes(nests[length - 2].target):
+        later = {x: n - length + 1 for x, n in lifetimes.items()}
+        following = _longest_group(nests[length - 1 :], later, target)
+        if following and following.windows:  # the smaller tensor is the one to pass through memory
+            return group_length(nests[: length - 1], lifetimes, target)
+    return length
+
+
+def _longest_group(
+    nests: Sequence[Nest], lifetimes: Mapping[Tensor, int], target: Target
+) -> Group | None:
     def may_grow(group: Group) -> bool:
         ends = group.nests if len(group.nests) == 2 else group.nests[-1:]
         is_light = _weight_bytes(group) <= most_shared_bytes(target)
         return is_light and not any(_is_group_itself(nest, target) for nest in ends)
 
-    groups = list(takewhile(may_grow, groups_of(nests)))
-    return next((len(x.nests) for x in reversed(groups) if group_schedule(x, target)), 1)
+    for group in reversed(list(takewhile(may_grow, groups_of(nests)))):
+        temporaries = {x for x, n in lifetimes.items() if n <= len(group.nests)}
+        if schedule := group_schedule(group, temporaries, target):
+            return group.outermost(schedule.rows)
+    return None
 
 
-def group_schedule(group: Group, target: Target) -> Schedule | None:
+def group_schedule(group: Group, temporaries: Container[Tensor], target: Target) -> Schedule | None:
     levels = [group.outermost(depth + 1) for depth in range(len(group.rows[0]))]
+    if levels[-1].windows and not _windows_pay(levels[-1], temporaries, target):
+        levels.pop()
     sizes, shared = [as_dim(x.row_bytes()) for x in levels], [*map(shared_bytes, levels)]
-    return blocking(Schedule(Strategy.GROUP), group.extents, sizes, shared, target)
+    return blocking(Schedule(Strategy.GROUP), group.extents[: len(levels)], sizes, shared, target)
+
+
+def _windows_pay(group: Group, temporaries: Container[Tensor], target: Target) -> bool:
+    """One window does, on a tensor too large for the cache. Each further one widens the halo."""
+    is_large = any(_bytes(x) > 2 * target.cached_bytes for x in group.windows)
+    is_single = len({group.window(x) for x in group.windows}) == 1
+    return is_large and is_single and group.has_room_for_windows(temporaries)
 
 
 def shared_bytes(group: Group) -> int:
@@ -46,6 +75,10 @@ def shared_bytes(group: Group) -> int:
                 whole = (n for i, n in pairs if isinstance(n, int) and i.leaves.isdisjoint(own))
                 total += int(integers.product(whole)) * load.dtype.itemsize
     return total
+
+
+def _bytes(x: Tensor) -> int:
+    return known_count(x.shape) * x.dtype.itemsize
 
 
 def _weight_bytes(group: Group) -> int:

@@ -1,12 +1,14 @@
 """Which nests can go through their rows together, a block at a time.
 
-Each nest of a group reads, of what the others write, only the rows that it works on itself. So one
-thread takes a block of rows through all of them, with no barrier, while the rows are in its cache;
-and what only the group reads needs memory for just one block.
+Each nest of a group reads, of what the others write, only its own rows or a window around them. So
+one thread takes a block of rows through all of them, with no barrier, while the rows are in its
+cache; and what only the group reads needs memory for just one block, and the halo of its windows.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.kernels.products import Product
@@ -20,6 +22,35 @@ from lowerline.lowering.rewriting.nest import Nest
 
 BLOCK_UNIT = 12
 """Blocks are a multiple of so many rows where they can be, as the heights of tiles divide it."""
+_WIDEST_WINDOW = 256
+
+
+@dataclass(frozen=True)
+class Window:
+    """Row `i` needs the rows from `stride * i + low` to `stride * i + high`."""
+
+    stride: int = 1
+    low: int = 0
+    high: int = 0
+
+    @property
+    def halo(self) -> int:
+        """How many rows neighbouring blocks both need."""
+        return max(0, self.high - self.low + 1 - self.stride)
+
+    @property
+    def is_narrow(self) -> bool:
+        return max(self.stride, -self.low, self.high) <= _WIDEST_WINDOW
+
+    def rows(self, block: Dim) -> Dim:
+        return self.stride * (block - 1) + self.high - self.low + 1
+
+    def through(self, inner: "Window") -> "Window":
+        """What the rows of this window need in turn."""
+        step = inner.stride
+        return Window(
+            self.stride * step, self.low * step + inner.low, self.high * step + inner.high
+        )
 
 
 @dataclass(frozen=True)
@@ -33,7 +64,37 @@ class Group:
 
     @property
     def extents(self) -> list[Dim]:
-        return [loop.extent for loop in self.rows[0]]
+        return [loop.extent for loop in self.rows[-1]]
+
+    @cached_property
+    def windows(self) -> dict[Tensor, list[Window]]:
+        """For each target of which a block needs other rows than its own: what each load needs."""
+        needs: dict[Tensor, list[Window]] = {nest.target: [] for nest in self.nests}
+        members = [(nest, own[-1]) for nest, own in zip(self.nests, self.rows)]
+        for k, (nest, row) in reversed(list(enumerate(members))):
+            own = _union(needs[nest.target])
+            for load, (writer, written) in product(find(nest.value, Load), members[:k]):
+                if load.tensor is writer.target:
+                    index = dict(zip(writer.indices, load.indices))[written]
+                    needs[load.tensor].append(own.through(_window(index, row) or Window()))
+        return {
+            nest.target: needs[nest.target]
+            for nest, row in members
+            if row.extent != self.extents[-1] or _union(needs[nest.target]) != Window()
+        }
+
+    def window(self, target: Tensor) -> Window:
+        return _union(self.windows.get(target, ()))
+
+    def has_room_for_windows(self, temporaries: Container[Tensor]) -> bool:
+        """Rows that two blocks need are each thread's own, so nothing else may need them."""
+        return all(
+            x in temporaries
+            and self.leads_with_rows(x)
+            and len({w.stride for w in each}) == 1
+            and self.window(x).is_narrow
+            for x, each in self.windows.items()
+        )
 
     def row_sizes(self) -> dict[Tensor, Dim]:
         """Elements that each target gets for one value of the row loops."""
@@ -47,7 +108,8 @@ class Group:
         }
 
     def row_bytes(self) -> Dim:
-        return sum(size * x.dtype.itemsize for x, size in self.row_sizes().items())
+        sizes = self.row_sizes().items()
+        return sum(size * x.dtype.itemsize * self.window(x).stride for x, size in sizes)
 
     def leads_with_rows(self, target: Tensor) -> bool:
         """Whether a block of rows is one stretch of it."""
@@ -57,6 +119,12 @@ class Group:
             if nest.target is target
             for (index, size), row in zip(_long_axes(nest), own)
         )
+
+
+def _union(windows: Sequence[Window]) -> Window:
+    if not windows:
+        return Window()
+    return Window(windows[0].stride, min(x.low for x in windows), max(x.high for x in windows))
 
 
 def _long_axes(nest: Nest) -> list[tuple[Expr, Dim]]:
@@ -96,11 +164,11 @@ def _leading_loops(indices: Sequence[Expr | None], nest: Nest) -> list[Var]:
 
 
 def _rows_of(nest: Nest, earlier: Group) -> list[Var]:
-    """The loops of a nest that match the rows of the earlier ones, as far as any do."""
+    """The loops of a nest that match the rows of the earlier ones, up to the first window."""
     touched = {x.root for each in earlier.nests for x in (each.target, *each.sources)}
     writers = {each.target.root: (each, own) for each, own in zip(earlier.nests, earlier.rows)}
-    product = Product.of(nest)  # whose panel may be packed before the group starts
-    panels = () if product is None else find(product.panel, Load)
+    tiled = Product.of(nest)  # whose panel may be packed before the group starts
+    panels = () if tiled is None else find(tiled.panel, Load)
     if nest.target.root in touched or any(x.tensor.root in writers for x in panels):
         return []
     matches: list[list[Expr | None]] = []
@@ -110,8 +178,20 @@ def _rows_of(nest: Nest, earlier: Group) -> list[Var]:
             if load.tensor is not writer.target:
                 return []
             read = dict(zip(writer.indices, load.indices))
-            matches.append([read.get(row) for row in own])
+            matches.append(loops := [])
+            for row in own:
+                index = read[row]
+                loops.append(loop := next((x for x in nest.loops if _window(index, x)), None))
+                if loop is None or index is not loop or loop.extent != row.extent:
+                    break
     agreed = [a if all(b is a for b in rest) else None for a, *rest in zip(*matches)]
-    found = _leading_loops(agreed, nest)
-    same = [loop.extent == row.extent for loop, row in zip(found, earlier.rows[0])]
-    return found[: next((k for k, is_same in enumerate(same) if not is_same), len(found))]
+    return _leading_loops(agreed, nest)
+
+
+def _window(index: Expr, row: Var) -> Window | None:
+    """If the index moves evenly with the row, and all else moves it only a little."""
+    stride = integers.stride(index, row)
+    if not isinstance(stride, int) or stride <= 0 or index.has_loads:
+        return None
+    rest = index - stride * row
+    return window if (window := Window(stride, rest.low, rest.high)).is_narrow else None

@@ -72,7 +72,7 @@ def _plan_group(
     require_sane(blocking)
     nests = [part for part in parts if isinstance(part, Nest)]
     groups = [x for x in groups_of(nests) if len(x.nests) == len(parts)] if nests else []
-    require(groups, blocking, "an op needs more of another's output than its own rows")
+    require(groups, blocking, "an op needs more of another's output than a window of rows")
     _launch_group(plan, groups[0], blocking, schedules)
 
 
@@ -87,4 +87,7 @@ def _launch_group(
         require(is_simple, schedule, "it cannot be part of a group")
         require_possible(split_loops(nest), schedule)
         nests.append(packed(plan, split_loops(nest, set(rows)), schedule))
-    plan.launch_group(Group(nests, group.rows), blocking, schedules)
+    group = Group(nests, group.rows)
+    reason = "only temporaries can be read through windows, which must be narrow and of one stride"
+    require(group.has_room_for_windows(plan.sizes), blocking, reason)
+    plan.launch_group(group, blocking, schedules)

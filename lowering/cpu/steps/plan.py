@@ -1,7 +1,7 @@
 """What a call of a kernel becomes: launches of vector code, on temporaries and packed weights."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Protocol
 
 from xdsl.dialects.builtin import SymbolRefAttr
@@ -12,14 +12,14 @@ from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.builder.core import is_constant_formula, is_worth_folding
 from lowerline.lowering.cpu.heuristics.loops import loop_schedule
 from lowerline.lowering.cpu.kernels.flat import Flattener, cost
-from lowerline.lowering.cpu.kernels.groups import Group
+from lowerline.lowering.cpu.kernels.groups import Group, Window
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.reader import Builtin, Kernel
 from lowerline.lowering.cpu.kernels.signature import Parameter, Signature
 from lowerline.lowering.cpu.kernels.writer import scalar_type
 from lowerline.lowering.cpu.steps.constants import derived_formula
 from lowerline.lowering.cpu.vector import builtins
-from lowerline.lowering.cpu.vector.groups import GroupWriter, block_size
+from lowerline.lowering.cpu.vector.groups import PROGRESS_WORDS, GroupWriter, block_size
 from lowerline.lowering.cpu.vector.nests import nest_writer
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
 from lowerline.lowering.expr import integers, scalars
@@ -100,13 +100,24 @@ class LaunchPlan:
         flattener, signature = Flattener(), Signature(self.kernel.b, is_flat=True)
         for x, size in group.row_sizes().items():
             if x in self.sizes and group.leads_with_rows(x):
-                self.sizes[x] = self.threads * block * size
+                self.sizes[x] = self.threads * group.window(x).rows(block) * size
                 private.add(flattener.buffer(x, self.sizes[x]))
         flat = Group([*map(flattener.nest, group.nests)], group.rows)
         for nest, rows in zip(flat.nests, flat.rows):
             signature.nest(nest)
             signature.note(signature.expressions([*rows, block]), nest.target in private)
-        writer = GroupWriter(flat, block, schedules, private)
+        windows: dict[Tensor, Window] = {
+            flattener.buffer(x): group.window(x) for x in group.windows
+        }
+        progress = None
+        if any(x.halo for x in windows.values()):
+            slots = [Var(self.threads * PROGRESS_WORDS)]
+            progress = flattener.buffer(
+                self.define(slots, as_index(-1), schedules[0].lanes, "start")
+            )
+            signature.buffer(progress)
+        signature.note(*((signature.buffer(x), *astuple(each)) for x, each in windows.items()))
+        writer = GroupWriter(flat, block, schedules, private, windows, progress)
         tasks = scalars.select(as_index(integers.product(group.extents)) != 0, writer.tasks, 0)
         work = sum(_cycles(nest, x.lanes) for nest, x in zip(group.nests, schedules))
         self._add(suffix, flattener, signature, tuple(schedules), writer.write, tasks, work)

@@ -1,19 +1,23 @@
 """Writes a group of nests: a task takes one block of rows through all of them."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from operator import mul
 
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.kernels.flat import cost
-from lowerline.lowering.cpu.kernels.groups import BLOCK_UNIT, Group
+from lowerline.lowering.cpu.kernels.groups import BLOCK_UNIT, Group, Window
 from lowerline.lowering.cpu.vector.nests import nest_writer
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import Opaque, Var, as_dim, as_index, index_for
+from lowerline.lowering.expr.nodes import FALSE, Opaque, Var, as_dim, as_index, index_for
 from lowerline.lowering.expr.tensor import Load, map_loads
 from lowerline.lowering.expr.traversal import find, substitute_all
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.dtypes import I64
+
+PROGRESS_WORDS = 16
+"""For each thread, so that no two share a cache line."""
 
 
 def block_size(group: Group, schedule: Schedule) -> Dim:
@@ -34,10 +38,20 @@ def block_size(group: Group, schedule: Schedule) -> Dim:
 
 class GroupWriter:
     def __init__(
-        self, group: Group, block: Dim, schedules: Sequence[Schedule], private: Container[Tensor]
+        self,
+        group: Group,
+        block: Dim,
+        schedules: Sequence[Schedule],
+        private: Container[Tensor],
+        windows: Mapping[Tensor, Window],
+        progress: Tensor | None,
     ) -> None:
-        """For flat nests. `private` buffers hold one block for each thread."""
+        """For flat nests. `private` buffers hold one block for each thread, or its window.
+
+        `progress` has the task that follows each thread's last one. That task finds its halo there.
+        """
         self.group, self.block, self.schedules, self.private = group, block, schedules, private
+        self.windows, self.progress = windows, progress
         *outer, self.extent = group.extents
         self.grid = [*outer, (self.extent + block - 1) // block]
         self.tasks = integers.product(self.grid)
@@ -51,48 +65,95 @@ class GroupWriter:
     def write(self, w: KernelWriter) -> None:
         nests, block, extent = self.group.nests, self.block, self.extent
         with w.tasks(self.tasks) as task:
-            *indices, number = integers.delinearize(task, self.grid)
+            *outer, number = integers.delinearize(task, self.grid)
             first = number * block
             count = block if extent % block == 0 else scalars.clamp(extent - first, 1, block)
-            place, count = [_opaque(w, x) for x in (*indices, first)], _opaque(w, count)
+            *outer, first, count = (_opaque(w, x) for x in (*outer, first, count))
+            has_halo = self._keep_halos(w, task, number)
             busiest = max(range(len(nests)), key=lambda k: as_index(cost(nests[k].value)).high)
             members = list(enumerate(zip(nests, self.group.rows, self.schedules)))
             ahead = [
                 stretch
                 for k, (nest, own, _) in members
-                for stretch in _stretches(nest, own, place, block * (k <= busiest), block)
+                for stretch in _stretches(
+                    nest,
+                    own,
+                    [*outer, first + block * (k <= busiest)],
+                    block,
+                    self._window(nest.target),
+                )
                 if stretch[0] not in self.private
             ]
             for k, (nest, own, schedule) in members:
                 has_time = k == busiest and schedule.strategy is Strategy.CONTRACTION
-                w.ahead = ahead if has_time else ()
-                nest_writer(self._in_block(w, nest, own, place, count), schedule).write(w)
+                w.ahead, start, rows = ahead if has_time else (), first, count
+                if window := self.windows.get(nest.target):
+                    origin = window.stride * first + window.low
+                    start = scalars.maximum(origin + scalars.select(has_halo, window.halo, 0), 0)
+                    end = scalars.minimum(origin + window.rows(count), own[-1].extent)
+                    rows = scalars.clamp(end - start, 0, window.rows(block))
+                    start, rows = _opaque(w, start), _opaque(w, rows)
+                part = self._in_block(w, nest, own, [*outer, start], rows, first)
+                nest_writer(part, schedule).write(w)
+
+    def _window(self, buffer: Tensor) -> Window:
+        return self.windows.get(buffer, Window())
+
+    def _keep_halos(self, w: KernelWriter, task: Expr, number: Expr) -> Expr:
+        """Whether this thread has just done the block before. If so, its last rows move up."""
+        if self.progress is None:
+            return FALSE
+        slot = w.thread * PROGRESS_WORDS
+        follows = (w.pin(self.progress[slot]) == task) & (number > 0)
+        w.put(self.progress, slot, task + 1)
+
+        def move() -> None:
+            w.ahead, lanes = (), self.schedules[0].lanes
+            for x, window in self.windows.items():
+                k = Var(window.halo * (step := self.steps[x][-1]))
+                to = w.thread * window.rows(self.block) * step + index_for(k)
+                copy = Nest([k], x, [to], x[to + window.stride * self.block * step])
+                schedule = Schedule(Strategy.PARALLEL, lanes, (1, 4 * lanes), task=1 << 30)
+                nest_writer(copy, schedule).write(w)
+
+        w.when(follows, move)
+        return follows
 
     def _in_block(
-        self, w: KernelWriter, nest: Nest, rows: Sequence[Var], place: Sequence[Dim], count: Dim
+        self,
+        w: KernelWriter,
+        nest: Nest,
+        rows: Sequence[Var],
+        place: Sequence[Dim],
+        count: Dim,
+        first: Dim,
     ) -> Nest:
+        """For `count` rows from `place` on, in the block that starts at the group's row `first`."""
         (*outer, blocked), row = rows, Var(count)
         at = dict(zip(outer, place)) | {blocked: place[-1] + index_for(row)}
-        own = dict.fromkeys(outer, 0) | {blocked: w.thread * self.block + index_for(row)}
 
-        def moved(load: Load) -> Expr:
-            if load.tensor not in self.private:
-                return load
-            return load.tensor.load(
-                [_moved(load.position, own, self.steps[load.tensor])], load.mask
-            )
+        def moved(buffer: Tensor, position: Expr) -> Expr:
+            """The place within a row stays, even if it depends on the row."""
+            if buffer not in self.private:
+                return position
+            window = self._window(buffer)
+            origin = window.stride * first + window.low - w.thread * window.rows(self.block)
+            return position - sum(map(mul, self.steps[buffer], [*outer, origin]))
 
-        position = _moved(nest.position, own, self.steps.get(nest.target, ()))
-        position, *rest = substitute_all([position, map_loads(nest.value, moved), nest.mask], at)
+        value = map_loads(
+            nest.value, lambda x: x.tensor.load([moved(x.tensor, x.position)], x.mask)
+        )
+        position, *rest = substitute_all([moved(nest.target, nest.position), value, nest.mask], at)
         loops = [row if x is blocked else x for x in nest.loops if x not in set(outer)]
         return Nest([x for x in loops if x.extent != 1], nest.target, [position], *rest)
 
 
 def _stretches(
-    nest: Nest, rows: Sequence[Var], place: Sequence[Dim], lead: Dim, block: Dim
+    nest: Nest, rows: Sequence[Var], place: Sequence[Dim], block: Dim, window: Window
 ) -> Iterator[tuple[Tensor, Dim, Dim]]:
-    """Where the block that starts `lead` rows further on lies in each buffer, to prefetch it."""
-    positions, at = {nest.target: [nest.position]}, [*place[:-1], place[-1] + lead]
+    """Where a block's new rows lie in each buffer, to prefetch them."""
+    at = [*place[:-1], window.stride * place[-1] + window.low + window.halo]
+    positions, block = {nest.target: [nest.position]}, window.stride * block
     for load in find(nest.value, Load):
         positions.setdefault(load.tensor, []).append(load.position)
     for buffer, each in positions.items():
@@ -103,13 +164,6 @@ def _stretches(
             offsets = [as_dim(start - starts[0]) for start in starts]
             reach = [offset for offset in offsets if isinstance(offset, int)]
             yield buffer, starts[0] + min(reach), step * block + max(reach) - min(reach)
-
-
-def _moved(position: Expr, rows: Mapping[Var, Dim], steps: Sequence[Expr]) -> Expr:
-    """The position in other rows. The place within a row stays, even if it depends on the row."""
-    for (loop, index), step in zip(rows.items(), steps):
-        position = position + step * (index - loop)
-    return position
 
 
 def _opaque(w: KernelWriter, x: Dim) -> Dim:
