@@ -6,12 +6,11 @@ from xdsl.dialects import func
 from xdsl.ir import Operation
 
 from lowerline.dialects.schedule import Schedule, Strategy, schedule_of
-from lowerline.lowering.cpu.heuristics.loops import loop_schedule
-from lowerline.lowering.cpu.kernels.attention import attention_steps
 from lowerline.lowering.cpu.kernels.groups import Group, groups_of
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.reader import Builtin, read_kernel
 from lowerline.lowering.cpu.kernels.splitting import split_loops
+from lowerline.lowering.cpu.steps.attention import attend
 from lowerline.lowering.cpu.steps.legality import require, require_possible, require_sane
 from lowerline.lowering.cpu.steps.packing import packed
 from lowerline.lowering.cpu.steps.plan import Functions, LaunchPlan
@@ -43,23 +42,12 @@ def _plan_part(plan: LaunchPlan, part: Nest | Builtin, schedule: Schedule) -> No
         require_sane(schedule)
         return plan.launch_builtin(part, schedule)
     require_possible(nest := split_loops(part), schedule)
-    if group := attention_steps(nest):
-        _plan_attention(plan, group, schedule)
+    if schedule.strategy is Strategy.ATTENTION:
+        attend(plan, nest, schedule, _plan_part, _launch_group)
     elif schedule.strategy is Strategy.WINOGRAD and (product := Product.of(nest)):
         convolve(plan, product, schedule)
     else:
         plan.launch(packed(plan, nest, schedule), schedule)
-
-
-def _plan_attention(plan: LaunchPlan, group: Group, schedule: Schedule) -> None:
-    assert schedule.scores and schedule.product
-    plan.sizes |= {nest.target: nest.target.size for nest in group.nests[:-1]}
-    softmax = [loop_schedule(nest, schedule.lanes) for nest in group.nests[1:-1]]
-    schedules = [schedule.scores, *softmax, schedule.product]
-    if schedule.rows:
-        return _launch_group(plan, group, schedule, schedules)
-    for nest, each in zip(group.nests, schedules):
-        _plan_part(plan, nest, each)
 
 
 def _plan_group(

@@ -90,7 +90,7 @@ class LaunchPlan:
         writer = nest_writer(flat, schedule)
         tasks = scalars.select(when & (as_index(nest.size) != 0), writer.tasks, 0)
         work = _cycles(nest, 1 if schedule.strategy is Strategy.WALK else schedule.lanes)
-        self._add(suffix, flattener, signature, schedule, writer.write, tasks, work)
+        self.add(suffix, flattener, signature, schedule, writer.write, tasks, work)
 
     def launch_group(
         self, group: Group, blocking: Schedule, schedules: Sequence[Schedule], suffix: str = ""
@@ -120,7 +120,7 @@ class LaunchPlan:
         writer = GroupWriter(flat, block, schedules, private, windows, progress)
         tasks = scalars.select(as_index(integers.product(group.extents)) != 0, writer.tasks, 0)
         work = sum(_cycles(nest, x.lanes) for nest, x in zip(group.nests, schedules))
-        self._add(suffix, flattener, signature, tuple(schedules), writer.write, tasks, work)
+        self.add(suffix, flattener, signature, tuple(schedules), writer.write, tasks, work)
 
     def launch_builtin(self, builtin: Builtin, schedule: Schedule) -> None:
         flattener, signature = Flattener(), Signature(self.kernel.b, is_flat=True)
@@ -136,9 +136,9 @@ class LaunchPlan:
             loops.write(w, buffers)
 
         tasks = scalars.select(as_index(builtin.operands[0].size) != 0, loops.tasks, 0)
-        self._add("", flattener, signature, schedule, write, tasks, loops.cycles)
+        self.add("", flattener, signature, schedule, write, tasks, loops.cycles)
 
-    def _add(
+    def add(
         self,
         suffix: str,
         flattener: Flattener,

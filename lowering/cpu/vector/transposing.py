@@ -52,7 +52,7 @@ class TransposeWriter:
         ]
         type = w.vector(storage_type(load.dtype))
         vectors = [w.typed(substitute(load, {column: index}), type) for index in rows]
-        for k, vector in enumerate(_transposed(w, vectors)):
+        for k, vector in enumerate(transposed(w, vectors)):
             w.put(square, k * lanes + w.lane, vector)
 
         def store(k: Expr) -> None:
@@ -67,7 +67,7 @@ class TransposeWriter:
         w.count(scalars.clamp(across.extent - row, 0, lanes), store)
 
 
-def _transposed(w: Writer, rows: list[SSAValue]) -> list[SSAValue]:
+def transposed(w: Writer, rows: list[SSAValue]) -> list[SSAValue]:
     """Each round interleaves the first half of the rows with the second."""
     half = len(rows) // 2
     orders = [[k // 2 + k % 2 * len(rows) + first for k in range(len(rows))] for first in (0, half)]
