@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 
 from lowerline.interp.host import call_host
-from lowerline.native.runtime.program import Image, Program
+from lowerline.native.runtime.program import FastPath, Image, Program
 from lowerline.support import forks
 from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 from lowerline.values import interleaved, require_same_shapes
-
-FastPath = Callable[[Mapping[str, Any]], list[np.ndarray] | None]
-"""Runs feeds with the types and shapes of the last call, unchecked; gives None for others."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ def native_executable(
     def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
         return program([np.asarray(x, order="C") for x in arguments], partial(_call_host, objects))
 
-    direct = program.__call__ if is_plain and not image.layout.hosts else None
+    direct = program if is_plain and not image.layout.hosts else None
     return Executable(run, outputs, image.weights.nbytes, probe, image, direct)
 
 
@@ -95,7 +92,7 @@ def direct_call(
 
 
 def fast_path(
-    executable: Executable, ports: Sequence[Port], feeds: Sequence[Any]
+    executable: Executable, ports: Sequence[Port], feeds: Sequence[Any], results: Sequence[Any]
 ) -> FastPath | None:
     if (direct := executable.direct) is None or not all(map(_is_plain, ports)):
         return None
@@ -118,4 +115,4 @@ def fast_path(
         except (RunError, MemoryError, AttributeError):
             return None  # the slow path recovers, or gives the full message
 
-    return run
+    return direct.shortcut(expected, results, run) if isinstance(direct, Program) else run

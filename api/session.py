@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from lowerline import values
-from lowerline.executables import FastPath
 from lowerline.model import load
+from lowerline.native.runtime.program import FastPath
 from lowerline.support.errors import InputError, in_file, source_name
 from lowerline.support.ports import Port, positions_of, with_shape
 from lowerline.support.target import HOST, runnable_target

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from lowerline import values
-from lowerline.executables import Executable, FastPath, fast_path
+from lowerline.executables import Executable, fast_path
+from lowerline.native.runtime.program import FastPath
 from lowerline.support import forks
 from lowerline.support.elements import name_of
 from lowerline.support.errors import AssumptionFailed
@@ -105,6 +106,6 @@ class Variants:
                 continue
             outputs = [values.unflatten(port, results, objects) for port in executable.outputs]
             if executable.probe is None:
-                again = None if variant.answers else fast_path(executable, ports, feeds)
+                again = None if variant.answers else fast_path(executable, ports, feeds, outputs)
                 return executable.outputs, outputs, again
             variant = replace(variant, answers=[*variant.answers, (executable.probe, outputs[0])])

@@ -15,10 +15,10 @@ import numpy as np
 from lowerline.native import abi
 from lowerline.native.runtime import jit, memory, pool
 from lowerline.native.runtime.results import ResultBuffers
+from lowerline.native.runtime.shortcut import SMALL_BYTES
 from lowerline.support import forks
 from lowerline.support.cores import available_cores
 
-_SMALL_BYTES = 64 << 10  # a context that holds less is never dropped
 _SPARE_BYTES = 16 << 20  # that idle contexts may keep in all, so that small models can alternate
 _CALLS_PER_SWEEP = 10
 
@@ -48,6 +48,8 @@ class Contexts:
         self._idle: list[Context] = []
         self.take = self._idle.pop
         """Takes an idle context, or raises IndexError if all are in use."""
+        self.shared = self._idle, _watched
+        """What a `Shortcut` needs to take a context and put it back."""
         weakref.finalize(self, _drop_all, self._idle).atexit = False
         forks.watch(self)
 
@@ -57,7 +59,7 @@ class Contexts:
 
     def put_back(self, context: Context) -> None:
         self._idle.append(context)
-        if context.held[0] + context.results.nbytes > _SMALL_BYTES:
+        if context.held[0] + context.results.nbytes > SMALL_BYTES:
             _watched[context] = self._idle
         if _watched:
             context.last_call = now = next(_calls)

@@ -12,6 +12,7 @@ from llvmlite import binding
 
 from lowerline.native import abi
 from lowerline.native.runtime import library, objects, pool
+from lowerline.native.runtime.shortcut import Shortcut
 from lowerline.support import forks
 from lowerline.support.target import find_target
 
@@ -62,6 +63,9 @@ class Runtime:
     def runner(self, context: int) -> Callable[[list[np.ndarray]], int]:
         """Runs the context's model on its arguments and preallocated results; gives the status."""
         return _new_function(self._symbols["ll_run"], context, None)
+
+    def shortcut(self, fields: Shortcut) -> Callable[[Any], Any]:
+        return _new_function(self._symbols["ll_shortcut"], fields, None)
 
     def keep_workers_for(self, user: object) -> None:
         """The workers end when the last user is collected."""

@@ -3,7 +3,7 @@
 from string import Template
 
 from lowerline.native import abi
-from lowerline.native.runtime import float16, memory, pool
+from lowerline.native.runtime import float16, memory, pool, shortcut
 from lowerline.support.target import Target
 
 _SETTINGS = {"CYCLES_PER_POLL": 100_000_000}
@@ -109,6 +109,32 @@ done:
   ret i64 %status
 }
 
+define internal void @set_pair(ptr %pair, ptr %data, ptr %sizes) {
+  store ptr %data, ptr %pair
+  %sizes.at = getelementptr ptr, ptr %pair, i64 1
+  store ptr %sizes, ptr %sizes.at
+  ret void
+}
+
+; Notes a numpy array's data and sizes.
+define internal void @unpack(ptr %pair, ptr %object) {
+  %array = load {i64, ptr, ptr, i32, ptr}, ptr %object
+  %data = extractvalue {i64, ptr, ptr, i32, ptr} %array, 2
+  %sizes = extractvalue {i64, ptr, ptr, i32, ptr} %array, 4
+  call void @set_pair(ptr %pair, ptr %data, ptr %sizes)
+  ret void
+}
+
+; Runs a model without the GIL.
+define internal i64 @call_unlocked(ptr %context, ptr %arrays) {
+  %python = call ptr @PyEval_SaveThread()
+  %state.at = getelementptr i64, ptr %context, i64 $THREAD_STATE
+  store ptr %python, ptr %state.at
+  %status = call i64 @ll_call(ptr %context, ptr %arrays)
+  call void @PyEval_RestoreThread(ptr %python)
+  ret i64 %status
+}
+
 ; A PyMethodDef with METH_O. A built-in function costs a tenth of a call through ctypes.
 @name = private constant [4 x i8] c"run\\00"
 @ll_run = global {ptr, ptr, i32, ptr} {ptr @name, ptr @run, i32 8, ptr null}
@@ -129,21 +155,12 @@ test:
 unpack:
   %item.at = getelementptr ptr, ptr %items, i64 %i
   %item = load ptr, ptr %item.at
-  %array = load {i64, ptr, ptr, i32, ptr}, ptr %item
-  %data = extractvalue {i64, ptr, ptr, i32, ptr} %array, 2
-  %sizes = extractvalue {i64, ptr, ptr, i32, ptr} %array, 4
-  %data.at = getelementptr {ptr, ptr}, ptr %arrays, i64 %i, i32 0
-  %sizes.at = getelementptr {ptr, ptr}, ptr %arrays, i64 %i, i32 1
-  store ptr %data, ptr %data.at
-  store ptr %sizes, ptr %sizes.at
+  %pair = getelementptr {ptr, ptr}, ptr %arrays, i64 %i
+  call void @unpack(ptr %pair, ptr %item)
   %i.1 = add i64 %i, 1
   br label %test
 unpacked:
-  %python = call ptr @PyEval_SaveThread()
-  %state.at = getelementptr i64, ptr %context, i64 $THREAD_STATE
-  store ptr %python, ptr %state.at
-  %status = call i64 @ll_call(ptr %context, ptr %arrays)
-  call void @PyEval_RestoreThread(ptr %python)
+  %status = call i64 @call_unlocked(ptr %context, ptr %arrays)
   %error = call ptr @PyErr_Occurred()
   %has.raised = icmp ne ptr %error, null
   br i1 %has.raised, label %raise, label %return
@@ -164,15 +181,16 @@ EXPORTS = (
     "ll_launch",
     "ll_ask_python",
     "ll_run",
+    "ll_shortcut",
     "ll_stop",
     "ll_zeros",
     *float16.EXPORTS,
 )
 
 
-def library_text(target: Target, entry_points: str = _FOR_PYTHON) -> str:
+def library_text(target: Target, entry_points: str = _FOR_PYTHON + shortcut.TEXT) -> str:
     """`entry_points` may use the settings of the library and the names of `abi`, as in `$POOL`."""
     pause = "x86.sse2.pause()" if target.is_x86 else "aarch64.hint(i32 1)"
-    names = vars(abi) | memory.SETTINGS | pool.SETTINGS | _SETTINGS
+    names = vars(abi) | memory.SETTINGS | pool.SETTINGS | shortcut.SETTINGS | _SETTINGS
     text = memory.TEXT + pool.TEXT + float16.TEXT + _TEXT + entry_points
     return Template(text).substitute(names, PAUSE=f"call void @llvm.{pause}")

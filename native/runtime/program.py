@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,10 +13,15 @@ from lowerline.native import abi
 from lowerline.native.runtime import jit
 from lowerline.native.runtime.contexts import Context, Contexts
 from lowerline.native.runtime.results import Result, pays_to_recycle
+from lowerline.native.runtime.shortcut import Shortcut
 from lowerline.support.errors import RunError, failed_check, require_allocatable
 
 Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
 """Runs a host op, given its description and its arguments."""
+Feed = tuple[str, np.dtype, tuple[int, ...]]
+"""A name, an element type and a shape."""
+FastPath = Callable[[Mapping[str, Any]], list[np.ndarray] | None]
+"""Runs feeds with the types and shapes of the last call, unchecked; gives None for others."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,27 @@ class Program:
             self._expect(self._declared)
             jit.runtime().reset(context.address, True)
             raise
+        finally:
+            self._contexts.put_back(context)
+
+    def shortcut(
+        self, feeds: Sequence[Feed], results: Sequence[np.ndarray], otherwise: FastPath
+    ) -> FastPath:
+        """A quicker way to call it again, for a model without host ops that gave these results."""
+        inputs = tuple((name, dtype, np.array(shape, np.int64)) for name, dtype, shape in feeds)
+        outputs = tuple((x.shape, x.dtype) for x in results)
+        if pays_to_recycle(outputs):
+            return otherwise
+        fields = Shortcut(inputs, outputs, *self._contexts.shared, self._finish, otherwise)
+        return jit.runtime().shortcut(fields)
+
+    def _finish(
+        self, context: Context, status: int, results: list[np.ndarray]
+    ) -> list[np.ndarray] | None:
+        try:
+            return self._slow_path(status, context, results) if status else results
+        except (RunError, MemoryError):
+            return None
         finally:
             self._contexts.put_back(context)
 

@@ -165,6 +165,7 @@ def guard_pages(side):
         patch.object(model, "_cache_folder", lambda _: None),  # keys would not tell the mode
         patch.object(generator, "_recent", _recent),
         patch.object(Program, "__call__", _call),
+        patch.object(Program, "shortcut", lambda *arguments: arguments[-1]),
         patch.object(llvm.Main, "op", _op),
         patch.object(Function, "stack", _stack),
     ):
