@@ -26,7 +26,7 @@ _WIDEST_WINDOW = 256
 
 
 @dataclass(frozen=True)
-class Window:
+class Reach:
     """Row `i` needs the rows from `stride * i + low` to `stride * i + high`."""
 
     stride: int = 1
@@ -45,12 +45,10 @@ class Window:
     def rows(self, block: Dim) -> Dim:
         return self.stride * (block - 1) + self.high - self.low + 1
 
-    def through(self, inner: "Window") -> "Window":
+    def through(self, inner: "Reach") -> "Reach":
         """What the rows of this window need in turn."""
         step = inner.stride
-        return Window(
-            self.stride * step, self.low * step + inner.low, self.high * step + inner.high
-        )
+        return Reach(self.stride * step, self.low * step + inner.low, self.high * step + inner.high)
 
 
 @dataclass(frozen=True)
@@ -67,23 +65,23 @@ class Group:
         return [loop.extent for loop in self.rows[-1]]
 
     @cached_property
-    def windows(self) -> dict[Tensor, list[Window]]:
+    def windows(self) -> dict[Tensor, list[Reach]]:
         """For each target of which a block needs other rows than its own: what each load needs."""
-        needs: dict[Tensor, list[Window]] = {nest.target: [] for nest in self.nests}
+        needs: dict[Tensor, list[Reach]] = {nest.target: [] for nest in self.nests}
         members = [(nest, own[-1]) for nest, own in zip(self.nests, self.rows)]
         for k, (nest, row) in reversed(list(enumerate(members))):
             own = _union(needs[nest.target])
             for load, (writer, written) in product(find(nest.value, Load), members[:k]):
                 if load.tensor is writer.target:
                     index = dict(zip(writer.indices, load.indices))[written]
-                    needs[load.tensor].append(own.through(_window(index, row) or Window()))
+                    needs[load.tensor].append(own.through(_window(index, row) or Reach()))
         return {
             nest.target: needs[nest.target]
             for nest, row in members
-            if row.extent != self.extents[-1] or _union(needs[nest.target]) != Window()
+            if row.extent != self.extents[-1] or _union(needs[nest.target]) != Reach()
         }
 
-    def window(self, target: Tensor) -> Window:
+    def window(self, target: Tensor) -> Reach:
         return _union(self.windows.get(target, ()))
 
     def has_room_for_windows(self, temporaries: Container[Tensor]) -> bool:
@@ -121,10 +119,10 @@ class Group:
         )
 
 
-def _union(windows: Sequence[Window]) -> Window:
+def _union(windows: Sequence[Reach]) -> Reach:
     if not windows:
-        return Window()
-    return Window(windows[0].stride, min(x.low for x in windows), max(x.high for x in windows))
+        return Reach()
+    return Reach(windows[0].stride, min(x.low for x in windows), max(x.high for x in windows))
 
 
 def _long_axes(nest: Nest) -> list[tuple[Expr, Dim]]:
@@ -188,10 +186,10 @@ def _rows_of(nest: Nest, earlier: Group) -> list[Var]:
     return _leading_loops(agreed, nest)
 
 
-def _window(index: Expr, row: Var) -> Window | None:
+def _window(index: Expr, row: Var) -> Reach | None:
     """If the index moves evenly with the row, and all else moves it only a little."""
     stride = integers.stride(index, row)
     if not isinstance(stride, int) or stride <= 0 or index.has_loads:
         return None
     rest = index - stride * row
-    return window if (window := Window(stride, rest.low, rest.high)).is_narrow else None
+    return window if (window := Reach(stride, rest.low, rest.high)).is_narrow else None

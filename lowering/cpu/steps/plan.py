@@ -12,7 +12,7 @@ from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.builder.core import is_constant_formula, is_worth_folding
 from lowerline.lowering.cpu.heuristics.loops import loop_schedule
 from lowerline.lowering.cpu.kernels.flat import Flattener, cost
-from lowerline.lowering.cpu.kernels.groups import Group, Window
+from lowerline.lowering.cpu.kernels.groups import Group, Reach
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.reader import Builtin, Kernel
 from lowerline.lowering.cpu.kernels.signature import Parameter, Signature
@@ -106,9 +106,7 @@ class LaunchPlan:
         for nest, rows in zip(flat.nests, flat.rows):
             signature.nest(nest)
             signature.note(signature.expressions([*rows, block]), nest.target in private)
-        windows: dict[Tensor, Window] = {
-            flattener.buffer(x): group.window(x) for x in group.windows
-        }
+        windows: dict[Tensor, Reach] = {flattener.buffer(x): group.window(x) for x in group.windows}
         progress = None
         if any(x.halo for x in windows.values()):
             slots = [Var(self.threads * PROGRESS_WORDS)]

@@ -6,7 +6,7 @@ from operator import mul
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.kernels.flat import cost
-from lowerline.lowering.cpu.kernels.groups import BLOCK_UNIT, Group, Window
+from lowerline.lowering.cpu.kernels.groups import BLOCK_UNIT, Group, Reach
 from lowerline.lowering.cpu.vector.nests import nest_writer
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
 from lowerline.lowering.expr import integers, scalars
@@ -43,7 +43,7 @@ class GroupWriter:
         block: Dim,
         schedules: Sequence[Schedule],
         private: Container[Tensor],
-        windows: Mapping[Tensor, Window],
+        windows: Mapping[Tensor, Reach],
         progress: Tensor | None,
     ) -> None:
         """For flat nests. `private` buffers hold one block for each thread, or its window.
@@ -96,8 +96,8 @@ class GroupWriter:
                 part = self._in_block(w, nest, own, [*outer, start], rows, first)
                 nest_writer(part, schedule).write(w)
 
-    def _window(self, buffer: Tensor) -> Window:
-        return self.windows.get(buffer, Window())
+    def _window(self, buffer: Tensor) -> Reach:
+        return self.windows.get(buffer, Reach())
 
     def _keep_halos(self, w: KernelWriter, task: Expr, number: Expr) -> Expr:
         """Whether this thread has just done the block before. If so, its last rows move up."""
@@ -149,7 +149,7 @@ class GroupWriter:
 
 
 def _stretches(
-    nest: Nest, rows: Sequence[Var], place: Sequence[Dim], block: Dim, window: Window
+    nest: Nest, rows: Sequence[Var], place: Sequence[Dim], block: Dim, window: Reach
 ) -> Iterator[tuple[Tensor, Dim, Dim]]:
     """Where a block's new rows lie in each buffer, to prefetch them."""
     at = [*place[:-1], window.stride * place[-1] + window.low + window.halo]
