@@ -13,7 +13,7 @@ from itertools import product
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.expr import integers
-from lowerline.lowering.expr.nodes import Var
+from lowerline.lowering.expr.nodes import Var, as_index
 from lowerline.lowering.expr.operands import contraction_in
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.tensor import Load
@@ -32,6 +32,13 @@ class Reach:
     stride: int = 1
     low: int = 0
     high: int = 0
+
+    @staticmethod
+    def of(index: Expr, row: Var) -> "Reach":
+        """Of an index that moves evenly with the row."""
+        stride = as_index(integers.stride(index, row) or 0).low
+        rest = index - stride * row
+        return Reach(stride, rest.low, rest.high)
 
     @property
     def halo(self) -> int:
@@ -74,7 +81,7 @@ class Group:
             for load, (writer, written) in product(find(nest.value, Load), members[:k]):
                 if load.tensor is writer.target:
                     index = dict(zip(writer.indices, load.indices))[written]
-                    needs[load.tensor].append(own.through(_window(index, row) or Reach()))
+                    needs[load.tensor].append(own.through(Reach.of(index, row)))
         return {
             nest.target: needs[nest.target]
             for nest, row in members
@@ -178,18 +185,17 @@ def _rows_of(nest: Nest, earlier: Group) -> list[Var]:
             read = dict(zip(writer.indices, load.indices))
             matches.append(loops := [])
             for row in own:
-                index = read[row]
-                loops.append(loop := next((x for x in nest.loops if _window(index, x)), None))
+                if (index := read.get(row)) is None:
+                    break
+                loops.append(loop := next((x for x in nest.loops if _slides(index, x)), None))
                 if loop is None or index is not loop or loop.extent != row.extent:
                     break
     agreed = [a if all(b is a for b in rest) else None for a, *rest in zip(*matches)]
     return _leading_loops(agreed, nest)
 
 
-def _window(index: Expr, row: Var) -> Reach | None:
-    """If the index moves evenly with the row, and all else moves it only a little."""
+def _slides(index: Expr, row: Var) -> bool:
+    """Whether the index moves evenly with the row, and all else moves it only a little."""
     stride = integers.stride(index, row)
-    if not isinstance(stride, int) or stride <= 0 or index.has_loads:
-        return None
-    rest = index - stride * row
-    return window if (window := Reach(stride, rest.low, rest.high)).is_narrow else None
+    is_even = isinstance(stride, int) and stride > 0 and not index.has_loads
+    return is_even and Reach.of(index, row).is_narrow

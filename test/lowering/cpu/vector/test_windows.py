@@ -102,3 +102,15 @@ def test_what_is_needed_later_is_not_read_through_a_window(monkeypatch):
     monkeypatch.setattr(groups, "_windows_pay", lambda *_: True)
     with pytest.raises(lowerline.ModelError, match="only temporaries can be read through windows"):
         lowerline.lower(lowerline.import_model(model), "vector")
+
+
+def test_a_piece_of_a_concatenation_is_not_read_in_its_group():
+    graph = """g (float[N, 32] x, float[M, 32] past) => (float[] y, float[] all) {
+        p = MatMul(x, w)
+        q = Mul(p, p)
+        all = Concat<axis = 0>(past, q)
+        y = Softmax(all)
+    }"""
+    model, feeds = parse(graph, w=normal(32, 32) / 8), {"x": normal(9, 32), "past": normal(5, 32)}
+    results = lowerline.InferenceSession(model).run(None, feeds)
+    assert_close(results, onnxruntime_results(model, feeds), 2e-5)
