@@ -34,12 +34,14 @@ class Strategy(StrEnum):
     BUILTIN = "builtin"
 
 
-class ByteProducts(StrEnum):
-    """How a contraction of 8-bit integers sums four products at a time."""
+class Dot(StrEnum):
+    """The types in which a dot product takes the data and the weights, as `ll.dot` writes them."""
 
-    PLAIN = "plain"
-    MIXED = "mixed"
-    PAIRED = "paired"
+    UNSIGNED_SIGNED = "us"
+    SIGNED_UNSIGNED = "su"
+    SIGNED = "ss"
+    UNSIGNED = "uu"
+    HALVES = "hh"
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class Schedule:
     task: int = 0
     pack: bool = False
     widen: bool = False
-    dot: ByteProducts | None = None
+    dot: Dot | None = None
+    paired: int = 0
     prefetch: bool = False
     stream_bytes: int = 0
     outputs: tuple[int, ...] = ()
@@ -86,7 +89,9 @@ SETTINGS = {
     Strategy.REDUCTION: "lanes unroll task pack widen",
     Strategy.TRANSPOSE: "lanes task pack",
     Strategy.WALK: "lanes tile settle block",
-    Strategy.CONTRACTION: "lanes tile tails unroll interleave pack widen dot prefetch stream_bytes",
+    Strategy.CONTRACTION: (
+        "lanes tile tails unroll interleave pack widen dot paired prefetch stream_bytes"
+    ),
     Strategy.WINOGRAD: f"lanes outputs {_BLOCKING} product direct",
     Strategy.ATTENTION: f"lanes {_BLOCKING} scores product",
     Strategy.GROUP: _BLOCKING,
@@ -136,7 +141,7 @@ def _parse_setting(parser: AttrParser, name: str) -> object:
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, number))
     if name in ("scores", "product", "direct"):
         return _parse(parser, is_nested=True)
-    return parser.parse_str_enum(ByteProducts) if name == "dot" else number()
+    return parser.parse_str_enum(Dot) if name == "dot" else number()
 
 
 def schedule_of(op: Operation) -> Schedule | None:

@@ -1,7 +1,7 @@
 """The object that every rule gets."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -74,6 +74,13 @@ class Builder(Tensors):
     def wants(self, output: int) -> bool:
         """Whether the node has this optional output."""
         return output < len(self.node.outputs) and self.node.outputs[output]
+
+    def once(self, key: Hashable, make: Callable[[], Tensor]) -> Tensor:
+        """`make()`, or what it gave another node for this key."""
+        for scope in self.scopes:
+            if ("once", key) in scope.emitted:
+                return scope.emitted["once", key]
+        return self.scopes[-1].emitted.setdefault(("once", key), make())
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if not name[0].isupper():

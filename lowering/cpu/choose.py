@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from xdsl.context import Context
@@ -11,10 +11,11 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.passes import ModulePass
 
 from lowerline.dialects import ll
-from lowerline.dialects.schedule import SCHEDULE, ByteProducts, Schedule, ScheduleAttr, Strategy
+from lowerline.dialects.schedule import SCHEDULE, Schedule, ScheduleAttr, Strategy
 from lowerline.lowering.builder import Tensor
 from lowerline.lowering.cpu.heuristics.groups import group_schedule
 from lowerline.lowering.cpu.heuristics.nests import nest_schedule
+from lowerline.lowering.cpu.heuristics.tiles import paired_schedule
 from lowerline.lowering.cpu.heuristics.winograd import winograd_schedule
 from lowerline.lowering.cpu.kernels.groups import groups_of
 from lowerline.lowering.cpu.kernels.modules import KernelNames, calls_in, kernels_in, target_of
@@ -22,11 +23,9 @@ from lowerline.lowering.cpu.kernels.products import Product, main_load
 from lowerline.lowering.cpu.kernels.reader import Builtin, Kernel, read_kernel
 from lowerline.lowering.cpu.steps.constants import Arrays, contents
 from lowerline.lowering.cpu.steps.evenness import guard_for
-from lowerline.lowering.cpu.steps.packing import can_pair
+from lowerline.lowering.cpu.steps.integer_sums import can_pair
 from lowerline.lowering.cpu.steps.winograd import weights_of
-from lowerline.lowering.expr.operands import is_weights
 from lowerline.lowering.rewriting.nest import Nest
-from lowerline.support.dtypes import I8, U8
 from lowerline.support.target import Target
 
 _Choice = Callable[[Arrays], Schedule]
@@ -40,13 +39,9 @@ def _choice(part: Nest | Builtin, target: Target, optimize: bool, is_alone: bool
     if product and optimize and is_alone and (winograd := winograd_schedule(product, target)):
         weights, _ = weights_of(product)
         return lambda arrays: usual if guard_for(contents(weights, arrays)) is None else winograd
-    if product and usual.dot is ByteProducts.PLAIN and target.is_x86 and not target.dot("us"):
-        if [x.dtype for x in product.bytes()] == [U8, I8] and is_weights(product.panel):
-            paired, stored = (
-                replace(usual, dot=ByteProducts.PAIRED),
-                main_load(product.panel).tensor,
-            )
-            return lambda arrays: paired if can_pair(contents(stored, arrays)) else usual
+    if product and usual.dot and (paired := paired_schedule(product, target)):
+        stored = main_load(product.panel).tensor
+        return lambda arrays: paired if can_pair(contents(stored, arrays)) else usual
     return lambda _: usual
 
 

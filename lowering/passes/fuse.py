@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from xdsl.dialects import func, linalg
 from xdsl.dialects.builtin import LocationAttr
@@ -15,11 +15,18 @@ from lowerline.lowering.expr.access import is_linear
 from lowerline.lowering.expr.nodes import TRUE, Var, index_for
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operands import contraction_in
+from lowerline.lowering.expr.quantized import quantized
 from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.tensor import Load, map_loads, masked
 from lowerline.lowering.expr.traversal import HAS_LOADS, find, replace, substitute, walk
 from lowerline.lowering.passes.attention import as_attention
-from lowerline.lowering.passes.fusibility import LARGEST_BODY, fused_in, is_view, would_hide
+from lowerline.lowering.passes.fusibility import (
+    LARGEST_BODY,
+    fused_in,
+    is_decoding,
+    is_view,
+    would_hide,
+)
 from lowerline.lowering.rewriting.rebuilder import Rebuilder, RebuildPass
 from lowerline.support.locations import fused
 
@@ -45,10 +52,7 @@ class _Producer:
     """How many tensors lie between it and the nearest contraction before it."""
     has_exp: bool = False
     """Whether one of those is an exponential."""
-    is_view: bool = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.is_view = is_view(self.body)
+    is_view: bool = False
 
     def at(self, load: Load) -> Expr:
         element = substitute(self.body, dict(zip(self.axes, load.indices)))
@@ -95,6 +99,10 @@ class _Fuser(Rebuilder):
             self._rename(self.producers[x], old)
         return result
 
+    def _is_view(self, body: Expr) -> bool:
+        """For kernels, dequantizing counts as one."""
+        return is_view(body) or (self.b.fuses and is_decoding(body))
+
     def _rename(self, producer: _Producer, old: SSAValue) -> None:
         """The op of `old` gives its operand, so what reads it reads the producer's tensor."""
         consumers = _consumers(old)
@@ -109,7 +117,7 @@ class _Fuser(Rebuilder):
 
     def _remember(self, tensor: Tensor, producer: _Producer) -> None:
         self.producers[tensor] = producer
-        producer.is_view = is_view(producer.body)
+        producer.is_view = self._is_view(producer.body)
         if producer.is_view:
             self.views.update(dict.fromkeys(producer.members, producer))
         known = {x.tensor: self.producers.get(x.tensor) for x in find(producer.body, Load)}
@@ -149,7 +157,7 @@ class _Fuser(Rebuilder):
         refused: set[Load] = set()
         while self._absorb_one(consumer, refused, is_final):
             pass
-        if not is_view(consumer.body):  # else its own consumers may still fuse the producer
+        if not self._is_view(consumer.body):  # else its own consumers may still fuse the producer
             for load in refused:
                 _ = load.tensor.value
 
@@ -157,7 +165,7 @@ class _Fuser(Rebuilder):
         """`refused` gains the loads of tensors that no later consumer can fuse either."""
         loads = find(consumer.body, Load)
         counts = Counter(load.tensor for load in loads)
-        waits = is_view(consumer.body) and not is_final
+        waits = self._is_view(consumer.body) and not is_final
         refused.clear()
         for load in loads:
             if (producer := self.producers.get(load.tensor)) is None:
@@ -167,12 +175,16 @@ class _Fuser(Rebuilder):
             is_own = self._serves_only(producer, consumer.members)
             if not producer.is_view and (waits or load.tensor.is_emitted or not is_own):
                 continue
-            body = None
+            body, element = None, load
             if producer.is_fusible and (producer.is_view or counts[load.tensor] == 1):
                 element = producer.at(load)
                 body = fused_in(
                     consumer.axes, consumer.body, load, element, self.b.fuses, producer.is_view
                 )
+            if body is not None and not self._may_decode(body, element):
+                body = None
+            elif body is None and self._pad_codes(producer):
+                return True
             if body is None:
                 refused.update([load] if is_own else [])
                 continue
@@ -183,6 +195,29 @@ class _Fuser(Rebuilder):
                 consumer.location = fused(*both[:: -1 if find(producer.body, Reduce) else 1])
             return True
         return False
+
+    def _may_decode(self, body: Expr, element: Expr) -> bool:
+        """A contraction takes quantized data only beside other quantized numbers, or bytes."""
+        if is_view(element) or (total := contraction_in(body)) is None:
+            return True
+        if not any(element in set(walk([x], HAS_LOADS)) for x in total.args):
+            return True
+
+        def is_quantized(x: Expr) -> bool:
+            source = self.producers.get(x.tensor) if isinstance(x, Load) else None
+            return quantized(source.body if source and source.is_view else x) is not None
+
+        return all(map(is_quantized, total.args))
+
+    def _pad_codes(self, producer: _Producer) -> bool:
+        """Padding that cannot be read in place is added to the codes, as their zero point."""
+        found = quantized(producer.body) if producer.is_view and self.b.fuses else None
+        if found is None or found.mask is TRUE or (code := found.padded_code) is None:
+            return False
+        padded = _Producer(producer.axes, code, producer.location, producer.members, None)
+        self._absorb(padded, is_final=True)
+        producer.body = found.decode(self._made(padded).load([*map(index_for, producer.axes)]))
+        return True
 
     def _stay_apart(self, *pair: _Producer) -> bool:
         """For `name-ops`. Each product also keeps its own epilogue, as its kernel will."""
@@ -240,7 +275,9 @@ class Fuse(RebuildPass):
 
     Nothing but a view goes into the factors of a contraction. With `reductions`, each reduction
     becomes an `ll.contraction`, `ll.attention` or `ll.reduction` with its consumer as the epilogue,
-    and padding is read in place. Without `views`, padding, transposes and the like stay apart, for
+    padding is read in place, and quantized numbers are decoded where they are read.
+
+    Without `views`, padding, transposes and the like stay apart, for
     `name-ops` to find.
     """
 

@@ -6,16 +6,19 @@ from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.access import is_linear, is_one_to_one
 from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.nodes import TRUE, Const, Expr, Var
+from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operands import stored_element
+from lowerline.lowering.expr.quantized import quantized
 from lowerline.lowering.expr.reductions import Contraction, Iteration, Reduce
-from lowerline.lowering.expr.scalars import Select
+from lowerline.lowering.expr.scalars import Bitcast, Select
 from lowerline.lowering.expr.tensor import Load
-from lowerline.lowering.expr.traversal import find, replace, substitute, walk
+from lowerline.lowering.expr.traversal import HAS_LOADS, find, replace, substitute, walk
 
 LARGEST_BODY = 400  # expressions; a longer chain is cut, which keeps compile time linear
 _MOST_OPERANDS = 24  # more would be short of registers, and slow to compile
 _MOST_ACCUMULATORS = 4
 _TALLEST_MASK = 5  # of a condition on indices that is repeated, as a causal mask's is
+_TALLEST_DECODING = 16
 _SHORTEST_RUN = 16  # padding is read in place only between runs of this many products
 
 
@@ -33,6 +36,20 @@ def is_view(body: Expr) -> bool:
     if isinstance(body, Load):
         return not any(index.has_loads for index in body.args)
     return not body.args
+
+
+def is_decoding(body: Expr) -> bool:
+    """Whether it dequantizes a view, with scales and zero points that it only loads.
+
+    Each consumer does that itself, and so reads the narrow codes.
+    """
+    if body.height > _TALLEST_DECODING or not (found := quantized(body)):
+        return False
+    parts = walk([found.scale, found.zero], HAS_LOADS)
+    is_cheap = all(x.op in (None, Op.MUL) and not isinstance(x, Reduce) for x in parts)
+    code = found.code.args[0] if isinstance(found.code, Bitcast) else found.code
+    is_stored = is_view(code) or stored_element(code) is not None
+    return is_cheap and is_stored and not any(x.has_loads for y in find(body, Load) for x in y.args)
 
 
 def would_hide(consumer: Expr, producer: Expr) -> bool:
@@ -106,6 +123,9 @@ def _reads_well(total: Reduce, view: Expr, loops: Sequence[Var], pads_in_place: 
     """A reduction reads its operands many times over, so their addresses must stay simple."""
     if not (loads := find(view, Load)):
         return not view.args or not isinstance(total, Contraction)
+    if (decoding := quantized(view)) is not None:
+        loads = [decoding.load]
+        view = decoding.code if stored_element(decoding.code) is None else decoding.load
     if not all(is_linear(load, loops) for load in loads):
         return False
     masks = [load.mask for load in loads if load.mask is not TRUE]

@@ -12,6 +12,7 @@ from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.splitting import split_loops
 from lowerline.lowering.expr.nodes import as_dim
 from lowerline.lowering.expr.operands import contraction_in, is_weights
+from lowerline.lowering.expr.quantized import quantized
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.target import Target
@@ -33,7 +34,8 @@ def nest_schedule(nest: Nest, target: Target, optimize: bool) -> Schedule:
         return schedule
     total = contraction_in(nest.value)
     widen = total is not None and any(
-        is_weights(x) and not isinstance(x, Load) and x.dtype.kind == "f" for x in total.args
+        is_weights(x) and not isinstance(x, Load) and (x.dtype.kind == "f" or quantized(x))
+        for x in total.args
     )
     has_matrix = any(x.is_constant and x.rank > 1 for x in nest.sources)
     return replace(schedule, pack=has_matrix, widen=widen)

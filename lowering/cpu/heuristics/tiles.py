@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lowerline.dialects.schedule import ByteProducts, Schedule, Strategy
+from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Dim
+from lowerline.lowering.cpu.heuristics.dots import choose_dot, dot_for_seven_bits, spare_registers
 from lowerline.lowering.cpu.kernels.flat import coalesced
 from lowerline.lowering.cpu.kernels.products import Product, main_load
 from lowerline.lowering.cpu.vector.approximations import POLYNOMIALS
@@ -20,7 +21,6 @@ from lowerline.support.target import Target
 _FEW_ROWS = 16  # that do not pay for a copy of what can be read as it is
 _LONG_ROW = 512  # elements; rows this far apart compete for the same sets of the cache
 _MOST_ROWS, _MOST_SCATTERED_ROWS = 12, 8  # of a tile; each needs a register for its address
-_BYTE_REGISTERS = 1  # for a constant, where bytes are multiplied by way of 16 bits
 _MANY_TILES = 16
 _SHORT_EPILOGUE, _CHAINS = 32, 4  # expressions; and how many polynomials hide each other's latency
 LONG_SUM = 128  # terms that take as long as a line takes to come from another core
@@ -32,12 +32,24 @@ def product_schedule(product: Product, target: Target, may_pack: bool = True) ->
     pack = may_pack and _packing_pays(product)
     if not pack and not product.is_contiguous():
         return None
+    if pack and (dot := choose_dot(product, target)):
+        return _tiled(product, target, dot)
+    widen = pack and is_weights(product.panel) and not _decodes_cheaply(product, target)
+    return _tiled(product, target, Schedule(Strategy.CONTRACTION, pack=pack, widen=widen))
+
+
+def paired_schedule(product: Product, target: Target) -> Schedule | None:
+    """A better one, if the weights turn out to have 7 bits."""
+    dot = dot_for_seven_bits(product, target)
+    return dot and _tiled(product, target, dot)
+
+
+def _tiled(product: Product, target: Target, packing: Schedule) -> Schedule:
+    """With the settings of `packing` on how the operands are stored and multiplied."""
     load, weights = main_load(product.broadcast), is_weights(product.panel)
     rows, _ = coalesced(product.rows, [product.nest.position, load.position, load.mask])
     batch = integers.product(loop.extent for loop in product.batch) if weights else 1
-    widen = pack and weights and not _decodes_cheaply(product, target)
-    stored = product.total.dtype if widen else main_load(product.panel).dtype
-    factors = product.bytes() if pack else None
+    stored = product.total.dtype if packing.widen else main_load(product.panel).dtype
     schedule = tile_schedule(
         target,
         [loop.extent for loop in product.rows],
@@ -46,17 +58,11 @@ def product_schedule(product: Product, target: Target, may_pack: bool = True) ->
         product.total.dtype.itemsize,
         len(rows) > 1,
         len(product.total.loops) > 1,
-        _BYTE_REGISTERS if factors and not target.dot("us") else 0,
+        spare_registers(product, packing),
     )
-    dot = None
-    if factors:
-        needs_both = target.dot("us") and factors[0].dtype == factors[1].dtype
-        dot = ByteProducts.MIXED if needs_both else ByteProducts.PLAIN
     interleave = _interleave(product, schedule.tile[1] // target.lanes)
     prefetch = schedule.tile[0] > 1 and as_index(product.depth).high >= LONG_SUM
-    return replace(
-        schedule, interleave=interleave, pack=pack, widen=widen, dot=dot, prefetch=prefetch
-    )
+    return replace(schedule, interleave=interleave, prefetch=prefetch, **packing.settings())
 
 
 def _interleave(product: Product, vectors: int) -> int:

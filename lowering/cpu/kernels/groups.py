@@ -144,7 +144,7 @@ def groups_of(nests: Sequence[Nest]) -> Iterator[Group]:
         axes.pop()  # its vectors run along that one
     rows = [_leading_loops([index for index, _ in axes], first)]
     for count, nest in enumerate(nests[1:], 2):
-        if not (own := _rows_of(nest, Group(nests[: count - 1], rows))):
+        if not (own := rows_of(nest, Group(nests[: count - 1], rows))):
             return
         rows = [each[: len(own)] for each in (*rows, own)]
         yield Group(nests[:count], rows)
@@ -168,7 +168,7 @@ def _leading_loops(indices: Sequence[Expr | None], nest: Nest) -> list[Var]:
     return found
 
 
-def _rows_of(nest: Nest, earlier: Group) -> list[Var]:
+def rows_of(nest: Nest, earlier: Group) -> list[Var]:
     """The loops of a nest that match the rows of the earlier ones, up to the first window."""
     touched = {x.root for each in earlier.nests for x in (each.target, *each.sources)}
     writers = {each.target.root: (each, own) for each, own in zip(earlier.nests, earlier.rows)}

@@ -7,19 +7,33 @@ from dataclasses import dataclass
 from itertools import product
 
 from lowerline.lowering.builder import Dim, Expr
+from lowerline.lowering.cpu.kernels.integer_sums import IntegerSum
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.access import load_stride
-from lowerline.lowering.expr.nodes import TRUE, Var, as_index
+from lowerline.lowering.expr.nodes import TRUE, Var, as_index, interned
+from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operands import contraction_in, is_weights, stored_element
-from lowerline.lowering.expr.reductions import Contraction
-from lowerline.lowering.expr.scalars import Cast
+from lowerline.lowering.expr.reductions import Contraction, Reduce
 from lowerline.lowering.expr.tensor import Load
-from lowerline.lowering.expr.traversal import find, walk
+from lowerline.lowering.expr.traversal import find, substitute, walk
 from lowerline.lowering.rewriting.nest import Nest
-from lowerline.support.dtypes import F32, I8, I32, U8
+from lowerline.support.dtypes import F32
 
-WORD = 4
-"""How many products of bytes one step of an integer contraction sums."""
+
+class BlockSum(Reduce):
+    """A sum over blocks, whose term holds a contraction. One register tile computes both."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(loops: Sequence[Var], term: Expr) -> Expr:
+        long = [loop for loop in loops if loop.extent != 1]
+        term = substitute(term, {loop: 0 for loop in loops if loop.extent == 1})
+        key = (BlockSum, term.serial, *[loop.serial for loop in long])
+        return interned(key, BlockSum, Op.ADD, long, term) if long else term
+
+    def over(self, loops: Sequence[Var], args: Sequence[Expr]) -> Expr:
+        return BlockSum.of(loops, *args)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +60,11 @@ class Product:
 
     @staticmethod
     def of(nest: Nest) -> Product | None:
-        if not nest.loops or (total := contraction_in(nest.value)) is None:
+        blocks = find(nest.value, BlockSum)
+        if (
+            not nest.loops
+            or (total := contraction_in(blocks[-1].term if blocks else nest.value)) is None
+        ):
             return None
         column = nest.loops[-1]
         broadcast, panel = sorted(total.args, key=lambda factor: column in factor.leaves)
@@ -57,6 +75,11 @@ class Product:
             return None
         is_contiguous = integers.stride(nest.position, column) == 1
         return Product(nest, total, broadcast, panel) if is_contiguous else None
+
+    @property
+    def result(self) -> Reduce:
+        """What the epilogue gets: the contraction, or a sum over blocks around it."""
+        return find(self.nest.value, Reduce)[0]
 
     @property
     def column(self) -> Var:
@@ -76,7 +99,7 @@ class Product:
 
     @property
     def depth(self) -> Dim:
-        return integers.product(loop.extent for loop in self.total.loops)
+        return integers.product(k.extent for x in find(self.result, Reduce) for k in x.loops)
 
     def is_contiguous(self) -> bool:
         """Whether vectors can be read from the panel as it is."""
@@ -89,19 +112,8 @@ class Product:
         masked = load.mask.leaves
         return sorted(self.total.loops, key=lambda k: (k not in masked, -load_stride(load, k)))
 
-    def bytes(self) -> list[Expr]:
-        """The broadcast and the panel factor as bytes, if a word holds four of each row's."""
-        factors = [x.args[0] for x in (self.broadcast, self.panel) if type(x) is Cast]
-        loads = [stored_element(x) for x in factors if x.dtype in (I8, U8)]
-        if (
-            self.total.dtype != I32
-            or len(loads) < 2
-            or any(x is None or x.dtype != I8 for x in loads)
-        ):
-            return []
-        last, load = self.depth_order()[-1], main_load(self.broadcast)
-        is_whole = last.extent % WORD == 0 and last not in load.mask.leaves
-        return factors if is_whole and load_stride(load, last) == 1 else []
+    def integer_sum(self) -> IntegerSum | None:
+        return IntegerSum.of(self.depth_order(), self.broadcast, self.panel)
 
     def windows(self) -> list[SlidingAxis]:
         """Up to two that Winograd's algorithm could tile: of float32, with constant weights."""

@@ -36,6 +36,21 @@ def split_loops(nest: Nest, kept: Container[Var] = frozenset()) -> Nest:
     return replace(nest, value=guarded)
 
 
+def split_sum(
+    loops: Sequence[Var], factors: Sequence[Expr], divided: Sequence[Expr]
+) -> tuple[list[Var], list[Expr]]:
+    """Split the loops of a sum that `divided` divide evenly, as the scales of blocks do."""
+    loops, parts, count = list(loops), [*factors, *divided], len(factors)
+    while found := [x for part in parts[count:] if (x := smallest_division(loops, part))]:
+        loop, divisor, offset = min(found, key=lambda each: each[1])
+        if offset or loop.extent % divisor != 0:
+            break
+        pair = Var(loop.extent // divisor), Var(divisor)
+        parts = substitute_all(parts, {loop: index_for(pair[0]) * divisor + pair[1]})
+        loops = [k for each in loops for k in (pair if each is loop else [each]) if k.extent != 1]
+    return loops, parts[:count]
+
+
 def smallest_division(loops: Sequence[Var], x: Expr) -> tuple[Var, int, int] | None:
     """A loop, divisor and offset for which `x` divides `loop + offset` by the divisor."""
     found = []

@@ -2,18 +2,18 @@
 
 from itertools import pairwise
 
-from lowerline.dialects.schedule import ByteProducts, Schedule, Strategy
+from lowerline.dialects.schedule import Dot, Schedule, Strategy
 from lowerline.lowering.cpu.kernels.flat import Flattener
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.toom_cook import POINTS
 from lowerline.lowering.cpu.kernels.transposes import Transpose
+from lowerline.lowering.cpu.steps.integer_sums import can_use
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.operands import is_weights
 from lowerline.lowering.expr.reductions import Iteration, Reduce
 from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.nest import Nest
-from lowerline.support.dtypes import I8, U8
 from lowerline.support.errors import ModelError
 
 _LANES = (2, 4, 8, 16, 32, 64)
@@ -36,6 +36,7 @@ def require_sane(schedule: Schedule) -> None:
     require(1 <= s.unroll <= _MOST_UNROLL, s, f"unroll must be from 1 to {_MOST_UNROLL}")
     require(s.interleave <= _MOST_UNROLL, s, f"interleave must be at most {_MOST_UNROLL}")
     require(s.pack or not (s.widen or s.dot), s, "widen and dot need pack")
+    require(s.dot or not s.paired, s, "paired needs dot")
     if s.strategy in (Strategy.PARALLEL, Strategy.CONTRACTION):
         require(len(s.tile) == 2 and min(s.tile) > 0, s, "it needs a tile of rows and columns")
         require(s.tile[1] % lanes == 0, s, f"the columns must fill vectors of {lanes} lanes")
@@ -89,11 +90,17 @@ def require_possible(nest: Nest, schedule: Schedule) -> None:
 
 def _require_words(product: Product, s: Schedule) -> None:
     if s.dot:
-        reason = "dot needs two factors of bytes, with rows that are contiguous in groups of four"
-        require(factors := product.bytes(), s, reason)
-        can_pair = [x.dtype for x in factors] == [U8, I8] and is_weights(product.panel)
-        reason = "dot = paired needs unsigned data and constant signed weights"
-        require(can_pair or s.dot is not ByteProducts.PAIRED, s, reason)
+        total = product.integer_sum()
+        require(total, s, "dot needs two factors of narrow integers, whose sums fit an int32")
+        assert total is not None
+        require(can_use(s.dot, total), s, f"the factors cannot be laid out as dot = {s.dot}")
+        if s.paired == 1:
+            is_fit = s.dot is Dot.UNSIGNED_SIGNED and is_weights(product.panel) and total.bits == 8
+            require(is_fit, s, "paired = 1 needs dot = us, and constant weights of 8 bits")
+        elif s.paired:
+            most, fields = total.most_paired(s.dot), max(1, 8 // total.bits)
+            require(s.paired <= most, s, f"only {most} steps are sure to fit 16 bits")
+            require(s.paired % fields == 0, s, f"paired must be a multiple of {fields}")
 
 
 def _require_windows(product: Product, s: Schedule) -> None:

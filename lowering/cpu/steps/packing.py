@@ -3,50 +3,47 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from lowerline.dialects.schedule import ByteProducts, Schedule, Strategy
+from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.cpu.kernels.flat import by_contiguity
-from lowerline.lowering.cpu.kernels.products import WORD, Product
-from lowerline.lowering.cpu.kernels.splitting import smallest_division
+from lowerline.lowering.cpu.kernels.integer_sums import IntegerSum
+from lowerline.lowering.cpu.kernels.products import Product
+from lowerline.lowering.cpu.kernels.splitting import split_sum
 from lowerline.lowering.cpu.steps.constants import Derived
+from lowerline.lowering.cpu.steps.copies import Define, can_copy, copied
+from lowerline.lowering.cpu.steps.integer_sums import by_dot_products, in_floats
+from lowerline.lowering.cpu.steps.panels import Panels
 from lowerline.lowering.cpu.steps.plan import LaunchPlan
 from lowerline.lowering.expr import traversal
 from lowerline.lowering.expr.access import load_stride
-from lowerline.lowering.expr.nodes import TRUE, Var, index_for
-from lowerline.lowering.expr.opcodes import Op
-from lowerline.lowering.expr.operands import contraction_in, is_weights
-from lowerline.lowering.expr.reductions import Reduce, contraction, reduce
-from lowerline.lowering.expr.tensor import Load, map_loads, masked
-from lowerline.lowering.expr.traversal import find, substitute, substitute_all
+from lowerline.lowering.expr.nodes import Var
+from lowerline.lowering.expr.operands import contraction_in, is_weights, stored_element
+from lowerline.lowering.expr.quantized import Quantized, quantized
+from lowerline.lowering.expr.reductions import Contraction, Reduce, contraction
+from lowerline.lowering.expr.tensor import Load, map_loads
+from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.nest import Nest
-from lowerline.support.dtypes import I8, I32, U8
-from lowerline.support.errors import ModelError
-
-_MOST_PAIRED = 64  # two products of such a weight and a byte fit in 16 bits
 
 
-def packed(plan: LaunchPlan, nest: Nest, schedule: Schedule) -> Nest:
-    """Constants are laid out at compile time, and any other operand by a launch of its own."""
+def packed(plan: LaunchPlan, nest: Nest, schedule: Schedule, define: Define | None = None) -> Nest:
+    """Constants are laid out at compile time, and any other operand by a launch of its own.
+
+    In a group, `define` makes those that come from its members' results.
+    """
     if not schedule.pack:
         return nest
+    define = define or (lambda axes, x, suffix: plan.define(axes, x, schedule.lanes, suffix))
     value, loop = nest.value, _vector_loop(nest, schedule)
     given = set(find(value, Load))  # what is made here is in its best order already
     if schedule.strategy is Strategy.CONTRACTION and (product := Product.of(nest)):
-        value = traversal.replace(value, {product.total: _Panels(plan, product, schedule).total()})
+        panels = Panels(define, product, schedule.tile[1])
+        value = traversal.replace(value, {product.total: _tiled(panels, schedule)})
     elif schedule.widen and (total := contraction_in(value)) is not None:
-        loops = [*nest.loops, *total.loops]
-        factors = [_widened(plan, x, loops, loop, schedule.lanes) for x in total.args]
-        value = traversal.replace(value, {total: total.rebuilt(factors)})
+        loops = sorted([*nest.loops, *total.loops], key=lambda x: x is loop)
+        value = traversal.replace(value, {total: _widened(define, total, loops)})
     if loop is not None:
         value = map_loads(value, lambda x: _transposed(x, loop) if x in given else x)
     return replace(nest, value=value)
-
-
-def can_pair(weights: np.ndarray) -> bool:
-    """Whether the bytes are narrow enough for `dot = paired`, as quantizers make them for AVX2."""
-    return bool(weights.min() >= -_MOST_PAIRED and weights.max() <= _MOST_PAIRED)
 
 
 def _vector_loop(nest: Nest, schedule: Schedule) -> Var | None:
@@ -67,93 +64,36 @@ def _transposed(load: Load, loop: Var) -> Expr:
     return made.load([load.indices[k] for k in order], load.mask)
 
 
-def _widened(
-    plan: LaunchPlan, factor: Expr, loops: Sequence[Var], last: Var | None, lanes: int
-) -> Expr:
-    if isinstance(factor, Load) or not is_weights(factor):
-        return factor
-    axes = sorted((x for x in loops if x in factor.leaves), key=lambda x: x is last)
-    return plan.define(axes, factor, lanes, "widen").load(axes)
+def _widened(define: Define, total: Contraction, loops: Sequence[Var]) -> Expr:
+    def widened(factor: Expr) -> Expr:
+        if isinstance(factor, Load) or not is_weights(factor):
+            return factor
+        axes = [x for x in loops if x in factor.leaves]
+        return define(axes, factor, "widen").load(axes)
+
+    data, weights = sorted(total.args, key=is_weights)
+    if is_weights(weights) and (found := IntegerSum.of(total.loops, data, weights)):
+        if (exact := in_floats(define, loops, found)) is not None:
+            return exact
+    return total.rebuilt([*map(widened, total.args)])
 
 
-class _Panels:
-    """Panels of a tile's width, each in the order in which the tile reads it."""
-
-    def __init__(self, plan: LaunchPlan, product: Product, schedule: Schedule) -> None:
-        self.plan, self.product, self.schedule = plan, product, schedule
-
-    def total(self) -> Expr:
-        x, w, depth = self.product.broadcast, self.product.panel, self.product.depth_order()
-        if self.schedule.dot:
-            x, w = self.product.bytes()
-            return self._in_words(x, w, depth)
-        if self.schedule.widen:
-            return contraction(depth, x, self._packed(w, depth))
-        while found := smallest_division(depth, w):  # so that a block's scale is stored once
-            loop, divisor, offset = found
-            if offset or loop.extent % divisor != 0:
-                break
-            parts = Var(loop.extent // divisor), Var(divisor)
-            x, w = substitute_all([x, w], {loop: index_for(parts[0]) * divisor + parts[1]})
-            depth = [k for each in depth for k in (parts if each is loop else [each])]
-        return contraction(depth, x, map_loads(w, lambda load: self._packed(load, depth)))
-
-    def _in_words(self, x: Expr, w: Expr, loops: Sequence[Var]) -> Expr:
-        """With the bytes of four steps side by side."""
-        depth, byte = [*loops[:-1], Var(loops[-1].extent // WORD)], Var(WORD)
-        x, w = substitute_all([x, w], {loops[-1]: index_for(depth[-1]) * WORD + byte})
-        summed, correction = [*depth, byte], 0
-        if self.schedule.dot is ByteProducts.MIXED and x.dtype == w.dtype:
-            offset, kind = (-128, U8) if x.dtype == I8 else (128, I8)
-            axes = [*self.product.batch, self.product.column]
-            sums = reduce(Op.ADD, summed, w.cast(I32))
-            correction = offset * self.plan.define(axes, sums, self.schedule.lanes, "sums").load(
-                axes
-            )
-            x = (x.bitcast(I8) ^ -128).bitcast(kind)
-        if self.schedule.dot is ByteProducts.PAIRED:
-            w = map_loads(w, _required_to_pair)
-        panel = map_loads(w, lambda load: self._packed(load, depth, byte))
-        return contraction(summed, x.cast(I32), panel.cast(I32)) + correction
-
-    def _packed(self, element: Expr, depth: Sequence[Var], *inner: Var) -> Expr:
-        column, width = self.product.column, self.schedule.tile[1]
-        if column not in element.leaves:
-            return element
-        batch, depth = (
-            [k for k in each if k in element.leaves] for each in (self.product.batch, depth)
-        )
-        number, offset = Var((column.extent + width - 1) // width), Var(width)
-        at = index_for(number) * width + offset
-        if column.extent % width == 0:
-            element = substitute(element, {column: at})
-        elif isinstance(element, Load) and (padded := _padded(element, column, width)) is not None:
-            element = substitute(padded, {column: at})
-        else:
-            element = masked(substitute(element, {column: at}), at < column.extent)
-        axes = [*batch, number, *depth, offset, *inner]
-        panels = self.plan.define(axes, element, self.schedule.lanes, "pack")
-        return panels.load([*batch, column // width, *depth, column % width, *inner])
+def _tiled(panels: Panels, schedule: Schedule) -> Expr:
+    product = panels.product
+    if schedule.dot and (found := product.integer_sum()):
+        return by_dot_products(panels, found, schedule)
+    x, w, depth = product.broadcast, product.panel, product.depth_order()
+    if stored_element(x) is None and (data := quantized(x)):
+        x = _decoded(panels.define, data, depth[-1], x)
+    if schedule.widen:
+        return contraction(depth, x, panels.packed(w, depth))
+    depth, (x, w) = split_sum(depth, [x, w], [w])  # so that a block's scale is stored once
+    return contraction(depth, x, map_loads(w, lambda load: panels.packed(load, depth)))
 
 
-def _padded(load: Load, column: Var, width: int) -> Expr | None:
-    """The same load from a constant with whole panels. A mask would cost a second copy of it."""
-    x, axes = load.tensor, [k for k, i in enumerate(load.indices) if column in i.leaves]
-    if not x.is_constant or not isinstance(count := column.extent, int) or load.mask is not TRUE:
-        return None
-    if len(axes) != 1 or load.indices[axes[0]] is not column:
-        return None
-    margins = [(0, -count % width * (k in axes)) for k in range(x.rank)]
-    shape = [int(size) + after for size, (_, after) in zip(x.shape, margins)]
-    return Derived(x.builder, x.dtype, shape, [x], lambda w: np.pad(w, margins)).load(load.indices)
-
-
-def _required_to_pair(load: Load) -> Expr:
-    def checked(weights: np.ndarray) -> np.ndarray:
-        if not can_pair(weights):
-            raise ModelError(f"dot = paired needs weights from -{_MOST_PAIRED} to {_MOST_PAIRED}")
-        return weights
-
-    x = load.tensor
-    same = Derived(x.builder, x.dtype, [*map(int, x.shape)], [x], checked)
-    return same.load(load.indices, load.mask)
+def _decoded(define: Define, x: Quantized, last: Var, otherwise: Expr) -> Expr:
+    """Data is decoded once, and not for each panel."""
+    element = x.decode(x.code)
+    if x.mask is not x.load.mask or not can_copy(element, x.load, last):
+        return otherwise
+    return copied(define, element, x.load, last, last)

@@ -9,7 +9,8 @@ from lowerline.dialects.schedule import Schedule
 from lowerline.interp.contraction import LONGEST_SUM
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.kernels.flat import coalesced
-from lowerline.lowering.cpu.kernels.products import WORD, Product, main_load
+from lowerline.lowering.cpu.kernels.integer_sums import WORD
+from lowerline.lowering.cpu.kernels.products import Product, main_load
 from lowerline.lowering.cpu.vector.approximations import approximated
 from lowerline.lowering.cpu.vector.dot import in_words
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
@@ -17,8 +18,9 @@ from lowerline.lowering.cpu.vector.writer import CACHE_LINE
 from lowerline.lowering.expr import integers, reductions, scalars, traversal
 from lowerline.lowering.expr.nodes import TRUE, Var, as_dim, as_index
 from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.reductions import Reduce
 from lowerline.lowering.expr.tensor import Load
-from lowerline.lowering.expr.traversal import substitute, substitute_all, walk
+from lowerline.lowering.expr.traversal import find, substitute, substitute_all, walk
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.dtypes import F32, F64
 
@@ -57,10 +59,13 @@ class TileWriter:
         self.tiles = (self.row_count + self.height - 1) // self.height
         self.grid = [*(loop.extent for loop in self.batch), self.tiles]
         if schedule.stream_bytes:  # a block of rows stays in the cache while the panels pass by
-            longest = max(product.total.loops, key=lambda k: k.high)  # windows overlap
-            row_bytes = longest.extent * (
+            loops = [k.extent for x in find(product.result, Reduce) for k in x.loops]
+            depth = max(loops, key=lambda n: as_index(n).high)  # windows overlap
+            row_bytes = depth * (
                 WORD if schedule.dot else main_load(product.broadcast).dtype.itemsize
             )
+            if product.result is not product.total:
+                row_bytes = product.depth * main_load(product.broadcast).dtype.itemsize
             most = scalars.maximum(schedule.stream_bytes // (row_bytes * self.height + 1), 4)
             blocks = scalars.maximum((self.tiles + most - 1) // most, 1)
             blocks += blocks % 2 * scalars.minimum(self.tiles // _HALVED_TILES, 1)
@@ -85,18 +90,13 @@ class TileWriter:
         self.w, self.nest = w, replace(self.nest, value=approximated(self.nest.value))
         product = Product.of(self.nest)
         assert product is not None
-        self.total, self.term, self.panel = (
-            product.total,
-            product.total.term,
-            main_load(product.panel),
+        self.total, self.panel = product.result, main_load(product.panel)
+        summed = self.total
+        if self.schedule.dot and (found := in_words(w, product, self.schedule)):
+            summed, self.panel = traversal.replace(summed, {product.total: found[0]}), found[1]
+        self.term, loops = (
+            (summed.term, summed.loops) if isinstance(summed, Reduce) else (summed, ())
         )
-        loops = self.total.loops
-        if (
-            (kind := self.schedule.dot)
-            and loops[1:]
-            and (found := in_words(w, product, loops[-1], kind))
-        ):
-            (self.term, self.panel), loops = found, loops[:-1]
         self.summed = sorted(loops, key=self._panel_stride, reverse=True)
         self.pitch = as_index(self.height)
         """Rows from one tile to the next. Few are shared out evenly, whatever their number."""
@@ -213,13 +213,14 @@ class TileWriter:
             """Each tile of a panel fetches its share of the next one."""
             assert share is not None
             line = CACHE_LINE // self.panel.dtype.itemsize
-            stride = scalars.minimum((self.width + share[1] - 1) // share[1], line)
             loops = [k for k in self.summed if k in self.panel.leaves]
+            size = self._panel_stride(loops[-1]) if loops else self.width
+            stride = scalars.minimum((size + share[1] - 1) // share[1], line)
             depth = integers.product(k.extent for k in loops)
             step = integers.linearize(loops, [k.extent for k in loops])
             step = substitute(substitute(step, block.indices), indices)
-            base = substitute(position, dict.fromkeys(self.summed, 0))
-            base += depth * self.width
+            base = substitute(position, {k: 0 for x in find(self.total, Reduce) for k in x.loops})
+            base += depth * size
             w.prefetch(self.panel.tensor, base + (share[0] * depth + step) * stride)
 
         each_step = prefetch if share and self.panel.tensor.is_constant and len(rows) > 1 else None

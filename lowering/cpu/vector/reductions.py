@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects import scf, vector
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr, i8, i16, i32
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
 from xdsl.ir import SSAValue
 
@@ -13,7 +13,7 @@ from lowerline.dialects.scalar import definition
 from lowerline.lowering.builder import Dim, Expr
 from lowerline.lowering.cpu.kernels.flat import by_contiguity, coalesced
 from lowerline.lowering.cpu.vector.approximations import TAME_ANGLE, sine
-from lowerline.lowering.cpu.vector.dot import Dot
+from lowerline.lowering.cpu.vector.dot import DotProduct, Widened
 from lowerline.lowering.cpu.vector.writer import Writer
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import Var, as_index
@@ -21,7 +21,7 @@ from lowerline.lowering.expr.opcodes import OPCODES, Op, kind
 from lowerline.lowering.expr.reductions import Reduce, identity
 from lowerline.lowering.expr.traversal import find, substitute_all
 from lowerline.support.dtypes import BOOL, F32, F64
-from lowerline.support.types import storage_type
+from lowerline.support.types import storage_type, vector_type
 
 _BLOCK = 256  # terms that a float sum adds one after the other; more would drift
 _UNROLLED = 9  # terms of a window that need no loop
@@ -38,9 +38,15 @@ class KernelWriter(Writer):
         return self._reduced([x])[0]
 
     def _emit(self, x: Expr) -> SSAValue:
-        """A sine is a polynomial, unless some lane is too large for that to be accurate."""
-        if x.op not in _SINES or x.dtype != F32 or self.lane not in x.leaves:
-            return super()._emit(x)
+        if isinstance(x, DotProduct):
+            return self._dot(x, *self.identities([Op.ADD], [x]))
+        if isinstance(x, Widened):
+            return self._widened(*x.args)
+        is_sine = x.op in _SINES and x.dtype == F32 and self.lane in x.leaves
+        return self._sine(x) if is_sine else super()._emit(x)
+
+    def _sine(self, x: Expr) -> SSAValue:
+        """A polynomial, unless some lane is too large for that to be accurate."""
         argument, scopes = self.emit(x.args[0]), [self.new_scope(), self.new_scope()]
         is_tame = self._horizontal(Op.AND, BOOL, self.emit(abs(x.args[0]) < TAME_ANGLE))
         with self.inside(scopes[0]):
@@ -147,7 +153,8 @@ class KernelWriter(Writer):
         if not loops:
             if each_step:
                 each_step(indices)
-            return self.combine(combiners, totals, substitute_all(terms, indices))
+            self.share_loops(terms := substitute_all(terms, indices))
+            return self.combine(combiners, totals, terms)
 
         def step(i: Expr, *running: SSAValue) -> Vectors:
             at = {**indices, loops[0]: i}
@@ -170,14 +177,25 @@ class KernelWriter(Writer):
             if combiner is Op.ADD and term.op is Op.MUL and term.dtype.kind == "f":
                 factors = [self.typed(factor, type) for factor in term.args]
                 results.append(self.result(vector.FMAOp, [*factors, total], type))
-            elif isinstance(term, Dot):
-                operands = [*(self.typed(word, type) for word in term.args), total]
-                results.append(
-                    self.result(ll.DotOp, operands, type, {"signs": StringAttr(term.signs)})
-                )
+            elif isinstance(term, DotProduct):
+                results.append(self._dot(term, total))
             else:
                 results += self._merged([combiner], [term], [total], [self.typed(term, type)])
         return results
+
+    def _dot(self, x: DotProduct, total: SSAValue) -> SSAValue:
+        properties = {"signs": StringAttr(x.signs)} | (
+            {"paired": UnitAttr()} if x.is_paired else {}
+        )
+        words = [self.typed(word, total.type) for word in x.args]
+        return self.result(ll.DotOp, [*words, total], total.type, properties)
+
+    def _widened(self, pairs: Expr) -> SSAValue:
+        narrow, wide = (vector_type(element, 2 * self.lanes) for element in (i8, i16))
+        both = self.result(vector.BitcastOp, [self.typed(pairs, self.vector(i16))], narrow)
+        return self.result(
+            vector.BitcastOp, [self.scalar_op("arith.extsi", [both], wide)], self.vector(i32)
+        )
 
     def _merged(
         self, combiners: Sequence[Op], like: Sequence[Expr], first: Vectors, second: Vectors

@@ -18,6 +18,7 @@ from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import FALSE, TRUE, Var, as_dim, as_index
 from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.scalars import Select
 from lowerline.lowering.expr.tensor import Load, map_loads
 from lowerline.lowering.expr.traversal import (
     bottom_up,
@@ -162,7 +163,8 @@ class Writer(Control):
         for position, value, mask in zip(stores[::3], stores[1::3], stores[2::3]):
             self.put(target, position, value, mask)
 
-    def load(self, x: Load) -> SSAValue:
+    def load(self, x: Load, fill: Expr | None = None) -> SSAValue:
+        """With a `fill` in place of zeros, if `_is_fillable`."""
         mask, position = x.args
         source, type = x.tensor.value, self.type_like(x, storage_type(x.dtype))
         by_lane, uniform = TRUE, mask
@@ -180,7 +182,7 @@ class Writer(Control):
                 return self._every_nth(x, step)
             return self._gather(source, position, mask, type)
         if uniform is not TRUE:
-            source, position = self._redirected(x.tensor, position, uniform)
+            source, position = self._redirected(x.tensor, position, uniform, fill)
         place = [source, self.index(self._first(position))]
         if by_lane is not TRUE:
             zeros = self.typed(scalars.zero(x.dtype), type)
@@ -219,8 +221,10 @@ class Writer(Control):
         operands = [self.typed(position, self.vector(INDEX)), self.typed(mask, self.vector(i1))]
         return self.create(ll.GatherOp, [source, *operands], [type]).results[0]
 
-    def _redirected(self, source: Tensor, position: Expr, mask: Expr) -> tuple[SSAValue, Expr]:
-        """Read padding from a row of zeros: one choice of pointer serves all inner loops."""
+    def _redirected(
+        self, source: Tensor, position: Expr, mask: Expr, fill: Expr | None
+    ) -> tuple[SSAValue, Expr]:
+        """Read padding from a row of its own: one choice of pointer serves all inner loops."""
         depth = self.depth(mask)
         parts = integers.terms(position).items()
         inner = integers.polynomial(
@@ -229,13 +233,17 @@ class Writer(Control):
         if inner.low < 0 or inner.high >= ll.ZEROS:
             inner = self.lane if self.lane in position.leaves else as_index(0)
         start = position - inner
-        scope, key = self.scopes[max(depth, self.depth(start))], (source, start, mask)
+        scope, key = (
+            self.scopes[max(depth, self.depth(start))],
+            (source, start, mask, fill, fill is None or inner.high),
+        )
         if key not in scope.emitted:
             with self.inside(scope):
                 type = self.type_for(source.dtype, [None])
                 operands = [source.value, self.index(start), self.index(ll.ZEROS)]
                 row = self.create(ll.ViewOp, operands, [type]).results[0]
-                choice = [self.emit(mask), row, self._zeros(source.dtype)]
+                padding = self._zeros(source.dtype) if fill is None else self._row_of(fill, inner)
+                choice = [self.emit(mask), row, padding]
                 scope.emitted[key] = self.scalar_op("arith.select", choice, type)
         return scope.emitted[key], inner
 
@@ -246,6 +254,23 @@ class Writer(Control):
                 op = self.create(ll.ZerosOp, (), [self.type_for(dtype, [None])])
                 known["zeros", dtype] = op.results[0]
         return known["zeros", dtype]
+
+    def _row_of(self, fill: Expr, index: Expr) -> SSAValue:
+        known, count = self.scopes[0].emitted, index.high // self.lanes + 1
+        if (key := ("row", fill, count * self.lanes)) not in known:
+            with self.inside(self.scopes[0]):
+                row = self.scratch(count * self.lanes, fill.dtype)
+                self.count(count, lambda k: self.put(row, k * self.lanes + self.lane, fill))
+                operands = [row.value, self.index(0), self.index(row.size)]
+                known[key] = self.result(ll.ViewOp, operands, self.type_for(fill.dtype, [None]))
+        return known[key]
+
+    def _is_fillable(self, mask: Expr, x: Expr, fill: Expr) -> bool:
+        """Whether it chooses between whole vectors of a load, and a number that never changes."""
+        if not isinstance(x, Load) or x.mask is not mask or self.lane in mask.leaves:
+            return False
+        is_fixed = not fill.leaves or not (fill.has_loads or self.depth(fill))
+        return is_fixed and integers.stride(x.position, self.lane) in (0, 1)
 
     # Vectors
 
@@ -270,6 +295,8 @@ class Writer(Control):
         return depth + (self.lane in factor.leaves) * 1000, serial
 
     def _emit(self, x: Expr) -> SSAValue:
+        if isinstance(x, Select) and self._is_fillable(*x.args):
+            return self.load(cast(Load, x.args[1]), x.args[2])
         if x.op in _ORDERINGS and self.lane in x.leaves and not x.is_data:
             if x.args[0].dtype == self.lane.dtype:
                 room = x.args[1] - x.args[0] + (x.op is Op.LE) * 1

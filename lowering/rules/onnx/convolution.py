@@ -48,20 +48,16 @@ def convolve(
     x: Tensor,
     w: Tensor,
     factor: Callable[[Expr], Expr],
-    fill: Expr | None = None,
     *,
     group: int = 1,
     kernel_shape: Sequence[int] | None = None,
     **geometry: Any,
 ) -> Tensor:
-    """A convolution without bias. Each element goes through `factor`, which may widen it.
-
-    The padding holds `fill`, by default zero.
-    """
+    """A convolution without bias. Each element goes through `factor`, which may widen it."""
     kernel, (filters, depth) = _kernel(b, x, w, group, kernel_shape), w.shape[:2]
     b.same(x.shape[1], depth * group, _GROUPS, x.shape, w.shape, group)
     axes = windows(b, x, kernel, **geometry)
-    source, each = padded(b, x, axes, fill), b.resolve(filters // group)
+    source, each = padded(b, x, axes), b.resolve(filters // group)
 
     def element(n: Expr, g: Any, f: Any, *position: Expr) -> Expr:
         def term(c: Expr, *taps: Expr) -> Expr:

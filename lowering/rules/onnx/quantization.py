@@ -11,7 +11,7 @@ from lowerline.lowering.rules.onnx.convolution import convolve
 from lowerline.lowering.rules.onnx.matmul import product
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F32, F64, I16, I32, NAMES, U8
+from lowerline.support.dtypes import F32, F64, I32, NAMES, U8
 from lowerline.support.errors import ModelError
 
 
@@ -32,7 +32,7 @@ def _spread(b: Builder, values: Tensor, x: Tensor, axis: int, block: int = 0) ->
     return b.view(b.broadcast_to(values, [size]), [size, *[1] * (x.rank - x.axis(axis) - 1)])
 
 
-def _quantized(
+def to_codes(
     b: Builder, x: Tensor, zero: Tensor | None, dtype: np.dtype, saturate: bool = True
 ) -> Tensor:
     """Scaled values as `dtype`. Ties go to the even number before the zero point is added."""
@@ -62,8 +62,14 @@ def _precision(scale: Tensor, given: int) -> np.dtype:
     )
 
 
-def _centered(x: Tensor, zero: Tensor | None, dtype: np.dtype) -> Tensor:
-    return x.cast(dtype) if zero is None else x.cast(dtype) - zero.cast(dtype)
+def _centered(b: Builder, x: Tensor, zero: Tensor | None, dtype: np.dtype = I32) -> Tensor:
+    """The zero points stay narrow. Equal ones, as of symmetric weights, become one number."""
+    if zero is None:
+        return x.cast(dtype)
+    known = zero.array if zero.is_constant else None
+    if known is not None and known.size and (known == known.flat[0]).all():
+        zero = b.constant(np.asarray(known.flat[0]))
+    return b.map(lambda code, zero: code.cast(dtype) - zero.cast(dtype), x, zero)
 
 
 @rule("QuantizeLinear")
@@ -88,7 +94,7 @@ def quantize_linear(
     dividend, divisor = (b.rounded(z.cast(real)) if precision else z.cast(real) for z in (x, scale))
     scaled = dividend / _spread(b, divisor, x, axis, block_size)
     scaled = b.rounded(scaled) if precision else scaled
-    return _quantized(b, scaled, zero, dtype, bool(saturate))
+    return to_codes(b, scaled, zero, dtype, bool(saturate))
 
 
 @rule("DequantizeLinear")
@@ -105,7 +111,7 @@ def dequantize_linear(
     dtype = _precision(scale, output_dtype)
     wide = dtypes.widened(dtype)
     zero = None if zero is None else _spread(b, zero, x, axis, block_size)
-    steps = _centered(x, zero, I32 if dtypes.is_integer(x.dtype) else wide)
+    steps = _centered(b, x, zero, I32 if dtypes.is_integer(x.dtype) else wide)
     values = steps.cast(wide) * _spread(b, scale.cast(wide), x, axis, block_size)
     return b.rounded(values.cast(dtype))
 
@@ -114,12 +120,8 @@ def dequantize_linear(
 def dynamic_quantize_linear(b: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low, high = b.minimum(b.min(x), 0), b.maximum(b.max(x), 0)
     scale = b.select(low == high, 1, (high - low) / 255)
-    zero = _quantized(b, -low / scale, None, U8)
-    return _quantized(b, x / scale, zero, U8), scale, zero
-
-
-def _is_zero(zero: Tensor) -> bool:
-    return zero.array is not None and not zero.array.any()
+    zero = to_codes(b, -low / scale, None, U8)
+    return to_codes(b, x / scale, zero, U8), scale, zero
 
 
 def _of_lines(b: Builder, values: Tensor, x: Tensor, summed: int) -> Tensor:
@@ -130,6 +132,11 @@ def _of_lines(b: Builder, values: Tensor, x: Tensor, summed: int) -> Tensor:
     shape[summed] = 1
     is_column = values.rank == 1 and summed == -1
     return b.broadcast_to(b.view(values, [values.size, 1]) if is_column else values, shape)
+
+
+def _lines_centered(b: Builder, x: Tensor, zero: Tensor | None, summed: int) -> Tensor:
+    zero = None if zero is None else _of_lines(b, zero, x, summed)
+    return _centered(b, x, zero, I32 if dtypes.is_integer(x.dtype) else F32)
 
 
 def _matrices(b: Builder, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -149,15 +156,8 @@ def _without_added_axes(b: Builder, result: Tensor, x: Tensor, y: Tensor) -> Ten
 def matmul_integer(
     b: Builder, x: Tensor, y: Tensor, x_zero: Tensor | None = None, y_zero: Tensor | None = None
 ) -> Tensor:
-    """The bytes are multiplied as they are, and sums of rows and columns correct the result."""
     left, right = _matrices(b, x, y)
-    total, rows = product(b, left, right, lambda v: v.cast(I32)), b.sum(left.cast(I32), -1, True)
-    if x_zero is not None and not _is_zero(x_zero):
-        zero = _of_lines(b, x_zero.cast(I32), left, -1)
-        total = total - zero * b.sum(right.cast(I32), -2, keepdims=True)
-        rows = rows - zero * b.cast(left.shape[-1], I32)
-    if y_zero is not None and not _is_zero(y_zero):
-        total = total - _of_lines(b, y_zero.cast(I32), right, -2) * rows
+    total = product(b, _lines_centered(b, left, x_zero, -1), _lines_centered(b, right, y_zero, -2))
     return _without_added_axes(b, total, x, y)
 
 
@@ -174,17 +174,12 @@ def qlinear_matmul(
     zero: Tensor,
 ) -> Tensor:
     left, right = _matrices(b, x, y)
-    if dtypes.is_integer(x.dtype) and dtypes.is_integer(y.dtype):
-        total = matmul_integer(b, left, right, x_zero, y_zero).cast(F32)
-    else:
-        total = product(
-            b,
-            _centered(left, _of_lines(b, x_zero, left, -1), F32),
-            _centered(right, _of_lines(b, y_zero, right, -2), F32),
-        )
+    factors = _lines_centered(b, left, x_zero, -1), _lines_centered(b, right, y_zero, -2)
+    common = I32 if all(z.dtype == I32 for z in factors) else F32
+    total = product(b, *(z.cast(common) for z in factors)).cast(F32)
     step = _of_lines(b, widen(x_scale), left, -1) * _of_lines(b, widen(y_scale), right, -2)
     scaled = total * (step / _of_lines(b, widen(scale), total, -1))
-    result = _quantized(b, scaled, _of_lines(b, zero, total, -1), zero.dtype)
+    result = to_codes(b, scaled, _of_lines(b, zero, total, -1), zero.dtype)
     return _without_added_axes(b, result, x, y)
 
 
@@ -197,42 +192,11 @@ def conv_integer(
     w_zero: Tensor | None = None,
     **attributes: Any,
 ) -> Tensor:
-    """The bytes are multiplied as they are, and sums of weights and windows correct the result.
-
-    The padding stands for real zeros, so it holds the zero point.
-    """
-    x_zero, w_zero = (
-        None if zero is None or _is_zero(zero) else _spread(b, zero, t, axis)
-        for zero, t, axis in ((x_zero, x, 1), (w_zero, w, 0))
+    x, w = (
+        _centered(b, t, None if zero is None else _spread(b, zero, t, axis))
+        for t, zero, axis in ((x, x_zero, 1), (w, w_zero, 0))
     )
-    if x_zero is not None and x_zero.rank:  # no one value can fill the padding
-        x, x_zero = _centered(x, x_zero, I16), None
-    if w_zero is not None and w.shape[1:2] == (1,):  # the windows' sums would double the work
-        w, w_zero = _centered(w, w_zero, I16), None
-    fill = None if x_zero is None else b.cast(x_zero.item(), x.dtype)
-    total = convolve(b, x, w, lambda v: v.cast(I32), fill, **attributes)
-    if x_zero is not None:
-        weights = b.sum(_centered(w, w_zero, I32), range(1, w.rank), keepdims=True)
-        total = total - x_zero.cast(I32) * b.move_axis(weights, 0, 1)
-    if w_zero is not None:
-        zeros = b.move_axis(w_zero, 0, 1) if w_zero.rank else w_zero
-        total = total - zeros.cast(I32) * _window_sums(b, x, w, fill, **attributes)
-    return total
-
-
-def _window_sums(
-    b: Builder, x: Tensor, w: Tensor, fill: Expr | None, *, group: int = 1, **attributes: Any
-) -> Tensor:
-    """The convolution with weights that are all 1, which the filters of a group share."""
-    (batch, _, *sizes), (filters, depth, *kernel) = x.shape, w.shape
-    pixels = b.sum(b.view(x, [batch, group, depth, *sizes]).cast(I32), 2)
-    fill = None if fill is None else fill.cast(I32) * b.cast(depth, I32)
-    ones = b.full([group, 1, *kernel], 1, I32)
-    sums = convolve(b, pixels, ones, lambda v: v, fill, group=group, **attributes)
-    if group == 1:
-        return sums
-    each = filters // group
-    return b.compute([batch, filters, *sums.shape[2:]], lambda n, f, *at: sums[n, f // each, *at])
+    return convolve(b, x, w, lambda v: v, **attributes)
 
 
 @rule("QLinearConv")
@@ -252,4 +216,4 @@ def qlinear_conv(
     total = conv_integer(b, x, w, x_zero, w_zero, **attributes)
     total = total if bias is None else total + _spread(b, bias, total, 1)
     step = b.reshape(x_scale, []) * _spread(b, w_scale, total, 1) / b.reshape(scale, [])
-    return _quantized(b, total.cast(step.dtype) * step, b.reshape(zero, []), zero.dtype)
+    return to_codes(b, total.cast(step.dtype) * step, b.reshape(zero, []), zero.dtype)

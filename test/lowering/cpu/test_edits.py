@@ -11,7 +11,7 @@ from compiling import text_of
 from models import assert_close, integers, normal, parse
 
 import lowerline
-from lowerline.dialects.schedule import SETTINGS, ByteProducts, Strategy
+from lowerline.dialects.schedule import SETTINGS, Dot, Strategy
 from lowerline.tools import opt
 
 MODELS = {
@@ -34,6 +34,16 @@ MODELS = {
         "g (uint8[n, 24] x) => (y) { y = MatMulInteger(x, w) }",
         {"w": integers(np.int8, 24, 19) >> 1},
         integers(np.uint8, 9, 24),
+    ),
+    "quantized convolution": (
+        """g (uint8[1, 6, n, 7] x) => (y) {
+            real = DequantizeLinear(x, s, z) w = DequantizeLinear<axis = 0>(q, t, u)
+            y = Conv<pads = [1, 1, 1, 1]>(real, w) }""",
+        {
+            **{"s": np.float32(0.5), "z": np.uint8(9), "t": normal(11)},
+            **{"q": integers(np.int8, 11, 6, 3, 3), "u": integers(np.int8, 11)},
+        },
+        integers(np.uint8, 1, 6, 5, 7),
     ),
     "convolution": (
         "g (float[1, 32, 22, 21] x) => (y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }",
@@ -67,7 +77,7 @@ VALUES = {
     "pack": ["true", "false"],
     "prefetch": ["true", "false"],
     "widen": ["true", "false"],
-    "dot": list(ByteProducts),
+    "dot": list(Dot),
     "rows": [0, 1, 2, 3],
     **dict.fromkeys(
         ("scores", "product", "direct"),
@@ -122,7 +132,7 @@ def test_random_edits_of_schedules(name, tmp_path, request):
         try:
             results = run(new, feeds, tmp_path)
         except lowerline.ModelError as error:
-            assert re.search("is impossible: |schedule cannot have|dot = paired", str(error))
+            assert re.search("is impossible: |schedule cannot have|paired = 1", str(error))
         else:
             assert_close(results, expected, 1e-4)
             text, kept = new, kept + 1

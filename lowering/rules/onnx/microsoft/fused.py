@@ -1,9 +1,9 @@
 """The fused activations, normalizations and products that ONNX Runtime's optimizers write."""
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.common.arguments import one_of, shaped, widen
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.common.arguments import shaped, widen
 from lowerline.lowering.rules.registry import rule
-from lowerline.support.dtypes import I32, NAMES, U8
+from lowerline.support.dtypes import I32
 
 MICROSOFT = "com.microsoft"
 
@@ -131,50 +131,3 @@ def fused_matmul(
 
     product = b.MatMul(arranged(x, transA, transBatchA), arranged(y, transB, transBatchB))
     return (product * alpha).cast(x.dtype)
-
-
-@rule("MatMulNBits", domain=MICROSOFT)
-def matmul_n_bits(
-    b: Builder,
-    x: Tensor,
-    packed: Tensor,
-    scales: Tensor,
-    zeros: Tensor | None = None,
-    groups: Tensor | None = None,
-    bias: Tensor | None = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    bits: int = 4,
-    accuracy_level: int = 0,
-    weight_prepacked: int = 0,
-) -> Tensor:
-    """`accuracy_level` only permits a coarser product, so the exact one serves every level."""
-    one_of("bits", bits, 2, 4, 8)
-    one_of("weight_prepacked", weight_prepacked, 0)
-    one_of("the type of the weights", NAMES[packed.dtype], "uint8")
-    b.check(block_size > 0 and block_size % 8 == 0, "blocks cannot have {} elements", block_size)
-    blocks, per_byte = -(-K // block_size), 8 // bits
-    packed = b.reshape(packed, [N, blocks * block_size // per_byte])
-    scales = b.reshape(scales, [N, blocks])
-    if zeros is not None:
-        zeros = b.reshape(zeros, [N, -(-blocks // per_byte) if zeros.dtype == U8 else blocks])
-    if groups is not None:
-        (covered,) = shaped(b, groups, [None], "g_idx")
-        b.check(covered >= K, "g_idx of {} does not cover {} rows", covered, K)
-        b.check_range(groups, 0, blocks, "index of a block")
-
-    def code(row_bytes: Tensor, n: Expr, k: Expr) -> Expr:
-        return (row_bytes[n, k // per_byte] >> b.cast(k % per_byte * bits, U8)) & (2**bits - 1)
-
-    def weight(k: Expr, n: Expr) -> Expr:
-        block = k // block_size if groups is None else groups[k]
-        zero = b.literal(2 ** (bits - 1))
-        if zeros is not None:
-            zero = code(zeros, n, block) if zeros.dtype == U8 else zeros[n, block]
-        real = wide.dtype
-        return (code(packed, n, k).cast(real) - zero.cast(real)) * scales[n, block].cast(real)
-
-    wide = widen(x)
-    return biased(b, b.MatMul(wide, b.compute([K, N], weight)), bias).cast(x.dtype)

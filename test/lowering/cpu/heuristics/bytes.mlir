@@ -3,13 +3,13 @@
 // RUN: opt-tool %s --split-input-file --cpu avx512-vnni --lower-to llvm | filecheck %s --check-prefix LLVM
 // RUN: opt-tool %s --split-input-file --cpu avx2 --lower-to vector | filecheck %s --check-prefix VECTOR
 
-// Four products of bytes are one step, and with VNNI one instruction.
+// With VNNI, one instruction sums four products of bytes. AVX2 sums two of 16-bit halves.
 // CHECK-LABEL:  @full_range
-// CHECK:        dot = plain
+// CHECK:        dot = hh
 // VNNI-LABEL:   @full_range
-// VNNI:         dot = plain
+// VNNI:         dot = us
 // VECTOR-LABEL: @full_range
-// VECTOR:       ll.dot "us"
+// VECTOR:       ll.dot "hh"
 // LLVM:         call <16 x i32> @llvm.x86.avx512.vpdpbusd.512
 func.func @full_range(%x: tensor<4x16xui8>) -> tensor<4x16xi32> {
   %one = ll.constant tensor<f32> = [1.0]
@@ -29,9 +29,9 @@ func.func @full_range(%x: tensor<4x16xui8>) -> tensor<4x16xi32> {
 
 // Without VNNI, pairs of products are summed in 16 bits, if the weights are small enough.
 // CHECK-LABEL:  @seven_bits
-// CHECK:        dot = paired
+// CHECK:        dot = us, paired = 1
 // VNNI-LABEL:   @seven_bits
-// VNNI:         dot = plain
+// VNNI:         dot = us
 // VECTOR-LABEL: @seven_bits
 // VECTOR:       ll.dot "un"
 func.func @seven_bits(%x: tensor<4x16xui8>) -> tensor<4x16xi32> {
@@ -52,11 +52,11 @@ func.func @seven_bits(%x: tensor<4x16xui8>) -> tensor<4x16xi32> {
 
 // VNNI needs one unsigned factor, so signed data is offset.
 // CHECK-LABEL:  @signed
-// CHECK:        dot = plain
+// CHECK:        dot = hh
 // VNNI-LABEL:   @signed
-// VNNI:         dot = mixed
+// VNNI:         dot = us
 // VECTOR-LABEL: @signed
-// VECTOR:       ll.dot "ss"
+// VECTOR:       ll.dot "hh"
 func.func @signed(%x: tensor<4x16xi8>) -> tensor<4x16xi32> {
   %one = ll.constant tensor<f32> = [1.0]
   %end = ll.constant tensor<f32> = [257.0]

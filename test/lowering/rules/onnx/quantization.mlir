@@ -3,12 +3,12 @@
 // RUN: opt-tool --split-input-file --verify-diagnostics --lower --run < %t \
 // RUN:   --input 'x=[[255, 3]]' | filecheck %s --check-prefix RESULT
 
-// The bytes are multiplied as they are, each extended by its own sign.
+// The zero point is subtracted from the bytes, each extended by its own sign.
 // PRINTED: %y = onnx.MatMulInteger(%x, %w, %zero)
 // CHECK: arith.extui
-// CHECK-NEXT: arith.extsi
+// CHECK-NEXT: arith.subi
+// CHECK: arith.extsi
 // CHECK-NEXT: arith.muli
-// CHECK: arith.subi
 // RESULT: y: tensor<1x2xi32> = [{{\[}}-32258, 256]]
 func.func @main(%x: tensor<1x2xui8>) -> tensor<1x2xi32> {
   %w = ll.constant tensor<2x2xi8> = [-128, 1, 127, 1]

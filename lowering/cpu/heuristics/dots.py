@@ -1,0 +1,75 @@
+"""Which of a target's dot products multiplies quantized numbers."""
+
+import math
+
+from lowerline.dialects.schedule import Dot, Schedule, Strategy
+from lowerline.lowering.cpu.kernels.integer_sums import WORD, IntegerSum
+from lowerline.lowering.cpu.kernels.products import Product
+from lowerline.lowering.cpu.steps.integer_sums import can_use
+from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.nodes import as_index
+from lowerline.lowering.expr.operands import is_weights
+from lowerline.lowering.expr.quantized import range_of
+from lowerline.support.dtypes import I8, I32
+from lowerline.support.target import Target
+
+_SHORTEST_BLOCK = 16  # products; scaling the sums of fewer would take longer than it saves
+_MOST_PAIRED = 8  # steps, which are unrolled
+_BLOCK_REGISTERS = 4  # for decoding weights, and for scaling a block's sums
+
+
+def choose_dot(product: Product, target: Target) -> Schedule | None:
+    """Bytes where one instruction sums them exactly, or where they are small; or else halves."""
+    total = product.integer_sum()
+    if total is None or (total.blocks and as_index(total.terms).high < _SHORTEST_BLOCK):
+        return None
+    usable = [dot for dot in _by_preference(total) if can_use(dot, total)]
+    for dot in usable:
+        if dot is not Dot.HALVES and target.dot(dot):
+            return _packed(dot, unroll=max(1, 8 // total.bits))
+    for dot in usable:
+        if target.dot(dot, sum_bits=16) and (steps := _paired_steps(total, dot)):
+            return _packed(dot, paired=steps)
+    is_quick = target.dot(Dot.HALVES) or product.total.dtype == I32
+    return _packed(Dot.HALVES) if is_quick and Dot.HALVES in usable else None
+
+
+def dot_for_seven_bits(product: Product, target: Target) -> Schedule | None:
+    total, dot = product.integer_sum(), Dot.UNSIGNED_SIGNED
+    if total is None or target.dot(dot) or not target.dot(dot, sum_bits=16):
+        return None
+    is_plain = total.w.code is total.w.load and total.w.load.dtype == I8
+    offsets = total.offsets(dot) if is_plain and is_weights(product.panel) else None
+    is_stored = offsets is not None and offsets[1] is scalars.zero(I32)
+    return _packed(dot, paired=1) if is_stored and can_use(dot, total) else None
+
+
+def spare_registers(product: Product, packing: Schedule) -> int:
+    """That a tile must leave. Pairs of products are summed with a constant."""
+    total = product.integer_sum() if packing.dot else None
+    return _BLOCK_REGISTERS if total and (total.blocks or total.bits < 8) else packing.paired
+
+
+def _packed(dot: Dot, **settings: int) -> Schedule:
+    return Schedule(Strategy.CONTRACTION, pack=True, dot=dot, **settings)  # pyright: ignore
+
+
+def _by_preference(total: IntegerSum) -> list[Dot]:
+    """Offset weights need the sums of the rows, and offset data a further op in each step."""
+    data, weights = ("su" if range_of(x.code)[0] < 0 else "us" for x in (total.x, total.w))
+    low, high = range_of(total.w.steps)
+    if total.bits < 8:
+        return [*(Dot(x + w) for x in data for w in "su"), Dot.HALVES]
+    weights = "su" if low >= -128 and high <= 127 else weights
+    return [*(Dot(x + w) for w in weights for x in data), Dot.HALVES]
+
+
+def _paired_steps(total: IntegerSum, dot: Dot) -> int:
+    """A power of two that divides a block, if it can."""
+    most, last = min(total.most_paired(dot), _MOST_PAIRED), total.depth[-1].extent
+    if most < 8 // total.bits or most < 2:
+        return 0
+    steps = 1 << most.bit_length() - 1
+    return (
+        max(8 // total.bits, math.gcd(steps, -(-last // WORD))) if isinstance(last, int) else steps
+    )

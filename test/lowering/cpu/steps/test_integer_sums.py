@@ -1,0 +1,198 @@
+"""Quantized products in every form, on each kind of dot product, against float64."""
+
+import re
+from dataclasses import replace
+from itertools import product
+from random import Random
+from unittest.mock import patch
+
+import ml_dtypes
+import numpy as np
+import pytest
+from compiling import scheduling_for, text_of
+from guard_pages import run_fenced
+from models import integers, normal, parse
+
+import lowerline
+from lowerline.support import target
+
+TARGETS = ["host", "avx2", "avx512-vnni", "sse", "neon", "arm with dot products"]
+NAMES = {np.int8: "int8", np.uint8: "uint8", np.int16: "int16", np.uint16: "uint16"}
+NARROW = {ml_dtypes.int4: (-8, 8), ml_dtypes.uint4: (0, 16)}
+
+
+@pytest.fixture(autouse=True)
+def _arm_with_dot_products():
+    arm = replace(target.find_target("neon"), name=TARGETS[-1], features=("dotprod",))
+    with patch.dict(target._TARGETS, {arm.name: arm}):
+        yield
+
+
+def codes(random, dtype, *shape):
+    """With runs of the least and the greatest, whose products would saturate."""
+    low, end = NARROW.get(dtype) or (np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
+    numbers = np.random.default_rng(random.getrandbits(32)).integers(low, end, shape)
+    if numbers.size > 64:
+        numbers.flat[:32], numbers.flat[-32:] = low, end - 1
+    return np.asarray(numbers).astype(dtype)
+
+
+def schedules(model, cpu):
+    return text_of(lowerline.lower(lowerline.import_model(model), "kernels", cpu=cpu))
+
+
+def run(model, cpu, feeds):
+    with scheduling_for(cpu):
+        return run_fenced(lowerline.InferenceSession(model), feeds)[0]
+
+
+def convolved(x, w, stride, pad, group):
+    x = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+    windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], (2, 3))
+    windows = windows[:, :, ::stride, ::stride]
+    windows = windows.reshape(len(x), group, -1, *windows.shape[2:])
+    y = np.einsum("ngchwij,gfcij->ngfhw", windows, w.reshape(group, -1, *w.shape[1:]))
+    return y.reshape(len(x), -1, *y.shape[3:])
+
+
+def assert_sums(y, product, x, w):
+    """Only the scales round: an error in one code of one term would show."""
+    assert (abs(y - product(x, w)) <= 1e-6 * product(abs(x), abs(w))).all()
+
+
+def seeds(request, few):
+    return range(20 * few if request.config.getoption("--full") else few)
+
+
+@pytest.mark.parametrize("cpu", TARGETS)
+def test_random_products(cpu, request):
+    for seed in seeds(request, 8):
+        random = Random(f"{cpu}{seed}")
+        data = random.choice([np.int8, np.uint8, np.uint8, np.int16])
+        weights = random.choice([np.int8, np.uint8, *NARROW])
+        rows, depth = random.choice([1, 5, 23]), random.choice([3, 32, 70, 128])
+        columns, block = random.choice([3, 16, 53]), random.choice([0, 0, 16, 32, 64])
+        shape = [-(-depth // block), columns] if block else random.choice([[], [columns]])
+        x, q = codes(random, data, rows, depth), codes(random, weights, depth, columns)
+        given = {"q": q, "s": np.float32(0.3), "t": normal(*shape)}
+        given["z"] = codes(random, data) if random.random() < 0.7 else data(0)
+        given["u"] = codes(random, weights, *shape) if seed % 2 else np.full(shape, 3, weights)
+        inputs, feeds = f"{NAMES[data]}[{random.choice([rows, 'n'])}, {depth}] x", {"x": x}
+        if random.random() < 0.3:
+            inputs, feeds["z"] = f"{inputs}, {NAMES[data]} z", np.asarray(given.pop("z"))
+        graph = f"""g ({inputs}) => (y) {{
+            a = DequantizeLinear(x, s, z)
+            b = DequantizeLinear<axis = {int(not block)}, block_size = {block}>(q, t, u)
+            y = MatMul(a, b) }}"""
+        y = run(parse(graph, 23, **given), cpu, feeds)
+        scale, zero = (given[k].astype(float) for k in "tu")
+        if block:
+            scale, zero = (np.repeat(v, block, 0)[:depth] for v in (scale, zero))
+        steps = x.astype(float) - float((given | feeds)["z"])
+        assert_sums(y, np.matmul, steps * float(given["s"]), (q.astype(float) - zero) * scale)
+
+
+@pytest.mark.parametrize("cpu", TARGETS)
+def test_random_convolutions(cpu, request):
+    for seed in seeds(request, 6):
+        random = Random(f"{cpu}{seed}")
+        data, weights = (random.choice([np.int8, np.uint8]) for _ in "xw")
+        depth, group = random.choice([(1, 1), (3, 1), (18, 1), (32, 1), (1, 21), (1, 32), (6, 2)])
+        filters = group * random.choice([1, 2] if depth == 1 < group else [4, 19])
+        size, stride, pad = random.choice([1, 3]), random.choice([1, 2]), random.choice([0, 1])
+        x = codes(random, data, 2, 7, 9, depth * group)
+        q, t = codes(random, weights, filters, depth, size, size), normal(filters)
+        u = codes(random, weights, filters) if seed % 2 else np.full(filters, 0, weights)
+        z = codes(random, data) if random.random() < 0.7 else data(0)
+        order = random.choice([[0, 3, 1, 2], [0, 1, 2, 3]])
+        given = x if order[1] == 3 else x.transpose(0, 3, 1, 2).copy()
+        settings = f"pads = {[pad] * 4}, strides = {[stride] * 2}, group = {group}"
+        is_integer = random.random() < 0.3
+        sizes = ["n", *given.shape[1:]]
+        if seed % 3 == 0:
+            sizes[2] = "m"
+        ending = (
+            f"y = ConvInteger<{settings}>(planes, q, z, u)"
+            if is_integer
+            else f"""a = DequantizeLinear(planes, s, z) b = DequantizeLinear<axis = 0>(q, t, u)
+                y = Conv<{settings}>(a, b)"""
+        )
+        graph = f"""g ({NAMES[data]}[{", ".join(map(str, sizes))}] x) => (y) {{
+            planes = Transpose<perm = {order}>(x) {ending} }}"""
+        y = run(parse(graph, 23, q=q, s=np.float32(0.25), t=t, u=u, z=z), cpu, {"x": given})
+        steps = x.transpose(0, 3, 1, 2).astype(float) - float(z)
+        w = q.astype(float) - u.reshape(-1, 1, 1, 1)
+        if is_integer:
+            np.testing.assert_array_equal(y, convolved(steps, w, stride, pad, group))
+        else:
+            w *= t.reshape(-1, 1, 1, 1)
+            assert_sums(y, lambda *xw: convolved(*xw, stride, pad, group), steps / 4, w)
+
+
+def test_a_sum_that_would_overflow_an_int32_stays_in_floats():
+    graph = """g (uint8[3, 70000] x) => (y) {
+        a = DequantizeLinear(x, s) b = DequantizeLinear(q, s) y = MatMul(a, b) }"""
+    model = parse(graph, q=np.full((70000, 8), -128, np.int8), s=np.float32(1))
+    assert "dot =" not in schedules(model, "avx2")
+    y = run(model, "host", {"x": np.full((3, 70000), 255, np.uint8)})
+    np.testing.assert_allclose(y, np.full((3, 8), -128 * 255 * 70000), 1e-5)
+
+
+@pytest.mark.parametrize("cpu", ["host", "avx512-vnni", "arm with dot products"])
+@pytest.mark.parametrize("rows", [1, 3000])
+def test_activations_stay_bytes_from_layer_to_layer(cpu, rows):
+    """With many rows the layers form a group, which copies and sums the rows that it makes."""
+    graph = f"""g (uint8[{rows}, 64] x) => (y) {{
+        w = DequantizeLinear(q, t, u) a = DequantizeLinear(x, s, z) p = MatMul(a, w) r = Relu(p)
+        c = QuantizeLinear(r, one, z) b = DequantizeLinear(c, one, z) y = MatMul(b, w) }}"""
+    x, q = integers(np.uint8, rows, 64), integers(np.uint8, 64, 64)
+    numbers = {"s": np.float32(1 / 32), "t": np.float32(1 / 64), "one": np.float32(1)}
+    model = parse(graph, q=q, u=np.uint8(120), z=np.uint8(7), **numbers)
+    text = schedules(model, cpu)
+    assert text.count("dot = ") == 2 and len(re.findall(r"memref.alloc.*xf32>", text)) == 1
+    w = (q - 120.0) / 64
+    hidden = np.clip(np.rint((x - 7.0) / 32 @ w), 0, 248)
+    np.testing.assert_array_equal(run(model, cpu, {"x": x}), hidden @ w)
+
+
+def blockwise(rows, depth, bits, block, zeros, level=4):
+    """A MatMulNBits model, and its weights."""
+    blocks, each = -(-depth // block), 8 // bits
+
+    def packed(fields):
+        fields = np.pad(fields, [(0, 0), (0, -fields.shape[1] % each)]).reshape(37, -1, each)
+        return (fields << np.arange(each) * bits).sum(-1).astype(np.uint8)
+
+    q, z = (integers(np.uint8, 37, n) >> 8 - bits for n in (blocks * block, blocks))
+    q[0], z[0], q[1], z[1] = 2**bits - 1, 0, 0, 2**bits - 1
+    scales = normal(37, blocks)
+    graph = f"""g (float[{rows}, {depth}] x) => (y) {{ y = com.microsoft.MatMulNBits
+        <K = {depth}, N = 37, bits = {bits}, block_size = {block}, accuracy_level = {level}>
+        (x, q, s{", z" * zeros}) }}"""
+    model = parse(graph, q=packed(q).reshape(37, blocks, -1), s=scales, z=packed(z))
+    zero = z.astype(float).repeat(block, 1) if zeros else 2.0 ** (bits - 1)
+    return model, ((q - zero) * scales.repeat(block, 1))[:, :depth].T
+
+
+@pytest.mark.parametrize("cpu", ["host", "avx512-vnni", "sse", "arm with dot products"])
+def test_blocks_of_weights_with_rows_that_are_rounded_to_bytes(cpu, request):
+    cases = [*product([1, "n"], [96, 136], [2, 4, 8], [16, 32, 128], [False, True])]
+    for case in Random(cpu).sample(cases, min(len(cases), len(seeds(request, 4)))):
+        (model, w), (rows, depth, _, block, _) = blockwise(*case), case
+        assert "dot = " in schedules(model, cpu)
+        x = integers(np.int8, 1 if rows == 1 else 11, depth).clip(-127).astype(np.float32)
+        x[:, ::block], x[0] = 127, -127  # so that rounding changes nothing
+        x *= 2.0 ** (np.arange(depth) // block)
+        assert_sums(run(model, cpu, {"x": x}), np.matmul, x.astype(float), w)
+
+
+@pytest.mark.parametrize("backend", ["native", "interp"])
+def test_only_level_4_rounds_the_rows_and_it_passes_on_what_is_not_finite(backend):
+    x = normal(5, 64)
+    x[1, 3], x[2, 40], x[3] = np.nan, np.inf, 0
+    for level in (3, 4):
+        model, w = blockwise(5, 64, 4, 32, True, level)
+        (y,) = lowerline.InferenceSession(model, backend).run(None, {"x": x})
+        assert np.isnan(y[1]).all() and not np.isfinite(y[2]).any() and not y[3].any()
+        error = abs(y - x @ w)[[0, 4]].max() / abs(y[[0, 4]]).max()
+        assert 1e-4 < error < 2e-2 if level == 4 else error < 1e-6
