@@ -12,7 +12,7 @@ import numpy as np
 from lowerline.native import abi
 from lowerline.native.runtime import jit
 from lowerline.native.runtime.contexts import Context, Contexts
-from lowerline.native.runtime.results import Result, pays_to_recycle
+from lowerline.native.runtime.results import Result, ResultBuffers, pays_to_recycle
 from lowerline.native.runtime.shortcut import Shortcut
 from lowerline.support.errors import RunError, failed_check, require_allocatable
 
@@ -116,6 +116,8 @@ class Program:
         self, context: Context, status: int, results: list[np.ndarray]
     ) -> list[np.ndarray] | None:
         try:
+            if context.results.nbytes:  # from larger calls
+                context.results = ResultBuffers()
             return self._slow_path(status, context, results) if status else results
         except (RunError, MemoryError):
             return None

@@ -175,7 +175,11 @@ look:
   %held = load i64, ptr %held.at
   %is.small = icmp sle i64 %held, $SMALL_BYTES
   %is.done = icmp eq i64 %status, $DONE
-  %is.usual = and i1 %is.small, %is.done
+  %watched = call ptr @PyTuple_GetItem(ptr %self, i64 $WATCHED)
+  %watched.count = call i64 @PyDict_Size(ptr %watched)
+  %is.alone = icmp eq i64 %watched.count, 0
+  %is.quiet = and i1 %is.small, %is.alone
+  %is.usual = and i1 %is.quiet, %is.done
   br i1 %is.usual, label %usual, label %unusual
 usual:
   call i32 @PyList_Append(ptr %idle, ptr %owner)
@@ -207,11 +211,7 @@ entry:
   %type = extractvalue {i64, ptr} %header, 1
   %dict = call ptr @PyTuple_GetItem(ptr %self, i64 $DICT_TYPE)
   %is.dict = icmp eq ptr %type, %dict
-  %watched = call ptr @PyTuple_GetItem(ptr %self, i64 $WATCHED)
-  %watched.count = call i64 @PyDict_Size(ptr %watched)
-  %is.alone = icmp eq i64 %watched.count, 0
-  %may.try = and i1 %is.dict, %is.alone
-  br i1 %may.try, label %begin, label %otherwise
+  br i1 %is.dict, label %begin, label %otherwise
 begin:
   %kept = call ptr @PyTuple_New(i64 %input.count)
   %results = call ptr @PyList_New(i64 %output.count)

@@ -17,7 +17,7 @@ X, AT = np.arange(6, dtype=np.float32).reshape(2, 3), np.array(1)
 
 @pytest.fixture
 def session(monkeypatch):
-    monkeypatch.setattr(contexts, "_watched", {})  # as if no large model had run
+    monkeypatch.setattr(contexts, "_watched", {})  # as if no large model had run, the quickest case
     graph = "g (float[m, n] x, int64 at) => (y, z) { y = Gather(x, at) z = NonZero(x) }"
     (made := lowerline.InferenceSession(parse(graph))).run(None, {"x": X, "at": AT})
     return made
