@@ -13,6 +13,7 @@ from lowerline.lowering.cpu.kernels.integer_sums import WORD
 from lowerline.lowering.cpu.kernels.products import Product, main_load
 from lowerline.lowering.cpu.vector.approximations import approximated
 from lowerline.lowering.cpu.vector.dot import in_words
+from lowerline.lowering.cpu.vector.partial_sums import sum_in_parts
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
 from lowerline.lowering.cpu.vector.writer import CACHE_LINE
 from lowerline.lowering.expr import integers, reductions, scalars, traversal
@@ -224,10 +225,8 @@ class TileWriter:
             w.prefetch(self.panel.tensor, base + (share[0] * depth + step) * stride)
 
         each_step = prefetch if share and self.panel.tensor.is_constant and len(rows) > 1 else None
-        adds, unroll = [Op.ADD] * len(terms), self.schedule.unroll
-        totals = w.accumulate(
-            adds, block.loops, terms, w.identities(adds, terms), unroll, each_step
-        )
+        parts, unroll = self.height // len(rows), self.schedule.unroll
+        totals = sum_in_parts(w, block.loops, terms, parts, unroll, each_step)
         for k, total in enumerate(totals):
             w.put(self.sums, k * w.lanes + w.lane, total)
 
