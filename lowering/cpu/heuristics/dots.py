@@ -29,7 +29,7 @@ def choose_dot(product: Product, target: Target) -> Schedule | None:
             return _packed(dot, unroll=max(1, 8 // total.bits))
     for dot in usable:
         if target.dot(dot, sum_bits=16) and (steps := _paired_steps(total, dot)):
-            return _packed(dot, paired=steps)
+            return _packed(dot, paired=steps, unroll=8 // total.bits)
     is_quick = target.dot(Dot.HALVES) or product.total.dtype == I32
     return _packed(Dot.HALVES) if is_quick and Dot.HALVES in usable else None
 

@@ -23,7 +23,7 @@ from lowerline.lowering.expr import integers, reductions, scalars
 from lowerline.lowering.expr.nodes import Var, index_for
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operands import stored_element
-from lowerline.lowering.expr.quantized import Quantized, range_of
+from lowerline.lowering.expr.quantized import Quantized, fits, range_of
 from lowerline.lowering.expr.tensor import Load, masked
 from lowerline.lowering.expr.traversal import find, substitute
 from lowerline.support.dtypes import F32, I8, I16, I32, U8, storage
@@ -114,7 +114,8 @@ def _scaled(
         """One stored number, if the factor does not make it depend on more loops."""
         if factor.leaves <= other.leaves and all(y.tensor.is_constant for y in find(factor, Load)):
             return stored((factor * other).cast(sums.dtype), suffix)
-        return (stored(factor, suffix) * stored(other, suffix)).cast(sums.dtype)
+        zero = stored(factor.cast(U8), suffix) if fits(range_of(factor), (0, 255)) else factor
+        return (zero.cast(I32) * stored(other, suffix)).cast(sums.dtype)
 
     if x_zero is not nothing:
         sums -= times(x_zero, reductions.reduce(Op.ADD, total.depth, w.steps), "column_sums")

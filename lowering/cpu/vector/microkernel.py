@@ -225,8 +225,8 @@ class TileWriter:
             w.prefetch(self.panel.tensor, base + (share[0] * depth + step) * stride)
 
         each_step = prefetch if share and self.panel.tensor.is_constant and len(rows) > 1 else None
-        parts, unroll = self.height // len(rows), self.schedule.unroll
-        totals = sum_in_parts(w, block.loops, terms, parts, unroll, each_step)
+        with w.unrolling(self.schedule.unroll):
+            totals = sum_in_parts(w, block.loops, terms, self.height // len(rows), each_step)
         for k, total in enumerate(totals):
             w.put(self.sums, k * w.lanes + w.lane, total)
 

@@ -21,7 +21,6 @@ def sum_in_parts(
     loops: Sequence[Var],
     terms: Sequence[Expr],
     most: int,
-    unroll: int,
     each_step: Callable[[Mapping[Var, Expr]], None] | None,
 ) -> Vectors:
     """Each term's sum. One loop is cut into at `most` so many equal parts, if any can be."""
@@ -45,6 +44,6 @@ def sum_in_parts(
 
     terms = [x for place in places for x in substitute_all(terms, place)]
     adds = [Op.ADD] * len(terms)
-    totals = w.accumulate(adds, loops, terms, w.identities(adds, terms), unroll, in_each_part)
+    totals = w.accumulate(adds, loops, terms, w.identities(adds, terms), in_each_part)
     add = partial(w.scalar_op, OPCODES[Op.ADD, kind(terms[0].dtype)])
     return [reduce(lambda a, b: add([a, b], a.type), totals[k::count]) for k in range(count)]

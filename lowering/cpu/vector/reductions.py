@@ -1,6 +1,7 @@
 """Writes reductions: several in one loop, or one across the lanes of a vector."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from xdsl.dialects import scf, vector
@@ -24,7 +25,6 @@ from lowerline.support.dtypes import BOOL, F32, F64
 from lowerline.support.types import storage_type, vector_type
 
 _BLOCK = 256  # terms that a float sum adds one after the other; more would drift
-_UNROLLED = 9  # terms of a window that need no loop
 _SINES = frozenset((Op.SIN, Op.COS))
 _KINDS = {Op.MAX: ("maximumf", "maxsi"), Op.MIN: ("minimumf", "minsi")}
 
@@ -33,6 +33,15 @@ Vectors = Sequence[SSAValue]
 
 class KernelWriter(Writer):
     """Its methods take several accumulators: a combiner and a term for each."""
+
+    unroll = 9
+    """Inner loops of up to so many steps are unrolled; by default, a window's."""
+
+    @contextmanager
+    def unrolling(self, steps: int) -> Generator[None]:
+        outer, self.unroll = self.unroll, steps
+        yield
+        self.unroll = outer
 
     def emit_reduction(self, x: Reduce) -> SSAValue:
         return self._reduced([x])[0]
@@ -145,11 +154,10 @@ class KernelWriter(Writer):
         loops: Sequence[Var],
         terms: Sequence[Expr],
         totals: Vectors,
-        unroll: int = _UNROLLED,
         each_step: Callable[[Mapping[Var, Expr]], None] | None = None,
         indices: Mapping[Var, Expr] = {},
     ) -> Vectors:
-        """Combine the terms into `totals`. Inner loops of up to `unroll` steps are unrolled."""
+        """Combine the terms into `totals`."""
         if not loops:
             if each_step:
                 each_step(indices)
@@ -158,11 +166,11 @@ class KernelWriter(Writer):
 
         def step(i: Expr, *running: SSAValue) -> Vectors:
             at = {**indices, loops[0]: i}
-            return self.accumulate(combiners, loops[1:], terms, running, unroll, each_step, at)
+            return self.accumulate(combiners, loops[1:], terms, running, each_step, at)
 
         steps = integers.product(loop.extent for loop in loops)
-        is_short = isinstance(steps, int) and steps <= unroll
-        return self.count(loops[0].extent, step, totals, unroll if is_short else 1)
+        is_short = isinstance(steps, int) and steps <= self.unroll
+        return self.count(loops[0].extent, step, totals, self.unroll if is_short else 1)
 
     def identities(self, combiners: Sequence[Op], terms: Sequence[Expr]) -> list[SSAValue]:
         return [
