@@ -13,9 +13,10 @@ from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.access import load_stride
 from lowerline.lowering.expr.nodes import as_index
 from lowerline.lowering.expr.operands import is_weights, stored_element
+from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import walk
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F16, NAMES
+from lowerline.support.dtypes import F16, F32, NAMES
 from lowerline.support.target import Target
 
 _FEW_ROWS = 16  # that do not pay for a copy of what can be read as it is
@@ -59,6 +60,7 @@ def _tiled(product: Product, target: Target, packing: Schedule) -> Schedule:
         len(rows) > 1,
         len(product.total.loops) > 1,
         spare_registers(product, packing),
+        all(isinstance(x, Load) and x.dtype == F32 for x in product.total.args),
     )
     interleave = _interleave(product, schedule.tile[1] // target.lanes)
     prefetch = schedule.tile[0] > 1 and as_index(product.depth).high >= LONG_SUM
@@ -82,8 +84,12 @@ def tile_schedule(
     is_scattered: bool,
     is_convolution: bool,
     reserved: int = 0,
+    is_plain: bool = False,
 ) -> Schedule:
-    """The largest tile that fits the registers, and whether the panels stream past the rows."""
+    """The largest tile that fits the registers, and whether the panels stream past the rows.
+
+    A product `is_plain` if it multiplies float32 numbers as they are stored.
+    """
     rows = integers.product(extents)
     registers = target.registers * 4 // max(4, itemsize)
     widest = max(
@@ -92,6 +98,8 @@ def tile_schedule(
     vectors = _panel_vectors(widest, target.lanes, columns)
     most = _MOST_SCATTERED_ROWS if is_scattered else _MOST_ROWS
     height = max(1, min((registers - reserved - vectors - 2) // vectors, most))
+    if is_plain and widest == 2 and "fma" in target.features and columns % (3 * target.lanes) == 0:
+        vectors, height = 3, 4  # it takes every register, and has the fewest loads
     if isinstance(rows, int):
         height = _even_height(rows, height)
     cached, width = target.cached_bytes, vectors * target.lanes
