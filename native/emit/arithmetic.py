@@ -108,6 +108,7 @@ _INTRINSICS = {
 }
 _CASTS = {"extf": "fpext", "truncf": "fptrunc", "extsi": "sext", "extui": "zext", "trunci": "trunc"}
 _CASTS |= {name: name for name in ("sitofp", "uitofp", "fptosi", "fptoui", "bitcast")}
+_EIGHT_BYTES = Type("i32", 8), Type("i8", 8)
 _SHIFTS = {"arith.shli": "shl", "arith.shrui": "lshr", "arith.shrsi": "ashr"}
 
 
@@ -126,6 +127,7 @@ class Code:
         self.lines: list[str] = []
         self.unit = unit
         self._count = 0
+        self._unrounded: dict[Value, Value] = {}
 
     def fresh(self, stem: str = "%v") -> str:
         self._count += 1
@@ -176,7 +178,10 @@ class Code:
         if mnemonic in _PLAIN:
             return self.binary(_PLAIN[mnemonic], *operands)
         if mnemonic in _INTRINSICS:
-            return self.call(type, f"llvm.{_INTRINSICS[mnemonic]}.{type.suffix}", *operands)
+            result = self.call(type, f"llvm.{_INTRINSICS[mnemonic]}.{type.suffix}", *operands)
+            if mnemonic == "math.roundeven":
+                self._unrounded[result] = operands[0]
+            return result
         if mnemonic in _SHIFTS:
             return self._shift(_SHIFTS[mnemonic], *operands)
         name, _, predicate = mnemonic.partition(" ")
@@ -197,6 +202,11 @@ class Code:
             case "index_cast":
                 grows = type.bits > a.type.bits
                 return a if a.type == type else self.convert("sext" if grows else "trunc", a, type)
+            case "fptosi" if a in self._unrounded and self._is_x86_vector(a.type, type):
+                a = self._unrounded[a]  # one instruction rounds and converts
+                return self.call(type, f"llvm.lrint.{type.suffix}.{a.type.suffix}", a)
+            case "trunci" if (a.type, type) == _EIGHT_BYTES and self.unit.target.lanes == 8:
+                return self._low_bytes(a)
             case _ if op in _CASTS:
                 result = self.convert(_CASTS[op], a, type)
                 return self.let(type, f"freeze {result}") if op.startswith("fpto") else result
@@ -204,6 +214,19 @@ class Code:
         if not is_in_c or type.element not in ("float", "double"):
             raise ModelError(f"the native backend cannot compile {name} of {type}")
         return self._library(op.replace("powf", "pow"), [a, *others], type)
+
+    def _is_x86_vector(self, source: Type, result: Type) -> bool:
+        is_whole = self.unit.target.is_x86 and source.lanes == self.unit.target.lanes
+        return is_whole and (source.element, result.element) == ("float", "i32")
+
+    def _low_bytes(self, x: Value) -> Value:
+        """On AVX2, LLVM would shuffle each half of the vector on its own."""
+        whole, picks = Type("i8", 32), ", ".join(f"i8 {4 * k % 16}" for k in range(32))
+        operands = self.convert("bitcast", x, whole), Value(whole, f"<{picks}>")
+        words = self.convert(
+            "bitcast", self.call(whole, "llvm.x86.avx2.pshuf.b", *operands), x.type
+        )
+        return self.convert("bitcast", self.shuffle(words, words, [0, 4]), Type("i8", 8))
 
     def _extreme(self, predicate: str, a: Value, b: Value) -> Value:
         """Minimum or maximum. The first select is one instruction, and propagates a NaN in `b`."""

@@ -11,7 +11,7 @@ from lowerline.lowering.rules.onnx.convolution import convolve
 from lowerline.lowering.rules.onnx.matmul import product
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F32, F64, I32, NAMES, U8
+from lowerline.support.dtypes import F32, F64, I32, I64, NAMES, U8
 from lowerline.support.errors import ModelError
 
 
@@ -38,14 +38,14 @@ def to_codes(
     """Scaled values as `dtype`. Ties go to the even number before the zero point is added."""
 
     def element(v: Expr, zero: Expr | None) -> Expr:
-        v = v.round() if dtypes.is_integer(dtype) else v
-        v = v if zero is None else v + zero.cast(v.dtype)
         if dtypes.is_float(dtype):
-            return v.cast(dtype, saturate=saturate)
-        low, high = dtypes.integer_range(dtype)
-        v = v.cast(F64) if dtype.itemsize > 2 else v  # a float32 cannot hold such bounds
+            return (v if zero is None else v + zero.cast(v.dtype)).cast(dtype, saturate=saturate)
+        whole = I64 if dtype.itemsize > 2 else I32
+        v = v.cast(F64) if whole == I64 else v  # a float32 cannot hold such bounds
+        offset = b.literal(0, whole) if zero is None else zero.cast(whole)
+        low, high = ((end - offset).cast(v.dtype) for end in dtypes.integer_range(dtype))
         v = b.select(v > low, v, low)  # NaN too, whose conversion would differ between CPUs
-        return b.select(v < high, v, high).cast(dtype)
+        return (b.select(v < high, v, high).round().cast(whole) + offset).cast(dtype)
 
     return b.map(element, widen(x), zero)
 
