@@ -1,5 +1,6 @@
 """What the scripts share: processes of their own, timing, comparing, and getting models."""
 
+import argparse
 import multiprocessing
 import os
 import re
@@ -89,6 +90,22 @@ def relative_error(actual, expected, order=np.inf):
 
     pairs = [(a.astype(float), e.astype(float)) for a, e in zip(actual, expected) if e.size]
     return float(np.max([norm(a - e) / (norm(e) or 1) for a, e in pairs], initial=0))
+
+
+def zoo_arguments(documentation, default):
+    """The folder that a script is to fill, and whether with the models that were not tuned on."""
+    parser = argparse.ArgumentParser(description=documentation.splitlines()[0])
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--other", action="store_true", help="the models that were not tuned on")
+    args = parser.parse_args()
+    folder = args.folder or Path(f"{default}{'-other' if args.other else ''}")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder, args.other
+
+
+def save_inputs(folder, name, cases):
+    for case, feeds in cases.items():
+        np.savez(folder / f"{name}.{case}.npz", **feeds)
 
 
 def unpack_wheel(requirement, folder):

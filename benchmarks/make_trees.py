@@ -15,10 +15,12 @@ import onnx
 import onnxmltools
 import skl2onnx
 import xgboost
+from common import save_inputs
 from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn import ensemble, tree
 
 BATCHES = 1, 10_000
+QUIET = {"verbose": -1, "n_jobs": 1}
 RANDOM = np.random.default_rng(0)
 
 
@@ -57,20 +59,22 @@ def write(folder, name, model, rows, columns, classes=0, **kind):
     options = {"categorical_feature": [0, 1]} if "categories" in kind else {}
     export(model.fit(x, targets(x, classes), **options), x, path)
     given = onnx.load(path).graph.input[0].name
-    for batch in BATCHES:
-        np.savez(folder / f"{name}.b{batch}.npz", **{given: features(batch, columns, **kind)})
+    save_inputs(folder, name, {f"b{n}": {given: features(n, columns, **kind)} for n in BATCHES})
+
+
+def usual_ensembles(folder):
+    model = lightgbm.LGBMRegressor(n_estimators=300, num_leaves=63, **QUIET)
+    write(folder, "lightgbm", model, 20_000, 40)
+    model = ensemble.RandomForestClassifier(100, max_depth=12, min_samples_leaf=3, random_state=0)
+    write(folder, "forest", model, 5000, 20, classes=3)
 
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    light = {"verbose": -1, "n_jobs": 1}
-    model = lightgbm.LGBMRegressor(n_estimators=300, num_leaves=63, **light)
-    write(folder, "lightgbm", model, 20_000, 40)
-    model = ensemble.RandomForestClassifier(100, max_depth=12, min_samples_leaf=3, random_state=0)
-    write(folder, "forest", model, 5000, 20, classes=3)
-    model = lightgbm.LGBMClassifier(n_estimators=50, **light)
+    usual_ensembles(folder)
+    model = lightgbm.LGBMClassifier(n_estimators=50, **QUIET)
     write(folder, "lightgbm_classes", model, 5000, 20, classes=10)
-    model = lightgbm.LGBMRegressor(n_estimators=100, num_leaves=15, max_cat_threshold=4, **light)
+    model = lightgbm.LGBMRegressor(n_estimators=100, num_leaves=15, max_cat_threshold=4, **QUIET)
     write(folder, "lightgbm_categories", model, 5000, 20, categories=12)
     model = xgboost.XGBClassifier(n_estimators=300, max_depth=6, n_jobs=1)
     write(folder, "xgboost_missing", model, 5000, 30, classes=2, missing=0.1)

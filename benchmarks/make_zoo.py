@@ -12,14 +12,12 @@ a model is loaded by name, and seeded random ones where it is built from a confi
 the compiler was not tuned on.
 """
 
-import argparse
 import shutil
-from pathlib import Path
 
 import numpy as np
 import torch
 import transformers as hf
-from common import ZOO
+from common import ZOO, save_inputs, zoo_arguments
 from huggingface_hub import hf_hub_download
 from torch import nn
 
@@ -94,11 +92,6 @@ def calibrated(model, x):
     with torch.no_grad():
         model.train()(torch.from_numpy(x))
     return model
-
-
-def save_inputs(folder, name, cases):
-    for case, feeds in cases.items():
-        np.savez(folder / f"{name}.{case}.npz", **feeds)
 
 
 def export(folder, name, model, cases, dynamic=None, dynamo=False):
@@ -202,16 +195,7 @@ def other_zoo(folder):
     export(folder, "whisper", encoder, ten_seconds, {"x": {0: "batch"}})
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--other", action="store_true", help="the models that were not tuned on")
-    args = parser.parse_args()
-    folder = args.folder or Path(f"{ZOO}{'-other' if args.other else ''}")
-    folder.mkdir(parents=True, exist_ok=True)
-    torch.manual_seed(0)
-    (other_zoo if args.other else main_zoo)(folder)
-
-
 if __name__ == "__main__":
-    main()
+    folder, is_other = zoo_arguments(__doc__, ZOO)
+    torch.manual_seed(0)
+    (other_zoo if is_other else main_zoo)(folder)
