@@ -1,5 +1,6 @@
 """The CPUs that code is made for. Nothing else asks what the host is."""
 
+import ctypes
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -96,13 +97,18 @@ FAMILIES = {
     Target("sse", _X86): "x86-64",
     Target("sse4", _X86, _SSE4): "x86-64-v2 nehalem westmere silvermont goldmont tremont",
     Target("avx", _X86, (*_SSE4, "avx")): "sandybridge ivybridge btver2 bdver1 bdver2 bdver3",
-    Target("avx2", _X86, _AVX2): "x86-64-v3 haswell broadwell skylake alderlake raptorlake "
-    "meteorlake arrowlake lunarlake sierraforest znver1 znver2 znver3",
+    Target("avx2", _X86, _AVX2): "x86-64-v3 haswell broadwell skylake znver1 znver2 znver3",
+    Target("avx-vnni", _X86, (*_AVX2, "avxvnni")): "alderlake raptorlake meteorlake arrowlake "
+    "arrowlake-s lunarlake pantherlake gracemont sierraforest grandridge clearwaterforest",
     Target("avx512", _X86, _AVX512): "x86-64-v4 skylake-avx512 cannonlake",
     Target("avx512-vnni", _X86, (*_AVX512, "avx512vnni")): "cascadelake cooperlake icelake-client "
     "icelake-server tigerlake rocketlake sapphirerapids emeraldrapids graniterapids znver4 znver5",
-    Target("neon", _ARM): "cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a76 cortex-a78 "
-    "neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 ampere1 apple-m1 apple-m2 apple-m3 apple-m4",
+    Target("neon", _ARM): "cortex-a53 cortex-a57 cortex-a72 cortex-a73",
+    Target("neon-dotprod", _ARM, ("dotprod",)): "cortex-a55 cortex-a75 cortex-a76 cortex-a77 "
+    "cortex-a78 cortex-x1 neoverse-n1 apple-m1",
+    Target("neon-i8mm", _ARM, ("dotprod", "i8mm")): "cortex-a510 cortex-a520 cortex-a710 "
+    "cortex-a715 cortex-a720 cortex-x2 cortex-x3 cortex-x4 neoverse-n2 neoverse-n3 neoverse-v1 "
+    "neoverse-v2 neoverse-v3 ampere1 apple-m2 apple-m3 apple-m4",
 }
 """Each family, from the oldest on, with LLVM's names for its members."""
 
@@ -113,14 +119,26 @@ _TARGETS = {family.name: family for family in FAMILIES} | {
 }
 _RENAMED = {"zen5": "znver5"}  # in vector IR of format version 1
 
+ARM_CAPABILITIES = {"dotprod": (16, 20), "i8mm": (26, 13)}
+"""Where Linux tells of a feature: a key for `getauxval`, AT_HWCAP or AT_HWCAP2, and a bit."""
+
+
+def _arm_features() -> list[str]:
+    """LLVM does not look for these."""
+    read = ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", ctypes.CDLL(None)))
+    return [name for name, (key, bit) in ARM_CAPABILITIES.items() if read(key) >> bit & 1]
+
 
 @cache
 def _host() -> Target:
     """It has all of this CPU's features, and the name of a target that has no others."""
     from llvmlite import binding
 
-    features = tuple(name for name, has in binding.get_host_cpu_features().items() if has)
-    host = Target(HOST, binding.get_process_triple(), features, binding.get_host_cpu_name())
+    triple = binding.get_process_triple()
+    features = [name for name, has in binding.get_host_cpu_features().items() if has]
+    if triple.startswith("aarch64") and "linux" in triple:
+        features += _arm_features()
+    host = Target(HOST, triple, tuple(dict.fromkeys(features)), binding.get_host_cpu_name())
     family = [family for family in FAMILIES if not host.lacks(family)][-1]
     return replace(
         host, name=host.tuning if host.tuning in FAMILIES[family].split() else family.name

@@ -1,16 +1,19 @@
 """Machine code for CPUs that lack this one's instructions."""
 
 import platform
+import re
 
 import numpy as np
 import pytest
 from compiling import scheduled
 from guard_pages import run_fenced
+from llvmlite import binding
 from models import assert_close, normal, onnxruntime_results, parse
 
 import lowerline
 from lowerline.native.emit.llvm import translate
-from lowerline.native.runtime.objects import compile_object
+from lowerline.native.runtime.objects import compile_object, target_machine
+from lowerline.support import target
 from lowerline.support.target import FAMILIES, find_target
 
 MODEL = parse(
@@ -72,6 +75,44 @@ def test_llvm_knows_every_cpu(capfd, family):
         code = compile_object(translate(module, find_target(name)).text, family.triple)
         assert code[18] == (62 if family.is_x86 else 183)  # the machine, in the ELF header
     assert not capfd.readouterr().err
+
+
+SUM_OF_PRODUCTS = """define i32 @{0}(<16 x i8> %a, <16 x i8> %b) "target-cpu"="{1}" {{
+  %x = {0} <16 x i8> %a to <16 x i32>
+  %y = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %x, %y
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}}"""
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
+def test_a_family_has_the_dot_products_that_llvm_gives_its_members(family):
+    for name in FAMILIES[family].split():
+        for signs, extension in ("us", "zext"), ("ss", "sext"):
+            with target_machine(family.triple, 2) as machine:
+                module = binding.parse_assembly(SUM_OF_PRODUCTS.format(extension, name))
+                code = machine.emit_assembly(module)
+            assert bool(re.search("vpdpbusd|sdot", code)) == bool(family.dot(signs)), name
+
+
+@pytest.mark.parametrize(
+    "triple, cpu, features, name",
+    [
+        ("x86_64", "alderlake", find_target("avx-vnni").features, "alderlake"),
+        ("x86_64", "alderlake", find_target("avx2").features, "avx2"),  # in a virtual machine
+        ("x86_64", "znver5", (*find_target("znver5").features, "avxvnni"), "znver5"),
+        ("aarch64", "neoverse-n1", ["dotprod"], "neoverse-n1"),
+        ("aarch64", "generic", ["dotprod", "i8mm"], "neon-i8mm"),
+    ],
+)
+def test_the_host_is_named_by_what_it_can_run(monkeypatch, triple, cpu, features, name):
+    found = dict.fromkeys(features if triple == "x86_64" else ["neon"], True)
+    monkeypatch.setattr(binding, "get_process_triple", lambda: f"{triple}-unknown-linux-gnu")
+    monkeypatch.setattr(binding, "get_host_cpu_name", lambda: cpu)
+    monkeypatch.setattr(binding, "get_host_cpu_features", lambda: found)
+    monkeypatch.setattr(target, "_arm_features", lambda: features)
+    assert target._host.__wrapped__().name == name
 
 
 def test_a_cpu_that_cannot_run_here_is_refused():

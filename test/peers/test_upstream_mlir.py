@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from dots import dot_products
 from exports import GRAPHS, WEIGHTS, exported
 from models import assert_close, normal, parse
 
@@ -81,3 +82,9 @@ def test_digits_run(stage, tmp_path):
 def test_models_run(graph, stage, tmp_path):
     onnx.save(parse(GRAPHS[graph], opset=23, **WEIGHTS), model := tmp_path / "model.onnx")
     assert_runs_upstream(model, stage, normal(2, 16, 5, 5), tmp_path)
+
+
+def test_dot_products_run(tmp_path):
+    text, x, _ = dot_products([3, 8])
+    (model := tmp_path / "model.mlir").write_text(text)
+    assert_runs_upstream(model, "vector", x, tmp_path)

@@ -238,6 +238,14 @@ def test_a_cpu_that_lacks_instructions_gets_a_message(monkeypatch):
 
 @needs_cc
 @needs_x86
+def test_an_export_finds_avx_vnni_where_llvm_does():
+    export(TO_HALF, "--cpu", "alderlake")
+    has = binding.get_host_cpu_features()["avxvnni"]
+    assert run_c(HALVES, "m.o").startswith("3e00" if has else "this CPU lacks avxvnni")
+
+
+@needs_cc
+@needs_x86
 def test_an_export_for_the_oldest_cpu_needs_no_other_library():
     export(TO_HALF, "--cpu", "sse")
     assert run_c(HALVES, "m.o", "-nodefaultlibs", "-lc") == "3e00 8005\n"

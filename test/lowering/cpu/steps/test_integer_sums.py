@@ -1,10 +1,8 @@
 """Quantized products in every form, on each kind of dot product, against float64."""
 
 import re
-from dataclasses import replace
 from itertools import product
 from random import Random
-from unittest.mock import patch
 
 import ml_dtypes
 import numpy as np
@@ -14,18 +12,10 @@ from guard_pages import run_fenced
 from models import integers, normal, parse
 
 import lowerline
-from lowerline.support import target
 
-TARGETS = ["host", "avx2", "avx512-vnni", "sse", "neon", "arm with dot products"]
+TARGETS = ["host", "avx2", "avx512-vnni", "sse", "neon", "neon-dotprod"]
 NAMES = {np.int8: "int8", np.uint8: "uint8", np.int16: "int16", np.uint16: "uint16"}
 NARROW = {ml_dtypes.int4: (-8, 8), ml_dtypes.uint4: (0, 16)}
-
-
-@pytest.fixture(autouse=True)
-def _arm_with_dot_products():
-    arm = replace(target.find_target("neon"), name=TARGETS[-1], features=("dotprod",))
-    with patch.dict(target._TARGETS, {arm.name: arm}):
-        yield
 
 
 def codes(random, dtype, *shape):
@@ -138,7 +128,7 @@ def test_a_sum_that_would_overflow_an_int32_stays_in_floats():
     np.testing.assert_allclose(y, np.full((3, 8), -128 * 255 * 70000), 1e-5)
 
 
-@pytest.mark.parametrize("cpu", ["host", "avx512-vnni", "arm with dot products"])
+@pytest.mark.parametrize("cpu", ["host", "avx512-vnni", "neon-dotprod"])
 @pytest.mark.parametrize("rows", [1, 3000])
 def test_activations_stay_bytes_from_layer_to_layer(cpu, rows):
     """With many rows the layers form a group, which copies and sums the rows that it makes."""
@@ -174,7 +164,7 @@ def blockwise(rows, depth, bits, block, zeros, level=4):
     return model, ((q - zero) * scales.repeat(block, 1))[:, :depth].T
 
 
-@pytest.mark.parametrize("cpu", ["host", "avx512-vnni", "sse", "arm with dot products"])
+@pytest.mark.parametrize("cpu", ["host", "avx512-vnni", "sse", "neon-dotprod"])
 def test_blocks_of_weights_with_rows_that_are_rounded_to_bytes(cpu, request):
     cases = [*product([1, "n"], [96, 136], [2, 4, 8], [16, 32, 128], [False, True])]
     for case in Random(cpu).sample(cases, min(len(cases), len(seeds(request, 4)))):
