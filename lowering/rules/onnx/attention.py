@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import reduce
+from operator import and_
+
+import numpy as np
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.expr.nodes import MAX_SIZE
 from lowerline.lowering.rules.common.arguments import check_flags, one_of, ranked, shaped, widen
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
@@ -12,6 +16,8 @@ from lowerline.support.dtypes import BOOL, F64
 from lowerline.support.errors import ModelError
 
 _Graph = Callable[[Tensor], Sequence[Tensor]]
+Window = Callable[[Expr, Expr], Sequence[Dim]]
+"""For a row of the batch and a query: the first key that it sees, and any that end its view."""
 
 
 def split_heads(b: Builder, x: Tensor, heads: int | None, what: str) -> Tensor:
@@ -32,68 +38,117 @@ def heads_first(b: Builder, x: Tensor, heads: int | None, what: str) -> Tensor:
 
 
 def merge_heads(b: Builder, x: Tensor) -> Tensor:
-    """From batch x heads x length x width to batch x length x features."""
-    batch, heads, length, width = x.shape
-    return b.view(b.transpose(x, [0, 2, 1, 3]), [batch, length, heads * width])
+    """From batch x heads x length x width to batch x length x features. Heads may be grouped."""
+    batch, *heads, length, width = x.shape
+    turned = b.transpose(x, [0, x.rank - 2, *range(1, x.rank - 2), x.rank - 1])
+    return b.view(turned, [batch, length, b.product(heads) * width])
 
 
-def _check_heads(b: Builder, q: Tensor, k: Tensor, v: Tensor) -> None:
+def ungrouped(b: Builder, x: Tensor) -> Tensor:
+    batch, shared, group, *rest = x.shape
+    return b.view(x, [batch, shared * group, *rest])
+
+
+def _scores(b: Builder, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+    """Batch x key heads x group x queries x keys, so that the keys are never repeated."""
     b.check(q.rank == k.rank == v.rank == 4, "the queries, keys and values must have rank 4")
-    heads, shared = q.shape[1], k.shape[1]
+    (batch, heads, queries, width), shared = q.shape, k.shape[1]
     message = "{} query heads cannot share {} key heads"
     b.check((shared > 0) & (b.literal(heads) % shared == 0), message, heads, shared)
-    shaped(b, k, [q.shape[0], shared, k.shape[2], q.shape[3]], "the keys")
+    shaped(b, k, [batch, shared, k.shape[2], width], "the keys")
     shaped(b, v, [*k.shape[:3], v.shape[3]], "the values")
-
-
-def _shared_product(b: Builder, x: Tensor, y: Tensor, equation: str) -> Tensor:
-    """The heads of `x` that share a head of `y` become further rows, so `y` is never repeated."""
-    batch, heads, length, width = x.shape
-    rows = b.view(x, [batch, y.shape[1], b.literal(heads) // y.shape[1] * length, width])
-    result = b.Einsum(rows, y, equation=equation)
-    return b.view(result, [batch, heads, length, result.shape[3]])
-
-
-def _scores(b: Builder, q: Tensor, k: Tensor, scale: float | None) -> Tensor:
-    scores = _shared_product(b, widen(q), widen(k), "bhld,bhsd->bhls")
-    return scores * score_scale(b, scale, q.shape[3]).cast(scores.dtype)
+    grouped = b.view(q, [batch, shared, b.literal(heads) // shared, queries, width])
+    scores = b.Einsum(widen(grouped), widen(k), equation="bhgld,bhsd->bhgls")
+    return scores * score_scale(b, scale, width).cast(scores.dtype)
 
 
 def _weighted(b: Builder, weights: Tensor, v: Tensor) -> Tensor:
     v = widen(v)
-    return _shared_product(b, weights.cast(v.dtype), v, "bhls,bhsd->bhld")
+    return b.Einsum(weights.cast(v.dtype), v, equation="bhgls,bhsd->bhgld")
 
 
-def _bias(
+def _bias(b: Builder, mask: Tensor, shape: Sequence[Dim], dtype: np.dtype) -> Tensor:
+    """What a mask adds to scores of this shape, with rank 4."""
+    keys = shape[3]
+    mask = mask if mask.rank else b.broadcast_to(mask, [keys])
+    b.check(mask.shape[-1] <= keys, "a mask of {} does not fit {} keys", mask.shape, keys)
+    b.broadcast_to(mask, [*shape[:3], mask.shape[-1]])  # only to check that it can be
+    added = b.select(mask, 0.0, -math.inf) if mask.dtype == BOOL else mask
+    added = b.view(added.cast(dtype), [*[1] * (4 - mask.rank), *mask.shape])
+    return b.pad(added, [0] * 4, [0, 0, 0, keys - mask.shape[-1]], -math.inf)
+
+
+def checked_size(b: Builder, x: Expr) -> Expr:
+    """The same number, which a check has shown to be a size. Vectors compare sizes in 32 bits."""
+    return b.clamp(x, 0, MAX_SIZE)
+
+
+def sees(window: Window, n: Expr, i: Expr, j: Expr) -> Expr:
+    first, *ends = window(n, i)
+    return reduce(and_, (j < end for end in ends), j >= first)
+
+
+def _masked_softmax(
     b: Builder,
     scores: Tensor,
     mask: Tensor | None,
-    lengths: Tensor | None,
-    past: Dim,
-    window: tuple[int, int],
-) -> Tensor | None:
-    """What is added to the scores: minus infinity where a query may not see a key."""
-    (batch, _, queries, keys), (left, right), bias = scores.shape, window, None
-    if mask is not None:
-        mask = mask if mask.rank else b.broadcast_to(mask, [keys])
-        b.check(mask.shape[-1] <= keys, "a mask of {} does not fit {} keys", mask.shape, keys)
-        b.broadcast_to(mask, [*scores.shape[:3], mask.shape[-1]])  # only to check that it can be
-        added = b.select(mask, 0.0, -math.inf) if mask.dtype == BOOL else mask
-        after = [*[0] * (mask.rank - 1), keys - mask.shape[-1]]
-        bias = b.pad(added.cast(scores.dtype), [0] * mask.rank, after, -math.inf)
-    if lengths is None and left < 0 and right < 0:
-        return bias
-    if lengths is not None:
-        shaped(b, lengths, [batch], "nonpad_kv_seqlen")
-        b.check_range(lengths, 0, keys + 1, "amount of keys")
+    window: Window | None,
+    softmax: Callable[[Tensor], Tensor],
+) -> tuple[Tensor, Tensor]:
+    """The masked scores, and the weights. A query that sees no key gets zeros, and not NaN.
 
-    def visible(n: Expr, _: Expr, i: Expr, j: Expr) -> Any:
-        ahead = j - i - (past if lengths is None else lengths[n] - queries)
-        inside = ((-ahead <= left) | (left < 0)) & ((ahead <= right) | (right < 0))
-        return inside if lengths is None else inside & (j < lengths[n])
+    A window stays a formula, since a tensor of it would be as large as a head's scores.
+    """
+    if mask is None and window is None:
+        return scores, softmax(scores)
+    batch, shared, group, queries, keys = scores.shape
+    shape = [batch, shared * group, queries, keys]
+    bias = b.full([1] * 4, 0, scores.dtype) if mask is None else _bias(b, mask, shape, scores.dtype)
 
-    allowed = b.compute([1 if lengths is None else batch, 1, queries, keys], visible)
-    return b.select(allowed, b.literal(0, scores.dtype) if bias is None else bias, -math.inf)
+    def at(x: Tensor, *indices: Expr) -> Expr:
+        return x[b.broadcast_indices(x.shape, indices, shape)]
+
+    def added(n: Expr, head: Expr, i: Expr, j: Expr) -> Expr:
+        term = at(bias, n, head, i, j)
+        return term if window is None else b.select(sees(window, n, i, j), term, -math.inf)
+
+    def sees_nothing(n: Expr, head: Expr, i: Expr, _: Expr) -> Expr:
+        if mask is not None or window is None:
+            return b.fold("max", [keys], lambda j: added(n, head, i, j)) == -math.inf
+        first, *ends = window(n, i)
+        return b.maximum(first, 0) >= reduce(b.minimum, ends, b.maximum(keys, 1))
+
+    def by_head(function: Callable[..., Expr], x: Tensor) -> Tensor:
+        return b.compute(
+            x.shape, lambda n, h, g, i, j: function(x[n, h, g, i, j], n, h * group + g, i, j)
+        )
+
+    rows = bias.shape[:3] if window is None else [batch, bias.shape[1], queries]
+    blind = b.compute([*rows, 1], lambda *i: b.literal(sees_nothing(*i)))
+    biased = by_head(lambda score, *i: score + added(*i), scores)
+    return biased, by_head(lambda x, *i: b.select(at(blind, *i), 0, x), softmax(biased))
+
+
+def attend(
+    b: Builder,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    window: Window | None,
+    scale: float | None,
+    softcap: float = 0.0,
+    precision: int | None = None,
+) -> tuple[Tensor, Sequence[Tensor]]:
+    """The result; and the scores raw, capped, masked and as weights. All have grouped heads."""
+
+    def softmax(x: Tensor) -> Tensor:
+        return b.Softmax(x.cast(dtypes.from_onnx(precision)) if precision else x)
+
+    raw = _scores(b, q, k, v, scale)
+    capped = b.map(lambda s: (s / softcap).tanh() * softcap, raw) if softcap > 0 else raw
+    biased, weights = _masked_softmax(b, capped, mask, window, softmax)
+    return _weighted(b, weights, v).cast(q.dtype), (raw, capped, biased, weights)
 
 
 @rule("Attention")
@@ -127,20 +182,22 @@ def attention(
     if past_key is not None and past_value is not None:
         b.check(lengths is None, "nonpad_kv_seqlen cannot be combined with past_key")
         k, v, past = b.concat([past_key, k], 2), b.concat([past_value, v], 2), past_key.shape[2]
-    _check_heads(b, q, k, v)
-    raw = _scores(b, q, k, scale)
-    capped = b.map(lambda s: (s / softcap).tanh() * softcap, raw) if softcap > 0 else raw
-    window = left_window_size, 0 if is_causal else right_window_size
-    bias = _bias(b, raw, mask, lengths, past, window)
-    biased = capped if bias is None else capped + bias
-    precise = biased.cast(dtypes.from_onnx(softmax_precision)) if softmax_precision else biased
-    weights = b.Softmax(precise)
-    if bias is not None:  # a query that sees no key gives zeros, not NaN
-        weights = b.select(b.max(bias, -1, keepdims=True) == -math.inf, 0, weights)
-    y = _weighted(b, weights, v).cast(query.dtype)
-    if query.rank == 3:
-        y = merge_heads(b, y)
-    return y, k, v, (raw, capped, biased, weights)[qk_matmul_output_mode].cast(query.dtype)
+    if lengths is not None:
+        shaped(b, lengths, q.shape[:1], "nonpad_kv_seqlen")
+        b.check_range(lengths, 0, k.shape[2] + 1, "amount of keys")
+    sizes = left_window_size, 0 if is_causal else right_window_size
+    left, right = (min(size, MAX_SIZE) for size in sizes)
+
+    def window(n: Expr, i: Expr) -> list[Dim]:
+        ends = [] if lengths is None else [checked_size(b, lengths[n])]
+        own = i + (ends[0] - q.shape[2] if ends else past)
+        return [0 if left < 0 else own - left, *ends, *[own + right + 1] * (right >= 0)]
+
+    has_window = lengths is not None or max(sizes) >= 0
+    options = scale, softcap, softmax_precision
+    y, scores = attend(b, q, k, v, mask, window if has_window else None, *options)
+    y = merge_heads(b, y) if query.rank == 3 else ungrouped(b, y)
+    return y, k, v, ungrouped(b, scores[qk_matmul_output_mode]).cast(query.dtype)
 
 
 @rule("FlexAttention", domain="ai.onnx.preview")
@@ -156,15 +213,16 @@ def flex_attention(
     prob_mod: _Graph | None = None,
 ) -> Tensor:
     def modified(x: Tensor, graph: _Graph | None, name: str) -> Tensor:
-        (result,) = [x] if graph is None else graph(x)
-        shaped(b, result, x.shape, f"the result of {name}")
-        return result
+        if graph is None:
+            return x
+        (result,) = graph(given := ungrouped(b, x))
+        shaped(b, result, given.shape, f"the result of {name}")
+        return b.view(result, x.shape)
 
-    _check_heads(b, q, k, v)
-    scores = _scores(b, q, k, scale)
+    scores = _scores(b, q, k, v, scale)
     scores = scores.cast(dtypes.from_onnx(softmax_precision)) if softmax_precision else scores
     weights = modified(b.Softmax(modified(scores, score_mod, "score_mod")), prob_mod, "prob_mod")
-    return _weighted(b, weights, v).cast(q.dtype)
+    return ungrouped(b, _weighted(b, weights, v).cast(q.dtype))
 
 
 @rule("RotaryEmbedding")

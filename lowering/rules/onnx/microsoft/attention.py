@@ -1,10 +1,11 @@
-"""ONNX Runtime's attention ops. Each arranges heads, caches and masks for ONNX's own Attention."""
+"""ONNX Runtime's attention ops. Each arranges heads, caches and masks as ONNX's Attention does."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.expr.nodes import MAX_SIZE
 from lowerline.lowering.rules.common.arguments import (
     bounded,
     check_flags,
@@ -14,7 +15,14 @@ from lowerline.lowering.rules.common.arguments import (
     shaped,
     widen,
 )
-from lowerline.lowering.rules.onnx.attention import heads_first, merge_heads
+from lowerline.lowering.rules.onnx.attention import (
+    attend,
+    checked_size,
+    heads_first,
+    merge_heads,
+    sees,
+    ungrouped,
+)
 from lowerline.lowering.rules.onnx.microsoft.fused import MICROSOFT, biased
 from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import F32, I64
@@ -120,15 +128,14 @@ def multi_head_attention(
         terms.append(attention_bias.cast(F32))
     if mask is not None:
         terms.append(_padding_bias(b, mask, [batch, queries, keys], mask_filter_value))
-    if unidirectional:
-        past = keys - new_k.shape[2]
-        seen = b.compute([queries, keys], lambda i, j: (j <= past + i) | (queries == 1))
-        terms.append(b.select(seen, b.literal(0, F32), -math.inf))
+
+    def window(_: Expr, i: Expr) -> tuple[Dim, Dim]:
+        return 0, b.select(queries == 1, keys, keys - new_k.shape[2] + i + 1)
+
     added = b.Sum(*terms) if terms else None
-    y, *_, scores = b.Attention(
-        q, k, v, added, scale=scale or None, qk_matmul_output_mode=2, outputs=4
-    )
-    return [x.cast(query.dtype) for x in (merge_heads(b, y), present_key, present_value, scores)]
+    y, scores = attend(b, q, k, v, added, window if unidirectional else None, scale or None)
+    results = merge_heads(b, y), present_key, present_value, ungrouped(b, scores[2])
+    return [x.cast(query.dtype) for x in results]
 
 
 @rule("Attention", domain=MICROSOFT)
@@ -282,31 +289,34 @@ def group_query_attention(
         b.check_range(starts, 0, old.shape[2] + 1, "amount of cached keys")
 
         def element(n: Expr, h: Expr, j: Expr, d: Expr) -> Expr:
-            return b.select(j < starts[n], old.get([n, h, j, d]), new.get([n, h, j - starts[n], d]))
+            token = b.minimum(b.maximum(j - starts[n], 0), queries - 1)
+            added = new.load([n, h, token, d], b.literal(queries) > 0)
+            rest = b.select(j < starts[n] + queries, added, 0)
+            return b.select(j < starts[n], old.get([n, h, j, d]), rest)
 
         return b.compute([batch, kv_num_heads, b.maximum(keys, old.shape[2]), width], element)
 
-    def visible(n: Expr, _: Expr, i: Expr, j: Expr) -> Expr:
-        behind = starts[n] + i - j
-        near = (behind < local_window_size) | (local_window_size < 0)
-        return (j <= last[n]) & ((behind >= 0) | (not causal)) & near
+    def window(n: Expr, i: Expr) -> list[Dim]:
+        after = checked_size(b, starts[n]) + i + 1
+        first = 0 if local_window_size < 0 else after - min(local_window_size, MAX_SIZE)
+        return [first, checked_size(b, last[n]) + 1, *[after] * causal]
 
     q = prepared(q, q_norm, q_norm_epsilon)
     present = [cached(past_key, prepared(k, k_norm, k_norm_epsilon)), cached(past_value, v)]
     k, v = (b.slice(x, 2, 0, keys) for x in present)
-    bias: Any = b.literal(0, F32)
+    bias, has_sinks = None, sinks is not None or smooth_softmax == 1
     if attention_bias is not None:
         _check_bias(b, attention_bias, queries, b.maximum(keys, ranked(attention_bias, 4)[-1]))
         bias = b.slice(attention_bias.cast(F32), 3, 0, keys)
-    seen = b.compute([batch, 1, queries, keys], visible)
-    bias = b.select(seen, bias, -math.inf)
-    if sinks is not None or smooth_softmax == 1:  # one more key, whose value is zero
+    seen = b.compute([batch, 1, queries, keys], lambda n, _, i, j: sees(window, n, i, j))
+    if has_sinks:  # one more key, whose value is zero
         k, v = (b.pad(x, [0] * 4, [0, 0, 1, 0]) for x in (k, v))
         logits = b.full([1], 0, F32) if sinks is None else b.reshape(sinks, [num_heads, 1, 1])
+        bias = b.select(seen, b.literal(0, F32) if bias is None else bias, -math.inf)
         pieces = ((bias, keys), (logits.cast(F32), 1))
         bias = b.concat([b.broadcast_to(x, [batch, num_heads, queries, n]) for x, n in pieces], 3)
-    options = {"scale": scale or None, "softcap": softcap}
-    mode = 3 if qk_output == 2 else 2
-    y, *_, scores = b.Attention(q, k, v, bias, qk_matmul_output_mode=mode, outputs=4, **options)
-    scores = b.select(seen, b.slice(scores, 3, 0, keys), 0) if qk_output else None
-    return [merge_heads(b, y), *present, scores]
+    y, steps = attend(b, q, k, v, bias, None if has_sinks else window, scale or None, softcap)
+    if not qk_output:
+        return [merge_heads(b, y), *present, None]
+    scores = b.slice(ungrouped(b, steps[1 + qk_output]).cast(query.dtype), 3, 0, keys)
+    return [merge_heads(b, y), *present, b.select(seen, scores, 0)]
