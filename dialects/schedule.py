@@ -65,7 +65,10 @@ class Schedule:
     block: int = 0
     block_bytes: int = 0
     min_tasks: int = 0
-    scores: Schedule | None = None
+    keys: int = 0
+    skip: int = 0
+    decode: int = 0
+    decode_tile: tuple[int, ...] = ()
     product: Schedule | None = None
     direct: Schedule | None = None
 
@@ -93,7 +96,7 @@ SETTINGS = {
         "lanes tile tails unroll interleave pack widen dot paired prefetch stream_bytes"
     ),
     Strategy.WINOGRAD: f"lanes outputs {_BLOCKING} product direct",
-    Strategy.ATTENTION: f"lanes {_BLOCKING} scores product",
+    Strategy.ATTENTION: "lanes tile interleave pack block min_tasks keys skip decode decode_tile",
     Strategy.GROUP: _BLOCKING,
     Strategy.BUILTIN: "lanes",
 }
@@ -137,9 +140,9 @@ def _parse_setting(parser: AttrParser, name: str) -> object:
     if name in ("pack", "widen", "prefetch"):
         return not parser.parse_optional_punctuation("=") or parser.parse_boolean()
     parser.parse_punctuation("=")
-    if name in ("tile", "tails", "outputs"):
+    if name in ("tile", "tails", "outputs", "decode_tile"):
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, number))
-    if name in ("scores", "product", "direct"):
+    if name in ("product", "direct"):
         return _parse(parser, is_nested=True)
     return parser.parse_str_enum(Dot) if name == "dot" else number()
 

@@ -22,6 +22,10 @@ def placeholder(dtype: np.dtype) -> Placeholder:
     return node(Placeholder, (), dtype)
 
 
+def applied(function: Expr, argument: Expr) -> Expr:
+    return replace(function, {placeholder(argument.dtype): argument})
+
+
 class Attention(Reduce):
     """The sum of `weight(softmax(score(query . key))) * value`. See `ll.attention`."""
 
@@ -60,11 +64,11 @@ class Attention(Reduce):
             return define(loops, element).load([*map(index_for, loops)])
 
         dot = contraction([features], query, key)
-        scores = stored([*rows, keys], replace(score, {placeholder(dot.dtype): dot}))
+        scores = stored([*rows, keys], applied(score, dot))
         top = stored(rows, reduce(Op.MAX, [keys], scores))
         powers = stored([*rows, keys], (scores - top).exp())
         share = powers * stored(rows, 1 / reduce(Op.ADD, [keys], powers))
-        weights = stored([*rows, keys], replace(weight, {placeholder(share.dtype): share}))
+        weights = stored([*rows, keys], applied(weight, share))
         return contraction([keys], weights, value)
 
 

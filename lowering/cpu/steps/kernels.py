@@ -49,7 +49,7 @@ def _plan_part(plan: LaunchPlan, part: Nest | Builtin, schedule: Schedule) -> No
         return plan.launch_builtin(part, schedule)
     require_possible(nest := split_loops(part), schedule)
     if schedule.strategy is Strategy.ATTENTION:
-        attend(plan, nest, schedule, _plan_part, _launch_group)
+        attend(plan, nest, schedule)
     elif schedule.strategy is Strategy.WINOGRAD and (product := Product.of(nest)):
         convolve(plan, product, schedule)
     else:

@@ -3,17 +3,19 @@
 from itertools import pairwise
 
 from lowerline.dialects.schedule import Dot, Schedule, Strategy
+from lowerline.interp.contraction import LONGEST_SUM
+from lowerline.lowering.cpu.kernels.attention import Heads
 from lowerline.lowering.cpu.kernels.flat import Flattener
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.toom_cook import POINTS
 from lowerline.lowering.cpu.kernels.transposes import Transpose
 from lowerline.lowering.cpu.steps.integer_sums import can_use
 from lowerline.lowering.expr import integers
-from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.operands import is_weights
 from lowerline.lowering.expr.reductions import Iteration, Reduce
 from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.nest import Nest
+from lowerline.support.dtypes import BOOL, is_float
 from lowerline.support.errors import ModelError
 
 _LANES = (2, 4, 8, 16, 32, 64)
@@ -37,11 +39,8 @@ def require_sane(schedule: Schedule) -> None:
     require(s.interleave <= _MOST_UNROLL, s, f"interleave must be at most {_MOST_UNROLL}")
     require(s.pack or not (s.widen or s.dot), s, "widen and dot need pack")
     require(s.dot or not s.paired, s, "paired needs dot")
-    if s.strategy in (Strategy.PARALLEL, Strategy.CONTRACTION):
-        require(len(s.tile) == 2 and min(s.tile) > 0, s, "it needs a tile of rows and columns")
-        require(s.tile[1] % lanes == 0, s, f"the columns must fill vectors of {lanes} lanes")
-        vectors = s.tile[0] * s.tile[1] // lanes
-        require(vectors <= _MOST_VECTORS, s, f"a tile holds at most {_MOST_VECTORS} vectors")
+    if s.strategy in (Strategy.PARALLEL, Strategy.CONTRACTION, Strategy.ATTENTION):
+        _require_tile(s.tile, s)
         is_falling = all(a > b > 0 for a, b in pairwise((s.tile[0], *s.tails)))
         require(is_falling, s, "tails must be fewer rows than the tile has, the most first")
     if s.strategy is Strategy.WALK:
@@ -49,19 +48,32 @@ def require_sane(schedule: Schedule) -> None:
         require(
             s.tile[0] * s.tile[1] <= _MOST_UNROLL, s, f"a tile has at most {_MOST_UNROLL} walks"
         )
+    elif s.strategy is Strategy.ATTENTION:
+        require(s.block >= s.tile[1], s, "block must be at least the columns of a tile")
+        require(s.keys <= LONGEST_SUM, s, f"keys must be at most {LONGEST_SUM}")
+        if s.decode:
+            _require_tile(s.decode_tile, s)
     elif s.rows or s.block or s.block_bytes or s.strategy is Strategy.GROUP:
         require(s.rows, s, "rows must say how many loops its nests share")
         require(bool(s.block) != bool(s.block_bytes), s, "it needs either block or block_bytes")
 
 
+def _require_tile(tile: tuple[int, ...], s: Schedule) -> None:
+    require(len(tile) == 2 and min(tile) > 0, s, "it needs a tile of rows and columns")
+    require(tile[1] % s.lanes == 0, s, f"the columns must fill vectors of {s.lanes} lanes")
+    vectors = tile[0] * tile[1] // s.lanes
+    require(vectors <= _MOST_VECTORS, s, f"a tile holds at most {_MOST_VECTORS} vectors")
+
+
 def require_possible(nest: Nest, schedule: Schedule) -> None:
     require_sane(s := schedule)
-    is_attention = bool(find(nest.value, Attention))
-    require(is_attention or s.strategy is not Strategy.ATTENTION, s, "the op is no ll.attention")
+    heads = Heads.of(nest)
     match s.strategy:
         case Strategy.ATTENTION:
-            require(s.scores and s.product, s, "it needs schedules for its scores and its product")
-        case _ if is_attention:
+            require(heads, s, "the op is no ll.attention")
+            assert heads is not None
+            _require_softmax(heads, s)
+        case _ if heads:
             require(False, s, "ll.attention needs an attention schedule")
         case Strategy.WALK:
             require(find(nest.value, Iteration), s, "the op has no scf.for")
@@ -86,6 +98,19 @@ def require_possible(nest: Nest, schedule: Schedule) -> None:
             require(False, s, "it is not for a loop nest")
         case Strategy.SCALAR:
             pass
+
+
+def _require_softmax(heads: Heads, s: Schedule) -> None:
+    query, key, score, weight, value = heads.total.parts
+    require(heads.keys not in query.leaves, s, "the query depends on the index of a key")
+    is_summed = all(heads.features not in x.leaves for x in (score, weight, value))
+    require(is_summed, s, "only the query and the key may depend on the index of a feature")
+    has_numbers = is_float(score.dtype) and BOOL not in (key.dtype, value.dtype)
+    require(has_numbers, s, "it needs products of numbers, and scores that are floats")
+    reason = "keys needs a weight that only keeps or clears whole rows"
+    require(not s.keys or heads.has_linear_weights(), s, reason)
+    reason = "skip needs a mask in a score that is monotonic, and a weight that keeps zero"
+    require(not s.skip or heads.can_skip(), s, reason)
 
 
 def _require_words(product: Product, s: Schedule) -> None:

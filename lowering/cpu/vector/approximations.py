@@ -15,11 +15,13 @@ from lowerline.support.dtypes import F32, F64, I32
 
 _LN2 = (0.693359375, math.log(2) - 0.693359375)  # the first part times an exponent is exact
 _ROUNDER = 1.5 * 2**23  # a sum with this has the nearest integer in its low bits
+_HEADROOM = 32  # bits of an exponent
 
 TAME_ANGLE = 1e9
 """Below this, float64 is enough to take out the multiples of pi."""
 
 _EXP = (1.0, 1.0, 0.499999934, 0.166665205, 0.0416683899, 0.00836873598, 0.00138145596)
+_DECAY = (1.0, 0.999999707, 0.499991492, 0.166676366, 0.0418979761, 0.00829030621)
 _LOG = (
     *(-0.499999892, 0.333333083, -0.250015221, 0.200030156, -0.166111491),
     *(0.141634679, -0.132088052, 0.130048436, -0.0782336671),
@@ -56,6 +58,22 @@ def _exp(x: Expr) -> Expr:
     half = exponent >> 1
     first, second = (((n + 127) << 23).bitcast(F32) for n in (half, exponent - half))
     return power * first * second
+
+
+def decay(x: Expr, halvings: int = 0) -> Expr:
+    """`exp(x) / 2**halvings` for `x <= 0`, in half the operations of an exponential.
+
+    The power of two is too large by `_HEADROOM`, and the polynomial too small, so that their
+    product reaches the subnormals. Below them that power is zero, which is quick on every CPU.
+    """
+    if x.dtype != F32:
+        return x.exp() * 2.0**-halvings
+    bias = 127 + _HEADROOM
+    x = scalars.maximum(x, -bias * math.log(2))
+    shifted = _fma(x, 1 / math.log(2), _ROUNDER + bias)
+    rest = _fma(shifted - (_ROUNDER + bias), -math.log(2), x)
+    power = _horner(rest, [c * 2.0 ** -(_HEADROOM + halvings) for c in _DECAY])
+    return power * (shifted.bitcast(I32) << 23).bitcast(F32)
 
 
 def _log(x: Expr) -> Expr:

@@ -70,10 +70,10 @@ func.func @attention(%q: tensor<1xf32>, %k: tensor<2x1xf32>, %v: tensor<2xf32>) 
 // Settings print in one order, and defaults not at all.
 // CHECK-LABEL: @schedules
 // CHECK-SAME:  a = #ll.schedule<contraction, lanes = 8, tile = [6, 16], pack, dot = us>
-// CHECK-SAME:  b = #ll.schedule<attention, rows = 2, scores = <scalar, task = 4>>
+// CHECK-SAME:  b = #ll.schedule<winograd, rows = 2, product = <scalar, task = 4>>
 func.func @schedules() attributes {
   a = #ll.schedule<contraction, dot = us, pack = true, widen = false, tile = [6, 16], lanes = 8, unroll = 1>,
-  b = #ll.schedule<attention, scores = <scalar, task = 4>, rows = 2>
+  b = #ll.schedule<winograd, product = <scalar, task = 4>, rows = 2>
 } {
   func.return
 }

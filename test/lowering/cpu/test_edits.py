@@ -72,6 +72,7 @@ COUNTS = [0, 1, 2, 3, 5, 12, 64, 5000]
 VALUES = {
     "lanes": [0, 2, 3, 4, 8, 16],
     "tile": [[1, 8], [3, 16], [7, 8], [2, 48], [2, 4], [0, 8], [4], [99, 64]],
+    "decode_tile": [[1, 8], [3, 16], [2, 4], [5, 48], []],
     "tails": [[], [1], [2, 1], [1, 2], [0], [5, 3]],
     "outputs": [[2, 2], [4, 4], [2, 4], [3, 3], [4], []],
     "pack": ["true", "false"],
@@ -80,7 +81,7 @@ VALUES = {
     "dot": list(Dot),
     "rows": [0, 1, 2, 3],
     **dict.fromkeys(
-        ("scores", "product", "direct"),
+        ("product", "direct"),
         ("<scalar, lanes = 4>", "<reduction, lanes = 8, pack>", "<transpose, lanes = 8>")
         + tuple(f"<{x}, lanes = 4, tile = [2, 8]>" for x in ("parallel", "contraction")),
     ),

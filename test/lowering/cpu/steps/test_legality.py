@@ -18,12 +18,14 @@ GRAPHS = {
         a = Cast<to = 6>(x) b = Cast<to = 6>(bytes) y = MatMul(a, b) }""",
     "conv": "g (float[1, 8, 6, 6] x) => (y) { y = Conv(x, w) }",
     "attention": "g (float[1, 2, 9, 8] x) => (y) { y = Attention(x, x, x) }",
+    "squared": """g (float[9, 9] x) => (y) {
+        s = MatMul(x, x) p = Softmax(s) q = Mul(p, p) y = MatMul(q, x) }""",
     "softmax": "g (float[n, 16] x) => (y) { y = Softmax(x) }",
     "scan": "g (float[4, 16] x) => (y) { y = CumSum(x, axis) }",
 }
 TILE = "contraction, lanes = 8, tile = [2, 8]"
 WINOGRAD = f"winograd, lanes = 8, product = <{TILE}>, direct = <{TILE}, pack>"
-ATTENTION = f"attention, lanes = 8, scores = <{TILE}, pack>, product = <{TILE}>"
+ATTENTION = "attention, lanes = 8, tile = [2, 8], block = 8"
 
 
 @cache
@@ -63,9 +65,12 @@ def kernels(name):
         ("conv", "winograd, lanes = 8, outputs = [2, 2]", "must be contraction schedules"),
         ("conv", f"{WINOGRAD}, outputs = [4, 4], rows = 1, block = 1", "no loop over tiles"),
         ("attention", TILE, "ll.attention needs an attention schedule"),
-        ("attention", "attention, lanes = 8", "schedules for its scores and its product"),
-        ("attention", f"{ATTENTION}, block = 4", "rows must say how many loops"),
-        ("attention", f"{ATTENTION}, rows = 1", "it needs either block or block_bytes"),
+        ("attention", "attention, lanes = 8", "it needs a tile"),
+        ("attention", "attention, lanes = 8, tile = [2, 8]", "block must be at least"),
+        ("attention", f"{ATTENTION}, decode = 2", "it needs a tile"),
+        ("attention", f"{ATTENTION}, keys = 5000", "keys must be at most 1536"),
+        ("attention", f"{ATTENTION}, skip = 1", "skip needs a mask"),
+        ("squared", f"{ATTENTION}, keys = 8", "only keeps or clears whole rows"),
         ("softmax", "group, rows = 2, block = 4", "its nests share only 1 loops as rows"),
         ("softmax", "scalar, lanes = 8", "a function takes a group schedule"),
         ("scan", "scalar, lanes = 8", "ll.scan is builtin"),
