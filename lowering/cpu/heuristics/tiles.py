@@ -63,7 +63,7 @@ def _tiled(product: Product, target: Target, packing: Schedule) -> Schedule:
         all(isinstance(x, Load) and x.dtype == F32 for x in product.total.args),
     )
     interleave = _interleave(product, schedule.tile[1] // target.lanes)
-    prefetch = schedule.tile[0] > 1 and as_index(product.depth).high >= LONG_SUM
+    prefetch = as_index(product.depth).high >= LONG_SUM
     return replace(schedule, interleave=interleave, prefetch=prefetch, **packing.settings())
 
 

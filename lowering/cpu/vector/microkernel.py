@@ -25,6 +25,7 @@ from lowerline.lowering.expr.traversal import find, substitute, substitute_all, 
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.dtypes import F32, F64
 
+_ROW_LINES = 16  # of a single row, to prefetch; the CPU follows by itself from there
 _HALVED_TILES = 16  # from here on blocks come in pairs, so that threads keep to their own rows
 
 
@@ -92,7 +93,7 @@ class TileWriter:
         product = Product.of(self.nest)
         assert product is not None
         self.total, self.panel = product.result, main_load(product.panel)
-        summed = self.total
+        summed, self.broadcast = self.total, main_load(product.broadcast)
         if self.schedule.dot and (found := in_words(w, product, self.schedule)):
             summed, self.panel = traversal.replace(summed, {product.total: found[0]}), found[1]
         self.term, loops = (
@@ -156,6 +157,16 @@ class TileWriter:
             first = substitute(position, row | {self.column: start})
             for k in range(0, self.width, CACHE_LINE // buffer.dtype.itemsize):
                 self.w.prefetch(buffer, first + k, write=buffer is nest.target)
+        if self.height == 1 and self.summed:
+            self._prefetch_terms(row, self.summed[-1])
+
+    def _prefetch_terms(self, row: dict[Var, Expr], loop: Var) -> None:
+        """One row is soon through a line, and would wait for each that another core has written."""
+        x, line = self.broadcast, CACHE_LINE // self.broadcast.dtype.itemsize
+        if integers.stride(x.position, loop) == 1 and x.leaves <= {*row, *self.summed}:
+            first = substitute(x.position, row | dict.fromkeys(self.summed, 0))
+            lines = scalars.minimum(loop.extent // line, _ROW_LINES)
+            self.w.count(lines, lambda k: self.w.prefetch(x.tensor, first + k * line))
 
     def _is_wanted(self, batch: dict[Var, Expr], first: Expr, count: Expr) -> Expr:
         """Whether the mask is on for any of a tile's rows."""
