@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from lowerline.lowering.expr.attention import Attention, attention, placeholder
-from lowerline.lowering.expr.nodes import Expr, Var
+from lowerline.lowering.expr.nodes import TRUE, Expr, Var
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operands import contraction_in
 from lowerline.lowering.expr.reductions import Contraction, Reduce
+from lowerline.lowering.expr.tensor import Load, map_loads
 from lowerline.lowering.expr.traversal import HAS_LOADS, find, replace, substitute, walk
+from lowerline.support.dtypes import BOOL
 
 
 def as_attention(
@@ -24,9 +26,17 @@ def as_attention(
             continue
         query, key = sorted(dot.args, key=lambda factor: keys in factor.leaves)
         if keys not in query.leaves and key.leaves.intersection(axes) <= value.leaves:
-            score = replace(score, {dot: placeholder(dot.dtype)})
+            score = map_loads(replace(score, {dot: placeholder(dot.dtype)}), _folded)
             return attention([keys, *dot.loops], query, key, score, weight, value)
     return None
+
+
+def _folded(load: Load) -> Expr:
+    """Exporters spell out a mask that hides nothing."""
+    x = load.tensor.array
+    if x is None or x.dtype != BOOL or load.mask is not TRUE or not x.all():
+        return load
+    return TRUE
 
 
 def _softmax_in(x: Expr, keys: Var) -> tuple[Expr, Expr] | None:

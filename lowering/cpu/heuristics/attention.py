@@ -11,7 +11,7 @@ from lowerline.support.dtypes import widened
 from lowerline.support.target import Target
 
 _BLOCK, _LEAST_TASKS = 128, 8  # queries that use a block of keys while it is in the cache
-_SCORES_SHARE = 3 / 8  # of the first-level cache
+_KEYS = 256  # whose scores stay in the first-level cache; each block costs a pass over the results
 _LEAST_SKIPPED = 48  # keys; fewer are not worth the tests
 _LEAST_PACKED = 64  # queries that pay for a copy
 _CHAINS = 6  # exponentials that hide each other's latency
@@ -24,10 +24,10 @@ def attention_schedule(heads: Heads, target: Target, optimize: bool) -> Schedule
     queries = as_index(heads.queries.extent)
     vectors = 1 if queries.high <= lanes else 2
     height = min((registers - vectors - 2) // vectors, _MOST_HEIGHT)
-    keys = int(target.l1_bytes * _SCORES_SHARE) // (2 * target.vector_bytes)
     pairs = (key, heads.features), (value, heads.column)
     pack = any(_packing_pays(x, heads.keys, loop, queries.high) for x, loop in pairs)
-    decodes = queries.low <= lanes // 2 and queries is not heads.keys.extent
+    rest = queries % (vectors * lanes)
+    decodes = rest.high > 0 and rest.low <= lanes // 2 and queries is not heads.keys.extent
     return Schedule(
         Strategy.ATTENTION,
         lanes,
@@ -36,10 +36,10 @@ def attention_schedule(heads: Heads, target: Target, optimize: bool) -> Schedule
         pack=optimize and pack,
         block=_BLOCK,
         min_tasks=_LEAST_TASKS,
-        keys=keys * heads.has_linear_weights(),
+        keys=_KEYS * heads.has_linear_weights(),
         skip=_LEAST_SKIPPED * (heads.keys.high >= _LEAST_SKIPPED and heads.can_skip()),
         decode=lanes // 2 * decodes,
-        decode_tile=_decoding_tile(heads, registers, lanes) if decodes else (),
+        decode_tile=_decoding_tile(heads, max(rest.low, 1), registers, lanes) if decodes else (),
     )
 
 
@@ -51,8 +51,9 @@ def _packing_pays(x: Expr, keys: Var, loop: Var, queries: int) -> bool:
     return are_apart and queries >= _LEAST_PACKED
 
 
-def _decoding_tile(heads: Heads, registers: int, lanes: int) -> tuple[int, int]:
+def _decoding_tile(heads: Heads, queries: int, registers: int, lanes: int) -> tuple[int, int]:
     """A dynamic number of queries is taken to be one."""
-    rows = max(1, int(integers.product(n for x in heads.rows if isinstance(n := x.extent, int))))
+    group = (x.extent for x in heads.rows if x is not heads.queries)
+    rows = max(1, queries * int(integers.product(n for n in group if isinstance(n, int))))
     height = -(-rows // -(-rows // _MOST_ROWS))
     return height, lanes * max(1, min((registers - height - 2) // height, _MOST_VECTORS))

@@ -1,9 +1,9 @@
-"""Plans the launches of attention: one for many queries, or two for a few."""
+"""Plans the launches of attention: one for whole tiles of queries, and two for a few."""
 
 import numpy as np
 
 from lowerline.dialects.schedule import Schedule
-from lowerline.lowering.builder import Dim, Expr, Tensor
+from lowerline.lowering.builder import Dim, Tensor
 from lowerline.lowering.cpu.kernels.attention import Heads
 from lowerline.lowering.cpu.kernels.flat import Flattener
 from lowerline.lowering.cpu.kernels.signature import Parameter, Signature
@@ -11,18 +11,30 @@ from lowerline.lowering.cpu.steps.plan import LaunchPlan, Write
 from lowerline.lowering.cpu.vector.attention import AttentionWriter
 from lowerline.lowering.cpu.vector.decoding import DecodingWriter
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import FALSE, as_index
+from lowerline.lowering.expr.nodes import Var, as_index, index_for
+from lowerline.lowering.expr.traversal import substitute_all
 from lowerline.lowering.rewriting.nest import Nest
 
 _SOFTMAX = 16  # operations for each score
 
 
 def attend(plan: LaunchPlan, nest: Nest, schedule: Schedule) -> None:
-    queries = as_index(_heads(nest).queries.extent)
-    are_few = queries <= schedule.decode if schedule.decode else FALSE
-    for is_wanted, kind in ((~are_few, AttentionWriter), (are_few, DecodingWriter)):
-        if is_wanted is not FALSE:
-            _launch(plan, nest, schedule, kind, is_wanted & (as_index(nest.size) != 0))
+    """The queries that are left over from whole tiles are decoded, if they are few."""
+    queries, few = _heads(nest).queries, as_index(0)
+    if schedule.decode:
+        rest = as_index(queries.extent) % schedule.tile[1]
+        few = scalars.select(rest <= schedule.decode, rest, 0)
+    many = scalars.maximum(queries.extent - few, 0)
+    for kind, first, count in ((AttentionWriter, 0, many), (DecodingWriter, many, few)):
+        if count.high:
+            own = Var(count)
+            value, *indices = substitute_all(
+                [nest.value, *nest.indices], {queries: first + index_for(own)}
+            )
+            loops = [own if loop is queries else loop for loop in nest.loops]
+            _launch(
+                plan, Nest(loops, nest.target, indices, value).in_memory_order(), schedule, kind
+            )
 
 
 def _heads(nest: Nest) -> Heads:
@@ -36,9 +48,8 @@ def _launch(
     nest: Nest,
     schedule: Schedule,
     kind: type[AttentionWriter | DecodingWriter],
-    is_wanted: Expr,
 ) -> None:
-    """It has no tasks, and its temporaries no memory, unless it `is_wanted`."""
+    is_wanted = as_index(nest.size) != 0  # or else it has no tasks, and takes no memory
     flattener, signature = Flattener(), Signature(plan.kernel.b, is_flat=True)
     signature.nest(flat := flattener.nest(nest))
 
