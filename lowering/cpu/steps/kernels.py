@@ -17,6 +17,7 @@ from lowerline.lowering.cpu.steps.attention import attend
 from lowerline.lowering.cpu.steps.legality import require, require_possible, require_sane
 from lowerline.lowering.cpu.steps.packing import packed
 from lowerline.lowering.cpu.steps.plan import Functions, LaunchPlan
+from lowerline.lowering.cpu.steps.softmax import with_decays
 from lowerline.lowering.cpu.steps.winograd import convolve
 from lowerline.lowering.expr.nodes import Var
 from lowerline.lowering.expr.tensor import Load
@@ -91,6 +92,7 @@ def _launch_group(
         is_simple = schedule.strategy not in (Strategy.WINOGRAD, Strategy.ATTENTION)
         require(is_simple, schedule, "it cannot be part of a group")
         require_possible(split_loops(nest), schedule)
+        nest = with_decays(nest, [x for x, _, _ in members])
         nest = packed(plan, split_loops(nest, set(rows)), schedule, partial(define, schedule.lanes))
         members.append((nest, rows, schedule))
     nests, rows, schedules = zip(*members)

@@ -15,7 +15,7 @@ from lowerline.support.dtypes import F32, F64, I32
 
 _LN2 = (0.693359375, math.log(2) - 0.693359375)  # the first part times an exponent is exact
 _ROUNDER = 1.5 * 2**23  # a sum with this has the nearest integer in its low bits
-_HEADROOM = 32  # bits of an exponent
+_BIAS, _HEADROOM = 127, 32  # of an exponent
 
 TAME_ANGLE = 1e9
 """Below this, float64 is enough to take out the multiples of pi."""
@@ -51,12 +51,12 @@ def _horner(x: Expr, coefficients: Sequence[float]) -> Expr:
 
 def _exp(x: Expr) -> Expr:
     x = clamp(x, -104.0, 89.0)
-    shifted = _fma(x, 1 / math.log(2), _ROUNDER)
-    whole = shifted - _ROUNDER
+    shifted = _fma(x, 1 / math.log(2), _ROUNDER + 2 * _BIAS)
+    whole = shifted - (_ROUNDER + 2 * _BIAS)
     power = _horner(_fma(whole, -_LN2[1], _fma(whole, -_LN2[0], x)), _EXP)
     exponent = shifted.bitcast(I32)  # applied in two halves, which reach subnormals and infinity
     half = exponent >> 1
-    first, second = (((n + 127) << 23).bitcast(F32) for n in (half, exponent - half))
+    first, second = ((n << 23).bitcast(F32) for n in (half, exponent - half))
     return power * first * second
 
 
@@ -68,7 +68,7 @@ def decay(x: Expr, halvings: int = 0) -> Expr:
     """
     if x.dtype != F32:
         return x.exp() * 2.0**-halvings
-    bias = 127 + _HEADROOM
+    bias = _BIAS + _HEADROOM
     x = scalars.maximum(x, -bias * math.log(2))
     shifted = _fma(x, 1 / math.log(2), _ROUNDER + bias)
     rest = _fma(shifted - (_ROUNDER + bias), -math.log(2), x)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from compiling import kernel_ops, scheduling_for
 from guard_pages import run_fenced
-from models import assert_close, normal, parse
+from models import assert_close, assert_matches_onnxruntime, normal, parse
 
 import lowerline
 from lowerline.dialects.schedule import schedule_of
@@ -22,7 +22,7 @@ FORMS = {
     "window": """y = Attention<is_causal = 1, left_window_size = 70, softcap = 9.0>
         (q, k, v, "", "", "", lengths)""",
 }
-SIZES = [(1, 1), (2, 401), (5, 47), (37, 210), (150, 401)]
+SIZES = [(1, 1), (2, 401), (5, 47), (35, 210), (150, 401)]
 
 
 @cache
@@ -145,3 +145,20 @@ def test_other_targets_and_types(target, type):
         with scheduling_for(target):
             results = run_fenced(native, feeds)
         assert_close(results, reference.run(None, feeds), 20 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+def test_a_softmax_in_a_group_reaches_the_subnormals(op):
+    model = parse(f"g (float[n, 300] x) => (y) {{ y = {op}(x) }}")
+    x = np.tile(np.linspace(-120, 0, 300, dtype=np.float32), (5, 1))
+    x[1, 0], x[2, 0], x[3, 0], x[4] = np.nan, np.inf, -np.inf, -np.inf
+    native, reference = (lowerline.InferenceSession(model, each) for each in ("native", "interp"))
+    results = (session.run(None, {"x": x})[0] for session in (native, reference))
+    np.testing.assert_allclose(*results, rtol=1e-6, atol=3e-45)
+
+
+def test_only_a_term_of_a_maximum_is_taken_to_be_below_it():
+    graph = """g (float[n, 40] x, float[n, 40] z) => (y) {
+        m = ReduceMax(x, last) d = Sub(z, m) y = Exp(d) }"""
+    model, feeds = parse(graph, last=np.array([1])), {"x": normal(9, 40), "z": normal(9, 40) + 80}
+    assert_matches_onnxruntime("native", model, feeds)
