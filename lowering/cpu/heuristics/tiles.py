@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Dim
+from lowerline.lowering.cpu.heuristics.blocks import known_count
 from lowerline.lowering.cpu.heuristics.dots import choose_dot, dot_for_seven_bits, spare_registers
 from lowerline.lowering.cpu.kernels.flat import coalesced
 from lowerline.lowering.cpu.kernels.products import Product, main_load
@@ -99,7 +100,8 @@ def tile_schedule(
     most = _MOST_SCATTERED_ROWS if is_scattered else _MOST_ROWS
     height = max(1, min((registers - reserved - vectors - 2) // vectors, most))
     if is_plain and widest == 2 and "fma" in target.features and columns % (3 * target.lanes) == 0:
-        vectors, height = 3, 4  # it takes every register, and has the fewest loads
+        if vectors == 1 or -known_count(extents) % 4 <= -known_count(extents) % height:
+            vectors, height = 3, 4  # it takes every register, and has the fewest loads
     if isinstance(rows, int):
         height = _even_height(rows, height)
     cached, width = target.cached_bytes, vectors * target.lanes
@@ -117,7 +119,7 @@ def _even_height(rows: int, most: int) -> int:
 
 def _tails(height: int, extents: Sequence[Dim], is_convolution: bool) -> tuple[int, ...]:
     """Lower tiles for the last rows, where a whole one would waste much. Each is more code."""
-    known = int(integers.product(n for n in extents if isinstance(n, int)))
+    known = known_count(extents)
     if known > 1 or all(isinstance(n, int) for n in extents):  # the rest is often a batch of 1
         even = _even_height(known, height)
         lower = even if even < height else known % height
