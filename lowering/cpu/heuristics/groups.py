@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Tensor
-from lowerline.lowering.cpu.heuristics.blocks import blocking, known_count, most_shared_bytes
+from lowerline.lowering.cpu.heuristics.blocks import blocking, known_count
 from lowerline.lowering.cpu.heuristics.winograd import best_tiling
 from lowerline.lowering.cpu.kernels.groups import Group, groups_of
 from lowerline.lowering.cpu.kernels.products import Product
@@ -40,7 +40,7 @@ def _longest_group(
 ) -> Group | None:
     def may_grow(group: Group) -> bool:
         ends = group.nests if len(group.nests) == 2 else group.nests[-1:]
-        is_light = _weight_bytes(group) <= most_shared_bytes(target)
+        is_light = _weight_bytes(group) <= target.cached_bytes * 5 // 4  # beside a block's rows
         return is_light and not any(_is_group_itself(nest, target) for nest in ends)
 
     for group in reversed(list(takewhile(may_grow, groups_of(nests)))):
