@@ -22,9 +22,8 @@ from lowerline.lowering.cpu.kernels.modules import KernelNames, calls_in, kernel
 from lowerline.lowering.cpu.kernels.products import Product, main_load
 from lowerline.lowering.cpu.kernels.reader import Builtin, Kernel, read_kernel
 from lowerline.lowering.cpu.steps.constants import Arrays, contents
-from lowerline.lowering.cpu.steps.evenness import guard_for
 from lowerline.lowering.cpu.steps.integer_sums import can_pair
-from lowerline.lowering.cpu.steps.winograd import weights_of
+from lowerline.lowering.cpu.steps.winograd import suits, weights_of
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.target import Target
 
@@ -38,7 +37,9 @@ def _choice(part: Nest | Builtin, target: Target, optimize: bool, is_alone: bool
     usual, product = nest_schedule(part, target, optimize), Product.of(part)
     if product and optimize and is_alone and (winograd := winograd_schedule(product, target)):
         weights, _ = weights_of(product)
-        return lambda arrays: usual if guard_for(contents(weights, arrays)) is None else winograd
+        return lambda arrays: (
+            winograd if suits(product, winograd.outputs, contents(weights, arrays)) else usual
+        )
     if product and usual.dot and (paired := paired_schedule(product, target)):
         stored = main_load(product.panel).tensor
         return lambda arrays: paired if can_pair(contents(stored, arrays)) else usual

@@ -44,6 +44,13 @@ def dot_for_seven_bits(product: Product, target: Target) -> Schedule | None:
     return _packed(dot, paired=1) if is_stored and can_use(dot, total) else None
 
 
+def speed_of(dot: Dot, target: Target) -> float:
+    """Against float32. A separate addition takes a quarter of the gain."""
+    found = target.dot(dot)
+    each = 2 if dot is Dot.HALVES else WORD
+    return each if found and found.accumulates else each * 3 / 4
+
+
 def spare_registers(product: Product, packing: Schedule) -> int:
     """That a tile must leave. Pairs of products are summed with a constant."""
     total = product.integer_sum() if packing.dot else None

@@ -92,4 +92,4 @@ def _is_group_itself(nest: Nest, target: Target) -> bool:
     """Walks block their rows by their tables, and split even one row over threads."""
     product = Product.of(nest)
     has_blocks = find(nest.value, Attention) or find(nest.value, Iteration)
-    return bool(has_blocks or (product and best_tiling(product, target.lanes)))
+    return bool(has_blocks or (product and best_tiling(product, target)))

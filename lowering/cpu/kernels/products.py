@@ -43,6 +43,8 @@ class SlidingAxis:
     position: Var
     tap: Var
     dilation: int
+    is_exact: bool
+    """Whether its sums are of integers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +118,15 @@ class Product:
         return IntegerSum.of(self.depth_order(), self.broadcast, self.panel)
 
     def windows(self) -> list[SlidingAxis]:
-        """Up to two that Winograd's algorithm could tile: of float32, with constant weights."""
+        """Up to two that Winograd's algorithm could tile, with constant weights."""
         x, w, nest = self.broadcast, self.panel, self.nest
-        if not isinstance(x, Load) or x.dtype != F32 or not is_weights(w):
+        if not is_weights(w) or len(self.total.loops) < 2:
             return []
+        if not isinstance(x, Load) or x.dtype != F32:
+            total = self.integer_sum()
+            if total is None or total.blocks or set(total.depth) != set(self.total.loops):
+                return []
+            x = total.x.steps
         is_static = all(isinstance(k, Var) and isinstance(k.extent, int) for k in w.leaves)
         is_plain = is_static and all(load.mask is TRUE for load in find(w, Load))
         if not is_plain or not x.leaves.isdisjoint(self.batch) or nest.target in set(nest.sources):
@@ -133,8 +140,9 @@ def main_load(factor: Expr) -> Load:
     return max(find(factor, Load), key=lambda x: (len(x.leaves), as_index(x.tensor.size).high))
 
 
-def _windows(positions: Sequence[Var], taps: Sequence[Var], x: Load) -> Iterator[SlidingAxis]:
-    for index, position, tap in product(x.indices, positions, taps):
+def _windows(positions: Sequence[Var], taps: Sequence[Var], x: Expr) -> Iterator[SlidingAxis]:
+    indices = main_load(x).indices
+    for index, position, tap in product(indices, positions, taps):
         gap = integers.stride(index, tap)
         if isinstance(gap, int) and gap > 0 and integers.stride(index, position) == 1:
             sums = walk([x], lambda part: not part.leaves.isdisjoint((position, tap)))
@@ -143,6 +151,8 @@ def _windows(positions: Sequence[Var], taps: Sequence[Var], x: Load) -> Iterator
                 for part in sums
                 if isinstance(part, integers.SUMS)
             )
-            alone = sum(position in i.leaves or tap in i.leaves for i in x.indices) == 1
+            alone = sum(position in i.leaves or tap in i.leaves for i in indices) == 1 and all(
+                y is main_load(x) or position not in y.leaves for y in find(x, Load)
+            )
             if together and alone and isinstance(tap.extent, int):
-                yield SlidingAxis(position, tap, gap)
+                yield SlidingAxis(position, tap, gap, x.dtype != F32)

@@ -6,7 +6,7 @@ So the codes are multiplied as they are stored, and the scales apply once to eac
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 
 import numpy as np
@@ -98,7 +98,12 @@ def in_floats(define: Define, loops: Sequence[Var], total: IntegerSum) -> Expr |
     if total.x.scale.dtype == I32 or total.largest(total.x.zero, steps) >= 1 << 24:
         sums = sums.cast(I32)
     offsets = scalars.zero(I32), -total.w.zero
-    return _scaled(total, sums, offsets, lambda x, suffix: _stored(define, loops, x, suffix))
+    return _scaled(total, sums, offsets, partial(_stored, define, loops))
+
+
+def scaled(define: Define, loops: Sequence[Var], total: IntegerSum, sums: Expr) -> Expr:
+    """From the sums of products of steps."""
+    return _scaled(total, sums, (-total.x.zero, -total.w.zero), partial(_stored, define, loops))
 
 
 def _scaled(

@@ -7,7 +7,7 @@ from lowerline.interp.contraction import LONGEST_SUM
 from lowerline.lowering.cpu.kernels.attention import Heads
 from lowerline.lowering.cpu.kernels.flat import Flattener
 from lowerline.lowering.cpu.kernels.products import Product
-from lowerline.lowering.cpu.kernels.toom_cook import POINTS
+from lowerline.lowering.cpu.kernels.toom_cook import TiledAxis, fit_halves, sizes
 from lowerline.lowering.cpu.kernels.transposes import Transpose
 from lowerline.lowering.cpu.steps.integer_sums import can_use
 from lowerline.lowering.expr import integers
@@ -19,6 +19,7 @@ from lowerline.support.dtypes import BOOL, is_float
 from lowerline.support.errors import ModelError
 
 _LANES = (2, 4, 8, 16, 32, 64)
+MOST_LANES = max(_LANES)
 _MOST_VECTORS, _MOST_UNROLL = 256, 64  # more would take long to compile, and be slower too
 _LARGEST = 1 << 30
 
@@ -129,13 +130,18 @@ def _require_words(product: Product, s: Schedule) -> None:
 
 
 def _require_windows(product: Product, s: Schedule) -> None:
-    reason = "it needs a float32 convolution with constant weights, along an axis of stride 1"
+    reason = "it needs a float32 or quantized convolution of stride 1, with constant weights"
     require(windows := product.windows(), s, reason)
     require(len(s.outputs) == len(windows), s, f"outputs needs {len(windows)} numbers")
     for window, outputs in zip(windows, s.outputs):
         taps = int(window.tap.extent)
-        options = [n + 1 - taps for n in POINTS[len(windows)] if n > taps]
+        options = [n + 1 - taps for n in sizes(len(windows), window.is_exact) if n > taps]
         require(outputs in options, s, f"with {taps} taps, outputs must be one of {options}")
+    if windows[0].is_exact and (total := product.integer_sum()):
+        fits = fit_halves([*map(TiledAxis.of, windows, s.outputs)], total)
+        require(fits, s, "the transforms of its integers would not fit 16 bits")
+        is_tiled = s.product is not None and s.product.strategy is Strategy.CONTRACTION
+        return require(is_tiled, s, "product must be a contraction schedule")
     for inner in (s.product, s.direct):
         is_tiled = inner is not None and inner.strategy is Strategy.CONTRACTION
         require(is_tiled, s, "product and direct must be contraction schedules")

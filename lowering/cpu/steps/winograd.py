@@ -6,13 +6,14 @@
     y = 4x4 tiles from m
     y = the direct sum, over the tiles where e is false
 
-`evenness.py` says which weights and tiles it is accurate for.
+`evenness.py` says which weights and tiles it is accurate for. Quantized numbers need no such test:
+their transforms are exact, in arithmetic that wraps around.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 
 import numpy as np
@@ -21,85 +22,146 @@ from lowerline.dialects.schedule import Schedule
 from lowerline.lowering.builder import Expr, Tensor
 from lowerline.lowering.cpu.heuristics.loops import loop_schedule
 from lowerline.lowering.cpu.kernels.groups import Group
+from lowerline.lowering.cpu.kernels.integer_sums import IntegerSum
 from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.splitting import split_loops
 from lowerline.lowering.cpu.kernels.toom_cook import TiledAxis, separable
 from lowerline.lowering.cpu.steps.constants import Derived, derived_formula
-from lowerline.lowering.cpu.steps.evenness import even_tiles
-from lowerline.lowering.cpu.steps.legality import require, require_possible
+from lowerline.lowering.cpu.steps.evenness import even_tiles, guard_for
+from lowerline.lowering.cpu.steps.groups import launch_group
+from lowerline.lowering.cpu.steps.integer_sums import scaled
+from lowerline.lowering.cpu.steps.legality import MOST_LANES, require, require_possible
 from lowerline.lowering.cpu.steps.packing import packed
 from lowerline.lowering.cpu.steps.plan import LaunchPlan
-from lowerline.lowering.expr import reductions, traversal
+from lowerline.lowering.expr import reductions, scalars, traversal
 from lowerline.lowering.expr.nodes import TRUE, Var, index_for
 from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.quantized import magnitude, range_of
 from lowerline.lowering.expr.tensor import Load, masked
 from lowerline.lowering.expr.traversal import substitute
 from lowerline.lowering.rewriting.nest import Nest
-from lowerline.support.dtypes import F32
+from lowerline.support.dtypes import F32, I16, I32
 
 
 def weights_of(product: Product) -> tuple[Derived, list[Var]]:
-    """The weights by tap, channel and filter; and the loops over the channels."""
-    taps = [window.tap for window in product.windows()]
+    """The weights, or their steps, by tap, channel and filter; and the loops over the channels."""
+    taps, total = [window.tap for window in product.windows()], product.integer_sum()
     depth = sorted((k for k in product.total.loops if k not in set(taps)), key=lambda k: k.high)
     groups = taps, depth, [*product.batch, product.column]
-    whole = derived_formula([loop for group in groups for loop in group], product.panel)
+    element = product.panel if total is None else total.w.steps.cast(I16)
+    whole = derived_formula([loop for group in groups for loop in group], element)
     shape = [math.prod(int(loop.extent) for loop in group) for group in groups]
-    return Derived(whole.builder, F32, shape, [whole], lambda x: x.reshape(shape)), depth
+    return Derived(whole.builder, whole.dtype, shape, [whole], lambda x: x.reshape(shape)), depth
+
+
+def suits(product: Product, outputs: Sequence[int], weights: np.ndarray) -> bool:
+    """Whether the algorithm is accurate for the contents of `weights_of`."""
+    if (total := product.integer_sum()) is None:
+        return guard_for(weights) is not None
+    multiple = math.prod(TiledAxis.of(*x).multiple for x in zip(product.windows(), outputs))
+    largest = int(abs(weights).sum((0, 1), np.int64).max()) * magnitude(range_of(total.x.steps))
+    return largest * (multiple & -multiple) < 1 << 31
 
 
 def convolve(plan: LaunchPlan, product: Product, schedule: Schedule) -> None:
-    assert schedule.product and schedule.direct
-    nest, x, lanes = product.nest, product.broadcast, schedule.lanes
-    assert isinstance(x, Load)
-    axes = [*map(TiledAxis.of, product.windows(), schedule.outputs)]
-    batch = [loop for loop in product.rows if loop not in {a.position for a in axes}]
-    filters, (weights, depth) = [*product.batch, product.column], weights_of(product)
-    tiles = [(Var(a.tiles(a.position.extent)), Var(a.dilation)) for a in axes]
-    rows, points = [*batch, *chain(*tiles)], [Var(a.points) for a in axes]
-    is_even = even_tiles(plan, x, weights, axes, batch, tiles, depth, lanes)
-
-    def data(*steps: int) -> Expr:
-        at, inside = {}, TRUE
-        for a, tile, step in zip(axes, tiles, steps):
-            at |= {a.position: a.place(tile, step), a.tap: 0}
-            inside &= at[a.position] < a.inputs
-        return masked(substitute(x, at), inside)
-
-    forward = [(a.to_points, a.points, point) for a, point in zip(axes, points)]
-    transformed = plan.temporary([*rows, *points, *depth], separable(forward, data))
-    factor = _transformed(weights, axes, [*points, *depth, *filters])
-    total = reductions.contraction(depth, transformed.target.load(transformed.indices), factor)
-    products = plan.temporary([*rows, *points, *filters], total)
-    require_possible(products, schedule.product)
-    places = [(a.position // a.dilation // a.outputs, a.position % a.dilation) for a in axes]
-    row = [*batch, *chain(*places)]
-    back = [(a.from_points, a.points, a.position // a.dilation % a.outputs) for a in axes]
-    total = separable(back, lambda *at: products.target[[*row, *at, *filters]])
-    output = split_loops(replace(nest, value=traversal.replace(nest.value, {product.total: total})))
-    nests = [transformed, packed(plan, products, schedule.product), output]
-    schedules = [loop_schedule(transformed, lanes), schedule.product, loop_schedule(output, lanes)]
-    if schedule.rows:
-        group = _group(nests, rows).outermost(schedule.rows)
-        require(group.extents, schedule, "there is no loop over tiles to take as rows")
-        plan.launch_group(group, schedule, schedules)
-    else:
-        for each in zip(nests, schedules, ("input", "products", "output")):
-            plan.launch(*each)
-    direct = packed(plan, replace(nest, mask=~is_even[row]), schedule.direct)
+    tiling, x, lanes = _Tiling(product, schedule), product.broadcast, schedule.lanes
+    if total := product.integer_sum():
+        return _convolve_exactly(plan, tiling, total)
+    assert isinstance(x, Load) and schedule.direct
+    parts = tiling.weights, tiling.axes, tiling.batch, tiling.tiles, tiling.depth
+    is_even = even_tiles(plan, x, *parts, lanes)
+    tiling.launch(plan, x, tiling.weights, lambda sums: sums)
+    direct = packed(plan, replace(product.nest, mask=~is_even[tiling.row]), schedule.direct)
     plan.launch(direct, schedule.direct, "direct", when=~_all(plan, is_even, lanes))
+
+
+def _convolve_exactly(plan: LaunchPlan, tiling: "_Tiling", total: IntegerSum) -> None:
+    """The multiple's odd factor has an inverse modulo 2^32, and a shift takes out the rest."""
+    product, schedule, steps = tiling.product, tiling.schedule, tiling.weights
+    multiple = math.prod(a.multiple for a in tiling.axes)
+    shift = (multiple & -multiple).bit_length() - 1
+
+    def checked(weights: np.ndarray) -> np.ndarray:
+        require(suits(product, schedule.outputs, weights), schedule, "its sums might overflow")
+        return weights
+
+    def finished(sums: Expr) -> Expr:
+        define = partial(plan.define, lanes=schedule.lanes)
+        sums = sums * pow(multiple >> shift, -1, 1 << 32) >> shift
+        return scaled(
+            lambda axes, x, suffix: define(axes, x, suffix=suffix), product.nest.loops, total, sums
+        )
+
+    weights = Derived(steps.builder, I16, [*map(int, steps.shape)], [steps], checked)
+    x = total.x
+    halves = scalars.select(x.mask, x.code.cast(I16) - x.zero.cast(I16), 0)
+    tiling.launch(plan, halves, weights, finished)
+
+
+class _Tiling:
+    def __init__(self, product: Product, schedule: Schedule) -> None:
+        self.product, self.schedule = product, schedule
+        self.axes = axes = [*map(TiledAxis.of, product.windows(), schedule.outputs)]
+        self.batch = [loop for loop in product.rows if loop not in {a.position for a in axes}]
+        self.weights, self.depth = weights_of(product)
+        self.tiles = [(Var(a.tiles(a.position.extent)), Var(a.dilation)) for a in axes]
+        places = [(a.position // a.dilation // a.outputs, a.position % a.dilation) for a in axes]
+        self.row = [*self.batch, *chain(*places)]
+        """The tile that an output lies in."""
+
+    def launch(
+        self, plan: LaunchPlan, x: Expr, weights: Tensor, finished: Callable[[Expr], Expr]
+    ) -> None:
+        """`finished` turns what is transformed back into the contraction's result."""
+        product, schedule, axes, depth = self.product, self.schedule, self.axes, self.depth
+        nest, filters, lanes = product.nest, [*product.batch, product.column], schedule.lanes
+        rows, points = [*self.batch, *chain(*self.tiles)], [Var(a.points) for a in axes]
+        assert schedule.product
+
+        def data(*steps: int) -> Expr:
+            at, inside = {}, TRUE
+            for a, tile, step in zip(axes, self.tiles, steps):
+                at |= {a.position: a.place(tile, step), a.tap: 0}
+                inside &= at[a.position] < a.inputs
+            return masked(substitute(x, at), inside)
+
+        forward = [(a.to_points, a.points, point) for a, point in zip(axes, points)]
+        transformed = plan.temporary([*rows, *points, *depth], separable(forward, data))
+        factors = (
+            transformed.target.load(transformed.indices),
+            _transformed(weights, axes, [*points, *depth, *filters]),
+        )
+        total = reductions.contraction(
+            depth, *(y.cast(I32 if y.dtype == I16 else F32) for y in factors)
+        )
+        products = plan.temporary([*rows, *points, *filters], total)
+        require_possible(products, schedule.product)
+        back = [(a.from_points, a.points, a.position // a.dilation % a.outputs) for a in axes]
+        total = finished(separable(back, lambda *at: products.target[[*self.row, *at, *filters]]))
+        output = split_loops(
+            replace(nest, value=traversal.replace(nest.value, {product.total: total}))
+        )
+        first = loop_schedule(transformed, min(lanes * 4 // x.dtype.itemsize, MOST_LANES))
+        schedules = [first, schedule.product, loop_schedule(output, lanes)]
+        if schedule.rows:
+            group = _group([transformed, products, output], rows).outermost(schedule.rows)
+            require(group.extents, schedule, "there is no loop over tiles to take as rows")
+            return launch_group(plan, group, schedule, schedules)
+        plan.launch(transformed, first, "input")
+        plan.launch(packed(plan, products, schedule.product), schedule.product, "products")
+        plan.launch(output, schedules[-1], "output")
 
 
 def _transformed(weights: Tensor, axes: Sequence[TiledAxis], loops: Sequence[Var]) -> Expr:
     matrix = reduce(np.kron, (a.matrices[1] for a in axes)).astype(F32)
-    shape = [int(loop.extent) for loop in loops]
+    shape, dtype = [int(loop.extent) for loop in loops], weights.dtype
 
     def compute(by_tap: np.ndarray) -> np.ndarray:
         """By channel, or BLAS would wake threads that then spin while LLVM needs the cores."""
-        by_channel = np.matmul(matrix, np.ascontiguousarray(by_tap.swapaxes(0, 1)))
-        return by_channel.swapaxes(0, 1).reshape(shape)
+        by_channel = np.matmul(matrix, np.ascontiguousarray(by_tap.swapaxes(0, 1), F32))
+        return by_channel.astype(dtype, copy=False).swapaxes(0, 1).reshape(shape)
 
-    return Derived(weights.builder, F32, shape, [weights], compute).load([*map(index_for, loops)])
+    return Derived(weights.builder, dtype, shape, [weights], compute).load([*map(index_for, loops)])
 
 
 def _group(nests: Sequence[Nest], rows: Sequence[Var]) -> Group:

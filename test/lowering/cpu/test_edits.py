@@ -45,6 +45,11 @@ MODELS = {
         },
         integers(np.uint8, 1, 6, 5, 7),
     ),
+    "convolution of bytes": (
+        "g (uint8[1, 32, 22, 21] x) => (y) { y = ConvInteger<pads = [1, 1, 1, 1]>(x, w) }",
+        {"w": integers(np.int8, 32, 32, 3, 3)},
+        integers(np.uint8, 1, 32, 22, 21),
+    ),
     "convolution": (
         "g (float[1, 32, 22, 21] x) => (y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }",
         {"w": normal(32, 32, 3, 3)},

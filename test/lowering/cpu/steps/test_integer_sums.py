@@ -119,6 +119,38 @@ def test_random_convolutions(cpu, request):
             assert_sums(y, lambda *xw: convolved(*xw, stride, pad, group), steps / 4, w)
 
 
+@pytest.mark.parametrize(
+    "data, weights, shape, kernel, outputs",
+    [
+        (np.uint8, np.int8, (2, 32, 21, 18), (3, 3), "[4, 4]"),
+        (np.int8, np.uint8, (1, 33, 30, 31), (3, 3), "[4, 4]"),
+        (np.uint8, np.int8, (1, 64, 130, 66), (3, 3), "[4, 4]"),
+        (np.uint8, np.int8, (1, 512, 6, 6), (3, 3), "[2, 2]"),
+        (np.int8, np.int8, (1, 96, 40, 9), (3, 1), "[4]"),
+    ],
+)
+def test_winograd_convolutions_of_bytes_are_exact(data, weights, shape, kernel, outputs):
+    random, name = Random(0), NAMES[data]
+    graph = f"""g ({name}{list(shape)} x) => (y) {{
+        y = ConvInteger<pads = [1, 1, 1, 1]>(x, q, z, u) }}"""
+    x, q = codes(random, data, *shape), codes(random, weights, 64, shape[1], *kernel)
+    x[:, :, :6, :6] = np.where(np.indices((6, 6)).sum(0) % 2, x.min(), x.max())
+    z, u = x.min(), codes(random, weights, 64)
+    model = parse(graph, q=q, z=z, u=u)
+    assert f"outputs = {outputs}" in schedules(model, "avx2")
+    expected = convolved(x - float(z), q - u.astype(float).reshape(-1, 1, 1, 1), 1, 1, 1)
+    np.testing.assert_array_equal(run(model, "avx2", {"x": x}), expected)
+
+
+def test_sums_too_large_for_winograd_are_direct():
+    graph = "g (uint8[1, 128, 20, 20] x) => (y) { y = ConvInteger(x, q) }"
+    for weight, is_tiled in ((114, True), (115, False)):
+        model = parse(graph, q=np.full((64, 128, 3, 3), weight, np.int8))
+        assert ("winograd" in schedules(model, "avx2")) == is_tiled
+        y = run(model, "avx2", {"x": np.full((1, 128, 20, 20), 255, np.uint8)})
+        assert (y == 255 * weight * 128 * 9).all()
+
+
 def test_a_sum_that_would_overflow_an_int32_stays_in_floats():
     graph = """g (uint8[3, 70000] x) => (y) {
         a = DequantizeLinear(x, s) b = DequantizeLinear(q, s) y = MatMul(a, b) }"""

@@ -54,7 +54,7 @@ def kernels(name):
         ("product", f"{TILE}, tails = [2]", "tails must be fewer rows than the tile has"),
         ("product", f"{TILE}, widen", "widen and dot need pack"),
         ("product", f"{TILE}, pack, dot = us", "dot needs two factors of narrow integers"),
-        ("product", WINOGRAD, "it needs a float32 convolution with constant weights"),
+        ("product", WINOGRAD, "it needs a float32 or quantized convolution of stride 1"),
         ("bytes", f"{TILE}, pack, paired = 1", "paired needs dot"),
         ("bytes", f"{TILE}, pack, dot = ss, paired = 1", "paired = 1 needs dot = us"),
         ("bytes", f"{TILE}, pack, dot = us, paired = 1", "needs weights from -64 to 64"),

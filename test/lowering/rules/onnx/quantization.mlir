@@ -7,8 +7,7 @@
 // PRINTED: %y = onnx.MatMulInteger(%x, %w, %zero)
 // CHECK: arith.extui
 // CHECK-NEXT: arith.subi
-// CHECK: arith.extsi
-// CHECK-NEXT: arith.muli
+// CHECK: linalg.matmul
 // RESULT: y: tensor<1x2xi32> = [{{\[}}-32258, 256]]
 func.func @main(%x: tensor<1x2xui8>) -> tensor<1x2xi32> {
   %w = ll.constant tensor<2x2xi8> = [-128, 1, 127, 1]
