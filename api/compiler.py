@@ -24,6 +24,7 @@ from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
+from lowerline.support.precision import FULL
 from lowerline.support.stack import recursive
 from lowerline.support.target import HOST
 from lowerline.variants import Interface, Variant
@@ -58,6 +59,7 @@ class Compiler:
     optimize: bool = True
     cpu: str | None = None
     """By default the host, or for code that runs elsewhere, what the IR was scheduled for."""
+    precision: str = FULL
     prepare: Callable[[ModuleOp, Variant | None], str | None] | None = None
     """Runs passes ahead of those that the backend needs, and gives the key of a probe, if any."""
     run_passes: RunPasses = pipeline.run_passes
@@ -148,7 +150,9 @@ class Compiler:
             yield steps
 
     def passes(self, start: str, to: str, *, named: bool = False) -> list[ModulePass]:
-        return pipeline.passes(start, to, self.optimize, self.cpu or HOST, named=named)
+        return pipeline.passes(
+            start, to, self.optimize, self.cpu or HOST, self.precision, named=named
+        )
 
     def native(self) -> NativeBackend:
         return NativeBackend(self.cpu, self.threads, self.checks_bounds)

@@ -28,7 +28,7 @@ class Imported:
         with pipeline.compiling():
             module = _module(source)
             settings = options.backend, options.threads, options.optimize, options.cpu
-            self._compiler = Compiler(module, *settings)
+            self._compiler = Compiler(module, *settings, options.precision)
             self.interface = self._compiler.interface(options.signature, options.outputs)
         if isinstance(source, Snapshot):
             _require_added(source.added, self.added_ops())

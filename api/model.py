@@ -108,8 +108,8 @@ class Model:
             with compile_lock():
                 self._digest = self.imported().digest()
         options = self._options
-        settings = options.optimize, options.cpu, options.signature, options.outputs
-        return repr((self._digest, *settings, what))
+        settings = options.optimize, options.cpu, options.precision, options.signature
+        return repr((self._digest, *settings, options.outputs, what))
 
     def cached_interface(self, folder: Path) -> Interface | None:
         if not (found := cache.load(folder, self._key("interface"))):

@@ -14,6 +14,7 @@ from lowerline.model import load
 from lowerline.native.runtime.program import FastPath
 from lowerline.support.errors import InputError, in_file, source_name
 from lowerline.support.ports import Port, positions_of, with_shape
+from lowerline.support.precision import FULL, check_precision
 from lowerline.support.target import HOST, runnable_target
 from lowerline.variants import Options, Variant
 
@@ -59,6 +60,7 @@ class InferenceSession:
         optimize: If false, only the passes that are needed to run.
         providers: As in ONNX Runtime. Only the CPU is supported.
         cpu: What native code is made for: the host, or a family or a CPU whose code it can run.
+        precision: "fast" lets native code round the factors of large products to about 16 bits.
         cache: Whether native code and weights go to the compile cache on disk, or the folder for
             them. By default, those of a model from a file do, and those of one in memory do not.
     """
@@ -74,6 +76,7 @@ class InferenceSession:
         providers: Sequence[str | tuple[str, Any]] | None = None,
         *,
         cpu: str = HOST,
+        precision: str = FULL,
         cache: bool | str | os.PathLike[str] | None = None,
     ) -> None:
         if backend not in BACKENDS:
@@ -84,10 +87,13 @@ class InferenceSession:
             raise InputError(f"the only provider is {_CPU}")
         if cpu != HOST:
             runnable_target(cpu)
+        check_precision(precision)
         self._source = source_name(model)
         wanted, caching = None if outputs is None else list(outputs), _caching(cache, model)
         with in_file(self._source):
-            options = Options(backend, threads or 0, optimize, cpu, signature, wanted, caching)
+            options = Options(
+                backend, threads or 0, optimize, cpu, precision, signature, wanted, caching
+            )
             self._interface, self._variants = load(model, options)
         self._shapes = _Shapes(self._interface.inputs, self._interface.outputs)
 

@@ -32,6 +32,7 @@ class Options:
     threads: int
     optimize: bool
     cpu: str
+    precision: str
     signature: str | None
     outputs: list[str] | None
     cache: bool | str

@@ -61,6 +61,7 @@ class Schedule:
     prefetch: bool = False
     stream_bytes: int = 0
     outputs: tuple[int, ...] = ()
+    round: bool = False
     rows: int = 0
     block: int = 0
     block_bytes: int = 0
@@ -95,7 +96,7 @@ SETTINGS = {
     Strategy.CONTRACTION: (
         "lanes tile tails unroll interleave pack widen dot paired prefetch stream_bytes"
     ),
-    Strategy.WINOGRAD: f"lanes outputs {_BLOCKING} product direct",
+    Strategy.WINOGRAD: f"lanes outputs round {_BLOCKING} product direct",
     Strategy.ATTENTION: "lanes tile interleave pack block min_tasks keys skip decode decode_tile",
     Strategy.GROUP: _BLOCKING,
     Strategy.BUILTIN: "lanes",
@@ -137,7 +138,7 @@ def _parse_setting(parser: AttrParser, name: str) -> object:
     def number() -> int:
         return parser.parse_integer(allow_boolean=False, allow_negative=False)
 
-    if name in ("pack", "widen", "prefetch"):
+    if name in ("pack", "widen", "prefetch", "round"):
         return not parser.parse_optional_punctuation("=") or parser.parse_boolean()
     parser.parse_punctuation("=")
     if name in ("tile", "tails", "outputs", "decode_tile"):

@@ -17,6 +17,7 @@ from lowerline.lowering.cpu.choose import ChooseSchedules
 from lowerline.lowering.cpu.emit import EmitSchedules
 from lowerline.lowering.cpu.layouts import AssignLayouts
 from lowerline.lowering.cpu.outline import OutlineKernels
+from lowerline.lowering.cpu.rounding import RoundProducts
 from lowerline.lowering.cpu.timers import InsertTimers
 from lowerline.lowering.expr.nodes import forget
 from lowerline.lowering.passes import validation
@@ -31,6 +32,7 @@ from lowerline.lowering.passes.upstream import ExportUpstream, NameOps
 from lowerline.support import plugins
 from lowerline.support.errors import TOO_DEEP, InputError, ModelError, brief_diagnostics
 from lowerline.support.forks import compile_lock
+from lowerline.support.precision import FAST, FULL, check_precision
 from lowerline.support.progress import Progress
 from lowerline.support.stack import recursive
 from lowerline.support.target import HOST, find_target
@@ -45,6 +47,7 @@ PASSES: list[type[ModulePass]] = [
     Fold,
     Fuse,
     AssignLayouts,
+    RoundProducts,
     Bufferize,
     LinalgToLoops,
     OutlineKernels,
@@ -87,12 +90,18 @@ def normalizing(module: ModuleOp, is_untrusted: bool) -> list[ModulePass]:
 
 
 def passes(
-    start: str, to: str, optimize: bool = True, cpu: str = HOST, *, named: bool = False
+    start: str,
+    to: str,
+    optimize: bool = True,
+    cpu: str = HOST,
+    precision: str = FULL,
+    *,
+    named: bool = False,
 ) -> list[ModulePass]:
     """What takes a module from one stage to another. People read the linalg stage with `named` ops;
     a backend would only have to take those apart again."""
     steps = placed("source") if start == "onnx" else []
-    own = _own_passes(start, to, optimize)
+    own = _own_passes(start, to, optimize, precision)
     if named and to == "linalg":
         own = [Fuse(views=False) if isinstance(x, Fuse) else x for x in own] + [NameOps()]
     if start == "onnx" != to and any(map(placed, _places(typing := _own_passes(start, start)))):
@@ -112,7 +121,9 @@ def places() -> list[str]:
     return ["source", *dict.fromkeys(_places(steps))]
 
 
-def _own_passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
+def _own_passes(
+    start: str, to: str, optimize: bool = True, precision: str = FULL
+) -> list[ModulePass]:
     if to not in STAGES:
         raise InputError(f'there is no stage "{to}"; the stages are: {", ".join(STAGES)}')
     if STAGES.index(to) < STAGES.index(start):
@@ -126,6 +137,7 @@ def _own_passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
     if start in ("onnx", "linalg"):
         if optimize and is_native:
             steps += [Fuse(reductions=True), AssignLayouts()]
+            steps += [RoundProducts()] if precision == FAST else []
         elif optimize and start == "onnx":
             steps += [Fuse()]
         if to != "linalg":  # at run time, native code's allocator does the reusing
@@ -134,7 +146,7 @@ def _own_passes(start: str, to: str, optimize: bool = True) -> list[ModulePass]:
         steps += [LinalgToLoops()]
     if is_native and start != "vector":
         steps += [OutlineKernels()] if start != "kernels" else []
-        steps += [ChooseSchedules(optimize)]
+        steps += [ChooseSchedules(optimize, precision)]
         steps += [EmitSchedules()] if to == "vector" else []
     return steps
 
@@ -196,7 +208,12 @@ def run_passes(
 
 @recursive
 def lower(
-    module: ModuleOp, to: str = "loops", *, optimize: bool = True, cpu: str = HOST
+    module: ModuleOp,
+    to: str = "loops",
+    *,
+    optimize: bool = True,
+    cpu: str = HOST,
+    precision: str = FULL,
 ) -> ModuleOp:
     """A copy of the module at a later stage: onnx, linalg, loops, kernels or vector."""
     if to in ("linalg", "loops"):  # for a caller who goes on with xDSL's passes
@@ -205,7 +222,10 @@ def lower(
         import lowerline.support.xdsl_fixes.tiling  # noqa: F401
     validation.validate(module)
     find_target(cpu)  # a wrong name is an error at any stage
+    check_precision(precision)
     lowered, is_untrusted = module.clone(), validation.is_untrusted(module)
     run_passes(lowered, [validation.Normalize()] * is_untrusted, is_untrusted)
-    run_passes(lowered, passes(stage_of(lowered), to, optimize, cpu, named=True), is_untrusted)
+    run_passes(
+        lowered, passes(stage_of(lowered), to, optimize, cpu, precision, named=True), is_untrusted
+    )
     return lowered

@@ -15,6 +15,7 @@ from lowerline.support import dtypes
 from lowerline.support.atomic import AtomicFiles
 from lowerline.support.errors import InputError, ModelError, printable
 from lowerline.support.locations import describe, origin
+from lowerline.support.precision import FULL
 from lowerline.support.target import HOST
 from lowerline.tools import feeds
 from lowerline.tools.replay import format_pipeline, saved_text
@@ -75,6 +76,7 @@ def reduce(checker: Checker, case: Case, target: str | None, files: AtomicFiles)
     print(f"note: {len(shrinker.nodes)} of {before} nodes are left", file=sys.stderr)
     flags = [*checker.run_passes.flags, *["--no-optimize"] * (not checker.optimize)]
     flags += ["--cpu", checker.cpu] * (checker.cpu != HOST)
+    flags += ["--precision", checker.precision] * (checker.precision != FULL)
     flags += ["-p", format_pipeline(checker.given)] if checker.given else []
     flags += [] if checker.tolerance is None else ["--tolerance", str(checker.tolerance)]
     inputs = _input_flags(checker, case, shrinker.outcome, Path(target or "reduced.mlir"), files)

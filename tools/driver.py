@@ -43,7 +43,7 @@ class Driver:
         self.module, self.args, self.given = module, args, pipeline.for_cpu(given, args.cpu or HOST)
         self.runner, self.files = runner, files
         options = args.backend or "interp", args.threads, not args.no_optimize, args.cpu
-        self.compiler = Compiler(module, *options, self.transform, runner)
+        self.compiler = Compiler(module, *options, args.precision, self.transform, runner)
         self.compiler.keeps_ir = args.print_between_passes
 
     def select(self) -> None:
@@ -145,7 +145,7 @@ class Driver:
             selection.set_inputs(signature.entry_point(module), ports)
         runner = dataclasses.replace(self.runner, saves=False)
         options = compiler.optimize, args.cpu or HOST, compiler.threads, args.tolerance
-        checker = stages.Checker(runner, self.given, *options)
+        checker = stages.Checker(runner, self.given, *options, precision=args.precision)
         if args.reduce:
             file = None if args.output_file == "-" else args.output_file
             return diagnose.reduce(checker, stages.Case(module, values), file, self.files)

@@ -6,6 +6,7 @@ from typing import Any
 from lowerline.lowering import pipeline
 from lowerline.session import BACKENDS
 from lowerline.support.errors import InputError
+from lowerline.support.precision import FULL, PRECISIONS
 from lowerline.support.target import find_target, runnable_target
 
 _MODES = ("run", "check_stages", "reduce", "profile", "report", "export")
@@ -36,6 +37,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add("--fetch", action="append", metavar="NAME", help="return this tensor; inner ones too")
     add("--no-optimize", action="store_true", help="only the passes that are needed to run")
     add("--cpu", metavar="NAME", help="compile for this CPU or family; see --list-cpus")
+    add("--precision", choices=PRECISIONS, default=FULL, help="fast rounds products to 16 bits")
     add = group("running")
     add("--run", action="store_true", help="run the IR as the passes left it")
     add("--backend", choices=BACKENDS, help="interp by default")

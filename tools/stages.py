@@ -24,6 +24,7 @@ from lowerline.lowering.rewriting import selection
 from lowerline.support.errors import Error
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
+from lowerline.support.precision import FULL
 from lowerline.tools.compare import difference
 from lowerline.tools.replay import PassCrash, PassRunner, format_pipeline
 from lowerline.values import unflatten
@@ -74,6 +75,7 @@ class Checker:
     cpu: str
     threads: int
     tolerance: float | None = None
+    precision: str = FULL
     max_steps: int = 500_000
     """How many ops the reference may run one by one. This many take a few seconds."""
 
@@ -142,7 +144,12 @@ class Checker:
                 compiler.normalize(module)
                 start = pipeline.stage_of(module)
                 if pipeline.STAGES.index(start) <= pipeline.STAGES.index(stage):
-                    probe = apply(pipeline.passes(start, stage, self.optimize, self.cpu)) or probe
+                    probe = (
+                        apply(
+                            pipeline.passes(start, stage, self.optimize, self.cpu, self.precision)
+                        )
+                        or probe
+                    )
             if pipeline.stage_of(module) == "onnx":
                 probe = self._apply_rules(module, variant)
             compiler.backend = "native" if pipeline.stage_of(module) == "vector" else "interp"

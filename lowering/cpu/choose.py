@@ -25,17 +25,26 @@ from lowerline.lowering.cpu.steps.constants import Arrays, contents
 from lowerline.lowering.cpu.steps.integer_sums import can_pair
 from lowerline.lowering.cpu.steps.winograd import suits, weights_of
 from lowerline.lowering.rewriting.nest import Nest
+from lowerline.support.precision import FAST, FULL, check_precision
 from lowerline.support.target import Target
 
 _Choice = Callable[[Arrays], Schedule]
 """Of a schedule, by the constants that a call passes."""
 
 
-def _choice(part: Nest | Builtin, target: Target, optimize: bool, is_alone: bool) -> _Choice:
+def _choice(
+    part: Nest | Builtin, target: Target, options: "ChooseSchedules", is_alone: bool
+) -> _Choice:
     if isinstance(part, Builtin):
         return lambda _: Schedule(Strategy.BUILTIN, target.lanes)
+    optimize, may_round = options.optimize, options.precision == FAST
     usual, product = nest_schedule(part, target, optimize), Product.of(part)
-    if product and optimize and is_alone and (winograd := winograd_schedule(product, target)):
+    if (
+        product
+        and optimize
+        and is_alone
+        and (winograd := winograd_schedule(product, target, may_round))
+    ):
         weights, _ = weights_of(product)
         return lambda arrays: (
             winograd if suits(product, winograd.outputs, contents(weights, arrays)) else usual
@@ -56,7 +65,7 @@ def _constants(kernel: Kernel, call: func.CallOp) -> dict[Tensor, np.ndarray]:
 
 
 def _choose(
-    function: func.FuncOp, calls: Sequence[func.CallOp], target: Target, optimize: bool
+    function: func.FuncOp, calls: Sequence[func.CallOp], target: Target, options: "ChooseSchedules"
 ) -> list[tuple[func.FuncOp, list[func.CallOp]]]:
     """Give copies of the function for the calls whose weights need other schedules."""
     kernel = read_kernel(function)
@@ -67,7 +76,7 @@ def _choose(
         temporaries = set(kernel.temporaries)
         if blocking := next((group_schedule(x, temporaries, target) for x in whole), None):
             function.attributes[SCHEDULE] = ScheduleAttr(blocking)
-    choices = [_choice(x, target, optimize, len(kernel.parts) == 1) for x in parts.values()]
+    choices = [_choice(x, target, options, len(kernel.parts) == 1) for x in parts.values()]
     variants: dict[tuple[Schedule, ...], list[func.CallOp]] = defaultdict(list)
     for call in calls:
         arrays = _constants(kernel, call)
@@ -88,17 +97,20 @@ class ChooseSchedules(ModulePass):
         ll.contraction ...   ->   ll.contraction ... {schedule = #ll.schedule<contraction, ...>}
 
     The choice follows from the op's structure and sizes, and from the module's target. Unless it is
-    to `optimize`, it packs nothing and leaves Winograd's algorithm out.
+    to `optimize`, it packs nothing and leaves Winograd's algorithm out. If the `precision` is fast,
+    that algorithm may round its products.
     """
 
     name = "choose-schedules"
     optimize: bool = True
+    precision: str = FULL
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        check_precision(self.precision)
         target, names, calls = target_of(op, self.name), KernelNames(op), calls_in(op)
         for name, function in kernels_in(op).items():
             if calls[name] and not _is_scheduled(function):
-                for copy, own in _choose(function, calls[name], target, self.optimize):
+                for copy, own in _choose(function, calls[name], target, self):
                     copy.sym_name = StringAttr(names.fresh(name))
                     op.body.block.insert_op_after(copy, function)
                     for call in own:

@@ -22,7 +22,9 @@ def scheduled(model, target):
 
 def scheduling_for(target):
     """A context in which sessions use that target's schedules, and this CPU's instructions."""
-    return patch.object(Compiler, "passes", lambda c, *x: pipeline.passes(*x, c.optimize, target))
+    return patch.object(
+        Compiler, "passes", lambda c, *x: pipeline.passes(*x, c.optimize, target, c.precision)
+    )
 
 
 def plain_execution(max_steps=20_000):

@@ -16,6 +16,7 @@ from lowerline.lowering.cpu.heuristics.tiles import (
     tile_schedule,
 )
 from lowerline.lowering.cpu.kernels.products import Product
+from lowerline.lowering.cpu.kernels.rounding import DEEPEST
 from lowerline.lowering.cpu.kernels.toom_cook import TiledAxis, fit_halves, sizes
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.nodes import Dim, Var
@@ -26,6 +27,7 @@ _BYTES_PER_CYCLE = 6  # at which weights come from memory
 _TRANSFORM_CYCLES = 3  # for one vector at one point
 _ASSUMED_POSITIONS, _ASSUMED_BATCH = 128, 1  # where sizes are dynamic
 _LEAST_GAIN = 0.85
+_LEAST_ROUNDED = 64  # channels and filters, that pay for rounding the transformed data
 
 
 def best_tiling(product: Product, target: Target) -> Sequence[TiledAxis]:
@@ -81,7 +83,7 @@ def _filters(product: Product) -> int:
     return math.prod(int(axis.extent) for axis in (*product.batch, product.column))
 
 
-def winograd_schedule(product: Product, target: Target) -> Schedule | None:
+def winograd_schedule(product: Product, target: Target, may_round: bool) -> Schedule | None:
     if not (axes := best_tiling(product, target)):
         return None
     sliding = {a.position for a in axes}
@@ -92,16 +94,23 @@ def winograd_schedule(product: Product, target: Target) -> Schedule | None:
     depth //= math.prod(int(a.tap.extent) for a in axes)
     columns, batch = int(product.column.extent), math.prod(int(x.extent) for x in product.batch)
     is_exact, filters = axes[0].is_exact, columns * batch
-    column_bytes = (2 if is_exact else 4) * points * depth * batch
+    rounds = may_round and not is_exact and bool(target.dot(Dot.HALVES))
+    rounds &= min(depth, columns) >= _LEAST_ROUNDED and int(product.depth) <= DEEPEST
+    column_bytes = (2 if is_exact or rounds else 4) * points * depth * batch
 
     def products(extents: Sequence[Dim]) -> Schedule:
         tiles = tile_schedule(target, extents, columns, column_bytes, 4, False, True)
-        dot = Dot.HALVES if is_exact else None
+        dot = Dot.HALVES if is_exact or rounds else None
         return replace(tiles, pack=True, dot=dot, prefetch=depth >= LONG_SUM)
 
     outputs, direct = tuple(a.outputs for a in axes), None if is_exact else _direct(product, target)
     schedule = Schedule(
-        Strategy.WINOGRAD, target.lanes, outputs=outputs, product=products(rows), direct=direct
+        Strategy.WINOGRAD,
+        target.lanes,
+        outputs=outputs,
+        round=rounds,
+        product=products(rows),
+        direct=direct,
     )
     each = 4 * (points * (depth + filters) + math.prod(outputs) * filters)
     steps = [each * integers.product(rows[k + 1 :]) for k in range(len(rows))]

@@ -7,6 +7,7 @@ from lowerline.interp.contraction import LONGEST_SUM
 from lowerline.lowering.cpu.kernels.attention import Heads
 from lowerline.lowering.cpu.kernels.flat import Flattener
 from lowerline.lowering.cpu.kernels.products import Product
+from lowerline.lowering.cpu.kernels.rounding import DEEPEST
 from lowerline.lowering.cpu.kernels.toom_cook import TiledAxis, fit_halves, sizes
 from lowerline.lowering.cpu.kernels.transposes import Transpose
 from lowerline.lowering.cpu.steps.integer_sums import can_use
@@ -138,10 +139,12 @@ def _require_windows(product: Product, s: Schedule) -> None:
         options = [n + 1 - taps for n in sizes(len(windows), window.is_exact) if n > taps]
         require(outputs in options, s, f"with {taps} taps, outputs must be one of {options}")
     if windows[0].is_exact and (total := product.integer_sum()):
+        require(not s.round, s, "only floats can be rounded")
         fits = fit_halves([*map(TiledAxis.of, windows, s.outputs)], total)
         require(fits, s, "the transforms of its integers would not fit 16 bits")
         is_tiled = s.product is not None and s.product.strategy is Strategy.CONTRACTION
         return require(is_tiled, s, "product must be a contraction schedule")
+    require(not s.round or product.depth <= DEEPEST, s, f"round takes at most {DEEPEST} terms")
     for inner in (s.product, s.direct):
         is_tiled = inner is not None and inner.strategy is Strategy.CONTRACTION
         require(is_tiled, s, "product and direct must be contraction schedules")

@@ -24,6 +24,7 @@ from lowerline.lowering.cpu.heuristics.loops import loop_schedule
 from lowerline.lowering.cpu.kernels.groups import Group
 from lowerline.lowering.cpu.kernels.integer_sums import IntegerSum
 from lowerline.lowering.cpu.kernels.products import Product
+from lowerline.lowering.cpu.kernels.rounding import code_for, rounded_product, step_for
 from lowerline.lowering.cpu.kernels.splitting import split_loops
 from lowerline.lowering.cpu.kernels.toom_cook import TiledAxis, separable
 from lowerline.lowering.cpu.steps.constants import Derived, derived_formula
@@ -127,13 +128,17 @@ class _Tiling:
 
         forward = [(a.to_points, a.points, point) for a, point in zip(axes, points)]
         transformed = plan.temporary([*rows, *points, *depth], separable(forward, data))
-        factors = (
-            transformed.target.load(transformed.indices),
-            _transformed(weights, axes, [*points, *depth, *filters]),
-        )
-        total = reductions.contraction(
-            depth, *(y.cast(I32 if y.dtype == I16 else F32) for y in factors)
-        )
+        nests, data_at = [transformed], transformed.target.load(transformed.indices)
+        weight = _transformed(weights, axes, [*points, *depth, *filters])
+        if schedule.round:
+            nests += [steps := plan.temporary([*rows, *points], step_for(data_at, depth))]
+            step = steps.target.load(steps.indices)
+            nests += [codes := plan.temporary([*rows, *points, *depth], code_for(data_at, step))]
+            rounded = _rounded(weight, [*points, *filters], depth)
+            total = rounded_product(depth, (codes.target.load(codes.indices), step), rounded)
+        else:
+            wide = I32 if x.dtype == I16 else F32
+            total = reductions.contraction(depth, data_at.cast(wide), weight.cast(wide))
         products = plan.temporary([*rows, *points, *filters], total)
         require_possible(products, schedule.product)
         back = [(a.from_points, a.points, a.position // a.dilation % a.outputs) for a in axes]
@@ -141,15 +146,23 @@ class _Tiling:
         output = split_loops(
             replace(nest, value=traversal.replace(nest.value, {product.total: total}))
         )
-        first = loop_schedule(transformed, min(lanes * 4 // x.dtype.itemsize, MOST_LANES))
-        schedules = [first, schedule.product, loop_schedule(output, lanes)]
+        filled = min(lanes * F32.itemsize // x.dtype.itemsize, MOST_LANES)
+        schedules = [loop_schedule(each, filled) for each in nests]
+        schedules += [schedule.product, loop_schedule(output, lanes)]
         if schedule.rows:
-            group = _group([transformed, products, output], rows).outermost(schedule.rows)
+            group = _group([*nests, products, output], rows).outermost(schedule.rows)
             require(group.extents, schedule, "there is no loop over tiles to take as rows")
             return launch_group(plan, group, schedule, schedules)
-        plan.launch(transformed, first, "input")
+        for each in zip(nests, schedules, ("input", "steps", "codes")):
+            plan.launch(*each)
         plan.launch(packed(plan, products, schedule.product), schedule.product, "products")
         plan.launch(output, schedules[-1], "output")
+
+
+def _rounded(weight: Expr, columns: Sequence[Var], depth: Sequence[Var]) -> tuple[Expr, Expr]:
+    step = derived_formula(columns, step_for(weight, depth)).load([*map(index_for, columns)])
+    axes = [*columns[:-1], *depth, columns[-1]]
+    return derived_formula(axes, code_for(weight, step)).load([*map(index_for, axes)]), step
 
 
 def _transformed(weights: Tensor, axes: Sequence[TiledAxis], loops: Sequence[Var]) -> Expr:
@@ -174,7 +187,7 @@ def _group(nests: Sequence[Nest], rows: Sequence[Var]) -> Group:
             if not isinstance(index, Var) or index.extent != row.extent:
                 break
             own, read = [*own, row], [*read, index]
-    return Group(nests, [own, own, read])
+    return Group(nests, [*[own] * (len(nests) - 1), read])
 
 
 def _all(plan: LaunchPlan, flags: Tensor, lanes: int) -> Expr:

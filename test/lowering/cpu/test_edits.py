@@ -83,6 +83,7 @@ VALUES = {
     "pack": ["true", "false"],
     "prefetch": ["true", "false"],
     "widen": ["true", "false"],
+    "round": ["false"],  # it changes results, and has tests of its own
     "dot": list(Dot),
     "rows": [0, 1, 2, 3],
     **dict.fromkeys(
