@@ -20,7 +20,7 @@ _MOST_STEPS = 1 << 16  # between a code and its zero point; a float32 holds thes
 
 
 @dataclass(frozen=True, eq=False)
-class Quantized:
+class QuantizedNumber:
     """`(code - zero) * scale`, and 0 where the mask is off."""
 
     code: Expr
@@ -52,7 +52,7 @@ class Quantized:
 
 
 @memoized
-def quantized(x: Expr) -> Quantized | None:
+def quantized(x: Expr) -> QuantizedNumber | None:
     """Of a float32 or an int32 formula."""
     narrow = [y for y in find(x, Load) if is_integer(y.dtype) and y.dtype.itemsize <= 2]
     if x.dtype not in (F32, I32) or not narrow:
@@ -79,7 +79,7 @@ def quantized(x: Expr) -> Quantized | None:
         x = inner
     if not is_integer(x.dtype) or list(find(x, Load)) != [load]:
         return None
-    found = Quantized(x, load, zero, scale, mask)
+    found = QuantizedNumber(x, load, zero, scale, mask)
     is_narrow = x.dtype.itemsize <= 2 and magnitude(range_of(found.steps)) <= _MOST_STEPS
     return found if is_narrow else None
 
@@ -94,7 +94,11 @@ def _is_exact(x: Expr) -> bool:
 def _integer(x: Expr) -> Expr | None:
     """As an int32, if it is known to be a small integer."""
     if isinstance(x, Const):
-        return x.cast(I32) if abs(float(x.number)) <= _MOST_STEPS and x.number % 1 == 0 else None
+        return (
+            x.cast(I32)
+            if abs(float(x.number)) <= _MOST_STEPS and float(x.number) % 1 == 0
+            else None
+        )
     x = x.args[0] if _is_exact(x) else x
     return x.cast(I32) if is_integer(x.dtype) and magnitude(range_of(x)) <= _MOST_STEPS else None
 

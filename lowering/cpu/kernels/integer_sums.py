@@ -13,7 +13,14 @@ from lowerline.lowering.builder import Dim, Expr
 from lowerline.lowering.cpu.kernels.splitting import split_sum
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import Const, Var, as_index
-from lowerline.lowering.expr.quantized import Quantized, Range, fits, magnitude, quantized, range_of
+from lowerline.lowering.expr.quantized import (
+    QuantizedNumber,
+    Range,
+    fits,
+    magnitude,
+    quantized,
+    range_of,
+)
 from lowerline.support.dtypes import I8, I16, I32, U8, integer_range
 
 WORD = 4
@@ -26,8 +33,8 @@ TYPES = {"s": I8, "u": U8, "h": I16}
 class IntegerSum:
     """The sum over `blocks` of `x.scale * w.scale` times the sum over `depth` of their steps."""
 
-    x: Quantized
-    w: Quantized
+    x: QuantizedNumber
+    w: QuantizedNumber
     blocks: Sequence[Var]
     """The loops that a scale or a zero point depends on."""
     depth: Sequence[Var]
@@ -83,7 +90,7 @@ class IntegerSum:
         return integer_range(I16)[1] // (2 * largest)
 
 
-def _offset(x: Quantized, dtype: np.dtype, centers: bool) -> Expr | None:
+def _offset(x: QuantizedNumber, dtype: np.dtype, centers: bool) -> Expr | None:
     room, codes = integer_range(dtype), range_of(x.code)
     if centers and fits(range_of(x.steps), room):
         return -x.zero

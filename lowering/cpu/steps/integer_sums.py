@@ -23,7 +23,7 @@ from lowerline.lowering.expr import integers, reductions, scalars
 from lowerline.lowering.expr.nodes import Var, index_for
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operands import stored_element
-from lowerline.lowering.expr.quantized import Quantized, fits, range_of
+from lowerline.lowering.expr.quantized import QuantizedNumber, fits, range_of
 from lowerline.lowering.expr.tensor import Load, masked
 from lowerline.lowering.expr.traversal import find, substitute
 from lowerline.support.dtypes import F32, I8, I16, I32, U8, storage
@@ -143,7 +143,7 @@ def _stored(define: Define, loops: Sequence[Var], element: Expr, suffix: str) ->
 
 
 def _data(
-    define: Define, x: Quantized, offset: Expr, dtype: np.dtype, last: Var, longer: Var
+    define: Define, x: QuantizedNumber, offset: Expr, dtype: np.dtype, last: Var, longer: Var
 ) -> Expr:
     """The offset codes at `longer`, in whole words: as they are stored, or else from a copy."""
     load, count = stored_element(x.code), WORD // dtype.itemsize
@@ -160,7 +160,7 @@ def _data(
     return scalars.select(x.mask, copy, fill.cast(copy.dtype)).bitcast(dtype)
 
 
-def _offset_code(x: Quantized, offset: Expr, dtype: np.dtype) -> Expr:
+def _offset_code(x: QuantizedNumber, offset: Expr, dtype: np.dtype) -> Expr:
     """With the offset zero point as its padding. Flipping a byte's top bit adds 128 to it."""
     code = x.padded_code
     if code is not None and code.dtype in (I8, U8) and dtype in (I8, U8):

@@ -18,7 +18,7 @@ from lowerline.lowering.expr import traversal
 from lowerline.lowering.expr.access import load_stride
 from lowerline.lowering.expr.nodes import Var
 from lowerline.lowering.expr.operands import contraction_in, is_weights, stored_element
-from lowerline.lowering.expr.quantized import Quantized, quantized
+from lowerline.lowering.expr.quantized import QuantizedNumber, quantized
 from lowerline.lowering.expr.reductions import Contraction, Reduce, contraction
 from lowerline.lowering.expr.tensor import Load, map_loads
 from lowerline.lowering.expr.traversal import find
@@ -91,7 +91,7 @@ def _tiled(panels: Panels, schedule: Schedule) -> Expr:
     return contraction(depth, x, map_loads(w, lambda load: panels.packed(load, depth)))
 
 
-def _decoded(define: Define, x: Quantized, last: Var, otherwise: Expr) -> Expr:
+def _decoded(define: Define, x: QuantizedNumber, last: Var, otherwise: Expr) -> Expr:
     """Data is decoded once, and not for each panel."""
     element = x.decode(x.code)
     if x.mask is not x.load.mask or not can_copy(element, x.load, last):

@@ -176,7 +176,7 @@ def qlinear_matmul(
     left, right = _matrices(b, x, y)
     factors = _lines_centered(b, left, x_zero, -1), _lines_centered(b, right, y_zero, -2)
     common = I32 if all(z.dtype == I32 for z in factors) else F32
-    total = product(b, *(z.cast(common) for z in factors)).cast(F32)
+    total = product(b, factors[0].cast(common), factors[1].cast(common)).cast(F32)
     step = _of_lines(b, widen(x_scale), left, -1) * _of_lines(b, widen(y_scale), right, -2)
     scaled = total * (step / _of_lines(b, widen(scale), total, -1))
     result = to_codes(b, scaled, _of_lines(b, zero, total, -1), zero.dtype)
