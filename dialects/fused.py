@@ -26,6 +26,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     StringAttr,
     TensorType,
+    i1,
     i64,
 )
 from xdsl.ir import Attribute, Block, SSAValue
@@ -240,7 +241,8 @@ class AttentionOp(FusedOp):
     """The sum of `weight(softmax(score(query . key))) * value` over the keys.
 
     It reduces two loops: the keys, and the features that `query . key` sums over. `score` scales
-    and masks; `weight` usually gives its argument.
+    and masks; `weight` usually gives its first argument. Its second tells whether all scores of the
+    row are minus infinity, which makes the first NaN.
     """
 
     name = "ll.attention"
@@ -249,7 +251,7 @@ class AttentionOp(FusedOp):
     def verify_flow(self, takes: Sequence[Sequence[Any]], gives: Sequence[Sequence[Any]]) -> None:
         require(len(self.extents) == 2, "it reduces the keys and their features")
         query, key, score, weight, value, _ = gives
-        fits = (query, weight, takes) == (key, value, [[], [], key, score, [], value])
+        fits = (query, weight, takes) == (key, value, [[], [], key, [*score, i1], [], value])
         require(fits and all(len(x) == 1 for x in gives), "the types of its regions do not fit")
 
 

@@ -49,8 +49,9 @@ def _attention(op: fused.FusedOp, part: _Part, ranges: list[range]) -> Sequence[
         terms = (part("query", (key, k))[0] * part("key", (key, k))[0] for k in features)
         scores += part("score", (key,), sum(terms, dot))
     powers = np.exp(scores - np.max(scores)) if scores else np.empty(0)
+    is_blind = np.all(np.isneginf(scores))
     for key, share in zip(keys, powers / powers.sum()):
-        total += part("weight", (key,), share)[0] * part("value", (key,))[0]
+        total += part("weight", (key,), share, is_blind)[0] * part("value", (key,))[0]
     return [total]
 
 

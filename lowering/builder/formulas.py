@@ -19,6 +19,7 @@ from lowerline.lowering.expr.opcodes import OPCODES, kind
 from lowerline.lowering.expr.reductions import Contraction, Reduce, identity
 from lowerline.lowering.expr.tensor import Load, Scope
 from lowerline.lowering.expr.traversal import find, walk
+from lowerline.support.dtypes import BOOL
 from lowerline.support.types import INDEX, storage_type
 
 _Map = tuple[tuple[tuple[int, int], ...], ...]
@@ -150,7 +151,7 @@ def write_fused(b: Storage, axes: Sequence[Var], element: Expr, output: SSAValue
             op_class, parts = fused.ContractionOp, [([x], []) for x in total.args]
         case [Attention() as total]:
             query, key, score, weight, value = total.parts
-            given = [], [], [placeholder(key.dtype)], [placeholder(score.dtype)], []
+            given = [], [], [placeholder(key.dtype)], [*map(placeholder, (score.dtype, BOOL))], []
             op_class = fused.AttentionOp
             parts = [([x], each) for x, each in zip((query, key, score, weight, value), given)]
         case [total, *_] if all(_shares_loops(x, total) for x in totals):

@@ -12,7 +12,7 @@ from lowerline.lowering.expr.traversal import replace
 
 
 class Placeholder(Expr):
-    """Stands for the argument in a formula that is a function of one scalar."""
+    """Stands for an argument of a region. No two of those have the same type."""
 
     __slots__ = ()
     reads_memory = True  # it changes from one iteration to the next
@@ -22,8 +22,8 @@ def placeholder(dtype: np.dtype) -> Placeholder:
     return node(Placeholder, (), dtype)
 
 
-def applied(function: Expr, argument: Expr) -> Expr:
-    return replace(function, {placeholder(argument.dtype): argument})
+def applied(function: Expr, *arguments: Expr) -> Expr:
+    return replace(function, {placeholder(x.dtype): x for x in arguments})
 
 
 class Attention(Reduce):
@@ -68,7 +68,7 @@ class Attention(Reduce):
         top = stored(rows, reduce(Op.MAX, [keys], scores))
         powers = stored([*rows, keys], (scores - top).exp())
         share = powers * stored(rows, 1 / reduce(Op.ADD, [keys], powers))
-        weights = stored([*rows, keys], applied(weight, share))
+        weights = stored([*rows, keys], applied(weight, share, top == -np.inf))
         return contraction([keys], weights, value)
 
 

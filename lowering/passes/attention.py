@@ -1,5 +1,6 @@
 """Recognizes attention in a contraction, however an exporter has spelt its softmax and its mask."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from lowerline.lowering.expr.attention import Attention, attention, placeholder
@@ -9,7 +10,7 @@ from lowerline.lowering.expr.operands import contraction_in
 from lowerline.lowering.expr.reductions import Contraction, Reduce
 from lowerline.lowering.expr.tensor import Load, map_loads
 from lowerline.lowering.expr.traversal import HAS_LOADS, find, replace, substitute, walk
-from lowerline.support.dtypes import BOOL
+from lowerline.support.dtypes import BOOL, F64
 
 
 def as_attention(
@@ -21,7 +22,9 @@ def as_attention(
         if (softmax := _softmax_in(weights, keys)) is None:
             continue
         share, score = softmax
-        weight, dot = replace(weights, {share: placeholder(share.dtype)}), contraction_in(score)
+        given = dict.fromkeys(_blindness_tests(weights, score, keys), placeholder(BOOL))
+        weight = replace(weights, given | {share: placeholder(share.dtype)})
+        dot = contraction_in(score)
         if dot is None or len(dot.loops) > 1 or find(weight, Reduce):
             continue
         query, key = sorted(dot.args, key=lambda factor: keys in factor.leaves)
@@ -37,6 +40,12 @@ def _folded(load: Load) -> Expr:
     if x is None or x.dtype != BOOL or load.mask is not TRUE or not x.all():
         return load
     return TRUE
+
+
+def _blindness_tests(x: Expr, score: Expr, keys: Var) -> list[Expr]:
+    """The parts that tell whether all scores of a row are minus infinity, as PyTorch asks."""
+    terms = {score.cast(dtype) == -math.inf for dtype in (score.dtype, F64)}
+    return [total for total in find(x, Reduce) if _term_over(total, Op.AND, keys) in terms]
 
 
 def _softmax_in(x: Expr, keys: Var) -> tuple[Expr, Expr] | None:

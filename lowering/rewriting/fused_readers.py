@@ -18,6 +18,7 @@ from lowerline.lowering.expr.reductions import contraction, reduce
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.rebuilder import Rebuilder, reads
+from lowerline.support.dtypes import BOOL
 
 
 @reads(fused.ContractionOp, fused.ReductionOp, fused.AttentionOp)
@@ -50,7 +51,8 @@ def _fused(r: Rebuilder, op: fused.FusedOp, operands: Sequence[Any]) -> Sequence
     else:
         (query,), (key,) = region(), region()
         (score,) = region(placeholder(key.dtype))
-        total = attention(loops, query, key, score, *region(placeholder(score.dtype)), *region())
+        (weight,) = region(placeholder(score.dtype), placeholder(BOOL))
+        total = attention(loops, query, key, score, weight, *region())
         totals = [total if r.b.fuses else total.expanded(axes, define)]
     (element,) = region(*totals)
     if op.results:

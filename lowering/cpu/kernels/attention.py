@@ -13,7 +13,7 @@ from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.scalars import Cast, Select
 from lowerline.lowering.expr.traversal import find, replace, walk
 from lowerline.lowering.rewriting.nest import Nest
-from lowerline.support.dtypes import F32, F64, I64
+from lowerline.support.dtypes import BOOL, F32, F64, I64
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,8 @@ class Heads:
             tests_nan = condition.op in (Op.EQ, Op.NE) and len(set(condition.args)) == 1
             if tests_nan and isinstance(condition.args[0], Placeholder):
                 return all(map(is_linear, arms))
-            is_by_row = self.keys not in condition.leaves and not _varies(condition)
+            has_share = any(x.dtype != BOOL for x in find(condition, Placeholder))
+            is_by_row = self.keys not in condition.leaves and not has_share
             return is_by_row and all(map(is_linear, arms))
 
         _, _, score, weight, _ = self.total.parts

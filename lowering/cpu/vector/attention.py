@@ -23,7 +23,6 @@ from lowerline.lowering.cpu.vector.softmax import (
     SoftmaxWriter,
     greater,
     in_steps,
-    inverse,
 )
 from lowerline.lowering.cpu.vector.transposing import transposed
 from lowerline.lowering.expr import integers, scalars
@@ -267,16 +266,16 @@ class AttentionWriter(SoftmaxWriter):
             for k, total in zip(self.lanes, sums):
                 self.sums[panel, k] = w.pin(self.sums[panel, k]) + w.pinned(total).cast(F64)
 
-    def _inverse(self, panel: Expr, lane: Expr) -> Expr:
-        return inverse(self.w.pin(self.sums[panel, lane]).cast(self.dtype))
+    def _sum(self, panel: Expr, lane: Expr) -> Expr:
+        return self.w.pin(self.sums[panel, lane]).cast(self.dtype)
 
     def _write_weights(self, panel: Expr, start: Expr, count: Expr) -> None:
         w, weights = self.w, self._in_lanes(self.weight, panel)
-        inverses = [self._inverse(panel, k) for k in self.lanes]
+        sums = [self._sum(panel, k) for k in self.lanes]
         with w.tasks(count) as row:
             weights = substitute_all(weights, {self.heads.keys: start + row})
-            for k, weight, x in zip(self.lanes, weights, inverses):
-                self.weights[row, k] = self.weighted(weight, w.pin(self.scores[row, k]) * x)
+            for k, weight, total in zip(self.lanes, weights, sums):
+                self.weights[row, k] = self.weighted(weight, total, w.pin(self.scores[row, k]))
 
     def _add_values(
         self, panel: Expr, start: Expr, count: Expr, value: Expr, factors: Sequence[Expr]
@@ -305,7 +304,7 @@ class AttentionWriter(SoftmaxWriter):
             lane, scale = square * w.lanes + w.lane, None
             if self.is_online:
                 weight = w.at(self.weight, heads.queries, first + lane - w.lane, lane < count)
-                scale = self.weighted(weight, self._inverse(panel, lane))
+                scale = self.weighted(weight, self._sum(panel, lane))
                 scale = scalars.select(as_index(heads.keys.extent) > 0, scale, 0)
                 scale = w.pinned(self._vector(scale.cast(F64)))
             with w.tasks(self.columns // w.lanes) as number:

@@ -19,7 +19,6 @@ from lowerline.lowering.cpu.vector.softmax import (
     SoftmaxWriter,
     greater,
     in_steps,
-    inverse,
 )
 from lowerline.lowering.cpu.vector.writer import CACHE_LINE
 from lowerline.lowering.expr import integers, scalars
@@ -133,8 +132,8 @@ class DecodingWriter(SoftmaxWriter):
 
         def weight(starts: Sequence[Expr], mask: Expr) -> None:
             (weight,) = w.all_at([self.weight], keys, start + starts[0], mask, at)
-            share = w.pin(self.scores[row, (k := starts[0] + w.lane)]) * inverse(total)
-            self.weights[row, k] = self.weighted(weight, share)
+            power = w.pin(self.scores[row, (k := starts[0] + w.lane)])
+            self.weights[row, k] = self.weighted(weight, total, power)
 
         w.vectors(count, score)
         top = scalars.maximum(reduce(Op.MAX, [each], self.scores[row, each]), self.lowest)
@@ -191,7 +190,7 @@ class DecodingWriter(SoftmaxWriter):
 
         assign(decay(own - top))
         total = reduce(Op.ADD, [block], self.shares[0, block] * self.sums.load([first + block]))
-        scale = self.weighted(self.weight, inverse(w.pinned(w.emit(total))))
+        scale = self.weighted(self.weight, w.pinned(w.emit(total)))
         assign(greater(self.shares[0, block], scalars.zero(self.dtype)) * scale)
 
 

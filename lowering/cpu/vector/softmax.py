@@ -102,8 +102,10 @@ class SoftmaxWriter:
     def scored(self, score: Expr, dot: Expr) -> Expr:
         return applied(score, dot.cast(self.key.dtype)).cast(self.dtype)
 
-    def weighted(self, weight: Expr, share: Expr) -> Expr:
-        return applied(weight, share.cast(self.score.dtype)).cast(widened(weight.dtype))
+    def weighted(self, weight: Expr, total: Expr, power: Expr | float = 1.0) -> Expr:
+        """Given a row's sum of powers. That is zero only if all its scores are minus infinity."""
+        share = power * scalars.select(total > 0, 1 / total, math.nan)
+        return applied(weight, share.cast(self.score.dtype), total == 0).cast(widened(weight.dtype))
 
     def power(self, score: Expr, top: Expr) -> Expr:
         """Unnormalized weights are scaled to a sum below 1, so that no finite values overflow."""
@@ -121,11 +123,6 @@ def _without_division(x: Expr) -> Expr:
         if isinstance(divisor := x.args[1], Const) and 1e-30 < abs(divisor.number) < 1e30:
             return x.args[0] * (1 / divisor)
     return x
-
-
-def inverse(total: Expr) -> Expr:
-    """Of a sum of powers. It is zero if all scores are minus infinity, whose softmax is NaN."""
-    return scalars.select(total > 0, 1 / total, math.nan)
 
 
 def greater(x: Expr, other: Expr) -> Expr:

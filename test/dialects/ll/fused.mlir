@@ -53,7 +53,7 @@ func.func @reduction(%x: tensor<?xf32>) -> tensor<f32> {
 // CHECK-LABEL: @attention
 // CHECK:       ll.attention outs(%empty : tensor<f32>) reduces [2, 1]
 // CHECK:         score(%dot : f32) {
-// CHECK:         weight(%share : f32) {
+// CHECK:         weight(%share : f32, %is_blind : i1) {
 // ATTENDED: = 3.0
 func.func @attention(%q: tensor<1xf32>, %k: tensor<2x1xf32>, %v: tensor<2xf32>) -> tensor<f32> {
   %empty = tensor.empty() : tensor<f32>
@@ -61,7 +61,7 @@ func.func @attention(%q: tensor<1xf32>, %k: tensor<2x1xf32>, %v: tensor<2xf32>) 
     query(%a = %q affine_map<(key, feature) -> (feature)> : tensor<1xf32>) { ll.yield %a : f32 }
     key(%b = %k affine_map<(key, feature) -> (key, feature)> : tensor<2x1xf32>) { ll.yield %b : f32 }
     score(%dot : f32) { ll.yield %dot : f32 }
-    weight(%share : f32) { ll.yield %share : f32 }
+    weight(%share : f32, %is_blind : i1) { ll.yield %share : f32 }
     value(%c = %v affine_map<(key, feature) -> (key)> : tensor<2xf32>) { ll.yield %c : f32 }
     epilogue(%sum : f32) { ll.yield %sum : f32 }
   func.return %y : tensor<f32>

@@ -86,7 +86,7 @@ func.func @f(%y: memref<f32>, %x: memref<4xf32>) {
     query() { ll.yield %a : f32 }
     key() { ll.yield %a : f32 }
     score(%dot : f32) { ll.yield %dot : f32 }
-    weight(%share : f32) { ll.yield %share : f32 }
+    weight(%share : f32, %is_blind : i1) { ll.yield %share : f32 }
     value() { ll.yield %a : f32 }
     epilogue(%sum : f32) { ll.yield %sum : f32 }
   func.return

@@ -49,6 +49,9 @@ FORMS = {
         total = ReduceSum(e, last) p = Div(e, total) y = MatMul(p, v)""",
     "safe softmax": f"""{SCORES} m = Where(keep, s, never) p = Softmax(m) nan = IsNaN(p)
         safe = Where(nan, zero, p) y = MatMul(safe, v)""",
+    "PyTorch's softmax": f"""{SCORES} m = Where(keep, s, never) p = Softmax(m)
+        wide = Cast<to = 11>(m) least = Cast<to = 11>(never) hidden = Equal(wide, least)
+        blind = ReduceMin(hidden, last) safe = Where(blind, zero, p) y = MatMul(safe, v)""",
     "einsum": """s = Einsum<equation = "bhqd,bhkd->bhqk">(q, k) p = Softmax(s)
         y = Einsum<equation = "bhqk,bhkd->bhqd">(p, v)""",
     "op": "y = Attention(q, k, v)",
@@ -133,7 +136,9 @@ def test_it_is_not_fused_if_the_weights_or_scores_are_needed(needed, backend):
     assert_close(results, onnxruntime_results(model, feeds))
 
 
-@pytest.mark.parametrize("form", ["boolean mask", "safe softmax", "op, boolean mask"])
+@pytest.mark.parametrize(
+    "form", ["boolean mask", "safe softmax", "PyTorch's softmax", "op, boolean mask"]
+)
 @pytest.mark.parametrize("queries, keys", [(0, 3), (3, 0), (1, 1), (3, 19)])
 def test_empty_sizes_and_rows_that_are_all_masked(form, queries, keys):
     model, _ = attention(FORMS[form], "dynamic")

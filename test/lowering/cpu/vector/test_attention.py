@@ -17,6 +17,8 @@ FORMS = {
     "added": f"{SCORES} m = Add(s, bias) p = Softmax(m) y = MatMul(p, v)",
     "selected": f"""{SCORES} m = Where(keep, s, never) p = Softmax(m) nan = IsNaN(p)
         safe = Where(nan, zero, p) y = MatMul(safe, v)""",
+    "guarded": f"""{SCORES} m = Add(s, bias) p = Softmax(m) hidden = Equal(m, never)
+        blind = ReduceMin(hidden, last) safe = Where(blind, zero, p) y = MatMul(safe, v)""",
     "squared": f"""{SCORES} m = Add(s, bias) p = Softmax(m) square = Mul(p, p)
         y = MatMul(square, v)""",
     "window": """y = Attention<is_causal = 1, left_window_size = 70, softcap = 9.0>
@@ -38,7 +40,7 @@ def sessions(form):
     }
     declared = ", ".join(f"{x} {name}" for name, x in inputs.items())
     numbers = {"three": np.float32(3), "never": np.float32(-np.inf), "zero": np.float32(0)}
-    model = parse(f"g ({declared}) => (y) {{ {FORMS[form]} }}", 25, **numbers)
+    model = parse(f"g ({declared}) => (y) {{ {FORMS[form]} }}", 25, last=np.array([-1]), **numbers)
     (op,) = (op for op in kernel_ops(model) if op.name == "ll.attention")
     schedule = schedule_of(op)
     assert schedule.skip and schedule.decode and bool(schedule.keys) == (form != "squared")
@@ -73,7 +75,7 @@ def check(form, queries, keys, keep, hidden=-np.inf, change=lambda feeds: None):
 def test_masks(form):
     for queries, keys in [*SIZES, (0, 9), (9, 0), (2, 0)]:
         for keep in masks(queries, keys):
-            for hidden in (-np.inf, LOWEST) if form in ("added", "squared") else [0]:
+            for hidden in (-np.inf, LOWEST) if form in ("added", "guarded", "squared") else [0]:
                 check(form, queries, keys, keep, hidden)
 
 
