@@ -177,9 +177,10 @@ class Tensors(Control):
         if not dtypes.is_integer(indices.dtype):
             raise ModelError(f"an {what} must be an integer, not {NAMES[indices.dtype]}")
         indices = indices.cast(I64)
-        for extreme in (self.max(indices).item(), self.min(indices).item()):
-            inside = (indices.size == 0) | ((low <= extreme) & (extreme < high))
-            self.check(inside, what + " {} is out of range [{}, {}]", extreme, low, high - 1)
+        most, least = self.max(indices), self.min(indices)  # one reader lets them share a pass
+        worst = self.map(lambda a, b: self.select(a >= high, a, b), most, least).item()
+        inside = (indices.size == 0) | ((low <= worst) & (worst < high))
+        self.check(inside, what + " {} is out of range [{}, {}]", worst, low, high - 1)
 
     # Rearranging
 
