@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from operator import add
+from operator import add, mul
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import counted, one_of, shape_from, shaped
@@ -60,31 +60,31 @@ def grid_sample(
 
     points, wide = [x.shape[0], *grid.shape[1:-1]], real(x.dtype)
 
-    def taps(axis: int, size: Dim) -> tuple[Tensor, Tensor]:
-        """The pixels that each point reads along one axis, and their weights, for all channels."""
+    counts = [2 * REACH[mode] if mode in REACH else 1] * rank
 
-        def one(*i: Expr) -> tuple[Expr, Expr]:
-            place = grid[*i[1:], rank - 1 - axis].cast(real(grid.dtype)) + 1
+    def entry(*i: Expr) -> tuple[Expr, Expr]:
+        """Which pixel one tap of a point reads, or -1, and its weight, for all channels."""
+        position, inside, shares = b.literal(0, I64), b.literal(True), []
+        for axis, (size, step) in enumerate(zip(x.shape[2:], i)):
+            place = grid[*i[rank:], rank - 1 - axis].cast(real(grid.dtype)) + 1
             length = b.cast(size, place.dtype)
             at = place / 2 * (length - 1) if align_corners else (place * length - 1) / 2
-            index, share = tap(b, mode, at, i[0])
-            return index if padding_mode == "zeros" else confined(b, outside, index, size), share
+            index, share = tap(b, mode, at, step)
+            index = index if padding_mode == "zeros" else confined(b, outside, index, size)
+            position, inside = position * size + index, inside & (index >= 0) & (index < size)
+            shares.append(share.cast(wide))
+        return b.select(inside, position, -1), reduce(mul, shares)
 
-        return _tables(b, [2 * REACH[mode] if mode in REACH else 1, *points], one)
-
-    axes = [taps(*pair) for pair in enumerate(x.shape[2:])]
+    positions, weights = _tables(b, [*counts, *points], entry)
+    pixels = b.view(x, [*x.shape[:2], b.product(x.shape[2:])])
 
     def element(n: Expr, c: Expr, *i: Expr) -> Expr:
         def pixel(*steps: Dim) -> Expr:
-            return x.get([n, c, *(indices[t, n, *i] for (indices, _), t in zip(axes, steps))])
-
-        def term(*steps: Expr) -> Expr:
-            shares = (weights[t, n, *i].cast(wide) for (_, weights), t in zip(axes, steps))
-            return math.prod(shares, start=pixel(*steps).cast(wide))
+            return pixels.get([n, c, positions[*steps, n, *i]])
 
         if mode == "nearest":
             return pixel(*[0] * rank)
-        return b.fold("add", [2 * REACH[mode]] * rank, term)
+        return b.fold("add", counts, lambda *t: pixel(*t).cast(wide) * weights[*t, n, *i])
 
     return from_real(b, b.compute([*x.shape[:2], *points[1:]], element), x.dtype)
 
