@@ -1,6 +1,7 @@
 """Writes a group of nests: a task takes one block of rows through all of them."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 from operator import mul
 
 from lowerline.dialects.schedule import Schedule, Strategy
@@ -93,6 +94,9 @@ class GroupWriter:
                     end = scalars.minimum(origin + window.rows(count), own[-1].extent)
                     rows = scalars.clamp(end - start, 0, window.rows(block))
                     start, rows = _opaque(w, start), _opaque(w, rows)
+                    # A low tile rounds otherwise, and which rows it gets would vary with the run.
+                    tails = tuple(n for n in schedule.tails if 2 * n > schedule.tile[0])
+                    schedule = replace(schedule, tails=tails)
                 part = self._in_block(w, nest, own, [*outer, start], rows, first)
                 nest_writer(part, schedule).write(w)
 

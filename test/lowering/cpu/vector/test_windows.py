@@ -73,6 +73,18 @@ def test_a_window_of_windows_beside_a_shortcut(eager):
     check(parse(graph, w=normal(24, 8, 1, 1), filters=normal(24, 1, 3, 3)), normal(2, 8, 29, 21))
 
 
+def test_a_row_has_the_same_bits_whichever_block_computes_it(eager, monkeypatch):
+    """For a halo, that depends on how the threads fare."""
+    graph = """g (float[N, 64, H, W] x) => (float[] y) {
+        a = Conv(x, w)
+        y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(a)
+    }"""
+    model, feeds = parse(graph, w=normal(16, 64, 1, 1)), {"x": normal(1, 64, 100, 7)}
+    first = lowerline.InferenceSession(model).run(None, feeds)
+    monkeypatch.setattr(blocks, "_LEAST_TASKS", 2)
+    np.testing.assert_array_equal(lowerline.InferenceSession(model).run(None, feeds), first)
+
+
 def test_a_window_of_integers(eager):
     graph = """g (uint8[N, 8, 29, 21] x) => (int32[] y) {
         a = QLinearConv(x, scale, zero, w, scale, signed, scale, zero)
@@ -105,12 +117,11 @@ def test_what_is_needed_later_is_not_read_through_a_window(monkeypatch):
 
 
 def test_a_piece_of_a_concatenation_is_not_read_in_its_group():
-    graph = """g (float[N, 32] x, float[M, 32] past) => (float[] y, float[] all) {
-        p = MatMul(x, w)
-        q = Mul(p, p)
+    graph = """g (float[N, 32] x, float[M, 32] past) => (float[] y, float[] q) {
+        q = Exp(x)
         all = Concat<axis = 0>(past, q)
         y = Softmax(all)
     }"""
-    model, feeds = parse(graph, w=normal(32, 32) / 8), {"x": normal(9, 32), "past": normal(5, 32)}
+    model, feeds = parse(graph), {"x": normal(9, 32), "past": normal(5, 32)}
     results = lowerline.InferenceSession(model).run(None, feeds)
     assert_close(results, onnxruntime_results(model, feeds), 2e-5)
