@@ -1,6 +1,5 @@
 """Ops that read an image at points or in regions that a tensor gives."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add, mul
