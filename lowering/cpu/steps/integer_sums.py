@@ -119,7 +119,7 @@ def _scaled(
         """One stored number, if the factor does not make it depend on more loops."""
         if factor.leaves <= other.leaves and all(y.tensor.is_constant for y in find(factor, Load)):
             return stored((factor * other).cast(sums.dtype), suffix)
-        zero = stored(factor.cast(U8), suffix) if fits(range_of(factor), (0, 255)) else factor
+        zero = stored(factor.cast(U8) if fits(range_of(factor), (0, 255)) else factor, suffix)
         return (zero.cast(I32) * stored(other, suffix)).cast(sums.dtype)
 
     if x_zero is not nothing:
