@@ -56,6 +56,7 @@ class Schedule:
     task: int = 0
     pack: bool = False
     widen: bool = False
+    stage: bool = False
     dot: Dot | None = None
     paired: int = 0
     prefetch: bool = False
@@ -94,7 +95,7 @@ SETTINGS = {
     Strategy.TRANSPOSE: "lanes task pack",
     Strategy.WALK: "lanes tile settle block",
     Strategy.CONTRACTION: (
-        "lanes tile tails unroll interleave pack widen dot paired prefetch stream_bytes"
+        "lanes tile tails unroll interleave pack widen stage dot paired prefetch stream_bytes"
     ),
     Strategy.WINOGRAD: f"lanes outputs round {_BLOCKING} product direct",
     Strategy.ATTENTION: "lanes tile interleave pack block min_tasks keys skip decode decode_tile",
@@ -138,7 +139,7 @@ def _parse_setting(parser: AttrParser, name: str) -> object:
     def number() -> int:
         return parser.parse_integer(allow_boolean=False, allow_negative=False)
 
-    if name in ("pack", "widen", "prefetch", "round"):
+    if name in ("pack", "widen", "stage", "prefetch", "round"):
         return not parser.parse_optional_punctuation("=") or parser.parse_boolean()
     parser.parse_punctuation("=")
     if name in ("tile", "tails", "outputs", "decode_tile"):

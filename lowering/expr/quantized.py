@@ -39,6 +39,12 @@ class QuantizedNumber:
         return scalars.select(self.mask, self.code.cast(I32) - self.zero, 0)
 
     @property
+    def bits(self) -> int:
+        """That a code needs in memory: 2, 4, 8 or 16."""
+        low, high = range_of(self.code)
+        return next(n for n in (2, 4, 8, 16) if high - low < 1 << n)
+
+    @property
     def padded_code(self) -> Expr | None:
         """With the zero point where the mask is off, if the code's type can hold that."""
         if self.mask is TRUE:

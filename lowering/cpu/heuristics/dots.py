@@ -26,10 +26,10 @@ def choose_dot(product: Product, target: Target) -> Schedule | None:
     usable = [dot for dot in _by_preference(total) if can_use(dot, total)]
     for dot in usable:
         if dot is not Dot.HALVES and target.dot(dot):
-            return _packed(dot, unroll=max(1, 8 // total.bits))
+            return _packed(dot, unroll=max(1, 8 // total.w.bits))
     for dot in usable:
         if target.dot(dot, sum_bits=16) and (steps := _paired_steps(total, dot)):
-            return _packed(dot, paired=steps, unroll=8 // total.bits)
+            return _packed(dot, paired=steps, unroll=8 // total.w.bits)
     is_quick = target.dot(Dot.HALVES) or product.total.dtype == I32
     return _packed(Dot.HALVES) if is_quick and Dot.HALVES in usable else None
 
@@ -54,7 +54,7 @@ def speed_of(dot: Dot, target: Target) -> float:
 def spare_registers(product: Product, packing: Schedule) -> int:
     """That a tile must leave. Pairs of products are summed with a constant."""
     total = product.integer_sum() if packing.dot else None
-    return _BLOCK_REGISTERS if total and (total.blocks or total.bits < 8) else packing.paired
+    return _BLOCK_REGISTERS if total and (total.blocks or total.w.bits < 8) else packing.paired
 
 
 def _packed(dot: Dot, **settings: int) -> Schedule:
@@ -65,7 +65,7 @@ def _by_preference(total: IntegerSum) -> list[Dot]:
     """Offset weights need the sums of the rows, and offset data a further op in each step."""
     data, weights = ("su" if range_of(x.code)[0] < 0 else "us" for x in (total.x, total.w))
     low, high = range_of(total.w.steps)
-    if total.bits < 8:
+    if total.w.bits < 8:
         return [*(Dot(x + w) for x in data for w in "su"), Dot.HALVES]
     weights = "su" if low >= -128 and high <= 127 else weights
     return [*(Dot(x + w) for w in weights for x in data), Dot.HALVES]
@@ -74,9 +74,11 @@ def _by_preference(total: IntegerSum) -> list[Dot]:
 def _paired_steps(total: IntegerSum, dot: Dot) -> int:
     """A power of two that divides a block, if it can."""
     most, last = min(total.most_paired(dot), _MOST_PAIRED), total.depth[-1].extent
-    if most < 8 // total.bits or most < 2:
+    if most < 8 // total.w.bits or most < 2:
         return 0
     steps = 1 << most.bit_length() - 1
     return (
-        max(8 // total.bits, math.gcd(steps, -(-last // WORD))) if isinstance(last, int) else steps
+        max(8 // total.w.bits, math.gcd(steps, -(-last // WORD)))
+        if isinstance(last, int)
+        else steps
     )

@@ -6,6 +6,7 @@ from itertools import takewhile
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Tensor
 from lowerline.lowering.cpu.heuristics.blocks import blocking, known_count
+from lowerline.lowering.cpu.heuristics.tiles import stages_panels
 from lowerline.lowering.cpu.heuristics.winograd import best_tiling
 from lowerline.lowering.cpu.kernels.groups import Group, groups_of
 from lowerline.lowering.cpu.kernels.products import Product
@@ -89,7 +90,11 @@ def _weight_bytes(group: Group) -> int:
 
 
 def _is_group_itself(nest: Nest, target: Target) -> bool:
-    """Walks block their rows by their tables, and split even one row over threads."""
+    """Walks block their rows by their tables, and split even one row over threads.
+
+    Each block of rows would decode staged panels again.
+    """
     product = Product.of(nest)
     has_blocks = find(nest.value, Attention) or find(nest.value, Iteration)
-    return bool(has_blocks or (product and best_tiling(product, target)))
+    is_special = product and (best_tiling(product, target) or stages_panels(product, target))
+    return bool(has_blocks or is_special)

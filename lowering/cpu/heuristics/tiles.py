@@ -14,6 +14,7 @@ from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.access import load_stride
 from lowerline.lowering.expr.nodes import as_index
 from lowerline.lowering.expr.operands import is_weights, stored_element
+from lowerline.lowering.expr.quantized import quantized
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import walk
 from lowerline.support import dtypes
@@ -36,8 +37,21 @@ def product_schedule(product: Product, target: Target, may_pack: bool = True) ->
         return None
     if pack and (dot := choose_dot(product, target)):
         return _tiled(product, target, dot)
-    widen = pack and is_weights(product.panel) and not _decodes_cheaply(product, target)
-    return _tiled(product, target, Schedule(Strategy.CONTRACTION, pack=pack, widen=widen))
+    packing = Schedule(Strategy.CONTRACTION, pack=pack)
+    if pack and stages_panels(product, target):
+        packing = replace(packing, stage=True, stream_bytes=target.cached_bytes)
+    elif pack and not _decodes_cheaply(product, target):
+        return _tiled(product, target, replace(packing, widen=True))
+    found = quantized(product.panel) if pack else None
+    return _tiled(product, target, replace(packing, unroll=max(1, 8 // found.bits) if found else 1))
+
+
+def stages_panels(product: Product, target: Target) -> bool:
+    """Weights that are costly to decode, and too many to store decoded."""
+    if _decodes_cheaply(product, target) or choose_dot(product, target):
+        return False
+    size = integers.product(k.extent for k in (*product.batch, product.column)) * product.depth
+    return isinstance(size, int) and size * product.total.dtype.itemsize > target.l1_bytes
 
 
 def paired_schedule(product: Product, target: Target) -> Schedule | None:
@@ -52,6 +66,7 @@ def _tiled(product: Product, target: Target, packing: Schedule) -> Schedule:
     rows, _ = coalesced(product.rows, [product.nest.position, load.position, load.mask])
     batch = integers.product(loop.extent for loop in product.batch) if weights else 1
     stored = product.total.dtype if packing.widen else main_load(product.panel).dtype
+    factors = [product.broadcast] if packing.stage or packing.widen else product.total.args
     schedule = tile_schedule(
         target,
         [loop.extent for loop in product.rows],
@@ -61,7 +76,7 @@ def _tiled(product: Product, target: Target, packing: Schedule) -> Schedule:
         len(rows) > 1,
         len(product.total.loops) > 1,
         spare_registers(product, packing),
-        all(isinstance(x, Load) and x.dtype == F32 for x in product.total.args),
+        all(isinstance(x, Load) and x.dtype == F32 for x in factors),
     )
     interleave = _interleave(product, schedule.tile[1] // target.lanes)
     prefetch = as_index(product.depth).high >= LONG_SUM
@@ -148,7 +163,9 @@ def _packing_pays(product: Product) -> bool:
 
 
 def _decodes_cheaply(product: Product, target: Target) -> bool:
-    """Whether the weights are better left narrow: each tile of rows decodes them again."""
+    """Whether each tile of rows may as well decode the weights again."""
+    if not is_weights(product.panel):
+        return True
     if (load := stored_element(product.panel)) is None:
         return as_index(product.row_count).high <= _MOST_SCATTERED_ROWS
     if load.dtype == F16:

@@ -27,6 +27,7 @@ _BYTES_PER_CYCLE = 6  # at which weights come from memory
 _TRANSFORM_CYCLES = 3  # for one vector at one point
 _ASSUMED_POSITIONS, _ASSUMED_BATCH = 128, 1  # where sizes are dynamic
 _LEAST_GAIN = 0.85
+_MOST_BYTES = 6 << 20  # of a quantized layer's transformed weights; its model is meant to be small
 _LEAST_ROUNDED = 64  # channels and filters, that pay for rounding the transformed data
 
 
@@ -44,8 +45,10 @@ def best_tiling(product: Product, target: Target) -> Sequence[TiledAxis]:
     if total := product.integer_sum():
         if not (packing := choose_dot(product, target)) or not target.dot(dot := Dot.HALVES):
             return ()
-        tilings = [x for x in tilings if fit_halves(x, total)]
-        direct = cycles(product, target, (), packing.dot, total.bits // 8)
+        tilings = [
+            x for x in tilings if fit_halves(x, total) and 2 * _weights(product, x) <= _MOST_BYTES
+        ]
+        direct = cycles(product, target, (), packing.dot, total.w.bits // 8)
     cost = partial(cycles, product, target, dot=dot, itemsize=2 if dot else 4)
     best = min(tilings, key=cost, default=())
     return best if best and cost(best) < _LEAST_GAIN * direct else ()
@@ -71,12 +74,20 @@ def cycles(
 
     tiles = {loop: assumed(loop) for loop in product.rows}
     tiles |= {a.position: int(a.tiles(tiles[a.position])) * a.dilation for a in axes}
-    depth = int(product.depth) // math.prod(int(a.tap.extent) for a in axes)
+    depth = _channels(product, axes)
     points, count = math.prod(a.points for a in axes), math.prod(tiles.values())
-    weights, rate = points * depth * filters, 2 * lanes * (speed_of(dot, target) if dot else 1)
+    weights, rate = _weights(product, axes), 2 * lanes * (speed_of(dot, target) if dot else 1)
     products = max(count * weights / rate, itemsize * weights / _BYTES_PER_CYCLE)
     moved = count * points * (math.ceil(depth / lanes) + math.ceil(filters / lanes))
     return products + (moved * _TRANSFORM_CYCLES if axes else 0)
+
+
+def _weights(product: Product, axes: Sequence[TiledAxis]) -> int:
+    return math.prod(a.points for a in axes) * _channels(product, axes) * _filters(product)
+
+
+def _channels(product: Product, axes: Sequence[TiledAxis]) -> int:
+    return int(product.depth) // math.prod(int(a.tap.extent) for a in axes)
 
 
 def _filters(product: Product) -> int:
@@ -90,8 +101,7 @@ def winograd_schedule(product: Product, target: Target, may_round: bool) -> Sche
     rows = [loop.extent for loop in product.rows if loop not in sliding]
     rows += [n for a in axes for n in (a.tiles(a.position.extent), a.dilation)]
     rows = [n for n in rows if n != 1]
-    points, depth = math.prod(a.points for a in axes), int(product.depth)
-    depth //= math.prod(int(a.tap.extent) for a in axes)
+    points, depth = math.prod(a.points for a in axes), _channels(product, axes)
     columns, batch = int(product.column.extent), math.prod(int(x.extent) for x in product.batch)
     is_exact, filters = axes[0].is_exact, columns * batch
     rounds = may_round and not is_exact and bool(target.dot(Dot.HALVES))

@@ -62,12 +62,6 @@ class IntegerSum:
         """A bound on one block's sum of such products."""
         return as_index(self.terms).high * magnitude(range_of(x)) * magnitude(range_of(w))
 
-    @property
-    def bits(self) -> int:
-        """That a weight takes in memory: 2, 4, 8 or 16."""
-        low, high = range_of(self.w.code)
-        return next(n for n in (2, 4, 8, 16) if high - low < 1 << n)
-
     def offsets(self, dot: Dot) -> tuple[Expr, Expr] | None:
         """What to add to each factor's code, and to its zero point, for it to fit the dot product.
 
@@ -75,18 +69,18 @@ class IntegerSum:
         """
         x, w, (data, weights) = self.x, self.w, (TYPES[sign] for sign in dot)
         first = _offset(x, data, centers=data == I16)
-        if self.bits < 8 and dot is not Dot.HALVES:
+        if self.w.bits < 8 and dot is not Dot.HALVES:
             second = scalars.literal(-range_of(w.code)[0], I32)
         else:
-            narrowest = I8 if self.bits <= 8 and dot is Dot.HALVES else weights
+            narrowest = I8 if self.w.bits <= 8 and dot is Dot.HALVES else weights
             second = _offset(w, narrowest, centers=isinstance(w.zero, Const))
         return None if first is None or second is None else (first, second)
 
     def most_paired(self, dot: Dot) -> int:
         """How many steps, of two products each, surely sum to an int16."""
-        if dot not in (Dot.UNSIGNED_SIGNED, Dot.SIGNED_UNSIGNED) or self.bits >= 8:
+        if dot not in (Dot.UNSIGNED_SIGNED, Dot.SIGNED_UNSIGNED) or self.w.bits >= 8:
             return 0
-        largest = magnitude(integer_range(TYPES[dot[0]])) * ((1 << self.bits) - 1)
+        largest = magnitude(integer_range(TYPES[dot[0]])) * ((1 << self.w.bits) - 1)
         return integer_range(I16)[1] // (2 * largest)
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import cast
 
-from lowerline.lowering.builder import Dim, Expr
+from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.kernels.integer_sums import IntegerSum
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.access import load_stride
-from lowerline.lowering.expr.nodes import TRUE, Var, as_index, interned
+from lowerline.lowering.expr.nodes import TRUE, Var, as_index, interned, node
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operands import contraction_in, is_weights, stored_element
 from lowerline.lowering.expr.reductions import Contraction, Reduce
@@ -34,6 +35,23 @@ class BlockSum(Reduce):
 
     def over(self, loops: Sequence[Var], args: Sequence[Expr]) -> Expr:
         return BlockSum.of(loops, *args)
+
+
+class Staged(Expr):
+    """An element of a panel, and a load from a buffer in which each thread may keep one panel."""
+
+    __slots__ = ()
+
+    @property
+    def element(self) -> Expr:
+        return self.args[0]
+
+    @property
+    def buffer(self) -> Tensor:
+        return cast(Load, self.args[1]).tensor
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return node(Staged, tuple(args), self.dtype)
 
 
 @dataclass(frozen=True, eq=False)

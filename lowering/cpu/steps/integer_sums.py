@@ -6,8 +6,7 @@ So the codes are multiplied as they are stored, and the scales apply once to eac
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from operator import or_
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from lowerline.lowering.cpu.kernels.integer_sums import TYPES, WORD, IntegerSum
 from lowerline.lowering.cpu.kernels.products import BlockSum
 from lowerline.lowering.cpu.steps.constants import Derived
 from lowerline.lowering.cpu.steps.copies import Define, can_copy, copied
-from lowerline.lowering.cpu.steps.panels import Panels
+from lowerline.lowering.cpu.steps.panels import Panels, joined
 from lowerline.lowering.expr import integers, reductions, scalars
 from lowerline.lowering.expr.nodes import Var, index_for
 from lowerline.lowering.expr.opcodes import Op
@@ -48,9 +47,9 @@ def by_dot_products(panels: Panels, total: IntegerSum, schedule: Schedule) -> Ex
     """The innermost loop runs within a word, and the one around it over the fields of a byte."""
     assert schedule.dot and (offsets := total.offsets(schedule.dot))
     data, weights = (TYPES[sign] for sign in schedule.dot)
-    if weights == I16 and total.bits <= 8 and not schedule.widen:
+    if weights == I16 and total.w.bits <= 8 and not schedule.widen:
         weights = I8
-    fields = 8 // total.bits if total.bits < 8 and data != I16 else 1
+    fields = 8 // total.w.bits if total.w.bits < 8 and data != I16 else 1
     run = max(schedule.paired, fields)  # steps that are always taken together
     *outer, last = total.depth
     inner = [Var(run // fields), Var(fields), Var(WORD // data.itemsize)]
@@ -63,13 +62,13 @@ def by_dot_products(panels: Panels, total: IntegerSum, schedule: Schedule) -> Ex
         at = substitute(place, {inner[1]: field})
         code = substitute(_offset_code(total.w, offsets[1], weights), {last: at})
         code = scalars.select(is_real := at < last.extent, masked(code, is_real), 0)
-        return code.bitcast(storage(weights)) << field * total.bits
+        return code.bitcast(storage(weights))
 
     loops = [*total.blocks, *outer, step, inner[0]]
-    w = panels.packed(reduce(or_, map(weight, range(fields))), loops, inner[-1])
+    w = panels.packed(joined([*map(weight, range(fields))]), loops, inner[-1])
     if fields > 1:
-        shift = (index_for(inner[1]) * total.bits).cast(U8)
-        w = (w.bitcast(U8) >> shift) & (1 << total.bits) - 1
+        shift = (index_for(inner[1]) * total.w.bits).cast(U8)
+        w = (w.bitcast(U8) >> shift) & (1 << total.w.bits) - 1
     elif schedule.paired:
         w = _required_to_pair(w)
     factors = x.cast(I32), w.bitcast(weights).cast(I32)

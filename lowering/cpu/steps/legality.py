@@ -39,7 +39,8 @@ def require_sane(schedule: Schedule) -> None:
         require(lanes in _LANES, s, f"lanes must be one of {', '.join(map(str, _LANES))}")
     require(1 <= s.unroll <= _MOST_UNROLL, s, f"unroll must be from 1 to {_MOST_UNROLL}")
     require(s.interleave <= _MOST_UNROLL, s, f"interleave must be at most {_MOST_UNROLL}")
-    require(s.pack or not (s.widen or s.dot), s, "widen and dot need pack")
+    require(s.pack or not (s.widen or s.stage or s.dot), s, "widen, stage and dot need pack")
+    require(not s.stage or not (s.widen or s.dot), s, "stage excludes widen and dot")
     require(s.dot or not s.paired, s, "paired needs dot")
     if s.strategy in (Strategy.PARALLEL, Strategy.CONTRACTION, Strategy.ATTENTION):
         _require_tile(s.tile, s)
@@ -116,16 +117,19 @@ def _require_softmax(heads: Heads, s: Schedule) -> None:
 
 
 def _require_words(product: Product, s: Schedule) -> None:
+    require(not s.stage or isinstance(product.depth, int), s, "stage needs a static depth")
     if s.dot:
         total = product.integer_sum()
         require(total, s, "dot needs two factors of narrow integers, whose sums fit an int32")
         assert total is not None
         require(can_use(s.dot, total), s, f"the factors cannot be laid out as dot = {s.dot}")
         if s.paired == 1:
-            is_fit = s.dot is Dot.UNSIGNED_SIGNED and is_weights(product.panel) and total.bits == 8
+            is_fit = (
+                s.dot is Dot.UNSIGNED_SIGNED and is_weights(product.panel) and total.w.bits == 8
+            )
             require(is_fit, s, "paired = 1 needs dot = us, and constant weights of 8 bits")
         elif s.paired:
-            most, fields = total.most_paired(s.dot), max(1, 8 // total.bits)
+            most, fields = total.most_paired(s.dot), max(1, 8 // total.w.bits)
             require(s.paired <= most, s, f"only {most} steps are sure to fit 16 bits")
             require(s.paired % fields == 0, s, f"paired must be a multiple of {fields}")
 

@@ -7,22 +7,23 @@ from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.cpu.kernels.flat import by_contiguity
 from lowerline.lowering.cpu.kernels.integer_sums import IntegerSum
-from lowerline.lowering.cpu.kernels.products import Product
+from lowerline.lowering.cpu.kernels.products import Product, Staged
 from lowerline.lowering.cpu.kernels.splitting import split_sum
 from lowerline.lowering.cpu.steps.constants import Derived
 from lowerline.lowering.cpu.steps.copies import Define, can_copy, copied
 from lowerline.lowering.cpu.steps.integer_sums import by_dot_products, in_floats
-from lowerline.lowering.cpu.steps.panels import Panels
+from lowerline.lowering.cpu.steps.panels import Panels, joined
 from lowerline.lowering.cpu.steps.plan import LaunchPlan
-from lowerline.lowering.expr import traversal
+from lowerline.lowering.expr import integers, traversal
 from lowerline.lowering.expr.access import load_stride
-from lowerline.lowering.expr.nodes import Var
+from lowerline.lowering.expr.nodes import TRUE, Var, as_index, index_for, node
 from lowerline.lowering.expr.operands import contraction_in, is_weights, stored_element
-from lowerline.lowering.expr.quantized import QuantizedNumber, quantized
+from lowerline.lowering.expr.quantized import QuantizedNumber, quantized, range_of
 from lowerline.lowering.expr.reductions import Contraction, Reduce, contraction
 from lowerline.lowering.expr.tensor import Load, map_loads
-from lowerline.lowering.expr.traversal import find
+from lowerline.lowering.expr.traversal import find, substitute
 from lowerline.lowering.rewriting.nest import Nest
+from lowerline.support.dtypes import I8, I32, U8
 
 
 def packed(plan: LaunchPlan, nest: Nest, schedule: Schedule, define: Define | None = None) -> Nest:
@@ -37,7 +38,7 @@ def packed(plan: LaunchPlan, nest: Nest, schedule: Schedule, define: Define | No
     given = set(find(value, Load))  # what is made here is in its best order already
     if schedule.strategy is Strategy.CONTRACTION and (product := Product.of(nest)):
         panels = Panels(define, product, schedule.tile[1])
-        value = traversal.replace(value, {product.total: _tiled(panels, schedule)})
+        value = traversal.replace(value, {product.total: _tiled(plan, panels, schedule)})
     elif schedule.widen and (total := contraction_in(value)) is not None:
         loops = sorted([*nest.loops, *total.loops], key=lambda x: x is loop)
         value = traversal.replace(value, {total: _widened(define, total, loops)})
@@ -78,7 +79,7 @@ def _widened(define: Define, total: Contraction, loops: Sequence[Var]) -> Expr:
     return total.rebuilt([*map(widened, total.args)])
 
 
-def _tiled(panels: Panels, schedule: Schedule) -> Expr:
+def _tiled(plan: LaunchPlan, panels: Panels, schedule: Schedule) -> Expr:
     product = panels.product
     if schedule.dot and (found := product.integer_sum()):
         return by_dot_products(panels, found, schedule)
@@ -87,8 +88,54 @@ def _tiled(panels: Panels, schedule: Schedule) -> Expr:
         x = _decoded(panels.define, data, depth[-1], x)
     if schedule.widen:
         return contraction(depth, x, panels.packed(w, depth))
-    depth, (x, w) = split_sum(depth, [x, w], [w])  # so that a block's scale is stored once
-    return contraction(depth, x, map_loads(w, lambda load: panels.packed(load, depth)))
+    depth, (x, w) = split_sum(depth, [x, w], _scales(w))  # so that a block's scale is stored once
+    fields = _fields(w, depth[-1])
+    if fields > 1 and (weights := quantized(w)):
+        depth, x, w = _in_fields(panels, depth, x, weights, fields)
+    else:
+        w = map_loads(w, lambda load: panels.packed(load, depth))
+    if schedule.stage:
+        size = integers.product(k.extent for k in depth) * panels.width
+        w = node(Staged, (w, plan.for_each_thread(w.dtype, size).load([as_index(0)])), w.dtype)
+    return contraction(depth, x, w)
+
+
+def _scales(w: Expr) -> list[Expr]:
+    found = quantized(w)
+    return [w] if found is None else [found.scale, found.zero]
+
+
+def _fields(w: Expr, last: Var) -> int:
+    """How many codes share a byte."""
+    if (found := quantized(w)) is None:
+        return 1
+    count = max(1, 8 // found.bits)
+    return (
+        count
+        if last.extent % count == 0 and last in found.code.leaves and found.mask is TRUE
+        else 1
+    )
+
+
+def _in_fields(
+    panels: Panels, depth: Sequence[Var], x: Expr, w: QuantizedNumber, fields: int
+) -> tuple[list[Var], Expr, Expr]:
+    """With the codes of neighbouring steps in one byte."""
+    (*outer, last), least = depth, range_of(w.code)[0]
+    step, field = Var(last.extent // fields), Var(fields)
+    first = index_for(step) * fields
+    codes = [
+        substitute((w.code.cast(I32) - least).cast(I8), {last: first + k}) for k in range(fields)
+    ]
+    byte = panels.packed(joined(codes), [*outer, step]).bitcast(U8).cast(I32)
+    code = (byte >> (field * w.bits).cast(I32)) & (1 << w.bits) - 1
+    depth, at = [*outer, step, field], {last: first + field}
+    zero, scale = (
+        map_loads(substitute(y, at), lambda load: panels.packed(load, depth))
+        for y in (w.zero, w.scale)
+    )
+    decoded = replace(w, zero=zero - least, scale=scale).decode(code)
+    return depth, substitute(x, at), decoded
 
 
 def _decoded(define: Define, x: QuantizedNumber, last: Var, otherwise: Expr) -> Expr:

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.cpu.kernels.products import Product
+from lowerline.lowering.cpu.kernels.splitting import smallest_division
 from lowerline.lowering.cpu.steps.constants import Derived
 from lowerline.lowering.cpu.steps.copies import Define
 from lowerline.lowering.expr.nodes import TRUE, Var, index_for
@@ -28,6 +31,7 @@ class Panels:
         batch, depth = (
             [k for k in each if k in element.leaves] for each in (self.product.batch, depth)
         )
+        element, depth, places = _without_repeats(element, depth)
         number, offset = Var((column.extent + width - 1) // width), Var(width)
         at = index_for(number) * width + offset
         if column.extent % width == 0:
@@ -37,7 +41,24 @@ class Panels:
         else:
             element = masked(substitute(element, {column: at}), at < column.extent)
         panels = self.define([*batch, number, *depth, offset, *inner], element, "pack")
-        return panels.load([*batch, column // width, *depth, column % width, *inner])
+        return panels.load([*batch, column // width, *places, column % width, *inner])
+
+
+def _without_repeats(x: Expr, loops: Sequence[Var]) -> tuple[Expr, list[Var], list[Expr]]:
+    """A loop that `x` only divides, as a block's scale does, gives way to one over the blocks."""
+    axes, places = list(loops), list[Expr](loops)
+    for k, loop in enumerate(loops):
+        if (found := smallest_division([loop], x)) and not found[2]:
+            size = found[1]
+            block, rest = Var((loop.extent + size - 1) // size), Var(size)
+            if rest not in (each := substitute(x, {loop: index_for(block) * size + rest})).leaves:
+                x, axes[k], places[k] = each, block, loop // size
+    return x, axes, places
+
+
+def joined(codes: Sequence[Expr]) -> Expr:
+    """One byte with a field for each of these small numbers, the first lowest."""
+    return reduce(or_, (code << k * 8 // len(codes) for k, code in enumerate(codes)))
 
 
 def _padded(load: Load, column: Var, width: int) -> Expr | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Protocol
 
+import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Attribute
 
@@ -69,6 +70,12 @@ class LaunchPlan:
         made.base = x.root
         return made
 
+    def for_each_thread(self, dtype: np.dtype, size: Dim) -> Tensor:
+        """A new buffer, with so many elements for each."""
+        made = Parameter(self.kernel.b, dtype, [self.threads * size], False)
+        self.sizes[made] = made.size
+        return made
+
     def temporary(self, axes: Sequence[Var], element: Expr) -> Nest:
         """The nest that fills a new buffer. It is not launched yet."""
         target = Parameter(self.kernel.b, element.dtype, [axis.extent for axis in axes], False)
@@ -123,8 +130,7 @@ class LaunchPlan:
     def launch_builtin(self, builtin: Builtin, schedule: Schedule) -> None:
         flattener, signature = Flattener(), Signature(self.kernel.b, is_flat=True)
         loops = builtins.loops_of(builtin.op, builtin.operands)
-        spare = [Parameter(self.kernel.b, x, [self.threads * n], False) for x, n in loops.spare]
-        self.sizes |= {x: x.size for x in spare}
+        spare = [self.for_each_thread(*each) for each in loops.spare]
         buffers = [flattener.buffer(x) for x in (*builtin.operands, *spare)]
         signature.note(builtin.op.name, *map(str, builtin.op.properties.values()))
         signature.note(*map(signature.buffer, buffers), signature.expressions(loops.sizes))

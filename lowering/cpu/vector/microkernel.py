@@ -9,14 +9,15 @@ from lowerline.dialects.schedule import Schedule
 from lowerline.interp.contraction import LONGEST_SUM
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.kernels.flat import coalesced
-from lowerline.lowering.cpu.kernels.integer_sums import WORD
-from lowerline.lowering.cpu.kernels.products import Product, main_load
+from lowerline.lowering.cpu.kernels.products import Product, Staged, main_load
 from lowerline.lowering.cpu.vector.approximations import approximated
 from lowerline.lowering.cpu.vector.dot import in_words
 from lowerline.lowering.cpu.vector.partial_sums import sum_in_parts
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
+from lowerline.lowering.cpu.vector.staging import Stage
 from lowerline.lowering.cpu.vector.writer import CACHE_LINE
 from lowerline.lowering.expr import integers, reductions, scalars, traversal
+from lowerline.lowering.expr.access import load_stride
 from lowerline.lowering.expr.nodes import TRUE, Var, as_dim, as_index
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.reductions import Reduce
@@ -35,6 +36,15 @@ class _Block:
 
     loops: Sequence[Var]
     indices: dict[Var, Expr]
+
+
+def _row_bytes(product: Product) -> Dim:
+    """The longest run of a row in memory. Its other loops are windows, which overlap."""
+    load = main_load(product.broadcast)
+    loops = [k for x in find(product.result, Reduce) for k in x.loops]
+    loops.sort(key=lambda k: -load_stride(load, k))
+    runs, _ = coalesced(loops, [load.position, load.mask])
+    return max(runs, key=lambda k: k.high).extent * load.dtype.itemsize
 
 
 class TileWriter:
@@ -61,13 +71,7 @@ class TileWriter:
         self.tiles = (self.row_count + self.height - 1) // self.height
         self.grid = [*(loop.extent for loop in self.batch), self.tiles]
         if schedule.stream_bytes:  # a block of rows stays in the cache while the panels pass by
-            loops = [k.extent for x in find(product.result, Reduce) for k in x.loops]
-            depth = max(loops, key=lambda n: as_index(n).high)  # windows overlap
-            row_bytes = depth * (
-                WORD if schedule.dot else main_load(product.broadcast).dtype.itemsize
-            )
-            if product.result is not product.total:
-                row_bytes = product.depth * main_load(product.broadcast).dtype.itemsize
+            row_bytes = _row_bytes(product)
             most = scalars.maximum(schedule.stream_bytes // (row_bytes * self.height + 1), 4)
             blocks = scalars.maximum((self.tiles + most - 1) // most, 1)
             blocks += blocks % 2 * scalars.minimum(self.tiles // _HALVED_TILES, 1)
@@ -100,6 +104,9 @@ class TileWriter:
             (summed.term, summed.loops) if isinstance(summed, Reduce) else (summed, ())
         )
         self.summed = sorted(loops, key=self._panel_stride, reverse=True)
+        self.stage = None
+        if isinstance(product.panel, Staged):
+            self.stage = Stage(w, product.panel, self.summed, self.column, self.width)
         self.pitch = as_index(self.height)
         """Rows from one tile to the next. Few are shared out evenly, whatever their number."""
         if self.schedule.tails and not isinstance(count := as_dim(self.row_count), int):
@@ -212,7 +219,12 @@ class TileWriter:
         block: _Block,
         share: tuple[Expr, Expr] | None,
     ) -> None:
-        w, term = self.w, substitute(self.term, batch | block.indices)
+        w, term = self.w, self.term
+        if self.stage and len(rows) > self.height // 2:  # a lower tile is alone, or the last
+            with w.unrolling(self.schedule.unroll):
+                self.stage.fill(batch, start // self.width, self.panels)
+            term = traversal.replace(term, {self.stage.x: self.stage.decoded})
+        term = substitute(term, batch | block.indices)
         whole = self.schedule.pack or self.column.extent % self.width == 0
         columns = []
         for first in (start + k * w.lanes for k in range(self.vectors)):

@@ -13,6 +13,7 @@ from lowerline.dialects import ll
 from lowerline.dialects.scalar import definition
 from lowerline.lowering.builder import Dim, Expr
 from lowerline.lowering.cpu.kernels.flat import by_contiguity, coalesced
+from lowerline.lowering.cpu.kernels.products import Staged
 from lowerline.lowering.cpu.vector.approximations import TAME_ANGLE, sine
 from lowerline.lowering.cpu.vector.dot import DotProduct, Widened
 from lowerline.lowering.cpu.vector.writer import Writer
@@ -49,6 +50,8 @@ class KernelWriter(Writer):
     def _emit(self, x: Expr) -> SSAValue:
         if isinstance(x, DotProduct):
             return self._dot(x, *self.identities([Op.ADD], [x]))
+        if isinstance(x, Staged):
+            return self.emit(x.element)
         if isinstance(x, Widened):
             return self._widened(*x.args)
         is_sine = x.op in _SINES and x.dtype == F32 and self.lane in x.leaves

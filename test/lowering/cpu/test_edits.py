@@ -82,6 +82,7 @@ VALUES = {
     "outputs": [[2, 2], [4, 4], [2, 4], [3, 3], [4], []],
     "pack": ["true", "false"],
     "prefetch": ["true", "false"],
+    "stage": ["true", "false"],
     "widen": ["true", "false"],
     "round": ["false"],  # it changes results, and has tests of its own
     "dot": list(Dot),

@@ -160,7 +160,7 @@ func.func @few_rows(%x: tensor<1x8xf32>) -> tensor<1x32xf32> {
 
 // -----
 
-// For many rows they are decoded once, as they are packed.
+// For many rows, so few are decoded once, as they are packed.
 // CHECK-LABEL:  @many_rows
 // CHECK:        #ll.schedule<contraction, {{.*}}pack, widen>
 // VECTOR-LABEL: @many_rows

@@ -31,6 +31,11 @@ def schedules(model, cpu):
     return text_of(lowerline.lower(lowerline.import_model(model), "kernels", cpu=cpu))
 
 
+def weight_bytes(model, cpu):
+    ops = lowerline.lower(lowerline.import_model(model), "vector", cpu=cpu).walk()
+    return sum(op.value.data.nbytes for op in ops if op.name == "ll.constant")
+
+
 def run(model, cpu, feeds):
     with scheduling_for(cpu):
         return run_fenced(lowerline.InferenceSession(model), feeds)[0]
@@ -206,6 +211,32 @@ def test_blocks_of_weights_with_rows_that_are_rounded_to_bytes(cpu, request):
         x[:, ::block], x[0] = 127, -127  # so that rounding changes nothing
         x *= 2.0 ** (np.arange(depth) // block)
         assert_sums(run(model, cpu, {"x": x}), np.matmul, x.astype(float), w)
+
+
+@pytest.mark.parametrize("cpu", ["host", "avx512"])
+@pytest.mark.parametrize(
+    "bits, depth, block", [(2, 256, 16), (4, 300, 32), (4, 1664, 128), (8, 512, 32)]
+)
+def test_narrow_weights_beside_floats_stay_narrow(bits, depth, block, cpu):
+    model, w = blockwise("n", depth, bits, block, bits < 8, level=0)
+    assert ", stage" in schedules(model, cpu)
+    assert weight_bytes(model, cpu) < 64 * depth * (bits / 8 + 6 / block) + 100
+    session = lowerline.InferenceSession(model)
+    for x in (normal(rows, depth) for rows in (1, 5, 200)):
+        with scheduling_for(cpu):
+            assert_sums(run_fenced(session, {"x": x})[0], np.matmul, x.astype(float), w)
+
+
+@pytest.mark.parametrize("dtype", [*NARROW, np.int8, ml_dtypes.float8_e4m3fn])
+@pytest.mark.parametrize("rows", [3, 40])
+def test_dequantized_weights_beside_floats_stay_narrow(dtype, rows):
+    graph = f"""g (float[{rows}, 256] x) => (y) {{
+        w = DequantizeLinear<axis = 0, block_size = 64>(q, t) y = MatMul(x, w) }}"""
+    q, t, x = (integers(np.int8, 256, 48) % 8).astype(dtype), normal(4, 48), normal(rows, 256)
+    model = parse(graph, 23, q=q, t=t)
+    assert weight_bytes(model, "avx2") <= q.size / (1 + (dtype in NARROW)) + t.nbytes
+    w = q.astype(float) * t.repeat(64, 0)
+    assert_sums(run(model, "avx2", {"x": x}), np.matmul, x.astype(float), w)
 
 
 @pytest.mark.parametrize("backend", ["native", "interp"])
