@@ -25,7 +25,7 @@ from lowerline.lowering.expr.operands import stored_element
 from lowerline.lowering.expr.quantized import QuantizedNumber, fits, range_of
 from lowerline.lowering.expr.tensor import Load, masked
 from lowerline.lowering.expr.traversal import find, substitute
-from lowerline.support.dtypes import F32, I8, I16, I32, U8, storage
+from lowerline.support.dtypes import F32, I8, I16, I32, U8, integer_range, storage
 from lowerline.support.errors import ModelError
 
 _MOST_PAIRED = 64  # two products of such a weight and a byte fit in 16 bits
@@ -118,7 +118,8 @@ def _scaled(
         """One stored number, if the factor does not make it depend on more loops."""
         if factor.leaves <= other.leaves and all(y.tensor.is_constant for y in find(factor, Load)):
             return stored((factor * other).cast(sums.dtype), suffix)
-        zero = stored(factor.cast(U8) if fits(range_of(factor), (0, 255)) else factor, suffix)
+        narrow = next((t for t in (U8, I8) if fits(range_of(factor), integer_range(t))), I32)
+        zero = stored(factor.cast(narrow), suffix)
         return (zero.cast(I32) * stored(other, suffix)).cast(sums.dtype)
 
     if x_zero is not nothing:
