@@ -346,8 +346,8 @@ class DotOp(IRDLOperation):
     """Adds to each int32 lane of `total` the products of the integers in `lhs` and `rhs`.
 
     `signs` has a letter for each of the two: s or u for four signed or unsigned bytes, or h for two
-    signed 16-bit halves. The sum is exact: nothing saturates. Beside a u, an n promises narrow
-    signed bytes, from -64 to 64, whose products can be paired in 16 bits.
+    signed 16-bit halves. The sum is exact: nothing saturates. Beside a u, an n promises signed
+    bytes of which the two in each half sum to at most 128 in size, so their products fit 16 bits.
 
     If it is `paired`, each half of a lane is a total of its own, for the two bytes that lie in it.
     That promises that the two products sum to an int16.

@@ -13,16 +13,17 @@ from xdsl.passes import ModulePass
 from lowerline.dialects import ll
 from lowerline.dialects.schedule import SCHEDULE, Schedule, ScheduleAttr, Strategy
 from lowerline.lowering.builder import Tensor
+from lowerline.lowering.cpu.heuristics.dots import pairs_pay
 from lowerline.lowering.cpu.heuristics.groups import group_schedule
 from lowerline.lowering.cpu.heuristics.nests import nest_schedule
 from lowerline.lowering.cpu.heuristics.tiles import paired_schedule
 from lowerline.lowering.cpu.heuristics.winograd import winograd_schedule
 from lowerline.lowering.cpu.kernels.groups import groups_of
 from lowerline.lowering.cpu.kernels.modules import KernelNames, calls_in, kernels_in, target_of
-from lowerline.lowering.cpu.kernels.products import Product, main_load
+from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.reader import Builtin, Kernel, read_kernel
 from lowerline.lowering.cpu.steps.constants import Arrays, contents
-from lowerline.lowering.cpu.steps.integer_sums import can_pair
+from lowerline.lowering.cpu.steps.integer_sums import signed_weights
 from lowerline.lowering.cpu.steps.winograd import suits, weights_of
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.precision import FAST, FULL, check_precision
@@ -50,8 +51,9 @@ def _choice(
             winograd if suits(product, winograd.outputs, contents(weights, arrays)) else usual
         )
     if product and usual.dot and (paired := paired_schedule(product, target)):
-        stored = main_load(product.panel).tensor
-        return lambda arrays: paired if can_pair(contents(stored, arrays)) else usual
+        assert (total := product.integer_sum())
+        sample = signed_weights(product, total)
+        return lambda arrays: paired if pairs_pay(contents(sample, arrays), target) else usual
     return lambda _: usual
 
 

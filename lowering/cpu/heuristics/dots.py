@@ -2,19 +2,22 @@
 
 import math
 
+import numpy as np
+
 from lowerline.dialects.schedule import Dot, Schedule, Strategy
 from lowerline.lowering.cpu.kernels.integer_sums import WORD, IntegerSum
 from lowerline.lowering.cpu.kernels.products import Product
-from lowerline.lowering.cpu.steps.integer_sums import can_use
-from lowerline.lowering.expr import scalars
+from lowerline.lowering.cpu.steps.integer_sums import can_pair, can_use
+from lowerline.lowering.cpu.steps.pairing import share_of_excess
 from lowerline.lowering.expr.nodes import as_index
-from lowerline.lowering.expr.operands import is_weights
 from lowerline.lowering.expr.quantized import range_of
-from lowerline.support.dtypes import I8, I32
+from lowerline.support.dtypes import I32
 from lowerline.support.target import Target
 
 _SHORTEST_BLOCK = 16  # products; scaling the sums of fewer would take longer than it saves
 _MOST_PAIRED = 8  # steps, which are unrolled
+
+_MOST_EXCESS = 0.2  # of the steps, that may be taken twice
 _BLOCK_REGISTERS = 4  # for decoding weights, and for scaling a block's sums
 
 
@@ -34,14 +37,16 @@ def choose_dot(product: Product, target: Target) -> Schedule | None:
     return _packed(Dot.HALVES) if is_quick and Dot.HALVES in usable else None
 
 
-def dot_for_seven_bits(product: Product, target: Target) -> Schedule | None:
+def paired_dot(product: Product, target: Target) -> Schedule | None:
+    """A better one than halves, if `pairs_pay`."""
     total, dot = product.integer_sum(), Dot.UNSIGNED_SIGNED
     if total is None or target.dot(dot) or not target.dot(dot, sum_bits=16):
         return None
-    is_plain = total.w.code is total.w.load and total.w.load.dtype == I8
-    offsets = total.offsets(dot) if is_plain and is_weights(product.panel) else None
-    is_stored = offsets is not None and offsets[1] is scalars.zero(I32)
-    return _packed(dot, paired=1) if is_stored and can_use(dot, total) else None
+    return _packed(dot, paired=1) if can_pair(product, total) and can_use(dot, total) else None
+
+
+def pairs_pay(weights: np.ndarray, target: Target) -> bool:
+    return share_of_excess(weights.reshape(len(weights), -1), target.lanes) <= _MOST_EXCESS
 
 
 def speed_of(dot: Dot, target: Target) -> float:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Dim
 from lowerline.lowering.cpu.heuristics.blocks import known_count
-from lowerline.lowering.cpu.heuristics.dots import choose_dot, dot_for_seven_bits, spare_registers
+from lowerline.lowering.cpu.heuristics.dots import choose_dot, paired_dot, spare_registers
 from lowerline.lowering.cpu.kernels.flat import coalesced
 from lowerline.lowering.cpu.kernels.products import Product, main_load
 from lowerline.lowering.cpu.vector.approximations import POLYNOMIALS
@@ -55,8 +55,8 @@ def stages_panels(product: Product, target: Target) -> bool:
 
 
 def paired_schedule(product: Product, target: Target) -> Schedule | None:
-    """A better one, if the weights turn out to have 7 bits."""
-    dot = dot_for_seven_bits(product, target)
+    """A better one, for some weights."""
+    dot = paired_dot(product, target)
     return dot and _tiled(product, target, dot)
 
 

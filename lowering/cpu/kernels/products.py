@@ -54,6 +54,19 @@ class Staged(Expr):
         return node(Staged, tuple(args), self.dtype)
 
 
+class Excess(Expr):
+    """A weight, of which a part may be in a list of further steps. See `steps/pairing.py`.
+
+    Its arguments are loads: of what is not in the list; of where the entries for its vector of
+    columns start, and end; and from the lists of their steps, and of their words.
+    """
+
+    __slots__ = ()
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return node(Excess, tuple(args), self.dtype)
+
+
 @dataclass(frozen=True, eq=False)
 class SlidingAxis:
     """A loop over positions, whose window slides with a stride of 1, and the loop over its taps."""

@@ -7,6 +7,7 @@ So the codes are multiplied as they are stored, and the scales apply once to eac
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -14,26 +15,40 @@ from lowerline.dialects.schedule import Dot, Schedule
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.builder.core import is_constant_formula
 from lowerline.lowering.cpu.kernels.integer_sums import TYPES, WORD, IntegerSum
-from lowerline.lowering.cpu.kernels.products import BlockSum
-from lowerline.lowering.cpu.steps.constants import Derived
+from lowerline.lowering.cpu.kernels.products import BlockSum, Product
+from lowerline.lowering.cpu.steps.constants import Derived, derived_formula
 from lowerline.lowering.cpu.steps.copies import Define, can_copy, copied
+from lowerline.lowering.cpu.steps.pairing import paired
 from lowerline.lowering.cpu.steps.panels import Panels, joined
 from lowerline.lowering.expr import integers, reductions, scalars
+from lowerline.lowering.expr.access import is_one_to_one
 from lowerline.lowering.expr.nodes import Var, index_for
 from lowerline.lowering.expr.opcodes import Op
-from lowerline.lowering.expr.operands import stored_element
+from lowerline.lowering.expr.operands import is_weights, stored_element
 from lowerline.lowering.expr.quantized import QuantizedNumber, fits, range_of
 from lowerline.lowering.expr.tensor import Load, masked
 from lowerline.lowering.expr.traversal import find, substitute
 from lowerline.support.dtypes import F32, I8, I16, I32, U8, integer_range, storage
-from lowerline.support.errors import ModelError
 
-_MOST_PAIRED = 64  # two products of such a weight and a byte fit in 16 bits
+_SAMPLE = 64  # columns
 
 
-def can_pair(weights: np.ndarray) -> bool:
-    """Whether the bytes are narrow enough for `paired = 1`, as quantizers make them for AVX2."""
-    return bool(weights.min() >= -_MOST_PAIRED and weights.max() <= _MOST_PAIRED)
+def can_pair(product: Product, total: IntegerSum) -> bool:
+    """Whether `paired = 1` can split the weights: constant bytes, each term with its own."""
+    w, nest = total.w, product.nest
+    loops = [*product.batch, product.column, *total.depth]
+    is_whole = is_weights(product.panel) and is_constant_formula(loops, w.steps)
+    is_plain = w.bits == 8 and is_one_to_one(w.load, loops) and w.load.leaves >= set(loops)
+    return is_whole and is_plain and not total.blocks and nest.indices[-1] is product.column
+
+
+def signed_weights(product: Product, total: IntegerSum) -> Derived:
+    """As `paired = 1` multiplies them: a sample of the columns, each with its terms."""
+    assert (offsets := total.offsets(Dot.UNSIGNED_SIGNED))
+    column = Var(min(int(product.column.extent), _SAMPLE))
+    at = dict.fromkeys(product.batch, 0) | {product.column: index_for(column)}
+    code = substitute(_offset_code(total.w, offsets[1], I8), at)
+    return derived_formula([column, *total.depth], code)
 
 
 def can_use(dot: Dot, total: IntegerSum) -> bool:
@@ -70,7 +85,7 @@ def by_dot_products(panels: Panels, total: IntegerSum, schedule: Schedule) -> Ex
         shift = (index_for(inner[1]) * total.w.bits).cast(U8)
         w = (w.bitcast(U8) >> shift) & (1 << total.w.bits) - 1
     elif schedule.paired:
-        w = _required_to_pair(w)
+        w = paired(cast(Load, w), panels.product, schedule.lanes)
     factors = x.cast(I32), w.bitcast(weights).cast(I32)
     if schedule.paired > 1:
         sums = BlockSum.of([*outer, step], reductions.contraction(inner, *factors))
@@ -169,14 +184,3 @@ def _offset_code(x: QuantizedNumber, offset: Expr, dtype: np.dtype) -> Expr:
     if offset is -x.zero:
         return x.steps.cast(dtype)
     return scalars.select(x.mask, x.code.cast(I32) + offset, x.zero + offset).cast(dtype)
-
-
-def _required_to_pair(load: Expr) -> Expr:
-    def checked(weights: np.ndarray) -> np.ndarray:
-        if not can_pair(weights):
-            raise ModelError(f"paired = 1 needs weights from -{_MOST_PAIRED} to {_MOST_PAIRED}")
-        return weights
-
-    assert isinstance(load, Load)
-    x = load.tensor
-    return Derived(x.builder, x.dtype, [*map(int, x.shape)], [x], checked).load(load.indices)

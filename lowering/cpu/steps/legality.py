@@ -10,9 +10,8 @@ from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.rounding import DEEPEST
 from lowerline.lowering.cpu.kernels.toom_cook import TiledAxis, fit_halves, sizes
 from lowerline.lowering.cpu.kernels.transposes import Transpose
-from lowerline.lowering.cpu.steps.integer_sums import can_use
+from lowerline.lowering.cpu.steps.integer_sums import can_pair, can_use
 from lowerline.lowering.expr import integers
-from lowerline.lowering.expr.operands import is_weights
 from lowerline.lowering.expr.reductions import Iteration, Reduce
 from lowerline.lowering.expr.traversal import find
 from lowerline.lowering.rewriting.nest import Nest
@@ -124,9 +123,7 @@ def _require_words(product: Product, s: Schedule) -> None:
         assert total is not None
         require(can_use(s.dot, total), s, f"the factors cannot be laid out as dot = {s.dot}")
         if s.paired == 1:
-            is_fit = (
-                s.dot is Dot.UNSIGNED_SIGNED and is_weights(product.panel) and total.w.bits == 8
-            )
+            is_fit = s.dot is Dot.UNSIGNED_SIGNED and can_pair(product, total)
             require(is_fit, s, "paired = 1 needs dot = us, and constant weights of 8 bits")
         elif s.paired:
             most, fields = total.most_paired(s.dot), max(1, 8 // total.w.bits)

@@ -8,7 +8,7 @@ from lowerline.dialects import ll
 from lowerline.dialects.schedule import Schedule
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.cpu.kernels.integer_sums import WORD
-from lowerline.lowering.cpu.kernels.products import Product, main_load
+from lowerline.lowering.cpu.kernels.products import Excess, Product, main_load
 from lowerline.lowering.cpu.kernels.signature import Parameter
 from lowerline.lowering.cpu.vector.writer import Writer
 from lowerline.lowering.expr import integers, reductions, scalars
@@ -73,6 +73,8 @@ def _word(w: Writer, x: Expr, place: Var) -> Expr:
     if isinstance(x, Load):
         load = _viewed(w, x, place)
         return load if load.dtype == I32 else Widened(load)
+    if isinstance(x, Excess):
+        return _word(w, x.args[0], place)
     if isinstance(x, Select):
         return scalars.select(x.args[0], *(_word(w, arm, place) for arm in x.args[1:]))
     if x.op is Op.SHR:

@@ -1,5 +1,6 @@
 """Writes a contraction: a tile of sums in registers, then the epilogue on that tile."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +10,10 @@ from lowerline.dialects.schedule import Schedule
 from lowerline.interp.contraction import LONGEST_SUM
 from lowerline.lowering.builder import Dim, Expr, Tensor
 from lowerline.lowering.cpu.kernels.flat import coalesced
-from lowerline.lowering.cpu.kernels.products import Product, Staged, main_load
+from lowerline.lowering.cpu.kernels.products import Excess, Product, Staged, main_load
 from lowerline.lowering.cpu.vector.approximations import approximated
 from lowerline.lowering.cpu.vector.dot import in_words
+from lowerline.lowering.cpu.vector.excess import with_excess
 from lowerline.lowering.cpu.vector.partial_sums import sum_in_parts
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
 from lowerline.lowering.cpu.vector.staging import Stage
@@ -104,7 +106,7 @@ class TileWriter:
             (summed.term, summed.loops) if isinstance(summed, Reduce) else (summed, ())
         )
         self.summed = sorted(loops, key=self._panel_stride, reverse=True)
-        self.stage = None
+        self.stage, self.excess = None, find(product.panel, Excess)
         if isinstance(product.panel, Staged):
             self.stage = Stage(w, product.panel, self.summed, self.column, self.width)
         self.pitch = as_index(self.height)
@@ -250,6 +252,10 @@ class TileWriter:
         each_step = prefetch if share and self.panel.tensor.is_constant and len(rows) > 1 else None
         with w.unrolling(self.schedule.unroll):
             totals = sum_in_parts(w, block.loops, terms, self.height // len(rows), each_step)
+        totals, each = list(totals), self.vectors
+        for excess, k in itertools.product(self.excess, range(each)):
+            own = substitute(excess, batch | {self.column: start + k * w.lanes})
+            totals[k::each] = with_excess(w, own, block.loops, terms[k::each], totals[k::each])
         for k, total in enumerate(totals):
             w.put(self.sums, k * w.lanes + w.lane, total)
 

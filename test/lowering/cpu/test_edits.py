@@ -86,6 +86,7 @@ VALUES = {
     "widen": ["true", "false"],
     "round": ["false"],  # it changes results, and has tests of its own
     "dot": list(Dot),
+    "paired": [0, 1, 1, 2, 8],
     "rows": [0, 1, 2, 3],
     **dict.fromkeys(
         ("product", "direct"),
@@ -140,7 +141,7 @@ def test_random_edits_of_schedules(name, tmp_path, request):
         try:
             results = run(new, feeds, tmp_path)
         except lowerline.ModelError as error:
-            assert re.search("is impossible: |schedule cannot have|paired = 1", str(error))
+            assert re.search("is impossible: |schedule cannot have", str(error))
         else:
             assert_close(results, expected, 1e-4)
             text, kept = new, kept + 1

@@ -16,7 +16,7 @@ func.func @full_range(%x: tensor<4x16xui8>) -> tensor<4x16xi32> {
   %end = ll.constant tensor<f32> = [257.0]
   %shape = ll.constant tensor<2xi64> = [16, 16]
   %ramp = onnx.Range(%one, %end, %one) : (tensor<f32>, tensor<f32>, tensor<f32>) -> tensor<256xf32>
-  %wave = onnx.Sin(%ramp) : (tensor<256xf32>) -> tensor<256xf32>
+  %wave = onnx.Tanh(%ramp) : (tensor<256xf32>) -> tensor<256xf32>
   %v = onnx.Reshape(%wave, %shape) : (tensor<256xf32>, tensor<2xi64>) -> tensor<16x16xf32>
   %top = ll.constant tensor<f32> = [127.0]
   %u = onnx.Mul(%v, %top) : (tensor<16x16xf32>, tensor<f32>) -> tensor<16x16xf32>
@@ -27,7 +27,7 @@ func.func @full_range(%x: tensor<4x16xui8>) -> tensor<4x16xi32> {
 
 // -----
 
-// Without VNNI, pairs of products are summed in 16 bits, if the weights are small enough.
+// Without VNNI, pairs of products are summed in 16 bits, if few of them could saturate.
 // CHECK-LABEL:  @seven_bits
 // CHECK:        dot = us, paired = 1
 // VNNI-LABEL:   @seven_bits
@@ -62,7 +62,7 @@ func.func @signed(%x: tensor<4x16xi8>) -> tensor<4x16xi32> {
   %end = ll.constant tensor<f32> = [257.0]
   %shape = ll.constant tensor<2xi64> = [16, 16]
   %ramp = onnx.Range(%one, %end, %one) : (tensor<f32>, tensor<f32>, tensor<f32>) -> tensor<256xf32>
-  %wave = onnx.Sin(%ramp) : (tensor<256xf32>) -> tensor<256xf32>
+  %wave = onnx.Tanh(%ramp) : (tensor<256xf32>) -> tensor<256xf32>
   %v = onnx.Reshape(%wave, %shape) : (tensor<256xf32>, tensor<2xi64>) -> tensor<16x16xf32>
   %top = ll.constant tensor<f32> = [127.0]
   %u = onnx.Mul(%v, %top) : (tensor<16x16xf32>, tensor<f32>) -> tensor<16x16xf32>

@@ -147,6 +147,25 @@ def test_winograd_convolutions_of_bytes_are_exact(data, weights, shape, kernel, 
     np.testing.assert_array_equal(run(model, "avx2", {"x": x}), expected)
 
 
+@pytest.mark.parametrize("cpu", ["avx2", "sse4"])
+@pytest.mark.parametrize("share", [0, 0.005, 0.5])
+@pytest.mark.parametrize("data, group", [(np.uint8, 1), (np.int8, 2)])
+def test_pairs_of_products_never_saturate(data, group, share, cpu):
+    """Sums of two weights up to 128 fit. Of any larger one, a part is multiplied apart."""
+    graph = f"""g ({NAMES[data]}[n, 9, 8, {22 * group}] x) => (y) {{
+        planes = Transpose<perm = [0, 3, 1, 2]>(x)
+        y = ConvInteger<pads = [1, 1, 1, 1], strides = [2, 2], group = {group}>(planes, q, z) }}"""
+    q, x = integers(np.int8, 38, 22, 3, 3) // 2, codes(Random(0), data, 3, 9, 8, 22 * group)
+    q[0], q[1], x[0] = 64, -64, x.max()
+    large = np.random.default_rng(0).random(q.shape) < share
+    q[large] = np.where(q[large] < 0, -128, 127)
+    q[2, :2, 0, 0], q[-1, -2:, -1, -1] = (64, 64 + (share > 0)), -64 - (share > 0) * 64
+    model = parse(graph, q=q, z=data(5))
+    assert ("paired = 1" in schedules(model, cpu)) == (share < 0.5)
+    expected = convolved(x.transpose(0, 3, 1, 2) - 5.0, q.astype(float), 2, 1, group)
+    np.testing.assert_array_equal(run(model, cpu, {"x": x}), expected)
+
+
 def test_sums_too_large_for_winograd_are_direct():
     graph = "g (uint8[1, 128, 20, 20] x) => (y) { y = ConvInteger(x, q) }"
     for weight, is_tiled in ((114, True), (115, False)):

@@ -58,7 +58,6 @@ def kernels(name):
         ("product", WINOGRAD, "it needs a float32 or quantized convolution of stride 1"),
         ("bytes", f"{TILE}, pack, paired = 1", "paired needs dot"),
         ("bytes", f"{TILE}, pack, dot = ss, paired = 1", "paired = 1 needs dot = us"),
-        ("bytes", f"{TILE}, pack, dot = us, paired = 1", "needs weights from -64 to 64"),
         ("bytes", f"{TILE}, pack, dot = us, paired = 2", "only 0 steps are sure to fit"),
         ("halves", f"{TILE}, pack, dot = us", "the factors cannot be laid out as dot = us"),
         ("conv", f"{WINOGRAD}, outputs = [2]", "outputs needs 2 numbers"),

@@ -10,7 +10,6 @@ from models import assert_close, integers, node_model, normal, onnxruntime_resul
 
 import lowerline
 from lowerline.lowering.cpu.heuristics import winograd
-from lowerline.support.target import find_target
 
 OTHER_TARGETS = ["avx512", "avx2", "sse", "neon"]  # the host's is the only one that may need VNNI
 SIGNS = list(product([np.int8, np.uint8], repeat=2))
@@ -120,18 +119,6 @@ def test_products_of_bytes_are_exact(first, second, target):
         [(y,)] = run(model, target, feeds)
         expected = (a.astype(np.int32) - zeros[0]) @ (b.astype(np.int32) - zeros[1])
         np.testing.assert_array_equal(y, expected, strict=True)
-
-
-@pytest.mark.parametrize("target", ["host", "avx2", "sse4"])
-@pytest.mark.parametrize("low, high", [(-64, 64), (-65, 64), (-64, 65)])
-def test_only_weights_that_cannot_saturate_are_paired_in_16_bits(low, high, target):
-    a, b = integers(np.uint8, 19, 72), integers(np.int8, 72, 70) // 2
-    a[0], b[:, 0], b[:, 1] = 255, low, high
-    model, feeds = node_model("MatMulInteger", [a, b], constant=[1])
-    may_pair = high - low == 128 and not find_target(target).dot("us")
-    assert ('ll.dot "un"' in text_of(scheduled(model, target))) == may_pair
-    [(y,)] = run(model, target, feeds)
-    np.testing.assert_array_equal(y, a.astype(np.int32) @ b, strict=True)
 
 
 @pytest.mark.parametrize("first, second", SIGNS)
