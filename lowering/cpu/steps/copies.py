@@ -1,11 +1,15 @@
 """Copies of an operand in the type and the order that a register tile reads best."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
 
 from lowerline.lowering.builder import Expr, Tensor
+from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.nodes import Var, index_for
 from lowerline.lowering.expr.tensor import Load, masked
 from lowerline.lowering.expr.traversal import replace, substitute
+from lowerline.support.dtypes import I32, unsigned
 
 Define = Callable[[Sequence[Var], Expr, str], Tensor]
 """Makes the tensor of a formula, with a suffix for the name of its code."""
@@ -27,6 +31,24 @@ def copied(define: Define, element: Expr, load: Load, last: Var, longer: Var) ->
     formula = masked(substitute(formula, {last: index_for(longer)}), longer < last.extent)
     copy = define([*places, longer], formula, "copy")
     return copy.load([*places.values(), index_for(longer)], load.mask)
+
+
+def copied_in_words(define: Define, element: Expr, load: Load, last: Var, at: Expr) -> Expr:
+    """Like `copied`, for a few narrow integers along `last`, as an image's colours are.
+
+    Those that share a word are one element of the copy, so its vectors can run along the pixels.
+    The result is for the index `at` along `last`.
+    """
+    found, count = _formula(element, load, last), I32.itemsize // element.dtype.itemsize
+    assert found is not None
+    (places, formula), extent, bits = found, int(last.extent), 32 // count
+    word, field = Var(-(-extent // count)), formula.bitcast(unsigned(element.dtype)).cast(I32)
+    indices = (scalars.minimum(index_for(word) * count + k, extent - 1) for k in range(count))
+    whole = reduce(or_, (substitute(field, {last: i}) << k * bits for k, i in enumerate(indices)))
+    axes = [*places]
+    axes.insert(max(0, len(axes) - 1), word)
+    copy = define(axes, whole, "copy").load([places.get(x, at // count) for x in axes], load.mask)
+    return (copy >> (at % count * bits).cast(I32)).cast(element.dtype)
 
 
 def _formula(element: Expr, load: Load, last: Var) -> tuple[dict[Var, Expr], Expr] | None:

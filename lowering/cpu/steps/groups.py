@@ -37,7 +37,7 @@ def launch_group(
 
     for nest, rows, schedule in zip(group.nests, group.rows, schedules):
         is_simple = schedule.strategy not in (Strategy.WINOGRAD, Strategy.ATTENTION)
-        require(is_simple, schedule, "it cannot be part of a group")
+        require(is_simple and not schedule.stage, schedule, "it cannot be part of a group")
         require_possible(split_loops(nest), schedule)
         nest = with_decays(nest, [x for x, _, _ in members])
         nest = packed(plan, split_loops(nest, set(rows)), schedule, partial(define, schedule.lanes))

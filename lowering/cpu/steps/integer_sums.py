@@ -17,15 +17,16 @@ from lowerline.lowering.builder.core import is_constant_formula
 from lowerline.lowering.cpu.kernels.integer_sums import TYPES, WORD, IntegerSum
 from lowerline.lowering.cpu.kernels.products import BlockSum, Product
 from lowerline.lowering.cpu.steps.constants import Derived, derived_formula
-from lowerline.lowering.cpu.steps.copies import Define, can_copy, copied
+from lowerline.lowering.cpu.steps.copies import Define, can_copy, copied, copied_in_words
 from lowerline.lowering.cpu.steps.pairing import paired
 from lowerline.lowering.cpu.steps.panels import Panels, joined
 from lowerline.lowering.expr import integers, reductions, scalars
 from lowerline.lowering.expr.access import is_one_to_one
-from lowerline.lowering.expr.nodes import Var, index_for
+from lowerline.lowering.expr.nodes import TRUE, Var, index_for
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operands import is_weights, stored_element
 from lowerline.lowering.expr.quantized import QuantizedNumber, fits, range_of
+from lowerline.lowering.expr.scalars import Cast
 from lowerline.lowering.expr.tensor import Load, masked
 from lowerline.lowering.expr.traversal import find, substitute
 from lowerline.support.dtypes import F32, I8, I16, I32, U8, integer_range, storage
@@ -161,14 +162,17 @@ def _data(
     define: Define, x: QuantizedNumber, offset: Expr, dtype: np.dtype, last: Var, longer: Var
 ) -> Expr:
     """The offset codes at `longer`, in whole words: as they are stored, or else from a copy."""
-    load, count = stored_element(x.code), WORD // dtype.itemsize
-    is_stored = load is not None and load.dtype == storage(dtype) and longer.extent == last.extent
-    is_whole = substitute(x.load.position, {last: 0}) % count == 0
+    count, is_plain = WORD // dtype.itemsize, stored_element(x.code) is not None
+    is_stored = is_plain and x.load.dtype == storage(dtype) and not find(x.code, Cast)
+    is_whole = substitute(x.load.position, {last: 0}) % count == 0 and longer.extent == last.extent
     is_flipped = dtype != I16 or offset is scalars.zero(I32)
     if is_stored and is_flipped and is_whole and integers.stride(x.load.position, last) == 1:
         return substitute(_offset_code(x, offset, dtype), {last: index_for(longer)})
     element = (x.code.cast(I32) + offset).cast(storage(dtype))
-    copy = copied(define, element, x.load, last, longer)
+    if isinstance(last.extent, int) and longer.extent <= WORD and x.load.mask is TRUE:
+        copy = copied_in_words(define, element, x.load, last, longer)
+    else:
+        copy = copied(define, element, x.load, last, longer)
     fill = scalars.zero(I32) if offset is -x.zero else x.zero + offset
     if x.mask is not x.load.mask:  # where only the load is masked, its code is 0
         copy = scalars.select(x.load.mask, copy, offset.cast(copy.dtype))
@@ -178,9 +182,11 @@ def _data(
 def _offset_code(x: QuantizedNumber, offset: Expr, dtype: np.dtype) -> Expr:
     """With the offset zero point as its padding. Flipping a byte's top bit adds 128 to it."""
     code = x.padded_code
-    if code is not None and code.dtype in (I8, U8) and dtype in (I8, U8):
-        if (amount := range_of(offset)) in ((0, 0), (128, 128), (-128, -128)):
-            return (code.bitcast(I8) ^ -128 if amount[0] else code).bitcast(dtype)
+    if code is not None and storage(code.dtype) == storage(dtype):
+        if offset is scalars.zero(I32):
+            return code.bitcast(dtype)
+        if dtype != I16 and range_of(offset) in ((128, 128), (-128, -128)):
+            return (code.bitcast(I8) ^ -128).bitcast(dtype)
     if offset is -x.zero:
         return x.steps.cast(dtype)
     return scalars.select(x.mask, x.code.cast(I32) + offset, x.zero + offset).cast(dtype)

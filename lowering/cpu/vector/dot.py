@@ -14,7 +14,7 @@ from lowerline.lowering.cpu.vector.writer import Writer
 from lowerline.lowering.expr import integers, reductions, scalars
 from lowerline.lowering.expr.nodes import Var
 from lowerline.lowering.expr.opcodes import Op
-from lowerline.lowering.expr.scalars import Bitcast, Select
+from lowerline.lowering.expr.scalars import Bitcast, Cast, Select
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import substitute
 from lowerline.support.dtypes import I16, I32, unsigned
@@ -52,11 +52,9 @@ def in_words(w: Writer, product: Product, schedule: Schedule) -> tuple[Expr, Loa
     """
     (*loops, place), words = product.total.loops, []
     for factor in (product.broadcast, product.panel):
-        position = main_load(factor).position
-        if (
-            integers.stride(position, place) != 1
-            or substitute(position, {place: 0}) % place.extent != 0
-        ):
+        load = main_load(factor)
+        is_whole = substitute(load.position, {place: 0}) % place.extent == 0
+        if load.dtype != I32 and not (is_whole and integers.stride(load.position, place) == 1):
             return None
         words.append(_word(w, factor.args[0], place))
     signs = "un" if schedule.paired == 1 else str(schedule.dot)
@@ -73,6 +71,9 @@ def _word(w: Writer, x: Expr, place: Var) -> Expr:
     if isinstance(x, Load):
         load = _viewed(w, x, place)
         return load if load.dtype == I32 else Widened(load)
+    if isinstance(x, Cast):  # of a field of a word
+        assert (word := main_load(x)).dtype == I32
+        return word
     if isinstance(x, Excess):
         return _word(w, x.args[0], place)
     if isinstance(x, Select):

@@ -206,13 +206,19 @@ class Writer(Control):
         mask, position = x.args
         first = min(0, step * (self.lanes - 1))
         picks = [lane * step - first for lane in range(self.lanes)]
+        start = substitute(position, {self.lane: 0}) + first
+        if mask is TRUE and x.dtype.itemsize < 4 and abs(step) > 1:  # few CPUs can mask these
+            half = 1 << max(picks).bit_length() - 1
+            later, type = max(picks) + 1 - half, vector_type(storage_type(x.dtype), half)
+            places = ([x.tensor.value, self.index(start + k)] for k in (0, later))
+            low, high = (self.result(vector.LoadOp, place, type) for place in places)
+            return self.shuffle(low, high, [k if k < half else k - later + half for k in picks])
         spread = [
             picks.index(k) if k in picks else self.lanes for k in range(self.lanes * abs(step))
         ]
         on, off = (self.typed(each, self.vector(i1)) for each in (mask, FALSE))
-        start = self.index(substitute(position, {self.lane: 0}) + first)
         type = vector_type(storage_type(x.dtype), len(spread))
-        operands = [x.tensor.value, start, self.shuffle(on, off, spread)]
+        operands = [x.tensor.value, self.index(start), self.shuffle(on, off, spread)]
         zeros = self.typed(scalars.zero(x.dtype), type)
         wide = self.create(vector.MaskedLoadOp, [*operands, zeros], [type]).results[0]
         return self.shuffle(wide, wide, picks)

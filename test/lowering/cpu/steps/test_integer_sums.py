@@ -91,7 +91,8 @@ def test_random_products(cpu, request):
 def test_random_convolutions(cpu, request):
     for seed in seeds(request, 6):
         random = Random(f"{cpu}{seed}")
-        data, weights = (random.choice([np.int8, np.uint8]) for _ in "xw")
+        data = random.choice([np.int8, np.uint8, np.int8, np.uint8, np.int16])
+        weights = random.choice([np.int8, np.uint8])
         depth, group = random.choice([(1, 1), (3, 1), (18, 1), (32, 1), (1, 21), (1, 32), (6, 2)])
         filters = group * random.choice([1, 2] if depth == 1 < group else [4, 19])
         size, stride, pad = random.choice([1, 3]), random.choice([1, 2]), random.choice([0, 1])
@@ -102,7 +103,7 @@ def test_random_convolutions(cpu, request):
         order = random.choice([[0, 3, 1, 2], [0, 1, 2, 3]])
         given = x if order[1] == 3 else x.transpose(0, 3, 1, 2).copy()
         settings = f"pads = {[pad] * 4}, strides = {[stride] * 2}, group = {group}"
-        is_integer = random.random() < 0.3
+        is_integer = random.random() < 0.3 and data != np.int16
         sizes = ["n", *given.shape[1:]]
         if seed % 3 == 0:
             sizes[2] = "m"
@@ -173,6 +174,17 @@ def test_sums_too_large_for_winograd_are_direct():
         assert ("winograd" in schedules(model, "avx2")) == is_tiled
         y = run(model, "avx2", {"x": np.full((1, 128, 20, 20), 255, np.uint8)})
         assert (y == 255 * weight * 128 * 9).all()
+
+
+def test_halves_are_read_in_place_with_their_padding():
+    graph = """g (int16[1, 7, 9, 18] x) => (y) { planes = Transpose<perm = [0, 3, 1, 2]>(x)
+        a = DequantizeLinear(planes, s) b = DequantizeLinear(q, s)
+        y = Conv<pads = [1, 1, 1, 1]>(a, b) }"""
+    x, q = integers(np.int16, 1, 7, 9, 18), integers(np.int8, 20, 18, 3, 3)
+    model = parse(graph, q=q, s=np.float32(1))
+    assert "dot = hh" in schedules(model, "avx2")
+    planes = x.transpose(0, 3, 1, 2).astype(float)
+    assert_sums(run(model, "avx2", {"x": x}), lambda *xw: convolved(*xw, 1, 1, 1), planes, q * 1.0)
 
 
 def test_a_sum_that_would_overflow_an_int32_stays_in_floats():
