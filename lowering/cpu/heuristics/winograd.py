@@ -27,6 +27,7 @@ _BYTES_PER_CYCLE = 6  # at which weights come from memory
 _TRANSFORM_CYCLES = 3  # for one vector at one point
 _ASSUMED_POSITIONS, _ASSUMED_BATCH = 128, 1  # where sizes are dynamic
 _LEAST_GAIN = 0.85
+_BESIDE_BYTES = 0.85  # a further margin, since bytes leave more of a model's weights in the cache
 _MOST_BYTES = 6 << 20  # of a quantized layer's transformed weights; its model is meant to be small
 _LEAST_ROUNDED = 64  # channels and filters, that pay for rounding the transformed data
 
@@ -49,6 +50,7 @@ def best_tiling(product: Product, target: Target) -> Sequence[TiledAxis]:
             x for x in tilings if fit_halves(x, total) and 2 * _weights(product, x) <= _MOST_BYTES
         ]
         direct = cycles(product, target, (), packing.dot, total.w.bits // 8)
+        direct *= 1 if packing.dot is Dot.HALVES else _BESIDE_BYTES
     cost = partial(cycles, product, target, dot=dot, itemsize=2 if dot else 4)
     best = min(tilings, key=cost, default=())
     return best if best and cost(best) < _LEAST_GAIN * direct else ()
