@@ -14,7 +14,10 @@ def confined(b: Builder, mode: str, index: Expr, size: Dim) -> Expr:
     if mode == "wrap":
         return index % size
     last = 2 * size - (2 if mode == "reflect" else 1)
-    folded = index % b.maximum(last + (mode == "symmetric"), 1)
+    if b.knows((index >= -last) & (index <= last)):  # the usual case needs no division
+        folded = b.maximum(index, -index - (mode == "symmetric"))
+    else:
+        folded = index % b.maximum(last + (mode == "symmetric"), 1)
     return b.minimum(folded, last - folded)
 
 
