@@ -63,7 +63,17 @@ func.func @remainder(%x: tensor<13x8xf32>, %w: tensor<8x16xf32>) -> tensor<13x16
 
 // -----
 
-// With any number of rows, there are several.
+// Columns that fill three vectors get a tile that takes all of the registers.
+// CHECK-LABEL:  @three_vectors
+// CHECK:        tile = [4, 24]>
+func.func @three_vectors(%x: tensor<16x8xf32>, %w: tensor<8x48xf32>) -> tensor<16x48xf32> {
+  %y = onnx.MatMul(%x, %w) : (tensor<16x8xf32>, tensor<8x48xf32>) -> tensor<16x48xf32>
+  func.return %y : tensor<16x48xf32>
+}
+
+// -----
+
+// With any number of rows, there are several tails.
 // CHECK-LABEL:  @dynamic
 // CHECK:        tile = [6, 16], tails = [4, 2, 1]>
 func.func @dynamic(%x: tensor<?x8xf32>, %w: tensor<8x16xf32>) -> tensor<?x16xf32> {
