@@ -67,12 +67,14 @@ def _packed(dot: Dot, **settings: int) -> Schedule:
 
 
 def _by_preference(total: IntegerSum) -> list[Dot]:
-    """Offset weights need the sums of the rows, and offset data a further op in each step."""
+    """Offset data needs a further op in each step. Offset weights need the sums of the rows, as
+    any with a zero point do."""
     data, weights = ("su" if range_of(x.code)[0] < 0 else "us" for x in (total.x, total.w))
     low, high = range_of(total.w.steps)
-    if total.w.bits < 8:
+    is_signed = low >= -128 and high <= 127
+    if total.w.bits < 8 or not (is_signed or range_of(total.w.zero) == (0, 0)):
         return [*(Dot(x + w) for x in data for w in "su"), Dot.HALVES]
-    weights = "su" if low >= -128 and high <= 127 else weights
+    weights = "su" if is_signed else weights
     return [*(Dot(x + w) for w in weights for x in data), Dot.HALVES]
 
 
