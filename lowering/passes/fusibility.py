@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lowerline.lowering.expr import integers
-from lowerline.lowering.expr.access import is_linear, is_one_to_one
+from lowerline.lowering.expr.access import is_linear, is_one_to_one, load_stride
 from lowerline.lowering.expr.attention import Attention
 from lowerline.lowering.expr.nodes import TRUE, Const, Expr, Var
 from lowerline.lowering.expr.opcodes import Op
@@ -133,9 +133,11 @@ def _reads_well(total: Reduce, view: Expr, loops: Sequence[Var], pads_in_place: 
         return not masks
     if not isinstance(total, Contraction):
         return True
-    run = integers.product(k.extent for k in total.loops if k not in masks[0].leaves)
+    channels = [k for k in total.loops if k not in masks[0].leaves]
+    run = integers.product(k.extent for k in channels)
     first, second = (factor.leaves.intersection(loops) for factor in total.args)
     is_depthwise = first <= second or second <= first
-    return is_depthwise or (
-        isinstance(view, Load) and isinstance(run, int) and run >= _SHORTEST_RUN
-    )
+    # A padded copy of a few interleaved channels of bytes would be made byte by byte.
+    has_pixels = decoding is not None and any(load_stride(loads[0], k) == 1 for k in channels)
+    is_long = isinstance(run, int) and run >= _SHORTEST_RUN
+    return is_depthwise or (isinstance(view, Load) and (is_long or has_pixels))

@@ -238,12 +238,11 @@ class Code:
     def _shift(self, instruction: str, a: Value, b: Value) -> Value:
         if b.number is not None and 0 <= b.number < a.type.bits:
             return self.binary(instruction, a, b)
-        rest = (
-            self.binary("ashr", a, a.type.bits - 1) if instruction == "ashr" else a.type.constant(0)
-        )
-        return self.select(
-            self.binary("icmp ult", b, a.type.bits), self.binary(instruction, a, b), rest
-        )
+        if instruction == "ashr":
+            most = b.type.constant(a.type.bits - 1)
+            return self.binary(instruction, a, self.compute("arith.minui", [b, most], b.type))
+        is_short = self.binary("icmp ult", b, a.type.bits)
+        return self.select(is_short, self.binary(instruction, a, b), a.type.constant(0))
 
     def _divide(self, op: str, a: Value, b: Value) -> Value:
         sign, zero, is_safe = op[-2], a.type.constant(0), b.number not in (None, 0, -1)

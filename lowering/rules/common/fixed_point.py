@@ -15,6 +15,8 @@ class Multiplier(NamedTuple):
     mantissa: Any
     left: Any
     right: Any
+    nudge: Any = None
+    """An int64 that does both roundings of an int32 at once, if all factors are below a half."""
 
 
 def per_channel(b: Builder, values: np.ndarray, dtype: np.dtype) -> Any:
@@ -33,8 +35,12 @@ def multiplier(b: Builder, factor: Any, dtype: np.dtype = I32) -> Multiplier:
     carry = mantissa == 1 << 31
     mantissa, exponent = mantissa / (1 + carry), exponent + carry
     mantissa, exponent = (np.where(exponent < -31, 0, x) for x in (mantissa, exponent))
+    exponent = np.where(mantissa == 0, -1, exponent).astype(I64)
     fields = mantissa, np.maximum(exponent, 0), np.maximum(-exponent, 0)
-    return Multiplier(*(per_channel(b, np.asarray(field), I32) for field in fields))
+    made = Multiplier(*(per_channel(b, np.asarray(field), I32) for field in fields))
+    if dtype != I32 or exponent.max() >= 0 or mantissa.min() < 0:
+        return made
+    return made._replace(nudge=per_channel(b, np.asarray((1 << 30) + (1 << 30 - exponent)), I64))
 
 
 def divided(b: Builder, factor: Multiplier, count: Dim) -> Multiplier:
@@ -49,17 +55,37 @@ def divided(b: Builder, factor: Multiplier, count: Dim) -> Multiplier:
     return Multiplier(*(b.cast(field, I32) for field in fields))
 
 
-def scaled(x: Expr, mantissa: Any, left: Any, right: Any) -> Expr:
+def scaled(
+    x: Expr, mantissa: Any, left: Any, right: Any, nudge: Any, is_rectified: bool = False
+) -> Expr:
     """An int32 or int64 times a multiplier's fields, as an int32.
 
     An int32 is rounded twice: up after the mantissa, and away from zero after the shift. An int64
-    leaves room for only 16 bits of the mantissa, and is rounded once.
+    leaves room for only 16 bits of the mantissa, and is rounded once. If the result
+    `is_rectified`, any number that is not positive may stand for a negative one.
     """
     mantissa = Builder.cast(mantissa, I64)
     if x.dtype == I64:
         shift = Builder.cast(15 + right - left, I64)
         return ((x * shortened(mantissa) + (1 << (shift - 1))) >> shift).cast(I32)
-    return halved((((x << left).cast(I64) * mantissa + (1 << 30)) >> 31).cast(I32), right)
+    if nudge is None:
+        return halved((((x << left).cast(I64) * mantissa + (1 << 30)) >> 31).cast(I32), right)
+    total = (wide := x.cast(I64)) * mantissa + nudge
+    if not is_rectified:
+        total += wide & -(1 << 31)  # which takes a negative tie away from zero
+    return (total >> 32).cast(I32) >> right - 1
+
+
+def scaled_steps(steps: Expr, shift: int, factor: Multiplier) -> Expr:
+    """`scaled(steps << shift, *factor)`, by a scalar factor.
+
+    The steps of a byte have 10 bits, and with a shift of 20 they need no int64.
+    """
+    if shift != 20 or factor.left or factor.right > shift:
+        return scaled(steps << shift, *factor)
+    whole, rest = divmod(factor.mantissa, 1 << 11)
+    x = steps * whole + ((steps * rest + (1 << 10)) >> 11 if rest else 0)
+    return (x + (x >> 31) + (1 << factor.right - 1)) >> factor.right if factor.right else x
 
 
 def shortened(mantissa: Any) -> Expr:

@@ -10,7 +10,7 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import shaped
 from lowerline.lowering.rules.common.composing import like_onnx
-from lowerline.lowering.rules.common.fixed_point import halved, multiplier, scaled
+from lowerline.lowering.rules.common.fixed_point import halved, multiplier, scaled_steps
 from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes, on_reals, quantized
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, ratio, real
 from lowerline.lowering.rules.tfl.tables import tabulated
@@ -85,8 +85,8 @@ def _on_common_scale(
     last = multiplier(b, (common / (1 << shift)) ** power / out.scale.item())
 
     def code(u: Expr, v: Expr) -> Expr:
-        pair = scaled(x.centered(u) << shift, *first), scaled(y.centered(v) << shift, *second)
-        return out.code(scaled(combine(*pair), *last))
+        pair = scaled_steps(x.centered(u), shift, first), scaled_steps(y.centered(v), shift, second)
+        return out.scaled_code(combine(*pair), *last)
 
     return b.map(code, x.codes, y.codes)
 

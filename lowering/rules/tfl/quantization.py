@@ -192,17 +192,24 @@ class Output:
 
         return b.map(code, y, *encoding.operands(b, y))
 
-    def clamped(self, code: Expr) -> Expr:
-        """An int32 within the codes that the activation allows, in the output's type."""
+    def _bounds(self) -> tuple[int, int]:
+        """Of the codes that the activation allows."""
         steps = np.array(_range(self.activation), F32) / self.scale.item()
         bounds = np.trunc(steps.astype(float) + np.copysign(0.5, steps)) + self.encoding.zero
         low, high = np.clip(bounds, *dtypes.integer_range(self.encoding.dtype))
-        return self.b.clamp(code, int(low), int(high)).cast(self.encoding.dtype)
+        return int(low), int(high)
+
+    def clamped(self, code: Expr) -> Expr:
+        """An int32 within those bounds, in the output's type."""
+        return self.b.clamp(code, *self._bounds()).cast(self.encoding.dtype)
 
     def code(self, steps: Expr) -> Expr:
         """The code that lies an int32 number of steps from zero."""
         return self.clamped(steps + self.encoding.zero)
 
+    def scaled_code(self, x: Expr, *factor: Any) -> Expr:
+        """From a wide integer that the fields of a `Multiplier` turn into steps."""
+        return self.code(scaled(x, *factor, is_rectified=self._bounds()[0] >= self.encoding.zero))
+
     def requantized(self, x: Tensor, factor: Multiplier) -> Tensor:
-        """From wide integers that `factor` turns into steps."""
-        return self.b.map(lambda v, *fields: self.code(scaled(v, *fields)), x, *factor)
+        return self.b.map(self.scaled_code, x, *factor)

@@ -15,20 +15,21 @@ from lowerline.lowering.rules.common.fixed_point import multiplier, per_channel,
 from lowerline.lowering.rules.tfl.builtin import quantized
 from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, ratio
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F32, F64, I8, I32, I64, U8
+from lowerline.support.dtypes import F32, F64, I8, I16, I32, I64, U8
 from lowerline.support.errors import ModelError
 
 _FAR = 1 << 30  # more steps than any output has
+_MOST_TERMS = 1 << 14  # whose sum fits an int32, if each is a byte times a byte's steps
 
 
 @dataclass(frozen=True)
 class WeightedSum:
     """A bilinear op."""
 
-    wide: Callable[[Tensor, Tensor], Tensor]
-    """Of two tensors of one type."""
-    narrow: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None
-    """In int32, of two 8-bit tensors less their zero points."""
+    of: Callable[[Tensor, Tensor], Tensor]
+    """Takes two tensors of one type."""
+    of_bytes: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None
+    """ONNX's op for two 8-bit tensors and their zero points, if it has one."""
     channels: int = -1
     """The result's axis that biases and scales run along."""
     by_row: bool = False
@@ -80,30 +81,26 @@ def weighted(
     if isinstance(w, Quantized):
         y = _dynamic_range(b, product, x, w, asymmetric)
     else:
-        y = product.wide(x, _like(w, x))
+        y = product.of(x, _like(w, x))
     y = product.biased(b, y, codes(bias))
     return out.clipped(y) if product.clips else out.from_real(y)
-
-
-def _bytes(w: Quantized) -> Tensor:
-    return w.codes.cast(dtypes.widened(w.codes.dtype))
 
 
 def _integer(
     b: Builder, product: WeightedSum, x: Quantized, w: Quantized, bias: Tensor | None, out: Output
 ) -> Tensor:
-    source, weights = x.codes, _bytes(w)
+    stored = dtypes.widened(w.codes.dtype)
     # Of signed weights, only a matrix with one scale has a zero point.
-    if weights.dtype != U8 and not (product.by_row and w.encoding.scale.size == 1):
+    if stored != U8 and not (product.by_row and w.encoding.scale.size == 1):
         w = replace(w, encoding=replace(w.encoding, zero_point=np.array(0)))
-    of_bytes = weights.dtype.itemsize == 1
-    if product.narrow and of_bytes and source.dtype.itemsize == 1:
-        zeros = (b.constant(z.encoding.zero, t.dtype) for z, t in ((x, source), (w, weights)))
-        sums = product.narrow(source, weights, *zeros)
+    of_bytes = stored.itemsize == 1
+    if product.of_bytes and of_bytes and x.codes.dtype.itemsize == 1:
+        zeros = b.constant(x.encoding.zero, x.codes.dtype), b.constant(w.encoding.zero, stored)
+        sums = product.of_bytes(x.codes, w.codes.cast(stored), *zeros)
+    elif x.codes.dtype.itemsize == 1 or (of_bytes and bias is not None and bias.dtype == I32):
+        sums = product.of(*(b.map(z.centered, z.codes) for z in (x, w)))
     else:
-        short = source.dtype.itemsize == 1 or (of_bytes and bias is not None and bias.dtype == I32)
-        factors = (b.map(z.centered, z.codes).cast(I32 if short else I64) for z in (x, w))
-        sums = product.wide(*factors)
+        sums = _long_sums(b, product, x, w)
     sums, scales = product.biased(b, sums, bias), product.scales(b, sums, w)
     if out.given is None and out.activation == "NONE":
         return sums
@@ -117,27 +114,43 @@ def _integer(
     return b.map(code, sums, per_channel(b, factor, F64))
 
 
+def _long_sums(b: Builder, product: WeightedSum, x: Quantized, w: Quantized) -> Tensor:
+    """In int64. The sums for each byte of an int16 fit an int32, and so take dot products."""
+    weights = b.map(w.centered, w.codes)
+    sums = product.of(b.map(x.centered, x.codes).cast(I64), weights.cast(I64))
+    is_short = b.knows(weights.size <= _MOST_TERMS * sums.shape[product.channels])
+    if x.codes.dtype != I16 or x.encoding.zero or w.codes.dtype.itemsize > 1 or not is_short:
+        return sums
+    parts = (x.codes >> 8).cast(I8), x.codes.cast(U8)
+    high, low = (product.of(part.cast(I32), weights).cast(I64) for part in parts)
+    return high * 256 + low
+
+
 def _dynamic_range(
     b: Builder, product: WeightedSum, x: Tensor, w: Quantized, asymmetric: bool
 ) -> Tensor:
     axes = [-1] if product.by_row else range(1, x.rank)
-    steps, scale, zero = (_asymmetric if asymmetric else _symmetric)(b, x, axes)
+    data, scale, zero = (_asymmetric if asymmetric else _symmetric)(b, x, axes)
     # Old files keep symmetric int8 weights in tensors of uint8.
-    weights = _bytes(w).bitcast(I8) if w.codes.dtype == U8 else _bytes(w)
-    if product.by_row and product.narrow:
-        sums = product.narrow(steps.cast(I8), weights, zero.cast(I8), b.constant(0, I8)).cast(F32)
-    else:
-        sums = product.wide(steps - zero, weights.cast(F32))
+    weights = w.codes.bitcast(I8) if w.codes.dtype == U8 else w.codes
+    steps = b.map(lambda v, z: v.cast(I32) - z.cast(I32), data, zero)
+    sums = product.of(steps, weights.cast(I32)).cast(F32)
     scales = per_channel(b, product.scales(b, sums, w), F32)
     return b.map(lambda v, s, t: v * (s * t), sums, scale, scales)
 
 
+def _byte(steps: Expr, least: int) -> Expr:
+    """NaN becomes the least."""
+    above = Builder.select(steps > least, steps, least)
+    return rounded(Builder.minimum(above, 127)).cast(I8)
+
+
 def _symmetric(b: Builder, x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """The codes, the scales and the zero points, all as floats."""
+    """The codes, the scales and the zero points."""
     largest = b.max(abs(x), axes, keepdims=True)
     largest = b.map(lambda v: b.select(v > 0, v, 127), largest)
-    steps = b.map(lambda v, inverse: b.clamp(rounded(v * inverse), -127, 127), x, 127 / largest)
-    return steps, largest / 127, b.constant(0.0)
+    data = b.map(lambda v, inverse: _byte(v * inverse, -127), x, 127 / largest)
+    return data, largest / 127, b.constant(0, I8)
 
 
 def _asymmetric(b: Builder, x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -146,7 +159,7 @@ def _asymmetric(b: Builder, x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tenso
 
     low = b.minimum(b.min(x, axes, keepdims=True), 0).cast(F64)
     scale = b.map(step, low, b.maximum(b.max(x, axes, keepdims=True), 0).cast(F64))
-    zero = b.map(lambda v, s: b.clamp(rounded(-128 - v / s), -128, 127).cast(F32), low, scale)
+    zero = b.map(lambda v, s: _byte(-128 - v / s, -128), low, scale)
     scale = scale.cast(F32)
-    steps = b.map(lambda v, z, r: b.clamp(rounded(z + v * r), -128, 127), x, zero, 1 / scale)
-    return steps, scale, zero
+    data = b.map(lambda v, z, r: _byte(z.cast(F32) + v * r, -128), x, zero, 1 / scale)
+    return data, scale, zero

@@ -1,12 +1,10 @@
 // RUN: opt-tool %s -p convert-onnx-to-linalg,fuse | filecheck %s
 
-// A full-integer convolution sums products of bytes, and rescales with no float.
+// A full-integer convolution sums products of integers, and rescales with no float.
 // CHECK-LABEL: @int8
 // CHECK-NOT:   f32
 // CHECK:       "reduction"
-// CHECK-NEXT:  ^bb{{.*}}: i8, {{.*}}: i8, {{.*}}: i32):
-// CHECK-NEXT:  arith.extsi
-// CHECK-NEXT:  arith.extsi
+// CHECK-NEXT:  ^bb{{.*}}: i32, {{.*}}: i32, {{.*}}: i32):
 // CHECK-NEXT:  arith.muli
 // CHECK-NEXT:  arith.addi
 // CHECK-NOT:   f32
