@@ -16,6 +16,7 @@ from lowerline.dialects.aliases import CONTROL_FLOW, base, buffers_in, is_carrie
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.cpu.heuristics.groups import group_length
 from lowerline.lowering.cpu.kernels.flat import cost
+from lowerline.lowering.cpu.kernels.merging import merge_kernels
 from lowerline.lowering.cpu.kernels.modules import KernelNames
 from lowerline.lowering.cpu.kernels.signature import Signature
 from lowerline.lowering.cpu.kernels.writer import KernelBody, name_for, write_nest
@@ -193,7 +194,8 @@ class OutlineKernels(ModulePass):
         linalg.generic ins(%x) outs(%y) { negf }   ->   func.call @neg_8(%x, %y)
                                                         func.func private @neg_8(...)
 
-    Neighbours that read only nearby rows of each other's results share a kernel.
+    Neighbours that read only nearby rows of each other's results share a kernel. Quantized
+    layers that differ only in their scales and zero points get those as arguments.
     """
 
     name = "outline-kernels"
@@ -208,5 +210,6 @@ class OutlineKernels(ModulePass):
             if not outliner.b.buffers and function.function_type.outputs:
                 raise ModelError(f"{self.name} needs memrefs: run bufferize first")
             outliner.run()
+        merge_kernels(op)
         op.attributes[signature.TARGET] = StringAttr(kernels.target.name)
         op.attributes[signature.STAGE] = StringAttr("kernels")
