@@ -22,7 +22,11 @@ def load(graph, backend="interp", weights=None, **options):
 
 
 def node_model(op, inputs, *, opset=21, outputs=1, constant=(), dynamic=False, **attributes):
-    """A model of one node, and its feeds. An input of None is absent."""
+    """A model of one node, and its feeds. An input of None is absent.
+
+    An attribute whose name is taken here ends in an underscore.
+    """
+    attributes = {name.removesuffix("_"): x for name, x in attributes.items()}
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
     arrays = {name: np.asarray(x) for name, x in zip(names, inputs) if name}
     feeds = {name: x for name, x in arrays.items() if int(name[1:]) not in constant}

@@ -41,7 +41,46 @@ def n_bits(bits, *rest, **options):
     return "MatMulNBits", inputs, {"K": 40, "N": 5, "block_size": 16, "bits": bits, **options}
 
 
+def grid(scale, zero, dtype=np.uint8):
+    return np.float32(scale), dtype(zero)
+
+
+CODES, SIGNED = integers(np.uint8, 2, 3, 5, 6), integers(np.int8, 2, 3, 5, 6)
+BYTES, OUT = [CODES, *grid(0.0317, 120)], grid(0.0473, 99)
+MATRIX, STEPS = integers(np.uint8, 6, 7), abs(normal(7)) / 200
+
 CASES = {
+    "quantized add": ("QLinearAdd", [*BYTES, CODES[0, 0], *grid(0.0191, 7), *OUT], {}),
+    "quantized mul": (
+        "QLinearMul",
+        [SIGNED, *grid(0.0713, -3, np.int8)] * 2 + [*grid(0.3, 5, np.int8)],
+        {},
+    ),
+    "quantized sigmoid": ("QLinearSigmoid", [*BYTES, *grid(1 / 256, 0)], {}),
+    "quantized leak": ("QLinearLeakyRelu", [*BYTES, *OUT], {"alpha": 0.3}),
+    "quantized softmax": ("QLinearSoftmax", [*BYTES, *grid(0.0047, 3)], {"opset_": 13}),
+    "quantized old softmax": ("QLinearSoftmax", [*BYTES, *grid(0.001, 0)], {"opset_": 11}),
+    "quantized mean": ("QLinearGlobalAveragePool", [*BYTES, *OUT], {"channels_last": 1}),
+    "quantized pool": (
+        "QLinearAveragePool",
+        [*BYTES, *OUT],
+        {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1]},
+    ),
+    "quantized concat": ("QLinearConcat", [*OUT, *BYTES, CODES, *OUT], {"axis": 1}),
+    "quantized gemm": (
+        "QGemm",
+        [CODES[0, 0], *BYTES[1:], MATRIX.T, STEPS, MATRIX[0], ints(np.arange(7) * 999), *OUT],
+        {"transB": 1, "alpha": 0.7},
+    ),
+    "gemm to floats": ("QGemm", [MATRIX, *OUT, MATRIX, *BYTES[1:]], {"transA": 1}),
+    "product to floats": (
+        "MatMulIntegerToFloat",
+        [CODES, MATRIX, OUT[0], STEPS, OUT[1], MATRIX[0], normal(7)],
+        {},
+    ),
+    "dynamic product": ("DynamicQuantizeMatMul", [normal(2, 5, 6), MATRIX, STEPS, MATRIX[0]], {}),
+    "to 16 bits": ("QuantizeLinear", [X, *grid(1e-4, 30000, np.uint16)], {}),
+    "from bytes": ("DequantizeLinear", [MATRIX, STEPS, MATRIX[0]], {"axis": 1}),
     "gelu": ("Gelu", [X], {}),
     "bias gelu": ("BiasGelu", [X, BIAS], {}),
     "fast gelu": ("FastGelu", [X, BIAS], {}),
