@@ -68,6 +68,8 @@ class Tensor(Arithmetic):
 
     name: str | None = None
     """Of a constant: what its value is called in the IR."""
+    origin: object = None
+    """What its rule tells later ones of how it came about."""
 
     def __init__(
         self,

@@ -86,6 +86,8 @@ class _Fuser(Rebuilder):
 
     def reshape(self, old: SSAValue, x: Tensor, shape: Sequence[Dim]) -> Tensor:
         """A reshape that only splits axes is a view like any other. Whole, it is still no copy."""
+        if (decoded := self._reshaped_codes(old, x, shape)) is not None:
+            return decoded
         result = self.b.view(x, shape)
         is_new = result is not x and not x.is_constant and x.elements is None
         if is_new and result.formula is None and self.fuses_views:
@@ -98,6 +100,20 @@ class _Fuser(Rebuilder):
         elif result is x and x in self.producers:
             self._rename(self.producers[x], old)
         return result
+
+    def _reshaped_codes(self, old: SSAValue, x: Tensor, shape: Sequence[Dim]) -> Tensor | None:
+        """Where one scale and zero point decode a whole tensor, its codes are reshaped."""
+        source = self.producers.get(x) if self.b.fuses and len(shape) < x.rank else None
+        found = quantized(source.body) if source and source.is_view else None
+        if not source or not found or found.mask is not TRUE or found.load.mask is not TRUE:
+            return None
+        stored, place = found.load.tensor, [*map(index_for, source.axes)]
+        is_whole = stored.shape == x.shape and found.load is stored.load(place)
+        if not is_whole or found.scale.leaves or found.zero.leaves:
+            return None
+        axes = [Var(size) for size in shape]
+        code = self.b.view(stored, shape).load([*map(index_for, axes)])
+        return self.tensor(old, axes, replace(source.body, {found.load: code}))
 
     def _is_view(self, body: Expr) -> bool:
         """For kernels, dequantizing counts as one."""

@@ -97,6 +97,11 @@ case("Convert", INTS, destination_type="f32")
 case("Convert", INTS, destination_type="boolean")
 case("ConvertLike", INTS, f32(0))
 case("FakeQuantize", X, f32(-1), f32(1.2), normal(3, 1), normal(3, 1) + 2, levels=16)
+case("FakeQuantize", X, f32(0), f32(1.7), f32(0), f32(1.7), levels=256)
+case("FakeQuantize", X, *[f32([[1], [0.3], [2]]) * end for end in (-128 / 127, 1)] * 2, levels=256)
+case(
+    "FakeQuantize", X, f32(-1), f32(1.2), f32([[-3], [0], [-1]]), f32([[0], [2], [2]]), levels=1000
+)
 
 for op in "Add Subtract Multiply Divide Maximum Minimum SquaredDifference Mod FloorMod".split():
     case(op, X, Y)

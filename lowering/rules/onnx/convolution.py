@@ -12,6 +12,7 @@ from lowerline.lowering.expr import scalars
 from lowerline.lowering.expr.traversal import conjunction
 from lowerline.lowering.rules.common.arguments import counted, shaped
 from lowerline.lowering.rules.common.interpolation import interpolate
+from lowerline.lowering.rules.common.quantization import as_factor
 from lowerline.lowering.rules.common.windows import (
     check_window,
     explicit_pads,
@@ -86,7 +87,7 @@ def with_bias(b: Builder, y: Tensor, bias: Tensor | None, dtype: Any) -> Tensor:
 
 @rule("Conv")
 def conv(b: Builder, x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
-    wide = dtypes.widened(x.dtype)
+    wide, x, w = dtypes.widened(x.dtype), as_factor(b, x), as_factor(b, w)
     return with_bias(b, convolve(b, x, w, lambda v: v.cast(wide), **attributes), bias, x.dtype)
 
 
@@ -147,7 +148,7 @@ def conv_transpose(
     phases that have equally many taps, as further channels.
     """
     kernel, (channels, each) = _kernel(b, x, w, group, kernel_shape), w.shape[:2]
-    rank, wide = len(kernel), dtypes.widened(x.dtype)
+    rank, wide, x, w = len(kernel), dtypes.widened(x.dtype), as_factor(b, x), as_factor(b, w)
     strides = per_axis(geometry.pop("strides", None), rank, 1, "strides")
     gaps = per_axis(geometry.pop("dilations", None), rank, 1, "dilations")
     extra = per_axis(geometry.pop("output_padding", None), rank, 0, "output_padding")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import shaped
+from lowerline.lowering.rules.common.quantization import as_factor
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
@@ -33,6 +34,7 @@ def product(
 def matmul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     if x.dtype != y.dtype:
         raise ModelError(f"cannot multiply {x} by {y}")
+    x, y = as_factor(b, x), as_factor(b, y)
     return product(b, x, y, lambda v: v.cast(dtypes.widened(v.dtype))).cast(x.dtype)
 
 
@@ -54,7 +56,7 @@ def gemm(
     b.check(y.rank == 2, "the second operand must be a matrix, not {}", y.shape)
     left, right = (
         b.move_axis(z, -1, -2) if flip and z.rank > 1 else z
-        for z, flip in ((x, transA), (y, transB))
+        for z, flip in ((as_factor(b, x), transA), (as_factor(b, y), transB))
     )
     result = product(b, left, right, lambda v: v.cast(wide))
     if bias is None or not beta:

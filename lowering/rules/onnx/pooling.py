@@ -5,6 +5,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import ranked, shape_from, shaped, widen
+from lowerline.lowering.rules.common.quantization import on_grid
 from lowerline.lowering.rules.common.windows import Window, per_axis, pool, trimmed_window, windows
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
@@ -12,12 +13,20 @@ from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
 
 
+def _reaches_input(b: Builder, axis: Window) -> bool:
+    """Whether no window lies wholly in the padding."""
+    return axis.dilation == 1 and all(b.knows(n < axis.kernel) for n in (axis.before, axis.after))
+
+
 @rule("MaxPool")
 def max_pool(
     b: Builder, x: Tensor, *, kernel_shape: Sequence[int], storage_order: int = 0, **geometry: Any
 ) -> tuple[Tensor, Tensor | None]:
     axes = windows(b, x, kernel_shape, **geometry)
-    y = pool(b, "max", x, axes)
+    if (found := on_grid(x)) and all(_reaches_input(b, axis) for axis in axes):
+        y = found[0].of(b, pool(b, "max", found[0].codes, axes))
+    else:
+        y = pool(b, "max", x, axes)
     if not b.wants(1):
         return y, None
     sizes, area = x.shape[2:], b.product(x.shape[2:])

@@ -7,6 +7,7 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.expr.nodes import MAX_SIZE
 from lowerline.lowering.rules.common.arguments import shaped, widen
+from lowerline.lowering.rules.common.quantization import Decoding, centered, encoded, grid, on_grid
 from lowerline.lowering.rules.onnx.convolution import convolve
 from lowerline.lowering.rules.onnx.matmul import product
 from lowerline.lowering.rules.registry import rule
@@ -62,16 +63,6 @@ def _precision(scale: Tensor, given: int) -> np.dtype:
     )
 
 
-def _centered(b: Builder, x: Tensor, zero: Tensor | None, dtype: np.dtype = I32) -> Tensor:
-    """The zero points stay narrow. Equal ones, as of symmetric weights, become one number."""
-    if zero is None:
-        return x.cast(dtype)
-    known = zero.array if zero.is_constant else None
-    if known is not None and known.size and (known == known.flat[0]).all():
-        zero = b.constant(np.asarray(known.flat[0]))
-    return b.map(lambda code, zero: code.cast(dtype) - zero.cast(dtype), x, zero)
-
-
 @rule("QuantizeLinear")
 def quantize_linear(
     b: Builder,
@@ -91,10 +82,18 @@ def quantize_linear(
             raise ModelError(f"a zero point of {NAMES[zero.dtype]} does not fit {NAMES[dtype]}")
         zero = _spread(b, zero, x, axis, block_size)
     real = _precision(scale, precision)
-    dividend, divisor = (b.rounded(z.cast(real)) if precision else z.cast(real) for z in (x, scale))
-    scaled = dividend / _spread(b, divisor, x, axis, block_size)
-    scaled = b.rounded(scaled) if precision else scaled
-    return to_codes(b, scaled, zero, dtype, bool(saturate))
+
+    def precise(z: Tensor) -> Tensor:
+        return b.rounded(z.cast(real)) if precision else z.cast(real)
+
+    def encode(z: Tensor) -> Tensor:
+        if (source := on_grid(z)) and source[1] == grid(dtype, divisor, zero):
+            return source[0].codes
+        return to_codes(b, precise(precise(z) / divisor), zero, dtype, bool(saturate))
+
+    divisor = _spread(b, precise(scale), x, axis, block_size)
+    is_uniform = not divisor.rank and (zero is None or not zero.rank)
+    return encoded(b, x, encode) if is_uniform else encode(x)
 
 
 @rule("DequantizeLinear")
@@ -109,11 +108,11 @@ def dequantize_linear(
     output_dtype: int = 0,
 ) -> Tensor:
     dtype = _precision(scale, output_dtype)
-    wide = dtypes.widened(dtype)
     zero = None if zero is None else _spread(b, zero, x, axis, block_size)
-    steps = _centered(b, x, zero, I32 if dtypes.is_integer(x.dtype) else wide)
-    values = steps.cast(wide) * _spread(b, scale.cast(wide), x, axis, block_size)
-    return b.rounded(values.cast(dtype))
+    scale = _spread(b, scale.cast(dtypes.widened(dtype)), x, axis, block_size)
+    result = b.rounded((decoding := Decoding(x, scale, zero)).values(b).cast(dtype))
+    result.origin = decoding
+    return result
 
 
 @rule("DynamicQuantizeLinear")
@@ -136,7 +135,7 @@ def _of_lines(b: Builder, values: Tensor, x: Tensor, summed: int) -> Tensor:
 
 def _lines_centered(b: Builder, x: Tensor, zero: Tensor | None, summed: int) -> Tensor:
     zero = None if zero is None else _of_lines(b, zero, x, summed)
-    return _centered(b, x, zero, I32 if dtypes.is_integer(x.dtype) else F32)
+    return centered(b, x, zero, I32 if dtypes.is_integer(x.dtype) else F32)
 
 
 def _matrices(b: Builder, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -193,7 +192,7 @@ def conv_integer(
     **attributes: Any,
 ) -> Tensor:
     x, w = (
-        _centered(b, t, None if zero is None else _spread(b, zero, t, axis))
+        centered(b, t, None if zero is None else _spread(b, zero, t, axis))
         for t, zero, axis in ((x, x_zero, 1), (w, w_zero, 0))
     )
     return convolve(b, x, w, lambda v: v, **attributes)

@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from lowerline.lowering.builder import Builder, Dim, Tensor
 from lowerline.lowering.rules.common.arguments import of_length, shape_from
+from lowerline.lowering.rules.common.quantization import concatenated
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import limits
 from lowerline.support.dtypes import I64
@@ -84,7 +85,7 @@ def expand(b: Builder, x: Tensor, shape: Tensor) -> Tensor:
 
 @rule("Concat")
 def concat(b: Builder, first: Tensor, *rest: Tensor, axis: int = 1) -> Tensor:
-    return b.concat([first, *rest], axis)
+    return concatenated(b, [first, *rest], axis)
 
 
 @rule("Split")

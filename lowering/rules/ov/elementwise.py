@@ -10,7 +10,7 @@ from lowerline.lowering.rules.common.arguments import widen
 from lowerline.lowering.rules.common.composing import tf
 from lowerline.lowering.rules.common.fixed_point import rounded
 from lowerline.lowering.rules.common.interpolation import from_real, real
-from lowerline.lowering.rules.ov.common import choice, one_of, rule
+from lowerline.lowering.rules.ov.common import choice, rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, I32, U8
 from lowerline.support.types import dtype_of
@@ -137,26 +137,3 @@ def convert(b: Builder, x: Tensor, *, destination_type: Attribute) -> Tensor:
 @rule("ConvertLike")
 def convert_like(b: Builder, x: Tensor, like: Tensor) -> Tensor:
     return _converted(b, x, like.dtype)
-
-
-@rule("FakeQuantize")
-def fake_quantize(
-    b: Builder,
-    x: Tensor,
-    input_low: Tensor,
-    input_high: Tensor,
-    output_low: Tensor,
-    output_high: Tensor,
-    *,
-    levels: int,
-    auto_broadcast: str = "numpy",
-) -> Tensor:
-    def element(v: Expr, low: Expr, high: Expr, first: Expr, last: Expr) -> Expr:
-        step = ((v - low) / (high - low) * (levels - 1)).round()
-        inside = step / (levels - 1) * (last - first) + first
-        above = b.select(v > b.maximum(low, high), last, inside)
-        return b.select(v <= b.minimum(low, high), first, above)
-
-    one_of("auto_broadcast", auto_broadcast, "none", "numpy")
-    b.check(levels > 1, "there must be at least 2 levels, not {}", levels)
-    return b.map(element, x, input_low, input_high, output_low, output_high)

@@ -12,6 +12,7 @@ from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import by_axis, widen
 from lowerline.lowering.rules.common.composing import finite_range
 from lowerline.lowering.rules.common.interpolation import from_real, real
+from lowerline.lowering.rules.common.quantization import on_grid
 from lowerline.lowering.rules.common.windows import Window, windows
 from lowerline.lowering.rules.ov.common import one_of, rule
 from lowerline.lowering.rules.ov.spatial import Geometry, as_onnx
@@ -91,7 +92,7 @@ def max_pool(
     dtype, is_float = x.dtype, dtypes.is_float(x.dtype)
     x = widen(x) if is_float else x  # a float16 may hold more than its type's range between ops
     lowest = b.literal(finite_range(x.dtype)[0], x.dtype)
-    numbers = b.Where(b.Greater(x, lowest), x, lowest) if is_float else x
+    numbers = b.Where(b.Greater(x, lowest), x, lowest) if is_float and not on_grid(x) else x
     if not b.wants(1):
         return pooling.completed(b, b.MaxPool(numbers, **pooling.options), lowest).cast(dtype), None
     y, found = b.MaxPool(numbers, **pooling.options, outputs=2)
