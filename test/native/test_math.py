@@ -11,6 +11,7 @@ FUNCTIONS = {
     "Exp": (np.exp, 2),
     "Log": (np.log, 2),
     "Tanh": (np.tanh, 8),
+    "Sigmoid": (lambda x: np.where(x < -88.722839, 0, 1 / (1 + np.exp(-x))), 4),  # exp overflows
     "Erf": (np.vectorize(math.erf), 8),
 }
 
@@ -47,3 +48,11 @@ def test_the_tail_of_gelu_keeps_its_digits():
     x = np.linspace(-5.5, -2.5, 200, dtype=np.float32)
     exact = np.array([math.erf(v) for v in x / np.float32(math.sqrt(2))])
     assert np.abs(run_node("native", "Erf", x / np.float32(math.sqrt(2))) - exact).max() < 4.5e-8
+
+
+def test_gelu_is_within_a_few_units_in_the_last_place_of_its_argument():
+    tiny = np.geomspace(1e-30, 1, 1000)
+    x = np.concatenate([np.linspace(-10, 10, 20_001), tiny, -tiny, [1e30]], dtype=np.float32)
+    exact = [0.5 * v * math.erfc(-v / math.sqrt(2)) for v in x.tolist()]
+    y = run_node("native", "Gelu", np.append(x, np.float32([-1e30, np.nan])))
+    assert (abs(y[:-2] - exact) <= 3e-7 * abs(x)).all() and y[-2] == 0 and np.isnan(y[-1])

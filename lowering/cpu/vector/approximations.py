@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.expr import scalars
+from lowerline.lowering.expr.nodes import Const
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.scalars import clamp, select
 from lowerline.lowering.expr.traversal import transform
@@ -29,8 +30,8 @@ _LOG = (
 _SIN = (-0.166666666, 0.00833333122, -0.000198408801, 2.75258623e-06, -2.3895327e-08)
 _ERF = (1.12837913, -0.376123557, 0.112804116, -0.0267177081, 0.00492478986, -0.000566015541)
 _ERFC_ROOT = (
-    *(0.655038339, -0.287299878, -0.0100843001, 0.0207310791, -0.000523438684),
-    *(-0.00113498542, 0.000119846141, 3.00643318e-05, -5.56339425e-06),
+    *(1.0, -0.141047223, -0.0696324528, -0.0020799852, 0.00657095776),
+    *(0.000205666358, -0.000523511853, 9.18590769e-05, -5.12929774e-06),
 )
 _TANH = (
     (1.0, 0.1338037, 0.00349480922, 2.05962459e-05, 1.33368128e-08),
@@ -97,16 +98,32 @@ def _expm1(x: Expr) -> Expr:
     return select(abs(x) < 0.34, x * _horner(x, _EXP[1:]), _exp(x) - 1)
 
 
+def _one_plus_exp(x: Expr) -> Expr:
+    """No subnormal counts beside 1, so one power of two does. It is halved, to reach infinity."""
+    x, rounder = clamp(x, -20.0, 89.0), _ROUNDER + 126
+    shifted = _fma(x, 1 / math.log(2), rounder)
+    whole = shifted - rounder
+    power = _horner(_fma(whole, -_LN2[1], _fma(whole, -_LN2[0], x)), [2 * c for c in _EXP])
+    return _fma(power, (shifted.bitcast(I32) << 23).bitcast(F32), 1.0)
+
+
+def _erf_beside_one(x: Expr) -> Expr:
+    """By the eighth root of 1 - erf: GELU's tail needs every bit of that difference.
+
+    Near 0 it is within a few units in the last place of 1, and not of its own value.
+    """
+    half = (_horner(scalars.minimum(abs(x), 4.0), _ERFC_ROOT) ** 2) ** 2
+    return _fma(-half, half, 1.0).copysign(x)
+
+
 def _erf(x: Expr) -> Expr:
-    """From 1 on, by the eighth root of 1 - erf: GELU's tail needs every bit of that difference."""
-    root = _horner(scalars.minimum(abs(x), 4.0) - 1.5, _ERFC_ROOT)
-    return select(abs(x) < 1, x * _horner(x * x, _ERF), (1 - ((root**2) ** 2) ** 2).copysign(x))
+    return select(abs(x) < 1, x * _horner(x * x, _ERF), _erf_beside_one(x))
 
 
 def _tanh(x: Expr) -> Expr:
-    """It is ±1 beyond ±8.6. Before that, rounding could take the ratio past 1."""
-    ratio = x * _horner(x * x, _TANH[0]) / _horner(x * x, _TANH[1])
-    return select((abs(x) >= 8.6) | (abs(ratio) > 1), scalars.literal(1.0).copysign(x), ratio)
+    """At ±9.5 the ratio is past ±1, however it is rounded."""
+    x = clamp(x, -9.5, 9.5)
+    return clamp(x * _horner(x * x, _TANH[0]) / _horner(x * x, _TANH[1]), -1.0, 1.0)
 
 
 def sine(x: Expr, is_cosine: bool) -> Expr:
@@ -129,9 +146,23 @@ POLYNOMIALS: dict[Op | None, Callable[[Expr], Expr]] = {
 }
 
 
+_PLUS_ONE: dict[Op | None, Callable[[Expr], Expr]] = {
+    Op.EXP: _one_plus_exp,
+    Op.ERF: lambda x: 1 + _erf_beside_one(x),
+}
+"""Shorter forms for a function to which 1 is added, as in a sigmoid and in GELU."""
+
+
 def approximated(x: Expr) -> Expr:
+    def expand_sum(part: Expr) -> Expr:
+        if part.op is Op.ADD and part.dtype == F32:
+            for one, other in (part.args, part.args[::-1]):
+                if isinstance(one, Const) and one.number == 1 and other.op in _PLUS_ONE:
+                    return _PLUS_ONE[other.op](*other.args)
+        return part
+
     def expand(part: Expr) -> Expr:
         function = POLYNOMIALS.get(part.op) if part.dtype == F32 else None
         return function(*part.args) if function else part
 
-    return transform(x, expand)
+    return transform(transform(x, expand_sum), expand)
