@@ -178,7 +178,7 @@ class Tensors(Control):
             raise ModelError(f"an {what} must be an integer, not {NAMES[indices.dtype]}")
         indices = indices.cast(I64)
         most, least = self.max(indices), self.min(indices)  # one reader lets them share a pass
-        worst = self.map(lambda a, b: self.select(a >= high, a, b), most, least).item()
+        worst = self.map(lambda a, b: scalars.select(a >= high, a, b), most, least).item()
         inside = (indices.size == 0) | ((low <= worst) & (worst < high))
         self.check(inside, what + " {} is out of range [{}, {}]", worst, low, high - 1)
 
