@@ -1,14 +1,71 @@
-"""Products with weights that are quantized in blocks."""
+"""Products and gathers with weights that are quantized in blocks."""
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.common.arguments import one_of, ranked, shaped, widen
+from collections.abc import Sequence
+
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.common.arguments import bounded, one_of, ranked, shaped, widen
+from lowerline.lowering.rules.common.indexing import from_front
 from lowerline.lowering.rules.onnx.microsoft.fused import MICROSOFT, biased
 from lowerline.lowering.rules.onnx.quantization import to_codes
 from lowerline.lowering.rules.registry import rule
-from lowerline.support.dtypes import I8, I32, NAMES, U8
+from lowerline.support.dtypes import F32, I8, I32, NAMES, U8, is_float, is_integer
 
 _INT8 = 4  # the `accuracy_level` that allows it
 _TINY = 1e-36  # 127 over less might overflow
+
+
+def _code(b: Builder, packed: Tensor, bits: int, *at: Dim) -> Expr:
+    """Of bytes that hold several codes along the last axis, the lowest bits first."""
+    (*row, k), per_byte = at, 8 // bits
+    return (packed[*row, k // per_byte] >> b.cast(k % per_byte * bits, U8)) & (2**bits - 1)
+
+
+@rule("GatherBlockQuantized", domain=MICROSOFT)
+def gather_block_quantized(
+    b: Builder,
+    table: Tensor,
+    indices: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Tensor:
+    """Only the gathered codes are decoded. An index that is out of range gives zeros."""
+    axis, blocked = table.axis(gather_axis), table.axis(quantize_axis)
+    is_packed, has_floats = table.dtype == U8, is_float(table.dtype)
+    b.check(is_integer(indices.dtype), "an index must be an integer, not {}", NAMES[indices.dtype])
+    b.check(is_float(scales.dtype), "a scale must be a float, not {}", NAMES[scales.dtype])
+    shape, per_byte = list(table.shape), 8 // one_of("bits", bits, 2, 4, 8) if is_packed else 1
+    if is_packed:
+        b.check(axis < blocked == table.rank - 1, "bytes have their blocks along the last axis")
+        shape[-1] *= per_byte
+    size = bounded("block_size", block_size, 0 if has_floats else 1) or b.maximum(shape[blocked], 1)
+    blocks = [(n + size - 1) // size if k == blocked else n for k, n in enumerate(shape)]
+    shaped(b, scales, [None] * table.rank if has_floats else blocks, "the scales")
+    b.same(scales.shape[blocked], blocks[blocked], "scales of {} do not fit", scales.shape)
+    b.broadcast_to(scales, blocks)  # only to check that it can be
+    if zeros is not None:
+        b.check(not has_floats, "floats have no zero points")
+        one_of("the type of the zero points", NAMES[zeros.dtype], NAMES[table.dtype])
+        shaped(b, zeros, [*blocks[:-1], (blocks[-1] + per_byte - 1) // per_byte], "the zero points")
+
+    def code(x: Tensor, at: Sequence[Dim]) -> Expr:
+        return (_code(b, x, bits, *at) if is_packed else x[at]).cast(F32)
+
+    def decoded(*i: Expr) -> Expr:
+        end = axis + indices.rank
+        index = from_front(b, indices[i[axis:end]], shape[axis])
+        at = [*i[:axis], b.clamp(index, 0, shape[axis] - 1), *i[end:]]
+        block = [*at[:blocked], at[blocked] // size, *at[blocked + 1 :]]
+        zero = code(zeros, block) if zeros is not None else 2 ** (bits - 1) if is_packed else 0
+        scale = scales[b.broadcast_indices(scales.shape, block, blocks)].cast(F32)
+        return b.select(at[axis] == index, (code(table, at) - zero) * scale, 0).cast(scales.dtype)
+
+    b.check((shape[axis] > 0) | (indices.size == 0), "the table is empty")
+    return b.compute([*shape[:axis], *indices.shape, *shape[axis + 1 :]], decoded)
 
 
 @rule("MatMulNBits", domain=MICROSOFT)
@@ -43,16 +100,13 @@ def matmul_n_bits(
         b.check(covered >= K, "g_idx of {} does not cover {} rows", covered, K)
         b.check_range(groups, 0, blocks, "index of a block")
 
-    def code(row_bytes: Tensor, n: Expr, k: Expr) -> Expr:
-        return (row_bytes[n, k // per_byte] >> b.cast(k % per_byte * bits, U8)) & (2**bits - 1)
-
     def weight(k: Expr, n: Expr) -> Expr:
         block, real = k // block_size if groups is None else groups[k], wide.dtype
         if zeros is None or zeros.dtype == U8:
-            zero = 2 ** (bits - 1) if zeros is None else code(zeros, n, block).cast(I32)
-            steps = (code(packed, n, k).cast(I32) - zero).cast(real)
+            zero = 2 ** (bits - 1) if zeros is None else _code(b, zeros, bits, n, block).cast(I32)
+            steps = (_code(b, packed, bits, n, k).cast(I32) - zero).cast(real)
         else:
-            steps = code(packed, n, k).cast(real) - zeros[n, block].cast(real)
+            steps = _code(b, packed, bits, n, k).cast(real) - zeros[n, block].cast(real)
         return steps * scales[n, block].cast(real)
 
     wide = widen(x)

@@ -31,3 +31,18 @@ func.func @invalid(%x: tensor<1x2x8xf32>) -> tensor<1x2x8xf32> {
   %y = onnx.Custom(%x, %x, %x) {op_type = "MultiHeadAttention", op_domain = "com.microsoft", num_heads = 3} : (tensor<1x2x8xf32>, tensor<1x2x8xf32>, tensor<1x2x8xf32>) -> tensor<1x2x8xf32>
   func.return %y : tensor<1x2x8xf32>
 }
+
+// -----
+
+// The table stays narrow, and one loop decodes the gathered rows.
+// CHECK-LABEL: @embedding
+// CHECK:       ll.constant tensor<2x8xi8>
+// CHECK:       linalg.generic
+// CHECK:       arith.shrui
+// CHECK-NOT:   linalg.generic
+func.func @embedding(%ids: tensor<?xi64>) -> tensor<?x16xf32> {
+  %table = ll.constant tensor<2x8xui8> = [33, 143, 0, 0, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8]
+  %scales = ll.constant tensor<2x1xf32> = [0.5, 2.0]
+  %y = onnx.Custom(%table, %ids, %scales) {op_type = "GatherBlockQuantized", op_domain = "com.microsoft", block_size = 16} : (tensor<2x8xui8>, tensor<?xi64>, tensor<2x1xf32>) -> tensor<?x16xf32>
+  func.return %y : tensor<?x16xf32>
+}

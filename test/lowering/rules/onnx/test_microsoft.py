@@ -1,5 +1,6 @@
 """The com.microsoft ops against ONNX Runtime."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from models import assert_close, integers, node_model, normal, onnxruntime_results
@@ -39,6 +40,15 @@ HEADS, NONE = {"num_heads": 2}, [None]
 def n_bits(bits, *rest, **options):
     inputs = [normal(2, 3, 40), integers(np.uint8, 5, 3, 2 * bits), normal(5, 3), *rest]
     return "MatMulNBits", inputs, {"K": 40, "N": 5, "block_size": 16, "bits": bits, **options}
+
+
+def rows_of(table, *rest, **options):
+    indices = np.array([[1, -1, 2], [99, -99, 0]])
+    return "GatherBlockQuantized", [table, indices, *rest], {"block_size": 16, **options}
+
+
+def nibbles(dtype, *shape):
+    return (integers(np.int8, *shape) >> 4).astype(dtype)
 
 
 def grid(scale, zero, dtype=np.uint8):
@@ -105,6 +115,29 @@ CASES = {
     "4 bits": n_bits(4, integers(np.uint8, 5, 2), None, normal(5), constant=(1, 2, 3)),
     "4 bits, real zeros": n_bits(4, normal(5, 3)),
     "8 bits": n_bits(8, integers(np.uint8, 5, 3), constant=(1, 2, 3)),
+    "rows of 2 bits": rows_of(
+        integers(np.uint8, 5, 20), normal(5, 5), integers(np.uint8, 5, 2), bits=2
+    ),
+    "rows of 4 bits": rows_of(integers(np.uint8, 5, 20), normal(5, 3), constant=(0, 2)),
+    "rows of 8 bits": rows_of(
+        integers(np.uint8, 5, 2, 20), normal(5, 2, 2), bits=8, quantize_axis=2
+    ),
+    "columns of int4": rows_of(
+        nibbles(ml_dtypes.int4, 3, 20),
+        normal(3, 2),
+        nibbles(ml_dtypes.int4, 3, 2),
+        gather_axis=1,
+        constant=(0, 3),
+    ),
+    "rows of uint4": rows_of(
+        nibbles(ml_dtypes.uint4, 20, 3), normal(2, 3), quantize_axis=0, constant=(0,)
+    ),
+    "rows of float8": rows_of(
+        normal(5, 20).astype(ml_dtypes.float8_e4m3fn), normal(1, 1), block_size=0, constant=(0,)
+    ),
+    "rows of float4": rows_of(
+        normal(5, 20).astype(ml_dtypes.float4_e2m1fn), normal(1, 2), constant=(0,)
+    ),
     "rotary": ("RotaryEmbedding", [X, POSITIONS, COS, SIN], {"interleaved": 1}),
     "rotary offset": ("RotaryEmbedding", [PAST[0], np.array([3]), COS, SIN], {}),
     "rotary part": (
@@ -163,7 +196,7 @@ CASES = {
     "weights": ("GroupQueryAttention", CHUNK, {**GROUPS, "outputs": 4, "qk_output": 2}),
     "products": ("GroupQueryAttention", CHUNK, {**GROUPS, "outputs": 4, "qk_output": 1}),
 }
-EVERYWHERE = ["embed", "4 bits", "ends and starts", "step"]
+EVERYWHERE = ["embed", "4 bits", "rows of 4 bits", "ends and starts", "step"]
 
 
 def check(backend, case, dynamic):
