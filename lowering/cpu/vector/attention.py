@@ -5,7 +5,7 @@ Only a task's own queries and results are transposed.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 
@@ -50,6 +50,7 @@ class AttentionWriter(SoftmaxWriter):
         wanted = in_steps(schedule.min_tasks, scalars.maximum(integers.product(extents), 1))
         blocks = scalars.maximum(in_steps(panels, most), scalars.minimum(wanted, panels))
         self.panels, self.grid = panels, [*extents, as_dim(blocks)]
+        """The panels of a head are shared out evenly among its blocks."""
         self.tasks = integers.product(self.grid)
         self._allocate_buffers(most, heads.features.extent, heads.column.extent)
 
@@ -86,7 +87,8 @@ class AttentionWriter(SoftmaxWriter):
 
     def write(self, w: KernelWriter) -> None:
         w.use_lanes(self.schedule.lanes)
-        self.w, self.lanes = w, [k + w.lane for k in range(0, self.width, w.lanes)]
+        self.w, self.vectors = w, [k + w.lane for k in range(0, self.width, w.lanes)]
+        """For each vector of a panel, the place of each lane in that panel."""
         with w.tasks(self.tasks) as task:
             *indices, number = integers.delinearize(task, self.grid)
             self.enter(dict(zip(self.outer, indices)))
@@ -95,9 +97,8 @@ class AttentionWriter(SoftmaxWriter):
             first, end = (self.panels * (number + k) // blocks for k in (0, 1))
             self.first, self.count = first * self.width, scalars.clamp(end - first, 1, self.most)
             with w.tasks(self.count) as panel:
-                features = self.heads.features
-                put = partial(self._put, self.queries, panel * self.depth)
-                self._transpose(self.query, panel, features, 0, features.extent, put)
+                loop, base = self.heads.features, panel * self.depth
+                self._transpose(self.query, panel, loop, 0, loop.extent, self.queries, base)
             self._attend_all()
             with w.tasks(self.count) as panel:
                 self._finish(panel)
@@ -112,31 +113,22 @@ class AttentionWriter(SoftmaxWriter):
         """For each vector of the panel."""
         first, count = self._rows(panel)
         queries, w = self.heads.queries, self.w
-        return [w.at(x, queries, first + k - w.lane, k < count) for k in self.lanes]
-
-    def _put(self, target: Private, base: Dim, row: Dim, column: Dim, x: SSAValue) -> None:
-        target[base + row, column] = x
+        return [w.at(x, queries, first + k - w.lane, k < count) for k in self.vectors]
 
     def _transpose(
-        self,
-        x: Expr,
-        panel: Expr,
-        loop: Var,
-        start: Dim,
-        length: Dim,
-        put: Callable[[Dim, Dim, SSAValue], None],
+        self, x: Expr, panel: Expr, loop: Var, start: Dim, length: Dim, target: Private, base: Dim
     ) -> None:
         """Read along `loop`, and store with the queries in lanes. The last one fills the panel."""
         w, (first, count) = self.w, self._rows(panel)
         x, type = x.cast(widened(x.dtype)), w.vector(storage_type(widened(x.dtype)))
-        with w.tasks(len(self.lanes)) as square:
+        with w.tasks(len(self.vectors)) as square:
             rows = [scalars.minimum(square * w.lanes + k, count - 1) for k in range(w.lanes)]
 
             def step(starts: Sequence[Expr], mask: Expr) -> None:
                 vector = w.at(x, loop, start + starts[0], mask)
                 each = [substitute(vector, {self.heads.queries: first + row}) for row in rows]
                 for k, turned in enumerate(transposed(w, [w.typed(y, type) for y in each])):
-                    put(starts[0] + k, square * w.lanes + w.lane, turned)
+                    target[base + starts[0] + k, square * w.lanes + w.lane] = turned
 
             w.vectors(length, step)
 
@@ -159,10 +151,10 @@ class AttentionWriter(SoftmaxWriter):
     def _sweep(self, may_skip: Expr) -> None:
         w = self.w
         with w.tasks(self.count) as panel:
-            for k in self.lanes:
+            for k in self.vectors:
                 self.tops[panel, k], self.sums[panel, k] = self.lowest, scalars.zero(F64)
             with w.tasks(self.columns) as column:
-                for k in self.lanes:
+                for k in self.vectors:
                     zero = scalars.zero(self.totals.tensor.dtype)
                     self.totals[panel * self.pitch + column, k] = zero
         skipper = None if may_skip is FALSE else self._skipper(may_skip)
@@ -177,18 +169,16 @@ class AttentionWriter(SoftmaxWriter):
                 w.when(length > 0, partial(self._attend, panel, *keys, key, value))
 
     def _skipper(self, is_wanted: Expr) -> Skipper:
-        panel, feature, lane = loops = [
-            *map(Var, (self.count, self.heads.features.extent, self.width))
-        ]
-        largest = magnitude(loops, self.queries[panel * self.depth + feature, lane])
+        panel, feature, lane = map(Var, (self.count, self.heads.features.extent, self.width))
+        query = self.queries[panel * self.depth + feature, lane]
+        largest = magnitude([panel, feature, lane], query)
         return Skipper(self.w, self.heads, self.score, is_wanted, largest)
 
     def _packed(self, start: Expr, count: Expr) -> list[Expr]:
         """The key and the value, from copies of this block if there are to be any."""
         factors, keys = [x.cast(widened(x.dtype)) for x in (self.key, self.value)], self.heads.keys
-        for k, (copy, loop) in enumerate(
-            zip(self.copies, (self.heads.features, self.heads.column))
-        ):
+        loops = self.heads.features, self.heads.column
+        for k, (copy, loop) in enumerate(zip(self.copies, loops)):
             element = substitute(factors[k], {keys: start + (row := Var(count))})
             self.write_nest(Nest([row, loop], copy.tensor, [copy.position(row, loop)], element))
             factors[k] = copy[keys - start, loop]
@@ -197,10 +187,10 @@ class AttentionWriter(SoftmaxWriter):
     def _attend(self, panel: Expr, start: Expr, count: Expr, key: Expr, value: Expr) -> None:
         """One panel of queries, and one block of keys."""
         w = self.w
-        before = [w.pin(self.tops[panel, k]) for k in self.lanes]
+        before = [w.pin(self.tops[panel, k]) for k in self.vectors]
         tops = self._write_scores(panel, start, count, key, before)
         factors = [greater(decay(a - b), scalars.zero(self.dtype)) for a, b in zip(before, tops)]
-        for k, top, factor in zip(self.lanes, tops, factors):
+        for k, top, factor in zip(self.vectors, tops, factors):
             self.tops[panel, k] = top
             self.sums[panel, k] = w.pin(self.sums[panel, k]) * factor.cast(F64)
         self._write_powers(panel, count, tops)
@@ -215,11 +205,11 @@ class AttentionWriter(SoftmaxWriter):
         w, keys, features, staged = self.w, self.heads.keys, self.heads.features, {}
         for mask, buffer in self.masks.items():
             element = (x := self.of_head(mask)).cast(buffer.tensor.dtype)
-            self._transpose(element, panel, keys, start, count, partial(self._put, buffer, 0))
+            self._transpose(element, panel, keys, start, count, buffer, 0)
             query = self.heads.queries - self._rows(panel)[0]
             staged[x] = buffer[keys - start, query].cast(x.dtype)
         scores = self._in_lanes(replace(self.score, staged), panel)
-        queries = [self.queries[panel * self.depth + features, k] for k in self.lanes]
+        queries = [self.queries[panel * self.depth + features, k] for k in self.vectors]
 
         def tile(number: Expr, *running: SSAValue) -> list[SSAValue]:
             rows = [number * self.height + k for k in range(self.height)]
@@ -233,7 +223,7 @@ class AttentionWriter(SoftmaxWriter):
             tops = [*map(w.pinned, running)]
             for row, place, each in zip(rows, places, dots):
                 for k, (score, dot) in enumerate(zip(substitute_all(scores, {keys: place}), each)):
-                    self.scores[row, self.lanes[k]] = score = self.scored(score, dot)
+                    self.scores[row, self.vectors[k]] = score = self.scored(score, dot)
                     tops[k] = w.pinned(self._vector(greater(score, tops[k])))
             return [*map(self._vector, tops)]
 
@@ -244,15 +234,15 @@ class AttentionWriter(SoftmaxWriter):
 
     def _write_powers(self, panel: Expr, count: Expr, tops: Sequence[Expr]) -> None:
         """Several keys at a time, since each power is one long chain. Those beyond give zero."""
-        w, vectors = self.w, len(self.lanes)
+        w, vectors = self.w, len(self.vectors)
         together, zero = max(self.schedule.interleave // vectors, 1), scalars.zero(self.dtype)
-        for row, k in product(range(together - 1), self.lanes):
+        for row, k in product(range(together - 1), self.vectors):
             self.scores[count + row, k] = scalars.literal(-math.inf, self.dtype)
 
         def step(first: Expr, number: Expr, *running: SSAValue) -> list[SSAValue]:
             rows = [(first + number) * together + k for k in range(together)]
             stores, sums = [], [*map(w.pinned, running)]
-            for row, (k, lane) in product(rows, enumerate(self.lanes)):
+            for row, (k, lane) in product(rows, enumerate(self.vectors)):
                 power = self.power(w.pin(self.scores[row, lane]), tops[k])
                 stores += self.scores.position(row, lane), self.kept(power), TRUE
                 sums[k] += power
@@ -263,7 +253,7 @@ class AttentionWriter(SoftmaxWriter):
         with w.tasks(in_steps(steps, _RUN)) as run:
             length = scalars.clamp(steps - run * _RUN, 1, _RUN)
             sums = w.count(length, partial(step, run * _RUN), [self._vector(zero)] * vectors)
-            for k, total in zip(self.lanes, sums):
+            for k, total in zip(self.vectors, sums):
                 self.sums[panel, k] = w.pin(self.sums[panel, k]) + w.pinned(total).cast(F64)
 
     def _sum(self, panel: Expr, lane: Expr) -> Expr:
@@ -271,10 +261,10 @@ class AttentionWriter(SoftmaxWriter):
 
     def _write_weights(self, panel: Expr, start: Expr, count: Expr) -> None:
         w, weights = self.w, self._in_lanes(self.weight, panel)
-        sums = [self._sum(panel, k) for k in self.lanes]
+        sums = [self._sum(panel, k) for k in self.vectors]
         with w.tasks(count) as row:
             weights = substitute_all(weights, {self.heads.keys: start + row})
-            for k, weight, total in zip(self.lanes, weights, sums):
+            for k, weight, total in zip(self.vectors, weights, sums):
                 self.weights[row, k] = self.weighted(weight, total, w.pin(self.scores[row, k]))
 
     def _add_values(
@@ -282,7 +272,7 @@ class AttentionWriter(SoftmaxWriter):
     ) -> None:
         w, column, row = self.w, self.heads.column, Var(count)
         value, wide = substitute(value, {self.heads.keys: start + row}), self.totals.tensor.dtype
-        weights = [self.weights[row, k] for k in self.lanes]
+        weights = [self.weights[row, k] for k in self.vectors]
         for first, tiles, height in _tiles(column.extent, self.height):
             with w.tasks(tiles) as number:
                 columns = [first + number * height + k for k in range(height)]
@@ -291,7 +281,7 @@ class AttentionWriter(SoftmaxWriter):
                 sums = [[contraction([row], x, y) for y in weights] for x in values]
                 w.share_loops([x for each in sums for x in each])
                 for index, each in zip(columns, sums):
-                    for k, total, factor in zip(self.lanes, each, factors):
+                    for k, total, factor in zip(self.vectors, each, factors):
                         at, total = (panel * self.pitch + index, k), total.cast(wide)
                         if self.is_online:
                             old = w.pin(self.totals[at])

@@ -81,10 +81,8 @@ class DecodingWriter(SoftmaxWriter):
     def _write_dots(self, rows: Sequence[Expr], start: Expr, count: Expr) -> None:
         w, keys, features = self.w, self.heads.keys, self.heads.features
         query, key = (x.cast(widened(x.dtype)) for x in (self.query, self.key))
-        dots = [
-            contraction([features], substitute(query, _indices(self.heads.rows, row)), key)
-            for row in rows
-        ]
+        queries = [substitute(query, _indices(self.heads.rows, row)) for row in rows]
+        dots = [contraction([features], x, key) for x in queries]
 
         def store(columns: Sequence[Expr], results: Sequence[Expr]) -> None:
             w.share_loops(results)
@@ -122,13 +120,9 @@ class DecodingWriter(SoftmaxWriter):
         w, keys, each = self.w, self.heads.keys, Var(in_steps(count, self.w.lanes) * self.w.lanes)
 
         def score(starts: Sequence[Expr], mask: Expr) -> None:
-            (score,), k = (
-                w.all_at([self.score], keys, start + starts[0], mask, at),
-                starts[0] + w.lane,
-            )
-            self.scores[row, k] = scalars.select(
-                mask, self.scored(score, w.pin(self.dots[row, k])), -math.inf
-            )
+            (score,) = w.all_at([self.score], keys, start + starts[0], mask, at)
+            dot = w.pin(self.dots[row, (k := starts[0] + w.lane)])
+            self.scores[row, k] = scalars.select(mask, self.scored(score, dot), -math.inf)
 
         def weight(starts: Sequence[Expr], mask: Expr) -> None:
             (weight,) = w.all_at([self.weight], keys, start + starts[0], mask, at)
@@ -151,9 +145,8 @@ class DecodingWriter(SoftmaxWriter):
 
     def _write_totals(self, partials: Sequence[Expr], start: Expr, count: Expr) -> None:
         w, column, key = self.w, self.heads.column, Var(count)
-        value = substitute(
-            self.value.cast(widened(self.value.dtype)), {self.heads.keys: start + key}
-        )
+        value = substitute(self.value, {self.heads.keys: start + key})
+        value = value.cast(widened(value.dtype))
 
         def tile(starts: Sequence[Expr], mask: Expr) -> None:
             values = [w.at(value, column, k, mask) for k in starts]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
-from xdsl.dialects import scf, vector
+from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import StringAttr, UnitAttr, i8, i16, i32
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from lowerline.dialects import ll
 from lowerline.dialects.scalar import definition
@@ -198,8 +198,14 @@ class KernelWriter(Writer):
         properties = {"signs": StringAttr(x.signs)} | (
             {"paired": UnitAttr()} if x.is_paired else {}
         )
-        words = [self.typed(word, total.type) for word in x.args]
+        words = [self._word(word, total.type) for word in x.args]
         return self.result(ll.DotOp, [*words, total], total.type, properties)
+
+    def _word(self, x: Expr, type: Attribute) -> SSAValue:
+        """Signs are flipped in the vector, since a broadcast from memory is the cheapest."""
+        if x.op is not Op.XOR or self.lane in x.leaves:
+            return self.typed(x, type)
+        return self.hoisted(x, type, arith.XOrIOp, [self.typed(arg, type) for arg in x.args])
 
     def _widened(self, pairs: Expr) -> SSAValue:
         narrow, wide = (vector_type(element, 2 * self.lanes) for element in (i8, i16))

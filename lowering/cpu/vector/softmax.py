@@ -72,10 +72,8 @@ class SoftmaxWriter:
 
     def enter(self, at: Mapping[Var, Expr]) -> None:
         """From here on, the regions are those of one head."""
-        self._at = at
-        self.query, self.key, score, self.weight, self.value = map(
-            self.of_head, self.heads.total.parts
-        )
+        self._at, parts = at, self.heads.total.parts
+        self.query, self.key, score, self.weight, self.value = map(self.of_head, parts)
         self.score = transform(score, _without_division)
 
     def of_head(self, x: Expr) -> Expr:
