@@ -1,5 +1,5 @@
 // RUN: opt-tool %s --lower | opt-tool -p export-upstream | filecheck %s
-// RUN: opt-tool %s --lower-to vector | opt-tool -p export-upstream | filecheck %s --check-prefix VECTOR
+// RUN: opt-tool %s --cpu avx2 --lower-to vector | opt-tool -p export-upstream | filecheck %s --check-prefix VECTOR
 // RUN: opt-tool %s --lower-to kernels | opt-tool --verify-diagnostics -p export-upstream | filecheck %s --check-prefix KERNELS
 
 // On memrefs, a weight is a global of its name, even where that was transposed, and a launch a call.
