@@ -162,12 +162,12 @@ def test_models_that_were_compiled_leave_no_weights_behind(backend):
         session = lowerline.InferenceSession(parse(graph, w=normal(512, columns)), backend)
         session.run(None, {"x": normal(3, 512)})
 
-    use(512)
+    use(2048)
     tracemalloc.start()
     try:
-        use(513)
+        use(2049)
         gc.collect()
-        assert tracemalloc.get_traced_memory()[0] < 200_000
+        assert tracemalloc.get_traced_memory()[0] < 512 * 2049 * 4 // 6  # Python's tables may grow
     finally:
         tracemalloc.stop()
 

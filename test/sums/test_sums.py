@@ -10,7 +10,6 @@ from models import node_model, normal, run_node
 from sums import tensors, trial
 
 import lowerline
-from lowerline.lowering.cpu import choose
 from lowerline.lowering.cpu.steps import evenness, winograd
 from lowerline.lowering.expr.nodes import TRUE, Var
 
@@ -68,7 +67,7 @@ def test_without_the_guard_on_data_the_promise_is_broken(monkeypatch):
 
 @pytest.mark.parametrize("name", ["integers", "filters_that_ignore_taps"])
 def test_without_the_guard_on_weights_the_promise_is_broken(monkeypatch, name):
-    for module in (choose, evenness):
+    for module in (winograd, evenness):
         monkeypatch.setattr(module, "guard_for", lambda _: np.float32([*[1] * 32, 0.25, 0]))
     w = drawn(tensors.WEIGHTS, name, FILTERS, seed=2)
     assert breaches(lowerline.InferenceSession(layer(w)), w)
