@@ -10,10 +10,11 @@ from xdsl.ir import Block, Region
 
 from lowerline.interp.execute import interpreter
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder.core import is_constant_formula, is_worth_folding
 from lowerline.lowering.cpu.kernels.signature import Parameter
-from lowerline.lowering.expr.nodes import Var
+from lowerline.lowering.expr.nodes import Opaque, Var
 from lowerline.lowering.expr.tensor import Load, Owner, map_loads
-from lowerline.lowering.expr.traversal import find
+from lowerline.lowering.expr.traversal import find, substitute
 from lowerline.support.dtypes import storage
 from lowerline.support.objects import Objects
 
@@ -45,6 +46,39 @@ def contents(x: Tensor, arrays: Arrays) -> np.ndarray:
     if x not in arrays and isinstance(x, Derived):
         arrays[x] = x.compute(*(contents(source, arrays) for source in x.sources))
     return arrays[x]
+
+
+def derived_constant(axes: Sequence[Var], element: Expr) -> Tensor | None:
+    """The formula as a constant, if it can be one and that pays.
+
+    A run-time scalar may choose along the constants' axes, as the index of an expert does. The
+    constant then has a first axis for all of its values.
+    """
+    loads = find(element, Load)
+    choices = {x: Var(x.high + 1) for x in element.leaves if _is_choice(x, loads)}
+    if len(choices) > 1 or not loads:
+        return None
+    every, element = [*choices.values(), *axes], substitute(element, choices)
+    if not is_constant_formula(every, element) or not is_worth_folding(every, element):
+        return None
+    whole = derived_formula(every, element)
+    if not choices:
+        return whole
+    chosen = Parameter(whole.builder, whole.dtype, whole.shape[1:], is_constant=True)
+    chosen.formula = axes, whole.load([*choices, *axes])
+    return chosen
+
+
+def _is_choice(x: Expr, loads: Sequence[Load]) -> bool:
+    """Whether it is only ever an index by itself, and can take just the values that fit."""
+    places = [
+        (index, size)
+        for load in loads
+        for index, size in zip(load.indices, load.tensor.shape)
+        if x in index.leaves
+    ]
+    fits = (index is x and isinstance(n, int) and 0 == x.low < x.high < n for index, n in places)
+    return isinstance(x, Opaque) and bool(places) and all(fits)
 
 
 def derived_formula(axes: Sequence[Var], element: Expr) -> Derived:

@@ -10,7 +10,6 @@ from xdsl.ir import Attribute
 
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Dim, Expr, Tensor
-from lowerline.lowering.builder.core import is_constant_formula, is_worth_folding
 from lowerline.lowering.cpu.heuristics.loops import loop_schedule
 from lowerline.lowering.cpu.kernels.flat import Flattener, cost
 from lowerline.lowering.cpu.kernels.groups import Group, Reach
@@ -18,15 +17,14 @@ from lowerline.lowering.cpu.kernels.products import Product
 from lowerline.lowering.cpu.kernels.reader import Builtin, Kernel
 from lowerline.lowering.cpu.kernels.signature import Parameter, Signature
 from lowerline.lowering.cpu.kernels.writer import scalar_type
-from lowerline.lowering.cpu.steps.constants import derived_formula
+from lowerline.lowering.cpu.steps.constants import derived_constant
 from lowerline.lowering.cpu.vector import builtins
 from lowerline.lowering.cpu.vector.groups import PROGRESS_WORDS, GroupWriter, block_size
 from lowerline.lowering.cpu.vector.nests import nest_writer
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import TRUE, Opaque, Var, as_index, index_for
-from lowerline.lowering.expr.tensor import Load
-from lowerline.lowering.expr.traversal import find, substitute, substitute_all
+from lowerline.lowering.expr.traversal import substitute, substitute_all
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.dtypes import I64
 from lowerline.support.types import INDEX
@@ -84,9 +82,8 @@ class LaunchPlan:
 
     def define(self, axes: Sequence[Var], element: Expr, lanes: int, suffix: str) -> Tensor:
         """A constant if it can be one, and else a temporary that a launch of its own fills."""
-        if find(element, Load) and is_constant_formula(axes, element):
-            if is_worth_folding(axes, element):
-                return derived_formula(axes, element)
+        if (constant := derived_constant(axes, element)) is not None:
+            return constant
         nest = self.temporary(axes, element)
         self.launch(nest, loop_schedule(nest, lanes), suffix)
         return nest.target

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import shaped
 from lowerline.lowering.rules.common.quantization import as_factor
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import I64
 from lowerline.support.errors import ModelError
+
+Layer = Callable[[Expr, Tensor], Tensor]
+"""From the index of a group and some rows to their results."""
+Weight = Callable[[Expr, Expr], Expr]
+"""An element of a matrix, by its row and column."""
 
 
 def product(
@@ -68,6 +73,47 @@ def gemm(
     )
 
 
+def by_group(
+    b: Builder, x: Tensor, choices: Tensor, groups: Dim, width: Dim, layer: Layer
+) -> Tensor:
+    """Tokens x choices x `width`: what each chosen group's `layer` makes of each row of `x`.
+
+    The choices are sorted, so that each group takes its rows at once, and the others take no time.
+    """
+    (tokens, each), flat = choices.shape, b.view(choices.cast(I64), [choices.size])
+    order = b.argsort(flat)
+    counts = b.scatter(b.full([groups], 0, I64), flat, b.full(flat.shape, 1, I64), "add")
+
+    def run(start: Expr, result: Tensor) -> list[Expr | Tensor]:
+        group = b.clamp(b.scalar(flat[order[start]]), 0, groups - 1)
+        count = b.size(counts[group])
+        rows = b.compute([count, x.shape[1]], lambda r, k: x[order[start + r] // each, k])
+        return [start + count, b.update(result, layer(group, rows).cast(x.dtype), [start, 0])]
+
+    empty = b.empty([flat.size, width], x.dtype)
+    _, grouped = b.loop(lambda start, _: start < flat.size, run, [0, empty])
+    place = b.argsort(order)
+    return b.compute([tokens, each, width], lambda m, s, n: grouped[place[m * each + s], n])
+
+
+def times_weights(b: Builder, x: Tensor, width: Dim, weight: Weight) -> Tensor:
+    """A product with a matrix that is never made: the kernel reads and decodes `weight(k, n)`."""
+    wide = dtypes.widened(x.dtype)
+
+    def element(*i: Expr) -> Expr:
+        return b.fold(
+            "add", x.shape[-1:], lambda k: x[*i[:-1], k].cast(wide) * weight(k, i[-1]).cast(wide)
+        )
+
+    return b.compute([*x.shape[:-1], width], element)
+
+
+def plus_bias_of(b: Builder, y: Tensor, biases: Tensor | None, group: Expr) -> Tensor:
+    if biases is None:
+        return y
+    return b.compute(y.shape, lambda r, n: y[r, n] + biases[group, n].cast(y.dtype))
+
+
 @rule("GroupedMatMul")
 def grouped_matmul(
     b: Builder,
@@ -78,31 +124,15 @@ def grouped_matmul(
     *,
     transB: int = 0,
 ) -> Tensor:
-    """The choices are sorted by group, so that each group is one matrix product."""
     tokens, depth = shaped(b, x, [None, None], "the input")
     sizes = shaped(b, w, [None, None, depth] if transB else [None, depth, None], "the weights")
-    groups, width, wide = sizes[0], sizes[1 if transB else 2], dtypes.widened(x.dtype)
-    each = shaped(b, choices, [tokens, None], "the group indices")[1]
+    groups, width = sizes[0], sizes[1 if transB else 2]
+    shaped(b, choices, [tokens, None], "the group indices")
     b.check_range(choices, 0, groups, "index of a group")
     shaped(b, bias, [groups, width], "the bias")
-    flat = b.view(choices.cast(I64), [tokens * each])
-    order = b.argsort(flat)
-    counts = b.scatter(b.full([groups], 0, I64), flat, b.full(flat.shape, 1, I64), "add")
 
-    def group(g: Expr, start: Expr, result: Tensor) -> list[Expr | Tensor]:
-        count = b.size(counts[g])
-        rows = b.compute([count, depth], lambda r, k: x[order[start + r] // each, k])
+    def layer(g: Expr, rows: Tensor) -> Tensor:
+        y = times_weights(b, rows, width, lambda k, n: w[g, n, k] if transB else w[g, k, n])
+        return plus_bias_of(b, y, bias, g)
 
-        def element(r: Expr, n: Expr) -> Expr:
-            def term(k: Expr) -> Expr:
-                return rows[r, k].cast(wide) * (w[g, n, k] if transB else w[g, k, n]).cast(wide)
-
-            total = b.fold("add", [depth], term)
-            return total if bias is None else total + bias[g, n].cast(wide)
-
-        piece = b.compute([count, width], element, x.dtype)
-        return [start + count, b.update(result, piece, [start, 0])]
-
-    _, grouped = b.repeat(groups, group, [0, b.empty([tokens * each, width], x.dtype)])
-    place = b.argsort(order)
-    return b.compute([tokens, each, width], lambda m, s, n: grouped[place[m * each + s], n])
+    return by_group(b, x, choices, groups, width, layer)

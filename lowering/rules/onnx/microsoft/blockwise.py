@@ -5,18 +5,22 @@ from collections.abc import Sequence
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import bounded, one_of, ranked, shaped, widen
 from lowerline.lowering.rules.common.indexing import from_front
+from lowerline.lowering.rules.onnx.matmul import Weight
 from lowerline.lowering.rules.onnx.microsoft.fused import MICROSOFT, biased
 from lowerline.lowering.rules.onnx.quantization import to_codes
 from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import F32, I8, I32, NAMES, U8, is_float, is_integer
 
-_INT8 = 4  # the `accuracy_level` that allows it
+INT8_LEVEL = 4  # the `accuracy_level` that allows it
 _TINY = 1e-36  # 127 over less might overflow
 
 
-def _code(b: Builder, packed: Tensor, bits: int, *at: Dim) -> Expr:
+def packed_code(b: Builder, packed: Tensor, bits: int, *at: Dim) -> Expr:
     """Of bytes that hold several codes along the last axis, the lowest bits first."""
     (*row, k), per_byte = at, 8 // bits
+    if 8 % bits:  # a code may lie in two bytes
+        low, high = (packed.get([*row, k * bits // 8 + n]).cast(I32) for n in (0, 1))
+        return ((low | high << 8) >> b.cast(k * bits % 8, I32)).cast(U8) & (2**bits - 1)
     return (packed[*row, k // per_byte] >> b.cast(k % per_byte * bits, U8)) & (2**bits - 1)
 
 
@@ -53,7 +57,7 @@ def gather_block_quantized(
         shaped(b, zeros, [*blocks[:-1], (blocks[-1] + per_byte - 1) // per_byte], "the zero points")
 
     def code(x: Tensor, at: Sequence[Dim]) -> Expr:
-        return (_code(b, x, bits, *at) if is_packed else x[at]).cast(F32)
+        return (packed_code(b, x, bits, *at) if is_packed else x[at]).cast(F32)
 
     def decoded(*i: Expr) -> Expr:
         end = axis + indices.rank
@@ -85,51 +89,74 @@ def matmul_n_bits(
     accuracy_level: int = 0,
     weight_prepacked: int = 0,
 ) -> Tensor:
-    """Level 4 quantizes the input. The lower levels only permit a coarser product than ours."""
+    """Level 4 quantizes the input. The lower levels only permit a coarser product than ours.
+
+    Empty weights stand for zeros, as those of an adapter that is not in use do.
+    """
     one_of("bits", bits, 2, 4, 8)
     one_of("weight_prepacked", weight_prepacked, 0)
     one_of("the type of the weights", NAMES[packed.dtype], "uint8")
     b.check(block_size > 0 and block_size % 8 == 0, "blocks cannot have {} elements", block_size)
-    blocks, per_byte = -(-K // block_size), 8 // bits
-    packed = b.reshape(packed, [N, blocks * block_size // per_byte])
-    scales = b.reshape(scales, [N, blocks])
-    if zeros is not None:
-        zeros = b.reshape(zeros, [N, -(-blocks // per_byte) if zeros.dtype == U8 else blocks])
-    if groups is not None:
-        (covered,) = shaped(b, groups, [None], "g_idx")
-        b.check(covered >= K, "g_idx of {} does not cover {} rows", covered, K)
-        b.check_range(groups, 0, blocks, "index of a block")
-
-    def weight(k: Expr, n: Expr) -> Expr:
-        block, real = k // block_size if groups is None else groups[k], wide.dtype
-        if zeros is None or zeros.dtype == U8:
-            zero = 2 ** (bits - 1) if zeros is None else _code(b, zeros, bits, n, block).cast(I32)
-            steps = (_code(b, packed, bits, n, k).cast(I32) - zero).cast(real)
-        else:
-            steps = _code(b, packed, bits, n, k).cast(real) - zeros[n, block].cast(real)
-        return steps * scales[n, block].cast(real)
-
-    wide = widen(x)
-    if accuracy_level != _INT8 or groups is not None or (zeros is not None and zeros.dtype != U8):
-        return biased(b, b.MatMul(wide, b.compute([K, N], weight)), bias).cast(x.dtype)
     b.same(ranked(x, 1)[-1], K, "an input of {} does not have K = {} columns", x.shape, K)
-    data = b.once(("blocks of int8", x, block_size), lambda: _in_int8(b, wide, blocks, block_size))
-    weights = b.compute([blocks, block_size, N], lambda g, k, n: weight(g * block_size + k, n))
+    blocks, wide = -(-K // block_size), widen(x)
+    has_real_zeros = zeros is not None and zeros.dtype != U8
+
+    def projected() -> list[Tensor]:
+        codes = b.reshape(packed, [N, blocks * block_size * bits // 8])
+        steps, points = b.reshape(scales, [N, blocks]), zeros
+        if points is not None:
+            points = b.reshape(points, [N, blocks if has_real_zeros else -(-blocks * bits // 8)])
+        if groups is not None:
+            (covered,) = shaped(b, groups, [None], "g_idx")
+            b.check(covered >= K, "g_idx of {} does not cover {} rows", covered, K)
+            b.check_range(groups, 0, blocks, "index of a block")
+
+        def weight(k: Expr, n: Expr) -> Expr:
+            block = k // block_size if groups is None else groups[k]
+            code = packed_code(b, codes, bits, n, k)
+            if points is not None and has_real_zeros:
+                value = code.cast(wide.dtype) - points[n, block].cast(wide.dtype)
+            else:
+                value = less_zero(b, code, points, bits, n, block).cast(wide.dtype)
+            return value * steps[n, block].cast(wide.dtype)
+
+        if accuracy_level != INT8_LEVEL or groups is not None or has_real_zeros:
+            return [b.MatMul(wide, b.compute([K, N], weight))]
+        data = b.once(("blocks of int8", x, block_size), lambda: in_int8(b, wide, block_size))
+        matrix = b.compute([blocks * block_size, N], weight)
+        return [times_blocks(b, data, N, lambda k, n: matrix[k, n])]
+
+    def omitted() -> list[Tensor]:
+        return [b.full([*x.shape[:-1], N], 0, wide.dtype)]
+
+    return biased(b, b.cond(packed.size == 0, omitted, projected)[0], bias).cast(x.dtype)
+
+
+def less_zero(b: Builder, code: Expr, zeros: Tensor | None, bits: int, *at: Dim) -> Expr:
+    """The zero points are packed as the codes are, and by default lie in the middle."""
+    zero = 2 ** (bits - 1) if zeros is None else packed_code(b, zeros, bits, *at).cast(I32)
+    return code.cast(I32) - zero
+
+
+def times_blocks(b: Builder, x: Tensor, width: Dim, weight: Weight) -> Tensor:
+    """`times_weights` for rows that are split into blocks."""
+    *rows, blocks, size = x.shape
 
     def element(*i: Expr) -> Expr:
         return b.fold(
-            "add", [blocks, block_size], lambda g, k: data[*i[:-1], g, k] * weights[g, k, i[-1]]
+            "add", [blocks, size], lambda g, k: x[*i[:-1], g, k] * weight(g * size + k, i[-1])
         )
 
-    return biased(b, b.compute([*x.shape[:-1], N], element), bias).cast(x.dtype)
+    return b.compute([*rows, width], element)
 
 
-def _in_int8(b: Builder, x: Tensor, blocks: int, size: int) -> Tensor:
+def in_int8(b: Builder, x: Tensor, size: int) -> Tensor:
     """The rows in blocks, each rounded to 127 steps on either side of zero.
 
     A block with NaN or an infinity has that as its scale, and so passes it on.
     """
     *rows, depth = x.shape
+    blocks = (depth + size - 1) // size
     x = b.view(
         b.pad(x, [0] * x.rank, [0] * len(rows) + [blocks * size - depth]), [*rows, blocks, size]
     )

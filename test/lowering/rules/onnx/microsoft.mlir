@@ -46,3 +46,18 @@ func.func @embedding(%ids: tensor<?xi64>) -> tensor<?x16xf32> {
   %y = onnx.Custom(%table, %ids, %scales) {op_type = "GatherBlockQuantized", op_domain = "com.microsoft", block_size = 16} : (tensor<2x8xui8>, tensor<?xi64>, tensor<2x1xf32>) -> tensor<?x16xf32>
   func.return %y : tensor<?x16xf32>
 }
+
+// -----
+
+// One loop takes each chosen expert's tokens through its weights.
+// CHECK-LABEL: @experts
+// CHECK:       ll.sort
+// CHECK:       scf.while
+// CHECK:       arith.mulf
+// CHECK:       tensor.insert_slice
+// CHECK:       scf.yield
+func.func @experts(%x: tensor<?x8xf32>, %logits: tensor<?x4xf32>, %w: tensor<4x8x8xf32>) -> tensor<?x8xf32> {
+  %bias = ll.constant tensor<4x8xf32> = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 3.0, 3.0, 3.0, 3.0, 3.0, 3.0, 3.0, 3.0]
+  %y = onnx.Custom(%x, %logits, %w, %bias, %w) {op_type = "MoE", op_domain = "com.microsoft", k = 2} : (tensor<?x8xf32>, tensor<?x4xf32>, tensor<4x8x8xf32>, tensor<4x8xf32>, tensor<4x8x8xf32>) -> tensor<?x8xf32>
+  func.return %y : tensor<?x8xf32>
+}

@@ -3,25 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from models import assert_close, integers, node_model, normal, onnxruntime_results
-from onnx import TensorProto, helper
+from contrib_ops import check, ints, models_of, run
+from models import assert_close, integers, normal
 from perturbed_onnx import assert_perturbations_are_safe
 
 import lowerline
-
-
-def ints(values):
-    return np.array(values, np.int32)
-
-
-def model_of(op, inputs, **options):
-    domain = "" if op == "SimplifiedLayerNormalization" else "com.microsoft"
-    model, feeds = node_model(op, inputs, domain=domain, **options)
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    if op == "MultiHeadAttention":  # ONNX Runtime cannot infer the type of the scores
-        model.graph.output[-1].type.tensor_type.elem_type = TensorProto.FLOAT
-    return model, feeds
-
 
 X, KEY, VALUE = (normal(2, 3, 32, seed=seed) for seed in range(3))
 G, BETA, BIAS = (normal(32, seed=seed) for seed in range(3))
@@ -199,34 +185,18 @@ CASES = {
 EVERYWHERE = ["embed", "4 bits", "rows of 4 bits", "ends and starts", "step"]
 
 
-def check(backend, case, dynamic):
-    op, inputs, options = CASES[case]
-    expected = onnxruntime_results(*model_of(op, inputs, **options))
-    model, feeds = model_of(op, inputs, dynamic=dynamic, **options)
-    assert_close(lowerline.InferenceSession(model, backend=backend).run(None, feeds), expected)
-
-
-def run(op, *inputs, **options):
-    model, feeds = model_of(op, inputs, **options)
-    return lowerline.InferenceSession(model, backend="interp").run(None, feeds)
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_with_dynamic_sizes(case):
-    check("interp", case, dynamic=True)
+    check("interp", CASES[case], dynamic=True)
 
 
 @pytest.mark.parametrize("case", EVERYWHERE)
 def test_on_every_backend(backend, case):
-    check(backend, case, dynamic=False)
-
-
-def models_to_perturb():
-    return {name: model_of(op, inputs, **options) for name, (op, inputs, options) in CASES.items()}
+    check(backend, CASES[case], dynamic=False)
 
 
 def test_perturbed_nodes_are_safe(request):
-    assert_perturbations_are_safe(models_to_perturb(), request.config)
+    assert_perturbations_are_safe(models_of(CASES), request.config)
 
 
 def test_rows_that_name_their_blocks():
@@ -238,6 +208,12 @@ def test_rows_that_name_their_blocks():
     )
     weights = (codes[:, :40] - zeros[:, blocks]) * scales[:, blocks]
     assert_close(run(op, *inputs, **options), [x @ weights.T])
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_empty_weights_leave_the_bias(dynamic):
+    op, (x, packed, scales, *rest), options = n_bits(4, None, None, normal(5))
+    check("interp", (op, [x, packed[:0], scales[:0], *rest], options), dynamic)
 
 
 def test_half_precision():
