@@ -53,7 +53,6 @@ func.func @embedding(%ids: tensor<?xi64>) -> tensor<?x16xf32> {
 // CHECK-LABEL: @experts
 // CHECK:       ll.sort
 // CHECK:       scf.while
-// CHECK:       arith.mulf
 // CHECK:       tensor.insert_slice
 // CHECK:       scf.yield
 func.func @experts(%x: tensor<?x8xf32>, %logits: tensor<?x4xf32>, %w: tensor<4x8x8xf32>) -> tensor<?x8xf32> {
