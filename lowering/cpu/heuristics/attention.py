@@ -10,7 +10,7 @@ from lowerline.lowering.expr.tensor import Load
 from lowerline.support.dtypes import widened
 from lowerline.support.target import Target
 
-_BLOCK, _LEAST_TASKS = 128, 8  # queries that use a block of keys while it is in the cache
+_BLOCK, _LEAST_TASKS = 512, 16  # queries that use a block of keys while it is in the cache
 _KEYS = 256  # whose scores stay in the first-level cache; each block costs a pass over the results
 _LEAST_SKIPPED = 48  # keys; fewer are not worth the tests
 _LEAST_PACKED = 64  # queries that pay for a copy

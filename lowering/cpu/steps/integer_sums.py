@@ -108,7 +108,7 @@ def in_floats(define: Define, loops: Sequence[Var], total: IntegerSum) -> Expr |
     code, steps = total.x.padded_code, total.w.steps
     if code is None or total.blocks or total.largest(code, steps) >= 1 << 24:
         return None
-    weights = _stored(define, [*total.depth, *loops], steps.cast(F32), "widen")
+    weights = _stored(define, loops, steps.cast(F32), "widen")
     sums = reductions.contraction(total.depth, code.cast(I32).cast(F32), weights)
     if total.x.scale.dtype == I32 or total.largest(total.x.zero, steps) >= 1 << 24:
         sums = sums.cast(I32)

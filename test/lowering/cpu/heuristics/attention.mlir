@@ -2,7 +2,7 @@
 
 // Blocks of queries go past blocks of keys. With no mask there is nothing to skip.
 // CHECK-LABEL: @plain
-// CHECK:       #ll.schedule<attention, lanes = 8, tile = [6, 16], interleave = 6, block = 128, min_tasks = 8, keys = 256>
+// CHECK:       #ll.schedule<attention, lanes = 8, tile = [6, 16], interleave = 6, block = 512, min_tasks = 16, keys = 256>
 func.func @plain(%x: tensor<1x2x1024x16xf32>) -> tensor<1x2x1024x16xf32> {
   %y = onnx.Attention(%x, %x, %x) : (tensor<1x2x1024x16xf32>, tensor<1x2x1024x16xf32>, tensor<1x2x1024x16xf32>) -> tensor<1x2x1024x16xf32>
   func.return %y : tensor<1x2x1024x16xf32>

@@ -176,6 +176,13 @@ def test_sums_too_large_for_winograd_are_direct():
         assert (y == 255 * weight * 128 * 9).all()
 
 
+def test_depthwise_weights_are_widened_once_and_at_compile_time():
+    w = integers(np.int8, 64, 1, 7, 7)
+    graph = """g (uint8[1, 64, 9, 9] x) => (y) {
+        a = DequantizeLinear(x, s) b = DequantizeLinear(w, s) y = Conv<group = 64>(a, b) }"""
+    assert weight_bytes(parse(graph, w=w, s=np.float32(0.3)), "avx2") == 4 * w.size
+
+
 def test_halves_are_read_in_place_with_their_padding():
     graph = """g (int16[1, 7, 9, 18] x) => (y) { planes = Transpose<perm = [0, 3, 1, 2]>(x)
         a = DequantizeLinear(planes, s) b = DequantizeLinear(q, s)
