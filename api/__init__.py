@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from lowerline.lowering.pipeline import lower
     from lowerline.lowering.rules.registry import is_op_supported, register_op
     from lowerline.session import InferenceSession
+    from lowerline.stream import Stream
     from lowerline.support.plugins import load_plugin
     from lowerline.universe import Plugin
 
@@ -24,6 +25,7 @@ __all__ = [
     "ModelError",
     "Plugin",
     "RunError",
+    "Stream",
     "Tensor",
     "UnsupportedOpError",
     "import_model",
@@ -38,6 +40,7 @@ _HOMES = {
     **dict.fromkeys(["Builder", "Dim", "Expr", "Tensor"], "lowering.builder"),
     "InferenceSession": "session",
     "Plugin": "universe",
+    "Stream": "stream",
     "import_model": "importers",
     "is_op_supported": "lowering.rules.registry",
     "load_plugin": "support.plugins",

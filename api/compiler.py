@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
+from lowerline import values
 from lowerline.dialects import ll, signature
-from lowerline.executables import Executable, direct_call, with_globals
+from lowerline.executables import Executable, direct_call
 from lowerline.interp.execute import interpreter
 from lowerline.lowering import pipeline
 from lowerline.lowering.cpu.emit import EmitSchedules
-from lowerline.lowering.passes import validation
+from lowerline.lowering.passes import streams, validation
 from lowerline.lowering.passes.convert import ConvertToLinalg, check_supported
 from lowerline.lowering.passes.probes import format_answer
 from lowerline.lowering.rewriting import selection
 from lowerline.native.generator import CodeGenerator, CodeStore
 from lowerline.native_backend import NativeBackend
 from lowerline.support.attributes import from_attribute
-from lowerline.support.errors import InputError
+from lowerline.support.errors import InputError, ModelError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 from lowerline.support.precision import FULL
@@ -46,8 +46,12 @@ def for_variant(steps: Sequence[ModulePass], variant: Variant | None) -> list[Mo
     ]
 
 
-def _fed_inputs(function: FuncOp) -> list[Port]:
-    return signature.inputs_of(function)[: -len(signature.globals_of(function)) or None]
+def _first_contents(port: Port, array: np.ndarray) -> np.ndarray:
+    """A copy, since the array may be mapped from a file."""
+    try:
+        return values.checked(port, np.array(array, order="C"))
+    except InputError as error:
+        raise ModelError(f"{signature.VARIABLES} does not fit the signature: {error}") from error
 
 
 @dataclass
@@ -82,20 +86,25 @@ class Compiler:
     def interface(self, function_name: str | None, outputs: Sequence[str] | None) -> Interface:
         """Prune the module to the chosen function and outputs, and refuse unsupported ops."""
         function = selection.select_function(self.module, function_name)
-        updates, inputs = signature.updates_of(function), _fed_inputs(function)
-        hidden = [*updates, *(x.name for x in signature.inputs_of(function)[len(inputs) :])]
+        updates = signature.updates_of(function)
         if outputs is not None:
-            selection.select_outputs(function, [*outputs, *hidden])
+            selection.select_outputs(function, [*outputs, *updates])
         selection.prune(function)
         self._check_supported()
         defaults = selection.defaults_of(function).items()
         metadata = self.module.attributes.get(signature.METADATA)
+        variables = signature.variable_ports(function)
         return Interface(
-            _fed_inputs(function),  # the chosen outputs may need fewer
-            signature.outputs_of(function)[: -len(hidden) or None],
+            signature.fed_inputs(function),  # the chosen outputs may need fewer
+            signature.fetched_outputs(function)[: -len(updates) or None],
             [signature.port_of(name, op.result.type) for name, op in defaults],
             from_attribute(metadata) if metadata else {},
             updates,
+            not self.checks_bounds,
+            streams.switches_of(function),
+            streams.scattered_of(function),
+            variables,
+            [*map(_first_contents, variables, signature.variables_of(function))],
         )
 
     def _check_supported(self) -> None:
@@ -112,13 +121,14 @@ class Compiler:
             if pipeline.stage_of(module) == "onnx":
                 selection.set_inputs(function, variant.inputs)
                 selection.freeze_defaults(function)  # the variant feeds none of those that are left
-            elif list(variant.inputs) != _fed_inputs(function):
+                if variant.stream:
+                    streams.prepare_stream(function, variant.stream)
+            elif list(variant.inputs) != signature.inputs_of(function):
                 raise InputError("the inputs of IR that is lowered already cannot change")
             probe = None
             if self.prepare:
                 probe = self.prepare(module, variant)
                 self.normalize(module)
-            state = signature.globals_of(signature.entry_point(module))
             if pipeline.stage_of(module) == "vector" and self.backend != "native":
                 raise InputError("IR at the vector stage runs on the native backend only")
             with self._generator(store) as generator:
@@ -126,8 +136,7 @@ class Compiler:
                     steps = for_variant(steps, variant)
                     probe = self.run_passes(module, steps, self.checks_bounds) or probe
                 with validation.reporting_malformed_ir(self.checks_bounds):
-                    executable = self._executable(module, generator, probe)
-                    return with_globals(executable, state) if state else executable
+                    return self._executable(module, generator, probe)
 
     def _phases(
         self, module: ModuleOp, generator: CodeGenerator | None

@@ -1,6 +1,5 @@
 """Compiled variants of a model, ready to run."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,12 +9,10 @@ import numpy as np
 
 from lowerline.interp.host import call_host
 from lowerline.native.runtime.program import FastPath, Image, Program
-from lowerline.support import forks
 from lowerline.support.elements import STRING
 from lowerline.support.errors import RunError
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
-from lowerline.values import interleaved, require_same_shapes
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Executable:
     """Like `run`, for contiguous arrays, if all values are plain tensors of numbers."""
 
 
-def _is_plain(port: Port) -> bool:
+def is_plain(port: Port) -> bool:
     return not port.containers and port.dtype != STRING and not port.is_complex
 
 
@@ -42,39 +39,14 @@ def _call_host(objects: Objects, call: dict[str, Any], arrays: Sequence[np.ndarr
 def native_executable(
     image: Image, threads: int, outputs: list[Port], probe: str | None
 ) -> Executable:
-    is_plain = all(map(_is_plain, outputs))
-    program = Program(image, threads, [port.dtype for port in outputs] if is_plain else None)
+    are_plain = all(map(is_plain, outputs))
+    program = Program(image, threads, [port.dtype for port in outputs] if are_plain else None)
 
     def run(arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
         return program([np.asarray(x, order="C") for x in arguments], partial(_call_host, objects))
 
-    direct = program if is_plain and not image.layout.hosts else None
+    direct = program if are_plain and not image.layout.hosts else None
     return Executable(run, outputs, image.weights.nbytes, probe, image, direct)
-
-
-class _Stateful:
-    """Runs a function whose last arguments and results are globals, and keeps those."""
-
-    def __init__(self, executable: Executable, initial: Sequence[np.ndarray]) -> None:
-        self._run, self._lock = executable.run, threading.Lock()
-        self._state = [interleaved(x) if x.dtype.kind == "c" else x for x in initial]
-        forks.watch(self)
-
-    def after_fork(self) -> None:
-        self._lock = threading.Lock()
-
-    def __call__(self, arguments: Sequence[np.ndarray], objects: Objects) -> list[np.ndarray]:
-        with self._lock:
-            results = self._run([*arguments, *map(objects.to_storage, self._state)], objects)
-            count = len(self._state)
-            require_same_shapes(self._state, results[-count:])
-            self._state = results[-count:]
-        return results[:-count]
-
-
-def with_globals(executable: Executable, initial: Sequence[np.ndarray]) -> Executable:
-    outputs = executable.outputs[: -len(initial)]
-    return Executable(_Stateful(executable, initial), outputs, executable.weight_bytes)
 
 
 def direct_call(
@@ -88,13 +60,13 @@ def direct_call(
         results = run([objects.to_storage(x) for x in arguments], objects)
         return [x.view(dtype) for x, dtype in zip(results, dtypes)]
 
-    return direct if all(map(_is_plain, outputs)) else None
+    return direct if all(map(is_plain, outputs)) else None
 
 
 def fast_path(
     executable: Executable, ports: Sequence[Port], feeds: Sequence[Any], results: Sequence[Any]
 ) -> FastPath | None:
-    if (direct := executable.direct) is None or not all(map(_is_plain, ports)):
+    if (direct := executable.direct) is None or not all(map(is_plain, ports)):
         return None
     expected = [(port.name, x.dtype, x.shape) for port, x in zip(ports, feeds)]
     count, ndarray = len(expected), np.ndarray

@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lowerline import cache
 from lowerline.executables import Executable, native_executable
 from lowerline.native.abi import Layout
@@ -38,9 +40,9 @@ def load(source: Any, options: Options) -> tuple[Interface, Variants]:
             if (
                 cache.load(folder, size_key)
                 and (interface := model.cached_interface(folder))
-                and (executable := model.cached(folder, first := Variant(interface.inputs)))
+                and (executable := model.cached(folder, first := interface.variant()))
             ):
-                return interface, Variants(model, {first.key(): executable})
+                return interface, Variants(model, {first.key: executable})
         with suppress(Error):  # retry by path, which finds external data and names the file
             model.store_interface(folder, interface := model.imported().interface)
             cache.store(folder, size_key, None)
@@ -114,15 +116,24 @@ class Model:
     def cached_interface(self, folder: Path) -> Interface | None:
         if not (found := cache.load(folder, self._key("interface"))):
             return None
-        inputs, outputs, defaults, metadata = found[0]
-        return Interface(_ports(inputs), _ports(outputs), _ports(defaults), metadata)
+        (ports, shapes, rest), _, data = found
+        inputs, outputs, defaults, variables = map(_ports, ports)
+        first, start = [], 0
+        for port, shape in zip(variables, shapes):
+            first.append(np.ndarray(shape, port.dtype, data, start).copy())
+            start += first[-1].nbytes
+        return Interface(inputs, outputs, defaults, **rest, variables=variables, first=first)
 
     def store_interface(self, folder: Path, interface: Interface) -> None:
-        ports = (interface.inputs, interface.outputs, interface.defaults)
-        cache.store(folder, self._key("interface"), [*map(_plain, ports), interface.metadata])
+        rest = dict(vars(interface))
+        ports = [_plain(rest.pop(x)) for x in ("inputs", "outputs", "defaults", "variables")]
+        if not any(x.dtype.hasobject for x in rest.pop("first")):
+            shapes = [x.shape for x in interface.first]
+            data = b"".join(x.tobytes() for x in interface.first)
+            cache.store(folder, self._key("interface"), [ports, shapes, rest], weights=data)
 
     def cached(self, folder: Path, variant: Variant) -> Executable | None:
-        if not (found := cache.load(folder, self._key(variant.key()))):
+        if not (found := cache.load(folder, self._key(variant.key))):
             return None
         (layout, outputs, probe), code, weights = found
         jit.runtime(partial(_library_code, folder))
@@ -135,7 +146,7 @@ class Model:
         description = [asdict(image.layout), _plain(executable.outputs), executable.probe]
         weights = image.weights[: image.layout.weights]
         _library_code(folder)
-        cache.store(folder, self._key(variant.key()), description, image.code, weights)
+        cache.store(folder, self._key(variant.key), description, image.code, weights)
 
 
 def _cache_folder(options: Options) -> Path | None:

@@ -12,11 +12,13 @@ import numpy as np
 from lowerline import values
 from lowerline.model import load
 from lowerline.native.runtime.program import FastPath
+from lowerline.stream import Stream
 from lowerline.support.errors import InputError, in_file, source_name
 from lowerline.support.ports import Port, positions_of, with_shape
 from lowerline.support.precision import FULL, check_precision
 from lowerline.support.target import HOST, runnable_target
-from lowerline.variants import Options, Variant
+from lowerline.variables import Variables
+from lowerline.variants import Options
 
 BACKENDS = ("native", "interp", "interp-loops")
 _CPU = "CPUExecutionProvider"
@@ -96,6 +98,7 @@ class InferenceSession:
             )
             self._interface, self._variants = load(model, options)
         self._shapes = _Shapes(self._interface.inputs, self._interface.outputs)
+        self._variables = Variables(self._interface)
 
     def get_inputs(self) -> list[Port]:
         return _copies(self._shapes.inputs)
@@ -129,9 +132,10 @@ class InferenceSession:
         What depends on an input's unknown rank, or on its values, has to wait for a run.
         """
         shapes = self._shapes
-        if all(port.dtype is not None and port.shape is not None for port in shapes.inputs):
+        variant = replace(self._interface, inputs=shapes.inputs).variant()
+        if all(map(values.is_typed, variant.inputs)):
             with in_file(self._source):
-                executable = self._variants[Variant(shapes.inputs)]
+                executable = self._variants[variant]
             if not executable.probe:
                 shapes.outputs = executable.outputs[: len(shapes.outputs)]
 
@@ -155,20 +159,35 @@ class InferenceSession:
                 return [results[k] for k in chosen] if output_names else results
         with in_file(self._source):
             chosen = positions_of(shapes.outputs, output_names or (), "output")
-            ports, feeds = checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
+            ports, feeds = values.checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
             shapes.outputs, results, fast_path = self._run(ports, feeds)
             shapes.last_call = fast_path, output_names, chosen
             names = output_names or [port.name for port in shapes.outputs]
             results = [results[k] for k in chosen] if chosen else results
             return results if out is None else _copy_into(names, results, out)
 
+    def stream(
+        self, carried: Mapping[str, str] | None = None, first: Mapping[str, Any] | None = None
+    ) -> Stream:
+        """Runs in which each input of `carried` is fed from that output of the run before.
+
+        `first` has their values for the first run. A stream has variables of its own.
+        """
+        interface = replace(self._interface, inputs=self._shapes.inputs)
+        with in_file(self._source):
+            return Stream(self._variants, interface, self._source, carried or {}, first or {})
+
+    def reset(self) -> None:
+        """Let variables, recurrent state and seeded random numbers start again."""
+        self._variables.reset()
+
     def _run(
         self, ports: Sequence[Port], feeds: Sequence[Any]
     ) -> tuple[list[Port], list[Any], FastPath | None]:
         if not (updates := self._interface.updates):
-            return self._variants.run(ports, feeds)
+            return self._variables.run(self._variants, ports, feeds)
         targets, count = values.updated_feeds(updates, ports, feeds), -len(updates)
-        outputs, results, _ = self._variants.run(ports, feeds)
+        outputs, results, _ = self._variables.run(self._variants, ports, feeds)
         values.require_same_shapes(targets, results[count:])
         for target, contents in zip(targets, results[count:]):
             target[...] = contents
@@ -189,26 +208,6 @@ def _caching(cache: object, model: object) -> bool | str:
 def _copies(ports: Sequence[Port]) -> list[Port]:
     """Callers often fill in the dynamic sizes of a shape that they are given."""
     return [replace(port, shape=copy(port.shape)) for port in ports]
-
-
-def checked_feeds(
-    inputs: Sequence[Port], defaults: Sequence[Port], feeds: Mapping[str, Any]
-) -> tuple[list[Port], list[Any]]:
-    """The ports that this call feeds, and their values."""
-    if not hasattr(feeds, "get"):
-        raise InputError(
-            f"the feeds must be a dict of inputs by name, not a {type(feeds).__name__}"
-        )
-    known = [*inputs, *defaults]
-    fed = [known[k].name for k in positions_of(known, feeds, "input")]
-    if len(set(fed)) < len(fed):
-        raise InputError(f'the input "{max(fed, key=fed.count)}" is fed under two names')
-    feeds = {name: feeds[given] for name, given in zip(fed, feeds)}
-    ports = [*inputs, *(port for port in defaults if port.name in feeds)]
-    for port in ports:
-        if port.name not in feeds and port.containers[:1] != ("optional",):
-            raise InputError(f'the input "{port.name}" is missing')
-    return ports, [values.checked(port, feeds.get(port.name)) for port in ports]
 
 
 def _copy_into(names: Sequence[str], results: Sequence[Any], buffers: Sequence[Any]) -> list[Any]:

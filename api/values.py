@@ -11,10 +11,30 @@ import numpy as np
 from lowerline.support.elements import STRING, name_of, named
 from lowerline.support.errors import InputError, RunError, require_allocatable
 from lowerline.support.objects import Objects
-from lowerline.support.ports import Port, format_shape
+from lowerline.support.ports import Port, format_shape, positions_of
 
 _MOST_ELEMENTS = 1 << 40
 """The most elements of a feed, ignoring sizes of 0: an empty one's other sizes could overflow."""
+
+
+def checked_feeds(
+    inputs: Sequence[Port], defaults: Sequence[Port], feeds: Mapping[str, Any]
+) -> tuple[list[Port], list[Any]]:
+    """The ports that this call feeds, and their values."""
+    if not hasattr(feeds, "get"):
+        raise InputError(
+            f"the feeds must be a dict of inputs by name, not a {type(feeds).__name__}"
+        )
+    known = [*inputs, *defaults]
+    fed = [known[k].name for k in positions_of(known, feeds, "input")]
+    if len(set(fed)) < len(fed):
+        raise InputError(f'the input "{max(fed, key=fed.count)}" is fed under two names')
+    feeds = {name: feeds[given] for name, given in zip(fed, feeds)}
+    ports = [*inputs, *(port for port in defaults if port.name in feeds)]
+    for port in ports:
+        if port.name not in feeds and port.containers[:1] != ("optional",):
+            raise InputError(f'the input "{port.name}" is missing')
+    return ports, [checked(port, feeds.get(port.name)) for port in ports]
 
 
 def checked(port: Port, value: Any) -> Any:
@@ -76,15 +96,38 @@ def _from_python(value: Any, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return converted
 
 
-def _fits(shape: Sequence[int], declared: Sequence[int | str | None]) -> bool:
+def _fits(shape: Sequence[int | str | None], declared: Sequence[int | str | None]) -> bool:
     return len(shape) == len(declared) and all(
         not isinstance(wanted, int) or wanted == size for size, wanted in zip(shape, declared)
     )
 
 
+def is_typed(port: Port) -> bool:
+    return port.dtype is not None and port.shape is not None
+
+
+def fits(output: Port, port: Port) -> bool:
+    """Whether every value of an output is sure to pass as this input."""
+    if port.containers or output.containers or output.shape is None or port.shape is None:
+        return False
+    return output.dtype == port.dtype and _fits(output.shape, port.shape)
+
+
+def carried(port: Port, result: Any) -> Any:
+    """A result, as the input that it feeds in the next run."""
+    try:
+        return contiguous(checked(port, result))
+    except InputError as error:
+        raise RunError(f"the run leaves a state that the next cannot take: {error}") from error
+
+
+def contiguous(feed: Any) -> Any:
+    return feed.copy() if type(feed) is np.ndarray and not feed.flags.c_contiguous else feed
+
+
 def specialized(port: Port, value: Any) -> Port:
     """The port, with an unknown element type or rank taken from the feed."""
-    if port.dtype is not None and port.shape is not None:
+    if is_typed(port):
         return port
     if port.containers:  # ranks that vary or are unknown are resolved at run time
         items = [] if value is None else value if isinstance(value, list) else [value]
@@ -168,7 +211,7 @@ def updated_feeds(names: Sequence[str], ports: Sequence[Port], feeds: Sequence[A
 
 def require_same_shapes(arrays: Sequence[np.ndarray], updates: Sequence[np.ndarray]) -> None:
     if [x.shape for x in arrays] != [x.shape for x in updates]:
-        raise RunError("the IR gives another shape to an input or a global that it updates")
+        raise RunError("the IR gives another shape to an input that it updates")
 
 
 def buffer_view(name: str, result: Any, buffer: Any) -> Any:

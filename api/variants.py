@@ -7,18 +7,20 @@ a guard fails, or for each value that a rule needs at compile time and a probe f
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from lowerline import values
-from lowerline.executables import Executable, fast_path
+from lowerline.executables import Executable, fast_path, is_plain
 from lowerline.native.runtime.program import FastPath
 from lowerline.support import forks
 from lowerline.support.elements import name_of
 from lowerline.support.errors import AssumptionFailed
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
+from lowerline.support.streams import StreamPlan
 
 _MIN_VARIANTS, _MAX_VARIANTS = 8, 256
 """The number of variants kept is between these: as many as fit in `_MAX_WEIGHT_BYTES`."""
@@ -48,6 +50,19 @@ class Interface:
     metadata: dict[str, Any]
     updates: Sequence[str] = ()
     """The inputs that a run writes to. Their new contents follow the `outputs`."""
+    is_source: bool = True
+    """Whether it has only source ops, so that a stream can have variants of its own."""
+    switches: Sequence[list[str]] = ()
+    scattered: Sequence[list[str]] = ()
+    """Both have an input and an output in each item: see `lowering/passes/streams.py`."""
+    variables: Sequence[Port] = ()
+    """They are the last inputs of each variant, and its last outputs."""
+    first: Sequence[np.ndarray] = ()
+    """Their contents before any run."""
+
+    def variant(self) -> "Variant":
+        """The one for feeds of the declared types."""
+        return Variant([*self.inputs, *self.variables])
 
 
 @dataclass(frozen=True)
@@ -57,11 +72,21 @@ class Variant:
     """Whether to assume nothing about dynamic sizes."""
     answers: Sequence[tuple[str, np.ndarray]] = ()
     """The key and the result of each probe so far."""
+    stream: StreamPlan | None = None
 
+    @cached_property
     def key(self) -> str:
         answers = [(name, x.dtype.name, x.shape, x.tolist()) for name, x in self.answers]
         inputs = [(p.name, name_of(p.dtype), p.shape, p.containers) for p in self.inputs]
-        return repr((inputs, self.general, answers))
+        return repr((inputs, self.general, answers, self.stream))
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return all(map(is_plain, self.inputs))
+
+    @cached_property
+    def generalized(self) -> "Variant":
+        return replace(self, general=True)
 
 
 class Variants:
@@ -79,7 +104,7 @@ class Variants:
         return Variants, (self._compile,)
 
     def __getitem__(self, variant: Variant) -> Executable:
-        if executable := self._compiled.get(key := variant.key()):
+        if executable := self._compiled.get(key := variant.key):
             return executable
         with self._lock:
             self._compiled[key] = executable = self._compiled.get(key) or self._compile(variant)
@@ -93,20 +118,45 @@ class Variants:
     ) -> tuple[list[Port], list[Any], FastPath | None]:
         """The outputs and their values, for feeds that `values.checked` has passed."""
         variant = Variant([values.specialized(*pair) for pair in zip(ports, feeds)])
-        objects = Objects()
-        pairs = zip(variant.inputs, feeds)
-        arguments = [x for port, feed in pairs for x in values.flatten(port, feed, objects)]
+        variant, executable, results = self.execute(variant, [*map(values.contiguous, feeds)])
+        again = None if variant.answers else fast_path(executable, ports, feeds, results)
+        return executable.outputs, results, again
+
+    def execute(
+        self,
+        variant: Variant,
+        feeds: Sequence[Any],
+        more: Sequence[np.ndarray] = (),
+        before: Callable[[], None] | None = None,
+    ) -> tuple[Variant, Executable, list[Any]]:
+        """What ran in the end, and its results. The feeds are checked and contiguous.
+
+        A stream has `more` arguments, and something to do `before` each attempt.
+        """
+        first = variant
         while True:
             executable = self[variant]
+            if before:
+                before()
             try:
-                results = iter(executable.run(arguments, objects))
+                if executable.direct and first.is_plain:
+                    results = executable.direct([*feeds, *more])
+                else:
+                    results = _run(executable, variant.inputs, feeds, more)
             except AssumptionFailed:
                 if variant.general:
                     raise
-                variant = replace(variant, general=True, answers=())
+                variant = first.generalized
                 continue
-            outputs = [values.unflatten(port, results, objects) for port in executable.outputs]
             if executable.probe is None:
-                again = None if variant.answers else fast_path(executable, ports, feeds, outputs)
-                return executable.outputs, outputs, again
-            variant = replace(variant, answers=[*variant.answers, (executable.probe, outputs[0])])
+                return variant, executable, results
+            variant = replace(variant, answers=[*variant.answers, (executable.probe, results[0])])
+
+
+def _run(
+    executable: Executable, ports: Sequence[Port], feeds: Sequence[Any], more: Sequence[np.ndarray]
+) -> list[Any]:
+    objects = Objects()
+    arguments = [x for port, feed in zip(ports, feeds) for x in values.flatten(port, feed, objects)]
+    results = iter(executable.run([*arguments, *map(objects.to_storage, more)], objects))
+    return [values.unflatten(port, results, objects) for port in executable.outputs]

@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
     UnrankedTensorType,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from lowerline.dialects import ll
 from lowerline.dialects.aliases import passes_on
@@ -46,8 +46,13 @@ LOWERED = "ll.lowered"
 """On a function whose arguments and results have their storage types."""
 UPDATES = "ll.updates"
 """On a function: the names of the inputs that it writes to. Each is also an output."""
-GLOBALS = "ll.globals"
+VARIABLES = "ll.variables"
 """On a function: the first contents of its last inputs, which its last outputs replace in turn."""
+IN_PLACE = "ll.in_place"
+"""On a stream's variant: the positions of results that may be written over the argument that they
+are an update of. The function does not read what an update has replaced."""
+STREAM = "ll.stream"
+"""On a function that is yet to be converted: see `lowering/passes/streams.py`."""
 OPEN = "ll.open"
 """On a function whose file declares no outputs: the inputs are those that the chosen ones need."""
 
@@ -83,7 +88,8 @@ _SCHEMAS: dict[str, tuple[Callable[[Any], bool], str]] = {
         "a dictionary of texts and integers",
     ),
     **dict.fromkeys((NAMES, UPDATES), (_is_string_list, "a list of strings")),
-    GLOBALS: (lambda x: _is_container_of(x, list, np.ndarray), "a list of arrays"),
+    VARIABLES: (lambda x: _is_container_of(x, list, np.ndarray), "a list of arrays"),
+    **dict.fromkeys((IN_PLACE, STREAM), (lambda _: False, "left to a stream's own variants")),
     ALIASES: (lambda x: _is_container_of(x, list, _is_string_list), "a list of lists of strings"),
     **dict.fromkeys(
         (TARGET, EXPORTED_FOR, STAGE, DEFAULT_OF), (lambda x: isinstance(x, str), "a string")
@@ -189,17 +195,52 @@ def updates_of(function: FuncOp) -> list[str]:
     return from_attribute(function.attributes[UPDATES]) if UPDATES in function.attributes else []
 
 
-def globals_of(function: FuncOp) -> list[np.ndarray]:
-    return from_attribute(function.attributes[GLOBALS]) if GLOBALS in function.attributes else []
+def variables_of(function: FuncOp) -> list[np.ndarray]:
+    return (
+        from_attribute(function.attributes[VARIABLES]) if VARIABLES in function.attributes else []
+    )
+
+
+def fed_inputs(function: FuncOp) -> list[Port]:
+    """Without the variables."""
+    return inputs_of(function)[: -len(variables_of(function)) or None]
+
+
+def variable_ports(function: FuncOp) -> list[Port]:
+    return inputs_of(function)[len(fed_inputs(function)) :]
+
+
+def fetched_outputs(function: FuncOp) -> list[Port]:
+    """Without the variables."""
+    return outputs_of(function)[: -len(variables_of(function)) or None]
+
+
+def in_place_results(function: FuncOp) -> list[int]:
+    return from_attribute(function.attributes[IN_PLACE]) if IN_PLACE in function.attributes else []
+
+
+def updated_arguments(function: FuncOp) -> list[tuple[int, int]]:
+    """On memrefs: each of those results that is an argument, and the position of that."""
+    results = returned(function)
+    origins = ((k, _origin(results[k])) for k in in_place_results(function))
+    return [(k, x.index) for k, x in origins if isinstance(x, BlockArgument)]
 
 
 def result_allocations(function: FuncOp) -> dict[Operation, int]:
-    """The outermost allocations that are sure to be returned, each with its result's position."""
+    """The allocations outside loops that are sure to be returned, with their results' positions."""
     found = {}
-    for position, value in enumerate(returned(function)):
-        op = _origin(value).owner
-        if isinstance(op, memref.AllocOp) and op.parent is function.body.block:
+    pending = [(x, function.body.block, k) for k, x in enumerate(returned(function))]
+    for value, block, position in pending:
+        if (
+            not isinstance(op := (origin := _origin(value)).owner, Operation)
+            or op.parent is not block
+        ):
+            continue
+        if isinstance(op, memref.AllocOp):
             found[op] = position
+        elif isinstance(op, scf.IfOp) and IN_PLACE in function.attributes:
+            arms, k = (region.block for region in op.regions), op.results.index(origin)
+            pending += [(list(arm.ops)[-1].operands[k], arm, position) for arm in arms]
     return found
 
 

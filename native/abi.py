@@ -46,3 +46,5 @@ class Layout:
     """The number of context words from EXCHANGE on."""
     weights: int = 0
     """The size of the weights in bytes."""
+    in_place: list[tuple[int, int]] = field(default_factory=list)
+    """The results that are arguments, each with the position of that."""

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from os import PathLike
 
+from lowerline.support.streams import NO_ROOM
+
 TOO_DEEP = "it is nested too deeply, or has a recursion without end"
 _CONTROLS = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONG_WORD = re.compile(r"(?<!\S)(\S{200})\S{100,}(\S{100})")
@@ -55,6 +57,12 @@ class AssumptionFailed(RunError):
     """The sizes break an assumption of the fast variant; the general variant takes over."""
 
 
+class CacheFull(RunError):
+    """A stream's buffers must make room for so many more positions."""
+
+    added: int
+
+
 def source_name(model: object) -> str | None:
     """What errors call a model."""
     return str(model) if isinstance(model, str | PathLike) else None
@@ -78,6 +86,9 @@ def in_file(source: str | None) -> Generator[None]:
 
 def failed_check(message: str, values: Iterable[object], assumption: bool) -> RunError:
     """The error of an `ll.check`."""
+    if message.endswith(NO_ROOM):
+        (full := CacheFull("a cache is full")).added = int(next(iter(values)))  # pyright: ignore
+        return full
     pieces = message.split("{}")
     text = "".join(f"{piece}{value}" for piece, value in zip(pieces[:-1], values)) + pieces[-1]
     (error := (AssumptionFailed if assumption else RunError)(text)).names_op = True

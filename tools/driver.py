@@ -18,7 +18,7 @@ from lowerline.dialects.source import SourceOp
 from lowerline.lowering import pipeline
 from lowerline.lowering.passes.validation import Normalize
 from lowerline.lowering.rewriting import selection
-from lowerline.session import checked_feeds
+from lowerline.lowering.upstream.constants import is_mutable_global
 from lowerline.support.atomic import AtomicFiles
 from lowerline.support.errors import InputError
 from lowerline.support.locations import fused, node_location, origin, origins
@@ -26,7 +26,9 @@ from lowerline.support.ports import Port, positions, positions_of, with_shape
 from lowerline.support.target import HOST
 from lowerline.tools import feeds
 from lowerline.tools.replay import PassRunner
-from lowerline.variants import Variant, Variants
+from lowerline.values import checked_feeds
+from lowerline.variables import Variables
+from lowerline.variants import Interface, Variant, Variants
 
 
 class Driver:
@@ -83,8 +85,12 @@ class Driver:
         return probe
 
     @cached_property
+    def _interface(self) -> Interface:
+        return self.compiler.interface(None, None)
+
+    @cached_property
     def _feeds(self) -> tuple[list[Port], list[Any]]:
-        args, interface = self.args, self.compiler.interface(None, None)
+        args, interface = self.args, self._interface
         names = positions(ports := [*interface.inputs, *interface.defaults])
         given = feeds.read_archive(args.inputs, [*names]) if args.inputs else {}
         texts = dict(feeds.assignment(text, "--input") for text in args.input)
@@ -102,14 +108,21 @@ class Driver:
                     feeds.require_tensor(texts[name])
             raise
 
+    def _arguments(self) -> tuple[list[Port], list[Any]]:
+        """Those of a first run: the feeds, and the variables."""
+        (ports, values), interface = self._feeds, self._interface
+        return [*ports, *interface.variables], [*values, *interface.first]
+
     def run_mode(self) -> str:
         """Do what the flags ask for instead of printing IR. Only `--profile` goes with `--run`."""
+        if any(map(is_mutable_global, self.module.ops)):  # the interface must show the variables
+            self.compiler.normalize(self.module)
         if not self.args.run:
             return self._run_tool()
         return self._run() + (self._run_tool() if self.args.profile else "")
 
     def _run(self) -> str:
-        outputs, results, _ = Variants(self.compiler).run(*self._feeds)
+        outputs, results, _ = Variables(self._interface).run(Variants(self.compiler), *self._feeds)
         names = [port.name for port in outputs]
         if self.args.save:
             with self.files.open(self.args.save) as file:
@@ -130,12 +143,12 @@ class Driver:
             return export.export(compiler, Path(args.export), name, self.files)
         if args.report:
             runs = args.input or args.inputs or args.random_inputs or args.backend
-            timed = profile.profile(compiler, *self._feeds) if runs else None
+            timed = profile.profile(compiler, *self._arguments()) if runs else None
             page = report.report(compiler, name, timed)
             with self.files.open(args.report, "w") as file:
                 file.write(page)
             return f"{args.report}\n"
-        ports, values = self._feeds
+        ports, values = self._arguments()
         if args.profile:
             timed = profile.profile(compiler, ports, values)
             with self.files.open(args.profile, "w") as file:
@@ -143,6 +156,7 @@ class Driver:
             return timed.table()
         if pipeline.stage_of(module) == "onnx":
             selection.set_inputs(signature.entry_point(module), ports)
+        signature.entry_point(module).attributes.pop(signature.VARIABLES, None)  # plain ports now
         runner = dataclasses.replace(self.runner, saves=False)
         options = compiler.optimize, args.cpu or HOST, compiler.threads, args.tolerance
         checker = stages.Checker(runner, self.given, *options, precision=args.precision)

@@ -96,7 +96,7 @@ def export(compiler: Compiler, folder: Path, stem: str, files: AtomicFiles) -> s
     if hosts:
         raise ModelError(f"cannot export what runs in Python: {', '.join(hosts)}")
     inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
-    if signature.globals_of(function):
+    if signature.variables_of(function):
         raise ModelError("cannot export a function that writes to globals")
     if odd := [x for x in (*inputs, *outputs) if x.containers or x.dtype.kind in "Oc"]:  # pyright: ignore
         listed = ", ".join(f'"{port.name}" is a {port.type}' for port in odd)

@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from lowerline.compiler import Compiler, for_variant
 from lowerline.dialects import signature
 from lowerline.dialects.source import SourceOp
-from lowerline.executables import Executable, with_globals
+from lowerline.executables import Executable
 from lowerline.interp.reference import OutOfSteps, op_by_op
 from lowerline.interp.registry import definition_of
 from lowerline.lowering import pipeline
@@ -181,9 +181,7 @@ class Checker:
                         outcome.arguments[port.name] = unflatten(port, iter([x]), objects)
                 return op_by_op(function, self.max_steps)(copies, objects)
 
-            executable = Executable(run, signature.outputs_of(function), 0, probe)
-            state = signature.globals_of(function)
-            return with_globals(executable, state) if state else executable
+            return Executable(run, signature.outputs_of(function), 0, probe)
 
         return _completed(outcome, case, compile)
 

@@ -9,6 +9,7 @@ import numpy as np
 from lowerline.dialects import ll
 from lowerline.lowering.builder.control import Control
 from lowerline.lowering.builder.core import SMALL
+from lowerline.lowering.builder.growing import Growing
 from lowerline.lowering.expr import integers, reductions, scalars
 from lowerline.lowering.expr.nodes import FALSE, MAX_SIZE, Const, Dim, Expr, Var, index_for
 from lowerline.lowering.expr.opcodes import Op
@@ -248,6 +249,8 @@ class Tensors(Control):
         )
         if len(full := [piece for piece in pieces if piece.shape[axis] != 0]) == 1:
             return full[0]
+        if isinstance(first, Growing) and first.can_extend(axis):
+            return first.extended(pieces[1:])
         if any(piece.wide is not None for piece in pieces):
             return self.moved(lambda *each: self.concat(each, axis), *pieces)
         if all(piece.array is not None for piece in pieces):

@@ -4,7 +4,7 @@ A block owns the buffers that it allocates or receives from a loop or branch. It
 its last use, overwrites it if that use is a write, and hands it over if that use is a yield.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,7 @@ from xdsl.utils.type import get_element_type_or_self
 from lowerline.dialects import ll
 from lowerline.dialects.fused import FusedOp
 from lowerline.dialects.nests import overwrites
-from lowerline.dialects.signature import public_functions
+from lowerline.dialects.signature import in_place_results, public_functions, returned
 from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.rewriting.dead_code import remove_dead_code
 from lowerline.support.arrays import ArrayData, to_array
@@ -59,8 +59,16 @@ def _writes_in_place(op: Operation) -> Operation | None:
 
 
 class _BlockBufferizer:
-    def __init__(self, block: Block, buffers: dict[SSAValue, SSAValue], reuse: bool) -> None:
+    def __init__(
+        self,
+        block: Block,
+        buffers: dict[SSAValue, SSAValue],
+        reuse: bool,
+        in_place: Collection[tuple[Operation, SSAValue]] = (),
+    ) -> None:
         self.block, self.buffers, self.reuse = block, buffers, reuse
+        self.in_place, self.lent = in_place, {value for _, value in in_place}
+        """The uses that write to an argument or return it, and the tensors that lie in one."""
         self.owned: dict[SSAValue, None] = {}
         """Root tensors."""
         self.freed: dict[object, memref.DeallocOp] = {}
@@ -149,6 +157,8 @@ class _BlockBufferizer:
             assert isinstance(value.owner, tensor.EmptyOp)
             return self._alloc(value.type, value.owner.operands)
         root, buffer = _root(value), self.buffers[value]
+        if (self.op, value) in self.in_place:
+            return buffer
         ends_here = root in self.owned and self.last[root] is self.op
         if ends_here and (self.op.next_op is None or self.reads[self.op].count(root) == 1):
             del self.owned[root]
@@ -166,7 +176,9 @@ class _BlockBufferizer:
         for value, buffer in zip(values, buffers):
             if _is_tensor(value):
                 buffer.name_hint = value.name_hint or buffer.name_hint  # outputs come last
-                self.buffers[value], self.owned[value] = buffer, None
+                self.buffers[value] = buffer
+                if value not in self.lent:
+                    self.owned[value] = None
 
     def _convert(self, op: Operation) -> bool:
         """Write the op on buffers. True if that leaves the op itself without a purpose."""
@@ -292,9 +304,24 @@ def _keeps_outputs(op: Operation) -> bool:
     return isinstance(op, ll.ScatterOp)
 
 
+def _in_place_uses(function: func.FuncOp) -> set[tuple[Operation, SSAValue]]:
+    """Those on the way from an argument to a result that `ll.in_place` lists."""
+    uses, results = set(), returned(function)
+    for position in in_place_results(function):
+        chain = [(list(function.body.block.ops)[-1], value := results[position])]
+        while isinstance(op := value.owner, tensor.InsertSliceOp | ll.ScatterOp | _ALIASES):
+            target = (
+                0 if isinstance(op, _ALIASES) else 1 if op.name == "tensor.insert_slice" else -1
+            )
+            chain.append((op, value := op.operands[target]))
+        if op is function.body.block and results.count(results[position]) == 1:
+            uses.update(chain)
+    return uses
+
+
 def bufferize(function: func.FuncOp, reuse: bool) -> None:
     block, buffers = function.body.block, {}
-    _BlockBufferizer(block, buffers, reuse).run([])
+    _BlockBufferizer(block, buffers, reuse, _in_place_uses(function)).run([])
     for value in buffers.values():
         value._type = _buffer_type(value.type)
     remove_dead_code(block)

@@ -20,6 +20,7 @@ from lowerline.lowering.builder.builder import Node, ValueNeeded
 from lowerline.lowering.builder.lists import TensorList
 from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.passes.probes import Probe, parse_answers
+from lowerline.lowering.passes.streams import Reconvert, StreamBody
 from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.lowering.rules import registry
 from lowerline.support.dtypes import F32, HALVES, NAMES, is_half, storage
@@ -98,6 +99,8 @@ class Converter(Rebuilder):
         try:
             parts = zip(ports, map(iter, arguments))
             values = [flattening.assemble(self.b, *pair) for pair in parts]
+            if signature.STREAM in self.function.attributes:
+                return StreamBody(self, values).results()
             return self.block(self.function.body.block, values)
         except ValueNeeded as needed:
             return Probe(needed.key, needed.tensor, needed.subject)
@@ -118,6 +121,7 @@ class Converter(Rebuilder):
         signature.set_ports(function, signature.INPUTS, inputs)
         signature.set_ports(function, signature.OUTPUTS, outputs)
         function.attributes[LOWERED] = UnitAttr()
+        function.attributes.pop(signature.STREAM, None)
         return key
 
     def input(self, port: Port) -> list[Tensor]:
@@ -237,12 +241,16 @@ class ConvertToLinalg(ModulePass):
         return key
 
     def _convert_function(self, function: func.FuncOp, opsets: dict[str, int]) -> str | None:
-        options = parse_answers(self.answers), self.probe
-        converter = Converter(function, opsets, self.general, *options)
-        try:
-            return converter.convert()
-        except ModelError:
-            if not converter.b.has_assumed:
-                raise
-            # An assumption may have caused the error.
-            return Converter(function, opsets, True, *options).convert()
+        general = self.general
+        while True:
+            converter = Converter(
+                function, opsets, general, parse_answers(self.answers), self.probe
+            )
+            try:
+                return converter.convert()
+            except Reconvert:
+                pass
+            except ModelError:
+                if not converter.b.has_assumed:
+                    raise
+                general = True  # an assumption may have caused the error

@@ -9,6 +9,7 @@ normalized first, since it may have any of upstream MLIR's ops.
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import eq
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -96,21 +97,18 @@ def _check_signature(function: func.FuncOp) -> None:
 
 
 def _check_state(function: func.FuncOp, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
-    """Code relies on the types of its globals, as on those of its feeds."""
-
-    def types(ports: Sequence[Port]) -> list[object]:
-        return [(x.dtype, x.shape) for x in ports]
-
-    updates, initial = signature.updates_of(function), signature.globals_of(function)
-    if not updates and not initial:
-        return
-    given = outputs[max(0, len(outputs) - len(initial) - len(updates)) :]
+    """An input that is updated has the type of its output. A run checks the variables' types."""
+    updates, count = signature.updates_of(function), len(signature.variables_of(function))
+    for ports in (inputs, outputs) if count else ():
+        names, others = [x.name for x in ports[-count:]], {x.name for x in ports[:-count]}
+        is_paired = names == [x.name for x in inputs[-count:] if not x.containers]
+        if not is_paired or len(set(names) - others) != count:
+            raise ModelError(f"{signature.VARIABLES} does not fit the signature")
     wanted = [x for name in updates for x in inputs if x.name == name and not x.containers]
-    wanted += (kept := inputs[len(inputs) - len(initial) :])
-    is_paired = len(wanted) == len(updates) + len(initial) and types(wanted) == types(given)
-    is_paired = is_paired and _is_lowered(function)
-    if not is_paired or types(kept) != [(x.dtype, list(x.shape)) for x in initial]:
-        raise ModelError(f"{signature.UPDATES} and {signature.GLOBALS} do not fit the signature")
+    given = outputs[: len(outputs) - count][-len(updates) :]
+    types = [[(x.dtype, x.shape) for x in ports] for ports in (wanted, given)]
+    if updates and not (len(wanted) == len(updates) and eq(*types) and _is_lowered(function)):
+        raise ModelError(f"{signature.UPDATES} does not fit the signature")
 
 
 def _check_ports(

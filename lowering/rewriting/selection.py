@@ -78,7 +78,7 @@ def retype(function: func.FuncOp) -> None:
 def _tensors(function: func.FuncOp) -> dict[str, SSAValue]:
     """By each of their names. Where names clash, the later here wins."""
     block = function.body.block
-    inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
+    inputs, outputs = signature.fed_inputs(function), signature.fetched_outputs(function)
     ops = [op for op in block.ops if isinstance(op, SourceOp | ll.ConstantOp)]
     values = {a: x for op in ops for x, names in signature.aliases_of(op).items() for a in names}
     values.update({name: block.args[k] for name, k in positions(inputs).items()})
@@ -90,8 +90,11 @@ def _tensors(function: func.FuncOp) -> dict[str, SSAValue]:
 
 
 def select_outputs(function: func.FuncOp, names: Sequence[str]) -> None:
-    """Return these tensors, which may be intermediate ones. Each keeps its other names."""
-    declared, values = signature.outputs_of(function), _tensors(function)
+    """Return these tensors, which may be intermediate ones. Each keeps its other names.
+
+    The variables stay.
+    """
+    declared, values = signature.fetched_outputs(function), _tensors(function)
     if unknown := [name for name in names if not name or matching_name(name, values) not in values]:
         listed = ", ".join(port.name for port in declared)
         raise InputError(f'there is no tensor "{unknown[0]}"; the outputs are: {listed}')
@@ -106,8 +109,11 @@ def select_outputs(function: func.FuncOp, names: Sequence[str]) -> None:
         return replace(known, name=name, aliases=aliases)
 
     chosen = [values[matching_name(name, values)] for name in names]
-    list(function.body.block.ops)[-1].operands = chosen
-    signature.set_ports(function, signature.OUTPUTS, list(map(port, names, chosen)))
+    variables = signature.outputs_of(function)[len(declared) :]
+    list(function.body.block.ops)[-1].operands = chosen + [
+        *signature.returned(function)[len(declared) :]
+    ]
+    signature.set_ports(function, signature.OUTPUTS, [*map(port, names, chosen), *variables])
     if signature.OPEN in function.attributes:
         _drop_unused_inputs(function)
     retype(function)
@@ -116,10 +122,12 @@ def select_outputs(function: func.FuncOp, names: Sequence[str]) -> None:
 def _drop_unused_inputs(function: func.FuncOp) -> None:
     prune(function)
     block = function.body.block
-    inputs = list(zip(signature.inputs_of(function), block.args))
-    signature.set_ports(function, signature.INPUTS, [port for port, x in inputs if x.first_use])
-    for unused in [x for _, x in inputs if not x.first_use]:
-        block.erase_arg(unused)
+    ports, count = signature.inputs_of(function), len(signature.fed_inputs(function))
+    unused = [x for x in block.args[:count] if not x.first_use]
+    kept = [port for port, x in zip(ports, block.args) if x not in unused]
+    signature.set_ports(function, signature.INPUTS, kept)
+    for x in unused:
+        block.erase_arg(x)
 
 
 def defaults_of(function: func.FuncOp) -> dict[str, ll.ConstantOp]:
@@ -154,18 +162,20 @@ def _require_instance(port: Port, declared: Port) -> None:
 
 
 def set_inputs(function: func.FuncOp, ports: Sequence[Port]) -> None:
-    """Give the inputs these types. Further ports take the place of default constants."""
+    """Give the inputs these types. Further ports, before the variables, replace defaults."""
     block, defaults = function.body.blocks[0], defaults_of(function)
     before, declared = block.arg_types, signature.inputs_of(function)
+    first = len(signature.fed_inputs(function))
+    added, known = range(first, first + len(ports) - len(declared)), iter(declared)
     for position, port in enumerate(ports):
-        if position < len(block.args) and _is_fixed(block.args[position], declared[position]):
-            _require_instance(port, declared[position])
-        elif position < len(block.args):
-            Rewriter.replace_value_with_new_type(block.args[position], signature.port_type(port))
-        else:
+        if position in added:
             argument = block.insert_arg(signature.port_type(port), position)
             defaults[port.name].result.replace_all_uses_with(argument)
             Rewriter.erase_op(defaults[port.name])
+        elif _is_fixed(block.args[position], old := next(known)):
+            _require_instance(port, old)
+        else:
+            Rewriter.replace_value_with_new_type(block.args[position], signature.port_type(port))
     signature.set_ports(function, signature.INPUTS, ports)
     if block.arg_types != before:
         forget_types(function)

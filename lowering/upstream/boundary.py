@@ -73,7 +73,7 @@ class Boundary:
                 if not any(_is_written(op.results[0]) for op in ops):
                     value = constants.constant(b := self._first(), array, type)
                     b.finish(None)
-                elif found.constant if is_memref else not found.is_mutable:
+                elif not constants.is_mutable_global(found):
                     raise ModelError("it is constant, but the function writes to it")
                 else:
                     value = self.function.body.block.insert_arg(type, len(self.function.args))
@@ -85,7 +85,7 @@ class Boundary:
                 self.inputs.append(port := signature.port_of(f"@{found.sym_name.data}", type))
                 self.outputs.append(port)
         if initial:
-            self.function.attributes[signature.GLOBALS] = ArrayAttr(initial)
+            self.function.attributes[signature.VARIABLES] = ArrayAttr(initial)
 
     def _return_copy(self, argument: SSAValue) -> None:
         b, uses = self._first(), list(argument.uses)

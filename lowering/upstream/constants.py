@@ -62,3 +62,9 @@ def global_of(op: Operation, name: Any) -> Any:
 def _load_constant(b: Site, op: Any) -> Sequence[Any]:
     found = global_of(op, op.global_attr)
     return [constant(b, array_of(found.value, found.type), found.type)]
+
+
+def is_mutable_global(op: Any) -> bool:
+    if op.name not in GLOBALS:
+        return False
+    return not op.constant if op.name == "memref.global" else bool(op.is_mutable)

@@ -259,7 +259,7 @@ def export(module: ModuleOp) -> None:
         module.attributes[signature.EXPORTED_FOR] = module.attributes[signature.TARGET]
         store_in_bytes(module)
     for function in signature.public_functions(module):
-        if signature.globals_of(function):
+        if signature.variables_of(function):
             raise op_error(function, "a function that writes to globals cannot be exported")
         if signature.TARGET not in module.attributes:
             write_back(function)

@@ -47,6 +47,7 @@ class Main(SplitFunction):
             [(raw(dtype_of(x.type)).name, list(shape_of(x.type))) for x in self.results]
         )
         self.constants: dict[int, tuple[int, np.ndarray]] = {}
+        self.layout.in_place = signature.updated_arguments(function)
         self.preallocated = signature.result_allocations(function)
         self.weights = self.read(POINTER, CONTEXT, abi.WEIGHTS)
         self.shared.append(self.weights)

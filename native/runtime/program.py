@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,16 @@ class Program:
         self._image = image
         self._code = runtime.link(image.code, ("main",))
         self._contexts = Contexts(self._code["main"], image.weights, image.layout, threads)
-        names = [name for name, _ in image.layout.results]
+        results, in_place = image.layout.results, dict(image.layout.in_place)
+        dtypes = dtypes or [name for name, _ in results]
+        words = [*accumulate((1 + len(shape) for _, shape in results), initial=abi.EXCHANGE)]
+        self._made = {k: slice(*words[k : k + 2]) for k in range(len(results)) if k not in in_place}
+        """The results that are no arguments, and the words of a context that describe each."""
+        sources = in_place | {k: n for n, k in enumerate(self._made, -len(self._made))}
+        self._sources = [sources[k] for k in range(len(results))] if in_place else None
+        """Where each result is, in a list of the arguments and then those."""
         self._declared: list[Result] = [
-            (tuple(size or 0 for size in shape), np.dtype(dtype))
-            for (_, shape), dtype in zip(image.layout.results, dtypes or names)
+            (tuple(size or 0 for size in results[k][1]), np.dtype(dtypes[k])) for k in self._made
         ]
         self._expect(self._declared)
         self._shapes: list[tuple[int, ...]] = []
@@ -91,6 +98,8 @@ class Program:
             else:
                 for shape, dtype in self._expected:
                     arguments.append(np.empty(shape, dtype))
+            if self._sources:
+                arguments[count:] = [*map(arguments.__getitem__, self._sources)]
             if status := context.run(arguments):
                 return self._slow_path(status, context, arguments[count:])
             return arguments[count:]
@@ -127,16 +136,19 @@ class Program:
     def _slow_path(
         self, status: int, context: Context, preallocated: list[np.ndarray]
     ) -> list[np.ndarray]:
-        words = iter(context.words[abi.EXCHANGE :].tolist())
+        words = context.words
         if status == abi.NO_MEMORY:
             jit.runtime().reset(context.address, True)
-            raise RunError(f"cannot allocate a tensor of {next(words) % 2**64} bytes")
+            raise RunError(f"cannot allocate a tensor of {int(words[abi.EXCHANGE]) % 2**64} bytes")
         if status > 0:
             message, is_assumption = self._image.layout.checks[status - 1]
-            raise failed_check(message, words, is_assumption)
-        results = [_owned_result(words, array) for array in preallocated]
-        shapes, self._shapes = self._shapes, [result.shape for result in results]
-        pairs = zip(results, shapes or self._shapes)
+            raise failed_check(message, words[abi.EXCHANGE :].tolist(), is_assumption)
+        results = list(preallocated)
+        for k, own in self._made.items():
+            results[k] = _owned_result(iter(words[own].tolist()), results[k])
+        made = [results[k] for k in self._made]
+        shapes, self._shapes = self._shapes, [result.shape for result in made]
+        pairs = zip(made, shapes or self._shapes)
         self._expect(
             [(tuple(map(_with_headroom, x.shape, before)), x.dtype) for x, before in pairs]
         )

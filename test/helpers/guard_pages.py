@@ -68,14 +68,14 @@ class _Buffer:
         self._mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def fenced(array, side):
-    """A read-only copy whose start, or end, touches a guard page."""
+def fenced(array, side, is_writable=False):
+    """A copy whose start, or end, touches a guard page."""
     if not isinstance(array, np.ndarray) or array.dtype == object:
         return array
     buffer = _Buffer(array.nbytes, side)
     copy = buffer.bytes.view(array.dtype).reshape(array.shape)
     copy[...] = array
-    buffer.protect(mmap.PROT_READ)
+    buffer.protect(mmap.PROT_READ | mmap.PROT_WRITE * is_writable)
     return copy
 
 
@@ -134,7 +134,15 @@ def _call(program, arguments, *rest):
         return _real_call(program, arguments, *rest)
     state, side = vars(_stand_ins()[0]), _sides[-1]
     with patch.dict(state, side=side, buffers={}):
-        return _real_call(program, [fenced(x, side) for x in arguments], *rest)
+        written = dict(program._image.layout.in_place)
+        copies = [fenced(x, side, k in written.values()) for k, x in enumerate(arguments)]
+        try:
+            results = _real_call(program, list(copies), *rest)
+        finally:
+            for k in written.values():
+                if arguments[k].tobytes() != copies[k].tobytes():
+                    arguments[k][...] = copies[k]
+        return [arguments[written[k]] if k in written else x for k, x in enumerate(results)]
 
 
 def _offer(code, kind, size, pointer):

@@ -1,6 +1,7 @@
 """Ops that write elements at given indices."""
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder.journal import Journaled
 from lowerline.lowering.rules.common.arguments import one_of, shaped
 from lowerline.lowering.rules.onnx.indexing import element_reader, tuple_reader
 from lowerline.lowering.rules.registry import rule
@@ -88,11 +89,15 @@ def tensor_scatter(
     length, room = shaped(b, update, wanted, "the update")[axis], cache.shape[axis]
     b.check(length <= room, "an update of {} does not fit a cache of {}", update.shape, cache.shape)
     wraps = one_of("mode", mode, "linear", "circular") == "circular"
-    if starts is None:
+    if starts is None and not isinstance(cache, Journaled):
         return b.update(cache, update, [0] * cache.rank)
+    starts = b.full(cache.shape[:1], 0, I64) if starts is None else starts
     shaped(b, starts, cache.shape[:1], "the write indices")
     if not wraps:
         b.check_range(starts, 0, room - length + 1)
+    if isinstance(cache, Journaled):
+        cache.save(axis, starts, length)
+        update = b.rounded(update)
 
     def row(*i: Expr) -> Expr:
         at = starts[i[0]].cast(I64) + i[-1]

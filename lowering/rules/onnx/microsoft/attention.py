@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder.growing import Growing
 from lowerline.lowering.expr.nodes import MAX_SIZE
 from lowerline.lowering.rules.common.arguments import (
     bounded,
@@ -282,11 +283,20 @@ def group_query_attention(
         layout = {"interleaved": rotary_interleaved, "rotary_embedding_dim": 2 * pairs}
         return b.RotaryEmbedding(x, cos, sin, at, **layout)
 
+    is_appended = False
+    if isinstance(past_key, Growing):
+        differences = b.map(lambda start: abs(start - past_key.shape[2]), starts)
+        is_appended = (b.sum(differences).item() == 0) & (keys == past_key.shape[2] + queries)
+
     def cached(past: Tensor | None, new: Tensor) -> Tensor:
         shaped(b, new, [batch, kv_num_heads, queries, width], "the new keys and values")
         old = b.full([batch, kv_num_heads, 0, width], 0, new.dtype) if past is None else past
         shaped(b, old, [batch, kv_num_heads, None, width], "the cache")
         b.check_range(starts, 0, old.shape[2] + 1, "amount of cached keys")
+        if isinstance(old, Growing) and b.assume(
+            is_appended, "all rows' new keys follow the cache"
+        ):
+            return b.concat([old, new], 2)
 
         def element(n: Expr, h: Expr, j: Expr, d: Expr) -> Expr:
             token = b.minimum(b.maximum(j - starts[n], 0), queries - 1)

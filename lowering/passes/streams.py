@@ -1,0 +1,202 @@
+"""Converts a function for a stream, whose caches stay in place and whose outputs may be unwanted.
+
+On tensors, the function stays pure: a cache's result is its buffer with further positions filled.
+`ll.in_place` lets `bufferize` write those into the argument itself.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+from xdsl.dialects import func
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from lowerline.dialects import ll, signature
+from lowerline.dialects.source import SourceOp
+from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.builder.builder import NotConstant
+from lowerline.lowering.builder.growing import Growing
+from lowerline.lowering.builder.journal import Journaled, Places
+from lowerline.lowering.expr.scalars import zero
+from lowerline.lowering.rewriting import selection
+from lowerline.lowering.rewriting.rebuilder import Rebuilder
+from lowerline.lowering.rules import registry
+from lowerline.support.attributes import from_attribute, to_attribute
+from lowerline.support.dtypes import BOOL, I64, U8
+from lowerline.support.errors import ModelError
+from lowerline.support.ports import Port, positions
+from lowerline.support.streams import StreamPlan
+from lowerline.support.xdsl_fixes import operands_of
+
+_MOST_EXTENSIONS = 16  # of one cache in one run
+
+
+def _is_onnx(op: object, *names: str) -> bool:
+    return isinstance(op, SourceOp) and op.domain == registry.ONNX and op.op_type in names
+
+
+def _links(function: func.FuncOp, op_type: str) -> Iterator[tuple[SSAValue, str, str]]:
+    """Each input that is the first operand of such an op, with its name and with that of an output
+    that the op gives."""
+    inputs: dict[SSAValue, Port] = dict(zip(function.args, signature.inputs_of(function)))
+    for value, output in zip(signature.returned(function), signature.outputs_of(function)):
+        while _is_onnx(op := value.owner, "Identity"):
+            value = op.operands[0]  # pyright: ignore
+        if _is_onnx(op, op_type) and (given := op.operands[0]) in inputs:  # pyright: ignore
+            yield given, inputs[given].name, output.name
+
+
+def switches_of(function: func.FuncOp) -> list[list[str]]:
+    """The inputs that choose between branches, each with an output that those give."""
+    return [[input, output] for _, input, output in _links(function, "If")]
+
+
+def scattered_of(function: func.FuncOp) -> list[list[str]]:
+    """The inputs whose elements only a TensorScatter reads, each with the output that it gives."""
+    return [
+        [input, output]
+        for value, input, output in _links(function, "TensorScatter")
+        if sum(not _is_onnx(use.operation, "Shape", "Size") for use in value.uses) == 1
+    ]
+
+
+def prepare_stream(function: func.FuncOp, plan: StreamPlan) -> None:
+    """Give it the signature that `StreamPlan` describes. Variables become plain ports."""
+    for key in (signature.VARIABLES, signature.OPEN):
+        function.attributes.pop(key, None)
+    block, inputs = function.body.block, signature.inputs_of(function)
+    places, count = positions(inputs), len(inputs)
+    for name, holds in plan.switches:
+        _take_branches(block.args[places[name]], holds)
+    selection.select_outputs(function, [*(output for _, output in plan.carried), *plan.optional])
+    selection.prune(function)
+    carried = [places[name] for name, _ in plan.carried]
+    for k, cache in zip(carried, plan.growing):
+        shape = list(inputs[k].shape or ())
+        inputs.append(Port("length", U8, [0, shape[cache.axis]]))
+        shape[cache.axis] = None
+        inputs[k] = replace(inputs[k], shape=shape)
+    journals = [inputs[k] for k in carried[len(plan.growing) :][: plan.scattered]]
+    inputs += [*journals, table := Port("places", I64, [None, 3]), Port("is_wanted", BOOL, [])]
+    for port in inputs[count:]:
+        block.insert_arg(signature.port_type(port), len(block.args))
+    outputs = [Port("lengths", I64, None), table, *journals, *signature.outputs_of(function)]
+    signature.set_ports(function, signature.INPUTS, inputs)
+    signature.set_ports(function, signature.OUTPUTS, outputs)
+    growing = [[cache.axis, cache.sizes, _MOST_EXTENSIONS] for cache in plan.growing]
+    function.attributes[signature.STREAM] = to_attribute(
+        {"carried": carried, "growing": growing, "scattered": plan.scattered, "branches": True}
+    )
+
+
+def _take_branches(condition: SSAValue, holds: bool) -> None:
+    """A cache cannot stay in place through a branch, so each outcome has a variant of its own."""
+    for op in [use.operation for use in condition.uses]:
+        if isinstance(op, SourceOp) and _is_onnx(op, "If") and op.parent is condition.owner:
+            arms = dict(zip(op.graph_names(), op.regions))
+            arm = arms["then_branch" if holds else "else_branch"].block
+            if not arm.args and (last := arm.last_op) and len(last.operands) == len(op.results):
+                values = list(last.operands)
+                Rewriter.erase_op(last)
+                Rewriter.inline_block(arm, InsertPoint.before(op))
+                for result, value in zip(op.results, values):
+                    result.replace_all_uses_with(value)
+                Rewriter.erase_op(op)
+
+
+class Reconvert(BaseException):
+    """The function's `ll.stream` has changed, so its conversion must start again."""
+
+
+class StreamBody:
+    """Converts the body of a function that `prepare_stream` has changed."""
+
+    def __init__(self, r: Rebuilder, arguments: Sequence[Any]) -> None:
+        self.r, self.b, self.function = r, r.b, r.function
+        self.facts = facts = from_attribute(r.function.attributes[signature.STREAM])
+        *values, table, self.is_wanted = arguments
+        self.places, more = Places(table), len(values) - len(facts["growing"]) - facts["scattered"]
+        caches = iter(zip(facts["carried"], values[more:]))
+        for (axis, sizes, extensions), (k, length) in zip(facts["growing"], caches):
+            for size, first in zip(values[k].shape, sizes):
+                if first is not None:
+                    self.b.assume(size == first, "a cache's size stays {}", first)
+            values[k] = Growing(self.b, values[k], axis, length.shape[1], extensions)
+        scattered = list(caches)
+        rows = accumulate((values[k].shape[0] for k, _ in scattered), initial=0)
+        for (k, journal), first_row in zip(scattered, rows):
+            values[k] = Journaled(self.b, values[k], journal, self.places, first_row)
+        self.values, self.given = values, [values[k] for k in facts["carried"]]
+
+    def results(self) -> list[Any]:
+        block, returned = self.function.body.block, signature.returned(self.function)
+        carried, optional = returned[: len(self.given)], returned[len(self.given) :]
+        later = _only_for_others(block, carried) if self.facts["branches"] else []
+        self.r.block(block, self.values, until=next(iter(later), None))
+        state = self._state([self.r[x] for x in carried])
+        wanted = self._if_wanted(later, optional) if later else [self.r[x] for x in optional]
+        self.function.attributes[signature.IN_PLACE] = to_attribute(self.in_place)
+        return [*state, *wanted]
+
+    def _state(self, carried: list[Any]) -> list[Any]:
+        """The results that every run gives."""
+        lengths, is_settled = [], True
+        journals = [x.journal for x in self.given if isinstance(x, Journaled)]
+        self.in_place = [*range(1, first := 2 + len(journals))]
+        for k, (given, x) in enumerate(zip(self.given, carried)):
+            is_kept = x is given or isinstance(given, Journaled)
+            if isinstance(given, Growing):
+                if not isinstance(x, Tensor) or (x.rank, x.dtype) != (given.rank, given.dtype):
+                    raise ModelError(f"a stream cannot feed {given} from {x}")
+                lengths.append(x.shape[given.along])
+                used = next((n for n, y in enumerate(given.versions) if x is y), 0)
+                if used + 1 < len(given.versions):  # or a later version would copy the buffer
+                    self.facts["growing"][k][2], is_settled = used, False
+                if is_kept := x is given.versions[used]:
+                    carried[k] = given.versions[used].buffer
+            if is_kept and all(isinstance(y, Tensor) for y in carried[: k + 1]):
+                self.in_place.append(first + k)
+        if not is_settled:
+            raise self._reconvert()
+        return [self.b.constant(lengths, I64), self.places.table, *journals, *carried]
+
+    def _if_wanted(self, ops: Sequence[Operation], outputs: Sequence[SSAValue]) -> list[Any]:
+        r, b, results = self.r, self.b, []
+
+        def computed() -> list[Any]:
+            for op in ops:
+                b.location = op.location
+                r.values.update(zip(op.results, r.op(op, [r[x] for x in operands_of(op)])))
+            results[:] = [r[x] for x in outputs]
+            if not all(isinstance(x, Tensor) for x in results):
+                raise self._reconvert(branches=False)
+            return [*map(b.rounded, results)]
+
+        try:
+            return b.cond(self.is_wanted.item(), computed, lambda: [_empty(b, x) for x in results])
+        except NotConstant:  # no probe reaches into a branch
+            raise self._reconvert(branches=False) from None
+
+    def _reconvert(self, **changes: Any) -> Reconvert:
+        self.function.attributes[signature.STREAM] = to_attribute(self.facts | changes)
+        return Reconvert()
+
+
+def _empty(b: Builder, like: Tensor) -> Tensor:
+    return b.empty([0] * like.rank, like.dtype) if like.rank else b.full([], zero(like.dtype))
+
+
+def _only_for_others(block: Block, needed: Sequence[SSAValue]) -> list[Operation]:
+    """The ops that these values do not depend on, moved to the end of the block."""
+    *ops, last = block.ops
+    live, later = set(needed), []
+    for op in reversed(ops):
+        if isinstance(op, ll.ConstantOp | ll.NoneOp) or not live.isdisjoint(op.results):
+            live.update(x for inner in op.walk() for x in inner.operands)
+        else:
+            later.append(op)
+    for op in reversed(later):
+        block.insert_op_before(block.detach_op(op), last)
+    return later[::-1]
