@@ -37,6 +37,7 @@ READERS = {
 }
 """The module of this package whose `read(path)` takes each kind of file."""
 _KERAS = (".h5", ".hdf5", ".keras")
+_ORT = b"ORTM"
 
 
 def _importer(name: str) -> Any:
@@ -86,17 +87,34 @@ def _is_flatbuffer(data: bytes | memoryview) -> bool:
 
 def _read_bytes(data: bytes | memoryview) -> ModuleOp:
     refuse_placeholder(data)
+    if data[4:8] == _ORT:
+        raise ModelError("this is ONNX Runtime's own .ort format; load the .onnx that it came from")
     return _importer("tflite" if _is_flatbuffer(data) else "onnx").read_bytes(data)
 
 
-def _read_with_plugin(path: Path) -> ModuleOp:
+def _is_onnx(head: bytes) -> bool:
+    """It starts with its IR version. A SavedModel starts with the same field, but its own is 1."""
+    return head[:1] == b"\x08" and b"\x01" < head[1:2] < b"\x80" and not _is_flatbuffer(head)
+
+
+def _read_file(path: Path) -> ModuleOp:
+    """Binary formats are told by their content too, as a store of blobs gives files no suffix."""
     from lowerline.dialects.context import new_context
 
-    added = {f".{name}": load for name, load in plugins.provided("all_frontends").items()}
-    if (load := added.get(path.suffix.lower())) is None:
-        raise ModelError(f"unknown kind of file; expected one of {', '.join(READERS | added)}")
+    suffix = path.suffix.lower()
+    frontends = {} if suffix in READERS else plugins.provided("all_frontends")
     with path.open("rb") as file:
-        return load()().parse(new_context(), file, str(path))
+        if load := frontends.get(suffix[1:]):
+            return load()().parse(new_context(), file, str(path))
+        head = file.read(8)
+    if _is_onnx(head):
+        return _importer("onnx").read_binary(path)
+    if head[4:] == _ORT or (suffix not in READERS and _is_flatbuffer(head)):
+        return _read_bytes(path.read_bytes())
+    if suffix not in READERS:
+        known = [*READERS, *(f".{name}" for name in frontends)]
+        raise ModelError(f"unknown kind of file; expected one of {', '.join(known)}")
+    return _importer(READERS[suffix]).read(path)
 
 
 def _read(model: object) -> ModuleOp:
@@ -115,9 +133,7 @@ def _read(model: object) -> ModuleOp:
         if path.is_dir():
             return _importer("tensorflow").read(path)
         require_regular_file(path, "this")
-        if path.suffix.lower() not in READERS:
-            return _read_with_plugin(path)
-        return _importer(READERS[path.suffix.lower()]).read(path)
+        return _read_file(path)
     if isinstance(model, bytes | bytearray | memoryview):
         return _read_bytes(bytes(model))
     if type(model).__name__ == "ModelProto":

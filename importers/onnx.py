@@ -38,12 +38,16 @@ _Attributes = Mapping[str, _BoundAttribute]
 def read(path: Path) -> ModuleOp:
     match path.suffix.lower():
         case ".onnx":
-            return read_bytes(np.fromfile(path, np.uint8).data, path)
+            return read_binary(path)
         case ".onnxtxt":
             model = _from_text(path.read_text("utf-8-sig"))
         case _:
             model = stored.text_message(path, protos.ModelProto(), "an ONNX model")
     return convert(model, path)
+
+
+def read_binary(path: Path) -> ModuleOp:
+    return read_bytes(np.fromfile(path, np.uint8).data, path)
 
 
 def read_bytes(data: bytes | memoryview, path: Path | None = None) -> ModuleOp:

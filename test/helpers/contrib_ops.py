@@ -6,13 +6,18 @@ from onnx import TensorProto, helper
 
 import lowerline
 
+_IN_ONNX_DOMAIN = (
+    *("Affine", "Crop", "DynamicSlice", "ParametricSoftplus", "Scale", "ScaledTanh"),
+    "SimplifiedLayerNormalization",
+)
+
 
 def ints(values):
     return np.array(values, np.int32)
 
 
 def model_of(op, inputs, **options):
-    domain = "" if op == "SimplifiedLayerNormalization" else "com.microsoft"
+    domain = "" if op in _IN_ONNX_DOMAIN else "com.microsoft"
     model, feeds = node_model(op, inputs, domain=domain, **options)
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     if op.endswith("MultiHeadAttention"):  # ONNX Runtime cannot infer the type of the scores

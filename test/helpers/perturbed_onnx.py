@@ -94,9 +94,9 @@ def run(case, backend):
         lowerline.InferenceSession(model, backend=backend).run(None, feeds)
 
 
-def assert_perturbations_are_safe(models, config):
+def assert_perturbations_are_safe(models, config, count=2):
     """Each op several times on the interpreter, and a share of those against guard pages."""
-    cases = cases_of(models, 100 if config.getoption("full") else 2)
+    cases = cases_of(models, 100 if config.getoption("full") else count)
     registry.load_rules()
     runs = [(case, "interp") for case in cases] + [(x, "native") for x in cases[::_NATIVE_SHARE]]
     assert_no_faults(run, runs)

@@ -2,6 +2,7 @@
 
 import os
 
+import onnx
 import pytest
 from models import normal, parse
 
@@ -53,10 +54,20 @@ def test_failed_download_as_bytes():
         ("m.onnxtxt", b"g (float[3] x) => (y) {\n y = }", "line: 2"),
         ("m.mlir", b"\n  onnx.Nothing", "m.mlir:2:3: "),
         ("m.bin", b"", "unknown kind of file; expected one of ."),
+        ("m.ort", b"\x14\0\0\0ORTM", "ONNX Runtime's own .ort format"),
+        ("m.onnx", b"\x14\0\0\0ORTM", "ONNX Runtime's own .ort format"),
     ],
 )
 def test_unreadable_files(tmp_path, name, content, expected):
     assert expected in message(tmp_path / name, content)
+
+
+@pytest.mark.parametrize("name", ["5d41402a", "model.bin", "model.pb"])
+def test_onnx_is_told_by_its_content(tmp_path, name):
+    model = parse("g () => (y) { y = Neg(w) }", w=normal(1000))
+    onnx.save(model, tmp_path / name, "protobuf", save_as_external_data=True, location="weights")
+    (y,) = lowerline.InferenceSession(tmp_path / name, backend="interp").run(None, {})
+    assert (y == -normal(1000)).all()
 
 
 def test_truncated_model(tmp_path):

@@ -130,3 +130,26 @@ def swiglu(b: Builder, gate: Tensor, x: Tensor, *, alpha: float = 1.0) -> Tensor
 def geglu(b: Builder, gate: Tensor, x: Tensor, *, approximate: str = "none") -> Tensor:
     shaped(b, x, gate.shape, "the gated input")
     return b.map(lambda g, v: _gelu(g, approximate) * v, gate, x)
+
+
+# ONNX has dropped these, but ONNX Runtime still runs them, and converters wrote them.
+
+
+@rule("Affine")
+def affine(b: Builder, x: Tensor, *, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return b.map(lambda v: alpha * v + beta, x)
+
+
+@rule("Scale")
+def scaled(b: Builder, x: Tensor, *, scale: float = 1.0) -> Tensor:
+    return x * scale
+
+
+@rule("ScaledTanh")
+def scaled_tanh(b: Builder, x: Tensor, *, alpha: float, beta: float) -> Tensor:
+    return b.map(lambda v: alpha * (beta * v).tanh(), x)
+
+
+@rule("ParametricSoftplus")
+def parametric_softplus(b: Builder, x: Tensor, *, alpha: float, beta: float) -> Tensor:
+    return b.map(lambda v: alpha * _softplus(b, beta * v), x)

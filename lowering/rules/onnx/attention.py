@@ -129,6 +129,10 @@ def _masked_softmax(
     return biased, by_head(lambda x, *i: b.select(at(blind, *i), 0, x), softmax(biased))
 
 
+def soft_capped(b: Builder, scores: Tensor, cap: float) -> Tensor:
+    return b.map(lambda s: (s / cap).tanh() * cap, scores) if cap > 0 else scores
+
+
 def attend(
     b: Builder,
     q: Tensor,
@@ -138,16 +142,12 @@ def attend(
     window: Window | None,
     scale: float | None,
     softcap: float = 0.0,
-    precision: int | None = None,
+    softmax: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Sequence[Tensor]]:
     """The result; and the scores raw, capped, masked and as weights. All have grouped heads."""
-
-    def softmax(x: Tensor) -> Tensor:
-        return b.Softmax(x.cast(dtypes.from_onnx(precision)) if precision else x)
-
     raw = _scores(b, q, k, v, scale)
-    capped = b.map(lambda s: (s / softcap).tanh() * softcap, raw) if softcap > 0 else raw
-    biased, weights = _masked_softmax(b, capped, mask, window, softmax)
+    capped = soft_capped(b, raw, softcap)
+    biased, weights = _masked_softmax(b, capped, mask, window, softmax or b.Softmax)
     return _weighted(b, weights, v).cast(q.dtype), (raw, capped, biased, weights)
 
 
@@ -193,8 +193,11 @@ def attention(
         own = i + (ends[0] - q.shape[2] if ends else past)
         return [0 if left < 0 else own - left, *ends, *[own + right + 1] * (right >= 0)]
 
+    def softmax(x: Tensor) -> Tensor:
+        return b.Softmax(x.cast(dtypes.from_onnx(softmax_precision)) if softmax_precision else x)
+
     has_window = lengths is not None or max(sizes) >= 0
-    options = scale, softcap, softmax_precision
+    options = scale, softcap, softmax
     y, scores = attend(b, q, k, v, mask, window if has_window else None, *options)
     y = merge_heads(b, y) if query.rank == 3 else ungrouped(b, y)
     return y, k, v, ungrouped(b, scores[qk_matmul_output_mode]).cast(query.dtype)

@@ -77,7 +77,7 @@ def linear_attention(
     shaped(b, value, [batch, length, value.shape[2]], "the values")
     shape, state_type = [batch, heads, depth, width], (query if past is None else past).dtype
     shaped(b, past, shape, "past_state")
-    q, k = _repeated(b, q, readers), _repeated(b, k, heads)
+    q, k = repeated_heads(b, q, readers), repeated_heads(b, k, heads)
     q = b.view(q, [batch, length, heads, readers // heads, depth])
     if decay is not None:
         decay = b.broadcast_to(split_heads(b, widen(decay), heads, "a decay").exp(), k.shape)
@@ -110,7 +110,7 @@ def linear_attention(
     return [outputs, state.cast(state_type), *states]
 
 
-def _repeated(b: Builder, x: Tensor, heads: int) -> Tensor:
+def repeated_heads(b: Builder, x: Tensor, heads: int) -> Tensor:
     """Each head as often in a row as it takes to have `heads` of them."""
     batch, length, given, depth = x.shape
     return b.compute(

@@ -32,10 +32,6 @@ def _activation(b: Builder, given: str, parameters: dict[str, Iterator[float]]) 
     if name is None:
         raise ModelError(f'there is no activation "{given}"')
     own = {key: next(parameters[key], default) for key, default in _ACTIVATIONS[name].items()}
-    if name == "Affine":
-        return lambda x: own["alpha"] * x + own["beta"]
-    if name == "ScaledTanh":
-        return lambda x: own["alpha"] * (own["beta"] * x).tanh()
     return partial(b.op, name, **own)
 
 
@@ -48,12 +44,13 @@ class _Cell:
     recurrence: Tensor
     functions: Sequence[_Activation]
     clip: float | None
+    as_factor: _Activation
 
     def gates(self, x: Tensor, first: int, count: int = 1) -> Tensor:
         return self.b.slice(x, -1, first * self.width, count * self.width)
 
     def recur(self, h: Tensor, first: int, count: int) -> Tensor:
-        b, weights = self.b, self.recurrence
+        b, weights, h = self.b, self.recurrence, self.as_factor(h)
         return b.compute(
             [h.shape[0], count * self.width],
             lambda n, g: b.fold(
@@ -75,6 +72,7 @@ def _layer(
     initial: Sequence[Tensor | None],
     *,
     hoisted_gates: int | None = None,
+    as_factor: _Activation = lambda x: x,
     activation_alpha: Sequence[float] = (),
     activation_beta: Sequence[float] = (),
     activations: Sequence[str] = (),
@@ -87,6 +85,7 @@ def _layer(
     """`step(cell, direction, projected, *state)` gives the next state, whose first part is output.
 
     The recurrence's bias joins the projection for the first `hoisted_gates`; by default, for all.
+    The input and the state go through `as_factor` on their way into a product.
     """
     x, w, r, bias, lengths = inputs
     one_of("direction", direction, *_BACKWARDS)
@@ -112,11 +111,12 @@ def _layer(
         raise ModelError(f"expected {each * sides} activations, not {len(names)}")
     parameters = {"alpha": iter(activation_alpha), "beta": iter(activation_beta)}
     functions = [_activation(b, name, parameters) for name in names]
+    data = as_factor(x.cast(wide))
 
     def run(side: int, backwards: bool, y: Sequence[Tensor]) -> list[Tensor]:
         own = functions[each * side :][:each]
-        cell = _Cell(b, width, row(b, r.cast(wide), side), own, clip)
-        projected = b.MatMul(x.cast(wide), b.transpose(row(b, w.cast(wide), side), [1, 0]))
+        cell = _Cell(b, width, row(b, r.cast(wide), side), own, clip, as_factor)
+        projected = b.MatMul(data, b.transpose(row(b, w.cast(wide), side), [1, 0]))
         if bias is not None:
             both, hoisted = row(b, bias.cast(wide), side), hoisted_gates or gates
             recurrent = b.pad(cell.gates(both, gates, hoisted), [0], [(gates - hoisted) * width])

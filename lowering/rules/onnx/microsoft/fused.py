@@ -1,11 +1,17 @@
 """The fused activations, normalizations and products that ONNX Runtime's optimizers write."""
 
+from typing import Any
+
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.common.arguments import shaped, widen
+from lowerline.lowering.rules.common.arguments import one_of, ranked, shaped, widen
 from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import I32
 
 MICROSOFT = "com.microsoft"
+_ACTIVATIONS = (
+    *("Elu", "HardSigmoid", "LeakyRelu", "ParametricSoftplus", "Relu", "ScaledTanh", "Selu"),
+    *("Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"),
+)
 
 
 def biased(b: Builder, x: Tensor, bias: Tensor | None) -> Tensor:
@@ -29,6 +35,57 @@ def fast_gelu(b: Builder, x: Tensor, bias: Tensor | None = None) -> Tensor:
 @rule("QuickGelu", domain=MICROSOFT)
 def quick_gelu(b: Builder, x: Tensor, *, alpha: float = 1.702) -> Tensor:
     return b.Swish(x, alpha=alpha)
+
+
+@rule("BiasSplitGelu", domain=MICROSOFT)
+def bias_split_gelu(b: Builder, x: Tensor, bias: Tensor) -> Tensor:
+    b.check(ranked(x, 1)[-1] % 2 == 0, "the last axis of {} has no halves", x.shape)
+    linear, gate = b.Split(biased(b, x, bias), axis=-1, num_outputs=2, outputs=2)
+    return b.GeGLU(gate, linear).cast(x.dtype)
+
+
+@rule("ScaledSiLU", domain=MICROSOFT)
+def scaled_silu(
+    b: Builder, x: Tensor, scale: Tensor | None = None, *, alpha: float = 1.0
+) -> Tensor:
+    factor = alpha if scale is None else b.reshape(widen(scale), [])
+    return b.Swish(widen(x) * factor).cast(x.dtype)
+
+
+@rule("BiasAdd", domain=MICROSOFT)
+def bias_add(b: Builder, x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
+    return _with_skip(b, x, skip, bias).cast(x.dtype)
+
+
+@rule("GatedAdd", domain=MICROSOFT)
+def gated_add(
+    b: Builder, x: Tensor, y: Tensor, gate: Tensor, weights: Tensor | None = None
+) -> Tensor:
+    gate = gate if weights is None else b.Sigmoid(b.MatMul(gate, weights))
+    shaped(b, y, x.shape, "the gated input")
+    shaped(b, gate, [*ranked(x, 1)[:-1], 1], "the gate")
+    return x + y * gate
+
+
+@rule("GatedRMSNorm", domain=MICROSOFT)
+def gated_rms_norm(
+    b: Builder,
+    x: Tensor,
+    scale: Tensor,
+    gate: Tensor,
+    *,
+    activation: str = "silu",
+    epsilon: float = 1e-5,
+) -> Tensor:
+    """Each run of features as long as `scale` is normalized by itself."""
+    one_of("activation", activation, "silu", "swish", "sigmoid")
+    (width,), (*outer, features) = shaped(b, scale, [None], "the scale"), ranked(x, 1)
+    b.check(width > 0, "the scale is empty")
+    shaped(b, gate, x.shape, "the gate")
+    runs, gates = (b.reshape(widen(z), [*outer, features // width, width]) for z in (x, gate))
+    gates = b.Sigmoid(gates) if activation == "sigmoid" else b.Swish(gates)
+    y = b.RMSNormalization(runs, widen(scale), epsilon=epsilon) * gates
+    return b.view(y, x.shape).cast(x.dtype)
 
 
 def _layer_norm(
@@ -113,7 +170,7 @@ def embed_layer_normalization(
     return [y.cast(words.dtype), counts, total.cast(words.dtype)]
 
 
-@rule("FusedMatMul", domain=MICROSOFT)
+@rule("FusedMatMul", "TransposeMatMul", domain=MICROSOFT)
 def fused_matmul(
     b: Builder,
     x: Tensor,
@@ -131,3 +188,17 @@ def fused_matmul(
 
     product = b.MatMul(arranged(x, transA, transBatchA), arranged(y, transB, transBatchB))
     return (product * alpha).cast(x.dtype)
+
+
+@rule("GemmFastGelu", domain=MICROSOFT)
+def gemm_fast_gelu(b: Builder, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    return fast_gelu(b, b.MatMul(x, w), bias)
+
+
+@rule("FusedGemm", domain=MICROSOFT)
+def fused_gemm(b: Builder, *inputs: Tensor | None, activation: str, **attributes: Any) -> Tensor:
+    """The activation's own attributes have "activation_" before their names."""
+    one_of("activation", activation, *_ACTIVATIONS)
+    names = [name for name in attributes if name.startswith("activation_")]
+    own = {name.removeprefix("activation_"): attributes.pop(name) for name in names}
+    return b.op(activation, b.Gemm(*inputs, **attributes), **own)

@@ -4,10 +4,15 @@ from functools import partial
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.common.arguments import counted, shaped
+from lowerline.lowering.rules.common.quantization import Decoding
+from lowerline.lowering.rules.onnx.microsoft.attention import attend_projected
 from lowerline.lowering.rules.onnx.microsoft.fused import MICROSOFT, biased
+from lowerline.lowering.rules.onnx.microsoft.images import in_layout
+from lowerline.lowering.rules.onnx.recurrent import lstm
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F32
+from lowerline.support.dtypes import F32, U32
 from lowerline.support.errors import ModelError
 
 
@@ -32,9 +37,8 @@ def _unary(
     channels_last: int = 0,
     **attributes: Any,
 ) -> Tensor:
-    values = _real(b, x, x_scale, x_zero)
-    y = b.op(op, b.move_axis(values, -1, 1) if channels_last else values, **attributes)
-    return _like(b, x, b.move_axis(y, 1, -1) if channels_last else y, scale, zero)
+    y = in_layout(b, _real(b, x, x_scale, x_zero), channels_last, partial(b.op, op, **attributes))
+    return _like(b, x, y, scale, zero)
 
 
 def _binary(
@@ -53,7 +57,7 @@ def _binary(
     return _like(b, x, result, scale, zero)
 
 
-for _name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid"):
+for _name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "ReduceMean", "Sigmoid"):
     rule(f"QLinear{_name}", domain=MICROSOFT)(partial(_unary, _name))
 for _name in ("Add", "Mul"):
     rule(f"QLinear{_name}", domain=MICROSOFT)(partial(_binary, _name))
@@ -82,6 +86,36 @@ def qlinear_concat(b: Builder, scale: Tensor, zero: Tensor, *inputs: Tensor, axi
         raise ModelError("each piece needs a scale and a zero point")
     pieces = (_real(b, *inputs[k : k + 3]) for k in range(0, len(inputs), 3))
     return _like(b, zero, b.Concat(*pieces, axis=axis), scale, zero)
+
+
+@rule("QLinearWhere", domain=MICROSOFT)
+def qlinear_where(
+    b: Builder,
+    condition: Tensor,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    y: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+) -> Tensor:
+    arms = _real(b, x, x_scale, x_zero), _real(b, y, y_scale, y_zero)
+    return b.Where(condition, *(_like(b, x, arm, scale, zero) for arm in arms))
+
+
+@rule("QLinearConv", domain=MICROSOFT)
+def qlinear_conv(
+    b: Builder, x: Tensor, *inputs: Tensor | None, channels_last: int = 0, **attributes: Any
+) -> Tensor:
+    return in_layout(b, x, channels_last, lambda z: b.QLinearConv(z, *inputs, **attributes))
+
+
+@rule("MatMulInteger16", domain=MICROSOFT)
+def matmul_integer_16(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    sums = b.MatMulInteger(x, y)
+    return sums.cast(U32) if dtypes.is_unsigned(x.dtype) and dtypes.is_unsigned(y.dtype) else sums
 
 
 @rule("QGemm", domain=MICROSOFT)
@@ -136,6 +170,73 @@ def dynamic_quantize_matmul(
 ) -> Tensor:
     codes, scale, zero = b.DynamicQuantizeLinear(x, outputs=3)
     return matmul_integer_to_float(b, codes, w, scale, w_scale, zero, w_zero, bias)
+
+
+@rule("DynamicQuantizeLSTM", domain=MICROSOFT)
+def dynamic_quantize_lstm(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None,
+    lengths: Tensor | None,
+    initial_h: Tensor | None,
+    initial_c: Tensor | None,
+    peepholes: Tensor | None,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    r_scale: Tensor,
+    r_zero: Tensor,
+    **attributes: Any,
+) -> list[Tensor | None]:
+    """The whole input is quantized at once, and the hidden state anew in each step."""
+
+    def weights(codes: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+        sides, _, gates = shaped(b, codes, [None] * 3, "the weights")
+        columns = [gates] * (scale.rank > 1)
+        for each in (scale, zero):
+            shaped(b, each, [sides, *columns], "the scales and zero points")
+        scale, zero = (b.view(each, [sides, *(columns or [1]), 1]) for each in (scale, zero))
+        return Decoding(b.transpose(codes, [0, 2, 1]), scale, zero).values(b)
+
+    def rounded(data: Tensor) -> Tensor:
+        return b.DequantizeLinear(*b.DynamicQuantizeLinear(data, outputs=3))
+
+    matrices = weights(w, w_scale, w_zero), weights(r, r_scale, r_zero)
+    rest = bias, lengths, initial_h, initial_c, peepholes
+    return lstm(b, x, *matrices, *rest, as_factor=rounded, **attributes)
+
+
+@rule("QAttention", domain=MICROSOFT)
+def qattention(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor,
+    x_scale: Tensor,
+    w_scale: Tensor,
+    mask: Tensor | None = None,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    past: Tensor | None = None,
+    **attributes: Any,
+) -> tuple[Tensor, Tensor | None]:
+    projected = matmul_integer_to_float(b, x, w, x_scale, w_scale, x_zero, w_zero, bias)
+    return attend_projected(b, projected, mask, past, **attributes)
+
+
+@rule("QEmbedLayerNormalization", domain=MICROSOFT)
+def qembed_layer_normalization(
+    b: Builder, ids: Tensor, segment_ids: Tensor | None, *inputs: Any, epsilon: float = 1e-12
+) -> list[Tensor]:
+    """Three tables, gamma and beta; the mask; then the scales of those five, and their zeros."""
+    counted("the inputs after the ids", inputs, 16)
+    words, positions, segments, gamma, beta = (
+        None if codes is None else b.DequantizeLinear(codes, scale, zero)
+        for codes, scale, zero in zip(inputs[:5], inputs[6:11], inputs[11:])
+    )
+    operands = ids, segment_ids, words, positions, segments, gamma, beta, inputs[5]
+    return b.EmbedLayerNormalization(*operands, domain=MICROSOFT, outputs=2, epsilon=epsilon)
 
 
 @rule("QuantizeLinear", domain=MICROSOFT)

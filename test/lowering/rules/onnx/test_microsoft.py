@@ -16,11 +16,8 @@ PAST = [normal(2, 2, 4, 16, seed=seed) for seed in range(2)]
 MASK, COS, SIN = ints([[1, 1, 0], [1, 1, 1]]), np.cos(normal(9, 8)), np.sin(normal(9, 8))
 IDS, TABLES = ints([[4, 0, 2], [1, 1, 3]]), [normal(n, 32) for n in (5, 4, 2)]
 POSITIONS = np.array([[5, 1, 2], [0, 8, 3]])
-Q, GROUPS = normal(2, 3, 64), {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
-PROMPT = [Q, KEY, VALUE, None, None, ints([2, 2]), ints(3)]
-STEP = [Q[:, :1], KEY[:, :1], VALUE[:, :1], *PAST, ints([4, 2]), ints(5)]
-CHUNK = [x[:1] for x in (Q, KEY, VALUE, *PAST)] + [ints([6]), ints(7)]
-HEADS, NONE = {"num_heads": 2}, [None]
+TOKEN, BEAMS = [x[:, :1] for x in (X, KEY, VALUE)], ints([[[1, 0, 1, 0], [1, 1, 0, 0]]])
+HEADS = {"num_heads": 2}
 
 
 def n_bits(bits, *rest, **options):
@@ -35,6 +32,19 @@ def rows_of(table, *rest, **options):
 
 def nibbles(dtype, *shape):
     return (integers(np.int8, *shape) >> 4).astype(dtype)
+
+
+def quantized_lstm(sides, columns, **options):
+    weights = [integers(np.uint8, sides, depth, 16) for depth in (6, 4)]
+    steps = [abs(normal(sides, *columns)) / 200, np.full((sides, *columns), 128, np.uint8)]
+    state = [normal(sides, 32), None, normal(sides, 2, 4), None, normal(sides, 12)]
+    inputs = [normal(3, 2, 6), *weights, *state, *steps * 2]
+    return "DynamicQuantizeLSTM", inputs, {"hidden_size": 4, "outputs": 3, **options}
+
+
+def bits_and_bytes(**options):
+    inputs = [normal(2, 7), integers(np.uint8, 18), normal(3)]
+    return "MatMulBnb4", inputs, {"K": 7, "N": 5, "block_size": 16, **options}
 
 
 def grid(scale, zero, dtype=np.uint8):
@@ -75,6 +85,48 @@ CASES = {
         {},
     ),
     "dynamic product": ("DynamicQuantizeMatMul", [normal(2, 5, 6), MATRIX, STEPS, MATRIX[0]], {}),
+    "quantized choice": ("QLinearWhere", [SIGNED[0] > 0, *BYTES, CODES[1], *OUT, *OUT], {}),
+    "quantized convolution": (
+        "QLinearConv",
+        [*BYTES, integers(np.uint8, 7, 6, 2, 2), STEPS / 9, np.uint8(128), *OUT, ints(range(7))],
+        {"channels_last": 1, "pads": [1, 0, 0, 1]},
+    ),
+    "product of 16 bits": (
+        "MatMulInteger16",
+        [integers(np.int16, 3, 4), integers(np.int16, 4, 2)],
+        {},
+    ),
+    "dynamic lstm": quantized_lstm(1, [], constant=(1, 2, 8, 9, 10, 11)),
+    "dynamic lstm by columns": quantized_lstm(2, [16], direction="bidirectional"),
+    "quantized attention": (
+        "QAttention",
+        [integers(np.uint8, 2, 3, 8), integers(np.uint8, 8, 96), QKV_BIAS, np.float32(0.01)]
+        + [abs(QKV_BIAS) / 99, None, np.uint8(120), np.uint8(130), np.stack(PAST)],
+        {"unidirectional": 1, "outputs": 2, **HEADS},
+    ),
+    "quantized embedding": (
+        "QEmbedLayerNormalization",
+        [IDS, MASK, *(integers(np.uint8, *x.shape) for x in (*TABLES, G, G)), MASK]
+        + [*abs(normal(5)), *integers(np.uint8, 5)],
+        {"outputs": 2},
+    ),
+    "fp4": bits_and_bytes(quant_type=0, constant=(1, 2)),
+    "nf4": bits_and_bytes(quant_type=1),
+    "gemm with a leak": (
+        "FusedGemm",
+        [X[0], W.T, QKV_BIAS],
+        {"activation": "LeakyRelu", "activation_alpha": 0.3, "transB": 1, "beta": 0.5},
+    ),
+    "gemm with selu": (
+        "FusedGemm",
+        [X[0], W],
+        {"activation": "Selu", "activation_alpha": 0.3, "activation_gamma": 2.0},
+    ),
+    "old product": ("TransposeMatMul", [X, KEY], {"transB": 1, "alpha": 0.5}),
+    "gated add": ("GatedAdd", [X, KEY, VALUE[..., :1]], {}),
+    "gated norm": ("GatedRMSNorm", [X, G[:8], KEY], {}),
+    "norm with a sigmoid": ("GatedRMSNorm", [X, G, KEY], {"activation": "sigmoid", "epsilon": 0.1}),
+    "scaled silu": ("ScaledSiLU", [X, np.float32(0.3)], {}),
     "to 16 bits": ("QuantizeLinear", [X, *grid(1e-4, 30000, np.uint16)], {}),
     "from bytes": ("DequantizeLinear", [MATRIX, STEPS, MATRIX[0]], {"axis": 1}),
     "gelu": ("Gelu", [X], {}),
@@ -131,6 +183,21 @@ CASES = {
         [X, POSITIONS, COS[:, :4], SIN[:, :4]],
         {"rotary_embedding_dim": 8, **HEADS},
     ),
+    "rotary part of wide caches": (
+        "RotaryEmbedding",
+        [X, POSITIONS, COS, SIN],
+        {"rotary_embedding_dim": 8, **HEADS},
+    ),
+    "rotary sections": (
+        "MRotaryEmbedding",
+        [X, integers(np.int64, 3, 2, 3) % 9, COS, SIN],
+        {"mrope_section": [4, 3, 1], "scale": 2.0, **HEADS},
+    ),
+    "rotary sections in turn": (
+        "MRotaryEmbedding",
+        [PAST[0], integers(np.int64, 3, 2, 4) % 9, COS[:, :6], SIN[:, :6]],
+        {"mrope_section": [3, 2, 1], "mrope_layout": 1, "rotary_embedding_dim": 12, **HEADS},
+    ),
     "lengths": ("Attention", [X, W, QKV_BIAS, ints([2, 0])], HEADS),
     "ends and starts": ("Attention", [X, W, QKV_BIAS, ints([2, 3, 0, 1])], {"scale": 0.1, **HEADS}),
     "narrow values": (
@@ -159,30 +226,19 @@ CASES = {
         [X, KEY, VALUE, None, None, normal(2, 1, 3, 7), *PAST],
         {"outputs": 4, **HEADS},
     ),
-    "prompt": ("GroupQueryAttention", PROMPT, {"softcap": 2.0, "local_window_size": 2, **GROUPS}),
-    "padded prompt": ("GroupQueryAttention", [*PROMPT[:5], ints([1, 2]), ints(3)], GROUPS),
-    "both ways": ("GroupQueryAttention", PROMPT, {"causal": 0, **GROUPS}),
-    "packed": (
-        "GroupQueryAttention",
-        [normal(2, 3, 128), *NONE * 4, *PROMPT[5:], COS, SIN],
-        {"do_rotary": 1, "rotary_interleaved": 1, "smooth_softmax": 1, **GROUPS},
+    "beams": (
+        "MultiHeadAttention",
+        [*TOKEN, None, None, None, *PAST, ints([3]), BEAMS],
+        {"outputs": 3, **HEADS},
     ),
-    "step": ("GroupQueryAttention", [*STEP, COS, SIN], {"do_rotary": 1, **GROUPS}),
-    "step in a buffer": ("GroupQueryAttention", [*STEP[:5], ints([1, 2]), ints(3)], GROUPS),
-    "prompt at positions": (
-        "GroupQueryAttention",
-        [*PROMPT, COS, SIN, POSITIONS],
-        {"do_rotary": 1, **GROUPS},
+    "one token": (
+        "DecoderMaskedMultiHeadAttention",
+        [*TOKEN, None, None, *PAST, ints([3]), ints([2]), BEAMS, QKV_BIAS],
+        {"outputs": 3, "past_present_share_buffer": 1, **HEADS},
     ),
-    "chunk": (
-        "GroupQueryAttention",
-        [*CHUNK, COS, SIN, POSITIONS[:1], normal(1, 4, 3, 7), normal(4)],
-        {"do_rotary": 1, "softcap": 3.0, **GROUPS},
-    ),
-    "weights": ("GroupQueryAttention", CHUNK, {**GROUPS, "outputs": 4, "qk_output": 2}),
-    "products": ("GroupQueryAttention", CHUNK, {**GROUPS, "outputs": 4, "qk_output": 1}),
+    "one token across": ("DecoderMaskedMultiHeadAttention", [TOKEN[0], *PAST], HEADS),
 }
-EVERYWHERE = ["embed", "4 bits", "rows of 4 bits", "ends and starts", "step"]
+EVERYWHERE = ["embed", "4 bits", "rows of 4 bits", "ends and starts", "dynamic lstm"]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -216,6 +272,25 @@ def test_empty_weights_leave_the_bias(dynamic):
     check("interp", (op, [x, packed[:0], scales[:0], *rest], options), dynamic)
 
 
+def test_fusions_for_gpus_are_like_their_parts():
+    assert_close(run("BiasAdd", X, BIAS, KEY), [X + BIAS + KEY])
+    assert_close(run("GemmFastGelu", X, W, QKV_BIAS), run("FastGelu", X @ W, QKV_BIAS))
+    linear, gate = np.split(X + BIAS, 2, -1)
+    assert_close(run("BiasSplitGelu", X, BIAS), [linear * run("Gelu", gate)[0]])
+
+
+def test_quantized_mean_along_axes():
+    (y,) = run("QLinearReduceMean", *BYTES, *OUT, axes=[2, 3], keepdims=1)
+    assert_close([y], run("QLinearGlobalAveragePool", *BYTES, *OUT))
+
+
+def test_a_table_of_weights_that_is_not_transposed():
+    """Against the definition: ONNX Runtime transposes them in any case."""
+    op, (_, *weights), options = bits_and_bytes(quant_type=1)
+    (matrix,) = run(op, np.eye(7, dtype=np.float32), *weights, **options)
+    assert_close(run(op, normal(2, 5), *weights, transB=0, **options), [normal(2, 5) @ matrix.T])
+
+
 def test_half_precision():
     inputs = [x.astype(np.float16) for x in (X, W, QKV_BIAS)]
     (exact,) = run("Attention", *(x.astype(np.float32) for x in inputs), **HEADS)
@@ -238,17 +313,6 @@ def test_a_shared_buffer_is_like_a_growing_cache():
     assert_close(shared, [y, np.pad(present, room)[:, :, :, :9]])
 
 
-def test_norms_of_queries_and_keys():
-    def normalized(x):
-        heads = x.reshape(2, 3, -1, 16)
-        return (heads / np.sqrt((heads**2).mean(-1, keepdims=True) + 1e-6) * G[:16]).reshape(
-            x.shape
-        )
-
-    expected = run("GroupQueryAttention", normalized(Q), normalized(KEY), *PROMPT[2:], **GROUPS)
-    assert_close(run("GroupQueryAttention", *PROMPT, *NONE * 7, G[:16], G[:16], **GROUPS), expected)
-
-
 @pytest.mark.parametrize(
     ("op", "inputs", "options", "message"),
     [
@@ -257,8 +321,6 @@ def test_norms_of_queries_and_keys():
         ("Attention", [X, W, QKV_BIAS, ints([1, 2, 3])], HEADS, "does not fit a batch of 2"),
         ("Attention", [X, W], {"qkv_hidden_sizes": [48, 48], **HEADS}, "must have 3 values"),
         ("Attention", [X, W], {"do_rotary": 1, **HEADS}, "do_rotary is not supported"),
-        ("GroupQueryAttention", [*STEP[:5], ints([4, 5]), ints(5)], GROUPS, "last key 5"),
-        ("GroupQueryAttention", [*STEP[:5], ints([7, 2]), ints(8)], GROUPS, "cached keys 7"),
         (*n_bits(4, integers(np.uint8, 5, 1)), "cannot reshape 5x1"),
     ],
 )
