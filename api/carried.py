@@ -69,13 +69,15 @@ class Carried:
                         row[(start + np.arange(count)) % len(row)] = old[:count]
             self.places[...] = 0
 
-    def make_room(self, added: int) -> None:
-        """One cache at a time, so that only one is in memory twice."""
+    def make_room(self, added: int) -> bool:
+        """Whether any cache lacked it. One grows at a time, so only one is in memory twice."""
+        has_grown = False
         for k, (cache, length) in enumerate(zip(self.plan.growing, self.lengths)):
             if (shape := list((old := self.buffers[k]).shape))[cache.axis] < length + added:
                 shape[cache.axis] = max(2 * (length + added), _LEAST_ROOM)
                 (new := _untouched(shape, old.dtype))[self._used(k)] = old[self._used(k)]
-                self.buffers[k] = new
+                self.buffers[k], has_grown = new, True
+        return has_grown
 
 
 def _untouched(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:

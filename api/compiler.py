@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from lowerline import values
@@ -17,13 +18,13 @@ from lowerline.lowering.cpu.emit import EmitSchedules
 from lowerline.lowering.passes import streams, validation
 from lowerline.lowering.passes.convert import ConvertToLinalg, check_supported
 from lowerline.lowering.passes.probes import format_answer
+from lowerline.lowering.passes.random_state import count_runs
 from lowerline.lowering.rewriting import selection
 from lowerline.native.generator import CodeGenerator, CodeStore
 from lowerline.native_backend import NativeBackend
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError, ModelError
 from lowerline.support.objects import Objects
-from lowerline.support.ports import Port
 from lowerline.support.precision import FULL
 from lowerline.support.stack import recursive
 from lowerline.support.target import HOST
@@ -46,10 +47,11 @@ def for_variant(steps: Sequence[ModulePass], variant: Variant | None) -> list[Mo
     ]
 
 
-def _first_contents(port: Port, array: np.ndarray) -> np.ndarray:
-    """A copy, since the array may be mapped from a file."""
+def first_contents(function: FuncOp) -> list[np.ndarray]:
+    """Of its variables. They are copies, since the IR's may be mapped from a file."""
+    copies = (np.array(x, order="C") for x in signature.variables_of(function))
     try:
-        return values.checked(port, np.array(array, order="C"))
+        return [*map(values.checked, signature.variable_ports(function), copies)]
     except InputError as error:
         raise ModelError(f"{signature.VARIABLES} does not fit the signature: {error}") from error
 
@@ -90,10 +92,10 @@ class Compiler:
         if outputs is not None:
             selection.select_outputs(function, [*outputs, *updates])
         selection.prune(function)
+        count_runs(function)
         self._check_supported()
         defaults = selection.defaults_of(function).items()
         metadata = self.module.attributes.get(signature.METADATA)
-        variables = signature.variable_ports(function)
         return Interface(
             signature.fed_inputs(function),  # the chosen outputs may need fewer
             signature.fetched_outputs(function)[: -len(updates) or None],
@@ -103,8 +105,8 @@ class Compiler:
             not self.checks_bounds,
             streams.switches_of(function),
             streams.scattered_of(function),
-            variables,
-            [*map(_first_contents, variables, signature.variables_of(function))],
+            signature.variable_ports(function),
+            first_contents(function),
         )
 
     def _check_supported(self) -> None:

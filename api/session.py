@@ -160,11 +160,22 @@ class InferenceSession:
         with in_file(self._source):
             chosen = positions_of(shapes.outputs, output_names or (), "output")
             ports, feeds = values.checked_feeds(shapes.inputs, self._interface.defaults, input_feed)
-            shapes.outputs, results, fast_path = self._run(ports, feeds)
-            shapes.last_call = fast_path, output_names, chosen
-            names = output_names or [port.name for port in shapes.outputs]
-            results = [results[k] for k in chosen] if chosen else results
-            return results if out is None else _copy_into(names, results, out)
+            updates, count = self._interface.updates, len(shapes.outputs)
+            targets = values.updated_feeds(updates, ports, feeds)
+
+            def deliver(computed: list[Any]) -> list[Any]:
+                values.require_same_shapes(targets, computed[count:])
+                results = [computed[k] for k in chosen or range(count)]
+                names = output_names or [port.name for port in shapes.outputs]
+                results = results if out is None else _copy_into(names, results, out)
+                for target, contents in zip(targets, computed[count:]):
+                    target[...] = contents
+                return results
+
+            outputs, results, fast_path = self._variables.run(self._variants, ports, feeds, deliver)
+            shapes.outputs = outputs[:count]
+            shapes.last_call = None if updates else fast_path, output_names, chosen
+            return results
 
     def stream(
         self, carried: Mapping[str, str] | None = None, first: Mapping[str, Any] | None = None
@@ -180,18 +191,6 @@ class InferenceSession:
     def reset(self) -> None:
         """Let variables, recurrent state and seeded random numbers start again."""
         self._variables.reset()
-
-    def _run(
-        self, ports: Sequence[Port], feeds: Sequence[Any]
-    ) -> tuple[list[Port], list[Any], FastPath | None]:
-        if not (updates := self._interface.updates):
-            return self._variables.run(self._variants, ports, feeds)
-        targets, count = values.updated_feeds(updates, ports, feeds), -len(updates)
-        outputs, results, _ = self._variables.run(self._variants, ports, feeds)
-        values.require_same_shapes(targets, results[count:])
-        for target, contents in zip(targets, results[count:]):
-            target[...] = contents
-        return outputs[:count], results[:count], None
 
 
 def _caching(cache: object, model: object) -> bool | str:

@@ -154,7 +154,8 @@ class Stream:
                 break
             except CacheFull as full:
                 del arguments  # which would keep the old buffers
-                state.make_room(full.added)
+                if not state.make_room(full.added):
+                    raise
         buffers = self._checked(wiring, ran, [*map(results.__getitem__, wiring.carried)])
         outputs = {name: results[k] for name, k in wiring.optional.items()}
         self._state = state.followed_by(buffers, results[0].tolist() if more else [])

@@ -1,7 +1,7 @@
 """The variables of a session: a function's last inputs, which its last outputs replace."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,17 +32,23 @@ class Variables:
             self._state = self._interface.first
 
     def run(
-        self, variants: Variants, ports: Sequence[Port], feeds: Sequence[Any]
+        self,
+        variants: Variants,
+        ports: Sequence[Port],
+        feeds: Sequence[Any],
+        deliver: Callable[[list[Any]], list[Any]] = list,
     ) -> tuple[list[Port], list[Any], FastPath | None]:
-        """`Variants.run`, for the ports and feeds of a caller."""
+        """`Variants.run`, for the ports and feeds of a caller. The run fails if `deliver` does."""
         if not (own := self._interface.variables):
-            return variants.run(ports, feeds)
+            outputs, results, again = variants.run(ports, feeds)
+            return outputs, deliver(results), again
         with self._lock:
             outputs, results, again = variants.run([*ports, *own], [*feeds, *self._state])
-            self._state = [*map(values.carried, own, results[-len(own) :])]
+            state = [*map(values.carried, own, results[-len(own) :])]
+            results, self._state = deliver(results[: -len(own)]), state
         is_safe = again is not None and all(map(values.fits, outputs[-len(own) :], own))
         fast_path = self._in_turn(again, len(ports)) if again and is_safe else None
-        return outputs[: -len(own)], results[: -len(own)], fast_path
+        return outputs[: -len(own)], results, fast_path
 
     def _in_turn(self, again: FastPath, fed: int) -> FastPath:
         def run(feeds: Mapping[str, Any]) -> list[np.ndarray] | None:

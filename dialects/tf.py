@@ -108,6 +108,32 @@ class AssertOp(Op):
     attr_summarize = source.attribute("summarize", source.INT)
 
 
+class AssignAddOp(Op):
+    name = "tf.AssignAdd"
+    INPUTS: ClassVar = "ref value"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class AssignAddVariableOpOp(Op):
+    name = "tf.AssignAddVariableOp"
+    INPUTS: ClassVar = "resource value"
+    OUTPUTS: ClassVar = "done?"
+
+
+class AssignSubOp(Op):
+    name = "tf.AssignSub"
+    INPUTS: ClassVar = "ref value"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class AssignSubVariableOpOp(Op):
+    name = "tf.AssignSubVariableOp"
+    INPUTS: ClassVar = "resource value"
+    OUTPUTS: ClassVar = "done?"
+
+
 class AtanOp(Op):
     name = "tf.Atan"
     INPUTS: ClassVar = "x"
@@ -1312,6 +1338,99 @@ class ResourceGatherNdOp(Op):
     attr_dtype = source.attribute("dtype", source.TYPE)
 
 
+class ResourceScatterAddOp(Op):
+    name = "tf.ResourceScatterAdd"
+    INPUTS: ClassVar = "resource indices updates"
+    OUTPUTS: ClassVar = "done?"
+
+
+class ResourceScatterDivOp(Op):
+    name = "tf.ResourceScatterDiv"
+    INPUTS: ClassVar = "resource indices updates"
+    OUTPUTS: ClassVar = "done?"
+
+
+class ResourceScatterMaxOp(Op):
+    name = "tf.ResourceScatterMax"
+    INPUTS: ClassVar = "resource indices updates"
+    OUTPUTS: ClassVar = "done?"
+
+
+class ResourceScatterMinOp(Op):
+    name = "tf.ResourceScatterMin"
+    INPUTS: ClassVar = "resource indices updates"
+    OUTPUTS: ClassVar = "done?"
+
+
+class ResourceScatterMulOp(Op):
+    name = "tf.ResourceScatterMul"
+    INPUTS: ClassVar = "resource indices updates"
+    OUTPUTS: ClassVar = "done?"
+
+
+class ResourceScatterNdAddOp(Op):
+    name = "tf.ResourceScatterNdAdd"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "done?"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ResourceScatterNdMaxOp(Op):
+    name = "tf.ResourceScatterNdMax"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "done?"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ResourceScatterNdMinOp(Op):
+    name = "tf.ResourceScatterNdMin"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "done?"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ResourceScatterNdSubOp(Op):
+    name = "tf.ResourceScatterNdSub"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "done?"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ResourceScatterNdUpdateOp(Op):
+    name = "tf.ResourceScatterNdUpdate"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "done?"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ResourceScatterSubOp(Op):
+    name = "tf.ResourceScatterSub"
+    INPUTS: ClassVar = "resource indices updates"
+    OUTPUTS: ClassVar = "done?"
+
+
+class ResourceScatterUpdateOp(Op):
+    name = "tf.ResourceScatterUpdate"
+    INPUTS: ClassVar = "resource indices updates"
+    OUTPUTS: ClassVar = "done?"
+
+
+class ResourceStridedSliceAssignOp(Op):
+    name = "tf.ResourceStridedSliceAssign"
+    INPUTS: ClassVar = "ref begin end strides value"
+    OUTPUTS: ClassVar = "done?"
+    attr_begin_mask = source.attribute("begin_mask", source.INT)
+    attr_ellipsis_mask = source.attribute("ellipsis_mask", source.INT)
+    attr_end_mask = source.attribute("end_mask", source.INT)
+    attr_new_axis_mask = source.attribute("new_axis_mask", source.INT)
+    attr_shrink_axis_mask = source.attribute("shrink_axis_mask", source.INT)
+
+
 class ReverseOp(Op):
     name = "tf.Reverse"
     INPUTS: ClassVar = "tensor dims"
@@ -1362,11 +1481,100 @@ class RsqrtOp(Op):
     OUTPUTS: ClassVar = "y"
 
 
+class ScatterAddOp(Op):
+    name = "tf.ScatterAdd"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterDivOp(Op):
+    name = "tf.ScatterDiv"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterMaxOp(Op):
+    name = "tf.ScatterMax"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterMinOp(Op):
+    name = "tf.ScatterMin"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterMulOp(Op):
+    name = "tf.ScatterMul"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
 class ScatterNdOp(Op):
     name = "tf.ScatterNd"
     INPUTS: ClassVar = "indices updates shape"
     OUTPUTS: ClassVar = "output"
     attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+
+
+class ScatterNdAddOp(Op):
+    name = "tf.ScatterNdAdd"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterNdMaxOp(Op):
+    name = "tf.ScatterNdMax"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterNdMinOp(Op):
+    name = "tf.ScatterNdMin"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterNdSubOp(Op):
+    name = "tf.ScatterNdSub"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterNdUpdateOp(Op):
+    name = "tf.ScatterNdUpdate"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_bad_indices_policy = source.attribute("bad_indices_policy", source.STRING)
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterSubOp(Op):
+    name = "tf.ScatterSub"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_use_locking = source.attribute("use_locking", source.INT)
+
+
+class ScatterUpdateOp(Op):
+    name = "tf.ScatterUpdate"
+    INPUTS: ClassVar = "ref indices updates"
+    OUTPUTS: ClassVar = "output_ref"
+    attr_use_locking = source.attribute("use_locking", source.INT)
 
 
 class SegmentMaxOp(Op):
@@ -1637,6 +1845,17 @@ class StridedSliceOp(Op):
     name = "tf.StridedSlice"
     INPUTS: ClassVar = "input begin end strides"
     OUTPUTS: ClassVar = "output"
+    attr_begin_mask = source.attribute("begin_mask", source.INT)
+    attr_ellipsis_mask = source.attribute("ellipsis_mask", source.INT)
+    attr_end_mask = source.attribute("end_mask", source.INT)
+    attr_new_axis_mask = source.attribute("new_axis_mask", source.INT)
+    attr_shrink_axis_mask = source.attribute("shrink_axis_mask", source.INT)
+
+
+class StridedSliceAssignOp(Op):
+    name = "tf.StridedSliceAssign"
+    INPUTS: ClassVar = "ref begin end strides value"
+    OUTPUTS: ClassVar = "output_ref"
     attr_begin_mask = source.attribute("begin_mask", source.INT)
     attr_ellipsis_mask = source.attribute("ellipsis_mask", source.INT)
     attr_end_mask = source.attribute("end_mask", source.INT)
@@ -2040,6 +2259,10 @@ _CLASSES: list[type[Op]] = [
     AsinOp,
     AsinhOp,
     AssertOp,
+    AssignAddOp,
+    AssignAddVariableOpOp,
+    AssignSubOp,
+    AssignSubVariableOpOp,
     AtanOp,
     Atan2Op,
     AtanhOp,
@@ -2208,6 +2431,19 @@ _CLASSES: list[type[Op]] = [
     ResizeNearestNeighborOp,
     ResourceGatherOp,
     ResourceGatherNdOp,
+    ResourceScatterAddOp,
+    ResourceScatterDivOp,
+    ResourceScatterMaxOp,
+    ResourceScatterMinOp,
+    ResourceScatterMulOp,
+    ResourceScatterNdAddOp,
+    ResourceScatterNdMaxOp,
+    ResourceScatterNdMinOp,
+    ResourceScatterNdSubOp,
+    ResourceScatterNdUpdateOp,
+    ResourceScatterSubOp,
+    ResourceScatterUpdateOp,
+    ResourceStridedSliceAssignOp,
     ReverseOp,
     ReverseSequenceOp,
     ReverseV2Op,
@@ -2216,7 +2452,19 @@ _CLASSES: list[type[Op]] = [
     RollOp,
     RoundOp,
     RsqrtOp,
+    ScatterAddOp,
+    ScatterDivOp,
+    ScatterMaxOp,
+    ScatterMinOp,
+    ScatterMulOp,
     ScatterNdOp,
+    ScatterNdAddOp,
+    ScatterNdMaxOp,
+    ScatterNdMinOp,
+    ScatterNdSubOp,
+    ScatterNdUpdateOp,
+    ScatterSubOp,
+    ScatterUpdateOp,
     SegmentMaxOp,
     SegmentMeanOp,
     SegmentMinOp,
@@ -2260,6 +2508,7 @@ _CLASSES: list[type[Op]] = [
     StatelessWhileOp,
     StopGradientOp,
     StridedSliceOp,
+    StridedSliceAssignOp,
     SubOp,
     SumOp,
     TanOp,

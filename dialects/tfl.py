@@ -107,7 +107,7 @@ class BATCH_TO_SPACE_NDOp(Op):
 class BIDIRECTIONAL_SEQUENCE_LSTMOp(Op):
     name = "tfl.BIDIRECTIONAL_SEQUENCE_LSTM"
     INPUTS: ClassVar = "x parameters*"
-    OUTPUTS: ClassVar = "y backward?"
+    OUTPUTS: ClassVar = "y backward? next_states*"
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)
     attr_cell_clip = source.attribute("cell_clip", source.FLOAT)
     attr_fused_activation_function = source.attribute("fused_activation_function", source.STRING)
@@ -121,7 +121,7 @@ class BIDIRECTIONAL_SEQUENCE_LSTMOp(Op):
 class BIDIRECTIONAL_SEQUENCE_RNNOp(Op):
     name = "tfl.BIDIRECTIONAL_SEQUENCE_RNN"
     INPUTS: ClassVar = "x parameters*"
-    OUTPUTS: ClassVar = "y backward?"
+    OUTPUTS: ClassVar = "y backward? next_states*"
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)
     attr_fused_activation_function = source.attribute("fused_activation_function", source.STRING)
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
@@ -621,7 +621,7 @@ class LSTMOp(Op):
         "projection? projection_bias? output_state cell_state input_norm? forget_norm? cell_norm? "
         "output_norm? "
     )
-    OUTPUTS: ClassVar = "y"
+    OUTPUTS: ClassVar = "y next_states*"
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)
     attr_cell_clip = source.attribute("cell_clip", source.FLOAT)
     attr_fused_activation_function = source.attribute("fused_activation_function", source.STRING)
@@ -702,6 +702,17 @@ class MULOp(Op):
     attr_fused_activation_function = source.attribute("fused_activation_function", source.STRING)
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
+
+
+class MULTINOMIALOp(Op):
+    name = "tfl.MULTINOMIAL"
+    INPUTS: ClassVar = "logits count"
+    OUTPUTS: ClassVar = "y"
+    attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_out_type = source.attribute("out_type", source.TYPE)
+    attr_output_quantization = source.attribute("output_quantization", source.ANY)
+    attr_seed = source.attribute("seed", source.INT)
+    attr_seed2 = source.attribute("seed2", source.INT)
 
 
 class NEGOp(Op):
@@ -792,6 +803,26 @@ class QUANTIZEOp(Op):
     OUTPUTS: ClassVar = "y"
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
+
+
+class RANDOM_STANDARD_NORMALOp(Op):
+    name = "tfl.RANDOM_STANDARD_NORMAL"
+    INPUTS: ClassVar = "shape"
+    OUTPUTS: ClassVar = "y"
+    attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_output_quantization = source.attribute("output_quantization", source.ANY)
+    attr_seed = source.attribute("seed", source.INT)
+    attr_seed2 = source.attribute("seed2", source.INT)
+
+
+class RANDOM_UNIFORMOp(Op):
+    name = "tfl.RANDOM_UNIFORM"
+    INPUTS: ClassVar = "shape"
+    OUTPUTS: ClassVar = "y"
+    attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_output_quantization = source.attribute("output_quantization", source.ANY)
+    attr_seed = source.attribute("seed", source.INT)
+    attr_seed2 = source.attribute("seed2", source.INT)
 
 
 class RANGEOp(Op):
@@ -954,7 +985,7 @@ class RMS_NORMOp(Op):
 class RNNOp(Op):
     name = "tfl.RNN"
     INPUTS: ClassVar = "x weights recurrent_weights bias state"
-    OUTPUTS: ClassVar = "y"
+    OUTPUTS: ClassVar = "y next_state?"
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)
     attr_fused_activation_function = source.attribute("fused_activation_function", source.STRING)
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
@@ -1172,7 +1203,7 @@ class SUMOp(Op):
 class SVDFOp(Op):
     name = "tfl.SVDF"
     INPUTS: ClassVar = "x feature_weights time_weights bias? state"
-    OUTPUTS: ClassVar = "y"
+    OUTPUTS: ClassVar = "y next_state?"
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)
     attr_fused_activation_function = source.attribute("fused_activation_function", source.STRING)
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
@@ -1235,7 +1266,7 @@ class UNIDIRECTIONAL_SEQUENCE_LSTMOp(Op):
         "projection? projection_bias? output_state cell_state input_norm? forget_norm? cell_norm? "
         "output_norm? "
     )
-    OUTPUTS: ClassVar = "y"
+    OUTPUTS: ClassVar = "y next_states*"
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)
     attr_cell_clip = source.attribute("cell_clip", source.FLOAT)
     attr_diagonal_recurrent_tensors = source.attribute("diagonal_recurrent_tensors", source.INT)
@@ -1249,7 +1280,7 @@ class UNIDIRECTIONAL_SEQUENCE_LSTMOp(Op):
 class UNIDIRECTIONAL_SEQUENCE_RNNOp(Op):
     name = "tfl.UNIDIRECTIONAL_SEQUENCE_RNN"
     INPUTS: ClassVar = "x weights recurrent_weights bias state"
-    OUTPUTS: ClassVar = "y"
+    OUTPUTS: ClassVar = "y next_state?"
     attr_asymmetric_quantize_inputs = source.attribute("asymmetric_quantize_inputs", source.INT)
     attr_fused_activation_function = source.attribute("fused_activation_function", source.STRING)
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
@@ -1406,6 +1437,7 @@ _CLASSES: list[type[Op]] = [
     MINIMUMOp,
     MIRROR_PADOp,
     MULOp,
+    MULTINOMIALOp,
     NEGOp,
     NON_MAX_SUPPRESSION_V4Op,
     NON_MAX_SUPPRESSION_V5Op,
@@ -1417,6 +1449,8 @@ _CLASSES: list[type[Op]] = [
     POWOp,
     PRELUOp,
     QUANTIZEOp,
+    RANDOM_STANDARD_NORMALOp,
+    RANDOM_UNIFORMOp,
     RANGEOp,
     RANKOp,
     REDUCE_ALLOp,

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, Region
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import signature, source
@@ -17,6 +17,7 @@ from lowerline.importers import openvino_tensors as tensors
 from lowerline.importers.calls import CallLimits
 from lowerline.importers.graph import Graph, topological_order
 from lowerline.importers.openvino_xml import Layer, layers_of, names_in, parse, required
+from lowerline.importers.state import KeptVariables, Variable
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port, Shape
@@ -124,6 +125,8 @@ class _Network:
                     name += f"#{layer.id}" + f".{position}" * bool(position)
                 taken.add(self.names.setdefault((layer, id), name))
         self.graph = Graph([self.input(layer) for layer in self.parameters])
+        self.reads: dict[Operation, Variable] = {}
+        self.assigned: dict[str, Operation] = {}
         ends = {*self.parameters, *self.results}
         with calls.entering(net, "a body"):
             for layer in topological_order(self.layers, Layer.producers, lambda layer: layer.name):
@@ -163,6 +166,8 @@ class _Network:
             return self.graph.constant(
                 _only(outputs, "output"), self.weights.array(type, shape, offset, size)
             )
+        if layer.type in ("ReadValue", "Assign") and not self.is_legacy:
+            return self.variable_node(layer, outputs)
         known = _VERSION_2.get(layer.type) if self.is_legacy else _CLASSES.get(layer.type.lower())
         op_class = known or Custom
         attributes, regions = _attributes(layer, op_class), []
@@ -177,6 +182,37 @@ class _Network:
         op.verify_()
         return op
 
+    def variable_node(self, layer: Layer, outputs: Sequence[str]) -> Operation:
+        """An Identity, whose operand `keep_state` replaces if it reads a variable."""
+        name = required(layer.data, "variable_id")
+        inputs = [self.names[layer.sources[port]] for port in layer.inputs]
+        if layer.type == "Assign":
+            operand = _only(inputs, "input")
+            op = self.graph.node(
+                _CLASSES["identity"], layer.name, [operand], outputs or [name + "/next"], {}
+            )
+            if self.assigned.setdefault(name, op) is not op:
+                raise ModelError(f'the variable "{name}" is assigned twice')
+            return op
+        port, type = _only(layer.outputs.values(), "output"), layer.data.get("variable_type")
+        type = required(port, "precision") if type in (None, "dynamic", "undefined") else type
+        shape = tensors.shape(layer.data.get("variable_shape", "..."))
+        shape = tensors.shape(_dims(port)) if shape is None else shape
+        first = self.graph[_only(inputs, "input")] if inputs else None
+        op = self.graph.node(_CLASSES["identity"], layer.name, [""], outputs, {})
+        self.reads[op] = Variable(name, first, [Port(name, tensors.element_type(type), shape)])
+        return op
+
+    def keep_state(self, function: func.FuncOp) -> None:
+        """A ReadValue gives what the run before has assigned, wherever the Assign stands."""
+        state, entries = KeptVariables(function), dict[str, SSAValue]()
+        for op, variable in self.reads.items():
+            if variable.name not in entries:
+                entries[variable.name] = state.entry(variable)
+            op.operands = [entries[variable.name]]
+        last = entries | {name: op.operands[0] for name, op in self.assigned.items()}
+        state.finish(lambda variable: last[variable.name])
+
     @recursive
     def body(self, layer: Layer, name: str) -> tuple[Region, dict[str, Any]]:
         """A subgraph, and its port map as lists: see the rules of If and Loop."""
@@ -185,6 +221,8 @@ class _Network:
         if net is None or port_map is None:
             raise ModelError(f"<{name}> or <{prefix}port_map> is missing")
         body = _Network(net, self.weights, self.calls)
+        if body.reads or body.assigned:
+            raise ModelError("ReadValue and Assign are not supported inside a body")
         feeds = {required(x, "internal_layer_id"): x for x in port_map.iterfind("input")}
         takes = {int(required(x, "external_port_id")): x for x in port_map.iterfind("output")}
         if loose := [x.name for x in body.parameters if x.id not in feeds]:
@@ -222,7 +260,9 @@ class _Network:
             # A scalar and a tensor of unknown rank are written alike.
             shape = tensors.shape(_dims(port)) or None
             ports.append(self.port(layer, id, dtype, shape, names_in(names)))
-        return self.graph.function("main", ports, [self.names[end] for _, end in ends])
+        function = self.graph.function("main", ports, [self.names[end] for _, end in ends])
+        self.keep_state(function)
+        return function
 
 
 def _dims(port: Element) -> str:

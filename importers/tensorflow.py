@@ -11,13 +11,14 @@ from lowerline.dialects import signature
 from lowerline.dialects.tf import Custom
 from lowerline.importers import tensorflow_protos as protos
 from lowerline.importers.graph import Graph
+from lowerline.importers.state import Threader
 from lowerline.importers.tensorflow_checkpoint import Checkpoint
-from lowerline.importers.tensorflow_graph import GraphImporter, Library
+from lowerline.importers.tensorflow_graph import GraphImporter, Library, is_write
 from lowerline.importers.tensorflow_nodes import GraphNode, producer, with_port
-from lowerline.importers.tensorflow_variables import loaded
+from lowerline.importers.tensorflow_variables import handles, loaded
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
-from lowerline.support.ports import Port, Shape
+from lowerline.support.ports import Port
 
 _SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
 _SCALAR_SHAPES = 22
@@ -43,16 +44,11 @@ def _is_saved_model(path: Path) -> bool:
         return False
 
 
-def _port(name: str, type: int, shape: list[int] | None) -> Port:
-    sizes: Shape = [None if size < 0 else size for size in shape or ()]
-    return Port(name, protos.dtype(type), None if shape is None else sizes)
-
-
 def _placeholders(nodes: Mapping[str, GraphNode], version: int) -> Iterator[Port]:
     for node in (x for x in nodes.values() if x.op in ("Placeholder", "PlaceholderV2")):
         shape = protos.shape(node.attributes["shape"].shape) if "shape" in node.attributes else None
         try:
-            yield _port(
+            yield protos.port(
                 node.name,
                 node.attributes["dtype"].type,
                 shape if shape or version >= _SCALAR_SHAPES else None,
@@ -92,7 +88,9 @@ def _graph_def(proto: Any) -> ModuleOp:
 
 
 def _ports(infos: Mapping[str, Any]) -> list[Port]:
-    return [_port(key, x.dtype, protos.shape(x.tensor_shape)) for key, x in sorted(infos.items())]
+    return [
+        protos.port(key, x.dtype, protos.shape(x.tensor_shape)) for key, x in sorted(infos.items())
+    ]
 
 
 def _failing_stub(name: str, key: str, kind: str) -> FuncOp:
@@ -113,8 +111,17 @@ def _signature(library: Library, nodes: Mapping[str, GraphNode], name: str, prot
     scope = GraphImporter(library, Graph(_ports(proto.inputs)), nodes)
     for key, info in proto.inputs.items():
         scope.bind(with_port(info.name), key)
-    tensors = scope.tensors([with_port(info.name) for _, info in sorted(proto.outputs.items())])
-    return scope.graph.function(name, _ports(proto.outputs), tensors)
+    results = [with_port(info.name) for _, info in sorted(proto.outputs.items())]
+    scope.is_stateful = scope.writes(results)
+    tensors = scope.tensors(results)
+    variables = handles(library.nodes, scope.graph) if scope.is_stateful else {}
+    function = scope.graph.function(name, _ports(proto.outputs), tensors)
+    if scope.is_stateful:
+        try:
+            Threader(function, variables, is_write).run()
+        except ModelError as error:
+            return _failing_stub(name, name, str(error))
+    return function
 
 
 def _serving_graph(graphs: Sequence[Any]) -> Any:
@@ -133,7 +140,7 @@ def _serving_graph(graphs: Sequence[Any]) -> Any:
 
 
 def _saved_model(path: Path) -> ModuleOp:
-    """Each signature is a function of its own, in which the variables are constants."""
+    """Each signature is a function of its own. The variables that it only reads are constants."""
     meta = _serving_graph(protos.load("SavedModel", path).meta_graphs)
     library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
     nodes = loaded(library, meta, Checkpoint(path))

@@ -105,7 +105,13 @@ class Library:
 
 def _has_effect(node: GraphNode) -> bool:
     """Whether it matters that the node runs. Ops without a class might write variables."""
-    return node.op in _MAY_FAIL or not (("tf", node.op) in OPS or node.op in _NO_EFFECT)
+    is_known = ("tf", node.op) in OPS or node.op in _NO_EFFECT
+    return node.op in _MAY_FAIL or is_write(node.op) or not is_known
+
+
+def is_write(op: str) -> bool:
+    """But for those that stand in for what cannot be imported."""
+    return "<" not in op and bool(WRITES.match(op))
 
 
 @dataclass
@@ -121,6 +127,8 @@ class GraphImporter:
     """For a branch or a loop of TensorFlow 1: the scope of the nodes that are not inside it."""
     tokens: dict[str, list[str]] = field(default_factory=dict)
     """For each node added here, its *control tokens*: tensors that depend on its having run."""
+    is_stateful: bool = False
+    """Whether variables change. Then every control input counts, since it may order a read."""
 
     def bind(self, tensor: str, value: str) -> None:
         """Map a tensor of this graph to an existing value of the IR."""
@@ -144,7 +152,22 @@ class GraphImporter:
         if name not in self.nodes:
             raise ModelError(f'there is no node "{name}"')
         node = self.nodes[name]
-        return [*map(producer, node.inputs), *self._effects(node.after), *self._captures(node)]
+        return [*map(producer, node.inputs), *self._awaited(node.after), *self._captures(node)]
+
+    def _awaited(self, names: Sequence[str]) -> list[str]:
+        return [x for x in names if x in self.nodes] if self.is_stateful else self._effects(names)
+
+    def writes(self, tensors: Sequence[str]) -> bool:
+        """Whether a variable changes on the way to these tensors."""
+        pending, seen = [*map(producer, tensors)], set(self.tokens)
+        while pending:
+            if (name := pending.pop()) not in seen and (node := self.nodes.get(name)):
+                if self.library.runs(WRITES, node.op, node.attributes):
+                    return True
+                seen.add(name)
+                pending += node.sources
+                pending += (producer(x) for body in node.bodies.values() for x in body.results)
+        return False
 
     def _captures(self, node: GraphNode) -> Sequence[str]:
         """The outer nodes that its bodies use. Adding them first avoids deep recursion."""
@@ -197,7 +220,7 @@ class GraphImporter:
         return joined(known)
 
     def _tokens(self, names: Sequence[str]) -> list[str]:
-        self.add(effects := self._effects(names))
+        self.add([*self._awaited(names), *(effects := self._effects(names))])
         tokens = (x for name in effects for x in (self._scope_with(name) or self).tokens[name])
         return list(dict.fromkeys(tokens))
 
@@ -221,6 +244,9 @@ class GraphImporter:
             # Merge the tokens into one, or they would pile up along a chain of calls.
             self.tokens[node.name] = self._after_tokens(f"{node.name}/done", tokens[:1], tokens[1:])
             return
+        if self.is_stateful and node.op in _NO_EFFECT and not outputs:
+            self.tokens[node.name] = []
+            return
         outputs = outputs or [f"{name}:done"]
         self.tokens[node.name] = outputs[:1] + ([] if inputs else tokens)
         try:
@@ -232,6 +258,8 @@ class GraphImporter:
             self.graph.node(Custom, name, inputs, outputs, {"op_type": f"{node.op}<{error.name}>"})
 
     def _op(self, node: GraphNode, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        if is_write(node.op) and not self.is_stateful:
+            node = replace(node, op=f"{node.op}<outside a SavedModel>", attributes={})
         op_class = OPS.get(("tf", node.op), Custom)
         given = {key: x for key, x in sorted(node.attributes.items()) if not key.startswith("_")}
         if signature := self.library.signatures.get(node.op):
@@ -261,7 +289,8 @@ class GraphImporter:
         self.graph.node(op_class, self.prefix + node.name, inputs, outputs, attributes, regions)
 
     def _inner(self, body: Body, graph: Graph, prefix: str) -> GraphImporter:
-        return GraphImporter(self.library, graph, body.nodes or {}, prefix=prefix)
+        nodes = body.nodes or {}
+        return GraphImporter(self.library, graph, nodes, prefix, is_stateful=self.is_stateful)
 
     @recursive
     def _inline(

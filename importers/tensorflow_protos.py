@@ -17,6 +17,7 @@ from lowerline.importers import stored, tensorflow_schemas
 from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
 from lowerline.support.files import require_regular_file
+from lowerline.support.ports import Port, Shape
 
 _RENAMED = {"half": "float16", "float8_e4m3fn": "float8e4m3fn", "float8_e5m2": "float8e5m2"}
 _FIELDS = ("float", "double", "int", "int64", "uint32", "uint64", "bool", "string", "half")
@@ -78,6 +79,11 @@ def dtype(code: int) -> np.dtype:
 def shape(proto: Any) -> list[int] | None:
     """With -1 for an unknown size; None for an unknown rank."""
     return None if proto.unknown_rank else [size.size for size in proto.dim]
+
+
+def port(name: str, type: int, shape: list[int] | None) -> Port:
+    sizes: Shape = [None if size < 0 else size for size in shape or ()]
+    return Port(name, dtype(type), None if shape is None else sizes)
 
 
 def sizes_of(proto: Any, subject: str, most: limits.Limit = limits.ELEMENTS) -> list[int]:

@@ -2,19 +2,22 @@
 
 Loading runs the saver's restore op and then the init op. Here that run is traced: each node that it
 reaches is copied, with the variables that it reads replaced by the values that they have by then.
-A variable then stands for its last value, which folds to a constant when the model is compiled.
+A variable then starts from its last value, which folds to a constant when the model is compiled.
 """
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from lowerline.importers import tensorflow_protos as protos
-from lowerline.importers.graph import topological_order
+from lowerline.importers.graph import Graph, topological_order
+from lowerline.importers.state import Variable
 from lowerline.importers.tensorflow_checkpoint import Checkpoint
 from lowerline.importers.tensorflow_graph import WRITES, Library
 from lowerline.importers.tensorflow_nodes import Body, GraphNode, producer, with_port
@@ -33,17 +36,17 @@ _DRAWS = re.compile("Random|TruncatedNormal|Multinomial")
 
 
 @dataclass(frozen=True)
-class _Variable:
+class _Resource:
     container: bytes
     name: bytes
 
     @staticmethod
-    def of(node: GraphNode) -> "_Variable":
+    def of(node: GraphNode) -> "_Resource":
         container, shared = (node.attribute(key).s for key in ("container", "shared_name"))
-        return _Variable(container, node.name.encode() if shared in (b"", _ANONYMOUS) else shared)
+        return _Resource(container, node.name.encode() if shared in (b"", _ANONYMOUS) else shared)
 
 
-_Value = str | _Variable
+_Value = str | _Resource
 """A tensor among the copies, or a reference to a variable."""
 
 
@@ -63,7 +66,7 @@ class _Tracer:
     def __init__(self, library: Library) -> None:
         self.library = library
         self.copies: dict[str, GraphNode] = {}
-        self.state: dict[_Variable, str] = {}
+        self.state: dict[_Resource, str] = {}
         self.depth = 0
 
     def add(self, node: GraphNode) -> str:
@@ -108,7 +111,7 @@ class _Tracer:
     def step(self, frame: _Frame, node: GraphNode) -> Sequence[_Value]:
         name, inputs = frame.prefix + node.name, [frame.values[x] for x in node.inputs]
         if node.op in _VARIABLES:
-            return [_Variable.of(node)]
+            return [_Resource.of(node)]
         if node.op in ("Identity", "IdentityN"):
             return inputs
         if node.op == "ReadVariableOp":
@@ -127,8 +130,8 @@ class _Tracer:
             return self.call(frame, node, node.attribute(arm).func.name, inputs[1:])
         return self.copy(frame, name, node, inputs)
 
-    def assign(self, name: str, op: str | None, target: _Value, value: _Value) -> _Variable:
-        if not isinstance(target, _Variable):
+    def assign(self, name: str, op: str | None, target: _Value, value: _Value) -> _Resource:
+        if not isinstance(target, _Resource):
             raise ModelError(f'cannot tell which variable node "{name}" assigns')
         new = self.read(value)
         self.state[target] = self.add(GraphNode(name, op, [self.read(target), new])) if op else new
@@ -185,7 +188,7 @@ class _Tracer:
             return self.library.runs(ops, node.op, node.attributes)
 
         count = max(node.count, 1)
-        written = [x for x in inputs if isinstance(x, _Variable) and runs(WRITES, node)]
+        written = [x for x in inputs if isinstance(x, _Resource) and runs(WRITES, node)]
         inside = (x for x in frame.nodes.values() if x.context > node.context)
         if node.bodies and any(runs(WRITES, x) for x in inside):
             written = list(self.state)  # a body of TensorFlow 1 reaches any variable
@@ -211,10 +214,28 @@ def _init_op(meta: Any) -> list[str]:
     return [producer(with_port(names[0]))]
 
 
+def handles(nodes: Mapping[str, GraphNode], graph: Graph) -> dict[SSAValue, Variable]:
+    """Those that a signature's graph has. Each is the value that loading has given its variable."""
+    variables: dict[_Resource, Variable] = {}
+    declared = {graph.values.get(x.outputs[0]): x for x in nodes.values() if x.op in _VARIABLES}
+    found = {}
+    for value in (x for op in graph.block.ops for x in op.results if x in declared):
+        node = declared[value]
+        if (key := _Resource.of(node)) not in variables:
+            name, types = key.name.decode(errors="replace"), []
+            if {"dtype", "shape"} <= node.attributes.keys():
+                with suppress(protos.UnsupportedType):
+                    shape = protos.shape(node.attributes["shape"].shape)
+                    types.append(protos.port(name, node.attributes["dtype"].type, shape))
+            variables[key] = Variable(name, value, types, node.op == "VarHandleOp")
+        found[value] = variables[key]
+    return found
+
+
 def loaded(library: Library, meta: Any, checkpoint: Checkpoint) -> Mapping[str, GraphNode]:
     """The nodes of a meta graph, in which each variable is the value that loading gives it."""
     tracer, nodes = _Tracer(library), library.nodes
-    variables = {name: _Variable.of(x) for name, x in nodes.items() if x.op in _VARIABLES}
+    variables = {name: _Resource.of(x) for name, x in nodes.items() if x.op in _VARIABLES}
     if restore := meta.saver_def.restore_op_name:
         tracer.run(_Frame(nodes, "(restore)/", checkpoint), [producer(with_port(restore))])
     else:  # TensorFlow makes a saver, whose keys are the names of the nodes
@@ -223,7 +244,7 @@ def loaded(library: Library, meta: Any, checkpoint: Checkpoint) -> Mapping[str, 
             tracer.state[variable] = tracer.constant(f"(restore)/{name}", read)
     tracer.run(_Frame(nodes, "(init)/", None), _init_op(meta))
 
-    def final(name: str, variable: _Variable) -> GraphNode:
+    def final(name: str, variable: _Resource) -> GraphNode:
         source = tracer.copies[producer(value := tracer.read(variable))]
         return (
             replace(source, name=name)

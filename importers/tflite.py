@@ -1,6 +1,7 @@
 """TFLite and Circle models. Circle's schema extends TFLite's, so it reads both."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,14 +9,17 @@ import numpy as np
 from circle_schema.v0_10 import circle
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Region
+from xdsl.ir import Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from lowerline.dialects import signature
 from lowerline.dialects.source import SourceOp
 from lowerline.dialects.tfl import OPS, Custom
+from lowerline.dialects.variables import TFLITE_STATES
 from lowerline.importers import tflite_tensors as tensors
 from lowerline.importers.calls import CallLimits
 from lowerline.importers.graph import Graph
+from lowerline.importers.state import Threader, Variable
 from lowerline.importers.tflite_options import builtin_options, custom_options, enum_names
 from lowerline.importers.tflite_tables import unpack_model
 from lowerline.importers.tflite_tensors import integers
@@ -29,6 +33,14 @@ _BUILTINS = enum_names("BuiltinOperator")
 _RESCALING = ("QUANTIZE", "DEQUANTIZE")
 _INT16_OPTIONS = {"pot_scale_int16", "quantized_bias_type"}
 """Every file has them, but they mean nothing for other types."""
+_VARIABLE_OPS = {
+    "ASSIGN_VARIABLE": (2, 0),
+    "CALL_ONCE": (0, 0),
+    "READ_VARIABLE": (1, 1),
+    "VAR_HANDLE": (0, 1),
+}
+"""With their numbers of inputs and outputs. None of them stays in the IR."""
+_ASSIGNED = "(assigned)"
 _Item = TypeVar("_Item")
 
 
@@ -65,9 +77,15 @@ class _ModelImporter:
     def __init__(self, model: Any, data: bytes | memoryview) -> None:
         self.model, self.data = model, np.frombuffer(data, np.uint8)
         self.calls = CallLimits(self.contents)
+        # These three belong to the function that is being built.
+        self.variables: dict[object, Variable] = {}
+        self.handles: dict[SSAValue, Variable] = {}
+        self.initializers: dict[int, Region] = {}
+        self.has_variables = False
 
     def function(self, definition: Any) -> FuncOp:
         """A signature renames a subgraph's inputs and outputs, which keep their order."""
+        self.variables, self.handles, self.initializers = {}, {}, {}
         aliases = {entry.tensorIndex: _text(entry.name) for entry in definition.inputs or ()}
         subgraph = _SubgraphImporter(self, definition.subgraphIndex, aliases)
         for index in subgraph.inputs:
@@ -79,7 +97,26 @@ class _ModelImporter:
         listed = listed or [(index, subgraph.tensor(index)[0]) for index in subgraph.outputs]
         ports = [tensors.port(name, subgraph.tensor(index)[1]) for index, name in listed]
         results = [subgraph.operand(graph, index) for index, _ in listed]
-        return graph.function(_text(definition.signatureKey) or "main", ports, results)
+        function = graph.function(_text(definition.signatureKey) or "main", ports, results)
+        if self.has_variables or self.handles:
+            start = next(iter(graph.block.ops))
+            for region in self.initializers.values():
+                Rewriter.erase_op(list(region.ops)[-1])
+                Rewriter.inline_block(region.block, InsertPoint.before(start))
+            Threader(function, self.handles).run(start)
+        return function
+
+    def initialize_with(self, index: int) -> None:
+        """What CALL_ONCE runs comes before all else, as it does in the files of the converter."""
+        if index not in self.initializers:
+            self.initializers[index] = region = self.region(index)
+            if region.block.args:
+                raise ModelError("the subgraph of a CALL_ONCE cannot have inputs")
+
+    def handle(self, graph: Graph, name: str, key: object, variable: Variable) -> None:
+        """Add one for the variable of this key. `variable` is that, if there is none yet."""
+        (value,) = graph.node(Custom, "", [], [name], {"op_type": "VAR_HANDLE"}).results
+        self.handles[value] = self.variables.setdefault(key, variable)
 
     def region(self, index: int) -> Region:
         """A subgraph that an op calls. Its stored shapes may be stale, so they are left out."""
@@ -151,8 +188,39 @@ class _SubgraphImporter:
             return ""
         name, tensor = self.tensor(index)
         if name not in graph.values and (array := self.contents(name, tensor)) is not None:
-            graph.constant(name, array)
+            if tensor.isVariable:  # a state for one row serves any batch
+                sizes = [None if (k, n) == (0, 1) else n for k, n in enumerate(array.shape)]
+                variable = Variable(name, array, [Port(name, None, [*sizes])], is_resource=False)
+                self.file.handle(graph, name, (self.index, index), variable)
+            else:
+                graph.constant(name, array)
         return name
+
+    def is_state(self, index: int) -> bool:
+        return index != -1 and self.tensor(index)[1].isVariable and index not in self.inputs
+
+    def assign(self, graph: Graph, handle: str, value: str) -> None:
+        graph.node(Custom, "", [handle, value], [_ASSIGNED], {"op_type": "ASSIGN_VARIABLE"})
+
+    def variable_node(self, graph: Graph, op_type: str, operator: Any) -> None:
+        inputs, outputs = integers(operator.inputs), integers(operator.outputs)
+        if (len(inputs), len(outputs)) != _VARIABLE_OPS[op_type] or -1 in inputs:
+            raise ModelError(f"a {op_type} has the wrong number of inputs or outputs")
+        self.file.has_variables = True
+        options, operands = builtin_options(operator), [self.operand(graph, i) for i in inputs]
+        results = [self.tensor(index)[0] for index in outputs]
+        if op_type == "CALL_ONCE":
+            self.file.initialize_with(options.get("init_subgraph_index", 0))
+        elif op_type == "VAR_HANDLE":
+            key = options.get("container") or b"", options.get("shared_name") or b""
+            self.file.handle(graph, results[0], key, Variable(_text(key[1]) or "variable"))
+        elif op_type == "READ_VARIABLE":
+            graph.node(Custom, "", operands, results, {"op_type": op_type})
+        else:
+            self.assign(graph, *operands)
+            port = tensors.port(*self.tensor(inputs[1]))
+            type = signature.port_type(replace(port, shape=port.shape or []))
+            Rewriter.replace_value_with_new_type(graph[_ASSIGNED], type)
 
     def contents(self, name: str, tensor: Any) -> np.ndarray | None:
         if tensor.compressionType:  # in TFLite, this slot names an external buffer
@@ -168,6 +236,8 @@ class _SubgraphImporter:
         op_type, op_class, code = self.file.kind(operator)
         inputs, outputs = integers(operator.inputs), integers(operator.outputs)
         self.file.calls.count_node(op_type, len(outputs))
+        if op_type in _VARIABLE_OPS:
+            return self.variable_node(graph, op_type, operator)
         attributes = builtin_options(operator)
         regions = [self.file.region(index) for index in self.file.called(operator)]
         if op_class is not Custom:
@@ -185,8 +255,15 @@ class _SubgraphImporter:
             attributes["op_type"] = op_type
         attributes |= self.quantization(inputs, outputs, op_type in _RESCALING)
         operands = [self.operand(graph, index) for index in inputs]
-        results = [self.tensor(index)[0] for index in outputs]
+        states = [inputs[k] for k in TFLITE_STATES.get(op_type, ()) if k < len(inputs)]
+        states = states if any(map(self.is_state, states)) else []
+        written = [index for index in (*outputs, *states) if self.is_state(index)]
+        after = {index: f"{self.operand(graph, index)}/next" for index in written}
+        results = [after.get(index) or self.tensor(index)[0] for index in outputs]
+        results += [after.get(index, "") for index in states]
         graph.node(op_class, "", operands, results, attributes, regions)
+        for index, value in after.items():
+            self.assign(graph, self.tensor(index)[0], value)
 
     def quantization(
         self, inputs: Sequence[int], outputs: Sequence[int], rescales: bool

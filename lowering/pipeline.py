@@ -27,8 +27,10 @@ from lowerline.lowering.passes.fuse import Fuse
 from lowerline.lowering.passes.infer_types import InferTypes
 from lowerline.lowering.passes.legalize import LegalizeToOnnx
 from lowerline.lowering.passes.loops import Fold, LinalgToLoops
+from lowerline.lowering.passes.random_state import count_runs
 from lowerline.lowering.passes.stabilize import Stabilize
 from lowerline.lowering.passes.upstream import ExportUpstream, NameOps
+from lowerline.lowering.rewriting import selection
 from lowerline.support import plugins
 from lowerline.support.errors import TOO_DEEP, InputError, ModelError, brief_diagnostics
 from lowerline.support.forks import compile_lock
@@ -225,6 +227,9 @@ def lower(
     check_precision(precision)
     lowered, is_untrusted = module.clone(), validation.is_untrusted(module)
     run_passes(lowered, [validation.Normalize()] * is_untrusted, is_untrusted)
+    for function in public_functions(lowered) if stage_of(lowered) == "onnx" else ():
+        selection.prune(function)
+        count_runs(function)
     run_passes(
         lowered, passes(stage_of(lowered), to, optimize, cpu, precision, named=True), is_untrusted
     )

@@ -86,12 +86,12 @@ def in_file(source: str | None) -> Generator[None]:
 
 def failed_check(message: str, values: Iterable[object], assumption: bool) -> RunError:
     """The error of an `ll.check`."""
-    if message.endswith(NO_ROOM):
-        (full := CacheFull("a cache is full")).added = int(next(iter(values)))  # pyright: ignore
-        return full
     pieces = message.split("{}")
     text = "".join(f"{piece}{value}" for piece, value in zip(pieces[:-1], values)) + pieces[-1]
-    (error := (AssumptionFailed if assumption else RunError)(text)).names_op = True
+    error = (AssumptionFailed if assumption else RunError)(text)
+    if found := re.search(NO_ROOM.format(r"(\d{1,15})") + "$", text):
+        (error := CacheFull(text)).added = int(found[1])
+    error.names_op = True
     return error
 
 

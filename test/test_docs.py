@@ -28,7 +28,14 @@ def beside_the_examples(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/python.md", "docs/extending.md", "docs/builder.md", "docs/debugging.md"],
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/extending.md",
+        "docs/builder.md",
+        "docs/debugging.md",
+        "docs/state.md",
+    ],
 )
 def test_python_examples(page, private_rules):
     assert (code := "\n".join(blocks(page, "python")))

@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -16,6 +16,7 @@ from lowerline.compiler import Compiler, for_variant
 from lowerline.dialects import signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering import pipeline
+from lowerline.lowering.passes.random_state import count_runs
 from lowerline.lowering.passes.validation import Normalize
 from lowerline.lowering.rewriting import selection
 from lowerline.lowering.upstream.constants import is_mutable_global
@@ -79,6 +80,8 @@ class Driver:
         if stage := "vector" if self.args.export else self.args.stage:
             for function in signature.public_functions(module):
                 selection.prune(function)
+                if variant is None:
+                    count_runs(function)
             normalize()
             end = "vector" if stage == "llvm" else stage
             probe = run(self.compiler.passes(pipeline.stage_of(module), end, named=True)) or probe
@@ -88,13 +91,23 @@ class Driver:
     def _interface(self) -> Interface:
         return self.compiler.interface(None, None)
 
-    @cached_property
-    def _feeds(self) -> tuple[list[Port], list[Any]]:
+    def _feeds(
+        self, step: int = 0, carried: Mapping[str, Any] | None = None
+    ) -> tuple[list[Port], list[Any]]:
+        """An input that is given several times has a value for each step. The last one stays."""
         args, interface = self.args, self._interface
+
+        def current(given: Sequence[str]) -> str:
+            return given[min(step, len(given) - 1) if args.steps else -1]
+
         names = positions(ports := [*interface.inputs, *interface.defaults])
-        given = feeds.read_archive(args.inputs, [*names]) if args.inputs else {}
-        texts = dict(feeds.assignment(text, "--input") for text in args.input)
+        given = feeds.read_archive(current(args.inputs), [*names]) if args.inputs else {}
+        pairs = [feeds.assignment(text, "--input") for text in args.input]
+        texts = {name: current([text for x, text in pairs if x == name]) for name, _ in pairs}
         given |= {name: feeds.read_input(text) for name, text in texts.items()}
+        if carried:
+            fed = positions_of(ports, given, "input")
+            given = {**{ports[k].name: x for k, x in zip(fed, given.values())}, **carried}
         if args.random_inputs:
             fed = positions_of(ports, given, "input")
             given |= feeds.random_inputs(
@@ -110,7 +123,7 @@ class Driver:
 
     def _arguments(self) -> tuple[list[Port], list[Any]]:
         """Those of a first run: the feeds, and the variables."""
-        (ports, values), interface = self._feeds, self._interface
+        (ports, values), interface = self._feeds(), self._interface
         return [*ports, *interface.variables], [*values, *interface.first]
 
     def run_mode(self) -> str:
@@ -122,12 +135,21 @@ class Driver:
         return self._run() + (self._run_tool() if self.args.profile else "")
 
     def _run(self) -> str:
-        outputs, results, _ = Variables(self._interface).run(Variants(self.compiler), *self._feeds)
-        names = [port.name for port in outputs]
-        if self.args.save:
-            with self.files.open(self.args.save) as file:
-                feeds.save_archive(file, names, results)
-        return "".join(f"{feeds.format_result(*pair)}\n" for pair in zip(names, results))
+        args, interface, lines, carried = self.args, self._interface, [], {}
+        pairs = dict(feeds.assignment(text, "--carry") for text in args.carry or ())
+        targets = [interface.inputs[k].name for k in positions_of(interface.inputs, pairs, "input")]
+        sources = positions_of(interface.outputs, pairs.values(), "output")
+        variables, variants = Variables(interface), Variants(self.compiler)
+        for step in range(count := args.steps or 1):
+            outputs, results, _ = variables.run(variants, *self._feeds(step, carried))
+            carried = {name: results[k] for name, k in zip(targets, sources)}
+            names = [port.name for port in outputs]
+            lines += [f"step {step + 1}"] * bool(args.steps)
+            lines += map(feeds.format_result, names, results)
+            if args.save and step == count - 1:
+                with self.files.open(args.save) as file:
+                    feeds.save_archive(file, names, results)
+        return "".join(f"{line}\n" for line in lines)
 
     def _run_tool(self) -> str:
         from lowerline.tools import diagnose, export, profile, report, stages

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lowerline.compiler import Compiler
+from lowerline.compiler import Compiler, first_contents
 from lowerline.dialects import ll, signature
 from lowerline.native.runtime.standalone import standalone
 from lowerline.support import dtypes
@@ -45,6 +45,9 @@ typedef struct {name}_model {name}_model;
 
 /* Gives NULL, or else a message that says what went wrong. A model serves one call at a time. */
 const char *{name}_run({name}_model *model, const {name}_inputs *inputs, {name}_outputs *outputs);
+
+/* A model keeps its variables from one run that succeeds to the next. This starts them again. */
+void {name}_reset({name}_model *model);
 
 /* Closing the last model ends the threads, after which the code may be unloaded. */
 void {name}_close({name}_model *model);
@@ -96,14 +99,18 @@ def export(compiler: Compiler, folder: Path, stem: str, files: AtomicFiles) -> s
     if hosts:
         raise ModelError(f"cannot export what runs in Python: {', '.join(hosts)}")
     inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
-    if signature.variables_of(function):
-        raise ModelError("cannot export a function that writes to globals")
     if odd := [x for x in (*inputs, *outputs) if x.containers or x.dtype.kind in "Oc"]:  # pyright: ignore
         listed = ", ".join(f'"{port.name}" is a {port.type}' for port in odd)
         raise ModelError(f"an export takes and gives only tensors of numbers, but {listed}")
+    variables, first = signature.variable_ports(function), first_contents(function)
+    for port, result in zip(variables, outputs[len(outputs) - len(variables) :]):
+        if (port.dtype, len(port.shape or ())) != (result.dtype, len(result.shape or ())):
+            raise ModelError(f'a run gives the variable "{port.name}" another type or rank')
+    inputs, outputs = signature.fed_inputs(function), signature.fetched_outputs(function)
     name = _identifier(stem)
     name = name if name[:1].isalpha() else f"model{name}"
-    image = standalone(compiler.native().portable_translation(compiler.module), name, inputs)
+    translation = compiler.native().portable_translation(compiler.module)
+    image = standalone(translation, name, inputs, variables, first)
     header = _HEADER.format(
         name=name, inputs=_members("in", inputs), outputs=_members("out", outputs)
     )

@@ -12,7 +12,7 @@ from lowerline.support.target import find_target, runnable_target
 _MODES = ("run", "check_stages", "reduce", "profile", "report", "export")
 _VALID_MODES = {
     **dict.fromkeys(("input", "inputs", "random_inputs", "threads"), _MODES[:-1]),
-    "save": ("run",),
+    **dict.fromkeys(("save", "steps", "carry"), ("run",)),
     "backend": ("run", "profile", "report"),
     "tolerance": ("check_stages", "reduce"),
 }
@@ -43,8 +43,10 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add("--backend", choices=BACKENDS, help="interp by default")
     add("--threads", type=int, default=0, help="for the native backend")
     add("--input", action="append", default=[], metavar="NAME=VALUE", help="a file or JSON")
-    add("--inputs", metavar="FILE.npz", help="take inputs from an archive")
+    add("--inputs", action="append", metavar="FILE.npz", help="take inputs from an archive")
     add("--random-inputs", action="store_true", help="make up the inputs that are not given")
+    add("--steps", type=int, metavar="N", help="run N times in turn; inputs given again take turns")
+    add("--carry", action="append", metavar="INPUT=OUTPUT", help="feed it from the step before")
     add("--save", metavar="FILE.npz", help="save the results")
     add = group("inspecting and shipping")
     add("--check-stages", action="store_true", help="find the stage and node that go wrong")
@@ -84,6 +86,8 @@ def check(args: argparse.Namespace) -> None:
             raise InputError(f"{_flag(flag)} needs a path; only -o takes - for standard output")
     if args.cpu is not None:
         (find_target if chosen in (None, "export", "report") else runnable_target)(args.cpu)
+    if args.steps is not None and args.steps < 1:
+        raise InputError(f"--steps cannot be {args.steps}")
     for flag in ("threads", "tolerance"):
         if not (getattr(args, flag) or 0) >= 0:
             raise InputError(f"{_flag(flag)} cannot be {getattr(args, flag)}")

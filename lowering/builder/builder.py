@@ -60,6 +60,8 @@ class Builder(Tensors):
         self.node = Node()
         self.answers: Mapping[str, np.ndarray] = {}
         """The values that earlier probes found for the calls of `value`."""
+        self.runs: Tensor | None = None
+        """How many there were before this one, if the function counts them."""
         self._answered: dict[object, np.ndarray] = {}
 
     @staticmethod

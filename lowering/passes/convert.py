@@ -15,6 +15,7 @@ from xdsl.passes import ModulePass
 from lowerline.dialects import ll, signature
 from lowerline.dialects.signature import LOWERED
 from lowerline.dialects.source import SourceOp
+from lowerline.dialects.variables import RUNS
 from lowerline.lowering.builder import Dim, Tensor, flattening
 from lowerline.lowering.builder.builder import Node, ValueNeeded
 from lowerline.lowering.builder.lists import TensorList
@@ -99,6 +100,9 @@ class Converter(Rebuilder):
         try:
             parts = zip(ports, map(iter, arguments))
             values = [flattening.assemble(self.b, *pair) for pair in parts]
+            self.b.runs = next(
+                (x for port, (x, *_) in zip(ports, arguments) if port.name == RUNS), None
+            )
             if signature.STREAM in self.function.attributes:
                 return StreamBody(self, values).results()
             return self.block(self.function.body.block, values)

@@ -1,9 +1,11 @@
 """A model and the run-time library as one object file, with the functions that C calls.
 
 A model's handle is its context, followed by the reason why this CPU cannot run it, if any, and by
-the buffer for messages. The inputs come as one struct, and the results leave as one: for each
-tensor its pointer and then its sizes, as `abi` has them in the context. The object file has one
-pool of threads for all its handles. Only the model's own code needs more than a baseline CPU.
+the buffer for messages and the variables. The inputs come as one struct, and the results leave as
+one: for each tensor its pointer and then its sizes, as `abi` has them in the context. Variables are
+described so too, and lie among the weights or in the results of the last run that succeeded. The
+object file has one pool of threads for all its handles. Only the model's own code needs more than
+a baseline CPU.
 """
 
 import hashlib
@@ -11,7 +13,10 @@ import mmap
 import os
 import re
 from collections.abc import Sequence
+from itertools import chain
 from string import Template
+
+import numpy as np
 
 from lowerline.native import abi
 from lowerline.native.emit.llvm import Translation
@@ -97,6 +102,7 @@ fill:
   %refusal = call ptr @first_missing()
   %refusal.at = getelementptr i64, ptr %context, i64 $REFUSAL
   store ptr %refusal, ptr %refusal.at
+  call void @${NAME}_reset(ptr %context)
   atomicrmw add ptr @models, i64 1 seq_cst
   %watched = atomicrmw xchg ptr @watches.forks, i64 1 seq_cst
   %is.first = icmp eq i64 %watched, 0
@@ -111,6 +117,20 @@ unmap:
   br label %fail
 fail:
   ret ptr null
+}
+
+define dso_local void @${NAME}_reset(ptr %context) {
+entry:
+  %is.null = icmp eq ptr %context, null
+  br i1 %is.null, label %done, label %start
+start:
+  %weights.at = getelementptr i64, ptr %context, i64 $WEIGHTS
+  %weights = load ptr, ptr %weights.at
+  %variables = getelementptr i64, ptr %context, i64 $VARIABLES
+$START
+  br label %done
+done:
+  ret void
 }
 
 define dso_local void @${NAME}_close(ptr %context) {
@@ -147,6 +167,7 @@ refuse:
   ret ptr %refusal
 unpack:
   %exchange = getelementptr i64, ptr %context, i64 $EXCHANGE
+  %variables = getelementptr i64, ptr %context, i64 $VARIABLES
 $UNPACK
   %status = call i64 @ll_call(ptr %context, ptr %arrays)
   %is.done = icmp eq i64 %status, $DONE
@@ -154,6 +175,9 @@ $UNPACK
   %succeeded = or i1 %is.done, %is.elsewhere
   br i1 %succeeded, label %deliver, label %explain
 deliver:
+  %next = getelementptr i8, ptr %exchange, i64 $RESULT_BYTES
+$REQUIRE_NEXT
+  call void @llvm.memcpy.p0.p0.i64(ptr %variables, ptr %next, i64 $VARIABLE_BYTES, i1 false)
   call void @llvm.memcpy.p0.p0.i64(ptr %outputs, ptr %exchange, i64 $RESULT_BYTES, i1 false)
   ret ptr null
 explain:
@@ -206,50 +230,83 @@ def _require_pointers(has_inputs: bool, string: _Strings) -> str:
     )
 
 
-def _unpack(inputs: Sequence[Port], results: int, string: _Strings) -> str:
-    """Code that checks the inputs and fills `%arrays`. An input may lie in an earlier result."""
+def _checked(struct: str, ports: Sequence[Port], what: str, string: _Strings) -> str:
+    """Code that checks the tensors of a struct. For each `k`, it defines `%<struct>.data.<k>` and
+    `%<struct>.sizes.<k>`."""
     code, word = [], 0
-
-    def describe(k: int, data: str, sizes: str) -> None:
-        for part, value in enumerate((data, sizes)):
-            code.append(f"%at.{k}.{part} = getelementptr ptr, ptr %arrays, i64 {2 * k + part}")
-            code.append(f"store ptr {value}, ptr %at.{k}.{part}")
-
-    for k, port in enumerate(inputs):
-        shape, is_empty = port.shape or [], "false"
-        misfit = string(f'the input "{port.name}" must have the shape {format_shape(shape)}')
-        for at in range(word, word + 2 + len(shape) - bool(shape)):
-            code.append(f"%word.{k}.{at} = getelementptr i64, ptr %inputs, i64 {at}")
-        for at, size in enumerate(shape, word + 1):
+    for k, port in enumerate(ports):
+        shape, is_empty, name = port.shape or [], "false", f"{struct}.data.{k}"
+        misfit = string(f'the {what} "{port.name}" must have the shape {format_shape(shape)}')
+        code.append(f"%{struct}.sizes.{k} = getelementptr i64, ptr %{struct}, i64 {word + 1}")
+        for axis, size in enumerate(shape):
             relation, bound = ("eq", size) if isinstance(size, int) else ("ule", _MOST_SIZE)
+            at = f"{struct}.{k}.{axis}"
             code += [
-                f"%size.{at} = load i64, ptr %word.{k}.{at}",
+                f"%word.{at} = getelementptr i64, ptr %{struct}.sizes.{k}, i64 {axis}",
+                f"%size.{at} = load i64, ptr %word.{at}",
                 _require(f"size.{at}", f"icmp {relation} i64 %size.{at}, {bound}", misfit),
                 f"%is.zero.{at} = icmp eq i64 %size.{at}, 0",
                 f"%is.empty.{at} = or i1 %is.zero.{at}, {is_empty}",
             ]
             is_empty = f"%is.empty.{at}"
-        no_data = string(f'the data of the input "{port.name}" are null')
+        no_data = string(f'the data of the {what} "{port.name}" are null')
         code += [
-            f"%data.{k} = load ptr, ptr %word.{k}.{word}",
-            f"%has.data.{k} = icmp ne ptr %data.{k}, null",
-            _require(f"data.{k}", f"or i1 %has.data.{k}, {is_empty}", no_data),
-            f"call void @retain(ptr %context, ptr %data.{k})",
+            f"%{name}.at = getelementptr i64, ptr %{struct}, i64 {word}",
+            f"%{name} = load ptr, ptr %{name}.at",
+            f"%has.{name} = icmp ne ptr %{name}, null",
+            _require(name, f"or i1 %has.{name}, {is_empty}", no_data),
         ]
-        describe(k, f"%data.{k}", f"%word.{k}.{word + 1}")
         word += 1 + len(shape)
-    for k in range(results):
-        describe(len(inputs) + k, "null", "@no_sizes")
     return "\n".join(code)
 
 
-def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> Image:
-    """Only `<name>_open`, `_run` and `_close` are visible, so several models link together.
+def _unpack(
+    inputs: Sequence[Port], variables: Sequence[Port], results: int, string: _Strings
+) -> str:
+    """Code that checks the arguments and fills `%arrays`. Each may lie in an earlier result."""
+    code, pairs = [], []
+    for struct, ports in (("inputs", inputs), ("variables", variables)):
+        code.append(_checked(struct, ports, struct[:-1], string))
+        pairs += [(f"%{struct}.data.{k}", f"%{struct}.sizes.{k}") for k in range(len(ports))]
+    code += [f"call void @retain(ptr %context, ptr {data})" for data, _ in pairs]
+    for k, value in enumerate(chain(*pairs, *[("null", "@no_sizes")] * results)):
+        code += [
+            f"%at.{k} = getelementptr ptr, ptr %arrays, i64 {k}",
+            f"store ptr {value}, ptr %at.{k}",
+        ]
+    return "\n".join(code)
+
+
+def _start(translation: Translation, contents: Sequence[np.ndarray]) -> str:
+    """Add the variables' first contents to the weights, and give code that points at them."""
+    code, words, layout = [], [], translation.layout
+    for k, array in enumerate(contents):
+        code.append(f"%first.{k} = getelementptr i8, ptr %weights, i64 {layout.weights}")
+        words += [f"ptr %first.{k}", *(f"i64 {size}" for size in array.shape)]
+        translation.constants.append((layout.weights, array))
+        layout.weights += -(-array.nbytes // abi.ALIGNMENT) * abi.ALIGNMENT
+    for k, word in enumerate(words):
+        code += [
+            f"%at.{k} = getelementptr i64, ptr %variables, i64 {k}",
+            f"store {word}, ptr %at.{k}",
+        ]
+    return "\n".join(code)
+
+
+def standalone(
+    translation: Translation,
+    name: str,
+    inputs: Sequence[Port],
+    variables: Sequence[Port],
+    first: Sequence[np.ndarray],
+) -> Image:
+    """Only `<name>_open`, `_run`, `_reset` and `_close` are visible, so models link together.
 
     The weights end with a stamp, which keeps the code from reading those of another export.
     """
-    layout = translation.layout
-    digest = hashlib.sha256(translation.text.encode())
+    layout, start = translation.layout, _start(translation, first)
+    kept = sum(1 + x.ndim for x in first)
+    digest = hashlib.sha256((translation.text + start).encode())
     for _, array in translation.constants:
         digest.update(array.tobytes())
     stamp, size = digest.digest()[:8], layout.weights + 3 * abi.ALIGNMENT
@@ -269,11 +326,15 @@ def standalone(translation: Translation, name: str, inputs: Sequence[Port]) -> I
         REFUSAL=refusal,
         MESSAGE=refusal + 1,
         MESSAGE_BYTES=8 * _MESSAGE_WORDS,
-        HANDLE_WORDS=refusal + 1 + _MESSAGE_WORDS,
-        ARRAYS=len(inputs) + len(ranks),
-        RESULT_BYTES=8 * (len(ranks) + sum(ranks)),
+        VARIABLES=refusal + 1 + _MESSAGE_WORDS,
+        HANDLE_WORDS=refusal + 1 + _MESSAGE_WORDS + kept,
+        ARRAYS=len(inputs) + len(variables) + len(ranks),
+        RESULT_BYTES=8 * (len(ranks) + sum(ranks) - kept),
+        VARIABLE_BYTES=8 * kept,
+        START=start,
+        REQUIRE_NEXT=_checked("next", variables, "variable", string),
         REQUIRE_POINTERS=_require_pointers(bool(inputs), string),
-        UNPACK=_unpack(inputs, len(ranks), string),
+        UNPACK=_unpack(inputs, variables, len(ranks), string),
         LOAD_VALUES="\n".join(
             f"%value.{k}.at = getelementptr i64, ptr %exchange, i64 {k}\n"
             f"%value.{k} = load i64, ptr %value.{k}.at"

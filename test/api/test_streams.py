@@ -2,11 +2,13 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from guard_pages import guard_pages
 from models import assert_close, floats, load, normal, onnxruntime_results, parse
+from processes import ctrl_c_after, run_script
 
 import lowerline
 
@@ -81,6 +83,11 @@ def test_concat(backend):
     steps = [tokens(n, seed=k) for k, n in enumerate([3, 1, 0, 1, 70, 1])]
     stream = follow_onnxruntime(backend, parse(CONCAT), {"past": "present"}, EMPTY, steps)
     assert backend != "native" or stays_in_place(stream, tokens(1))
+
+
+def test_one_position_at_a_time(backend):
+    model, steps = parse(CONCAT.replace("[b,n,4]", "[1,1,4]")), [tokens(1, seed=k) for k in (1, 2)]
+    follow_onnxruntime(backend, model, {"past": "present"}, EMPTY, steps)
 
 
 def grouped_step(count, total, last=None, batch=1):
@@ -290,3 +297,73 @@ def test_bad_runs(backend):
     with pytest.raises(lowerline.InputError, match='feeds the input "a" itself'):
         stream.feed({"x": floats(), "a": floats(1, 2)})
     assert stream.state["a"].tolist() == [1, 2]
+
+
+ENDLESS = """g (float[n] x, float[1,1,2] new, int64[1] start, int64 trips, float[p] past,
+                float[1,4,2] cache) => (y, present, after) {
+    present = Concat<axis=0>(past, x)
+    after = TensorScatter(cache, new, start)
+    a = ReduceSum<keepdims=0>(present)
+    b = ReduceSum<keepdims=0>(after)
+    sum = Add(a, b)
+    y = Loop(trips, "", sum) <body = body (int64 i, bool go, float v) => (bool on, float w) {
+        on = Identity(go)
+        w = Neg(v)
+    }>
+}"""
+
+
+def endless_stream(backend):
+    """It has written to both caches by the time that it loops."""
+    first = {"past": floats(), "cache": np.zeros((1, 4, 2), np.float32)}
+    stream = session_of(ENDLESS, backend).stream({"past": "present", "cache": "after"}, first)
+    assert stream.run(None, looping(0, 0)) == [3]
+    return stream
+
+
+def looping(start, trips):
+    return {"x": [1], "new": [[[1, 1]]], "start": [start], "trips": trips}
+
+
+def test_an_interrupted_run_changes_nothing(backend):
+    stream = endless_stream(backend)
+    with pytest.raises(KeyboardInterrupt), ctrl_c_after(0.05):
+        stream.run(None, looping(1, 2**62))
+    assert stream.run(None, looping(2, 0)) == [6]
+
+
+def test_a_fork_during_a_run_has_the_state_before_it():
+    script = """
+    import os, threading, time
+    sys.path[:0] = sys.argv[1:]
+    from test_streams import endless_stream, looping
+
+    stream = endless_stream("native")
+    threading.Thread(target=stream.run, args=(None, looping(1, 2**62)), daemon=True).start()
+    while stream._state.buffers[1].sum() < 4:
+        time.sleep(0.001)
+    if not (child := os.fork()):
+        print(*stream.run(None, looping(2, 0)), flush=True)
+    else:
+        os.waitpid(child, 0)
+    os._exit(0)
+    """
+    here = Path(__file__).parent
+    assert run_script(script, here, here.parent / "helpers") == "6.0"
+
+
+def test_falling_back_undoes_what_the_first_attempt_scattered(backend):
+    graph = """g (float[1,1,2] new, float[m] u, float[n] v, int64[1] at, float[1,2,2] cache)
+            => (y, after) {
+        after = TensorScatter(cache, new)
+        total = ReduceSum<keepdims=0>(after)
+        scaled = Mul(u, total)
+        sum = Add(scaled, v)
+        y = Gather(sum, at)
+    }"""
+    stream = session_of(graph, backend).stream({"cache": "after"}, {"cache": normal(1, 2, 2)})
+    feeds = {"new": [[[1, 2]]], "u": [1], "v": [10, 20]}
+    with pytest.raises(lowerline.RunError, match="out of range"):
+        stream.run(None, feeds | {"at": [2]})
+    np.testing.assert_equal(stream.state, {"cache": normal(1, 2, 2)})
+    assert_close(stream.run(None, feeds | {"at": [1]}), [23 + normal(1, 2, 2)[:, 1].sum(1)])

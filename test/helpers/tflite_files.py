@@ -156,14 +156,28 @@ def side_by_side(*ops):
     return Subgraph([x for x in read if not x.constant and x not in made], made, list(ops))
 
 
+def summing():
+    """A file that adds `t0` to a total, and gives element `t1` of that."""
+    x, at, total, y = Tensor(np.zeros(2, np.float32)), Tensor(np.int32([0])), state(2), result()
+    ops = [Op("ADD", [total, x], [total]), Op("GATHER", [total, at], [y], options("Gather"))]
+    return packed(model(Subgraph([x, at], [y], ops)))
+
+
 def litert_results(file, feeds, kernels=None):
-    """By default, those of the reference kernels."""
+    return litert_runs(file, [feeds], kernels)[0]
+
+
+def litert_runs(file, steps, kernels=None):
+    """The results for each feeds in turn; by default, those of the reference kernels."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     kernels = kernels or OpResolverType.BUILTIN_REF
     interpreter = Interpreter(model_content=file, experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
-    for port, x in zip(interpreter.get_input_details(), feeds.values(), strict=True):
-        interpreter.set_tensor(port["index"], x)
-    interpreter.invoke()
-    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+    outputs, runs = interpreter.get_output_details(), []
+    for feeds in steps:
+        for port, x in zip(interpreter.get_input_details(), feeds.values(), strict=True):
+            interpreter.set_tensor(port["index"], x)
+        interpreter.invoke()
+        runs.append([interpreter.get_tensor(port["index"]) for port in outputs])
+    return runs

@@ -12,6 +12,7 @@ from tflite_files import (
     const,
     file_and_feeds,
     litert_results,
+    litert_runs,
     one_op,
     options,
     result,
@@ -456,9 +457,9 @@ for family in (indexing, recurrent, quantized_recurrent, control_flow, sparse):
 @pytest.mark.parametrize("subgraphs, steps, kernels", CASES)
 def test_op(backend, subgraphs, steps, kernels):
     file, feeds = file_and_feeds(subgraphs)
-    expected = litert_results(file, feeds, kernels)
+    runs = litert_runs(file, [feeds] * 2, kernels)  # the second starts from any state of the first
     session = lowerline.InferenceSession(file, backend=backend, threads=1)
-    for dynamic in (False, True):
+    for dynamic, expected in zip((False, True), runs):
         for name, x in feeds.items() if dynamic else ():
             session.set_input_shape(name, [None] * x.ndim)
         actual = session.run(None, feeds)
@@ -469,6 +470,28 @@ def test_op(backend, subgraphs, steps, kernels):
             assert_close(actual, expected)
 
 
+RANDOM_OPS = {
+    "RANDOM_UNIFORM": [const([100, 100])],
+    "RANDOM_STANDARD_NORMAL": [const([100, 100])],
+    "MULTINOMIAL": [const([[0.0, 1.0, -1.0]]), const(10_000)],
+}
+
+
+@pytest.mark.parametrize("name", RANDOM_OPS)
+def test_random_ops_have_litert_s_distribution_and_go_on(backend, name):
+    y = result(I32 if name == "MULTINOMIAL" else np.float32)
+    file, _ = file_and_feeds([one_op(name, RANDOM_OPS[name], [y], options("Random", seed=1))])
+    session, (expected,) = lowerline.InferenceSession(file, backend), litert_results(file, {})
+    (first,), (second,) = session.run(None, {}), session.run(None, {})
+    assert (first.dtype, first.shape) == (expected.dtype, expected.shape)
+    assert (first != second).mean() > 0.3
+    shares = [0.05, 0.2, 0.5, 0.75, 0.95]
+    np.testing.assert_allclose(np.quantile(second, shares), np.quantile(expected, shares), atol=0.1)
+
+
 def test_every_op_has_a_case():
     tested = {subgraphs[0].ops[0].name for subgraphs, *_ in (case.values for case in CASES)}
-    assert {name for _, name in OPS} - tested == {"INSTANCE_NORM", "RMS_NORM"}  # Circle's own
+    assert {name for _, name in OPS} - tested - {*RANDOM_OPS} == {
+        "INSTANCE_NORM",
+        "RMS_NORM",
+    }  # Circle's own

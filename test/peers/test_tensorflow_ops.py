@@ -518,8 +518,10 @@ def test_every_op_has_a_case():
         "Variable",
         "Resource",
         "Random",
+        "Assign",
     )
     missing = {op for _, op in OPS if op not in CASES and not any(x in op for x in elsewhere)}
+    missing = {op for op in missing if not op.startswith("Scatter")}  # these write to variables
     assert missing == {"Assert", "Const", "Print", "TopK"}  # TensorFlow 2 refuses to build TopK
 
 

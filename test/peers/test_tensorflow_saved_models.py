@@ -18,7 +18,7 @@ class Tables(tf.Module):
             tf.Variable(X, name="same"),
             tf.Variable(-2 * X.astype(np.float16), name="same"),
         )
-        self.words, self.calls = tf.Variable(["a", "", "çé"]), tf.Variable(0)
+        self.words = tf.Variable(["a", "", "çé"])
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)])
     def rows(self, ids):
@@ -35,16 +35,11 @@ class Tables(tf.Module):
     def word(self, i):
         return {"word": self.words[i]}
 
-    @tf.function(input_signature=[tf.TensorSpec([], tf.int32)])
-    def counted(self, step):
-        self.calls.assign_add(step)
-        return {"calls": self.calls.read_value()}
-
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     tables, path = Tables(), tmp_path_factory.mktemp("saved")
-    signatures = {"serving_default": tables.rows, "word": tables.word, "counted": tables.counted}
+    signatures = {"serving_default": tables.rows, "word": tables.word}
     tf.saved_model.save(tables, str(path), signatures)
     return tables, path
 
@@ -56,11 +51,6 @@ def test_saved_model(backend, saved):
     assert_close(lowerline.InferenceSession(path, backend).run(None, {"ids": ids}), expected)
     session = lowerline.InferenceSession(path / "saved_model.pb", backend, signature="word")
     assert session.run(["word"], {"i": np.int32(2)})[0].item() == "çé"
-
-
-def test_a_signature_that_writes_a_variable_is_refused(saved):
-    with pytest.raises(lowerline.UnsupportedOpError, match="AssignAddVariableOp"):
-        lowerline.InferenceSession(saved[1], "interp", signature="counted")
 
 
 def test_keras_recurrent_layers(backend, tmp_path):
@@ -247,11 +237,6 @@ def draw_while_loading(w, average):
     return local(tf.random.uniform([3]) + 1), {"main_op": v1.local_variables_initializer()}
 
 
-def write_behind_a_computation(w, average):
-    with tf.control_dependencies([v1.assign_add(w, X) * 2]):
-        return tf.identity(w), {}
-
-
 @pytest.mark.parametrize(
     ("build", "message"),
     [
@@ -259,10 +244,70 @@ def write_behind_a_computation(w, average):
         (loop_while_loading, "While<while loading>"),
         (draw_while_loading, "RandomUniform<while loading>"),
         (lambda w, average: (local(X), {}), "Variable<never initialized>"),
-        (write_behind_a_computation, "tf.AssignAdd"),
     ],
 )
 def test_no_write_is_ignored(tmp_path, style, build, message):
     save_v1(tmp_path, build)
     with pytest.raises(lowerline.UnsupportedOpError, match=message):
         lowerline.InferenceSession(tmp_path, "interp")
+
+
+def write_behind_a_computation(w, average):
+    with tf.control_dependencies([v1.assign_add(w, X) * 2, v1.assign_sub(average, X) * 2]):
+        return tf.identity(w) + average, {}
+
+
+def write_in_a_branch(w, average):
+    arms = lambda: v1.assign_sub(w, X * X) + 0, lambda: v1.assign(w, average) * 2
+    return tf.cond(tf.reduce_sum(w) > 0, *arms), {}
+
+
+def write_in_a_loop(w, average):
+    def body(i):
+        with tf.control_dependencies([v1.assign_add(w, average)]):
+            return [i + 1]
+
+    with tf.control_dependencies(tf.nest.flatten(tf.while_loop(lambda i: i < 3, body, [0]))):
+        return w.read_value() + 0, {}
+
+
+def write_after_the_init_op(w, average):
+    total = local(w * 2 + average)
+    return v1.assign_add(total, w), {"main_op": v1.local_variables_initializer()}
+
+
+def scatters(w, average):
+    y = w
+    for name in ("add", "sub", "mul", "div", "max", "min", "update"):
+        with tf.control_dependencies([y + 0]):
+            y = getattr(v1, f"scatter_{name}")(w, [len(name) % 4, 1], X[:2] + 4)
+    for name in ("add", "sub", "update"):
+        with tf.control_dependencies([y + 0]):
+            y = getattr(v1, f"scatter_nd_{name}")(w, [[len(name) % 4]], X[:1])
+    with tf.control_dependencies([y + 0]):
+        return w[:1].assign(X[3:]), {}
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        write_behind_a_computation,
+        write_in_a_branch,
+        write_in_a_loop,
+        write_after_the_init_op,
+        scatters,
+    ],
+)
+def test_writes_last_from_run_to_run(tmp_path, style, build):
+    if not v1.resource_variables_enabled() and build in (write_in_a_branch, write_in_a_loop):
+        v1.disable_control_flow_v2()  # whose functions cannot take references
+    save_v1(tmp_path, build)
+    session = lowerline.InferenceSession(tmp_path, "interp")
+    config = v1.ConfigProto(inter_op_parallelism_threads=1)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    with tf.Graph().as_default(), v1.Session(config=config) as theirs:
+        ports = v1.saved_model.load(theirs, ["serve"], str(tmp_path)).signature_def
+        ports = ports["serving_default"]
+        for _ in range(4):
+            expected = theirs.run([ports.outputs["y"].name], {ports.inputs["x"].name: 2})
+            assert_close(session.run(None, {"x": np.float32(2)}), expected)

@@ -11,6 +11,7 @@ import onnx
 import pytest
 from llvmlite import binding
 from models import normal, parse
+from tflite_files import summing
 
 import lowerline
 from lowerline.native.runtime import features
@@ -289,3 +290,50 @@ def test_refusals(graph, message):
     with pytest.raises(SystemExit, match=re.escape(message)):
         opt.main(["m.onnx", "--export", "out"])
     assert not Path("out").exists()
+
+
+STATE = r"""
+#include <stdio.h>
+#include "m.h"
+
+static void add(m_model *model, float x, int32_t at) {
+    float pair[] = {x, x};
+    m_outputs out;
+    const char *error = m_run(model, &(m_inputs){{pair, {2}}, {&at, {1}}}, &out);
+    printf("%g\n", error ? -1 : out.out_t3.data[0]);
+}
+
+int main(void) {
+    m_model *first = m_open("m.weights", 1), *second = m_open("m.weights", 1);
+    add(first, 1, 0), add(first, 2, 0), add(second, 5, 0);
+    for (int i = 0; i < 150; i++) add(first, 100, 2);
+    add(first, 3, 1);
+    m_reset(first), m_reset(NULL);
+    add(first, 4, 0), add(second, 5, 0);
+    m_close(first), m_close(second);
+}
+"""
+
+
+@needs_cc
+def test_each_model_keeps_its_variables_through_failed_runs():
+    Path("m.tflite").write_bytes(summing())
+    opt.main(["m.tflite", "--export", "."])
+    assert [*map(int, run_c(STATE, "m.o").split())] == [1, 3, 5, *[-1] * 150, 6, 4, 10]
+
+
+@needs_cc
+def test_seeded_numbers_go_on_as_in_python():
+    export(graph := "g () => (y) { y = RandomUniform<shape=[1], seed=1.0>() }")
+    source = r"""
+    #include <stdio.h>
+    #include "m.h"
+    int main(void) {
+        m_model *model = m_open("m.weights", 1);
+        m_outputs out;
+        for (int i = 0; i < 3 && !m_run(model, NULL, &out); i++) printf("%a\n", *out.out_y.data);
+    }
+    """
+    session = lowerline.InferenceSession(parse(graph))
+    expected = [session.run(None, {})[0].item() for _ in range(3)]
+    assert [*map(float.fromhex, run_c(source, "m.o").split())] == expected

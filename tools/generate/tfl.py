@@ -75,6 +75,8 @@ _SIGNATURES = {
     "indices shape values default": "SPARSE_TO_DENSE",
     "indices depth on off": "ONE_HOT:OneHot",
     "shape value": "FILL",
+    "shape": "RANDOM_STANDARD_NORMAL:Random RANDOM_UNIFORM:Random",
+    "logits count": "MULTINOMIAL:Random",
     "start limit delta": "RANGE",
     "condition lhs rhs": "SELECT SELECT_V2",
     "x segments": "SEGMENT_SUM",
@@ -85,10 +87,12 @@ _SIGNATURES = {
     "x -> values indices": "UNIQUE",
     f"{_NMS} -> indices count": "NON_MAX_SUPPRESSION_V4",
     f"{_NMS} sigma -> indices scores count": "NON_MAX_SUPPRESSION_V5",
-    _RNN: "RNN:RNN UNIDIRECTIONAL_SEQUENCE_RNN:SequenceRNN",
-    "x feature_weights time_weights bias? state": "SVDF:SVDF",
-    _LSTM: "LSTM:LSTM UNIDIRECTIONAL_SEQUENCE_LSTM:UnidirectionalSequenceLSTM",
-    "x parameters* -> y backward?": """
+    f"{_RNN} -> y next_state?": "RNN:RNN UNIDIRECTIONAL_SEQUENCE_RNN:SequenceRNN",
+    "x feature_weights time_weights bias? state -> y next_state?": "SVDF:SVDF",
+    f"{_LSTM} -> y next_states*": """
+        LSTM:LSTM UNIDIRECTIONAL_SEQUENCE_LSTM:UnidirectionalSequenceLSTM
+    """,
+    "x parameters* -> y backward? next_states*": """
         BIDIRECTIONAL_SEQUENCE_LSTM:BidirectionalSequenceLSTM
         BIDIRECTIONAL_SEQUENCE_RNN:BidirectionalSequenceRNN
     """,
@@ -100,7 +104,9 @@ _GRAPHS = {
     "STABLEHLO_COMPOSITE": "decomposition",
     "WHILE": "cond body",
 }
-_TYPED = "ARG_MAX ARG_MIN BATCH_MATMUL BITCAST CAST EMBEDDING_LOOKUP SHAPE TOPK_V2 UNIQUE".split()
+_TYPED = """
+    ARG_MAX ARG_MIN BATCH_MATMUL BITCAST CAST EMBEDDING_LOOKUP MULTINOMIAL SHAPE TOPK_V2 UNIQUE
+""".split()
 """Ops that the type of their last output tells what to do."""
 _REDUNDANT = ("depth_multiplier", "values_count")
 _KINDS = {bool: "INT", int: "INT", float: "FLOAT", type(None): "INTS"}

@@ -41,6 +41,11 @@ def output_count(b: Builder, declared: int | None) -> int:
     return count
 
 
+def mixed_seed(seed: int = 0, seed2: int = 0) -> float | None:
+    """ONNX's seed for TensorFlow's two. Zeros mean none."""
+    return float((seed * 65599 + seed2) % (1 << 24)) if seed or seed2 else None
+
+
 def as_dtype(type: Type) -> np.dtype:
     return dtype_of(type) if isinstance(type, Attribute) else np.dtype(type)
 

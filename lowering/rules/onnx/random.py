@@ -26,10 +26,12 @@ def _draw(b: Builder, key: Expr, counter: Dim) -> Expr:
 
 
 def _key(b: Builder, seed: float | None) -> Expr:
-    """With a seed, it depends on that, on the node's name and on the iteration of each loop."""
+    """With a seed, it depends on that, the run, the node's name and the iteration of each loop."""
     if seed is None:
         return b.host(entropy, [], [(U64, [])])[0].item()
     key = b.literal(int.from_bytes(struct.pack("<d", seed), "little"), U64)
+    if b.runs is not None:
+        key += b.cast(b.runs.item(), U64) * 0xD1342543DE82EF95
     counters = [counter for scope in b.scopes for counter in scope.counters]
     for counter in (zlib.crc32(b.subject.encode()), *counters):
         key = _draw(b, key, counter)

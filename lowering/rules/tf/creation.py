@@ -12,6 +12,7 @@ from lowerline.lowering.rules.common.composing import (
     as_indices,
     cast,
     integer,
+    mixed_seed,
     sizes,
 )
 from lowerline.lowering.rules.tf.common import rule
@@ -109,9 +110,8 @@ def one_hot(
 def _random(name: str, onnx: str) -> None:
     @rule(name, specializes=RANK, random=True)
     def random(b: Builder, shape: Tensor, *, dtype: Type, seed: int = 0, seed2: int = 0) -> Tensor:
-        mixed = float((seed * 65599 + seed2) % (1 << 24)) if seed or seed2 else None
         like = b.full(sizes(b, shape), 0, F32)
-        return b.op(onnx, like, dtype=dtypes.to_onnx(as_dtype(dtype)), seed=mixed)
+        return b.op(onnx, like, dtype=dtypes.to_onnx(as_dtype(dtype)), seed=mixed_seed(seed, seed2))
 
 
 _random("RandomUniform", "RandomUniformLike")

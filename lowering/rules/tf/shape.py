@@ -8,7 +8,6 @@ from lowerline.lowering.rules.common.arguments import shaped
 from lowerline.lowering.rules.common.composing import (
     AXES,
     RANK,
-    Type,
     as_indices,
     axis_of,
     output_count,
@@ -23,12 +22,6 @@ from lowerline.support.dtypes import I64
 @rule("Identity", "Snapshot", "StopGradient", "DeepCopy", "GuaranteeConst")
 def identity(b: Builder, x: Value) -> Value:
     """Lists pass through too."""
-    return x
-
-
-@rule("ReadVariableOp")
-def read_variable(b: Builder, x: Tensor, *, dtype: Type | None = None) -> Tensor:
-    """A variable is read-only here, and its handle is the tensor that it holds."""
     return x
 
 

@@ -1,9 +1,11 @@
-"""Recurrent ops. A state is read, but never written back."""
+"""Recurrent ops. After its outputs, each gives the states that it ends with."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from lowerline.dialects.variables import TFLITE_STATES
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.subgraphs import Step, iterate, row
 from lowerline.lowering.rules.common.arguments import one_of, shaped
@@ -68,14 +70,17 @@ class _LayerOptions:
         drives: Sequence[Tensor],
         state: Sequence[Tensor],
         backward: bool,
-    ) -> Tensor:
-        """`state = cell(*drives[t], *state)`, collecting the first state. A matrix is one step."""
+    ) -> list[Tensor]:
+        """`state = cell(*drives[t], *state)`: the first state of every step, and the last states.
+
+        A matrix is one step.
+        """
         b, first, time = self.b, drives[0], 0 if self.time_major else 1
         b.check(first.rank in (2, 3), "the input must have rank 2 or 3, not {}", first.rank)
         batch = first.shape[1 - time if first.rank == 3 else 0]
         state = [b.broadcast_to(x, [batch, *x.shape[-1:]]) for x in state]
         if first.rank == 2:
-            return cell(*drives, *state)[0]
+            return [(last := cell(*drives, *state))[0], *last]
         drives = [b.move_axis(x, time, 0) for x in drives]
         length = first.shape[time]
 
@@ -84,8 +89,9 @@ class _LayerOptions:
             y, *others = cell(*(row(b, x, at) for x in drives), *state)
             return Step([self.stored(y), *others], [y])
 
-        (y,) = iterate(b, step, state, length)[1]
-        return b.move_axis(b.slice(y, 0, length - 1, length, -1) if backward else y, 0, time)
+        last, (y,) = iterate(b, step, state, length)
+        y = b.slice(y, 0, length - 1, length, -1) if backward else y
+        return [b.move_axis(y, 0, time), *last]
 
     def rnn(
         self,
@@ -93,7 +99,7 @@ class _LayerOptions:
         parameters: Sequence[Any],
         extra: Sequence[Any] = (),
         backward: bool = False,
-    ) -> Tensor:
+    ) -> list[Tensor]:
         w, recurrent, bias, state = parameters
         units, _ = self.require(w, [None, None], "the weights")
         self.require(recurrent, [units, units], "the recurrent weights")
@@ -109,7 +115,7 @@ class _LayerOptions:
         parameters: Sequence[Any],
         extra: Sequence[Any] = (),
         backward: bool = False,
-    ) -> Tensor:
+    ) -> list[Tensor]:
         """The gates are input, forget, cell and output. Without the first, it is 1 - forget."""
         one_of("kernel_type", self.kernel_type, "FULL")
         b, p = self.b, [*parameters, *[None] * 4]
@@ -159,7 +165,7 @@ class _LayerOptions:
 
     def both_ways(
         self,
-        run: Callable[..., Tensor],
+        run: Callable[..., list[Tensor]],
         x: Tensor,
         parameters: Sequence[Sequence[Any]],
         auxiliary: Sequence[Any],
@@ -170,12 +176,19 @@ class _LayerOptions:
         source = extra if extra is not None and all(w is None for w in weights) else x
         forward = run(x, parameters[0], [extra, *weights[:half]])
         backward = run(source, parameters[1], [extra, *weights[half:]], backward=True)
-        both = [forward, backward]
-        return [self.b.concat(both, -1)] if self.merge_outputs else both
+        both = [forward[0], backward[0]]
+        both = [self.b.concat(both, -1)] if self.merge_outputs else both
+        return [*both, *forward[1:], *backward[1:]]
 
 
 def _clipped(b: Builder, x: Tensor, limit: float) -> Tensor:
     return b.Clip(x, -limit, limit) if limit > 0 else x
+
+
+def _as_state(b: Builder, x: Tensor, before: Operand) -> Tensor:
+    if isinstance(before, Quantized):
+        x = Output(b, "NONE", before.encoding).from_real(x)
+    return x if codes(before).rank == x.rank else b.reshape(x, codes(before).shape)
 
 
 def _recurrent(*names: str) -> Decorator:
@@ -184,10 +197,15 @@ def _recurrent(*names: str) -> Decorator:
     def register(function: Function) -> Function:
         @builtin(*names)
         def _(b: Builder, *inputs: Any, out: Output, **options: Any) -> Any:
+            states = [inputs[k] for k in TFLITE_STATES[names[0]] if k < len(inputs)]
             if isinstance(inputs[0], Quantized):
                 inputs = tuple(real(b, x) for x in inputs)
             layer = _LayerOptions(b, out.activation, replace(out, activation="NONE"), **options)
-            return [layer.out.from_real(y) for y in function(layer, *inputs)]
+            results = function(layer, *inputs)
+            outputs, last = results[: -len(states)], results[-len(states) :]
+            if not any(b.node.outputs[len(outputs) :]):
+                last = []
+            return [*map(layer.out.from_real, outputs), *map(partial(_as_state, b), last, states)]
 
         return function
 
@@ -196,12 +214,12 @@ def _recurrent(*names: str) -> Decorator:
 
 @_recurrent("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
 def rnn(layer: _LayerOptions, x: Tensor, *parameters: Any) -> list[Tensor]:
-    return [layer.rnn(x, parameters)]
+    return layer.rnn(x, parameters)
 
 
 @_recurrent("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 def lstm(layer: _LayerOptions, x: Tensor, *parameters: Any) -> list[Tensor]:
-    return [layer.lstm(x, parameters)]
+    return layer.lstm(x, parameters)
 
 
 @_recurrent("BIDIRECTIONAL_SEQUENCE_RNN")
@@ -237,4 +255,5 @@ def svdf(
     past = b.broadcast_to(b.Reshape(state, [-1, filters, memory]), [batch, filters, memory])
     history = b.concat([b.slice(past, 2, 1, memory - 1), b.reshape(newest, [batch, filters, 1])], 2)
     y = b.sum(b.Reshape(history * real(b, times), [0, filters // rank, -1]), 2)
-    return [activate(b, y if bias is None else y + bias, layer.activation)]
+    y = activate(b, y if bias is None else y + bias, layer.activation)
+    return [y, b.reshape(history, [batch, filters * memory])]
