@@ -2,20 +2,23 @@
 
 import math
 import mmap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from lowerline.executables import is_plain
+from lowerline.native import abi
+from lowerline.native.runtime import jit
 from lowerline.support.errors import RunError
 from lowerline.support.ports import Port
 from lowerline.support.streams import GrowingCache, StreamPlan
 
 _LEAST_ROOM = 64
-_LEAST_MAPPED = 64 << 10  # bytes
+_LEAST_MAPPED, _MOVED_BYTES = 64 << 10, 16 << 20
 
 
 @dataclass(slots=True)
@@ -70,14 +73,29 @@ class Carried:
             self.places[...] = 0
 
     def make_room(self, added: int) -> bool:
-        """Whether any cache lacked it. One grows at a time, so only one is in memory twice."""
-        has_grown = False
+        """Whether any cache lacked it. A few grow at a time, and only those are in memory twice."""
+        shapes, size, has_grown = dict[int, list[int]](), 0, False
         for k, (cache, length) in enumerate(zip(self.plan.growing, self.lengths)):
-            if (shape := list((old := self.buffers[k]).shape))[cache.axis] < length + added:
-                shape[cache.axis] = max(2 * (length + added), _LEAST_ROOM)
-                (new := _untouched(shape, old.dtype))[self._used(k)] = old[self._used(k)]
-                self.buffers[k], has_grown = new, True
+            if (shape := list(self.buffers[k].shape))[cache.axis] < length + added:
+                shape[cache.axis] = (length + added) * 5 // 4 + _LEAST_ROOM
+                shapes[k], size = shape, size + math.prod(shape) * self.buffers[k].itemsize
+            if shapes and (size >= _MOVED_BYTES or k == len(self.lengths) - 1):
+                self._move(shapes)
+                shapes, size, has_grown = {}, 0, True
         return has_grown
+
+    def _move(self, shapes: Mapping[int, Sequence[int]]) -> None:
+        """Into one allocation, for its huge pages: faults of small ones take a tenth of a step."""
+        sizes = (math.prod(shape) * self.buffers[k].itemsize for k, shape in shapes.items())
+        starts = [*accumulate((size + -size % abi.ALIGNMENT for size in sizes), initial=0)]
+        try:
+            memory = jit.aligned(starts[-1])
+        except (MemoryError, ValueError) as error:
+            raise RunError(f"cannot allocate a cache of {starts[-1]} bytes") from error
+        for (k, shape), start in zip(shapes.items(), starts):
+            new = np.ndarray(shape, self.buffers[k].dtype, memory, start)
+            new[self._used(k)] = self.buffers[k][self._used(k)]
+            self.buffers[k] = new
 
 
 def _untouched(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:

@@ -391,13 +391,19 @@ class ZerosOp(IRDLOperation):
 
 @irdl_op_definition
 class PrefetchOp(IRDLOperation):
-    """Starts to bring an element of a flat memref into the cache. It may be out of range."""
+    """Starts to bring an element of a flat memref into the cache. It may be out of range.
+
+    It goes to the second level, unless it is `near`.
+    """
 
     name = "ll.prefetch"
     source = operand_def(MemRefType)
     position = operand_def(IndexType)
     write = opt_prop_def(UnitAttr)
-    assembly_format = "(`write` $write^)? $source `[` $position `]` attr-dict `:` type($source)"
+    near = opt_prop_def(UnitAttr)
+    assembly_format = (
+        "(`write` $write^)? (`near` $near^)? $source `[` $position `]` attr-dict `:` type($source)"
+    )
 
 
 @irdl_op_definition

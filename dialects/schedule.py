@@ -61,6 +61,7 @@ class Schedule:
     paired: int = 0
     prefetch: bool = False
     stream_bytes: int = 0
+    read_ahead: int = 0
     outputs: tuple[int, ...] = ()
     round: bool = False
     rows: int = 0
@@ -95,10 +96,13 @@ SETTINGS = {
     Strategy.TRANSPOSE: "lanes task pack",
     Strategy.WALK: "lanes tile settle block",
     Strategy.CONTRACTION: (
-        "lanes tile tails unroll interleave pack widen stage dot paired prefetch stream_bytes"
+        "lanes tile tails unroll interleave pack widen stage dot paired prefetch stream_bytes "
+        "read_ahead"
     ),
     Strategy.WINOGRAD: f"lanes outputs round {_BLOCKING} product direct",
-    Strategy.ATTENTION: "lanes tile interleave pack block min_tasks keys skip decode decode_tile",
+    Strategy.ATTENTION: (
+        "lanes tile interleave pack block min_tasks keys skip decode decode_tile read_ahead"
+    ),
     Strategy.GROUP: _BLOCKING,
     Strategy.BUILTIN: "lanes",
 }

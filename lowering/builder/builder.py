@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.ir import Block
@@ -18,6 +18,8 @@ from lowerline.lowering.expr.tensor import Tensor
 from lowerline.lowering.rules import registry
 from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
+
+_Made = TypeVar("_Made")
 
 
 class NotConstant(ModelError):
@@ -77,7 +79,7 @@ class Builder(Tensors):
         """Whether the node has this optional output."""
         return output < len(self.node.outputs) and self.node.outputs[output]
 
-    def once(self, key: Hashable, make: Callable[[], Tensor]) -> Tensor:
+    def once(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
         """`make()`, or what it gave another node for this key."""
         for scope in self.scopes:
             if ("once", key) in scope.emitted:

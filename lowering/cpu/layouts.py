@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from lowerline.dialects.fused import FusedOp
 from lowerline.lowering.builder import Dim, Expr, Tensor
+from lowerline.lowering.cpu.narrowing import with_narrow_weights
 from lowerline.lowering.expr import traversal
 from lowerline.lowering.expr.access import is_one_to_one, load_stride
 from lowerline.lowering.expr.attention import Attention
@@ -26,7 +27,7 @@ class _Layouts(Rebuilder):
         """For a tensor in another order: how it is in memory, and which axis is where."""
 
     def tensor(self, old: SSAValue, axes: Sequence[Var], body: Expr) -> Tensor:
-        order = _for_product(axes, body)
+        order = _for_product(axes, body := with_narrow_weights(self.b, axes, body))
         if order is None and (sampled := _sampled(axes, body)):
             load, channel = sampled
             body = traversal.replace(body, {load: self._channels_last(load, axes[channel])})
@@ -142,6 +143,7 @@ class AssignLayouts(RebuildPass):
         %y = conv(%x) : tensor<1x64x56x56xf32>   ->   %y = conv(%x) : tensor<1x56x56x64xf32>
 
     Readers index it in its new order, so a copy is made only where the old one is needed whole.
+    Large float32 weights of few rows are stored in 16 bits, if each of them fits exactly.
     """
 
     name = "assign-layouts"

@@ -201,7 +201,8 @@ def _launch(b: Site, op: ll.LaunchOp) -> Sequence[Any]:
 
 @rule("ll.prefetch")
 def _prefetch(b: Site, op: ll.PrefetchOp) -> Sequence[Any]:
-    flags = {"isWrite": False, "localityHint": IntegerAttr(2, i32), "isDataCache": True}
+    locality = IntegerAttr(3 if op.near else 2, i32)
+    flags = {"isWrite": False, "localityHint": locality, "isDataCache": True}
     b.create(PrefetchOp, op.operands, (), {key: to_attribute(x) for key, x in flags.items()})
     return []
 

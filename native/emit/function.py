@@ -158,7 +158,7 @@ class Function(Code):
                 return [[dot(self, op.signs.data, 16 if op.paired else 32, *operands)]]
             case ll.PrefetchOp():
                 address = self._address(op.source, operands[1:])
-                how = op.write is not None, 2, 1  # data, into the second-level cache
+                how = op.write is not None, 3 if op.near else 2, 1  # the locality, and: data
                 self.call(None, "llvm.prefetch.p0", address, *map(I32.constant, how))
             case ll.ZerosOp():
                 self.unit.declarations["ll_zeros"] = "@ll_zeros = external global i8, align 64"
@@ -203,7 +203,7 @@ class Function(Code):
     def bytes_of(self, buffer: Parts, like: SSAValue) -> Value:
         """The size of a buffer in bytes, saturating. Sizes count as unsigned."""
         size = I64.constant(stored(like.type).bits // 8)
-        for factor in buffer[1:]:
+        for factor in sorted(buffer[1:], key=lambda x: x.number is None):
             if size.number is not None and factor.number is not None:
                 size = I64.constant(min(size.number * (factor.number % 2**64), 1 << 62))
             else:

@@ -41,7 +41,10 @@ def _longest_group(
 ) -> Group | None:
     def may_grow(group: Group) -> bool:
         ends = group.nests if len(group.nests) == 2 else group.nests[-1:]
-        is_light = _weight_bytes(group) <= target.cached_bytes * 5 // 4  # beside a block's rows
+        most = target.cached_bytes * 5 // 4  # beside a block's rows
+        if known_count(group.extents) == 1:  # there may be one row, whose product threads can share
+            most = 2 * target.l1_bytes
+        is_light = _weight_bytes(group) <= most
         return is_light and not any(_is_group_itself(nest, target) for nest in ends)
 
     for group in reversed(list(takewhile(may_grow, groups_of(nests)))):

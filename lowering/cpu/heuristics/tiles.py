@@ -26,6 +26,8 @@ _LONG_ROW = 512  # elements; rows this far apart compete for the same sets of th
 _MOST_ROWS, _MOST_SCATTERED_ROWS = 12, 8  # of a tile; each needs a register for its address
 _MANY_TILES = 16
 _SHORT_EPILOGUE, _CHAINS = 32, 4  # expressions; and how many polynomials hide each other's latency
+MANY_WEIGHTS = 1 << 17  # of one product; a model of such layers does not fit the caches
+READ_AHEAD = 4096  # bytes that a core reads while a line comes from memory
 LONG_SUM = 128  # terms that take as long as a line takes to come from another core
 SUMS_IN_FLIGHT = 8  # that hide the latency of a multiply-add; few rows need a wide tile for them
 
@@ -74,13 +76,22 @@ def _tiled(product: Product, target: Target, packing: Schedule) -> Schedule:
         batch * product.depth * stored.itemsize,
         product.total.dtype.itemsize,
         len(rows) > 1,
-        len(product.total.loops) > 1,
+        len(coalesced(product.depth_order(), [load.position, load.mask])[0]) > 1,
         spare_registers(product, packing),
         all(isinstance(x, Load) and x.dtype == F32 for x in factors),
     )
     interleave = _interleave(product, schedule.tile[1] // target.lanes)
     prefetch = as_index(product.depth).high >= LONG_SUM
-    return replace(schedule, interleave=interleave, prefetch=prefetch, **packing.settings())
+    schedule = replace(schedule, interleave=interleave, prefetch=prefetch, **packing.settings())
+    return replace(schedule, read_ahead=READ_AHEAD * _waits_for_memory(product, schedule))
+
+
+def _waits_for_memory(product: Product, schedule: Schedule) -> bool:
+    """Whether a low tile may be the only one to read a panel of large weights."""
+    height, rows = schedule.tile[0], known_count([loop.extent for loop in product.rows])
+    is_low = rows <= height and min((height, *schedule.tails)) <= max(1, height // 2)
+    count = known_count([k.extent for k in (*product.batch, product.column, *product.total.loops)])
+    return is_low and schedule.pack and is_weights(product.panel) and count >= MANY_WEIGHTS
 
 
 def _interleave(product: Product, vectors: int) -> int:

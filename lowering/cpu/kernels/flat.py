@@ -67,7 +67,11 @@ def _move_together(outer: Var, inner: Var, parts: Sequence[Expr]) -> bool:
 
 def cost(x: Expr) -> Dim:
     """Roughly how many operations one element takes."""
-    steps = (integers.product(loop.extent for loop in total.loops) for total in find(x, Reduce))
+    totals = find(x, Reduce)
+    steps = (
+        integers.product(k.extent for y in totals if total in set(find(y, Reduce)) for k in y.loops)
+        for total in totals
+    )
     walks = sum(min(each.count.high, _LONG_WALK) * _WALK_STEP for each in find(x, Iteration))
     return sum(
         steps, walks + 1 + sum(not isinstance(part, Reduce) for part in walk([x], HAS_LOADS))

@@ -47,7 +47,8 @@ def copied_in_words(define: Define, element: Expr, load: Load, last: Var, at: Ex
     whole = reduce(or_, (substitute(field, {last: i}) << k * bits for k, i in enumerate(indices)))
     axes = [*places]
     axes.insert(max(0, len(axes) - 1), word)
-    copy = define(axes, whole, "copy").load([places.get(x, at // count) for x in axes], load.mask)
+    places[word] = at // count
+    copy = define(axes, whole, "copy").load([places[x] for x in axes], load.mask)
     return (copy >> (at % count * bits).cast(I32)).cast(element.dtype)
 
 

@@ -28,7 +28,7 @@ from lowerline.lowering.expr.operands import is_weights, stored_element
 from lowerline.lowering.expr.quantized import QuantizedNumber, fits, range_of
 from lowerline.lowering.expr.scalars import Cast
 from lowerline.lowering.expr.tensor import Load, masked
-from lowerline.lowering.expr.traversal import find, substitute
+from lowerline.lowering.expr.traversal import find, replace, substitute
 from lowerline.support.dtypes import F32, I8, I16, I32, U8, integer_range, storage
 
 _SAMPLE = 64  # columns
@@ -96,7 +96,9 @@ def by_dot_products(panels: Panels, total: IntegerSum, schedule: Schedule) -> Ex
 
     def stored(element: Expr, suffix: str) -> Expr:
         if column in element.leaves and not element.leaves.isdisjoint(total.blocks):
-            return panels.packed(element, total.blocks)
+            load = stored_element(element)  # so that a narrow scale stays narrow
+            part = element if load is None else load
+            return replace(element, {part: panels.packed(part, total.blocks)})
         return _stored(panels.define, [*panels.product.nest.loops, *total.blocks], element, suffix)
 
     return BlockSum.of(total.blocks, _scaled(total, sums, offsets, stored))

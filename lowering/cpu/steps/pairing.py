@@ -56,7 +56,7 @@ def paired(panels: Load, product: Product, lanes: int) -> Expr:
         return derived(I32, [most + 1], sources, lambda *x: np.append(compute(*x), 0).astype(I32))
 
     excess = derived(I8, shape, [source], moved)
-    found = derived(BOOL, [count, vectors, steps], [excess], lambda x: words(x).any(-1))
+    found = derived(BOOL, [count, vectors, steps], [excess], lambda x: np.array(words(x).any(-1)))
     starts = listed(count * vectors + 1, lambda x: np.append(0, x.sum(-1).cumsum()), found)
     places = listed(int(found.size), lambda x: x.nonzero()[-1], found)
     further = listed(int(found.size) * lanes, lambda x, at: words(x)[at], excess, found)

@@ -24,12 +24,15 @@ from lowerline.lowering.cpu.vector.nests import nest_writer
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import TRUE, Opaque, Var, as_index, index_for
-from lowerline.lowering.expr.traversal import substitute, substitute_all
+from lowerline.lowering.expr.tensor import Load
+from lowerline.lowering.expr.traversal import find, substitute, substitute_all
 from lowerline.lowering.rewriting.nest import Nest
 from lowerline.support.dtypes import I64
 from lowerline.support.types import INDEX
 
 Write = Callable[[KernelWriter], None]
+
+_BYTES_PER_CYCLE = 32  # of weights, from the second-level cache
 
 
 class Functions(Protocol):
@@ -159,6 +162,8 @@ class LaunchPlan:
 
 
 def _cycles(nest: Nest, lanes: int) -> Dim:
+    """A product of few rows mostly waits for its weights."""
     product = Product.of(nest)
-    waits_for_weights = product is not None and not product.rows
-    return cost(nest.value) * nest.size // lanes * (1 + waits_for_weights)
+    weights = {x.tensor for x in find(product.result, Load)} if product else ()
+    read = sum(x.size * x.dtype.itemsize for x in weights if x.is_constant)
+    return cost(nest.value) * nest.size // lanes + read // _BYTES_PER_CYCLE

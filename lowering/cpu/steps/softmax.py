@@ -21,7 +21,7 @@ def with_decays(nest: Nest, earlier: Sequence[Nest]) -> Nest:
         x: decay(x.args[0])
         for x in (traversal.walk([nest.value], traversal.HAS_LOADS) if maxima else ())
         if x.op is Op.EXP and x.dtype == F32 and x.args[0].op is Op.SUB
-        if any(_is_at_most(*x.args[0].args, maximum) for maximum in maxima)
+        if any(_is_at_most(x.args[0].args[0], x.args[0].args[1], maximum) for maximum in maxima)
     }
     return replace(nest, value=traversal.replace(nest.value, decays))
 

@@ -6,30 +6,34 @@ vectors along the features, and a second launch merges the blocks' softmaxes.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
+
+from xdsl.ir import SSAValue
 
 from lowerline.dialects.schedule import Schedule
 from lowerline.lowering.builder import Dim, Expr
 from lowerline.lowering.cpu.kernels.attention import Heads
 from lowerline.lowering.cpu.kernels.flat import contiguity
 from lowerline.lowering.cpu.vector.approximations import decay
-from lowerline.lowering.cpu.vector.reductions import KernelWriter
+from lowerline.lowering.cpu.vector.reductions import BLOCK, KernelWriter, Vectors
 from lowerline.lowering.cpu.vector.softmax import (
     Allocate,
     SoftmaxWriter,
     greater,
     in_steps,
 )
-from lowerline.lowering.cpu.vector.writer import CACHE_LINE
+from lowerline.lowering.cpu.vector.transposing import sums_of_lanes
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import Var
+from lowerline.lowering.expr.nodes import Var, as_dim
 from lowerline.lowering.expr.opcodes import Op
-from lowerline.lowering.expr.reductions import contraction, reduce
+from lowerline.lowering.expr.reductions import reduce
 from lowerline.lowering.expr.tensor import Load
-from lowerline.lowering.expr.traversal import find, substitute
+from lowerline.lowering.expr.traversal import find, substitute, substitute_all
 from lowerline.support.dtypes import widened
 
-_PREFETCHES = 8  # that need no loop
+_LEAST_KEYS = 32  # that are worth a task
+_UNROLLED = 4  # vectors of a key
 
 
 class DecodingWriter(SoftmaxWriter):
@@ -38,11 +42,11 @@ class DecodingWriter(SoftmaxWriter):
     def __init__(self, heads: Heads, schedule: Schedule, allocate: Allocate, threads: Expr) -> None:
         super().__init__(heads, schedule, allocate, threads)
         self.height, self.width = schedule.decode_tile
+        if self.is_online:
+            self._share_out_keys()
         self.grid = [*(loop.extent for loop in heads.batch), self.blocks]
         self.tasks, lanes = integers.product(self.grid), schedule.lanes
-        self.run = self.width // lanes
-        """How many keys a tile of scores has."""
-        keys = (in_steps(self.span + self.run, lanes)) * lanes
+        keys = in_steps(self.span, lanes) * lanes
         self.dots, self.scores, self.weights = (
             self.private(dtype, self.height, keys)
             for dtype in (self.key.dtype, self.dtype, self.weight.dtype)
@@ -54,6 +58,15 @@ class DecodingWriter(SoftmaxWriter):
         self.totals = allocate(self.weights.tensor.dtype, count * self.columns)
         self.tops, self.sums = (allocate(self.dtype, count) for _ in range(2))
         self.shares = self.private(self.dtype, 1, self.blocks + lanes)
+
+    def _share_out_keys(self) -> None:
+        """In equal blocks, and in more of them if there would be few tasks."""
+        count, heads = self.heads.keys.extent, (loop.extent for loop in self.heads.batch)
+        wanted = in_steps(self.schedule.min_tasks, scalars.maximum(integers.product(heads), 1))
+        blocks = scalars.maximum(scalars.minimum(wanted, count // _LEAST_KEYS), self.blocks)
+        even = in_steps(count, scalars.maximum(blocks, 1))
+        self.step = as_dim(scalars.clamp(even, 1, self.schedule.keys))
+        self.blocks = as_dim(in_steps(count, self.step))
 
     def write(self, w: KernelWriter) -> None:
         w.use_lanes(self.schedule.lanes)
@@ -70,51 +83,67 @@ class DecodingWriter(SoftmaxWriter):
                 def row(k: Dim) -> Expr:
                     return scalars.minimum(tile * self.height + k, heads.row_count - 1)
 
-                def partial(k: Dim) -> Expr:
+                def place(k: Dim) -> Expr:
                     return (head * heads.row_count + row(k)) * self.blocks + number
 
                 self._write_dots([*map(row, range(self.height))], start, count)
                 with w.tasks(self.height) as k:
-                    self._write_weights(k, _indices(heads.rows, row(k)), start, count, partial(k))
-                self._write_totals([*map(partial, range(self.height))], start, count)
+                    self._write_weights(k, _indices(heads.rows, row(k)), start, count, place(k))
+                self._write_totals([*map(place, range(self.height))], start, count)
 
     def _write_dots(self, rows: Sequence[Expr], start: Expr, count: Expr) -> None:
         w, keys, features = self.w, self.heads.keys, self.heads.features
         query, key = (x.cast(widened(x.dtype)) for x in (self.query, self.key))
-        queries = [substitute(query, _indices(self.heads.rows, row)) for row in rows]
-        dots = [contraction([features], x, key) for x in queries]
-
-        def store(columns: Sequence[Expr], results: Sequence[Expr]) -> None:
-            w.share_loops(results)
-            for (column, row), result in zip(product(columns, range(self.height)), results):
-                self.dots[row, column] = result
+        terms = [substitute(query, _indices(self.heads.rows, row)) * key for row in rows]
 
         def along_keys(starts: Sequence[Expr], mask: Expr) -> None:
+            dots = [reduce(Op.ADD, [features], x) for x in terms]
             results = [w.at(dot, keys, start + k, mask) for k in starts for dot in dots]
-            store([k + w.lane for k in starts], results)
+            w.share_loops(results)
+            for (k, row), result in zip(product(starts, range(self.height)), results):
+                self.dots[row, k + w.lane] = result
 
         if contiguity(keys, key) > contiguity(features, key):
-            w.vectors(count, along_keys, (), self.run)
+            w.vectors(count, along_keys, (), self.width // w.lanes)
             return
-        with w.tasks(in_steps(count, self.run)) as tile:
-            columns = [tile * self.run + k for k in range(self.run)]
-            places = [start + scalars.minimum(k, count - 1) for k in columns]
-            for place in places:
-                self._prefetch_value(place)
-            store(columns, [substitute(dot, {keys: place}) for place in places for dot in dots])
+        with w.tasks(in_steps(count, w.lanes)) as tile:
+            first = tile * w.lanes
+            places = (start + scalars.minimum(first + k, count - 1) for k in range(w.lanes))
+            partials = (self._partial_dots(terms, key) for key in places)
+            for row, dots in enumerate(sums_of_lanes(w, partials, key.dtype)):
+                self.dots[row, first + w.lane] = dots
 
-    def _prefetch_value(self, key: Expr) -> None:
-        """It arrives while the keys do, so that two streams keep the memory busy."""
-        w, column = self.w, self.heads.column
-        for load in find(self.value, Load):
-            if integers.stride(load.position, column) == 1 and not load.position.has_loads:
-                first = substitute(load.position, {self.heads.keys: key, column: 0})
-                line = CACHE_LINE // load.dtype.itemsize
-                lines = in_steps(column.extent, line)
-                w.count(lines, lambda k: w.prefetch(load.tensor, first + k * line), (), _PREFETCHES)
+    def _read_ahead(self, x: Expr, loop: Var, key: Expr) -> None:
+        """A later key or value, which lies along `loop`."""
+        keys = self.heads.keys
+        for load in find(x, Load) if self.schedule.read_ahead else ():
+            is_plain = load.leaves >= {keys, loop} and not load.position.has_loads
+            if is_plain and integers.stride(load.position, loop) == 1:
+                steps = self.schedule.read_ahead // scalars.maximum(loop.extent, 1)
+                at = {keys: key + steps // load.dtype.itemsize, loop: 0}
+                self.w.read_ahead(load.tensor, substitute(load.position, at), loop.extent)
+
+    def _partial_dots(self, terms: Sequence[Expr], key: Expr) -> Vectors:
+        """A key is read from its start to its end, as the CPU's prefetcher expects."""
+        w, features, adds = self.w, self.heads.features, [Op.ADD] * len(terms)
+        self._read_ahead(self.key, features, key)
+        terms = substitute_all(terms, {self.heads.keys: key})
+
+        def step(first: Dim, starts: Sequence[Expr], mask: Expr, *totals: SSAValue) -> Vectors:
+            sums: Vectors = totals
+            for k in starts:
+                parts = w.all_at(terms, features, first + k, mask)
+                sums = w.combine(adds, sums, [scalars.select(mask, x, 0) for x in parts])
+            return sums
+
+        def block(first: Dim, length: Dim) -> Vectors:
+            together = _UNROLLED if isinstance(length, int) else 1
+            return w.vectors(length, partial(step, first), w.identities(adds, terms), together)
+
+        return w.in_blocks(adds, terms, features.extent, BLOCK * w.lanes, block)
 
     def _write_weights(
-        self, row: Expr, at: dict[Var, Expr], start: Expr, count: Expr, partial: Expr
+        self, row: Expr, at: dict[Var, Expr], start: Expr, count: Expr, place: Expr
     ) -> None:
         """Scores beyond the last key fill a vector with minus infinity."""
         w, keys, each = self.w, self.heads.keys, Var(in_steps(count, self.w.lanes) * self.w.lanes)
@@ -138,8 +167,8 @@ class DecodingWriter(SoftmaxWriter):
         again = Var(each.extent)
         total = w.pinned(w.emit(reduce(Op.ADD, [again], powers[row, again])))
         if self.is_online:
-            w.put(self.tops, partial, top)
-            w.put(self.sums, partial, total)
+            w.put(self.tops, place, top)
+            w.put(self.sums, place, total)
         else:
             w.vectors(count, weight)
 
@@ -148,13 +177,21 @@ class DecodingWriter(SoftmaxWriter):
         value = substitute(self.value, {self.heads.keys: start + key})
         value = value.cast(widened(value.dtype))
 
+        def block(terms: Sequence[Expr], first: Dim, length: Dim) -> Vectors:
+            adds = [Op.ADD] * len(terms)
+
+            def step(k: Expr, *sums: SSAValue) -> Vectors:
+                self._read_ahead(self.value, column, start + first + k)
+                return w.combine(adds, sums, substitute_all(terms, {key: first + k}))
+
+            return w.count(length, step, w.identities(adds, terms))
+
         def tile(starts: Sequence[Expr], mask: Expr) -> None:
             values = [w.at(value, column, k, mask) for k in starts]
-            rows = range(self.height)
-            sums = [contraction([key], self.weights[row, key], x) for x in values for row in rows]
-            w.share_loops(sums)
-            for (k, partial), total in zip(product(starts, partials), sums):
-                w.put(self.totals, partial * self.columns + k + w.lane, total)
+            terms = [self.weights[row, key] * x for x in values for row in range(self.height)]
+            sums = w.in_blocks([Op.ADD] * len(terms), terms, count, BLOCK, partial(block, terms))
+            for (k, place), total in zip(product(starts, partials), sums):
+                w.put(self.totals, place * self.columns + k + w.lane, total)
 
         w.vectors(column.extent, tile, (), self.width // w.lanes)
 

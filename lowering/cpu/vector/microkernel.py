@@ -249,7 +249,13 @@ class TileWriter:
             base += depth * size
             w.prefetch(self.panel.tensor, base + (share[0] * depth + step) * stride)
 
+        def read_ahead(indices: Mapping[Var, Expr]) -> None:
+            at = {k: substitute(block.indices.get(k, k), indices) for k in self.summed}
+            self._read_ahead(batch | at | {self.column: start})
+
         each_step = prefetch if share and self.panel.tensor.is_constant and len(rows) > 1 else None
+        if self.schedule.read_ahead and len(rows) <= max(1, self.height // 2):
+            each_step = read_ahead
         with w.unrolling(self.schedule.unroll):
             totals = sum_in_parts(w, block.loops, terms, self.height // len(rows), each_step)
         totals, each = list(totals), self.vectors
@@ -258,6 +264,19 @@ class TileWriter:
             totals[k::each] = with_excess(w, own, block.loops, terms[k::each], totals[k::each])
         for k, total in enumerate(totals):
             w.put(self.sums, k * w.lanes + w.lane, total)
+
+    def _read_ahead(self, at: Mapping[Var, Expr]) -> None:
+        """A low tile waits for memory. Each step fetches a later one's weights and scales."""
+        if not (loops := [k for k in self.summed if k in self.panel.leaves]):
+            return
+        size = self._panel_stride(loops[-1]) * self.panel.dtype.itemsize
+        steps = -(-self.schedule.read_ahead // max(size, 1))
+        inner = {k: 0 for x in find(self.term, Reduce) for k in x.loops}
+        for x in find(self.term, Load):
+            stride = integers.stride(x.position, loops[-1])
+            if self.column in x.leaves and isinstance(stride, int) and not x.position.has_loads:
+                first = substitute(x.position, {**at, **inner}) + steps * stride
+                self.w.read_ahead(x.tensor, first, max(stride, 0))
 
     def _finish(
         self, batch: dict[Var, Expr], first: Expr, count: Expr, start: Expr, skipped: Expr

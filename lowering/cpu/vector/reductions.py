@@ -25,7 +25,7 @@ from lowerline.lowering.expr.traversal import find, substitute_all
 from lowerline.support.dtypes import BOOL, F32, F64
 from lowerline.support.types import storage_type, vector_type
 
-_BLOCK = 256  # terms that a float sum adds one after the other; more would drift
+BLOCK = 256  # terms that a float sum adds one after the other; more would drift
 _SINES = frozenset((Op.SIN, Op.COS))
 _KINDS = {Op.MAX: ("maximumf", "maxsi"), Op.MIN: ("minimumf", "minsi")}
 
@@ -100,7 +100,7 @@ class KernelWriter(Writer):
         self, combiners: Sequence[Op], loops: Sequence[Var], terms: Sequence[Expr]
     ) -> Vectors:
         count = integers.product(loop.extent for loop in loops)
-        if isinstance(count, int) and count <= _BLOCK:
+        if isinstance(count, int) and count <= BLOCK:
             return self.accumulate(combiners, loops, terms, self.identities(combiners, terms))
         return self._outer_loop(combiners, loops, terms, self._by_lane)
 
@@ -129,7 +129,7 @@ class KernelWriter(Writer):
                 totals = [*totals[2 * count :], *merged]
             return totals
 
-        return self._in_blocks(combiners, terms, loop.extent, _BLOCK * self.lanes, block)
+        return self.in_blocks(combiners, terms, loop.extent, BLOCK * self.lanes, block)
 
     def _outer_loop(
         self,
@@ -149,7 +149,7 @@ class KernelWriter(Writer):
 
             return self.count(length, step, self.identities(combiners, terms))
 
-        return self._in_blocks(combiners, terms, loops[0].extent, _BLOCK, block)
+        return self.in_blocks(combiners, terms, loops[0].extent, BLOCK, block)
 
     def accumulate(
         self,
@@ -222,7 +222,7 @@ class KernelWriter(Writer):
             for combiner, x, *pair in zip(combiners, like, first, second)
         ]
 
-    def _in_blocks(
+    def in_blocks(
         self,
         combiners: Sequence[Op],
         terms: Sequence[Expr],

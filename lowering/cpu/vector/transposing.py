@@ -1,15 +1,19 @@
 """Writes a transposition: squares are transposed in registers, so both sides move whole vectors."""
 
+from collections.abc import Iterable
+
+import numpy as np
 from xdsl.ir import SSAValue
 
 from lowerline.dialects.schedule import Schedule
 from lowerline.lowering.builder import Expr
 from lowerline.lowering.cpu.kernels.transposes import Transpose
 from lowerline.lowering.cpu.vector.approximations import approximated
-from lowerline.lowering.cpu.vector.reductions import KernelWriter
+from lowerline.lowering.cpu.vector.reductions import KernelWriter, Vectors
 from lowerline.lowering.cpu.vector.writer import Writer
 from lowerline.lowering.expr import integers, scalars, traversal
 from lowerline.lowering.expr.nodes import TRUE, Var, as_index
+from lowerline.lowering.expr.opcodes import OPCODES, Op, kind
 from lowerline.lowering.expr.traversal import substitute, substitute_all
 from lowerline.support.types import storage_type
 
@@ -74,3 +78,21 @@ def transposed(w: Writer, rows: list[SSAValue]) -> list[SSAValue]:
     for _ in range(half.bit_length()):
         rows = [w.shuffle(a, b, order) for a, b in zip(rows, rows[half:]) for order in orders]
     return rows
+
+
+def sums_of_lanes(w: KernelWriter, sets: Iterable[Vectors], dtype: np.dtype) -> Vectors:
+    """Of one set of vectors for each lane: the vectors whose lane `k` sums those of set `k`.
+
+    Sets are merged in pairs as soon as they come, so that few registers are in use.
+    """
+
+    def merged(a: SSAValue, b: SSAValue) -> SSAValue:
+        halves = [w.shuffle(a, b, range(k, 2 * w.lanes, 2)) for k in (0, 1)]
+        return w.scalar_op(OPCODES[Op.ADD, kind(dtype)], halves, a.type)
+
+    pending: list[Vectors] = []
+    for count, vectors in enumerate(sets, 1):
+        while count % 2 == 0:
+            vectors, count = [*map(merged, pending.pop(), vectors)], count // 2
+        pending.append(vectors)
+    return pending[0]

@@ -125,6 +125,15 @@ class Writer(Control):
         operands = [source.value, self.index(position)]
         self.create(ll.PrefetchOp, operands, (), {"write": UnitAttr()} if write else {})
 
+    def read_ahead(self, source: Tensor, start: Dim, length: Dim) -> None:
+        """Prefetch a stretch that is needed soon."""
+        line, near = CACHE_LINE // source.dtype.itemsize, {"near": UnitAttr()}
+
+        def fetch(k: Expr) -> None:
+            self.create(ll.PrefetchOp, [source.value, self.index(start + k * line)], (), near)
+
+        self.count((length + line - 1) // line, fetch, (), _MOST_LINES)
+
     def _prefetch_share(self, source: Tensor, start: Dim, length: Dim, task: Var) -> None:
         line = CACHE_LINE // source.dtype.itemsize
         lines = scalars.minimum(length // line // scalars.maximum(task.extent, 1) + 1, _MOST_LINES)

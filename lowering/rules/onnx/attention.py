@@ -257,7 +257,10 @@ def rotary_embedding(
         at = b.broadcast_to(positions, [outer[0], outer[time]])
         return b.compute([*at.shape, half], lambda n, t, p: cache[at[n, t], p])
 
-    cos, sin = per_token(cos_cache), per_token(sin_cache)
+    cos, sin = (
+        b.once(("rotary", x, positions, outer[0], outer[time], half), lambda: per_token(x))
+        for x in (cos_cache, sin_cache)
+    )
 
     def element(*i: Expr) -> Expr:
         pair, second = i[3:] if interleaved else i[:2:-1]

@@ -55,9 +55,10 @@ def updated(
     if b.knows(added == 0):
         b.check(longest <= room, "a cache of {} does not hold {} keys", past[0].shape, longest)
         return Caches([b.slice(x, 2, 0, longest) for x in past], past)
-    kept = b.select(b.literal(added) == 0, ends, starts)
+    kept = b.once(("kept", starts, added), lambda: b.select(b.literal(added) == 0, ends, starts))
     if all(isinstance(x, Growing) for x in past):  # dropping tokens would mean moving the others
-        is_full = (b.sum(abs(kept - room)).item() == 0) & (longest == room + added)
+        gaps = b.once(("gaps", kept, room), lambda: b.sum(abs(kept - room)).item())
+        is_full = (gaps == 0) & (longest == room + added)
         if b.assume(is_full, "all rows' new keys follow the cache"):
             present = [b.concat(pair, 2) for pair in zip(past, new)]
             return Caches([b.slice(x, 2, 0, longest) for x in present], present)

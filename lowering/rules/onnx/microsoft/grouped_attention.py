@@ -60,6 +60,27 @@ def _softmax_with_sinks(
     return softmax
 
 
+def _new_places(
+    b: Builder,
+    last_keys: Tensor,
+    query_lengths: Tensor | None,
+    batch: Dim,
+    queries: Dim,
+    longest: Dim,
+    is_prompt: Expr | bool,
+) -> tuple[Tensor, Tensor]:
+    """Where each row's new keys start in the cache, and where they end."""
+    ends = b.reshape(last_keys, [batch]).cast(I64) + 1
+    least = 0 if query_lengths is not None else b.select(is_prompt, 0, queries - 1)
+    b.check_range(ends - 1, least, longest, "index of the last key")
+    if query_lengths is None:
+        return b.map(lambda end: b.select(is_prompt, 0, end - queries), ends), ends
+    b.check_range(query_lengths, 0, queries + 1, "amount of queries")
+    starts = ends - b.reshape(query_lengths, [batch]).cast(I64)
+    b.check_range(starts, 0, longest + 1, "amount of cached keys")
+    return starts, ends
+
+
 @rule("GroupQueryAttention", domain=MICROSOFT, specializes="the width of the rotary caches")
 def group_query_attention(
     b: Builder,
@@ -119,15 +140,8 @@ def group_query_attention(
     added = shaped(b, k, [batch, kv_num_heads, None, width], "the new keys")[2]
     b.check((added == queries) | (added == 0), "{} queries have {} new keys", queries, added)
     is_prompt = query_lengths is None and queries == longest  # whose short rows end in padding
-    ends = b.reshape(last_keys, [batch]).cast(I64) + 1
-    least = 0 if query_lengths is not None else b.select(is_prompt, 0, queries - 1)
-    b.check_range(ends - 1, least, longest, "index of the last key")
-    if query_lengths is None:
-        starts = b.map(lambda end: b.select(is_prompt, 0, end - queries), ends)
-    else:
-        b.check_range(query_lengths, 0, queries + 1, "amount of queries")
-        starts = ends - b.reshape(query_lengths, [batch]).cast(I64)
-        b.check_range(starts, 0, longest + 1, "amount of cached keys")
+    given = last_keys, query_lengths, batch, queries, longest
+    starts, ends = b.once(("new keys", *given), lambda: _new_places(b, *given, is_prompt))
 
     def position(n: Expr, t: Expr) -> Expr:
         at = starts[n] + t
@@ -145,7 +159,8 @@ def group_query_attention(
             return x
         if cos is None or sin is None:
             raise ModelError("do_rotary needs cos_cache and sin_cache")
-        at = b.compute([batch, x.shape[2]], position)
+        shape = batch, x.shape[2]
+        at = b.once(("positions", starts, positions, shape), lambda: b.compute(shape, position))
         pairs = b.value(shaped(b, cos, [None, None], "a cache")[1])
         layout = {"interleaved": rotary_interleaved, "rotary_embedding_dim": 2 * pairs}
         return b.RotaryEmbedding(x, cos, sin, at, **layout)
