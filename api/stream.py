@@ -6,19 +6,17 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from lowerline import values
 from lowerline.carried import Carried, as_growing
-from lowerline.executables import Executable, is_plain
+from lowerline.executables import is_plain
+from lowerline.steps import Step
 from lowerline.support import forks
-from lowerline.support.errors import CacheFull, InputError, in_file
+from lowerline.support.errors import InputError, in_file
 from lowerline.support.ports import Port, positions_of
 from lowerline.support.streams import GrowingCache, StreamPlan
 from lowerline.variants import Interface, Variant, Variants
 
-_MOST_WIRINGS = 64
-_FLAGS = np.array(False), np.array(True)
+_MOST_STEPS = 64
 
 
 @dataclass(frozen=True)
@@ -28,22 +26,6 @@ class _Link:
     first: Any
     growing: GrowingCache | None
     is_scattered: bool
-
-
-@dataclass
-class _Wiring:
-    """What all steps with the same kinds of feeds and outputs have in common. With it, a step has
-    nothing to do in Python for each carried value."""
-
-    variant: Variant
-    order: list[int]
-    """For each of its inputs, the position among the feeds and then the carried values."""
-    carried: Sequence[int]
-    """Their positions among the results."""
-    optional: dict[str, int]
-    executable: Executable | None = None
-    doubtful: Sequence[int] = ()
-    """The carried values that this executable might give in a type that does not fit."""
 
 
 class Stream:
@@ -76,8 +58,10 @@ class Stream:
         self._optional = tuple(x.name for x in interface.outputs if x.name not in self._outputs)
         """The outputs of the latest `run`, whose variant `feed` shares."""
         self._is_typed = all(values.is_typed(x.input) for x in links)
-        self._wirings: dict[object, _Wiring] = {}
-        self._asked: tuple[object, list[str], tuple[str, ...]] = None, [], ()
+        self._steps: dict[object, Step] = {}
+        self._latest: Step | None = None
+        self._asked: tuple[object, list[str], bool] = None, [], False
+        """As the caller named those outputs, as the model does, and whether any is optional."""
         forks.watch(self)
 
     def _start(self) -> Carried:
@@ -89,7 +73,7 @@ class Stream:
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             state = [*map(self._state.copy_of, range(len(self._links)))]
-            return {**vars(self), "_state": state, "_lock": None, "_wirings": {}}
+            return {**vars(self), "_state": state, "_lock": None, "_steps": {}, "_latest": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         carried = Carried.start(state["_plan"], state["_state"])
@@ -116,91 +100,71 @@ class Stream:
 
     def feed(self, input_feed: Mapping[str, Any]) -> None:
         """Advance the state, and compute nothing else."""
-        with self._lock, in_file(self._source):
-            self._step(input_feed, self._optional, is_wanted=False)
+        with self._lock:
+            self._state = self._advance(input_feed, is_wanted=False)[0]
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """The outputs of these names, or all that are not carried. Others are not computed."""
-        with self._lock, in_file(self._source):
+        with self._lock:
             if (asked := list(output_names or ())) != self._asked[0]:
-                self._asked = asked, *self._resolved(asked)
-            _, names, wanted = self._asked
-            results = self._step(input_feed, wanted or self._optional, bool(wanted))
-            self._optional = wanted or self._optional
-            return [
-                results[x] if x in wanted else self._state.copy_of(self._outputs[x]) for x in names
+                self._ask(asked)
+            _, names, is_wanted = self._asked
+            state, results, positions = self._advance(input_feed, is_wanted)
+            carried = self._outputs
+            results = [
+                state.copy_of(carried[x]) if x in carried else results[positions[x]] for x in names
             ]
+            self._state = state
+            return results
 
-    def _resolved(self, asked: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
-        """The outputs' own names; and in the model's order, those of them that are not carried."""
+    def _ask(self, asked: list[str]) -> None:
         outputs = self._interface.outputs
         others = [x.name for x in outputs if x.name not in self._outputs]
-        names = [outputs[k].name for k in positions_of(outputs, asked, "output")] or others
-        return names, tuple(x for x in others if x in names)
+        with in_file(self._source):
+            names = [outputs[k].name for k in positions_of(outputs, asked, "output")] or others
+        wanted, self._latest = tuple(x for x in others if x in names), None
+        self._optional, self._asked = wanted or self._optional, (asked, names, bool(wanted))
 
-    def _step(
-        self, input_feed: Mapping[str, Any], optional: tuple[str, ...], is_wanted: bool
-    ) -> dict[str, Any]:
-        if isinstance(input_feed, Mapping) and (both := self._inputs.intersection(input_feed)):
-            raise InputError(f'the stream feeds the input "{min(both)}" itself')
-        ports, feeds = values.checked_feeds(self._fed, self._interface.defaults, input_feed)
-        wiring, state = self._wiring(ports, feeds, optional), self._state
-        feeds, execute = [*map(values.contiguous, feeds)], self._variants.execute
-        while True:
-            arguments = [*map([*feeds, *state.buffers].__getitem__, wiring.order)]
-            more = [*state.arguments(), _FLAGS[is_wanted]] if wiring.variant.stream else ()
-            try:
-                _, ran, results = execute(wiring.variant, arguments, more, state.roll_back)
-                break
-            except CacheFull as full:
-                del arguments  # which would keep the old buffers
-                if not state.make_room(full.added):
-                    raise
-        buffers = self._checked(wiring, ran, [*map(results.__getitem__, wiring.carried)])
-        outputs = {name: results[k] for name, k in wiring.optional.items()}
-        self._state = state.followed_by(buffers, results[0].tolist() if more else [])
-        return outputs
+    def _advance(
+        self, input_feed: Mapping[str, Any], is_wanted: bool
+    ) -> tuple[Carried, list[Any], Mapping[str, int]]:
+        """The next state, the results, and each output's position among them."""
+        if (step := self._latest) and (done := step.again(self._state, input_feed, is_wanted)):
+            return *done, step.outputs
+        with in_file(self._source):
+            if isinstance(input_feed, Mapping) and (both := self._inputs.intersection(input_feed)):
+                raise InputError(f'the stream feeds the input "{min(both)}" itself')
+            ports, feeds = values.checked_feeds(self._fed, self._interface.defaults, input_feed)
+            step = self._step(ports, feeds)
+            self._latest = step if self._is_typed else None
+            return *step.run(self._variants, self._state, feeds, is_wanted), step.outputs
 
-    def _wiring(
-        self, ports: Sequence[Port], feeds: list[Any], optional: tuple[str, ...]
-    ) -> _Wiring:
-        given = [*map(values.specialized, ports, feeds)]
+    def _step(self, ports: Sequence[Port], feeds: list[Any]) -> Step:
+        fed, optional = [*map(values.specialized, ports, feeds)], self._optional
         switches = tuple(
             (port.name, x.item())
-            for port, x in (zip(given, feeds) if self._switches else ())
+            for port, x in zip(fed, feeds)
             if port.name in self._switches and is_plain(port) and (x.dtype, x.size) == (bool, 1)
         )
-        key = optional, switches, *(x.name if x is y else repr(x) for x, y in zip(given, ports))
-        if self._is_typed and (wiring := self._wirings.get(key)):
-            return wiring
-        interface, links = self._interface, self._links
-        given += map(values.specialized, (x.input for x in links), self._state.buffers)
-        places = {port.name: k for k, port in enumerate(given)}
+        key = optional, switches, *(x.name if x is y else repr(x) for x, y in zip(fed, ports))
+        if self._is_typed and (step := self._steps.get(key)):
+            return step
+        interface, carried = self._interface, [x.input for x in self._links]
+        typed = {x.name: x for x in (*fed, *map(values.specialized, carried, self._state.buffers))}
         inputs = *interface.inputs, *ports[len(self._fed) :], *interface.variables
-        order = [places[port.name] for port in inputs]
         if interface.is_source:
             plan = self._plan._replace(optional=optional, switches=switches)
-            carried = range(plan.first_carried, plan.first_carried + len(links))
-            others = {name: k for k, name in enumerate(optional, carried.stop)}
+            sources = range(plan.first_carried, plan.first_carried + len(carried))
+            outputs = {name: k for k, name in enumerate(optional, sources.stop)}
         else:
-            plan, outputs = None, [*interface.outputs, *interface.variables]
-            others = {port.name: k for k, port in enumerate(outputs)}
-            carried = [others[x.output.name] for x in links]
-        if len(self._wirings) >= _MOST_WIRINGS:
-            self._wirings.clear()
-        variant = Variant([given[k] for k in order], stream=plan)
-        wiring = self._wirings[key] = _Wiring(variant, order, carried, others)
-        return wiring
-
-    def _checked(self, wiring: _Wiring, ran: Executable, buffers: list[Any]) -> list[Any]:
-        """Native code trusts the types and the static sizes of its arguments."""
-        if ran is not wiring.executable:
-            pairs = enumerate(zip(wiring.carried, self._links))
-            doubtful = [k for k, (n, x) in pairs if not values.fits(ran.outputs[n], x.input)]
-            wiring.doubtful, wiring.executable = doubtful, ran
-        for k in wiring.doubtful:
-            buffers[k] = values.carried(self._links[k].input, buffers[k])
-        return buffers
+            plan, results = None, [*interface.outputs, *interface.variables]
+            outputs = {port.name: k for k, port in enumerate(results)}
+            sources = [outputs[x.output.name] for x in self._links]
+        if len(self._steps) >= _MOST_STEPS:
+            self._steps.clear()
+        variant = Variant([typed[port.name] for port in inputs], stream=plan)
+        step = self._steps[key] = Step(variant, fed, carried, sources, outputs)
+        return step
 
 
 def _links(

@@ -75,9 +75,13 @@ def _checked_array(port: Port, value: Any) -> np.ndarray:
             f'the input "{port.name}" must have the shape {format_shape(port.shape)}, '
             f"not {format_shape(array.shape)}"
         )
-    if (array.size or math.prod(filter(None, array.shape))) > _MOST_ELEMENTS:
+    if not is_small(array):
         raise InputError(f'the input "{port.name}" is too large: {format_shape(array.shape)}')
     return array
+
+
+def is_small(array: np.ndarray) -> bool:
+    return (array.size or math.prod(filter(None, array.shape))) <= _MOST_ELEMENTS
 
 
 def _strings(port: Port, array: np.ndarray) -> np.ndarray:

@@ -286,6 +286,16 @@ def test_bad_arguments(carried, first, message):
         load(CONCAT).stream(carried, first)
 
 
+def test_feeds_are_checked_in_every_step(backend):
+    stream = load(CONCAT, backend).stream({"past": "present"}, EMPTY)
+    for x in (normal(1, 1, 5), normal(1, 4), normal(1, 1, 4).astype("f8"), None):
+        stream.feed(tokens(1))
+        with pytest.raises(lowerline.InputError, match='the input "x"'):
+            stream.feed(tokens(1) | {"x": x})
+    stream.feed(tokens(1) | {"x": (x := normal(1, 2, 8)[..., ::2])})
+    np.testing.assert_equal(stream.state["past"][:, 4:], x)
+
+
 def test_bad_runs(backend):
     graph = "g (float[n] x, float[2] a) => (y, z) { y = Concat<axis=0>(a, x)  z = Neg(x) }"
     stream = load(graph, backend).stream({"a": "y"}, {"a": floats(1, 2)})
