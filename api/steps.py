@@ -33,7 +33,7 @@ def _expected(port: Port) -> tuple[Any, ...]:
     return port.name, port.dtype, len(shape), pick, pick(shape)
 
 
-class Step:
+class StreamStep:
     """It serves all feeds of the same types, for one choice of outputs."""
 
     def __init__(

@@ -9,7 +9,7 @@ from typing import Any
 from lowerline import values
 from lowerline.carried import Carried, as_growing
 from lowerline.executables import is_plain
-from lowerline.steps import Step
+from lowerline.steps import StreamStep
 from lowerline.support import forks
 from lowerline.support.errors import InputError, in_file
 from lowerline.support.ports import Port, positions_of
@@ -58,8 +58,8 @@ class Stream:
         self._optional = tuple(x.name for x in interface.outputs if x.name not in self._outputs)
         """The outputs of the latest `run`, whose variant `feed` shares."""
         self._is_typed = all(values.is_typed(x.input) for x in links)
-        self._steps: dict[object, Step] = {}
-        self._latest: Step | None = None
+        self._steps: dict[object, StreamStep] = {}
+        self._latest: StreamStep | None = None
         self._asked: tuple[object, list[str], bool] = None, [], False
         """As the caller named those outputs, as the model does, and whether any is optional."""
         forks.watch(self)
@@ -139,7 +139,7 @@ class Stream:
             self._latest = step if self._is_typed else None
             return *step.run(self._variants, self._state, feeds, is_wanted), step.outputs
 
-    def _step(self, ports: Sequence[Port], feeds: list[Any]) -> Step:
+    def _step(self, ports: Sequence[Port], feeds: list[Any]) -> StreamStep:
         fed, optional = [*map(values.specialized, ports, feeds)], self._optional
         switches = tuple(
             (port.name, x.item())
@@ -163,7 +163,7 @@ class Stream:
         if len(self._steps) >= _MOST_STEPS:
             self._steps.clear()
         variant = Variant([typed[port.name] for port in inputs], stream=plan)
-        step = self._steps[key] = Step(variant, fed, carried, sources, outputs)
+        step = self._steps[key] = StreamStep(variant, fed, carried, sources, outputs)
         return step
 
 
