@@ -155,7 +155,7 @@ class Threader:
         block, known = self.function.body.block, dict.fromkeys(self.handles.values())
         for loop in [op for op in block.walk(reverse=True) if _kind(op) in _LOOPS]:
             if loop.regions and any(self.writes(_kind(op)) for op in loop.regions[0].walk()):
-                _hoist_condition(loop)
+                _hoist_condition(loop, self.handles)
         ops = list(block.ops)
         prologue, ops = ops[: (count := ops.index(start) if start else 0)], ops[count:]
         self._trace(prologue)
@@ -299,13 +299,15 @@ def _extended(op: Operation, operands: Sequence[SSAValue], results: int) -> Oper
     )
 
 
-def _hoist_condition(loop: Operation) -> None:
+def _hoist_condition(loop: Operation, handles: dict[SSAValue, Variable]) -> None:
     """A condition that writes runs before the loop and at the end of its body, for a flag."""
     condition, body = (region.block for region in loop.regions)
+    limits.NODES.check(3 * sum(1 for _ in loop.walk()), "the model")  # nesting multiplies them
 
     def flag(values: Sequence[SSAValue], before: Operation) -> SSAValue:
         copies: dict[SSAValue, SSAValue] = dict(zip(condition.args, values))
         *ops, last = [op.clone(copies) for op in condition.ops]
+        handles.update({new: handles[x] for x, new in copies.items() if x in handles})
         Rewriter.insert_op(ops, InsertPoint.before(before))
         result = last.operands[0]
         last.drop_all_references()

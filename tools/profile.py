@@ -143,7 +143,7 @@ class _TimedCompiler(Compiler):
         launches = launches_of(function := signature.entry_point(module))
         plain = super()._executable(module, generator, probe)
         if self.backend != "native":
-            return replace(plain, run=partial(self._interpret, function))
+            return replace(plain, run=partial(self._interpret, function), direct=None)
         run = partial(self._run_native, plain, launches)
         return replace(plain, run=run, outputs=plain.outputs[:-1], direct=None)
 

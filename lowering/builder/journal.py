@@ -21,10 +21,11 @@ class Journaled(Tensor):
     ) -> None:
         super().__init__(b, cache.dtype, cache.shape, cache.value)
         self.b, self.journal, self.places, self.first_row = b, journal, places, first_row
+        self.is_saved = False
 
     def save(self, axis: int, starts: Tensor, count: Dim) -> None:
         """Keep `count` positions from each row's start on, which wrap around."""
-        b, room = self.b, self.shape[axis]
+        b, room, self.is_saved = self.b, self.shape[axis], True
 
         def old(*i: Expr) -> Expr:
             return self[*i[:axis], (starts[i[0]].cast(I64) + i[axis]) % room, *i[axis + 1 :]]

@@ -24,6 +24,7 @@ from lowerline.lowering.passes.probes import Probe, parse_answers
 from lowerline.lowering.passes.streams import Reconvert, StreamBody
 from lowerline.lowering.rewriting.rebuilder import Rebuilder
 from lowerline.lowering.rules import registry
+from lowerline.support.attributes import to_attribute
 from lowerline.support.dtypes import F32, HALVES, NAMES, is_half, storage
 from lowerline.support.errors import Error, ModelError, UnsupportedOpError
 from lowerline.support.locations import at_line, named, op_error, origin, subject_of
@@ -93,9 +94,9 @@ class Converter(Rebuilder):
         self.builds: Counter[Region] = Counter()
         """How often each subgraph has been built, for `limits.BUILDS`."""
 
-    def sweep(self) -> list[Any] | Probe:
+    def sweep(self, stream: StreamBody | None = None) -> list[Any] | Probe:
         """The function's results, or the first run-time value that a rule needs and lacks."""
-        ports = signature.inputs_of(self.function)
+        ports = stream.inputs if stream else signature.inputs_of(self.function)
         arguments = [self.input(port) for port in ports]  # all of them, before any probe
         try:
             parts = zip(ports, map(iter, arguments))
@@ -103,8 +104,8 @@ class Converter(Rebuilder):
             self.b.runs = next(
                 (x for port, (x, *_) in zip(ports, arguments) if port.name == RUNS), None
             )
-            if signature.STREAM in self.function.attributes:
-                return StreamBody(self, values).results()
+            if stream:
+                return stream.results(values)
             return self.block(self.function.body.block, values)
         except ValueNeeded as needed:
             return Probe(needed.key, needed.tensor, needed.subject)
@@ -113,13 +114,17 @@ class Converter(Rebuilder):
         """If the function has become a probe, give its key."""
         function, key = self.function, None
         inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
-        if isinstance(results := self.sweep(), Probe):
+        if stream := self._stream():
+            inputs, outputs = stream.inputs, stream.outputs
+        if isinstance(results := self.sweep(stream), Probe):
             if not self.may_probe:
                 raise ModelError(
                     f"{results.subject}its code depends on a value that only a run can tell; "
                     "make that value a constant, fix the inputs' shapes, or run the model"
                 )
             key, results, outputs = results.key, [results.tensor], [Port("probe", None, None)]
+        elif stream:
+            function.attributes[signature.IN_PLACE] = to_attribute(stream.in_place)
         outputs = self.outputs(outputs, results)
         self.finish([part for x in results for part in flattening.flatten(self.b, x)])
         signature.set_ports(function, signature.INPUTS, inputs)
@@ -127,6 +132,11 @@ class Converter(Rebuilder):
         function.attributes[LOWERED] = UnitAttr()
         function.attributes.pop(signature.STREAM, None)
         return key
+
+    def _stream(self) -> StreamBody | None:
+        if signature.STREAM not in self.function.attributes:
+            return None
+        return StreamBody(self, not is_partly_lowered(self.function))
 
     def input(self, port: Port) -> list[Tensor]:
         """Add the arguments of a port."""

@@ -63,28 +63,18 @@ def scattered_of(function: func.FuncOp) -> list[list[str]]:
 
 
 def prepare_stream(function: func.FuncOp, plan: StreamPlan) -> None:
-    """Give it the signature that `StreamPlan` describes. Variables become plain ports."""
+    """Keep the plan's outputs and branches, and note the rest of it for `StreamBody`.
+
+    Until then it is a function like any other, whose variables are plain ports.
+    """
     for key in (signature.VARIABLES, signature.OPEN):
         function.attributes.pop(key, None)
-    block, inputs = function.body.block, signature.inputs_of(function)
-    places, count = positions(inputs), len(inputs)
+    places = positions(signature.inputs_of(function))
     for name, holds in plan.switches:
-        _take_branches(block.args[places[name]], holds)
+        _take_branches(function.args[places[name]], holds)
     selection.select_outputs(function, [*(output for _, output in plan.carried), *plan.optional])
     selection.prune(function)
     carried = [places[name] for name, _ in plan.carried]
-    for k, cache in zip(carried, plan.growing):
-        shape = list(inputs[k].shape or ())
-        inputs.append(Port("length", U8, [0, shape[cache.axis]]))
-        shape[cache.axis] = None
-        inputs[k] = replace(inputs[k], shape=shape)
-    journals = [inputs[k] for k in carried[len(plan.growing) :][: plan.scattered]]
-    inputs += [*journals, table := Port("places", I64, [None, 3]), Port("is_wanted", BOOL, [])]
-    for port in inputs[count:]:
-        block.insert_arg(signature.port_type(port), len(block.args))
-    outputs = [Port("lengths", I64, None), table, *journals, *signature.outputs_of(function)]
-    signature.set_ports(function, signature.INPUTS, inputs)
-    signature.set_ports(function, signature.OUTPUTS, outputs)
     growing = [[cache.axis, cache.sizes, _MOST_EXTENSIONS] for cache in plan.growing]
     function.attributes[signature.STREAM] = to_attribute(
         {"carried": carried, "growing": growing, "scattered": plan.scattered, "branches": True}
@@ -111,43 +101,62 @@ class Reconvert(BaseException):
 
 
 class StreamBody:
-    """Converts the body of a function that `prepare_stream` has changed."""
+    """Converts a function that `prepare_stream` has marked, to the signature of `StreamPlan`."""
 
-    def __init__(self, r: Rebuilder, arguments: Sequence[Any]) -> None:
-        self.r, self.b, self.function = r, r.b, r.function
-        self.facts = facts = from_attribute(r.function.attributes[signature.STREAM])
-        *values, table, self.is_wanted = arguments
-        self.places, more = Places(table), len(values) - len(facts["growing"]) - facts["scattered"]
-        caches = iter(zip(facts["carried"], values[more:]))
-        for (axis, sizes, extensions), (k, length) in zip(facts["growing"], caches):
+    def __init__(self, r: Rebuilder, may_branch: bool) -> None:
+        """Only source ops `may_branch`: lowered ones rely on the checks among them."""
+        self.may_branch = may_branch
+        self.r, self.b, self.function = r, r.b, (function := r.function)
+        self.facts = facts = from_attribute(function.attributes[signature.STREAM])
+        self.inputs = inputs = signature.inputs_of(function)
+        for k, (axis, _, _) in zip(facts["carried"], facts["growing"]):
+            shape: Any = list(inputs[k].shape or ())
+            inputs.append(Port("length", U8, [0, shape[axis]]))
+            shape[axis] = None
+            inputs[k] = replace(inputs[k], shape=shape)
+        self.scattered = facts["carried"][len(facts["growing"]) :][: facts["scattered"]]
+        journals, table = [inputs[k] for k in self.scattered], Port("places", I64, [None, 3])
+        inputs += [*journals, table, Port("is_wanted", BOOL, [])]
+        self.outputs = [Port("lengths", I64, None), table, *journals]
+        self.outputs += signature.outputs_of(function)
+        self.in_place: list[int] = []
+
+    def results(self, arguments: Sequence[Any]) -> list[Any]:
+        block, returned = self.function.body.block, signature.returned(self.function)
+        *values, table, is_wanted = arguments
+        places, count = Places(table), len(self.facts["carried"])
+        self._wrap_caches(values, places)
+        may_branch = self.facts["branches"] and self.may_branch
+        later = _only_for_others(block, returned[:count]) if may_branch else []
+        self.r.block(block, values, until=next(iter(later), None))
+        given = [values[k] for k in self.facts["carried"]]
+        state = self._state(given, [self.r[x] for x in returned[:count]], places)
+        if later:
+            return [*state, *self._if_wanted(is_wanted, later, returned[count:])]
+        return [*state, *(self.r[x] for x in returned[count:])]
+
+    def _wrap_caches(self, values: list[Any], places: Places) -> None:
+        b, more = self.b, iter(values[len(self.function.args) :])
+        for k, (axis, sizes, extensions) in zip(self.facts["carried"], self.facts["growing"]):
             for size, first in zip(values[k].shape, sizes):
                 if first is not None:
-                    self.b.assume(size == first, "a cache's size stays {}", first)
-            values[k] = Growing(self.b, values[k], axis, length.shape[1], extensions)
-        scattered = list(caches)
-        rows = accumulate((values[k].shape[0] for k, _ in scattered), initial=0)
-        for (k, journal), first_row in zip(scattered, rows):
-            values[k] = Journaled(self.b, values[k], journal, self.places, first_row)
-        self.values, self.given = values, [values[k] for k in facts["carried"]]
+                    b.assume(size == first, "a cache's size stays {}", first)
+            values[k] = Growing(b, values[k], axis, next(more).shape[1], extensions)
+        rows = accumulate([values[k].shape[0] for k in self.scattered], initial=0)
+        for k, first_row in zip(self.scattered, rows):
+            values[k] = Journaled(b, values[k], next(more), places, first_row)
 
-    def results(self) -> list[Any]:
-        block, returned = self.function.body.block, signature.returned(self.function)
-        carried, optional = returned[: len(self.given)], returned[len(self.given) :]
-        later = _only_for_others(block, carried) if self.facts["branches"] else []
-        self.r.block(block, self.values, until=next(iter(later), None))
-        state = self._state([self.r[x] for x in carried])
-        wanted = self._if_wanted(later, optional) if later else [self.r[x] for x in optional]
-        self.function.attributes[signature.IN_PLACE] = to_attribute(self.in_place)
-        return [*state, *wanted]
-
-    def _state(self, carried: list[Any]) -> list[Any]:
-        """The results that every run gives."""
+    def _state(self, caches: Sequence[Any], carried: list[Any], places: Places) -> list[Any]:
+        """The results that every run gives, from what stood for the carried values before it."""
+        journals = [x.journal for x in caches if isinstance(x, Journaled)]
         lengths, is_settled = [], True
-        journals = [x.journal for x in self.given if isinstance(x, Journaled)]
-        self.in_place = [*range(1, first := 2 + len(journals))]
-        for k, (given, x) in enumerate(zip(self.given, carried)):
-            is_kept = x is given or isinstance(given, Journaled)
-            if isinstance(given, Growing):
+        self.in_place += range(1, first := 2 + len(journals))
+        unshared = {name for name, _ in scattered_of(self.function)}  # a pass may have added reads
+        for k, (given, x) in enumerate(zip(caches, carried)):
+            is_kept = x is given
+            if isinstance(given, Journaled):
+                is_kept = given.is_saved and self.inputs[self.facts["carried"][k]].name in unshared
+            elif isinstance(given, Growing):
                 if not isinstance(x, Tensor) or (x.rank, x.dtype) != (given.rank, given.dtype):
                     raise ModelError(f"a stream cannot feed {given} from {x}")
                 lengths.append(x.shape[given.along])
@@ -160,9 +169,11 @@ class StreamBody:
                 self.in_place.append(first + k)
         if not is_settled:
             raise self._reconvert()
-        return [self.b.constant(lengths, I64), self.places.table, *journals, *carried]
+        return [self.b.constant(lengths, I64), places.table, *journals, *carried]
 
-    def _if_wanted(self, ops: Sequence[Operation], outputs: Sequence[SSAValue]) -> list[Any]:
+    def _if_wanted(
+        self, is_wanted: Tensor, ops: Sequence[Operation], outputs: Sequence[SSAValue]
+    ) -> list[Any]:
         r, b, results = self.r, self.b, []
 
         def computed() -> list[Any]:
@@ -175,7 +186,7 @@ class StreamBody:
             return [*map(b.rounded, results)]
 
         try:
-            return b.cond(self.is_wanted.item(), computed, lambda: [_empty(b, x) for x in results])
+            return b.cond(is_wanted.item(), computed, lambda: [_empty(b, x) for x in results])
         except NotConstant:  # no probe reaches into a branch
             raise self._reconvert(branches=False) from None
 

@@ -114,14 +114,16 @@ def write_back(function: func.FuncOp) -> None:
         return
     arguments = dict(zip((x.name for x in signature.inputs_of(function)), function.args))
     b, outputs = Site(list(function.body.ops)[-1]), signature.outputs_of(function)
-    results, copies = b.anchor.operands[: -len(names)], b.anchor.operands[-len(names) :]
+    results, end = list(b.anchor.operands), len(signature.fetched_outputs(function))
+    copies = results[updated := slice(end - len(names), end)]
+    del results[updated], outputs[updated]
     for name, copy in zip(names, copies):
         b.create(memref.CopyOp, [copy, arguments[name]])
         if all(base(x) is not base(copy) for x in results):
             b.create(memref.DeallocOp, [copy])
     b.finish(None)
     b.anchor.operands = results
-    signature.set_ports(function, signature.OUTPUTS, outputs[: -len(names)])
+    signature.set_ports(function, signature.OUTPUTS, outputs)
     function.update_function_type()
 
 

@@ -260,10 +260,6 @@ def export(module: ModuleOp) -> None:
         module.attributes[signature.EXPORTED_FOR] = module.attributes[signature.TARGET]
         store_in_bytes(module)
     for function in signature.public_functions(module):
-        if signature.variables_of(function):
-            raise op_error(
-                function, "a function with variables cannot be exported to upstream MLIR"
-            )
         if signature.TARGET not in module.attributes:
             write_back(function)
     sweep(module, by_name(rules))

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow_files as tf
 from guard_pages import guard_pages
 from models import assert_close, floats, load, normal, onnxruntime_results, parse
 from processes import ctrl_c_after, run_script
 
 import lowerline
+from lowerline.lowering.passes.stabilize import Stabilize
+from lowerline.support import plugins
 
 CONCAT = """g (float[b,n,4] x, int64[1] at, float[b,p,4] past) => (y, float[b,t,4] present, z) {
     present = Concat<axis=1>(past, x)
@@ -377,3 +380,33 @@ def test_falling_back_undoes_what_the_first_attempt_scattered(backend):
         stream.run(None, feeds | {"at": [2]})
     np.testing.assert_equal(stream.state, {"cache": normal(1, 2, 2)})
     assert_close(stream.run(None, feeds | {"at": [1]}), [23 + normal(1, 2, 2)[:, 1].sum(1)])
+
+
+def test_multi_head_attention():
+    graph = """g (float[b,n,16] x, float[b,2,p,8] k, float[b,2,p,8] v)
+            => (y, float[b,2,t,8] k2, float[b,2,t,8] v2) {
+        y, k2, v2 = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x, "", "", "", k, v)
+    }"""
+    first, steps = (
+        dict.fromkeys("kv", normal(1, 2, 3, 8)),
+        [{"x": normal(1, n, 16)} for n in (2, 1)],
+    )
+    stream = follow_onnxruntime("native", parse(graph), {"k": "k2", "v": "v2"}, first, steps)
+    assert stays_in_place(stream, steps[1])
+
+
+@pytest.mark.parametrize("has_plugin", [False, True])
+def test_another_format(tmp_path, monkeypatch, has_plugin):
+    """For a plug-in's pass, the model is legalized and typed first."""
+    if has_plugin:
+        monkeypatch.setattr(plugins, "placed_passes", lambda: [(Stabilize, "after infer-types")])
+    nodes = tf.placeholder("x", shape=[-1]) + tf.placeholder("past", shape=[-1])
+    nodes += tf.const("axis", "int_val: 0", "DT_INT32") + tf.placeholder("at", "DT_INT32", [1])
+    nodes += tf.node("present", "ConcatV2", "past", "x", "axis")
+    (path := tmp_path / "model.pbtxt").write_text(nodes + tf.node("y", "Gather", "present", "at"))
+    session = lowerline.InferenceSession(path, outputs=["y", "present"])
+    stream = session.stream({"past": "present"}, {"past": floats()})
+    stream.feed({"x": [1, 2], "at": [0]})
+    assert stream.run(None, {"x": [3], "at": [1]}) == [2]
+    assert stays_in_place(stream, {"x": [4], "at": [0]})
+    assert stream.state["past"].tolist() == [1, 2, 3, 4]

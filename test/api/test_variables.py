@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from exports import exported
 from models import floats, load, parse
 from tflite_files import summing
 
@@ -88,6 +89,14 @@ def test_saved_ir_keeps_its_variables(tmp_path, stage):
         assert expected[0][0][0] != expected[1][0][0]
         for each in (saved, saved.stream()):
             np.testing.assert_equal([each.run(None, feeds) for _ in range(3)], expected)
+
+
+@pytest.mark.parametrize("stage", ["linalg", "loops"])
+def test_an_upstream_export_takes_and_gives_the_variables(tmp_path, stage):
+    (path := tmp_path / "model.tflite").write_bytes(summing())
+    session = lowerline.InferenceSession(exported(path, stage, tmp_path), "interp")
+    y, total = session.run(None, {"t0": floats(1, 2), "t1": [1], "t2": floats(10, 20)})
+    assert (y.tolist(), total.tolist()) == ([22], [11, 22])
 
 
 def test_seeded_numbers_go_on(backend):

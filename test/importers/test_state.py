@@ -63,6 +63,16 @@ def test_writes_in_a_loop_that_has_no_used_result(backend):
     assert runs(backend, packed(model(main, START, condition, body))) == [[1, 2], [3, 22], [5, 42]]
 
 
+def test_writes_in_a_condition(backend):
+    i, j, again = Tensor(np.array(0, np.int32)), result(np.int32), result(bool)
+    subgraphs = options("While", condSubgraphIndex=2, bodySubgraphIndex=3)
+    loop = Op("WHILE", [const(0), X], [j, result()], subgraphs)
+    main = Subgraph([X], [Y], [CALL_ONCE, loop, *reading("v", Y)])
+    condition = Subgraph([i, X], [again], [*adding("v", X), Op("LESS", [i, const(2)], [again])])
+    body = Subgraph([i, X], [j, X], [Op("ADD", [i, const(1)], [j])])
+    assert runs(backend, packed(model(main, START, condition, body)), 2) == [[4, 32], [7, 62]]
+
+
 def test_a_variable_that_no_run_changes_is_a_constant():
     main = Subgraph([X], [Y], [CALL_ONCE, *reading("v", Y), *assigning("temporary", X)])
     session = lowerline.InferenceSession(packed(model(main, START)), "interp")
