@@ -149,7 +149,7 @@ def test_external_data_that_change_after_loading(path, backend, change, monkeypa
     onnx.save(scaling(3), path.name, save_as_external_data=True, location="w", size_threshold=0)
     os.truncate(data := path.parent / "w", size := 8 << 20)  # small files are not mapped
     os.utime(data, (0, 0))
-    ready, waiting = (lowerline.InferenceSession(path, backend) for _ in range(2))
+    ready, waiting = (lowerline.InferenceSession(path, backend=backend) for _ in range(2))
     ready.prepare()
     if change == "replaced":
         data.unlink()

@@ -85,7 +85,7 @@ def test_a_signature_of_a_saved_model(tmp_path):
 def test_options_shapes_and_defaults(backend, travel):
     model = parse("g (float[50] x, float[50] w) => (y) { t = Mul(x, w) y = Neg(t) }", w=W)
     model.producer_name = "me"
-    session = lowerline.InferenceSession(model, backend, outputs=["t"], optimize=False)
+    session = lowerline.InferenceSession(model, backend=backend, outputs=["t"], optimize=False)
     session.set_input_shape("x", ["rows", 1])
     other, x = travel(session), X[:3, None]
     session.set_input_shape("x", [50])
@@ -100,7 +100,7 @@ def test_strings_and_subgraphs():
         then_branch = a () => (p) { p = Gather(words, at) },
         else_branch = b () => (q) { q = Constant<value = string {"none"}>() }> }"""
     words = np.array([f'wörd "{k}"' for k in range(40)], object)
-    session = landed(lowerline.InferenceSession(parse(graph, words=words), "interp"))
+    session = landed(lowerline.InferenceSession(parse(graph, words=words), backend="interp"))
     results = [session.run(None, {"at": 33, "first": first})[0] for first in (True, False)]
     assert results == ['wörd "33"', "none"]
 
@@ -118,7 +118,9 @@ def test_weights_travel_out_of_band(dtype):
 
 def test_a_chain_that_is_longer_than_the_stack_is_deep():
     nodes = " ".join(f"x{k + 1} = Neg(x{k})" for k in range(1001))
-    session = lowerline.InferenceSession(parse(f"g (float x0) => (x1001) {{ {nodes} }}"), "interp")
+    session = lowerline.InferenceSession(
+        parse(f"g (float x0) => (x1001) {{ {nodes} }}"), backend="interp"
+    )
     assert landed(session).run(None, {"x0": 2})[0] == -2
 
 

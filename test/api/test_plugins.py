@@ -126,7 +126,7 @@ def install(name, code):
 
 
 def result(model="relu.onnx", backend="interp"):
-    return lowerline.InferenceSession(model, backend).run(None, X)[0].tolist()
+    return lowerline.InferenceSession(model, backend=backend).run(None, X)[0].tolist()
 
 
 def test_dialect_pass_interpreter_function_and_importer(backend):
@@ -157,9 +157,11 @@ def test_the_tutorial_folds_batch_norms(backend, ir_version, capsys):
         **weights,
     )
     model.ir_version, feeds = ir_version, {"x": normal(2, 2, 5, 5), "axes": np.int64([1])}
-    expected = lowerline.InferenceSession(model, "interp").run(None, feeds)
+    expected = lowerline.InferenceSession(model, backend="interp").run(None, feeds)
     lowerline.load_plugin("fold.py")
-    for ours, theirs in zip(lowerline.InferenceSession(model, backend).run(None, feeds), expected):
+    for ours, theirs in zip(
+        lowerline.InferenceSession(model, backend=backend).run(None, feeds), expected
+    ):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
     seen = set(capsys.readouterr().out.splitlines())
     assert seen == {"onnx.ReduceSum !ll.unknown", "onnx.Conv tensor<?x4x5x5xf32>"}

@@ -46,7 +46,7 @@ def test_a_fork_while_other_threads_run_and_compile(forking):
     import gc, threading
 
     def compile(rows):
-        other = lowerline.InferenceSession(sys.argv[1], "interp")
+        other = lowerline.InferenceSession(sys.argv[1], backend="interp")
         other.set_input_shape("x", [rows, 256])
         return np.allclose(other.run(None, {"x": x[:rows]})[0], expected[:rows], 1e-4)
 

@@ -78,7 +78,9 @@ def test_a_shape_that_is_set_during_a_run_stays():
             session.set_input_shape("x", [3])
             return super().__getitem__(name)
 
-    session = lowerline.InferenceSession(parse("g (float[2] x) => (y) { y = Neg(x) }"), "interp")
+    session = lowerline.InferenceSession(
+        parse("g (float[2] x) => (y) { y = Neg(x) }"), backend="interp"
+    )
     session.run(None, Late(x=normal(2)))
     with pytest.raises(lowerline.InputError, match="must have the shape 3"):
         session.run(None, {"x": normal(2)})
@@ -87,7 +89,7 @@ def test_a_shape_that_is_set_during_a_run_stays():
 def test_feeds_that_another_thread_changes_give_results_or_errors(backend):
     graph = """g (float[n, m] x, int64[k] at) => (rows, places) {
         rows = Gather(x, at) places = NonZero(at) }"""
-    session = lowerline.InferenceSession(parse(graph), backend)
+    session = lowerline.InferenceSession(parse(graph), backend=backend)
     x, at, shapes = np.ones((4, 6), "f"), np.zeros(5000, int), [(24,), (4, 6), (2, 3, 4), (4, 6)]
     session.run(None, {"x": x, "at": at})
 
@@ -159,7 +161,7 @@ def test_sessions_from_the_cache_leave_nothing_behind(layer):  # noqa: F811
 def test_models_that_were_compiled_leave_no_weights_behind(backend):
     def use(columns):
         graph = "g (float[n, 512] x) => (y) { p = MatMul(x, w) y = Relu(p) }"
-        session = lowerline.InferenceSession(parse(graph, w=normal(512, columns)), backend)
+        session = lowerline.InferenceSession(parse(graph, w=normal(512, columns)), backend=backend)
         session.run(None, {"x": normal(3, 512)})
 
     use(2048)
@@ -176,7 +178,7 @@ def test_variants_with_large_weights_do_not_pile_up(backend, monkeypatch):
     monkeypatch.setattr(variants, "_MIN_VARIANTS", 2)
     monkeypatch.setattr(variants, "_MAX_WEIGHT_BYTES", 1000)
     graph = "g (float[] x) => (y) { y = Add(x, w) }"
-    session = lowerline.InferenceSession(parse(graph, w=(w := normal(1000))), backend)
+    session = lowerline.InferenceSession(parse(graph, w=(w := normal(1000))), backend=backend)
     for rank in (1, 2, 3, 1):
         x = np.ones([1] * rank, "f")
         np.testing.assert_array_equal(session.run(None, {"x": x})[0], x + w, strict=True)
@@ -185,7 +187,7 @@ def test_variants_with_large_weights_do_not_pile_up(backend, monkeypatch):
 
 def test_an_item_of_a_sequence_keeps_no_other_alive(backend):
     graph = "g (float[n] a, float[m] b) => (y) { y = SequenceConstruct(a, b) }"
-    session = lowerline.InferenceSession(parse(graph), backend)
+    session = lowerline.InferenceSession(parse(graph), backend=backend)
     (items,) = session.run(None, {"a": normal(3), "b": normal(1000)})
     assert [(x.size, x.base) for x in items] == [(3, None), (1000, None)]
 
@@ -256,7 +258,7 @@ def test_workers_take_no_signals_and_end_with_the_last_session(layer):  # noqa: 
 
 
 def test_ctrl_c_ends_an_endless_loop(backend):
-    session = lowerline.InferenceSession(COUNTER, backend)
+    session = lowerline.InferenceSession(COUNTER, backend=backend)
     session.prepare()
     with pytest.raises(KeyboardInterrupt), ctrl_c_after(0.05):
         session.run(None, {"trips": 2**62})
@@ -274,8 +276,8 @@ def test_ctrl_c_ends_opt_tool_quietly(backend, tmp_path, capfd):
 
 def test_ctrl_c_during_a_compile_leaves_the_session_usable(backend):
     model, x = parse("g (float[n, 9] x) => (y) { e = Softmax(x) y = ReduceSum(e) }"), normal(4, 9)
-    lowerline.InferenceSession(model, "interp").prepare()
-    session, limit = lowerline.InferenceSession(model, backend), sys.getrecursionlimit()
+    lowerline.InferenceSession(model, backend="interp").prepare()
+    session, limit = lowerline.InferenceSession(model, backend=backend), sys.getrecursionlimit()
 
     def interrupt(frame, event, argument):
         if frame.f_code.co_name == "apply" and not passes.pop():

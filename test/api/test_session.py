@@ -40,7 +40,7 @@ def test_intermediate_outputs_in_the_order_asked_for(backend):
 
 def test_calls_that_ask_for_different_outputs(backend):
     model = parse("g (float[1] x) => (a, b) { a = Neg(x) b = Add(x, x) }")
-    session, names = lowerline.InferenceSession(model, backend), []
+    session, names = lowerline.InferenceSession(model, backend=backend), []
     right = {"a": -1, "b": 2}
     for asked in ("b", "b", "a", "", "ba", "ba", "", "bb", "bb"):
         names[:] = asked  # the same list each time
@@ -227,5 +227,7 @@ def test_folding_leaves_a_shared_constant_alone(backend):
 def test_lowering_copies_the_module_and_its_result_runs(backend, stage):
     module = lowerline.import_model(parse(ADD))
     before, lowered = str(module), lowerline.lower(module, to=stage)
-    assert_array_equal(lowerline.InferenceSession(lowered, backend).run(None, FEEDS)[0], -2 * ONES)
+    assert_array_equal(
+        lowerline.InferenceSession(lowered, backend=backend).run(None, FEEDS)[0], -2 * ONES
+    )
     assert str(module) == before

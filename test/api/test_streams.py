@@ -56,7 +56,7 @@ def tokens(count, at=0, seed=0):
 
 
 def session_of(graph, backend, opset=24):
-    return lowerline.InferenceSession(parse(graph, opset), backend)
+    return lowerline.InferenceSession(parse(graph, opset), backend=backend)
 
 
 def follow(stream, run, names, carried, state, steps, tolerance=1e-5):
@@ -70,7 +70,7 @@ def follow(stream, run, names, carried, state, steps, tolerance=1e-5):
 
 
 def follow_onnxruntime(backend, model, carried, first, steps):
-    stream = lowerline.InferenceSession(model, backend).stream(carried, first)
+    stream = lowerline.InferenceSession(model, backend=backend).stream(carried, first)
     names = [x.name for x in model.graph.output]
     follow(stream, lambda x: onnxruntime_results(model, x), names, carried, first, steps)
     return stream
@@ -189,7 +189,10 @@ def test_a_wrong_guess_at_the_sizes_falls_back():
 
 def test_halves(backend):
     model = parse(CONCAT.replace("float[", "float16["))
-    session, first = lowerline.InferenceSession(model, backend), {"past": np.zeros((1, 0, 4), "f2")}
+    session, first = (
+        lowerline.InferenceSession(model, backend=backend),
+        {"past": np.zeros((1, 0, 4), "f2")},
+    )
     steps = [tokens(n) | {"x": normal(1, n, 4).astype("f2")} for n in (3, 1)]
     stream, names = session.stream(carried := {"past": "present"}, first), ["y", "present", "z"]
     follow(stream, lambda x: session.run(None, x), names, carried, first, steps, 1e-3)
@@ -259,7 +262,7 @@ def test_copies_resets_pickles_and_threads(backend, compiles):
 
 def test_lowered_ir(backend):
     module = lowerline.lower(lowerline.import_model(model := parse(CONCAT)), to="linalg")
-    stream = lowerline.InferenceSession(module, backend).stream(
+    stream = lowerline.InferenceSession(module, backend=backend).stream(
         carried := {"past": "present"}, EMPTY
     )
     steps, names = [tokens(2), tokens(1)], ["y", "present", "z"]

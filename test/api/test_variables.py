@@ -18,7 +18,7 @@ def add(session, x=1, at=0):
 
 
 def test_only_a_run_that_succeeds_counts(backend):
-    session = lowerline.InferenceSession(summing(), backend)
+    session = lowerline.InferenceSession(summing(), backend=backend)
     assert [port.name for port in (*session.get_inputs(), *session.get_outputs())] == [
         "t0",
         "t1",
@@ -38,7 +38,7 @@ def test_only_a_run_that_succeeds_counts(backend):
 
 
 def test_a_result_is_not_the_variable(backend):
-    session = lowerline.InferenceSession(summing(), backend, outputs=["t2/next"])
+    session = lowerline.InferenceSession(summing(), backend=backend, outputs=["t2/next"])
     for total in (1, 2, 3):
         (y,) = session.run(None, {"t0": floats(1, 1), "t1": np.int32([0])})
         assert y.tolist() == [total, total]
@@ -46,13 +46,13 @@ def test_a_result_is_not_the_variable(backend):
 
 
 def test_runs_take_turns(backend):
-    session = lowerline.InferenceSession(summing(), backend)
+    session = lowerline.InferenceSession(summing(), backend=backend)
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(add, [session] * 200)) == list(range(1, 201))
 
 
 def test_streams_and_pickles_have_variables_of_their_own(backend):
-    session = lowerline.InferenceSession(summing(), backend)
+    session = lowerline.InferenceSession(summing(), backend=backend)
     add(session, 5)
     stream = session.stream()
     assert stream.state["t2"].tolist() == [0, 0] and add(stream, 2) == 2
@@ -82,7 +82,7 @@ def test_saved_ir_keeps_its_variables(tmp_path, stage):
             str(lowerline.lower(lowerline.import_model(source), stage))
         )
         original, saved = (
-            lowerline.InferenceSession(source, "interp"),
+            lowerline.InferenceSession(source, backend="interp"),
             lowerline.InferenceSession(path),
         )
         expected = [original.run(None, feeds) for _ in range(3)]

@@ -21,7 +21,9 @@ ARRAYS += [np.array([[True, False]]), np.int64([[1, -2]])]
 
 @cache
 def session(backend):
-    return lowerline.InferenceSession(parse("g (x) => (y) { y = Transpose(x) }"), backend, 1)
+    return lowerline.InferenceSession(
+        parse("g (x) => (y) { y = Transpose(x) }"), backend=backend, threads=1
+    )
 
 
 def use(path, backend):

@@ -30,7 +30,7 @@ _VAGUE = re.compile(r"\b\w+(Error|Iteration)\(|(list|tuple|string) index out of 
 
 
 def run_model(path, backend):
-    session = lowerline.InferenceSession(path, backend, threads=1)
+    session = lowerline.InferenceSession(path, backend=backend, threads=1)
     ports = [
         replace(x, dtype=np.dtype(x.dtype or "f4"), shape=[2, 3] if x.shape is None else x.shape)
         for x in session.get_inputs()

@@ -24,7 +24,7 @@ READERS = {"onnx": BACKENDS, "linalg": BACKENDS, "loops": BACKENDS, "vector": ["
 )
 def test_each_stage(folder, stage, backend):
     model = onnx.parser.parse_model((folder / "model.onnxtxt").read_text())
-    session = lowerline.InferenceSession(folder / f"{stage}.mlir", backend)
+    session = lowerline.InferenceSession(folder / f"{stage}.mlir", backend=backend)
     for n in (1, 9):
         feeds = {
             "x": normal(1, 2, 5, seed=n) / 4,
@@ -46,6 +46,6 @@ def test_narrow_types_that_version_1_held_as_integers(stage, backend):
         "q": np.array([3, -4], ml_dtypes.int4),
         "text": np.array(["0.5", "1000"], object),
     }
-    results = lowerline.InferenceSession(path, backend).run(None, feeds)
+    results = lowerline.InferenceSession(path, backend=backend).run(None, feeds)
     assert [x.dtype.name for x in results] == ["bfloat16", "int4", "float8_e4m3fn"]
     assert [x.tolist() for x in results] == [[-1.5, 2], [6, -8], [0.5, 448]]

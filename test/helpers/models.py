@@ -18,7 +18,7 @@ def parse(graph, opset=21, **weights):
 
 def load(graph, backend="interp", weights=None, **options):
     """An InferenceSession for a graph in ONNX's text syntax."""
-    return lowerline.InferenceSession(parse(graph, **weights or {}), backend, **options)
+    return lowerline.InferenceSession(parse(graph, **weights or {}), backend=backend, **options)
 
 
 def node_model(op, inputs, *, opset=21, outputs=1, constant=(), dynamic=False, **attributes):

@@ -105,5 +105,5 @@ def _built(case):
 
 def run(case, backend):
     module, feeds = _built(case)
-    session = lowerline.InferenceSession(module, backend, threads=1)
+    session = lowerline.InferenceSession(module, backend=backend, threads=1)
     return run_fenced(session, feeds) if backend == "native" else session.run(None, feeds)

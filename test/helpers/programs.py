@@ -34,7 +34,7 @@ def check(text, feeds, *expected, updated=None, tolerance=1e-5):
     for backend in ("op by op", *BACKENDS):
         given = {name: np.array(x) for name, x in feeds.items()}
         if backend in BACKENDS:
-            results = lowerline.InferenceSession(module, backend).run(None, given)
+            results = lowerline.InferenceSession(module, backend=backend).run(None, given)
         else:
             function = signature.entry_point(module)
             arguments = tuple(given[port.name] for port in signature.inputs_of(function))

@@ -51,7 +51,7 @@ def serve(backend, runs):
     graph = """g (int64[n] at, float[m, 64] shift) => (y) {
         rows = Gather(table, at) x = Add(rows, shift) p = MatMul(x, w) y = Softmax(p) }"""
     table, w = normal(100, 64), normal(64, 96) / 8
-    session = lowerline.InferenceSession(parse(graph, table=table, w=w), backend)
+    session = lowerline.InferenceSession(parse(graph, table=table, w=w), backend=backend)
 
     def case(k):
         at, shift = np.arange(k, 4 * k) % 100, normal(3 * k if k % 4 else 1, 64)

@@ -64,7 +64,9 @@ class Model:
                 path.write_text(str(lowerline.lower(self.module(folder), to="onnx")))
             else:
                 path = self.saved(folder)
-            session = lowerline.InferenceSession(path, backend, threads=1, outputs=self.outputs)
+            session = lowerline.InferenceSession(
+                path, backend=backend, threads=1, outputs=self.outputs
+            )
         return session.run(None, {x.name: self.feeds[x.name] for x in session.get_inputs()})
 
 

@@ -74,7 +74,7 @@ def test_a_long_chain_needs_no_deep_stack(tmp_path):
             func.return %v{count} : {type} }}"""
     )
     module = lowerline.import_model(path)
-    session = lowerline.InferenceSession(module, "interp")
+    session = lowerline.InferenceSession(module, backend="interp")
     session.prepare()
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(len(inspect.stack(0)) + 100)

@@ -386,7 +386,7 @@ def test_metadata_and_domains_that_are_not_utf_8(backend):
     helper.set_model_props(model, {"caf?": "caf?"})
     model.opset_import.add(domain="caf?", version=1)
     session = lowerline.InferenceSession(
-        model.SerializeToString().replace(b"f?", b"f\xe9"), backend
+        model.SerializeToString().replace(b"f?", b"f\xe9"), backend=backend
     )
     assert session.get_modelmeta().custom_metadata_map == {"caf\\xe9": "caf\\xe9"}
     assert session.run(None, {"x": X})[0].tolist() == [1, 0, 3]

@@ -33,7 +33,7 @@ START = Subgraph([], [], assigning("v", const([1.0, 2.0])))
 
 
 def runs(backend, file, count=3):
-    session = lowerline.InferenceSession(file, backend)
+    session = lowerline.InferenceSession(file, backend=backend)
     return [session.run(None, {"t0": floats(1, 10)})[0].tolist() for _ in range(count)]
 
 
@@ -75,7 +75,7 @@ def test_writes_in_a_condition(backend):
 
 def test_a_variable_that_no_run_changes_is_a_constant():
     main = Subgraph([X], [Y], [CALL_ONCE, *reading("v", Y), *assigning("temporary", X)])
-    session = lowerline.InferenceSession(packed(model(main, START)), "interp")
+    session = lowerline.InferenceSession(packed(model(main, START)), backend="interp")
     assert session.stream().state == {}
     assert session.run(None, {"t0": X.array})[0].tolist() == [1, 2]
 
@@ -99,7 +99,7 @@ def test_any_op_may_write_to_a_variable_tensor(backend):
 )
 def test_bad_tflite_files(ops, message):
     with pytest.raises(lowerline.ModelError, match=message):
-        lowerline.InferenceSession(packed(model(Subgraph([X], [Y], ops))), "interp")
+        lowerline.InferenceSession(packed(model(Subgraph([X], [Y], ops))), backend="interp")
 
 
 @pytest.mark.parametrize("starts", [[], ["x"]])
@@ -113,7 +113,7 @@ def test_read_value_gives_what_the_run_before_assigned(backend, tmp_path, starts
         ir.layer("ReadValue", "read", *starts, **declared),
         ir.result("read"),
     )
-    session = lowerline.InferenceSession(path, backend)
+    session = lowerline.InferenceSession(path, backend=backend)
     for _ in range(2):
         results = [session.run(None, {"x": floats(k, 1)})[0].tolist() for k in (5, 6, 7)]
         assert results == [[5, 1] if starts else [0, 0], [-5, -1], [-6, -1]]
@@ -125,4 +125,4 @@ def test_a_frozen_graph_cannot_write(tmp_path):
     nodes += tf.node("add", "AssignAddVariableOp", "k", "x") + tf.node("y", "Neg", "x", "^add")
     (path := tmp_path / "model.pbtxt").write_text(nodes)
     with pytest.raises(lowerline.UnsupportedOpError, match="outside a SavedModel"):
-        lowerline.InferenceSession(path, "interp")
+        lowerline.InferenceSession(path, backend="interp")

@@ -24,7 +24,7 @@ import lowerline
 def load(tmp_path):
     def session(text, backend="interp", **options):
         (path := tmp_path / "graph.pbtxt").write_text(text)
-        return lowerline.InferenceSession(path, backend, **options)
+        return lowerline.InferenceSession(path, backend=backend, **options)
 
     return session
 
@@ -153,7 +153,7 @@ def served(tmp_path):
 
     def run(graphs=None, index=None):
         write_files(tmp_path, saved_model_files(WEIGHTS, graphs, index))
-        session = lowerline.InferenceSession(tmp_path, "interp")
+        session = lowerline.InferenceSession(tmp_path, backend="interp")
         return session.run(None, {"in": np.float32(4)})[0].tolist()
 
     return run
@@ -240,7 +240,7 @@ def test_damaged_slices(served, slices, message):
 
 @pytest.mark.parametrize(("signature", "expected"), [(None, [8, 12]), ("add", [6, 7])])
 def test_signatures_and_variables(saved_model, backend, signature, expected):
-    session = lowerline.InferenceSession(saved_model, backend, signature=signature)
+    session = lowerline.InferenceSession(saved_model, backend=backend, signature=signature)
     assert session.run(["out"], {"in": np.float32(4)})[0].tolist() == expected
 
 

@@ -33,7 +33,9 @@ def test_paths_and_bytes(tmp_path, suffix, identifier):
     path, data = tmp_path / f"model{suffix}", packed(model(unary()), identifier)
     path.write_bytes(data)
     for source in (path, data):
-        assert_close(lowerline.InferenceSession(source, "interp").run(None, {"t0": X}), [-X])
+        assert_close(
+            lowerline.InferenceSession(source, backend="interp").run(None, {"t0": X}), [-X]
+        )
 
 
 @pytest.mark.parametrize("field", ["builtinCode", "deprecatedBuiltinCode"])
@@ -110,7 +112,7 @@ def test_strings():
 def test_weights_after_the_flatbuffer():
     made = model(Subgraph([], [const(X)], []))
     made.buffers[1] = table("Buffer", offset=1001, size=X.nbytes)
-    session = lowerline.InferenceSession(packed(made).ljust(1001) + X.tobytes(), "interp")
+    session = lowerline.InferenceSession(packed(made).ljust(1001) + X.tobytes(), backend="interp")
     assert_close(session.run(None, {}), [X])
 
 

@@ -23,7 +23,11 @@ EACH_FILE = [(kind, name) for kind, files in MODELS.items() for name in list(fil
 
 
 def run(path):
-    return lowerline.InferenceSession(path, "interp").run(None, {"in": np.float32(4)})[0].tolist()
+    return (
+        lowerline.InferenceSession(path, backend="interp")
+        .run(None, {"in": np.float32(4)})[0]
+        .tolist()
+    )
 
 
 def link(path, target):

@@ -16,7 +16,7 @@ FEEDS = {"x": np.arange(4, dtype=np.float32), "i": np.int64([3, 1])}
 
 def load(tmp_path, text, backend):
     (path := tmp_path / "m.mlir").write_text(text)
-    return lowerline.InferenceSession(path, backend)
+    return lowerline.InferenceSession(path, backend=backend)
 
 
 def copying(source, target):

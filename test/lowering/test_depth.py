@@ -145,7 +145,7 @@ def as_a_deep_caller(call):
 
 
 def check(source, backend):
-    session = lowerline.InferenceSession(source, backend, cache=False)
+    session = lowerline.InferenceSession(source, backend=backend, cache=False)
     names = [port.name for port in session.get_inputs()]
     (y,) = session.run(None, dict(zip(names[::-1], [X, np.array(True)])))
     assert y.tolist() == (-X).tolist()

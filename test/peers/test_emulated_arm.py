@@ -78,7 +78,7 @@ def test_each_form_of_dot_product(cpu, tmp_path):
 def test_quantized_layers(cpu, tmp_path):
     onnx.save(parse(LAYERS, **WEIGHTS), model := tmp_path / "m.onnx")
     x = integers(np.uint8, 1, 3, 9, 11)
-    (y,) = lowerline.InferenceSession(model, "interp").run(None, {"x": x})
+    (y,) = lowerline.InferenceSession(model, backend="interp").run(None, {"x": x})
     result = np.frombuffer(emulated(model, cpu, x, y, EMULATED[cpu]), y.dtype)
     np.testing.assert_allclose(result, y.ravel(), atol=1e-5 * abs(y).max())
 

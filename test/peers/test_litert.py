@@ -481,7 +481,10 @@ RANDOM_OPS = {
 def test_random_ops_have_litert_s_distribution_and_go_on(backend, name):
     y = result(I32 if name == "MULTINOMIAL" else np.float32)
     file, _ = file_and_feeds([one_op(name, RANDOM_OPS[name], [y], options("Random", seed=1))])
-    session, (expected,) = lowerline.InferenceSession(file, backend), litert_results(file, {})
+    session, (expected,) = (
+        lowerline.InferenceSession(file, backend=backend),
+        litert_results(file, {}),
+    )
     (first,), (second,) = session.run(None, {}), session.run(None, {})
     assert (first.dtype, first.shape) == (expected.dtype, expected.shape)
     assert (first != second).mean() > 0.3

@@ -14,7 +14,7 @@ STEPS = [normal(1, 3, 4, seed=k) for k in range(100)]
 
 def assert_follows(path, backend, steps, expected, **options):
     """Also after a reset, and in a stream."""
-    session = lowerline.InferenceSession(path, backend, **options)
+    session = lowerline.InferenceSession(path, backend=backend, **options)
     feeds = [{session.get_inputs()[0].name: x} for x in steps]
     for count in (len(steps), 2):
         for each, results in zip(feeds[:count], expected):
@@ -200,9 +200,9 @@ def test_writes(backend, writer, name):
 
 def test_a_variable_that_a_run_chooses_is_refused(writer):
     with pytest.raises(lowerline.UnsupportedOpError, match="a run chooses whether it uses"):
-        lowerline.InferenceSession(writer, "interp", signature="chosen")
+        lowerline.InferenceSession(writer, backend="interp", signature="chosen")
 
 
 def test_only_variables_that_change_are_state(writer):
-    stream = lowerline.InferenceSession(writer, "interp", signature="in_loops").stream()
+    stream = lowerline.InferenceSession(writer, backend="interp", signature="in_loops").stream()
     assert sorted(x.shape for x in stream.state.values()) == [(), (4, 3), (4, 3)]

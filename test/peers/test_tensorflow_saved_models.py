@@ -48,8 +48,10 @@ def test_saved_model(backend, saved):
     tables, path = saved
     ids = np.int32([3, 0, 3])
     expected = [y.numpy() for _, y in sorted(tables.rows(ids).items())]
-    assert_close(lowerline.InferenceSession(path, backend).run(None, {"ids": ids}), expected)
-    session = lowerline.InferenceSession(path / "saved_model.pb", backend, signature="word")
+    assert_close(
+        lowerline.InferenceSession(path, backend=backend).run(None, {"ids": ids}), expected
+    )
+    session = lowerline.InferenceSession(path / "saved_model.pb", backend=backend, signature="word")
     assert session.run(["word"], {"i": np.int32(2)})[0].item() == "çé"
 
 
@@ -67,7 +69,9 @@ def test_keras_recurrent_layers(backend, tmp_path):
     ids = np.int32([[3, 1, 8, 2], [5, 4, 0, 0]])
     expected = model(ids).numpy()
     model.export(str(tmp_path), verbose=False)
-    assert_close(lowerline.InferenceSession(tmp_path, backend).run(None, {"ids": ids}), [expected])
+    assert_close(
+        lowerline.InferenceSession(tmp_path, backend=backend).run(None, {"ids": ids}), [expected]
+    )
 
 
 def test_a_signature_that_cannot_run_does_not_give_way_to_another(tmp_path):
@@ -77,8 +81,8 @@ def test_a_signature_that_cannot_run_does_not_give_way_to_another(tmp_path):
     }
     tf.saved_model.save(tf.Module(), str(tmp_path), signatures)
     with pytest.raises(lowerline.UnsupportedOpError, match='complex64> .node "x"'):
-        lowerline.InferenceSession(tmp_path, "interp")
-    session = lowerline.InferenceSession(tmp_path, "interp", signature="other")
+        lowerline.InferenceSession(tmp_path, backend="interp")
+    session = lowerline.InferenceSession(tmp_path, backend="interp", signature="other")
     assert session.run(None, {"x": np.float32(2)}) == [-2]
 
 
@@ -91,7 +95,7 @@ def test_variables_that_are_spread_over_shards(tmp_path):
     options = tf.saved_model.SaveOptions(experimental_sharding_callback=policy)
     tf.saved_model.save(module, str(tmp_path), read.get_concrete_function(), options)
     assert len(list(tmp_path.glob("variables/*.data-*"))) > 10
-    *numbers, words = lowerline.InferenceSession(tmp_path, "interp").run(None, {})
+    *numbers, words = lowerline.InferenceSession(tmp_path, backend="interp").run(None, {})
     np.testing.assert_equal(numbers, [module.deep.numpy(), module.wide.numpy()])
     assert [x.encode() for x in words] == module.words.numpy().tolist()
 
@@ -215,7 +219,7 @@ def test_the_saver_and_the_init_op_run(tmp_path, style, build):
         ports = v1.saved_model.load(session, ["serve"], str(tmp_path)).signature_def
         ports = ports["serving_default"]
         expected = session.run([ports.outputs["y"].name], {ports.inputs["x"].name: 2})
-    session = lowerline.InferenceSession(tmp_path, "interp")
+    session = lowerline.InferenceSession(tmp_path, backend="interp")
     assert_close(session.run(None, {"x": np.float32(2)}), expected)
 
 
@@ -249,7 +253,7 @@ def draw_while_loading(w, average):
 def test_no_write_is_ignored(tmp_path, style, build, message):
     save_v1(tmp_path, build)
     with pytest.raises(lowerline.UnsupportedOpError, match=message):
-        lowerline.InferenceSession(tmp_path, "interp")
+        lowerline.InferenceSession(tmp_path, backend="interp")
 
 
 def write_behind_a_computation(w, average):
@@ -302,7 +306,7 @@ def test_writes_last_from_run_to_run(tmp_path, style, build):
     if not v1.resource_variables_enabled() and build in (write_in_a_branch, write_in_a_loop):
         v1.disable_control_flow_v2()  # whose functions cannot take references
     save_v1(tmp_path, build)
-    session = lowerline.InferenceSession(tmp_path, "interp")
+    session = lowerline.InferenceSession(tmp_path, backend="interp")
     config = v1.ConfigProto(inter_op_parallelism_threads=1)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default(), v1.Session(config=config) as theirs:

@@ -161,7 +161,9 @@ class Trial:
         return parsed
 
     def _run(self, module, backend, run=None):
-        session = lowerline.InferenceSession(module, backend, optimize=self.optimize[backend])
+        session = lowerline.InferenceSession(
+            module, backend=backend, optimize=self.optimize[backend]
+        )
         run = run or (run_fenced if backend == "native" else _run_read_only)
         return [x for feeds, _ in self.calls for x in run(session, feeds)]
 

@@ -90,7 +90,7 @@ def check(seed):
     model, feeds = node_model(op, operands, constant=constant, dynamic=is_dynamic, **attributes)
     backend = rng.choice(["native", "interp", "interp-loops"], p=[0.86, 0.07, 0.07])
     cpu = str(rng.choice(["host", "host", "avx512", "neon"]))
-    session = lowerline.InferenceSession(model, str(backend))
+    session = lowerline.InferenceSession(model, backend=str(backend))
     with (
         scheduling_for(cpu),
         patch.object(winograd, "even_tiles", side_effect=winograd.even_tiles) as guarded,

@@ -76,7 +76,7 @@ def test_an_error_of_a_run_has_its_line(backend):
     path = saved(function(READ))
     expected = r'm.mlir:3:8: (error: )?node "e" \(tensor.extract\): the IR reads'
     assert re.match(expected, error_of(path, *RUN, "--backend", backend))
-    session = lowerline.InferenceSession(path, backend)
+    session = lowerline.InferenceSession(path, backend=backend)
     for each in (session, pickle.loads(pickle.dumps(session))):
         with pytest.raises(lowerline.RunError, match=expected):
             each.run(None, {"x": [1, 2]})

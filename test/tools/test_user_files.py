@@ -74,7 +74,9 @@ def named():
 @pytest.mark.parametrize("stage", ["onnx", "loops", "kernels", "vector"])
 def test_names_last_through_saved_ir_and_machine_code(tool, named, stage):
     tool(named, "--lower-to", stage, "-o", "saved.mlir")
-    session = lowerline.InferenceSession("saved.mlir", "native" if stage == "vector" else "interp")
+    session = lowerline.InferenceSession(
+        "saved.mlir", backend="native" if stage == "vector" else "interp"
+    )
     assert [(x.name, x.shape) for x in session.get_inputs()] == [(x, [x]) for x in NAMES]
     feeds = {x: np.float32([0, k]) for k, x in enumerate(NAMES)}
     assert session.run([f"{x}!" for x in NAMES], feeds) == list(range(len(NAMES)))

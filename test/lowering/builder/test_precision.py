@@ -56,7 +56,7 @@ def as_saved(module, folder):
 
 
 def run(model, feeds, backend="interp", **options):
-    session = lowerline.InferenceSession(model, backend, **options)
+    session = lowerline.InferenceSession(model, backend=backend, **options)
     return dict(zip((port.name for port in session.get_outputs()), session.run(None, feeds)))
 
 

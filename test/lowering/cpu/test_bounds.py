@@ -56,7 +56,7 @@ def compiled(request, tmp_path):
             pipeline.run_passes(module, [InsertBoundsChecks()], is_untrusted=True)
             Printer(saved := StringIO(), print_debuginfo=True).print_op(module)
             path.write_text(saved.getvalue())
-        session = lowerline.InferenceSession(path, backend)
+        session = lowerline.InferenceSession(path, backend=backend)
         return lambda k: session.run(None, {"x": X, "given": np.array(k, np.int64)})[0]
 
     return compile

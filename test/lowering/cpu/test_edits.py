@@ -108,7 +108,7 @@ def case(name):
     return (
         text_of(kernels),
         {"x": x},
-        lowerline.InferenceSession(model, "interp").run(None, {"x": x}),
+        lowerline.InferenceSession(model, backend="interp").run(None, {"x": x}),
     )
 
 

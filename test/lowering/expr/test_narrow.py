@@ -88,7 +88,7 @@ def test_moving_and_multiplying_in_saved_ir(backend, name, is_late, tmp_path):
     stage = ("vector" if backend == "native" else "loops") if is_late else "linalg"
     text = text_of(lowerline.lower(lowerline.import_model(model), stage))
     (tmp_path / "m.mlir").write_text(text)
-    session = lowerline.InferenceSession(tmp_path / "m.mlir", backend, cache=False)
+    session = lowerline.InferenceSession(tmp_path / "m.mlir", backend=backend, cache=False)
     *moved, product = session.run(None, {"x": x, "fill": x[0, :1].reshape(()), "rows": rows})
     padded, scattered, wide = np.full((38, 45), codes[-1]), x.copy(), x.astype(np.float32)
     padded[1:, 2:42], scattered[1:4] = x, x[rows]

@@ -117,7 +117,9 @@ def test_results(form, sizes):
     expected = onnxruntime_results(model, feeds)
     kernels = lowerline.lower(lowerline.import_model(model), "kernels")
     for backend in ("native", "interp", "interp-loops")[: 3 if sizes == "dynamic" else 1]:
-        assert_close(lowerline.InferenceSession(kernels, backend).run(None, feeds), expected)
+        assert_close(
+            lowerline.InferenceSession(kernels, backend=backend).run(None, feeds), expected
+        )
 
 
 @pytest.mark.parametrize("form", ["added mask", "spelt softmax", "safe softmax", "op, causal"])
@@ -132,7 +134,7 @@ def test_float16(form):
 def test_it_is_not_fused_if_the_weights_or_scores_are_needed(needed, backend):
     model, feeds = attention(FORMS["plain"], "dynamic", f"y, {needed}")
     assert count(model) == 0
-    results = lowerline.InferenceSession(model, backend).run(None, feeds)
+    results = lowerline.InferenceSession(model, backend=backend).run(None, feeds)
     assert_close(results, onnxruntime_results(model, feeds))
 
 
@@ -145,5 +147,5 @@ def test_empty_sizes_and_rows_that_are_all_masked(form, queries, keys):
     feeds = {"q": normal(1, 4, queries, 8), "keep": normal(1, 1, queries, keys) > 0}
     feeds |= {name: normal(1, 4, keys, 8, seed=k) for k, name in enumerate("kv")}
     feeds["keep"][:, :, :1] = False
-    expected = lowerline.InferenceSession(model, "interp", optimize=False).run(None, feeds)
+    expected = lowerline.InferenceSession(model, backend="interp", optimize=False).run(None, feeds)
     assert_close(lowerline.InferenceSession(model).run(None, feeds), expected)

@@ -201,7 +201,7 @@ def check(folder, case, dynamic, buffers, settings=SETTINGS, seed=0):
         expected.append(arrays[origin].copy() if start is None else start)
     (path := folder / "m.mlir").write_text(text := case.text(arrays, dynamic, buffers))
     for backend, optimize in settings:
-        session = lowerline.InferenceSession(path, backend, optimize=optimize)
+        session = lowerline.InferenceSession(path, backend=backend, optimize=optimize)
         feeds = {f"a{k}": x for k, x in enumerate(arrays)}
         for _ in range(2):  # the interpreter replays its first run
             results = (

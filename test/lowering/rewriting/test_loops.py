@@ -181,8 +181,8 @@ def test_order(tmp_path, name):
     path, feeds = written(tmp_path, code), {"x": X}
     rebuilt = lowerline.lower(lowerline.import_model(path), "loops")
     for y, z in (
-        lowerline.InferenceSession(path, "interp").run(None, feeds),
-        lowerline.InferenceSession(rebuilt, "interp").run(None, feeds),
+        lowerline.InferenceSession(path, backend="interp").run(None, feeds),
+        lowerline.InferenceSession(rebuilt, backend="interp").run(None, feeds),
         run_fenced(lowerline.InferenceSession(path), feeds),
     ):
         assert (y.tolist(), z.tolist()) == (expected["y"].tolist(), expected["z"].tolist())
@@ -191,4 +191,4 @@ def test_order(tmp_path, name):
 def test_a_loop_must_advance(tmp_path, backend):
     path = written(tmp_path, "scf.for %i = %c0 to %c3 step %c0 { }")
     with pytest.raises(lowerline.Error, match="step is not positive"):
-        lowerline.InferenceSession(path, backend).run(None, {"x": X})
+        lowerline.InferenceSession(path, backend=backend).run(None, {"x": X})

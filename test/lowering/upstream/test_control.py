@@ -136,7 +136,7 @@ def test_branches(seed):
 
     module = module_of("\n".join(lines))
     for backend in ("interp", "native"):
-        session = lowerline.InferenceSession(module, backend)
+        session = lowerline.InferenceSession(module, backend=backend)
         for x in (x for x in range(12) if expected(x) is not None):
             assert session.run(None, {"x0": x}) == [expected(x)]
 

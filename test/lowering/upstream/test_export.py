@@ -27,8 +27,10 @@ def test_it_reads_back(graph, stage, engine, tmp_path):
     onnx.save(parse(GRAPHS[graph], opset=23, **WEIGHTS), model := tmp_path / "model.onnx")
     path = exported(model, stage, tmp_path)
     assert not re.search(r"\bll\.", path.read_text())
-    expected = lowerline.InferenceSession(model, "interp").run(None, FEEDS[graph])
-    assert_close(lowerline.InferenceSession(path, engine).run(["y"], FEEDS[graph]), expected)
+    expected = lowerline.InferenceSession(model, backend="interp").run(None, FEEDS[graph])
+    assert_close(
+        lowerline.InferenceSession(path, backend=engine).run(["y"], FEEDS[graph]), expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,10 @@ def view(shape):
 
 
 def test_the_caller_sees_writes(backend):
-    session, whole = lowerline.InferenceSession(module_of(MATMUL), backend), np.ones((4, 6), "f4")
+    session, whole = (
+        lowerline.InferenceSession(module_of(MATMUL), backend=backend),
+        np.ones((4, 6), "f4"),
+    )
     assert session.get_outputs() == []
     for count in (1, 2):
         assert session.run(None, {"x": X, "y": Y, "z": whole[:, ::2]}) == []
@@ -34,7 +37,7 @@ def test_the_caller_sees_writes(backend):
 
 
 def test_what_cannot_be_written_to():
-    session, square = lowerline.InferenceSession(module_of(MATMUL), "interp"), normal(3, 3)
+    session, square = lowerline.InferenceSession(module_of(MATMUL), backend="interp"), normal(3, 3)
     with pytest.raises(lowerline.InputError, match='"z", which overlaps "y"'):
         session.run(None, {"x": normal(3, 3), "y": square, "z": square.T})
     with pytest.raises(lowerline.InputError, match='"z", which is read-only'):
@@ -172,7 +175,7 @@ def test_globals(backend):
           %v = memref.load %again[%c1] : memref<2xi32>
           return %v : i32 }""")
     for each in (module, lowerline.lower(module)):
-        session = lowerline.InferenceSession(each, backend)
+        session = lowerline.InferenceSession(each, backend=backend)
         assert (session.get_inputs(), len(session.get_outputs())) == ([], 1)
         assert [session.run(None, {}) for _ in range(3)] == [[15], [25], [35]]
 

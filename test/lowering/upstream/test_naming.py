@@ -115,7 +115,7 @@ def read_back(module, folder):
 
 
 def run(module, backend, x):
-    return lowerline.InferenceSession(module, backend).run(None, {"x": x})[0]
+    return lowerline.InferenceSession(module, backend=backend).run(None, {"x": x})[0]
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -132,7 +132,7 @@ GATHER = f"""func.func @main(%x: {T}, %at: tensor<?xi64>) -> tensor<?x6xf32> {{
 
 def test_an_assertion_in_a_generic(backend):
     text = GATHER.replace("USE", 'cf.assert %fits, "no {} row" linalg.yield %v : f32')
-    session = lowerline.InferenceSession(module_of(text), backend)
+    session = lowerline.InferenceSession(module_of(text), backend=backend)
     np.testing.assert_array_equal(session.run(None, {"x": X, "at": [3, 0]})[0], X[[3, 0]])
     assert session.run(None, {"x": X, "at": np.int64([])})[0].shape == (0, 6)
     with pytest.raises(lowerline.RunError, match=r"cf.assert.*no \{ \} row"):
@@ -160,7 +160,7 @@ def test_a_speculative_read():
 def test_sizes_that_do_not_fit(backend, code, message):
     text = f"func.func @main(%x: {ANY}, %y: {ANY}) -> {ANY} {{\n{code} return %r : {ANY} }}"
     with pytest.raises(lowerline.RunError, match=message):
-        lowerline.InferenceSession(module_of(text), backend).run(None, {"x": X, "y": Y})
+        lowerline.InferenceSession(module_of(text), backend=backend).run(None, {"x": X, "y": Y})
 
 
 def test_only_dynamic_sizes_can_be_set():
@@ -168,7 +168,7 @@ def test_only_dynamic_sizes_can_be_set():
     text = (
         f"func.func @main(%x: {type}) -> {type} {{ %y = math.exp %x : {type} return %y : {type} }}"
     )
-    session = lowerline.InferenceSession(module_of(text), "interp")
+    session = lowerline.InferenceSession(module_of(text), backend="interp")
     session.set_input_shape("x", [4, 6])
     session.prepare()
     assert session.get_outputs()[0].shape == [4, 6]

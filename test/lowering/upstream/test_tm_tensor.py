@@ -53,7 +53,7 @@ def test_sort_is_stable(order, sign):
 
 
 def test_a_slice_that_does_not_fit(backend):
-    session = lowerline.InferenceSession(module_of(scatter(body("arith.addf"))), backend)
+    session = lowerline.InferenceSession(module_of(scatter(body("arith.addf"))), backend=backend)
     with pytest.raises(lowerline.RunError, match=r"index 5 is out of range \[0, 4\]"):
         session.run(None, {"x": X, "u": normal(3, 2), "i": np.int64([[5, 0]] * 3)})
 

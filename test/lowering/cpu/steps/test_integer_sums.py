@@ -283,7 +283,7 @@ def test_only_level_4_rounds_the_rows_and_it_passes_on_what_is_not_finite(backen
     x[1, 3], x[2, 40], x[3] = np.nan, np.inf, 0
     for level in (3, 4):
         model, w = blockwise(5, 64, 4, 32, True, level)
-        (y,) = lowerline.InferenceSession(model, backend).run(None, {"x": x})
+        (y,) = lowerline.InferenceSession(model, backend=backend).run(None, {"x": x})
         assert np.isnan(y[1]).all() and not np.isfinite(y[2]).any() and not y[3].any()
         error = abs(y[::4] - x[::4] @ w).max() / abs(y[::4]).max()
         assert 1e-4 < error < 2e-2 if level == 4 else error < 1e-6

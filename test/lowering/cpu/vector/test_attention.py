@@ -44,7 +44,7 @@ def sessions(form):
     (op,) = (op for op in kernel_ops(model) if op.name == "ll.attention")
     schedule = schedule_of(op)
     assert schedule.skip and schedule.decode and bool(schedule.keys) == (form != "squared")
-    reference = lowerline.InferenceSession(model, "interp", optimize=False)
+    reference = lowerline.InferenceSession(model, backend="interp", optimize=False)
     return lowerline.InferenceSession(model), reference, heads
 
 
@@ -140,7 +140,7 @@ def test_other_targets_and_types(target, type):
     graph = f"""g ({type}[1, 6, Q, D] q, {type}[1, 2, K, D] k) => (y) {{
         y = Attention<is_causal = 1>(q, k, k) }}"""
     model, dtype = parse(graph, 23), np.dtype({"float": "float32"}.get(type, type))
-    native, reference = (lowerline.InferenceSession(model, x) for x in ("native", "interp"))
+    native, reference = (lowerline.InferenceSession(model, backend=x) for x in ("native", "interp"))
     for queries, keys, width in ((1, 130, 7), (67, 300, 20), (9, 9, 1)):
         feeds = {"q": normal(1, 6, queries, width), "k": normal(1, 2, keys, width)}
         feeds = {name: x.astype(dtype) for name, x in feeds.items()}
@@ -154,7 +154,9 @@ def test_a_softmax_in_a_group_reaches_the_subnormals(op):
     model = parse(f"g (float[n, 300] x) => (y) {{ y = {op}(x) }}")
     x = np.tile(np.linspace(-120, 0, 300, dtype=np.float32), (5, 1))
     x[1, 0], x[2, 0], x[3, 0], x[4] = np.nan, np.inf, -np.inf, -np.inf
-    native, reference = (lowerline.InferenceSession(model, each) for each in ("native", "interp"))
+    native, reference = (
+        lowerline.InferenceSession(model, backend=each) for each in ("native", "interp")
+    )
     results = (session.run(None, {"x": x})[0] for session in (native, reference))
     np.testing.assert_allclose(*results, rtol=1e-6, atol=3e-45)
 

@@ -94,7 +94,7 @@ def test_a_window_of_integers(eager):
     points = {"scale": np.float32(1 / 128), "zero": np.uint8(128), "signed": np.int8(0)}
     model, x = parse(graph, **weights, **points), integers(np.uint8, 2, 8, 29, 21)
     assert "<group, rows = 2" in kernels(model)
-    expected = lowerline.InferenceSession(model, "interp").run(None, {"x": x})
+    expected = lowerline.InferenceSession(model, backend="interp").run(None, {"x": x})
     np.testing.assert_array_equal(run_fenced(lowerline.InferenceSession(model), {"x": x}), expected)
 
 

@@ -36,7 +36,7 @@ def test_each_form(backend, private_rules):
     steps = np.arange(-383, 384, dtype=I32)
     x = np.concatenate([steps, steps << 8, integers(I32, 500), I32.type([-(2**31), 2**31 - 1])])
     graph = f"g (int32[{x.size}] x, int32[767] s) => (y) {{ y = test.fixed.Rescale(x, s) }}"
-    (y,) = lowerline.InferenceSession(parse(graph), backend).run(None, {"x": x, "s": steps})
+    (y,) = lowerline.InferenceSession(parse(graph), backend=backend).run(None, {"x": x, "s": steps})
     expected = []
     for factor in FACTORS:
         exact = twice_rounded(x, factor)

@@ -96,7 +96,7 @@ def test_a_window_in_the_padding_has_no_code():
         a = DequantizeLinear(x, s)  y = MaxPool<kernel_shape = [1], pads = [1, 0]>(a)
         b = DequantizeLinear(x, negative)  z = MaxPool<kernel_shape = [2], pads = [1, 0]>(b) }"""
     model = parse(graph.replace("(y)", "(y, z)"), s=np.float32(2), negative=np.float32(-2))
-    y, z = lowerline.InferenceSession(model, "interp").run(None, {"x": np.uint8([[[3]]])})
+    y, z = lowerline.InferenceSession(model, backend="interp").run(None, {"x": np.uint8([[[3]]])})
     assert y.tolist() == [[[-np.inf, 6]]] and z.tolist() == [[[-6]]]
 
 
@@ -127,7 +127,7 @@ def test_layers_that_differ_in_their_numbers_share_a_kernel(tmp_path):
     assert text.count("dot = ") == text.count("ll.contraction")
     (path := tmp_path / "m.mlir").write_text(text_of(module))
     for backend in ("interp", "native"):
-        results = lowerline.InferenceSession(path, backend).run(None, feeds)
+        results = lowerline.InferenceSession(path, backend=backend).run(None, feeds)
         np.testing.assert_array_equal(results, ReferenceEvaluator(model).run(None, feeds))
 
 

@@ -53,4 +53,4 @@ def test_key_heads_that_a_later_check_fixes_at_zero():
     graph = "g (float[a,b,c,d] k) => (y) { y = Attention(q, k, v) }"
     model = parse(graph, opset=23, q=normal(2, 0, 8, 16), v=normal(2, 0, 6, 16))
     with pytest.raises(lowerline.Error, match="0 query heads cannot share 0 key heads"):
-        lowerline.InferenceSession(model, "interp").run(None, {"k": normal(2, 0, 6, 16)})
+        lowerline.InferenceSession(model, backend="interp").run(None, {"k": normal(2, 0, 6, 16)})
