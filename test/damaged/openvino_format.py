@@ -32,6 +32,16 @@ def arm(side, type):
 
 
 def seeds():
+    yield files(
+        parameter("x", "?,3"),
+        layer("Exp", "first", "x"),
+        layer(
+            "ReadValue", "old", "first", variable_id="v", variable_type="f32", variable_shape="?,3"
+        ),
+        layer("Concat", "y", "old", "x", axis=0),
+        layer("Assign", "write", "y", variable_id="v"),
+        result("y"),
+    )
     window = {"strides": "1,1", "pads_begin": "1,1", "pads_end": "0,0"}
     yield files(
         parameter("x", "1,2,5,5"),

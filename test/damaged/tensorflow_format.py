@@ -117,8 +117,14 @@ def saved_models():
     doubled = node("init", "AssignAddVariableOp", "k", "read")
     init_op = 'collection_def { key: "legacy_init_op" value { node_list { value: "init" } } }'
     graphs = meta_graph(), meta_graph(called), meta_graph(doubled + called, init_op)
+    writes = (
+        doubled + node("new", "ReadVariableOp", "k", "^init") + node("product", "Mul", "x", "new")
+    )
     index = checkpoint_index(checkpoint_messages(WEIGHTS, SLICES), snappy)
-    return [saved_model_files(WEIGHTS, *pair) for pair in zip(graphs, (None, None, index))]
+    return [
+        saved_model_files(WEIGHTS, *pair)
+        for pair in zip((*graphs, meta_graph(writes)), (None, None, index, None))
+    ]
 
 
 def change_saved_model(random, files):

@@ -11,7 +11,19 @@ from damaged.mutations import another, change_list
 from damaged.trials import Format
 from flatbuffers import flexbuffers
 from models import normal
-from tflite_files import Op, Subgraph, Tensor, const, model, one_op, options, packed, result, table
+from tflite_files import (
+    Op,
+    Subgraph,
+    Tensor,
+    const,
+    model,
+    one_op,
+    options,
+    packed,
+    result,
+    state,
+    table,
+)
 
 X = normal(2, 3)
 
@@ -66,6 +78,43 @@ def models():
         one_op("EXP", [Tensor(np.array(scalar))], [result()]),
     )
     yield model(branch(1, 2), *(one_op(name, [Tensor(X)], [result()]) for name in ("NEG", "ABS")))
+    yield stateful()
+
+
+def stateful():
+    """A loop adds to a resource variable, which an RNN then reads."""
+
+    def handle():
+        return Op("VAR_HANDLE", [], [h], options("VarHandle", sharedName="v"))
+
+    h, x, old, new, y = result(), Tensor(X), result(), result(shape=X.shape), result()
+    i, j, again = Tensor(np.array(0, np.int32)), result(np.int32), result(bool)
+    weights = const(normal(3, 3)), const(normal(3, 3)), const(normal(3))
+    main = [
+        Op("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=1)),
+        handle(),
+        Op(
+            "WHILE",
+            [const(0), h],
+            [j, result()],
+            options("While", condSubgraphIndex=2, bodySubgraphIndex=3),
+        ),
+        Op("READ_VARIABLE", [h], [old]),
+        Op("ADD", [old, x], [new]),
+        Op("RNN", [new, *weights, state(2, 3)], [y], options("RNN")),
+    ]
+    body = [
+        Op("ADD", [i, const(1)], [j]),
+        Op("READ_VARIABLE", [h], [old]),
+        Op("EXP", [old], [new]),
+        Op("ASSIGN_VARIABLE", [h, new], []),
+    ]
+    return model(
+        Subgraph([x], [y], main),
+        Subgraph([], [], [handle(), Op("ASSIGN_VARIABLE", [h, const(X)], [])]),
+        Subgraph([i, h], [again], [Op("LESS", [i, const(2)], [again])]),
+        Subgraph([i, h], [j, h], body),
+    )
 
 
 def circle_models():
