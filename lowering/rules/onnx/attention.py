@@ -58,13 +58,12 @@ def _scores(b: Builder, q: Tensor, k: Tensor, v: Tensor, scale: float | None) ->
     shaped(b, k, [batch, shared, k.shape[2], width], "the keys")
     shaped(b, v, [*k.shape[:3], v.shape[3]], "the values")
     grouped = b.view(q, [batch, shared, b.literal(heads) // shared, queries, width])
-    scores = b.Einsum(widen(grouped), widen(k), equation="bhgld,bhsd->bhgls")
+    scores = b.Einsum(widen(grouped), k, equation="bhgld,bhsd->bhgls")  # which widens as it loads
     return scores * score_scale(b, scale, width).cast(scores.dtype)
 
 
 def _weighted(b: Builder, weights: Tensor, v: Tensor) -> Tensor:
-    v = widen(v)
-    return b.Einsum(weights.cast(v.dtype), v, equation="bhgls,bhsd->bhgld")
+    return b.Einsum(weights.cast(dtypes.widened(v.dtype)), v, equation="bhgls,bhsd->bhgld")
 
 
 def _bias(b: Builder, mask: Tensor, shape: Sequence[Dim], dtype: np.dtype) -> Tensor:
