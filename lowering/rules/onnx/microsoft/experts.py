@@ -174,7 +174,7 @@ def moe(
 
 
 @dataclass(frozen=True, eq=False)
-class _Quantized:
+class _CodedExperts:
     """The inputs and attributes of one of QMoE's projections."""
 
     b: Builder
@@ -285,7 +285,9 @@ def quantized_moe(
 ) -> Tensor:
     """For integers of 2, 4 and 8 bits, ONNX Runtime always normalizes the logits' shares."""
     one_of("quant_type", quant_type, "int", "fp8", *_FP4_BLOCKS)
-    read = {"int": _Quantized.integers, "fp8": _Quantized.float8}.get(quant_type, _Quantized.float4)
+    read = {"int": _CodedExperts.integers, "fp8": _CodedExperts.float8}.get(
+        quant_type, _CodedExperts.float4
+    )
     bits = [attributes.pop(f"fc{n}_expert_weight_bits", expert_weight_bits) for n in (1, 2, 3)]
     block = _FP4_BLOCKS.get(quant_type) or bounded("block_size", block_size, None)
     inputs = (
@@ -295,7 +297,9 @@ def quantized_moe(
     )
     form = block, weights_prepacked, accuracy_level
     readers = [
-        None if w is None else partial(read, _Quantized(b, w, scales, bias, zeros, each, n, *form))
+        None
+        if w is None
+        else partial(read, _CodedExperts(b, w, scales, bias, zeros, each, n, *form))
         for (w, scales, bias, zeros, each), n in zip(inputs, bits)
     ]
     stored = {"int": bounded("the weights' bits", bits[1]), "fp8": 8}.get(quant_type, 4)
