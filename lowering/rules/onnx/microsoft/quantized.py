@@ -1,14 +1,17 @@
 """The quantized ops of ONNX Runtime: each dequantizes, computes and quantizes."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.common.arguments import counted, shaped
+from lowerline.lowering.rules.common.arguments import counted, one_of, shaped
 from lowerline.lowering.rules.common.quantization import Decoding
 from lowerline.lowering.rules.onnx.microsoft.attention import attend_projected
 from lowerline.lowering.rules.onnx.microsoft.fused import MICROSOFT, biased
 from lowerline.lowering.rules.onnx.microsoft.images import in_layout
+from lowerline.lowering.rules.onnx.quantization import to_codes
 from lowerline.lowering.rules.onnx.recurrent import lstm
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
@@ -41,8 +44,32 @@ def _unary(
     return _like(b, x, y, scale, zero)
 
 
+for _name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "ReduceMean", "Sigmoid"):
+    rule(f"QLinear{_name}", domain=MICROSOFT)(partial(_unary, _name))
+
+
+@dataclass(frozen=True, eq=False)
+class _Codes:
+    """With one scale and zero point. All three are float32."""
+
+    codes: Tensor
+    scale: Tensor
+    zero: Tensor
+
+
+def _sum(x: _Codes, y: _Codes, scale: Tensor, zero: Tensor) -> Tensor:
+    """In ONNX Runtime's order, since the 1 that GELU adds makes every second sum a tie."""
+    x, y = (y, x) if x.codes.size == 1 else (x, y)
+    left, right = x.scale / scale, y.scale / scale
+    return x.codes * left + (y.codes * right + (zero - (left * x.zero + right * y.zero)))
+
+
+def _product(x: _Codes, y: _Codes, scale: Tensor, zero: Tensor) -> Tensor:
+    return (x.codes - x.zero) * (y.codes - y.zero) * (x.scale * y.scale / scale) + zero
+
+
 def _binary(
-    op: str,
+    function: Callable[[_Codes, _Codes, Tensor, Tensor], Tensor],
     b: Builder,
     x: Tensor,
     x_scale: Tensor,
@@ -53,14 +80,17 @@ def _binary(
     scale: Tensor,
     zero: Tensor | None = None,
 ) -> Tensor:
-    result = b.op(op, _real(b, x, x_scale, x_zero), _real(b, y, y_scale, y_zero))
-    return _like(b, x, result, scale, zero)
+    def number(given: Tensor | None) -> Tensor:
+        return b.full([], 0, F32) if given is None else b.reshape(given.cast(F32), [])
+
+    one_of("the type of the codes", dtypes.NAMES[x.dtype], "int8", "uint8")
+    left = _Codes(x.cast(F32), number(x_scale), number(x_zero))
+    right = _Codes(y.cast(F32), number(y_scale), number(y_zero))
+    return to_codes(b, function(left, right, number(scale), number(zero)), None, x.dtype)
 
 
-for _name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "ReduceMean", "Sigmoid"):
-    rule(f"QLinear{_name}", domain=MICROSOFT)(partial(_unary, _name))
-for _name in ("Add", "Mul"):
-    rule(f"QLinear{_name}", domain=MICROSOFT)(partial(_binary, _name))
+rule("QLinearAdd", domain=MICROSOFT)(partial(_binary, _sum))
+rule("QLinearMul", domain=MICROSOFT)(partial(_binary, _product))
 
 
 @rule("QLinearSoftmax", domain=MICROSOFT)

@@ -57,6 +57,11 @@ MATRIX, STEPS = integers(np.uint8, 6, 7), abs(normal(7)) / 200
 
 CASES = {
     "quantized add": ("QLinearAdd", [*BYTES, CODES[0, 0], *grid(0.0191, 7), *OUT], {}),
+    "quantized add of ties": (
+        "QLinearAdd",
+        [CODES, *grid(2 / 255, 128), np.uint8(255), *grid(1 / 255, 0), *grid(2 / 255, 0)],
+        {},
+    ),
     "quantized mul": (
         "QLinearMul",
         [SIGNED, *grid(0.0713, -3, np.int8)] * 2 + [*grid(0.3, 5, np.int8)],
