@@ -103,7 +103,7 @@ def _untouched(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
     if (size := math.prod(shape) * dtype.itemsize) < _LEAST_MAPPED:
         return np.zeros(shape, dtype)
     try:
-        memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
     except (OSError, OverflowError) as error:
         raise RunError(f"cannot allocate a cache of {size} bytes") from error
     return np.ndarray(shape, dtype, memory)

@@ -15,7 +15,7 @@ import numpy as np
 from lowerline import values
 from lowerline.executables import Executable, fast_path, is_plain
 from lowerline.native.runtime.program import FastPath
-from lowerline.support import forks
+from lowerline.support import forks, stopping
 from lowerline.support.elements import name_of
 from lowerline.support.errors import AssumptionFailed
 from lowerline.support.objects import Objects
@@ -106,7 +106,7 @@ class Variants:
     def __getitem__(self, variant: Variant) -> Executable:
         if executable := self._compiled.get(key := variant.key):
             return executable
-        with self._lock:
+        with self._lock, stopping.unstoppable():  # the next run needs this compile too
             self._compiled[key] = executable = self._compiled.get(key) or self._compile(variant)
             fitting = _MAX_WEIGHT_BYTES // max(executable.weight_bytes, 1)
             while len(self._compiled) > min(max(fitting, _MIN_VARIANTS), _MAX_VARIANTS):
@@ -136,6 +136,7 @@ class Variants:
         first = variant
         while True:
             executable = self[variant]
+            stopping.check()
             if before:
                 before()
             try:

@@ -22,6 +22,7 @@ from lowerline.interp.plans import PlannedOp, Plans
 from lowerline.interp.registry import state_of
 from lowerline.interp.scalar import COMBINERS
 from lowerline.interp.tape import call
+from lowerline.support import stopping
 from lowerline.support.limits import Limit
 from lowerline.support.objects import Objects
 
@@ -41,6 +42,7 @@ class Machine(Interpreter):
         """By the id of their SSA value, which is quicker to hash."""
         self.grid: tuple[int, ...] = ()
         """The lengths of the running parallel loops, innermost nest first."""
+        self.check_stop = stopping.CHECK.get()
         self.checks = plans.checks
         """Whether loads are bounds-checked. It is off while a branch runs speculatively."""
         self.exclusive: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
@@ -99,8 +101,10 @@ class Machine(Interpreter):
         return self.run_steps(plan.steps)
 
     def run_steps(self, steps: Sequence[PlannedOp]) -> PythonValues:
-        values, given = self.values, ()
+        values, given, check_stop = self.values, (), self.check_stop
         for run, operands, results, dying in steps:
+            if check_stop:
+                check_stop()
             given = run(self, operands(values))
             if len(results) == 1:
                 values[results[0]] = given[0]
@@ -172,6 +176,8 @@ class Machine(Interpreter):
         drifts = kind == "add" and stored.kind == "f" and math.prod(map(len, ranges)) > 64
         dtype = np.dtype(np.float64) if drifts else stored
         for chunk in _chunks(ranges, _CHUNK // max(1, math.prod(self.grid))):
+            if self.check_stop:
+                self.check_stop()
             (terms,) = computed(chunk, ops, [term])
             count = math.prod(map(len, chunk))
             if count == 1:

@@ -81,6 +81,8 @@ class _Segment(Replayable):
         self.misses: Counter[Any] = Counter()
 
     def __call__(self, m: Machine, args: Sequence[Any]) -> Sequence[Any]:
+        if m.check_stop:  # a tape cannot be stopped
+            return m.run_steps(self.steps)
         values = m.values
         inputs = self.inputs(values)
         key = (*map(LAYOUT, inputs), *map(int, self.sizes(values)))

@@ -13,7 +13,8 @@ ZERO_BYTES = 8 * ((1 << 14) + 64)
 
 # The words of a context.
 MAIN, WEIGHTS, POOL, THREADS, ACTIVE_THREADS, BLOCKS, BUDGET = range(7)
-CALLBACK, THREAD_STATE, HOST, HELD_BYTES, BINS = range(7, 12)
+CALLBACK, THREAD_STATE, HOST, CHECK_VARIABLE, CHECK, HELD_BYTES, BINS = range(7, 14)
+"""CHECK_VARIABLE is `stopping.CHECK`, and CHECK is its value in this call, or null for None."""
 CLASSES = 368
 """The words from BINS on: see `memory`."""
 EXCHANGE = BINS + CLASSES
@@ -31,7 +32,7 @@ RAISED = -3
 """A call back to Python raised an exception, which is still set."""
 
 POLL = -1
-"""The request to the callback that only lets Python handle its signals."""
+"""The request to the callback that lets Python handle its signals, and calls the CHECK."""
 
 
 @dataclass

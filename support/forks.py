@@ -60,4 +60,5 @@ def _start_child() -> None:
         watcher.after_fork()
 
 
-os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_start_child)
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_start_child)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from lowerline.support.errors import InputError
+from lowerline.support.linux import require_native
 
 HOST = "host"
 
@@ -159,6 +160,7 @@ def find_target(name: str = HOST) -> Target:
 
 def runnable_target(name: str = HOST) -> Target:
     """For code that is to run in this process."""
+    require_native()
     target, host = find_target(name), _host()
     if missing := host.lacks(target):
         raise InputError(f'this CPU cannot run code for "{name}": it lacks {", ".join(missing)}')

@@ -1,7 +1,6 @@
 """Vector-stage IR to LLVM text: a plain translation, with no optimization of its own."""
 
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -18,6 +17,7 @@ from lowerline.native.emit.arithmetic import I1, I8, I32, I64, POINTER, Unit, Va
 from lowerline.native.emit.function import Parts
 from lowerline.native.emit.kernel import Callee, KernelFunction, callee_of, fault_of
 from lowerline.native.emit.parts import FRAME, SplitFunction
+from lowerline.support import linux
 from lowerline.support.dtypes import raw
 from lowerline.support.locations import located, subject_of
 from lowerline.support.target import Target
@@ -135,7 +135,8 @@ class Main(SplitFunction):
                 workers = self.read(I64, self.read(POINTER, CONTEXT, abi.POOL), abi.WORKERS)
                 return [[self.binary("add", workers, 1)]]
             case instrumentation.ClockOp():
-                self.call(I32, "clock_gettime", I32.constant(time.CLOCK_MONOTONIC), self._words)
+                clock = I32.constant(linux.CONSTANTS["CLOCK_MONOTONIC"])
+                self.call(I32, "clock_gettime", clock, self._words)
                 seconds, rest = (self.read(I64, self._words, k) for k in (0, 1))
                 return [[self.binary("add", self.binary("mul", seconds, 10**9), rest)]]
             case ll.HostOp():
@@ -147,7 +148,9 @@ class Main(SplitFunction):
     def _launch(self, op: ll.LaunchOp, tasks: Value, cost: Value, *words: Value) -> None:
         symbol, can_stop, faults = self._callees[op.kernel_name]
         self.write(self._words, 0, [*words, I64.constant(0), CONTEXT] if can_stop else words)
-        self.call(None, "ll_launch", CONTEXT, Value(POINTER, symbol), self._words, tasks, cost)
+        kernel = Value(POINTER, symbol)
+        goes_on = self.call(I1, "ll_launch", CONTEXT, kernel, self._words, tasks, cost)
+        self.fail_unless(goes_on, abi.RAISED)
         if can_stop:
             status = self.read(I64, self._words, len(words))
             check = self.binary("add", status, len(self.layout.checks))

@@ -16,7 +16,7 @@ from lowerline.native import abi
 from lowerline.native.runtime import jit, memory, pool
 from lowerline.native.runtime.results import ResultBuffers
 from lowerline.native.runtime.shortcut import SMALL_BYTES
-from lowerline.support import forks
+from lowerline.support import forks, stopping
 from lowerline.support.cores import available_cores
 
 _SPARE_BYTES = 16 << 20  # that idle contexts may keep in all, so that small models can alternate
@@ -48,7 +48,7 @@ class Contexts:
         self._idle: list[Context] = []
         self.take = self._idle.pop
         """Takes an idle context, or raises IndexError if all are in use."""
-        self.shared = self._idle, _watched
+        self.shared = self.take, self._idle, _watched
         """What a `Shortcut` needs to take a context and put it back."""
         weakref.finalize(self, _drop_all, self._idle).atexit = False
         forks.watch(self)
@@ -71,7 +71,7 @@ class Contexts:
         words = np.zeros(abi.EXCHANGE + self._layout.exchanged, np.int64)
         words[abi.MAIN], words[abi.WEIGHTS] = self._main, self._weights.ctypes.data
         words[abi.POOL], words[abi.THREADS] = runtime.pool, min(self._threads or cores, cores)
-        words[abi.CALLBACK] = runtime.callback
+        words[abi.CALLBACK], words[abi.CHECK_VARIABLE] = runtime.callback, id(stopping.CHECK)
         return Context(words)
 
 

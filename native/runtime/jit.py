@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import binding
 
 from lowerline.native import abi
-from lowerline.native.runtime import library, objects, pool
+from lowerline.native.runtime import arrays, library, objects, pool
 from lowerline.native.runtime.shortcut import Shortcut
 from lowerline.support import forks
 from lowerline.support.target import find_target
@@ -38,6 +38,8 @@ class Runtime:
         self.alloc = ctypes.PYFUNCTYPE(pointer, pointer, word, pointer)(self._symbols["ll_alloc"])
         self.reset = ctypes.PYFUNCTYPE(None, pointer, ctypes.c_bool)(self._symbols["ll_reset"])
         self._stop = ctypes.CFUNCTYPE(None, pointer)(self._symbols["ll_stop"])
+        self._call = ctypes.PYFUNCTYPE(word, pointer, pointer)(self._symbols["ll_call_unlocked"])
+        self._reads_arrays = arrays.has_known_layout()
         self._users: set[int] = set()
         self._process = os.getpid()
         self.callback: int = self._symbols["ll_ask_python"]
@@ -62,9 +64,13 @@ class Runtime:
 
     def runner(self, context: int) -> Callable[[list[np.ndarray]], int]:
         """Runs the context's model on its arguments and preallocated results; gives the status."""
+        if not self._reads_arrays:
+            return lambda given: self._call(context, arrays.described(given).ctypes)
         return _new_function(self._symbols["ll_run"], context, None)
 
     def shortcut(self, fields: Shortcut) -> Callable[[Any], Any]:
+        if not self._reads_arrays:
+            return fields.otherwise
         return _new_function(self._symbols["ll_shortcut"], fields, None)
 
     def keep_workers_for(self, user: object) -> None:

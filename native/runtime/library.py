@@ -3,7 +3,8 @@
 from string import Template
 
 from lowerline.native import abi
-from lowerline.native.runtime import float16, memory, pool, shortcut
+from lowerline.native.runtime import arrays, float16, memory, pool, shortcut
+from lowerline.support import linux
 from lowerline.support.target import Target
 
 _SETTINGS = {"CYCLES_PER_POLL": 100_000_000}
@@ -19,7 +20,7 @@ define i1 @ll_call_back(ptr %context, i64 %request) {
   ret i1 %succeeded
 }
 
-; Now and then, lets Python see a Ctrl-C.
+; Now and then, lets Python see a Ctrl-C or a terminate flag.
 define i1 @ll_poll(ptr %context) {
 entry:
   %at = getelementptr i64, ptr %context, i64 $BUDGET
@@ -34,6 +35,43 @@ ask:
   ret i1 %succeeded
 go:
   ret i1 true
+}
+
+; Runs a kernel, and gives whether to go on. Polling takes the GIL, so only a call that has a check
+; does it here. That call runs a long kernel in slices, which all threads share evenly.
+define zeroext i1 @ll_launch(ptr %context, ptr %kernel, ptr %arguments, i64 %tasks, i64 %cycles) {
+entry:
+  %check.at = getelementptr i64, ptr %context, i64 $CHECK
+  %check = load ptr, ptr %check.at
+  %has.check = icmp ne ptr %check, null
+  %has.tasks = icmp sgt i64 %tasks, 0
+  %polls = and i1 %has.check, %has.tasks
+  br i1 %polls, label %cut, label %whole
+whole:
+  call void @launch(ptr %context, ptr %kernel, ptr %arguments, i64 0, i64 %tasks, i64 %cycles)
+  ret i1 true
+cut:
+  %threads.at = getelementptr i64, ptr %context, i64 $ACTIVE_THREADS
+  %threads = load i64, ptr %threads.at
+  %rounded = udiv i64 %cycles, %tasks
+  %each = call i64 @llvm.smax.i64(i64 %rounded, i64 1)
+  %fitting = udiv i64 $CYCLES_PER_POLL, %each
+  %share = call i64 @llvm.smax.i64(i64 %fitting, i64 1)
+  %most = mul i64 %share, %threads
+  br label %slice
+slice:
+  %first = phi i64 [0, %cut], [%next, %slice]
+  %left = sub i64 %tasks, %first
+  %count = call i64 @llvm.smin.i64(i64 %left, i64 %most)
+  %cost = mul i64 %count, %each
+  call void @launch(ptr %context, ptr %kernel, ptr %arguments, i64 %first, i64 %count, i64 %cost)
+  %goes.on = call i1 @ll_poll(ptr %context)
+  %next = add i64 %first, %count
+  %has.more = icmp slt i64 %next, %tasks
+  %again = and i1 %goes.on, %has.more
+  br i1 %again, label %slice, label %done
+done:
+  ret i1 %goes.on
 }
 
 ; Runs a model. One call at a time has the pool; others run alone.
@@ -78,6 +116,11 @@ declare void @Py_DecRef(ptr)
 declare ptr @PyLong_AsVoidPtr(ptr)
 declare ptr @PyLong_FromLongLong(i64)
 declare ptr @PyErr_Occurred()
+declare ptr @PyObject_CallNoArgs(ptr)
+declare i32 @PyContextVar_Get(ptr, ptr, ptr)
+declare i32 @Py_IsNone(ptr)
+declare i64 @PyList_Size(ptr)
+declare ptr @PyList_GetItem(ptr, i64)
 
 @one_integer = private constant [2 x i8] c"L\\00"
 
@@ -91,8 +134,21 @@ entry:
   %is.poll = icmp eq i64 %request, $POLL
   br i1 %is.poll, label %poll, label %host
 poll:
+  %earlier = call ptr @PyErr_Occurred()
+  %is.first = icmp eq ptr %earlier, null
+  br i1 %is.first, label %signals, label %done
+signals:
   %error = call i32 @PyErr_CheckSignals()
   %is.quiet = icmp eq i32 %error, 0
+  %check.at = getelementptr i64, ptr %context, i64 $CHECK
+  %check = load ptr, ptr %check.at
+  %has.check = icmp ne ptr %check, null
+  %is.due = and i1 %is.quiet, %has.check
+  br i1 %is.due, label %ask, label %done
+ask:
+  %answer = call ptr @PyObject_CallNoArgs(ptr %check)
+  %has.answer = icmp ne ptr %answer, null
+  call void @Py_DecRef(ptr %answer)
   br label %done
 host:
   %function.at = getelementptr i64, ptr %context, i64 $HOST
@@ -103,7 +159,8 @@ host:
   call void @Py_DecRef(ptr %result)
   br label %done
 done:
-  %succeeded = phi i1 [%is.quiet, %poll], [%has.result, %host]
+  %succeeded = phi i1
+    [false, %poll], [%is.quiet, %signals], [%has.answer, %ask], [%has.result, %host]
   call ptr @PyEval_SaveThread()
   %status = zext i1 %succeeded to i64
   ret i64 %status
@@ -118,24 +175,35 @@ define internal void @set_pair(ptr %pair, ptr %data, ptr %sizes) {
 
 ; Notes a numpy array's data and sizes.
 define internal void @unpack(ptr %pair, ptr %object) {
-  %array = load {i64, ptr, ptr, i32, ptr}, ptr %object
-  %data = extractvalue {i64, ptr, ptr, i32, ptr} %array, 2
-  %sizes = extractvalue {i64, ptr, ptr, i32, ptr} %array, 4
+  %array = load %Array, ptr %object
+  %data = extractvalue %Array %array, 2
+  %sizes = extractvalue %Array %array, 4
   call void @set_pair(ptr %pair, ptr %data, ptr %sizes)
   ret void
 }
 
 ; Runs a model without the GIL.
-define internal i64 @call_unlocked(ptr %context, ptr %arrays) {
+define i64 @ll_call_unlocked(ptr %context, ptr %arrays) {
+  %variable.at = getelementptr i64, ptr %context, i64 $CHECK_VARIABLE
+  %variable = load ptr, ptr %variable.at
+  %check.at = getelementptr i64, ptr %context, i64 $CHECK
+  call i32 @PyContextVar_Get(ptr %variable, ptr null, ptr %check.at)
+  %value = load ptr, ptr %check.at
+  %is.none = call i32 @Py_IsNone(ptr %value)
+  %has.check = icmp eq i32 %is.none, 0
+  %check = select i1 %has.check, ptr %value, ptr null
+  store ptr %check, ptr %check.at
   %python = call ptr @PyEval_SaveThread()
   %state.at = getelementptr i64, ptr %context, i64 $THREAD_STATE
   store ptr %python, ptr %state.at
   %status = call i64 @ll_call(ptr %context, ptr %arrays)
   call void @PyEval_RestoreThread(ptr %python)
+  call void @Py_DecRef(ptr %value)
   ret i64 %status
 }
 
-; A PyMethodDef with METH_O. A built-in function costs a tenth of a call through ctypes.
+; A PyMethodDef of the stable ABI, with METH_O.
+; A built-in function costs a tenth of a call through ctypes.
 @name = private constant [4 x i8] c"run\\00"
 @ll_run = global {ptr, ptr, i32, ptr} {ptr @name, ptr @run, i32 8, ptr null}
 
@@ -143,9 +211,7 @@ define internal i64 @call_unlocked(ptr %context, ptr %arrays) {
 define internal ptr @run(ptr %self, ptr %list) {
 entry:
   %context = call ptr @PyLong_AsVoidPtr(ptr %self)
-  %header = load {i64, ptr, i64, ptr}, ptr %list
-  %count = extractvalue {i64, ptr, i64, ptr} %header, 2
-  %items = extractvalue {i64, ptr, i64, ptr} %header, 3
+  %count = call i64 @PyList_Size(ptr %list)
   %arrays = alloca {ptr, ptr}, i64 %count
   br label %test
 test:
@@ -153,14 +219,13 @@ test:
   %more = icmp ult i64 %i, %count
   br i1 %more, label %unpack, label %unpacked
 unpack:
-  %item.at = getelementptr ptr, ptr %items, i64 %i
-  %item = load ptr, ptr %item.at
+  %item = call ptr @PyList_GetItem(ptr %list, i64 %i)
   %pair = getelementptr {ptr, ptr}, ptr %arrays, i64 %i
   call void @unpack(ptr %pair, ptr %item)
   %i.1 = add i64 %i, 1
   br label %test
 unpacked:
-  %status = call i64 @call_unlocked(ptr %context, ptr %arrays)
+  %status = call i64 @ll_call_unlocked(ptr %context, ptr %arrays)
   %error = call ptr @PyErr_Occurred()
   %has.raised = icmp ne ptr %error, null
   br i1 %has.raised, label %raise, label %return
@@ -180,6 +245,7 @@ EXPORTS = (
     "ll_poll",
     "ll_launch",
     "ll_ask_python",
+    "ll_call_unlocked",
     "ll_run",
     "ll_shortcut",
     "ll_stop",
@@ -188,9 +254,11 @@ EXPORTS = (
 )
 
 
-def library_text(target: Target, entry_points: str = _FOR_PYTHON + shortcut.TEXT) -> str:
+def library_text(
+    target: Target, entry_points: str = arrays.TEXT + _FOR_PYTHON + shortcut.TEXT
+) -> str:
     """`entry_points` may use the settings of the library and the names of `abi`, as in `$POOL`."""
     pause = "x86.sse2.pause()" if target.is_x86 else "aarch64.hint(i32 1)"
     names = vars(abi) | memory.SETTINGS | pool.SETTINGS | shortcut.SETTINGS | _SETTINGS
     text = memory.TEXT + pool.TEXT + float16.TEXT + _TEXT + entry_points
-    return Template(text).substitute(names, PAUSE=f"call void @llvm.{pause}")
+    return Template(text).substitute(names | linux.CONSTANTS, PAUSE=f"call void @llvm.{pause}")

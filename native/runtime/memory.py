@@ -6,8 +6,6 @@ each power of two, and the context has a stack of free blocks for each class, it
 request takes the same time however many blocks there are.
 """
 
-import mmap
-
 IDLE_CALLS = 100
 """A block that this many calls have not used is released."""
 
@@ -17,7 +15,6 @@ SETTINGS = {
     # size with the header.
     **{name: k for k, name in enumerate(("BIN", "BELOW", "IDLE", "NEXT", "LINK", "SIZE"))},
     "IDLE_CALLS": IDLE_CALLS,
-    "DONTNEED": mmap.MADV_DONTNEED,
     "LARGEST": 1 << 46,
     "HUGE_PAGE": 2 << 20,
 }
@@ -99,7 +96,7 @@ entry:
   br i1 %has.pages, label %discard, label %done
 discard:
   %pages = inttoptr i64 %from to ptr
-  call i32 @madvise(ptr %pages, i64 %length, i32 $DONTNEED)
+  call i32 @madvise(ptr %pages, i64 %length, i32 $MADV_DONTNEED)
   br label %done
 done:
   call void @free(ptr %block)

@@ -6,8 +6,6 @@ that sleeps or has no core delays nobody. Workers spin briefly, yielding to any 
 wants their core, and then sleep.
 """
 
-import signal
-
 MOST_THREADS = 256
 SLOT_WORDS = 32
 
@@ -18,8 +16,6 @@ SETTINGS = {
     **{name: k for k, name in enumerate("REMAINING KERNEL ARGUMENTS BEGIN END PIECES".split())},
     **{"SLOTS": 6, "NUMBER": 7, "PENDING": 8, "ASLEEP": 16, "CONDITION": 17, "STOP": 23},
     **{"BUSY": 24, "HANDLE": 26},  # only slot 0 is ever busy
-    **{name: int(signal.Signals[name]) for name in ("SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV")},
-    "SIG_SETMASK": int(signal.SIG_SETMASK),
     "CYCLES_PER_THREAD": 3000,  # less work than this is not worth waking a thread for
     "CYCLES_PER_PIECE": 20000,
     "MOST_PIECES": 16,
@@ -202,7 +198,10 @@ done:
   ret i64 %threads
 }
 
-define void @ll_launch(ptr %context, ptr %kernel, ptr %arguments, i64 %tasks, i64 %cycles) {
+; Runs so many tasks, from the first on.
+define internal void @launch(
+  ptr %context, ptr %kernel, ptr %arguments, i64 %first, i64 %tasks, i64 %cycles
+) {
 entry:
   %budget.at = getelementptr i64, ptr %context, i64 $BUDGET
   %budget = load i64, ptr %budget.at
@@ -219,7 +218,8 @@ alone:
   %any = icmp sgt i64 %tasks, 0
   br i1 %any, label %direct, label %done
 direct:
-  call void %kernel(i64 0, i64 %tasks, i64 0, ptr %arguments)
+  %limit = add i64 %first, %tasks
+  call void %kernel(i64 %first, i64 %limit, i64 0, ptr %arguments)
   br label %done
 split:
   %pool.at = getelementptr i64, ptr %context, i64 $POOL
@@ -235,8 +235,10 @@ post:
   %after = phi i64 [%slots, %split], [%number, %posted]
   %number = sub i64 %after, 1
   %slot = getelementptr [$SLOT_WORDS x i64], ptr %pool, i64 %number
-  %begin = call i64 @share(i64 %tasks, i64 %number, i64 %slots)
-  %end = call i64 @share(i64 %tasks, i64 %after, i64 %slots)
+  %from = call i64 @share(i64 %tasks, i64 %number, i64 %slots)
+  %to = call i64 @share(i64 %tasks, i64 %after, i64 %slots)
+  %begin = add i64 %first, %from
+  %end = add i64 %first, %to
   %last = icmp eq i64 %number, 0
   %keeps = and i1 %last, %is.whole
   br i1 %keeps, label %own, label %offer

@@ -19,6 +19,8 @@ class Shortcut(NamedTuple):
     feeds: tuple[tuple[str, np.dtype, np.ndarray], ...]
     """A name, an element type and int64 sizes. Those of a feed itself could change meanwhile."""
     results: tuple[tuple[tuple[int, ...], np.dtype], ...]
+    take_context: Callable[[], Any]
+    """Raises if none is idle."""
     idle_contexts: list[Any]
     watched: dict[Any, Any]
     """While there are such contexts, Python must count each call."""
@@ -48,14 +50,18 @@ declare i32 @PyList_Append(ptr, ptr)
 declare ptr @PyObject_GetAttr(ptr, ptr)
 declare ptr @PyObject_CallObject(ptr, ptr)
 declare ptr @PyObject_CallOneArg(ptr, ptr)
+declare ptr @PyObject_Type(ptr)
 declare void @PyErr_Clear()
 declare void @Py_IncRef(ptr)
 declare i32 @memcmp(ptr, ptr, i64)
 
-; After the count of references and the type: a list's length and items; and an array's data, rank,
-; sizes, strides, base, element type and flags.
-%List = type {i64, ptr, i64, ptr}
-%Array = type {i64, ptr, ptr, i32, ptr, ptr, ptr, ptr, i32}
+define internal i1 @has_type(ptr %self, ptr %object, i64 %field) {
+  %given = call ptr @PyObject_Type(ptr %object)
+  %wanted = call ptr @PyTuple_GetItem(ptr %self, i64 %field)
+  %is.same = icmp eq ptr %given, %wanted
+  call void @Py_DecRef(ptr %given)
+  ret i1 %is.same
+}
 
 ; Whether a feed is as expected, and contiguous. If so, %pair gets its data and its sizes.
 define internal i1 @matches(ptr %self, ptr %feed, ptr %expected, ptr %pair) {
@@ -63,10 +69,7 @@ entry:
   %is.missing = icmp eq ptr %feed, null
   br i1 %is.missing, label %no, label %type
 type:
-  %header = load {i64, ptr}, ptr %feed
-  %given.type = extractvalue {i64, ptr} %header, 1
-  %ndarray = call ptr @PyTuple_GetItem(ptr %self, i64 $ARRAY_TYPE)
-  %is.array = icmp eq ptr %given.type, %ndarray
+  %is.array = call i1 @has_type(ptr %self, ptr %feed, i64 $ARRAY_TYPE)
   br i1 %is.array, label %kind, label %no
 kind:
   %dtype = call ptr @PyTuple_GetItem(ptr %expected, i64 1)
@@ -150,23 +153,15 @@ done:
   ret i1 %has.all
 }
 
-; Pops the last of the idle contexts, and runs the model. Gives a new reference, or raises.
+; Runs the model in a context, whose reference it takes. Gives a new reference, or raises.
 @finish_format = private constant [4 x i8] c"OLO\\00"
-define internal ptr @run_idle(ptr %self, ptr %idle, ptr %pairs, ptr %results) {
+define internal ptr @run_in(ptr %self, ptr %owner, ptr %pairs, ptr %results) {
 entry:
-  %list = load %List, ptr %idle
-  %length = extractvalue %List %list, 2
-  %items = extractvalue %List %list, 3
-  %last = sub i64 %length, 1
-  %length.at = getelementptr %List, ptr %idle, i64 0, i32 2
-  store i64 %last, ptr %length.at
-  %owner.at = getelementptr ptr, ptr %items, i64 %last
-  %owner = load ptr, ptr %owner.at
   %attribute = call ptr @PyTuple_GetItem(ptr %self, i64 $ADDRESS)
   %address = call ptr @PyObject_GetAttr(ptr %owner, ptr %attribute)
   %context = call ptr @PyLong_AsVoidPtr(ptr %address)
   call void @Py_DecRef(ptr %address)
-  %status = call i64 @call_unlocked(ptr %context, ptr %pairs)
+  %status = call i64 @ll_call_unlocked(ptr %context, ptr %pairs)
   %error = call ptr @PyErr_Occurred()
   %has.raised = icmp ne ptr %error, null
   br i1 %has.raised, label %done, label %look
@@ -182,6 +177,7 @@ look:
   %is.usual = and i1 %is.quiet, %is.done
   br i1 %is.usual, label %usual, label %unusual
 usual:
+  %idle = call ptr @PyTuple_GetItem(ptr %self, i64 $IDLE_CONTEXTS)
   call i32 @PyList_Append(ptr %idle, ptr %owner)
   call void @PyErr_Clear()
   call void @Py_IncRef(ptr %results)
@@ -207,10 +203,7 @@ entry:
   %output.count = call i64 @PyTuple_Size(ptr %outputs)
   %count = add i64 %input.count, %output.count
   %pairs = alloca {ptr, ptr}, i64 %count
-  %header = load {i64, ptr}, ptr %feeds
-  %type = extractvalue {i64, ptr} %header, 1
-  %dict = call ptr @PyTuple_GetItem(ptr %self, i64 $DICT_TYPE)
-  %is.dict = icmp eq ptr %type, %dict
+  %is.dict = call i1 @has_type(ptr %self, ptr %feeds, i64 $DICT_TYPE)
   br i1 %is.dict, label %begin, label %otherwise
 begin:
   %kept = call ptr @PyTuple_New(i64 %input.count)
@@ -228,14 +221,14 @@ take:
 make:
   %rest = getelementptr {ptr, ptr}, ptr %pairs, i64 %input.count
   %are.made = call i1 @make_results(ptr %self, ptr %results, ptr %rest, i64 %output.count)
-  %idle = call ptr @PyTuple_GetItem(ptr %self, i64 $IDLE_CONTEXTS)
-  %list = load %List, ptr %idle
-  %idle.count = extractvalue %List %list, 2
-  %has.context = icmp sgt i64 %idle.count, 0
-  %may.run = and i1 %are.made, %has.context
-  br i1 %may.run, label %run, label %give.up
+  br i1 %are.made, label %pop, label %give.up
+pop:
+  %function.pop = call ptr @PyTuple_GetItem(ptr %self, i64 $TAKE_CONTEXT)
+  %owner = call ptr @PyObject_CallNoArgs(ptr %function.pop)
+  %has.context = icmp ne ptr %owner, null
+  br i1 %has.context, label %run, label %give.up
 run:
-  %answer = call ptr @run_idle(ptr %self, ptr %idle, ptr %pairs, ptr %results)
+  %answer = call ptr @run_in(ptr %self, ptr %owner, ptr %pairs, ptr %results)
   call void @Py_DecRef(ptr %kept)
   call void @Py_DecRef(ptr %results)
   ret ptr %answer

@@ -9,8 +9,6 @@ a baseline CPU.
 """
 
 import hashlib
-import mmap
-import os
 import re
 from collections.abc import Sequence
 from itertools import chain
@@ -66,7 +64,8 @@ open:
 map:
   %descriptor = call i32 @fileno(ptr %file)
   %size = call i64 @lseek(i32 %descriptor, i64 0, i32 $SEEK_END)
-  %weights = call ptr @mmap(ptr null, i64 $BYTES, i32 $READ, i32 $PRIVATE, i32 %descriptor, i64 0)
+  %weights = call ptr @mmap(
+    ptr null, i64 $BYTES, i32 $PROT_READ, i32 $MAP_PRIVATE, i32 %descriptor, i64 0)
   call i32 @fclose(ptr %file)
   %is.unmapped = icmp eq ptr %weights, inttoptr (i64 -1 to ptr)
   br i1 %is.unmapped, label %fail, label %measure
@@ -84,7 +83,7 @@ allocate:
   %is.null = icmp eq ptr %context, null
   br i1 %is.null, label %unmap, label %fill
 fill:
-  %cores = call i64 @sysconf(i32 $CORES)
+  %cores = call i64 @sysconf(i32 $SC_NPROCESSORS_ONLN)
   %given = sext i32 %asked to i64
   %is.given = icmp sgt i64 %given, 0
   %chosen = select i1 %is.given, i64 %given, i64 %cores
@@ -318,10 +317,6 @@ def standalone(
         NAME=name,
         BYTES=size,
         STAMP=int.from_bytes(stamp, "little", signed=True),
-        SEEK_END=os.SEEK_END,
-        READ=mmap.PROT_READ,
-        PRIVATE=mmap.MAP_PRIVATE,
-        CORES=os.sysconf_names["SC_NPROCESSORS_ONLN"],
         POOL_BYTES=8 * pool.MOST_THREADS * pool.SLOT_WORDS,
         REFUSAL=refusal,
         MESSAGE=refusal + 1,

@@ -38,7 +38,7 @@ _KERNEL = ctypes.CFUNCTYPE(None, _word, _word, _word, _pointer)
 _FUNCTIONS = {
     "ll_alloc": ctypes.CFUNCTYPE(_pointer, _pointer, ctypes.c_uint64, _pointer),
     "ll_free": ctypes.CFUNCTYPE(None, _pointer),
-    "ll_launch": ctypes.CFUNCTYPE(None, _pointer, _pointer, _pointer, _word, _word),
+    "ll_launch": ctypes.CFUNCTYPE(ctypes.c_bool, _pointer, _pointer, _pointer, _word, _word),
 }
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = _pointer, ctypes.c_size_t, ctypes.c_int
