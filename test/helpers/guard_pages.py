@@ -116,6 +116,7 @@ class _Library(threading.local):
         bounds = sorted({max(tasks, 0) * k // 5 for k in range(6)})
         for begin, end in reversed(list(pairwise(bounds))):
             _KERNEL(kernel)(begin, end, 0, arguments)
+        return True
 
 
 @cache
