@@ -1,0 +1,94 @@
+"""A compiler whose code reads the clock around each kernel."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from lowerline.compiler import Compiler
+from lowerline.dialects import ll, signature
+from lowerline.executables import Executable
+from lowerline.interp.execute import interpreter
+from lowerline.lowering import pipeline
+from lowerline.lowering.cpu.timers import InsertTimers, launches_of
+from lowerline.lowering.passes import validation
+from lowerline.native.generator import CodeGenerator
+from lowerline.native_backend import NativeBackend
+from lowerline.support.locations import origins
+from lowerline.support.objects import Objects
+from lowerline.timings import RECORDED, Event, TimedRun, clock
+
+
+def _events(timed: Iterable[tuple[Operation, int, int]], zero: int) -> list[Event]:
+    """The interpreter runs a kernel as several ops, which follow each other without a gap."""
+    events: list[Event] = []
+    for op, start, end in timed:
+        kernel = op.kernel.string_value() if isinstance(op, ll.LaunchOp) else ""
+        nodes = origins(op) or [(kernel, op.name)]
+        if events and events[-1].nodes == nodes and events[-1].end == start - zero:
+            start = events.pop().start + zero
+        events.append(Event(nodes, start - zero, end - zero))
+    return events
+
+
+def _record(timed: Iterable[tuple[Operation, int, int]], start: int, end: int) -> None:
+    if (runs := RECORDED.get()) is not None:
+        runs.append(TimedRun(start, end - start, _events(timed, start)))
+
+
+class _TimedBackend(NativeBackend):
+    def instrument(self, module: ModuleOp) -> None:
+        super().instrument(module)
+        pipeline.run_passes(module, [InsertTimers()], self.checks_bounds)
+
+
+class TimedCompiler(Compiler):
+    """Its executables report each run to `timings.recording`."""
+
+    def native(self) -> NativeBackend:
+        return _TimedBackend(self.cpu, self.threads, self.checks_bounds)
+
+    def _executable(
+        self, module: ModuleOp, generator: CodeGenerator | None, probe: str | None
+    ) -> Executable:
+        launches = launches_of(function := signature.entry_point(module))
+        plain = super()._executable(module, generator, probe)
+        if self.backend != "native":
+            return replace(plain, run=partial(self._interpret, function), direct=None)
+        run = partial(self._run_native, plain, launches)
+        return replace(plain, run=run, outputs=plain.outputs[:-1], direct=None)
+
+    def _run_native(
+        self,
+        plain: Executable,
+        launches: Sequence[Operation],
+        arguments: Sequence[np.ndarray],
+        objects: Objects,
+    ) -> list[np.ndarray]:
+        start, (*results, timers), end = clock(), plain.run(arguments, objects), clock()
+        _record(((launches[k], *times) for k, *times in timers.tolist()), start, end)
+        return results
+
+    def _interpret(
+        self, function: FuncOp, arguments: Sequence[np.ndarray], objects: Objects
+    ) -> list[np.ndarray]:
+        ops, times = [], [clock()]
+
+        def watch(op: Operation) -> None:
+            ops.append(op)
+            times.append(clock())
+
+        with validation.reporting_malformed_ir(self.checks_bounds):
+            results = interpreter(function, watch, self.checks_bounds)(arguments, objects)
+        end = clock()
+        _record((x for x in zip(ops, times, times[1:]) if _does_work(x[0])), times[0], end)
+        return [np.array(x, order="C") for x in results]
+
+
+def _does_work(op: Operation) -> bool:
+    """Sizes and constants have the location of whichever node needed them first."""
+    return not op.name.startswith(("arith.", "ll.constant", "tensor.dim", "memref.d"))
