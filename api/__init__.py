@@ -7,51 +7,89 @@ from lowerline.support.errors import Error, InputError, ModelError, RunError, Un
 
 if TYPE_CHECKING:
     from lowerline.importers import import_model
+    from lowerline.interp.host import set_seed
     from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
     from lowerline.lowering.pipeline import lower
     from lowerline.lowering.rules.registry import is_op_supported, register_op
+    from lowerline.ort.binding import IOBinding
+    from lowerline.ort.environment import (
+        disable_telemetry_events,
+        get_available_providers,
+        get_device,
+        set_default_logger_severity,
+    )
+    from lowerline.ort.options import (
+        ExecutionMode,
+        ExecutionOrder,
+        GraphOptimizationLevel,
+        RunOptions,
+        SessionOptions,
+    )
+    from lowerline.ort.replacement import replace_onnxruntime
+    from lowerline.ort.value import OrtValue
     from lowerline.session import InferenceSession
     from lowerline.stream import Stream
     from lowerline.support.plugins import load_plugin
     from lowerline.universe import Plugin
 
+__version__ = "0.1.0"
 __all__ = [
     "Builder",
     "Dim",
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
     "Expr",
+    "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
     "ModelError",
+    "OrtValue",
     "Plugin",
     "RunError",
+    "RunOptions",
+    "SessionOptions",
     "Stream",
     "Tensor",
     "UnsupportedOpError",
+    "disable_telemetry_events",
+    "get_available_providers",
+    "get_device",
     "import_model",
     "is_op_supported",
     "load_plugin",
     "lower",
     "register_op",
+    "replace_onnxruntime",
+    "set_default_logger_severity",
+    "set_seed",
 ]
 
 # Imported on first use, so that a start from the compile cache loads neither xDSL nor onnx.
 _HOMES = {
-    **dict.fromkeys(["Builder", "Dim", "Expr", "Tensor"], "lowering.builder"),
-    "InferenceSession": "session",
-    "Plugin": "universe",
-    "Stream": "stream",
-    "import_model": "importers",
-    "is_op_supported": "lowering.rules.registry",
-    "load_plugin": "support.plugins",
-    "lower": "lowering.pipeline",
-    "register_op": "lowering.rules.registry",
+    "importers": "import_model",
+    "interp.host": "set_seed",
+    "lowering.builder": "Builder Dim Expr Tensor",
+    "lowering.pipeline": "lower",
+    "lowering.rules.registry": "is_op_supported register_op",
+    "ort.binding": "IOBinding",
+    "ort.environment": "disable_telemetry_events get_available_providers get_device "
+    "set_default_logger_severity",
+    "ort.options": "ExecutionMode ExecutionOrder GraphOptimizationLevel RunOptions SessionOptions",
+    "ort.replacement": "replace_onnxruntime",
+    "ort.value": "OrtValue",
+    "session": "InferenceSession",
+    "stream": "Stream",
+    "support.plugins": "load_plugin",
+    "universe": "Plugin",
 }
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> Any:
     if name in ("backend", "interp"):
         return import_module(f"lowerline.{name}")
-    if name not in _HOMES:
+    if name not in _HOME_OF:
         raise AttributeError(f"module 'lowerline' has no attribute '{name}'")
-    return getattr(import_module(f"lowerline.{_HOMES[name]}"), name)
+    return getattr(import_module(f"lowerline.{_HOME_OF[name]}"), name)

@@ -28,7 +28,7 @@ class Imported:
         with pipeline.compiling():
             module = _module(source)
             settings = options.backend, options.threads, options.optimize, options.cpu
-            self._compiler = Compiler(module, *settings, options.precision)
+            self._compiler = _compiler_class(options)(module, *settings, options.precision)
             self.interface = self._compiler.interface(options.signature, options.outputs)
         if isinstance(source, Snapshot):
             _require_added(source.added, self.added_ops())
@@ -67,6 +67,14 @@ class Imported:
     def digest(self) -> str:
         with self._reading():
             return self.snapshot().digest
+
+
+def _compiler_class(options: Options) -> type[Compiler]:
+    if not options.timed:
+        return Compiler
+    from lowerline.timed import TimedCompiler
+
+    return TimedCompiler
 
 
 def _module(source: Any) -> ModuleOp:

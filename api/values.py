@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lowerline.ort.value import OrtValue
 from lowerline.support.elements import STRING, name_of, named
 from lowerline.support.errors import InputError, RunError, require_allocatable
 from lowerline.support.objects import Objects
@@ -39,6 +40,8 @@ def checked_feeds(
 
 def checked(port: Port, value: Any) -> Any:
     """The feed as its port wants it: an array, a list, a dict, or None if it is optional."""
+    if isinstance(value, OrtValue):
+        value = value.content
     if not port.containers:
         return _checked_array(port, value)
     container, _, key = port.containers[0].partition(":")

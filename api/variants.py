@@ -39,6 +39,8 @@ class Options:
     outputs: list[str] | None
     cache: bool | str
     """Whether to use the default folder, as it is in the process that compiles; or another one."""
+    timed: bool = False
+    """Whether runs report to `timings.recording`. Such code must not be cached."""
 
 
 @dataclass(frozen=True)

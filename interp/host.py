@@ -1,6 +1,7 @@
 """Python functions behind `ll.host`, for values that are not numbers."""
 
-import os
+import operator
+import random
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from lowerline.support.objects import Objects
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
+_seeds: random.Random = random.SystemRandom()
 
 
 def host_function(function: _Function) -> _Function:
@@ -31,7 +33,13 @@ def strings(*, value: np.ndarray) -> np.ndarray:
 @host_function
 def entropy() -> np.ndarray:
     """The seed of a random op that has none. It is here so that a cache hit imports no rules."""
-    return np.array(int.from_bytes(os.urandom(8)), np.uint64)
+    return np.array(_seeds.getrandbits(64), np.uint64)
+
+
+def set_seed(seed: int) -> None:
+    """From here on, random ops without a seed draw the same numbers in every process."""
+    global _seeds
+    _seeds = random.Random(operator.index(seed))
 
 
 def call_host(

@@ -24,6 +24,8 @@ def check() -> None:
 
 def call_stoppably(run_options: Any, function: Callable[..., Any], *arguments: Any) -> Any:
     """Runs within the call obey `run_options.terminate`, which may be ONNX Runtime's own."""
+    if run_options is None:
+        return function(*arguments)
     if not hasattr(run_options, "terminate"):
         raise InputError(f"run_options must be a RunOptions, not a {type(run_options).__name__}")
     _check_flag(run_options)

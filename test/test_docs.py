@@ -31,6 +31,7 @@ def beside_the_examples(tmp_path, monkeypatch):
     [
         "README.md",
         "docs/python.md",
+        "docs/onnxruntime.md",
         "docs/extending.md",
         "docs/builder.md",
         "docs/debugging.md",

@@ -58,7 +58,7 @@ def test_without_optimizing(backend):
     [
         ({"backend": "gpu"}, 'no backend "gpu"'),
         ({"threads": -1}, "threads"),
-        ({"providers": ["CUDAExecutionProvider"]}, "only provider"),
+        ({"providers": [3]}, "a provider is a name"),
         ({"outputs": ["z"]}, 'no tensor "z"'),
         ({"signature": "serve"}, 'no signature "serve"'),
     ],

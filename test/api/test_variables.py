@@ -94,7 +94,7 @@ def test_saved_ir_keeps_its_variables(tmp_path, stage):
 @pytest.mark.parametrize("stage", ["linalg", "loops"])
 def test_an_upstream_export_takes_and_gives_the_variables(tmp_path, stage):
     (path := tmp_path / "model.tflite").write_bytes(summing())
-    session = lowerline.InferenceSession(exported(path, stage, tmp_path), "interp")
+    session = lowerline.InferenceSession(exported(path, stage, tmp_path), backend="interp")
     y, total = session.run(None, {"t0": floats(1, 2), "t1": [1], "t2": floats(10, 20)})
     assert (y.tolist(), total.tolist()) == ([22], [11, 22])
 
