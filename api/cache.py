@@ -1,19 +1,24 @@
-"""The compile cache: one file for each entry, private to its user and bounded in size.
+"""The compile cache: one file for each entry, bounded in size.
 
 An entry is a digest of its name and content, the sizes of three parts, and those parts: JSON,
 machine code and weights. A damaged entry is a miss, and so is any trouble with the folder: the
 cache is disposable. Single kernels are entries too, with a suffix and limits of their own.
+
+Entries are private to their user, unless they are stored as public. Only a user's own are read,
+and those of root.
 """
 
+import errno
 import json
+import logging
 import os
 import stat
 import struct
 import sys
 import time
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, partial
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +28,7 @@ import numpy as np
 from lowerline import dialects, importers, interp, lowering, native, support
 from lowerline.digests import combined, digest, file_digest, written_digest
 from lowerline.native.runtime import jit
+from lowerline.support.fingerprints import digest_of_sources, sources_in
 from lowerline.support.target import find_target
 
 _HEADER = struct.Struct("<64s3Q")
@@ -30,34 +36,28 @@ _MOST_BYTES, _MOST_ENTRIES = 8 << 30, 1000
 _MOST_KERNEL_BYTES, _MOST_KERNELS = 128 << 20, 4000
 _SUFFIX, _KERNEL, _TEMPORARY = ".lowerline", ".lowerline-kernel", ".lowerline-draft"
 _ABANDONED_SECONDS = 3600  # after which its writer is taken to have been killed
+_ROOT = 0
+DAMAGED = "has a damaged entry"
+
+Entry = tuple[Any, bytes, np.ndarray]
+
+log = logging.getLogger("lowerline")
 
 
 @cache
 def _environment() -> str:
-    """Our own code, and all else that machine code depends on but the model."""
+    """Our own code, and all else that machine code depends on but the model and the CPU."""
     packages = (dialects, importers, interp, lowering, native, support)
-    files = [*_sources(os.path.dirname(__file__))]
-    files += (x for package in packages for x in _sources(package.__path__[0], are_nested=True))
-    versions = (llvmlite.__version__, np.__version__, sys.platform, find_target())
-    return combined(repr(versions), digest(b"\0".join(map(_content, sorted(files)))))
+    files = [*sources_in(os.path.dirname(__file__), are_nested=False)]
+    files += (x for package in packages for x in sources_in(package.__path__[0]))
+    versions = llvmlite.__version__, np.__version__, sys.version, find_target().triple
+    return combined(repr(versions), digest_of_sources(sorted(files)))
 
 
-def _sources(folder: str, are_nested: bool = False) -> Iterator[str]:
-    for name in os.listdir(folder):
-        if name.endswith(".py"):
-            yield f"{folder}/{name}"
-        elif are_nested and name.isidentifier() and name != "__pycache__":
-            with suppress(NotADirectoryError):
-                yield from _sources(f"{folder}/{name}", are_nested)
-
-
-def _content(path: str) -> bytes:
-    """Every warm start reads some hundreds of files, and `open` would double the time."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        return b"".join(iter(partial(os.read, descriptor, 1 << 16), b""))
-    finally:
-        os.close(descriptor)
+@cache
+def _warn(path: Path, trouble: str) -> None:
+    """Once in a process."""
+    log.warning("lowerline's compile cache in %s %s", path, trouble)
 
 
 def _name(key: str, suffix: str = _SUFFIX) -> str:
@@ -68,10 +68,9 @@ def _checksum(name: str, text: bytes, code: bytes, weights_digest: str) -> bytes
     return combined(name, digest(text), digest(code), weights_digest).encode()
 
 
-def _is_private(descriptor: int) -> bool:
+def _is_trusted(status: os.stat_result, *others: int) -> bool:
     """Code that someone else could have written must not run."""
-    status = os.fstat(descriptor)
-    return status.st_uid == os.geteuid() and not status.st_mode & 0o022
+    return status.st_uid in (os.geteuid(), *others) and not status.st_mode & 0o022
 
 
 def location(choice: bool | str) -> Path | None:
@@ -96,78 +95,136 @@ def _expanded(path: str) -> Path | None:
     return Path(home, rest.lstrip("/")) if os.path.isabs(home) and os.path.isdir(home) else None
 
 
+def _places(path: Path) -> list[tuple[Path, int]]:
+    """The folder, and the one for this user in case others can write to that; with open flags."""
+    return [(path, os.O_DIRECTORY), (path / f"user-{os.geteuid()}", os.O_DIRECTORY | os.O_NOFOLLOW)]
+
+
 @contextmanager
-def _folder(path: Path) -> Generator[int]:
-    """A folder that only this user can write to. As a descriptor, it cannot be swapped."""
-    with ExitStack() as stack:
-        for folder, flags in ((path, 0), (path / f"user-{os.geteuid()}", os.O_NOFOLLOW)):
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            stack.callback(os.close, descriptor := os.open(folder, os.O_DIRECTORY | flags))
-            if _is_private(descriptor):
+def _opened(path: Path, flags: int) -> Generator[int]:
+    """As a descriptor, a folder cannot be swapped."""
+    descriptor = os.open(path, flags)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _own_folder(path: Path, is_public: bool = False) -> Generator[int]:
+    """One that only this user can write to."""
+    for folder, flags in _places(path):
+        folder.mkdir(0o755 if is_public else 0o700, parents=True, exist_ok=True)
+        with _opened(folder, flags) as descriptor:
+            if _is_trusted(os.fstat(descriptor)):
                 yield descriptor
                 return
-    raise PermissionError(path)
+    raise PermissionError(errno.EACCES, "others can write to it")
 
 
-def _open(folder: int, name: str, mode: str) -> IO[bytes]:
+def is_read_only(path: Path) -> bool:
+    return os.path.isdir(path) and not any(os.access(x, os.W_OK) for x, _ in _places(path))
+
+
+def _open(folder: int, name: str, mode: str, permissions: int = 0o600) -> IO[bytes]:
     """Open without following a link or blocking on a pipe."""
     safe = os.O_NOFOLLOW | os.O_NONBLOCK
-    return open(name, mode, opener=lambda x, flags: os.open(x, flags | safe, 0o600, dir_fd=folder))
+
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | safe, permissions, dir_fd=folder)
+
+    return open(name, mode, opener=opener)
 
 
-def load(path: Path, key: str, suffix: str = _SUFFIX) -> tuple[Any, bytes, np.ndarray] | None:
-    with (
-        suppress(OSError, struct.error, MemoryError),
-        _folder(path) as folder,
-        _open(folder, name := _name(key, suffix), "rb") as file,
-    ):
-        status = os.fstat(descriptor := file.fileno())
-        if not (stat.S_ISREG(status.st_mode) and _is_private(descriptor)):
-            return None
-        expected, *sizes = _HEADER.unpack(file.read(_HEADER.size))
-        if _HEADER.size + sum(sizes) == status.st_size:
-            text, code, weights = file.read(sizes[0]), file.read(sizes[1]), jit.aligned(sizes[2])
-            found = file_digest(descriptor, sizes[2], file.tell(), weights.data)
-            if _checksum(name, text, code, found) == expected:
-                with suppress(OSError):
-                    os.utime(descriptor)
-                return json.loads(text), code, weights
+def load(path: Path, key: str, suffix: str = _SUFFIX) -> Entry | None:
+    name, trouble = _name(key, suffix), None
+    for place in _places(path):
+        try:
+            with _opened(*place) as folder, _open(folder, name, "rb") as file:
+                if not all(_is_trusted(os.fstat(x), _ROOT) for x in (folder, file.fileno())):
+                    trouble = "is not used, since a user other than you and root can write to it"
+                elif entry := _read(file, name):
+                    return entry
+                else:
+                    trouble = DAMAGED
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except (OSError, MemoryError) as error:
+            trouble = f"cannot be read: {getattr(error, 'strerror', 'out of memory')}"
+    if trouble:
+        _warn(path, trouble)
     return None
 
 
-def store(path: Path, key: str, description: Any, code: bytes = b"", weights: Any = b"") -> None:
-    """Nothing is stored if `description` is not plain enough for JSON."""
+def _read(file: IO[bytes], name: str) -> Entry | None:
+    status = os.fstat(descriptor := file.fileno())
+    if not stat.S_ISREG(status.st_mode) or status.st_size < _HEADER.size:
+        return None
+    expected, *sizes = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
+    if _HEADER.size + sum(sizes) != status.st_size:
+        return None
+    text, code, weights = file.read(sizes[0]), file.read(sizes[1]), jit.aligned(sizes[2])
+    found = file_digest(descriptor, sizes[2], file.tell(), weights.data)
+    if _checksum(name, text, code, found) != expected:
+        return None
+    with suppress(OSError):
+        os.utime(descriptor)
+    return json.loads(text), code, weights
+
+
+def store(
+    path: Path,
+    key: str,
+    description: Any,
+    code: bytes = b"",
+    weights: Any = b"",
+    is_public: bool = False,
+) -> None:
+    """What root stores as public, others may read if the umask allows."""
     if len(weights) >= _MOST_BYTES:
-        return
-    with suppress(OSError, TypeError), _folder(path) as folder:
+        return _warn(path, f"takes no weights of {_MOST_BYTES >> 30} GB or more")
+    is_public &= os.geteuid() == _ROOT
+    with _reporting(path), _own_folder(path, is_public) as folder:
         try:
-            _write(folder, _name(key), json.dumps(description).encode(), code, weights)
+            _write(folder, _name(key), json.dumps(description).encode(), code, weights, is_public)
         finally:
             _evict(folder, _SUFFIX, _MOST_BYTES, _MOST_ENTRIES)
+
+
+@contextmanager
+def _reporting(path: Path) -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        _warn(
+            path, f"cannot be written to, so each start compiles again: {error.strerror or error}"
+        )
+    except TypeError:  # JSON's
+        _warn(path, "cannot hold the arguments of an op that runs in Python")
 
 
 class KernelCache:
     """The object files of single functions, which models and their variants share."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, is_public: bool = False) -> None:
+        self.path, self._is_public = path, is_public and os.geteuid() == _ROOT
 
     def load(self, key: str) -> bytes | None:
         return found[1] if (found := load(self.path, key, _KERNEL)) else None
 
     def store(self, codes: Mapping[str, bytes]) -> None:
-        with suppress(OSError), _folder(self.path) as folder:
+        with _reporting(self.path), _own_folder(self.path, self._is_public) as folder:
             try:
                 for key, code in codes.items():
-                    _write(folder, _name(key, _KERNEL), b"null", code, b"")
+                    _write(folder, _name(key, _KERNEL), b"null", code, b"", self._is_public)
             finally:
                 _evict(folder, _KERNEL, _MOST_KERNEL_BYTES, _MOST_KERNELS)
 
 
-def _write(folder: int, name: str, text: bytes, code: bytes, weights: Any) -> None:
+def _write(folder: int, name: str, text: bytes, code: bytes, weights: Any, is_public: bool) -> None:
     temporary, start = os.urandom(8).hex() + _TEMPORARY, _HEADER.size + len(text) + len(code)
     try:
-        with _open(folder, temporary, "xb") as file:
+        with _open(folder, temporary, "xb", 0o644 if is_public else 0o600) as file:
             with suppress(OSError):  # ext4 then writes twice as fast
                 os.posix_fallocate(file.fileno(), start, len(weights))
             checksum = _checksum(name, text, code, written_digest(file.fileno(), start, weights))

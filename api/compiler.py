@@ -21,6 +21,7 @@ from lowerline.lowering.passes.probes import format_answer
 from lowerline.lowering.passes.random_state import count_runs
 from lowerline.lowering.rewriting import selection
 from lowerline.native.generator import CodeGenerator, CodeStore
+from lowerline.native.weights import Weights
 from lowerline.native_backend import NativeBackend
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError, ModelError
@@ -39,8 +40,9 @@ def for_variant(steps: Sequence[ModulePass], variant: Variant | None) -> list[Mo
     if variant is None:
         return list(steps)
     answers = tuple(format_answer(*answer) for answer in variant.answers)
+    options = {"equal_sizes": not variant.general, "probe": True, "answers": answers}
     return [
-        replace(x, general=x.general or variant.general, probe=True, answers=answers)
+        replace(x, general=x.general or variant.general, **options)
         if isinstance(x, ConvertToLinalg)
         else x
         for x in steps
@@ -116,7 +118,10 @@ class Compiler:
         check_supported(signature.entry_point(module), signature.opsets_of(module))
 
     @recursive
-    def __call__(self, variant: Variant, store: CodeStore | None = None) -> Executable:
+    def __call__(
+        self, variant: Variant, store: CodeStore | None = None, lenders: Sequence[Weights] = ()
+    ) -> Executable:
+        """Native code reads from the `lenders` whatever constants they hold already."""
         with pipeline.compiling():
             module = self.module.clone()
             function = signature.entry_point(module)
@@ -133,7 +138,7 @@ class Compiler:
                 self.normalize(module)
             if pipeline.stage_of(module) == "vector" and self.backend != "native":
                 raise InputError("IR at the vector stage runs on the native backend only")
-            with self._generator(store) as generator:
+            with self._generator(store, lenders) as generator:
                 for steps in self._phases(module, generator):
                     steps = for_variant(steps, variant)
                     probe = self.run_passes(module, steps, self.checks_bounds) or probe
@@ -168,8 +173,12 @@ class Compiler:
     def native(self) -> NativeBackend:
         return NativeBackend(self.cpu, self.threads, self.checks_bounds)
 
-    def _generator(self, store: CodeStore | None) -> CodeGenerator | nullcontext[None]:
-        return self.native().generator(store) if self.backend == "native" else nullcontext()
+    def _generator(
+        self, store: CodeStore | None, lenders: Sequence[Weights]
+    ) -> CodeGenerator | nullcontext[None]:
+        return (
+            self.native().generator(store, lenders) if self.backend == "native" else nullcontext()
+        )
 
     def _executable(
         self, module: ModuleOp, generator: CodeGenerator | None, probe: str | None
@@ -185,4 +194,7 @@ class Compiler:
 
         guarded = validation.reporting_malformed_ir()(run) if self.checks_bounds else run
         size = sum(op.value.data.nbytes for op in function.walk() if isinstance(op, ll.ConstantOp))
-        return Executable(guarded, outputs, size, probe, direct=direct_call(guarded, outputs))
+        assumes = any(isinstance(op, ll.CheckOp) and op.assumption for op in function.walk())
+        return Executable(
+            guarded, outputs, size, probe, None, direct_call(guarded, outputs), assumes
+        )

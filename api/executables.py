@@ -26,6 +26,8 @@ class Executable:
     image: Image | None = None
     direct: Callable[[list[np.ndarray]], list[np.ndarray]] | None = None
     """Like `run`, for contiguous arrays, if all values are plain tensors of numbers."""
+    assumes: bool = False
+    """Whether a guard may fail, so that the general variant takes over."""
 
 
 def is_plain(port: Port) -> bool:
@@ -46,7 +48,8 @@ def native_executable(
         return program([np.asarray(x, order="C") for x in arguments], partial(_call_host, objects))
 
     direct = program if are_plain and not image.layout.hosts else None
-    return Executable(run, outputs, image.weights.nbytes, probe, image, direct)
+    assumes = any(is_assumption for _, is_assumption in image.layout.checks)
+    return Executable(run, outputs, image.weights.data.nbytes, probe, image, direct, assumes)
 
 
 def direct_call(

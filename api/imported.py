@@ -16,6 +16,7 @@ from lowerline.importers import checked, import_bytes, import_model
 from lowerline.lowering import pipeline
 from lowerline.lowering.rules import registry
 from lowerline.native.generator import CodeStore
+from lowerline.native.weights import Weights
 from lowerline.sources import Bytes, Snapshot
 from lowerline.support.arrays import ArrayData, abbreviated_weights, supplied_weights
 from lowerline.support.errors import UnsupportedOpError
@@ -49,13 +50,16 @@ class Imported:
         for file in self._maps:
             file.require_unchanged()
 
-    def compile(self, variant: Variant, store: CodeStore | None) -> Executable:
+    def compile(
+        self, variant: Variant, store: CodeStore | None, lenders: Sequence[Weights]
+    ) -> Executable:
         with self._reading():
-            return self._compiler(variant, store)
+            return self._compiler(variant, store, lenders)
 
-    def added_ops(self) -> list[tuple[str, str]]:
+    def added_ops(self, by_plugins: bool = True) -> list[tuple[str, str]]:
         """The ops from `register_op` that the model uses."""
-        added = {(domain, name) for domain, name, _ in registry.added_rules()}
+        rules = registry.added_rules()
+        added = {(domain, name) for domain, name, x in rules if by_plugins or not x.is_from_plugin}
         ops = (op for op in self._compiler.module.walk() if isinstance(op, SourceOp))
         return sorted(added and added.intersection((op.domain, op.op_type) for op in ops))
 

@@ -1,5 +1,6 @@
 """Takes a module at the vector stage to machine code."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -11,6 +12,7 @@ from lowerline.lowering.cpu.bounds.insert import InsertBoundsChecks
 from lowerline.lowering.passes import validation
 from lowerline.native.emit.llvm import Translation, translate
 from lowerline.native.generator import CodeGenerator, CodeStore
+from lowerline.native.weights import Weights
 from lowerline.support.attributes import from_attribute
 from lowerline.support.target import HOST, find_target, runnable_target
 
@@ -33,9 +35,9 @@ class NativeBackend:
         with validation.reporting_malformed_ir(self.checks_bounds):
             return translate(module, find_target(find_target(name).name))
 
-    def generator(self, store: CodeStore | None) -> CodeGenerator:
+    def generator(self, store: CodeStore | None, lenders: Sequence[Weights] = ()) -> CodeGenerator:
         target = runnable_target(self.cpu or HOST)
-        return CodeGenerator(target, store, not self.checks_bounds)
+        return CodeGenerator(target, store, not self.checks_bounds, lenders)
 
     def executable(
         self, module: ModuleOp, generator: CodeGenerator, probe: str | None

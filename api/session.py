@@ -181,7 +181,7 @@ class InferenceSession:
         variant = replace(self._interface, inputs=shapes.inputs).variant()
         if all(map(values.is_typed, variant.inputs)):
             with in_file(self._model_path):
-                executable = self._variants[variant]
+                executable = self._variants.prepare(variant)
             if not executable.probe:
                 shapes.outputs = executable.outputs[: len(shapes.outputs)]
 

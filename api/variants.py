@@ -6,6 +6,7 @@ a guard fails, or for each value that a rule needs at compile time and a probe f
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +18,7 @@ from lowerline.executables import Executable, fast_path, is_plain
 from lowerline.native.runtime.program import FastPath
 from lowerline.support import forks, stopping
 from lowerline.support.elements import name_of
-from lowerline.support.errors import AssumptionFailed
+from lowerline.support.errors import AssumptionFailed, ModelError, shortened
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 from lowerline.support.streams import StreamPlan
@@ -25,7 +26,7 @@ from lowerline.support.streams import StreamPlan
 _MIN_VARIANTS, _MAX_VARIANTS = 8, 256
 """The number of variants kept is between these: as many as fit in `_MAX_WEIGHT_BYTES`."""
 _MAX_WEIGHT_BYTES = 1 << 30
-"""Each variant packs or folds its own copy of the weights."""
+"""Of those that variants do not share."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,15 @@ class Variant:
         inputs = [(p.name, name_of(p.dtype), p.shape, p.containers) for p in self.inputs]
         return repr((inputs, self.general, answers, self.stream))
 
+    def peculiarities(self) -> list[str]:
+        """Why it is not the first of its model, for the log."""
+        answers = ", ".join(str(x.tolist()) for _, x in self.answers)
+        return [
+            *["for a stream"] * bool(self.stream),
+            *["with no assumptions on its sizes"] * self.general,
+            *[f"for the values {shortened(answers, 100)}"] * bool(answers),
+        ]
+
     @cached_property
     def is_plain(self) -> bool:
         return all(map(is_plain, self.inputs))
@@ -114,6 +124,25 @@ class Variants:
             while len(self._compiled) > min(max(fitting, _MIN_VARIANTS), _MAX_VARIANTS):
                 del self._compiled[next(iter(self._compiled))]
             return executable
+
+    def prepare(self, variant: Variant) -> Executable:
+        """Compile it, and all that its runs may lead to but for the answers of probes.
+
+        A probe that asks a single question has both of its answers compiled, up to a limit.
+        """
+        first, pending, budget = self[variant], [variant], _MIN_VARIANTS - 1
+        may_fall_back = False
+        while pending and budget:
+            with suppress(ModelError):  # it is for the run that needs that variant to fail
+                executable = self[each := pending.pop(0)]
+                if executable.assumes and not each.general and not may_fall_back:
+                    pending.append(variant.generalized)
+                    may_fall_back = True
+                if executable.probe and (answers := _possible_answers(executable.outputs[0])):
+                    asked = ([*each.answers, (executable.probe, x)] for x in answers)
+                    pending += (replace(each, answers=x) for x in asked)
+            budget -= 1
+        return first
 
     def run(
         self, ports: Sequence[Port], feeds: Sequence[Any]
@@ -154,6 +183,11 @@ class Variants:
             if executable.probe is None:
                 return variant, executable, results
             variant = replace(variant, answers=[*variant.answers, (executable.probe, results[0])])
+
+
+def _possible_answers(port: Port) -> list[np.ndarray]:
+    is_flag = port.dtype == bool and port.shape is not None and set(port.shape) <= {1}
+    return [np.full([1] * len(port.shape or ()), x) for x in (False, True) if is_flag]
 
 
 def _run(

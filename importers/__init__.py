@@ -36,6 +36,7 @@ READERS = {
     ".xml": "openvino",
 }
 """The module of this package whose `read(path)` takes each kind of file."""
+SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
 _KERAS = (".h5", ".hdf5", ".keras")
 _ORT = b"ORTM"
 

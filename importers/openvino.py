@@ -34,7 +34,9 @@ def read(path: Path) -> ModuleOp:
         raise ModelError(f"not OpenVINO IR: the root element is <{net.tag}>, not <net>")
     if (version := required(net, "version")) not in ("2", "10", "11"):
         raise ModelError(f"IR version {version} is not supported; versions 2, 10 and 11 are")
-    function = _Network(net, tensors.Weights(path), CallLimits(_contents), int(version)).function()
+    function = _Network(
+        net, tensors.WeightsFile(path), CallLimits(_contents), int(version)
+    ).function()
     metadata = {"graph_name": net.get("name") or net.get("Name", "")}
     return ModuleOp([function], {signature.METADATA: to_attribute(metadata)})
 
@@ -106,7 +108,7 @@ class _Network:
     """The whole model, or the body of a loop or branch."""
 
     def __init__(
-        self, net: Element, weights: tensors.Weights, calls: CallLimits, version: int = 11
+        self, net: Element, weights: tensors.WeightsFile, calls: CallLimits, version: int = 11
     ) -> None:
         self.weights, self.calls, self.version = weights, calls, version
         self.is_legacy = version == 2

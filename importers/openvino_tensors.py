@@ -46,7 +46,7 @@ def _size(text: str) -> int:
     return int(text)
 
 
-class Weights:
+class WeightsFile:
     """The .bin file beside a model, which is read when the first constant needs it."""
 
     def __init__(self, model: Path) -> None:

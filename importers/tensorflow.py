@@ -9,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 
 from lowerline.dialects import signature
 from lowerline.dialects.tf import Custom
+from lowerline.importers import SAVED_MODELS
 from lowerline.importers import tensorflow_protos as protos
 from lowerline.importers.graph import Graph
 from lowerline.importers.state import Threader
@@ -20,18 +21,17 @@ from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
 
-_SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
 _SCALAR_SHAPES = 22
 """The first version of GraphDef where a placeholder's empty shape is not an unknown one."""
 
 
 def read(path: Path) -> ModuleOp:
     if path.is_dir():
-        for file in (path / name for name in _SAVED_MODELS):
+        for file in (path / name for name in SAVED_MODELS):
             if file.exists():
                 return _saved_model(file)
-        raise ModelError(f"a folder must be a SavedModel, but this one has no {_SAVED_MODELS[0]}")
-    if path.name in _SAVED_MODELS and _is_saved_model(path):
+        raise ModelError(f"a folder must be a SavedModel, but this one has no {SAVED_MODELS[0]}")
+    if path.name in SAVED_MODELS and _is_saved_model(path):
         return _saved_model(path)
     return _graph_def(protos.load("GraphDef", path))
 

@@ -13,8 +13,11 @@ ZERO_BYTES = 8 * ((1 << 14) + 64)
 
 # The words of a context.
 MAIN, WEIGHTS, POOL, THREADS, ACTIVE_THREADS, BLOCKS, BUDGET = range(7)
-CALLBACK, THREAD_STATE, HOST, CHECK_VARIABLE, CHECK, HELD_BYTES, BINS = range(7, 14)
-"""CHECK_VARIABLE is `stopping.CHECK`, and CHECK is its value in this call, or null for None."""
+CALLBACK, THREAD_STATE, HOST, CHECK_VARIABLE, CHECK, HELD_BYTES, BORROWED, BINS = range(7, 15)
+"""CHECK_VARIABLE is `stopping.CHECK`, and CHECK is its value in this call, or null for None.
+
+BORROWED points to the addresses of other variants' weights.
+"""
 CLASSES = 368
 """The words from BINS on: see `memory`."""
 EXCHANGE = BINS + CLASSES

@@ -5,7 +5,7 @@ models that have the same kernel, under any name, share its code.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Protocol, Self
 
@@ -19,7 +19,7 @@ from lowerline.native.emit import llvm
 from lowerline.native.emit.kernel import Callee, callee_of
 from lowerline.native.runtime import elf, jit, objects
 from lowerline.native.runtime.program import Image
-from lowerline.native.weights import copy_weights
+from lowerline.native.weights import Borrower, Weights, copy_weights
 from lowerline.support.target import Target
 from lowerline.support.workers import Workers
 
@@ -60,8 +60,13 @@ class CodeGenerator:
     """Generates the code of one compile. It is a context manager, whose threads end with it."""
 
     def __init__(
-        self, target: Target, store: CodeStore | None = None, is_trusted: bool = True
+        self,
+        target: Target,
+        store: CodeStore | None = None,
+        is_trusted: bool = True,
+        lenders: Sequence[Weights] = (),
     ) -> None:
+        self._borrower = Borrower(lenders)
         self._target, self._store, self._is_trusted = target, store, is_trusted
         self._callees: dict[str, Callee] = {}
         """Keyed by the kernel's name in the IR."""
@@ -101,7 +106,7 @@ class CodeGenerator:
             # Untrusted kernels get their bounds checks last, so earlier code cannot be reused.
             if not self._is_trusted or kernel.sym_name.data not in self._callees:
                 self.add(kernel)
-        translation = llvm.translate_main(main, self._callees, self._target)
+        translation = llvm.translate_main(main, self._callees, self._target, self._borrower)
         level = 0 if self._is_trusted and _is_long_and_straight(main) else 2
         self._generate(self._digest(f"{level} {translation.text}"), translation.text, level)
         main.body.detach_block(0)  # so that each packed weight is freed once it is copied
@@ -115,7 +120,9 @@ class CodeGenerator:
             _recent.keep(digest, code)
         if self._store and made:
             self._store.store(made)
-        return Image(elf.merge(list(codes.values())), translation.layout, weights)
+        return Image(
+            elf.merge(list(codes.values())), translation.layout, weights, self._borrower.borrowed
+        )
 
     def _digest(self, key: str) -> str:
         return blake3(f"{self._target} {key}".encode()).hexdigest(16)

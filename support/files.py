@@ -2,6 +2,9 @@
 
 import os
 import re
+from collections.abc import Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +43,19 @@ def require_regular_file(path: Path, subject: str) -> None:
     refuse_placeholder(path, subject)
 
 
+_recorded: ContextVar[dict[str, np.ndarray] | None] = ContextVar("weight files", default=None)
+
+
+@contextmanager
+def recording_weight_files() -> Generator[dict[str, np.ndarray]]:
+    """The bytes of each that an importer reads meanwhile, by its name in the model's folder."""
+    token = _recorded.set(files := {})
+    try:
+        yield files
+    finally:
+        _recorded.reset(token)
+
+
 class WeightFiles:
     """The files that a model names. They must lie in its folder, wherever links lead."""
 
@@ -56,6 +72,8 @@ class WeightFiles:
                 data = mapped(path)
                 self._read[path] = data if data.size >= _WORTH_MAPPING else data.copy()
             self._named[name] = self._read[path]
+            if (recorded := _recorded.get()) is not None:
+                recorded[name] = self._read[path]
         return self._named[name]
 
     def _find(self, name: str, subject: str) -> Path:

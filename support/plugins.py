@@ -13,9 +13,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from lowerline.support.errors import InputError
+from lowerline.support.fingerprints import fingerprint
 from lowerline.support.forks import compile_lock
 
 if TYPE_CHECKING:
@@ -49,6 +51,8 @@ class Loading:
 _loaded: list[tuple[str, Universe]] = []
 _loading: ContextVar[Loading | None] = ContextVar("loading", default=None)
 _files: dict[Path, Loading] = {}
+fingerprints: list[str] = []
+"""Of each plug-in's code, as it was when it was loaded."""
 _has_searched = False
 
 
@@ -103,12 +107,12 @@ def loaded() -> list[tuple[str, Universe]]:
     return _loaded
 
 
-def _installed(target: str) -> list[Universe]:
+def _installed(target: str) -> tuple[ModuleType, list[Universe]]:
     from xdsl.universe import Universe
 
     if not isinstance(universe := _resolve(target), Universe):
         raise TypeError(f"{target} is neither a lowerline.Plugin nor an xDSL Universe")
-    return [universe]
+    return sys.modules[target.partition(":")[0].partition(".")[0].strip()], [universe]
 
 
 def load_plugin(path: str | os.PathLike[str]) -> None:
@@ -116,18 +120,16 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
 
     This replaces whatever an earlier call took from the same file.
     """
-    from types import ModuleType
-
     from xdsl.universe import Universe
 
-    def run() -> list[Universe]:
+    def run() -> tuple[ModuleType, list[Universe]]:
         module = ModuleType(f"lowerline_plugin_{Path(path).stem}")
         module.__file__ = name
         sys.modules[module.__name__] = module  # where dataclasses look for it
         exec(compile(Path(path).read_bytes(), name, "exec", dont_inherit=True), vars(module))
         known = [universe for _, universe in (*_built_in(), *loaded())]
         found = [x for x in vars(module).values() if isinstance(x, Universe) and x not in known]
-        return list(dict.fromkeys(found))
+        return module, list(dict.fromkeys(found))
 
     name = os.fspath(path)
     with compile_lock():
@@ -137,11 +139,16 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
         _files[file] = _load(name, run, is_installed=False)
 
 
-def _load(name: str, run: Callable[[], list[Universe]], is_installed: bool) -> Loading:
+def _load(
+    name: str, run: Callable[[], tuple[ModuleType, list[Universe]]], is_installed: bool
+) -> Loading:
     """If loading fails, whatever the plug-in has registered is rolled back."""
     token = _loading.set(state := Loading(is_installed))
     try:
-        for universe in run():
+        module, universes = run()
+        fingerprints.append(found := fingerprint(module))
+        state.undo.append(partial(fingerprints.remove, found))
+        for universe in universes:
             _check(universe)
             _loaded.append((name, universe))
             state.undo.append(partial(_loaded.remove, (name, universe)))

@@ -50,8 +50,10 @@ def private_cache(tmp_path_factory):
 def private_rules(monkeypatch):
     """What the test registers is gone after it."""
     from lowerline.lowering.rules import registry
+    from lowerline.support import plugins
 
     registry.load_rules()
+    monkeypatch.setattr(plugins, "fingerprints", [*plugins.fingerprints])
     monkeypatch.setattr(registry, "_rules", {key: [*x] for key, x in registry._rules.items()})
 
 

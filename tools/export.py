@@ -114,7 +114,7 @@ def export(compiler: Compiler, folder: Path, stem: str, files: AtomicFiles) -> s
     header = _HEADER.format(
         name=name, inputs=_members("in", inputs), outputs=_members("out", outputs)
     )
-    parts = {"h": header.encode(), "o": image.code, "weights": image.weights.data}
+    parts = {"h": header.encode(), "o": image.code, "weights": image.weights.data.data}
     folder.mkdir(parents=True, exist_ok=True)
     for suffix, content in parts.items():
         with files.open(folder / f"{name}.{suffix}") as file:

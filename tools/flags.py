@@ -9,9 +9,9 @@ from lowerline.support.errors import InputError
 from lowerline.support.precision import FULL, PRECISIONS
 from lowerline.support.target import find_target, runnable_target
 
-_MODES = ("run", "check_stages", "reduce", "profile", "report", "export")
+_MODES = ("run", "check_stages", "reduce", "profile", "report", "export", "prepare")
 _VALID_MODES = {
-    **dict.fromkeys(("input", "inputs", "random_inputs", "threads"), _MODES[:-1]),
+    **dict.fromkeys(("input", "inputs", "random_inputs", "threads"), _MODES[:-2]),
     **dict.fromkeys(("save", "steps", "carry"), ("run",)),
     "backend": ("run", "profile", "report"),
     "tolerance": ("check_stages", "reduce"),
@@ -55,6 +55,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add("--profile", metavar="FILE.json", help="time each node, and save a trace")
     add("--report", metavar="FILE.html", help="write a page with the graph and each stage")
     add("--export", metavar="FOLDER", help="write an object file, a C header and the weights")
+    add("--prepare", action="store_true", help="compile all that a run may need into the cache")
     add = group("extending")
     add("--load", action="append", metavar="FILE.py", help="use a plug-in from a file")
     add = group("listing")
@@ -79,6 +80,8 @@ def check(args: argparse.Namespace) -> None:
             raise InputError(f"{_flag(flag)} needs {_flag(modes[0])}")
     if args.stage and chosen not in (None, "run", "profile"):
         raise InputError(f"{_flag(chosen)} picks its own stages; leave out --lower")
+    if args.prepare and (args.passes or args.frontend or args.input_file in (None, "-")):
+        raise InputError("--prepare takes a model's file, as a session does, and no passes")
     if chosen and args.target != "mlir":
         raise InputError(f"{_flag(chosen)} prints no IR; leave out -t")
     for flag in ("save", "profile", "report", "export"):

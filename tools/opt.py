@@ -39,6 +39,7 @@ from lowerline.tools import flags, listings
 from lowerline.tools.diagnostics import Chunk, Diagnostics, formatted, is_located
 from lowerline.tools.driver import Driver
 from lowerline.tools.pass_log import PassLog
+from lowerline.tools.prepare import prepare
 from lowerline.tools.replay import PassCrash, PassRunner
 
 _YOUNG_OBJECTS = 100_000  # between collections; at Python's 700, they take a fifth of a compile
@@ -98,6 +99,8 @@ class OptTool(xDSLOptMain):
 
     def _output(self) -> str:
         """Every chunk is tried. `--verify-diagnostics` prints errors if none is expected."""
+        if self.args.prepare:
+            return prepare(self.args)
         with in_file(file := None if self.args.input_file == "-" else self.args.input_file):
             chunks = self._chunks() or [None]
         verifies = self.args.verify_diagnostics or self.args.parsing_diagnostics

@@ -25,6 +25,8 @@ Axes = int | Iterable[int] | None
 class Tensors(Control):
     general = False
     """Whether this is the variant that assumes nothing about sizes."""
+    equal_sizes = False
+    """Whether to assume that dynamic sizes which meet, or share a name, are equal."""
     has_assumed = False
 
     # Sizes
@@ -42,6 +44,12 @@ class Tensors(Control):
         hint = "; for such sizes, lower with -p 'convert-onnx-to-linalg{{general=true}}'"
         self.check(condition, f"this IR assumes that {what}{hint}", *values, assumption=True)
         return True
+
+    def assume_equal(self, a: Dim, b: Dim, which: str, *values: Any) -> bool:
+        """Code that cannot fall back does not take this for granted: a size of 1 may broadcast."""
+        if not self.equal_sizes:
+            return self.knows(a == b)
+        return self.assume(a == b, f"{which} are equal", *values)
 
     def size(self, x: Any) -> Dim:
         """A size from an integer that may have been read from a tensor."""
@@ -68,7 +76,7 @@ class Tensors(Control):
                 size, other = self.resolve(size), self.resolve(result[axis])
                 if size == 1 or other == 1:
                     result[axis] = size if other == 1 else other
-                elif self.assume(size == other, "the sizes {} and {} are equal", other, size):
+                elif self.assume_equal(size, other, "the sizes {} and {}", other, size):
                     result[axis] = size if isinstance(size, int) else other
                 else:
                     self.check((size == other) | (size == 1) | (other == 1), message, *shapes)

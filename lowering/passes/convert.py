@@ -85,10 +85,11 @@ class Converter(Rebuilder):
         general: bool,
         answers: Mapping[str, np.ndarray] | None = None,
         may_probe: bool = False,
+        equal_sizes: bool = False,
     ) -> None:
         super().__init__(function)
         self.opsets, self.may_probe = opsets, may_probe
-        self.b.general, self.b.answers = general, answers or {}
+        self.b.general, self.b.equal_sizes, self.b.answers = general, equal_sizes, answers or {}
         self.positions = {op: position for position, op in enumerate(function.walk())}
         self.named_sizes: dict[str, Dim] = {}
         self.builds: Counter[Region] = Counter()
@@ -143,7 +144,7 @@ class Converter(Rebuilder):
         return [self._argument(part) for part in flattening.parts_of(port)]
 
     def _argument(self, port: Port) -> Tensor:
-        """Sizes of one name are assumed to be equal."""
+        """Sizes of one name may be assumed to be equal."""
         if port.dtype is None or port.shape is None:
             raise ModelError(f'the input "{port.name}" has no type or shape; give it a shape')
         b, block = self.b, self.b.scopes[0].block
@@ -153,7 +154,7 @@ class Converter(Rebuilder):
         for name, size in zip(port.shape, x.shape):
             if isinstance(name, str):
                 first = self.named_sizes.setdefault(name, size)
-                b.assume(size == first, "the sizes named {} are equal", name)
+                b.assume_equal(size, first, "the sizes named {}", name)
         return x
 
     def outputs(self, declared: Sequence[Port], results: Sequence[Any]) -> list[Port]:
@@ -231,7 +232,8 @@ class ConvertToLinalg(ModulePass):
 
         %y = onnx.Relu(%x)   ->   %y = linalg.generic ins(%x) outs(%empty) { arith.maximumf }
 
-    Dynamic sizes that meet are assumed to be equal, behind a guard; with `general`, they broadcast.
+    Rules assume the usual case behind a guard, such as that no size in a Reshape is 0, unless it is
+    to be `general`. Dynamic sizes broadcast; with `equal_sizes`, they are assumed to be equal.
 
     A rule may need a run-time value at compile time. It is taken on trust from `answers`. If it is
     not among them, that is an error; or with `probe`, the function computes just that value.
@@ -239,6 +241,7 @@ class ConvertToLinalg(ModulePass):
 
     name = "convert-onnx-to-linalg"
     general: bool = False
+    equal_sizes: bool = False
     probe: bool = False
     answers: tuple[str, ...] = ()
 
@@ -258,7 +261,7 @@ class ConvertToLinalg(ModulePass):
         general = self.general
         while True:
             converter = Converter(
-                function, opsets, general, parse_answers(self.answers), self.probe
+                function, opsets, general, parse_answers(self.answers), self.probe, self.equal_sizes
             )
             try:
                 return converter.convert()

@@ -33,6 +33,7 @@ class Rule:
     """Which run-time values the op is compiled anew for, if any."""
     is_random: bool = False
     """Whether it may draw random numbers, so that two equal ops are not one."""
+    is_from_plugin: bool = False
     is_installed: bool = False
     """Whether an installed plug-in brought it. Those load late, yet yield to the program's own."""
 
@@ -82,7 +83,8 @@ def _registrar(
 ) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
         plugin = None if fields["built_in"] else plugins.loading()
-        made = Rule(function, since, is_installed=bool(plugin and plugin.is_installed), **fields)
+        origin = {"is_from_plugin": True, "is_installed": plugin.is_installed} if plugin else {}
+        made = Rule(function, since, **origin, **fields)
         for name in names:
             rules = _rules.setdefault((domain or ONNX, name), [])
             rules.append(made)

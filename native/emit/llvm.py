@@ -17,6 +17,7 @@ from lowerline.native.emit.arithmetic import I1, I8, I32, I64, POINTER, Unit, Va
 from lowerline.native.emit.function import Parts
 from lowerline.native.emit.kernel import Callee, KernelFunction, callee_of, fault_of
 from lowerline.native.emit.parts import FRAME, SplitFunction
+from lowerline.native.weights import Borrower
 from lowerline.support import linux
 from lowerline.support.dtypes import raw
 from lowerline.support.locations import located, subject_of
@@ -39,7 +40,9 @@ class Translation:
 class Main(SplitFunction):
     """`i64 main(context, arrays)`: see `abi` for both."""
 
-    def __init__(self, unit: Unit, function: func.FuncOp, callees: dict[str, Callee]):
+    def __init__(
+        self, unit: Unit, function: func.FuncOp, callees: dict[str, Callee], borrower: Borrower
+    ):
         super().__init__(unit, function.body.block, [CONTEXT, _ARRAYS])
         self.function, self._callees = function, callees
         self.results = signature.returned(function)
@@ -47,6 +50,7 @@ class Main(SplitFunction):
             [(raw(dtype_of(x.type)).name, list(shape_of(x.type))) for x in self.results]
         )
         self.constants: dict[int, tuple[int, np.ndarray]] = {}
+        self._borrower, self._borrowed = borrower, dict[int, tuple[int, int] | None]()
         self.layout.in_place = signature.updated_arguments(function)
         self.preallocated = signature.result_allocations(function)
         self.weights = self.read(POINTER, CONTEXT, abi.WEIGHTS)
@@ -119,12 +123,7 @@ class Main(SplitFunction):
     def op(self, op: Operation, operands: Parts) -> Sequence[Parts]:
         match op:
             case ll.ConstantOp():
-                array = op.value.data
-                if id(array) not in self.constants:
-                    self.constants[id(array)] = self.layout.weights, array
-                    self.layout.weights += -(-array.nbytes // abi.ALIGNMENT) * abi.ALIGNMENT
-                start = self.offset(self.weights, I8, self.constants[id(array)][0])
-                return [[start, *self.sizes(op.result.type, ())]]
+                return [[self._address_of(op.value.data), *self.sizes(op.result.type, ())]]
             case memref.AllocOp():
                 return [self.initialized(op, self._alloc(op, operands))]
             case memref.DeallocOp():
@@ -144,6 +143,17 @@ class Main(SplitFunction):
             case _:
                 return super().op(op, operands)
         return []
+
+    def _address_of(self, array: np.ndarray) -> Value:
+        if id(array) not in self._borrowed:
+            self._borrowed[id(array)] = self._borrower.find(array)
+        if found := self._borrowed[id(array)]:
+            lender = self.read(POINTER, self.read(POINTER, CONTEXT, abi.BORROWED), found[0])
+            return self.offset(lender, I8, found[1])
+        if id(array) not in self.constants:
+            self.constants[id(array)] = self.layout.weights, array
+            self.layout.weights += -(-array.nbytes // abi.ALIGNMENT) * abi.ALIGNMENT
+        return self.offset(self.weights, I8, self.constants[id(array)][0])
 
     def _launch(self, op: ll.LaunchOp, tasks: Value, cost: Value, *words: Value) -> None:
         symbol, can_stop, faults = self._callees[op.kernel_name]
@@ -219,11 +229,11 @@ def translate_kernel(function: func.FuncOp, callee: Callee, target: Target) -> s
 
 
 def translate_main(
-    function: func.FuncOp, callees: dict[str, Callee], target: Target
+    function: func.FuncOp, callees: dict[str, Callee], target: Target, borrower: Borrower
 ) -> Translation:
     """The main function alone, with its kernels only declared."""
     unit = Unit(target, {x.symbol: f"declare void {x.symbol}()" for x in callees.values()})
-    main = Main(unit, function, callees)
+    main = Main(unit, function, callees, borrower)
     text = _module(unit, [main.translate()])
     return Translation(text, target, main.layout, list(main.constants.values()))
 
@@ -232,7 +242,7 @@ def translate(module: ModuleOp, target: Target) -> Translation:
     """Vector IR is right on any target, though fast only on the one that it was scheduled for."""
     unit, kernels, symbols = Unit(target), launched(module), kernel_symbols(module)
     callees = {name: callee_of(x, symbols[name]) for name, x in zip(symbols, kernels)}
-    main = Main(unit, signature.entry_point(module), callees)
+    main = Main(unit, signature.entry_point(module), callees, Borrower())
     texts = [main.translate()]
     texts += [KernelFunction(unit, *x).translate() for x in zip(kernels, callees.values())]
     return Translation(_module(unit, texts), target, main.layout, list(main.constants.values()))

@@ -43,7 +43,11 @@ _watched: dict[Context, list[Context]] = {}
 class Contexts:
     """The pool of contexts of one program."""
 
-    def __init__(self, main: int, weights: np.ndarray, layout: abi.Layout, threads: int) -> None:
+    def __init__(
+        self, main: int, weights: list[np.ndarray], layout: abi.Layout, threads: int
+    ) -> None:
+        """The program's own weights come before those that it borrows."""
+        self._addresses = np.array([x.ctypes.data for x in weights], np.int64)
         self._main, self._weights, self._layout, self._threads = main, weights, layout, threads
         self._idle: list[Context] = []
         self.take = self._idle.pop
@@ -69,7 +73,8 @@ class Contexts:
     def new(self) -> Context:
         runtime, cores = jit.runtime(), min(available_cores(), pool.MOST_THREADS)
         words = np.zeros(abi.EXCHANGE + self._layout.exchanged, np.int64)
-        words[abi.MAIN], words[abi.WEIGHTS] = self._main, self._weights.ctypes.data
+        words[abi.MAIN], words[abi.WEIGHTS] = self._main, self._addresses[0]
+        words[abi.BORROWED] = self._addresses.ctypes.data + self._addresses.itemsize
         words[abi.POOL], words[abi.THREADS] = runtime.pool, min(self._threads or cores, cores)
         words[abi.CALLBACK], words[abi.CHECK_VARIABLE] = runtime.callback, id(stopping.CHECK)
         return Context(words)

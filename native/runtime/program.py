@@ -15,6 +15,7 @@ from lowerline.native.runtime import jit
 from lowerline.native.runtime.contexts import Context, Contexts
 from lowerline.native.runtime.results import Result, ResultBuffers, pays_to_recycle
 from lowerline.native.runtime.shortcut import Shortcut
+from lowerline.native.weights import Weights
 from lowerline.support.errors import RunError, failed_check, require_allocatable
 
 Host = Callable[[dict[str, Any], Sequence[np.ndarray]], Sequence[np.ndarray]]
@@ -31,7 +32,8 @@ class Image:
 
     code: bytes
     layout: abi.Layout
-    weights: np.ndarray
+    weights: Weights
+    borrowed: Sequence[Weights] = ()
 
 
 def _take_array(words: Iterator[int], dtype: np.dtype, rank: int) -> np.ndarray:
@@ -63,7 +65,8 @@ class Program:
         runtime.keep_workers_for(self)
         self._image = image
         self._code = runtime.link(image.code, ("main",))
-        self._contexts = Contexts(self._code["main"], image.weights, image.layout, threads)
+        weights = [x.data for x in (image.weights, *image.borrowed)]
+        self._contexts = Contexts(self._code["main"], weights, image.layout, threads)
         results, in_place = image.layout.results, dict(image.layout.in_place)
         dtypes = dtypes or [name for name, _ in results]
         words = [*accumulate((1 + len(shape) for _, shape in results), initial=abi.EXCHANGE)]

@@ -20,7 +20,7 @@ from lowerline.native import abi
 from lowerline.native.emit.llvm import Translation
 from lowerline.native.runtime import features, library, objects, pool
 from lowerline.native.runtime.program import Image
-from lowerline.native.weights import copy_weights
+from lowerline.native.weights import Weights, copy_weights
 from lowerline.support.ports import Port, format_shape
 from lowerline.support.workers import Workers
 
@@ -352,6 +352,6 @@ def standalone(
     text = re.sub(r"^define (?!internal|dso_local)", "define internal ", text, flags=re.MULTILINE)
     text = text.replace("@ll_zeros = global", "@ll_zeros = internal global")
     with Workers() as workers:
-        weights = copy_weights(layout, translation.constants, workers)[:size]
+        weights = copy_weights(layout, translation.constants, workers).data[:size]
     weights[-8:] = list(stamp)  # in the padding
-    return Image(objects.compile_object(text, target.triple), layout, weights)
+    return Image(objects.compile_object(text, target.triple), layout, Weights(weights, ()))

@@ -14,7 +14,7 @@ from models import parse
 from processes import output_of, run_script, start_script
 
 import lowerline
-from lowerline import cache, model, sources
+from lowerline import cache, sources
 from lowerline.lowering.rules import registry
 
 X = np.array([1, -2], np.float32)
@@ -36,7 +36,6 @@ def result(source, **options):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("LOWERLINE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(model, "_WORTH_KEEPING", 0)
     return tmp_path / "cache"
 
 
@@ -149,7 +148,7 @@ def test_external_data_that_change_after_loading(path, backend, change, monkeypa
     onnx.save(scaling(3), path.name, save_as_external_data=True, location="w", size_threshold=0)
     os.truncate(data := path.parent / "w", size := 8 << 20)  # small files are not mapped
     os.utime(data, (0, 0))
-    ready, waiting = (lowerline.InferenceSession(path, backend=backend) for _ in range(2))
+    ready, waiting = (lowerline.InferenceSession(path, backend=backend, cache=False) for _ in "12")
     ready.prepare()
     if change == "replaced":
         data.unlink()
@@ -247,6 +246,7 @@ def test_a_folder_that_others_can_write_to_gets_a_private_one_inside(path, folde
 def test_what_belongs_to_another_user_is_neither_read_nor_written(folder, monkeypatch):
     cache.store(folder, "a", 1)
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    monkeypatch.setattr(cache, "_ROOT", os.getuid() + 2)
     cache.store(folder, "b", 2)
     assert (
         cache.load(folder, "a") is None and len([x for x in folder.rglob("*") if x.is_file()]) == 1

@@ -236,6 +236,7 @@ def test_the_cache_follows_the_plugins():
     install("changing", SWAPPING)
     assert start()[:2] == ["-1.0", "0.0"]
     Path("changing-1.0.dist-info/entry_points.txt").unlink()
+    assert start()[:2] == ["0.0", "2.0"]
     assert start() == ["0.0", "2.0", "True"]
 
 

@@ -7,12 +7,13 @@ from xdsl.interpreter import Interpreter
 from xdsl.printer import Printer
 
 import lowerline
-from lowerline.compiler import Compiler
+from lowerline.compiler import Compiler, for_variant
 from lowerline.dialects.context import new_context
 from lowerline.dialects.text import parse_module
 from lowerline.interp.execute import interpreter
 from lowerline.interp.reference import OutOfSteps, op_by_op
 from lowerline.lowering import pipeline
+from lowerline.variants import Variant
 
 
 def scheduled(model, target):
@@ -59,6 +60,12 @@ def text_of(module):
     return text.getvalue()
 
 
+def kernels(model, target="avx2"):
+    """The kernels stage of a session's first variant, which takes dynamic sizes to be equal."""
+    steps = for_variant(pipeline.passes("onnx", "kernels", cpu=target), Variant([]))
+    pipeline.run_passes(module := lowerline.import_model(model), steps)
+    return module
+
+
 def kernel_ops(model):
-    """All ops of the kernels stage."""
-    return list(lowerline.lower(lowerline.import_model(model), "kernels", cpu="avx2").walk())
+    return list(kernels(model).walk())

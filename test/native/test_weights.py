@@ -13,5 +13,5 @@ def test_large_strided_arrays_are_copied_in_slices(monkeypatch):
     constants, layout = [(0, arrays[0]), (924, arrays[1])], SimpleNamespace(weights=928)
     with Workers() as workers:
         copied = weights.copy_weights(layout, constants, workers)
-    assert copied[:928].tobytes() == b"".join(x.tobytes() for x in arrays)
+    assert copied.data[:928].tobytes() == b"".join(x.tobytes() for x in arrays)
     assert not constants

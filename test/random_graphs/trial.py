@@ -50,7 +50,7 @@ def _with_a_small_cache(target, *sizes, choose=tiles.tile_schedule):
 _LOW_THRESHOLDS = [
     (blocks, {"_LEAST_BYTES": 0}),
     (loops, {"_TASK": 16}),
-    (reductions, {"_BLOCK": 24}),
+    (reductions, {"BLOCK": 24}),
     (sorting, {"_MOST_INSERTED": 4}),
     (plans, {"HOT": 1}),
     (machine, {"_CHUNK": 2048}),

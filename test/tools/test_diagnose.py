@@ -140,7 +140,7 @@ def test_a_crash_is_replayed_with_the_answers_of_its_probes(monkeypatch):
     )
     message = error_of("m.onnx", "--run", "--input", "axes=[1]", "--random-inputs")
     command = shlex.split(message.partition("to replay: ")[2])
-    assert command[3] == 'convert-onnx-to-linalg{probe=true answers="fast.1.1=int64:1:[1]"}'
+    assert command[3].endswith(' probe=true answers="fast.1.1=int64:1:[1]"}')
     with pytest.raises(Exception, match="crashed: ZeroDivisionError"):
         opt.main(command[1:])
 

@@ -1,8 +1,8 @@
-// RUN: opt-tool %s -p convert-onnx-to-linalg | filecheck %s
+// RUN: opt-tool %s -p 'convert-onnx-to-linalg{equal_sizes=true}' | filecheck %s
 // RUN: opt-tool %s -p 'convert-onnx-to-linalg{general=true}' | filecheck %s --check-prefix GENERAL
 // RUN: opt-tool %s -p convert-onnx-to-linalg --signature broadcast --run --input 'x=[1, 2]' --input 'y=[10]' | filecheck %s --check-prefix RESULT
 
-// Dynamic sizes that meet are assumed to be equal. The general variant lets either be 1.
+// Dynamic sizes that meet may be assumed to be equal. Otherwise either can be 1.
 // CHECK-LABEL: @broadcast
 // CHECK:       ll.check {{.*}}assumption
 // CHECK:       linalg.generic {{.*}} ins(%x, %y :

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from compiling import scheduled, scheduling_for, text_of
+from compiling import kernels, scheduled, scheduling_for, text_of
 from guard_pages import run_fenced
 from models import assert_close, integers, node_model, normal, onnxruntime_results, parse
 
@@ -16,7 +16,7 @@ SIGNS = list(product([np.int8, np.uint8], repeat=2))
 
 
 def schedules(model, target):
-    return text_of(lowerline.lower(lowerline.import_model(model), "kernels", cpu=target))
+    return text_of(kernels(model, target))
 
 
 def run(model, target, *calls):
