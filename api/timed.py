@@ -1,37 +1,54 @@
 """A compiler whose code reads the clock around each kernel."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
+from xdsl.passes import ModulePass
 
 from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
 from lowerline.executables import Executable
 from lowerline.interp.execute import interpreter
 from lowerline.lowering import pipeline
+from lowerline.lowering.cpu.emit import EmitSchedules
+from lowerline.lowering.cpu.kernels.modules import kernels_in
 from lowerline.lowering.cpu.timers import InsertTimers, launches_of
 from lowerline.lowering.passes import validation
 from lowerline.native.generator import CodeGenerator
 from lowerline.native_backend import NativeBackend
-from lowerline.support.locations import origins
+from lowerline.support.locations import metadata_of, origins, with_metadata
 from lowerline.support.objects import Objects
 from lowerline.timings import RECORDED, Event, TimedRun, clock
+
+
+def _note_kernels(module: ModuleOp) -> None:
+    """In the location of each call, which its launches inherit. What they launch does not tell:
+    a kernel may become several functions, and several kernels may share one."""
+    kernels = kernels_in(module)
+    for op in module.walk():
+        if isinstance(op, CallOp) and (name := op.callee.string_value()) in kernels:
+            op.location = with_metadata(op.location, StringAttr(name))
+
+
+def _noted_kernel(op: Operation) -> str:
+    return noted.data if isinstance(noted := metadata_of(op.location), StringAttr) else ""
 
 
 def _events(timed: Iterable[tuple[Operation, int, int]], zero: int) -> list[Event]:
     """The interpreter runs a kernel as several ops, which follow each other without a gap."""
     events: list[Event] = []
     for op, start, end in timed:
-        kernel = op.kernel.string_value() if isinstance(op, ll.LaunchOp) else ""
-        nodes = origins(op) or [(kernel, op.name)]
+        function = op.kernel_name if isinstance(op, ll.LaunchOp) else ""
+        nodes = origins(op) or [(function, op.name)]
         if events and events[-1].nodes == nodes and events[-1].end == start - zero:
             start = events.pop().start + zero
-        events.append(Event(nodes, start - zero, end - zero))
+        events.append(Event(nodes, start - zero, end - zero, _noted_kernel(op)))
     return events
 
 
@@ -51,6 +68,14 @@ class TimedCompiler(Compiler):
 
     def native(self) -> NativeBackend:
         return _TimedBackend(self.cpu, self.threads, self.checks_bounds)
+
+    def _phases(
+        self, module: ModuleOp, generator: CodeGenerator | None
+    ) -> Iterator[list[ModulePass]]:
+        for steps in super()._phases(module, generator):
+            yield (earlier := [*takewhile(lambda x: not isinstance(x, EmitSchedules), steps)])
+            _note_kernels(module)
+            yield steps[len(earlier) :]
 
     def _executable(
         self, module: ModuleOp, generator: CodeGenerator | None, probe: str | None

@@ -19,6 +19,8 @@ class Event:
     """The name and the op of each. It counts under the first."""
     start: int
     end: int
+    kernel: str = ""
+    """Its name at the stage `kernels`, if native code was made from that stage."""
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,16 @@ def fused(first: LocationAttr, *others: LocationAttr) -> LocationAttr:
     return unverified(FusedLoc, locations=unverified(ArrayAttr, data=(*parts,)), metadata=_NONE)
 
 
+def with_metadata(location: LocationAttr, metadata: Attribute) -> LocationAttr:
+    """`loc(fused<metadata>[...])`, which has the same origins."""
+    parts = unverified(ArrayAttr, data=_parts(location))
+    return unverified(FusedLoc, locations=parts, metadata=metadata)
+
+
+def metadata_of(location: LocationAttr) -> Attribute:
+    return location.metadata if isinstance(location, FusedLoc) else _NONE
+
+
 def origins(op: Operation) -> list[Origin]:
     return origins_of(op.location)
 

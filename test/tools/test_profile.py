@@ -9,9 +9,13 @@ import onnx
 import pytest
 from models import normal, parse
 
-from lowerline import import_model
+from lowerline import import_model, lower
+from lowerline.compiler import Compiler
+from lowerline.dialects import signature
+from lowerline.lowering.cpu.kernels.modules import kernels_in
 from lowerline.tools import opt
 from lowerline.tools.flops import count_flops
+from lowerline.tools.profile import profile
 
 GRAPH = "g (float[16, 64] x) => (y) { product = MatMul(x, w) y = Relu(product) }"
 LOOP = """g (float[300] x, int64 n) => (y) { y = Loop(n, "", x) <body = b (i, go, v) => (on, next) {
@@ -43,6 +47,15 @@ def test_each_launch_of_a_loop_is_timed():
     onnx.save(parse(LOOP), "loop.onnx")
     kernels = spans("loop.onnx", "--backend", "native", "--input", "n=70")
     assert sum(x["cat"] == "onnx.Sin" for x in kernels) == 70
+
+
+def test_events_name_their_kernel():
+    """Winograd's algorithm launches several functions, under other names."""
+    graph = "g (float[1, 64, 28, 28] x) => (y) { c = Conv(x, w) y = Softmax<axis = 0>(c) }"
+    module = import_model(parse(graph, w=normal(64, 64, 3, 3)))
+    ports = signature.inputs_of(signature.entry_point(module))
+    timed = profile(Compiler(module, "native", 1), ports, [normal(1, 64, 28, 28)])
+    assert {x.kernel for x in timed.events} == set(kernels_in(lower(module, "kernels")))
 
 
 def test_ordinary_code_reads_no_clock(capsys):
