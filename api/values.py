@@ -69,8 +69,7 @@ def _checked_array(port: Port, value: Any) -> np.ndarray:
         raise InputError(f'the input "{port.name}" is not a {port.type}: {error}') from error
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    is_known = name_of(array.dtype) and array.dtype.kind != "c"
-    if not (is_known if port.dtype is None else array.dtype == port.dtype):
+    if not (name_of(array.dtype) if port.dtype is None else array.dtype == port.dtype):
         given = name_of(array.dtype) or array.dtype
         raise InputError(f'the input "{port.name}" must be a {port.type}, not a tensor({given})')
     if port.shape is not None and not _fits(array.shape, port.shape):
@@ -147,10 +146,8 @@ def specialized(port: Port, value: Any) -> Port:
 
 def flatten(port: Port, value: Any, objects: Objects) -> list[np.ndarray]:
     """The arguments that stand for a checked feed, laid out by `builder/flattening.py`."""
-    if port.is_complex:
-        return [interleaved(value)]
     if not port.containers:
-        return [objects.to_storage(value)]
+        return [interleaved(value) if port.is_complex else objects.to_storage(value)]
     if port.containers[0] == "optional":
         inner = port.element
         given = _blank(inner) if value is None else value
@@ -161,7 +158,8 @@ def flatten(port: Port, value: Any, objects: Objects) -> list[np.ndarray]:
     offsets = accumulate((x.size for x in value), initial=0)
     table = [[at, x.ndim, *x.shape, *[1] * (rank - x.ndim)] for at, x in zip(offsets, value)]
     data = np.concatenate([np.empty(0, port.dtype), *(x.ravel() for x in value)])
-    return [objects.to_storage(data), np.array(table, np.int64).reshape(len(value), 2 + rank)]
+    (data,) = flatten(port.element, data, objects)
+    return [data, np.array(table, np.int64).reshape(len(value), 2 + rank)]
 
 
 def interleaved(numbers: np.ndarray) -> np.ndarray:
@@ -179,7 +177,7 @@ def _blank(port: Port) -> Any:
 def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> Any:
     """Take an output's value from the results."""
     assert port.dtype is not None
-    if port.is_complex:
+    if port.is_complex and not port.containers:
         return np.ascontiguousarray(next(results)).view(port.dtype)[..., 0]
     if not port.containers:
         return objects.from_storage(next(results), port.dtype)
@@ -188,7 +186,7 @@ def unflatten(port: Port, results: Iterator[np.ndarray], objects: Objects) -> An
         return value if present else None
     if port.containers[-1].startswith("map:"):
         return objects.from_storage(next(results), STRING).tolist()
-    data, items = objects.from_storage(next(results), port.dtype), []
+    data, items = unflatten(port.element, results, objects), []
     misfit = RunError(f'the IR gives a table that does not fit the sequence "{port.name}"')
     if (table := next(results)).ndim != 2 or table.shape[1] < 2:
         raise misfit

@@ -101,8 +101,7 @@ def port_type(port: Port) -> Attribute:
     """The type of a port in the source dialects."""
     if port.dtype is None:
         return ll.UNKNOWN
-    element: Any = element_type(port.parts.dtype if port.is_complex else port.dtype)  # pyright: ignore
-    element = ComplexType(element) if port.is_complex else element
+    element: Any = element_type(port.dtype)
     type = UnrankedTensorType(element) if port.shape is None else tensor_type(element, port.shape)
     for container in reversed(port.containers):
         if container.startswith("map:"):
@@ -116,12 +115,6 @@ def is_scalar(type: Attribute) -> bool:
     return isinstance(type, IndexType | IntegerType | AnyFloat | ComplexType)
 
 
-def exact_dtype(element: Attribute) -> np.dtype:
-    if isinstance(element, ComplexType) and (size := dtype_of(element.element_type).itemsize) > 2:
-        return np.dtype(f"c{2 * size}")
-    return dtype_of(element)
-
-
 def port_of(name: str, type: Attribute) -> Port:
     match type:
         case ll.MapType():
@@ -133,9 +126,9 @@ def port_of(name: str, type: Attribute) -> Port:
         case UnrankedTensorType():
             return Port(name, dtype_of(type), None)
         case TensorType() | MemRefType():
-            return Port(name, exact_dtype(type.element_type), list(shape_of(type)))
+            return Port(name, dtype_of(type), list(shape_of(type)))
         case _ if is_scalar(type):
-            return Port(name, exact_dtype(type), [])
+            return Port(name, dtype_of(type), [])
         case _:
             raise ModelError(f'"{name}" has the type {type}; inputs and outputs must be tensors')
     inner = port_of(name, type.element)

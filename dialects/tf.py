@@ -61,6 +61,13 @@ class AllOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
+class AngleOp(Op):
+    name = "tf.Angle"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_Tout = source.attribute("Tout", source.TYPE)
+
+
 class AnyOp(Op):
     name = "tf.Any"
     INPUTS: ClassVar = "input reduction_indices"
@@ -324,6 +331,20 @@ class CombinedNonMaxSuppressionOp(Op):
     attr_pad_per_class = source.attribute("pad_per_class", source.INT)
 
 
+class ComplexOp(Op):
+    name = "tf.Complex"
+    INPUTS: ClassVar = "real imag"
+    OUTPUTS: ClassVar = "out"
+    attr_Tout = source.attribute("Tout", source.TYPE)
+
+
+class ComplexAbsOp(Op):
+    name = "tf.ComplexAbs"
+    INPUTS: ClassVar = "x"
+    OUTPUTS: ClassVar = "y"
+    attr_Tout = source.attribute("Tout", source.TYPE)
+
+
 class ConcatOp(Op):
     name = "tf.Concat"
     INPUTS: ClassVar = "concat_dim values*"
@@ -333,6 +354,12 @@ class ConcatOp(Op):
 class ConcatV2Op(Op):
     name = "tf.ConcatV2"
     INPUTS: ClassVar = "values* axis"
+    OUTPUTS: ClassVar = "output"
+
+
+class ConjOp(Op):
+    name = "tf.Conj"
+    INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
 
 
@@ -636,6 +663,24 @@ class ExtractVolumePatchesOp(Op):
     attr_strides = source.attribute("strides", source.INTS)
 
 
+class FFTOp(Op):
+    name = "tf.FFT"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
+class FFT2DOp(Op):
+    name = "tf.FFT2D"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
+class FFT3DOp(Op):
+    name = "tf.FFT3D"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
 class FakeQuantWithMinMaxArgsOp(Op):
     name = "tf.FakeQuantWithMinMaxArgs"
     INPUTS: ClassVar = "inputs"
@@ -756,6 +801,45 @@ class GuaranteeConstOp(Op):
     OUTPUTS: ClassVar = "output"
 
 
+class IFFTOp(Op):
+    name = "tf.IFFT"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
+class IFFT2DOp(Op):
+    name = "tf.IFFT2D"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
+class IFFT3DOp(Op):
+    name = "tf.IFFT3D"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
+class IRFFTOp(Op):
+    name = "tf.IRFFT"
+    INPUTS: ClassVar = "input fft_length"
+    OUTPUTS: ClassVar = "output"
+    attr_Treal = source.attribute("Treal", source.TYPE)
+
+
+class IRFFT2DOp(Op):
+    name = "tf.IRFFT2D"
+    INPUTS: ClassVar = "input fft_length"
+    OUTPUTS: ClassVar = "output"
+    attr_Treal = source.attribute("Treal", source.TYPE)
+
+
+class IRFFT3DOp(Op):
+    name = "tf.IRFFT3D"
+    INPUTS: ClassVar = "input fft_length"
+    OUTPUTS: ClassVar = "output"
+    attr_Treal = source.attribute("Treal", source.TYPE)
+
+
 class IdentityOp(Op):
     name = "tf.Identity"
     INPUTS: ClassVar = "input"
@@ -773,6 +857,13 @@ class IfOp(Op):
     INPUTS: ClassVar = "cond input*"
     OUTPUTS: ClassVar = "output*"
     GRAPHS: ClassVar = "then_branch else_branch"
+
+
+class ImagOp(Op):
+    name = "tf.Imag"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_Tout = source.attribute("Tout", source.TYPE)
 
 
 class InTopKV2Op(Op):
@@ -1225,6 +1316,27 @@ class QuantizeAndDequantizeV4Op(Op):
     attr_signed_input = source.attribute("signed_input", source.INT)
 
 
+class RFFTOp(Op):
+    name = "tf.RFFT"
+    INPUTS: ClassVar = "input fft_length"
+    OUTPUTS: ClassVar = "output"
+    attr_Tcomplex = source.attribute("Tcomplex", source.TYPE)
+
+
+class RFFT2DOp(Op):
+    name = "tf.RFFT2D"
+    INPUTS: ClassVar = "input fft_length"
+    OUTPUTS: ClassVar = "output"
+    attr_Tcomplex = source.attribute("Tcomplex", source.TYPE)
+
+
+class RFFT3DOp(Op):
+    name = "tf.RFFT3D"
+    INPUTS: ClassVar = "input fft_length"
+    OUTPUTS: ClassVar = "output"
+    attr_Tcomplex = source.attribute("Tcomplex", source.TYPE)
+
+
 class RandomStandardNormalOp(Op):
     name = "tf.RandomStandardNormal"
     INPUTS: ClassVar = "shape"
@@ -1260,6 +1372,13 @@ class ReadVariableOpOp(Op):
     INPUTS: ClassVar = "resource"
     OUTPUTS: ClassVar = "value"
     attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class RealOp(Op):
+    name = "tf.Real"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_Tout = source.attribute("Tout", source.TYPE)
 
 
 class RealDivOp(Op):
@@ -2252,6 +2371,7 @@ _CLASSES: list[type[Op]] = [
     AddNOp,
     AddV2Op,
     AllOp,
+    AngleOp,
     AnyOp,
     ApproximateEqualOp,
     ArgMaxOp,
@@ -2290,8 +2410,11 @@ _CLASSES: list[type[Op]] = [
     CheckNumericsV2Op,
     ClipByValueOp,
     CombinedNonMaxSuppressionOp,
+    ComplexOp,
+    ComplexAbsOp,
     ConcatOp,
     ConcatV2Op,
+    ConjOp,
     ConjugateTransposeOp,
     ConstOp,
     ConvOp,
@@ -2331,6 +2454,9 @@ _CLASSES: list[type[Op]] = [
     Expm1Op,
     ExtractImagePatchesOp,
     ExtractVolumePatchesOp,
+    FFTOp,
+    FFT2DOp,
+    FFT3DOp,
     FakeQuantWithMinMaxArgsOp,
     FakeQuantWithMinMaxVarsOp,
     FakeQuantWithMinMaxVarsPerChannelOp,
@@ -2347,9 +2473,16 @@ _CLASSES: list[type[Op]] = [
     GreaterOp,
     GreaterEqualOp,
     GuaranteeConstOp,
+    IFFTOp,
+    IFFT2DOp,
+    IFFT3DOp,
+    IRFFTOp,
+    IRFFT2DOp,
+    IRFFT3DOp,
     IdentityOp,
     IdentityNOp,
     IfOp,
+    ImagOp,
     InTopKV2Op,
     InvOp,
     InvertOp,
@@ -2415,11 +2548,15 @@ _CLASSES: list[type[Op]] = [
     QuantizeAndDequantizeV2Op,
     QuantizeAndDequantizeV3Op,
     QuantizeAndDequantizeV4Op,
+    RFFTOp,
+    RFFT2DOp,
+    RFFT3DOp,
     RandomStandardNormalOp,
     RandomUniformOp,
     RangeOp,
     RankOp,
     ReadVariableOpOp,
+    RealOp,
     RealDivOp,
     ReciprocalOp,
     ReluOp,

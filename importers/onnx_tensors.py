@@ -17,6 +17,8 @@ from lowerline.support.ports import Port, format_shape
 _FIELDS = {
     "float": "float_data",
     "double": "double_data",
+    "complex64": "float_data",
+    "complex128": "double_data",
     "int64": "int64_data",
     "uint32": "uint64_data",
     "uint64": "uint64_data",
@@ -136,6 +138,7 @@ class TensorReader:
 def _listed(tensor: protos.TensorProto, dtype: np.dtype) -> np.ndarray:
     """The numbers in the field for the tensor's type, as `raw_data` would hold them."""
     if field := _FIELDS.get(dtypes.NAMES[dtype]):
+        dtype = dtypes.part_of(dtype) if dtypes.is_complex(dtype) else dtype
         wide = dtypes.U64 if dtype == dtypes.U32 else dtype
         return np.array(getattr(tensor, field), wide).astype(dtype, copy=False).view(np.uint8)
     data = np.array(tensor.int32_data, np.int32).astype(f"u{dtype.itemsize}").view(np.uint8)

@@ -106,6 +106,8 @@ def array(proto: Any) -> np.ndarray:
         return from_bytes(data, type, sizes_of(proto.tensor_shape, "a constant"))
     sizes = sizes_of(proto.tensor_shape, "a constant", limits.EXPANDED)
     listed = next(filter(None, (getattr(proto, f"{field}_val") for field in _FIELDS)), ())
+    if dtypes.is_complex(type) and (parts := proto.scomplex_val or proto.dcomplex_val):
+        listed = [complex(*pair) for pair in zip(parts[::2], parts[1::2], strict=True)]
     texts, halves = type == dtypes.STRING, dtypes.is_float(type) and type.itemsize == 2
     if (listed and bool(proto.string_val) != texts) or (proto.half_val and not halves):
         raise ModelError(f"the values of a {dtypes.NAMES[type]} constant have another type")

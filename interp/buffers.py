@@ -5,21 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ComplexType, MemRefType, ShapedType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ShapedType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from lowerline.support.errors import RunError, require_allocatable
 from lowerline.support.ports import format_shape
-from lowerline.support.types import dtype_of, shape_of
-
-
-def element_dtype(type: Attribute) -> np.dtype:
-    """Like `dtype_of`, with the complex types of upstream programs."""
-    element = getattr(type, "element_type", type)
-    for each in (type, element):
-        if isinstance(each, ComplexType):
-            return np.promote_types(dtype_of(each.element_type), np.complex64)
-    return dtype_of(element)
+from lowerline.support.types import shape_of
 
 
 def as_value(x: Any, type: Attribute) -> Any:

@@ -31,7 +31,7 @@ from lowerline.support.errors import Error, InputError, RunError
 from lowerline.support.locations import blame
 from lowerline.support.objects import Objects
 from lowerline.support.stack import recursive
-from lowerline.support.types import shape_of
+from lowerline.support.types import dtype_of, shape_of
 
 _CALLS = ("func.call", "func.call_indirect", "ll.launch")
 
@@ -129,7 +129,7 @@ def _argument(given: Any, parameter: BlockArgument, objects: Objects) -> Any:
     type = parameter.type
     if type.name.startswith("ll."):  # a sequence or the like, for source ops
         return given
-    dtype, is_unranked = buffers.element_dtype(type), type.name.startswith("unranked")
+    dtype, is_unranked = dtype_of(type), type.name.startswith("unranked")
     try:
         x = np.asarray(given, None if hasattr(given, "dtype") else dtype, order="C")
     except (OverflowError, TypeError, ValueError) as error:

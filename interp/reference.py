@@ -16,6 +16,7 @@ from lowerline.interp import buffers
 from lowerline.interp.plain import register_implementations
 from lowerline.interp.registry import state_of
 from lowerline.support.objects import Objects
+from lowerline.support.types import dtype_of
 
 
 class OutOfSteps(BaseException):
@@ -58,7 +59,7 @@ def op_by_op(
 
 def _unflattened(array: np.ndarray, type: Attribute) -> Any:
     """Backends take arrays only, with signless integers and the parts of complex numbers."""
-    value = array.view(buffers.element_dtype(type))
+    value = array.view(dtype_of(type))
     return buffers.as_value(value[..., 0] if value.dtype.kind == "c" else value, type)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import (
-    ComplexType,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     IntegerType,
@@ -94,9 +93,7 @@ def to_array(attribute: Attribute) -> np.ndarray:
         from lowerline.support.xdsl_fixes.resources import blob_of
 
         data = blob_of(attribute)
-    is_complex = isinstance(element, ComplexType)
-    dtype = np.dtype(f"c{2 * dtype_of(element.element_type).itemsize}") if is_complex else None
-    dtype = dtype or dtype_of(element)
+    dtype = dtype_of(element)
     if len(data) != (size := math.prod(shape) * dtype.itemsize):
         raise ModelError(f"{type} needs {size} bytes, not {len(data)}")
     if dtype == dtypes.BOOL:
@@ -124,6 +121,8 @@ def print_array(printer: Printer, array: np.ndarray) -> None:
 
 
 def _spell(number: np.generic) -> str:
+    if isinstance(number, np.complexfloating):
+        return f"({_spell(number.real)}, {_spell(number.imag)})"
     text = str(number).lower()
     return text.replace("e", ".0e") if text[-1].isdigit() and "." not in text else text
 
@@ -156,11 +155,16 @@ def parse_array(parser: AttrParser, type: Attribute) -> np.ndarray:
     return array.reshape(shape)
 
 
-def _parse_element(parser: AttrParser, dtype: np.dtype) -> object:
+def _parse_element(parser: AttrParser, dtype: np.dtype) -> Any:
     if dtype == dtypes.STRING:
         return parser.parse_str_literal()
     if dtype == dtypes.BOOL:
         return parser.parse_boolean()
+    if dtypes.is_complex(dtype):
+        with parser.in_parens():
+            re = _parse_element(parser, dtypes.F64)
+            parser.parse_punctuation(",")
+            return complex(re, _parse_element(parser, dtypes.F64))
     negative = parser.parse_optional_punctuation("-")
     word = parser.parse_optional_keyword("inf") or parser.parse_optional_keyword("nan")
     number = float(word) if word else parser.parse_number()

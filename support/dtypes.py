@@ -21,6 +21,7 @@ BOOL = np.dtype(np.bool_)
 I8, I16, I32, I64 = (np.dtype(f"i{size}") for size in (1, 2, 4, 8))
 U8, U16, U32, U64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 F16, F32, F64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
+C64, C128 = (np.dtype(f"c{size}") for size in (8, 16))
 HALVES = "float16", "bfloat16"
 CODES = {name: code for code, (name, _) in TYPES.items()}
 """The `TensorProto.DataType` for each name."""
@@ -67,6 +68,21 @@ def is_integer(dtype: np.dtype) -> bool:
 @cache
 def is_unsigned(dtype: np.dtype) -> bool:
     return "uint" in (name_of(dtype) or "")
+
+
+def is_complex(dtype: np.dtype) -> bool:
+    return dtype.kind == "c"
+
+
+def complex_of(part: np.dtype) -> np.dtype:
+    if part not in (F32, F64):
+        raise ModelError(f"complex numbers are made of float or double, not of {NAMES[part]}")
+    return C64 if part == F32 else C128
+
+
+def part_of(dtype: np.dtype) -> np.dtype:
+    """The type of a complex number's two parts."""
+    return F32 if dtype == C64 else F64
 
 
 def is_half(dtype: np.dtype) -> bool:

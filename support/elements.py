@@ -25,6 +25,8 @@ TYPES = {
     11: ("double", "float64"),
     12: ("uint32", "uint32"),
     13: ("uint64", "uint64"),
+    14: ("complex64", "complex64"),
+    15: ("complex128", "complex128"),
     16: ("bfloat16", "bfloat16"),
     17: ("float8e4m3fn", "float8_e4m3fn"),
     18: ("float8e4m3fnuz", "float8_e4m3fnuz"),
@@ -40,8 +42,7 @@ TYPES = {
     28: ("float6e3m2", "float6_e3m2fn"),
 }
 """For each of ONNX's codes, its name of the type and numpy's."""
-_COMPLEX = {name: name for name in ("complex64", "complex128")}  # only upstream MLIR's ports
-_NUMPY_NAMES = dict(TYPES.values()) | _COMPLEX
+_NUMPY_NAMES = dict(TYPES.values())
 _ONNX_NAMES = {theirs: ours for ours, theirs in _NUMPY_NAMES.items()}
 
 
@@ -67,6 +68,6 @@ def storage(dtype: np.dtype) -> np.dtype:
 @cache
 def raw(dtype: np.dtype) -> np.dtype:
     """The type of numpy's own that holds the same bytes, as machine code takes and gives them."""
-    if dtype.name in ("bool", "float16", "float32", "float64"):
+    if dtype.name in ("bool", "float16", "float32", "float64") or dtype.kind == "c":
         return dtype
     return np.dtype(np.int64 if dtype == STRING else f"i{dtype.itemsize}")

@@ -37,6 +37,8 @@ _ELEMENTS: dict[str, Attribute] = {
     "float16": builtin.f16,
     "float": builtin.f32,
     "double": builtin.f64,
+    "complex64": builtin.ComplexType(builtin.f32),
+    "complex128": builtin.ComplexType(builtin.f64),
     "bfloat16": builtin.bf16,
     "float8e4m3fn": builtin.f8E4M3FN,
     "float8e4m3fnuz": builtin.f8E4M3FNUZ,

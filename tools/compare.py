@@ -25,6 +25,8 @@ def difference(actual: Any, expected: Any, tolerance: float | None) -> tuple[flo
         return 0, f"has the shape {format_shape(actual.shape)}, not {format_shape(expected.shape)}"
     if actual.dtype != expected.dtype:
         return 0, f"has the type {actual.dtype}, not {expected.dtype}"
+    if dtypes.is_complex(expected.dtype):
+        actual, expected = (np.stack([z.real, z.imag], -1) for z in (actual, expected))
     errors = (actual != expected).astype(np.float64)
     is_float = dtypes.is_float(expected.dtype)
     if is_float and tolerance is None:

@@ -171,8 +171,12 @@ def random_inputs(ports: Sequence[Port]) -> dict[str, np.ndarray]:
         if shape != port.shape:
             told = f"{format_shape(port.shape)} is {format_shape(shape)}"
             print(_one_line(f'note: for the input "{port.name}", {told}'), file=sys.stderr)
-        floats = dtypes.is_float(port.dtype)
-        data = generator.standard_normal(shape) if floats else generator.integers(0, 2, shape)
+        if dtypes.is_complex(port.dtype):
+            data = generator.standard_normal([*shape, 2]) @ np.array([1, 1j])
+        elif dtypes.is_float(port.dtype):
+            data = generator.standard_normal(shape)
+        else:
+            data = generator.integers(0, 2, shape)
         feeds[port.name] = np.asarray(data).astype(
             str if port.dtype == dtypes.STRING else port.dtype
         )
@@ -206,4 +210,6 @@ def _format(value: Any) -> str:
         return "{" + ", ".join(f"{_format(key)}: {_format(x)}" for key, x in value.items()) + "}"
     if isinstance(value, float):
         return repr(float(f"{value:.6g}"))
+    if isinstance(value, complex):
+        return f"({_format(value.real)}, {_format(value.imag)})"
     return json.dumps(value, ensure_ascii=False)

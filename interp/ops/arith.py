@@ -12,14 +12,14 @@ from xdsl.interpreter import Interpreter
 from xdsl.ir import Operation
 
 from lowerline.dialects.scalar import mnemonic
-from lowerline.interp.buffers import as_value, element_dtype, require_fit
+from lowerline.interp.buffers import as_value, require_fit
 from lowerline.interp.registry import Run, implements, prepares
 from lowerline.interp.scalar import CASTS, FUNCTIONS, as_unsigned
 from lowerline.support import dtypes
 from lowerline.support.arrays import to_array
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import RunError
-from lowerline.support.types import shape_of
+from lowerline.support.types import dtype_of, shape_of
 
 
 def _unordered(opposite: str) -> Callable[..., Any]:
@@ -138,7 +138,7 @@ def _elementwise(op: Operation) -> Run:
     if "roundingmode" in op.properties and from_attribute(op.properties["roundingmode"]):
         raise RunError("the interpreter rounds only to_nearest_even")
     types = op.result_types
-    source, targets = element_dtype(op.operand_types[0]), [*map(element_dtype, types)]
+    source, targets = dtype_of(op.operand_types[0]), [*map(dtype_of, types)]
     function = scalar_function(mnemonic(op), source, targets)
 
     def run(interpreter: Interpreter, args: Sequence[Any]) -> Sequence[Any]:
@@ -158,13 +158,13 @@ def _select(op: Operation) -> Run:
 
 @prepares("arith.bitcast", "builtin.unrealized_conversion_cast")
 def _bitcast(op: Operation) -> Run:
-    return lambda _, args: [x.view(element_dtype(y)) for x, y in zip(args, op.result_types)]
+    return lambda _, args: [x.view(dtype_of(y)) for x, y in zip(args, op.result_types)]
 
 
 @prepares("arith.constant")
 def _constant(op: arith.ConstantOp) -> Run:
     if isinstance(op.value, IntegerAttr | FloatAttr):
-        value = np.array(op.value.value.data).astype(element_dtype(op.result.type))[()]
+        value = np.array(op.value.value.data).astype(dtype_of(op.result.type))[()]
     else:
         value = to_array(op.value)
     return lambda _, args: (value,)
@@ -174,4 +174,4 @@ def _constant(op: arith.ConstantOp) -> Run:
 def _poison(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     type = op.result_types[0]
     shape: Any = shape_of(type) if hasattr(type, "shape") else ()
-    return (as_value(np.zeros([n or 0 for n in shape], element_dtype(type)), type),)
+    return (as_value(np.zeros([n or 0 for n in shape], dtype_of(type)), type),)

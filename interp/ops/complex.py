@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from lowerline.interp.buffers import element_dtype
 from lowerline.interp.registry import Run, prepares
 from lowerline.support.attributes import from_attribute
+from lowerline.support.types import dtype_of
 
 _SAME_NAME = "abs add angle conj cos exp expm1 log log1p sign sin sqrt tan tanh"
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -23,16 +23,16 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 @prepares(*(f"complex.{name}" for name in _FUNCTIONS))
 def _arithmetic(op: Operation) -> Run:
-    function, dtype = _FUNCTIONS[op.name.partition(".")[2]], element_dtype(op.result_types[0])
+    function, dtype = _FUNCTIONS[op.name.partition(".")[2]], dtype_of(op.result_types[0])
     return lambda _, args: (dtype.type(function(*args)),)
 
 
 @prepares("complex.constant")
 def _constant(op: Operation) -> Run:
     value = complex(*from_attribute(op.properties["value"]))
-    return lambda _, args: (element_dtype(op.result_types[0]).type(value),)
+    return lambda _, args: (dtype_of(op.result_types[0]).type(value),)
 
 
 @prepares("complex.bitcast")
 def _bitcast(op: Operation) -> Run:
-    return lambda _, args: (args[0].view(element_dtype(op.result_types[0])),)
+    return lambda _, args: (args[0].view(dtype_of(op.result_types[0])),)

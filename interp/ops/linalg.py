@@ -13,6 +13,7 @@ from lowerline.dialects.affine import loop_sizes
 from lowerline.interp import buffers
 from lowerline.interp.ops.func import forward
 from lowerline.interp.registry import Run, prepares, state_of
+from lowerline.support.types import dtype_of
 
 prepares("linalg.yield")(forward)
 
@@ -25,8 +26,8 @@ def index(op: Any) -> Run:
 
 @prepares("linalg.fill")
 def _fill(op: Operation) -> Run:
-    dtype = buffers.element_dtype(op.operand_types[1])
-    if dtype == buffers.element_dtype(op.operand_types[0]):
+    dtype = dtype_of(op.operand_types[1])
+    if dtype == dtype_of(op.operand_types[0]):
         return lambda _, args: buffers.filled(op, args[1], args[0])
     return structured(import_module("lowerline.dialects.upstream.linalg").generalized(op))
 

@@ -10,12 +10,12 @@ from xdsl.interpreter import Interpreter
 from xdsl.ir import Operation
 
 from lowerline.interp import buffers
-from lowerline.interp.buffers import allocation, element_dtype, require_fit, sizes
+from lowerline.interp.buffers import allocation, require_fit, sizes
 from lowerline.interp.ops.func import forward
 from lowerline.interp.ops.scf import run_region
 from lowerline.interp.registry import Run, implements, prepares, state_of
 from lowerline.support.arrays import to_array
-from lowerline.support.types import shape_of
+from lowerline.support.types import dtype_of, shape_of
 
 prepares("memref.alloca_scope.return", "memref.memory_space_cast", "memref.distinct_objects")(
     forward
@@ -25,7 +25,7 @@ implements("memref.alloca_scope")(run_region)
 
 @prepares("memref.alloc", "memref.alloca")
 def _alloc(op: Operation) -> Run:
-    shape, dtype = shape_of(op.result_types[0]), element_dtype(op.result_types[0])
+    shape, dtype = shape_of(op.result_types[0]), dtype_of(op.result_types[0])
     return lambda _, args: (np.zeros(sizes(shape, args), dtype),)
 
 
@@ -136,6 +136,6 @@ def _metadata(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> S
 
 @implements("memref.view")
 def _view(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
-    shape, dtype = sizes(shape_of(op.result_types[0]), args[2:]), element_dtype(op.result_types[0])
+    shape, dtype = sizes(shape_of(op.result_types[0]), args[2:]), dtype_of(op.result_types[0])
     count = int(np.prod(shape)) * dtype.itemsize
     return (args[0][buffers.span(int(args[1]), count, 1, args[0].size)].view(dtype).reshape(shape),)

@@ -12,19 +12,19 @@ from xdsl.interpreter import Interpreter
 from xdsl.ir import Attribute, Operation
 
 from lowerline.interp import buffers
-from lowerline.interp.buffers import element_dtype, require_fit, reshaped, sizes, slicer, span
+from lowerline.interp.buffers import require_fit, reshaped, sizes, slicer, span
 from lowerline.interp.ops.func import forward
 from lowerline.interp.registry import Run, implements, prepares
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import RunError
-from lowerline.support.types import shape_of, with_dynamic
+from lowerline.support.types import dtype_of, shape_of, with_dynamic
 
 prepares("tensor.yield")(forward)
 
 
 @prepares("tensor.empty")
 def _empty(op: Operation) -> Run:
-    shape, zero = shape_of(op.result_types[0]), np.zeros((), element_dtype(op.result_types[0]))
+    shape, zero = shape_of(op.result_types[0]), np.zeros((), dtype_of(op.result_types[0]))
     tensor_of = lru_cache(1)(lambda *given: (buffers.broadcast_to(zero, sizes(shape, given)),))
     return lambda _, args: tensor_of(*map(int, args))
 
@@ -36,14 +36,14 @@ def _splat(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequ
 
 @prepares("tensor.from_elements")
 def _from_elements(op: Operation) -> Run:
-    shape, dtype = sizes(shape_of(op.result_types[0]), ()), element_dtype(op.result_types[0])
+    shape, dtype = sizes(shape_of(op.result_types[0]), ()), dtype_of(op.result_types[0])
     return lambda _, args: (reshaped(np.array(args, dtype), shape),)
 
 
 @implements("tensor.generate")
 def _generate(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
     type = op.result_types[0]
-    result = np.empty(sizes(shape_of(type), args), element_dtype(type))
+    result = np.empty(sizes(shape_of(type), args), dtype_of(type))
     for indices in buffers.iterations([*map(range, result.shape)]):
         (result[indices],) = interpreter.run_ssacfg_region(op.regions[0], indices)
     return (result,)
@@ -78,7 +78,7 @@ def _cast(op: Operation) -> Run:
 
 @implements("tensor.bitcast")
 def _bitcast(interpreter: Interpreter, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
-    return (args[0].view(element_dtype(op.result_types[0])),)
+    return (args[0].view(dtype_of(op.result_types[0])),)
 
 
 @implements("tensor.dim", "memref.dim")

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.ir import Block
 
+from lowerline.lowering.builder.complex import ComplexNumbers
 from lowerline.lowering.builder.core import SMALL
-from lowerline.lowering.builder.tensors import Tensors
 from lowerline.lowering.expr import integers, scalars
 from lowerline.lowering.expr.nodes import Dim, Expr
 from lowerline.lowering.expr.opcodes import Op
@@ -45,7 +45,7 @@ class Node:
     requests: list[Any] = field(default_factory=list)
 
 
-class Builder(Tensors):
+class Builder(ComplexNumbers):
     """`b.Add(x, y)` composes an ONNX op; `b.map`, `b.compute` and the rest emit structured IR."""
 
     select = staticmethod(scalars.select)

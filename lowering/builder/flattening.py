@@ -29,7 +29,8 @@ def parts_of(port: Port) -> list[Port]:
             return [Port(port.name, BOOL, []), *parts_of(replace(port.element, shape=unnamed))]
         case ("seq",):
             width = None if port.shape is None else table_width(merged([port.shape]))
-            return [Port(port.name, port.dtype, [None]), Port(port.name, I64, [None, width])]
+            (data,) = parts_of(Port(port.name, port.dtype, [None]))
+            return [data, Port(port.name, I64, [None, width])]
         case (last,) | ("seq", last) if last.startswith("map:"):
             return [Port(port.name, STRING, [None for _ in port.containers[1:]])]
     raise ModelError(f'the input "{port.name}" is a {port.type}, which no op takes')
@@ -37,13 +38,17 @@ def parts_of(port: Port) -> list[Port]:
 
 def assemble(b: Builder, port: Port, parts: Iterator[Tensor]) -> Value:
     """An input's value, from the tensors of `parts_of`."""
+
+    def numbers() -> Tensor:
+        return b.deinterleaved(next(parts)) if port.is_complex else next(parts)
+
     if not port.containers:
-        return next(parts)
+        return numbers()
     if port.containers[0] == "optional":
         return Maybe(next(parts).item(), assemble(b, port.element, parts))
     if port.containers[-1].startswith("map:"):
         return Maps(next(parts), named(port.containers[-1][4:]), port.dtype or STRING)
-    data, table = parts
+    data, table = numbers(), next(parts)
     count = table.shape[0]
     if port.shape is not None:
         shapes = merged([port.shape])

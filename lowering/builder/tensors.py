@@ -178,6 +178,7 @@ class Tensors(Control):
     def mean(self, x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
         """Floats are summed in float64, so that the mean of equal numbers is that number."""
         wide = dtypes.F64 if dtypes.is_float(x.dtype) else dtypes.widened(x.dtype)
+        wide = dtypes.C128 if dtypes.is_complex(wide) else wide
         count = integers.product(x.shape[axis] for axis in set(self.axes(x, axes)))
         return (self.sum(x.cast(wide), axes, keepdims) / scalars.cast(count, wide)).cast(x.dtype)
 
@@ -305,8 +306,6 @@ class Tensors(Control):
 
         The combiner is replace, add, mul, max or min. Rows outside the target are skipped.
         """
-        if updates.dtype != target.dtype:
-            raise ModelError(f"cannot write {updates} into {target}")
         if combiner == "replace" and (target.wide is not None or updates.wide is not None):
             return self.moved(lambda x, new: self.scatter(x, rows, new), target, updates)
         width = integers.product(target.shape[1:])
@@ -323,6 +322,8 @@ def _ordered(x: Any) -> Any:
     """A signed integer that orders as the number does."""
     if x.dtype == dtypes.STRING:
         raise ModelError("strings cannot be sorted")
+    if dtypes.is_complex(x.dtype):
+        raise ModelError("complex numbers cannot be sorted")
     x = x.cast(dtypes.I8 if x.dtype == BOOL else dtypes.widened(x.dtype))
     signed = np.dtype(f"i{x.dtype.itemsize}")
     low, high = dtypes.integer_range(signed)

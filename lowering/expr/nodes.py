@@ -16,7 +16,7 @@ import numpy as np
 
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.operators import Arithmetic
-from lowerline.support.dtypes import BOOL, I64, NAMES, STRING
+from lowerline.support.dtypes import BOOL, I64, NAMES, STRING, complex_of
 from lowerline.support.errors import ModelError
 
 MAX_SIZE = 1 << 40
@@ -158,6 +158,23 @@ class Apply(Expr):
 
     def __bool__(self) -> bool:
         return self.op is Op.NE if self.op in (Op.EQ, Op.NE) else super().__bool__()
+
+
+class Complex(Expr):
+    """A real and an imaginary part. It is never part of a formula: operations take it apart."""
+
+    __slots__ = ("re", "im")
+    formulas: ClassVar[dict[Op, Callable[..., Expr]]]
+    """`complex.py` sets them, since they need `scalars`."""
+
+    def __init__(self, re: Expr, im: Expr) -> None:
+        if re.dtype != im.dtype:
+            raise ModelError(f"the element types differ: {NAMES[re.dtype]} and {NAMES[im.dtype]}")
+        super().__init__((re, im), complex_of(re.dtype))
+        self.re, self.im = re, im
+
+    def rebuilt(self, args: Sequence[Expr]) -> Expr:
+        return Complex(*args)
 
 
 def interned(key: object, make: Callable[..., _Node], *arguments: Any) -> _Node:

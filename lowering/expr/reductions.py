@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import ZERO, Expr, Var, as_index, const, interned, node
+from lowerline.lowering.expr import complex, integers, scalars
+from lowerline.lowering.expr.nodes import ZERO, Complex, Expr, Var, as_index, const, interned, node
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.traversal import substitute, substitute_all
 from lowerline.support import dtypes
 from lowerline.support.dtypes import BOOL, I64, STRING, storage, widened
+from lowerline.support.errors import ModelError
 
 _ON_BOOLEANS = {Op.MAX: Op.OR, Op.ADD: Op.OR, Op.MIN: Op.AND, Op.MUL: Op.AND}
 
@@ -67,6 +68,8 @@ def identity(combiner: str, dtype: np.dtype) -> Expr:
     if combiner in (Op.MAX, Op.MIN) and dtype != STRING:
         ends = (-np.inf, np.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
         return const(ends[combiner == Op.MIN], dtype)
+    if dtypes.is_complex(dtype):
+        return scalars.literal(combiner == Op.MUL, dtype)
     return const(1 if combiner == Op.MUL else -1 if combiner == Op.AND else 0, dtype)
 
 
@@ -86,6 +89,8 @@ def contraction(loops: Sequence[Var], lhs: Expr, rhs: Expr) -> Expr:
 
 def reduce(combiner: Op, loops: Sequence[Var], term: Expr) -> Expr:
     dtype = term.dtype
+    if isinstance(term, Complex):
+        return _of_complex(combiner, loops, term)
     if widened(dtype) != dtype:
         total = reduce(combiner, loops, scalars.cast(term, widened(dtype)))
         return scalars.unrounded(total, dtype)
@@ -102,6 +107,20 @@ def reduce(combiner: Op, loops: Sequence[Var], term: Expr) -> Expr:
         return term
     key = (Reduce, combiner, term.serial, *[loop.serial for loop in loops])
     return interned(key, Reduce, combiner, loops, term)
+
+
+def _of_complex(combiner: Op, loops: Sequence[Var], term: Complex) -> Expr:
+    def total(part: Expr) -> Expr:
+        """The products that a complex product consists of are summed apart, as contractions."""
+        if part.op and part.op in (Op.ADD, Op.SUB) and all(x.op is Op.MUL for x in part.args):
+            return scalars.apply(part.op, *map(total, part.args))
+        return reduce(Op.ADD, loops, part)
+
+    if combiner == Op.MUL:
+        return complex.product(term, lambda combiner, x: reduce(combiner, loops, x))
+    if combiner != Op.ADD:
+        raise ModelError(f"there is no {combiner} of complex numbers")
+    return Complex(*map(total, term.args))
 
 
 class IterationState(Expr):

@@ -12,6 +12,7 @@ from lowerline.lowering.expr.nodes import (
     FALSE,
     TRUE,
     Apply,
+    Complex,
     Const,
     Expr,
     const,
@@ -32,6 +33,8 @@ from lowerline.support.dtypes import (
     NAMES,
     STRING,
     U8,
+    U32,
+    U64,
     storage,
     widened,
 )
@@ -111,6 +114,8 @@ def literal(number: Any, dtype: np.dtype | None = None) -> Expr:
         if type(number) is int:
             return integer(number)
         dtype = _PYTHON_TYPES.get(type(number)) or np.asarray(number).dtype
+    if dtypes.is_complex(dtype):
+        return Complex(*(const(x, dtypes.part_of(dtype)) for x in (number.real, number.imag)))
     if isinstance(number, float | np.floating) and not dtypes.is_float(dtype):
         if not float(number).is_integer():
             raise ModelError(f"{number} is not a {NAMES[dtype]}")
@@ -167,6 +172,10 @@ def _apply(op: Op, *args: Expr) -> Expr:
     dtype = args[0].dtype
     if (result_type := _plain_result(op, dtype)) is not None and _is_plain(args):
         return node(Apply, args, result_type, op)
+    if dtypes.is_complex(dtype):
+        if op not in Complex.formulas:
+            raise ModelError(f"there is no {op} of {NAMES[dtype]}")
+        return Complex.formulas[op](*args)
     if dtype == STRING and op in (Op.EQ, Op.NE):
         return _apply(op, *(bitcast(x, I64) for x in args))
     if widened(dtype) != dtype:  # a narrow result is rounded only when it is stored or cast
@@ -274,6 +283,8 @@ def _select(condition: Any, *arms: Any) -> Expr:
         raise ModelError(f"a condition must be a bool, not {NAMES[condition.dtype]}")
     if isinstance(condition, Const) or a is b:
         return a if condition is TRUE else b
+    if isinstance(a, Complex):
+        return Complex(*(_select(condition, *pair) for pair in zip(a.args, b.args)))
     if a.is_zero_unless(condition) and b is zero(b.dtype):
         return a
     if Unrounded in (type(a), type(b)):
@@ -289,7 +300,7 @@ def integer_power(base: Expr, exponent: Expr) -> Expr:
     for bit in range(min(64, 8 * exponent.dtype.itemsize)):
         result = select((bits >> bit) & 1 != 0, result * square, result)
         square = square * square
-    if exponent.dtype == dtypes.U64:
+    if exponent.dtype == U64:
         return result
     return select((bits < 0) & (abs(base) != 1), 0, result)
 
@@ -344,7 +355,10 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
         return x
     if isinstance(x, Unrounded):
         return cast(rounded(x) if x.is_cast else x.args[0], dtype, saturate)
-    if STRING in (source, dtype):
+    if dtypes.is_complex(dtype) and source != STRING:
+        parts = x.args if isinstance(x, Complex) else (x, 0)
+        return Complex(*(cast(part, dtypes.part_of(dtype)) for part in parts))
+    if STRING in (source, dtype) or dtypes.is_complex(source):
         raise ModelError(f"cannot cast {NAMES[source]} to {NAMES[dtype]}")
     if dtypes.is_narrow(source):
         return cast(_cast(x, widened(source)), dtype, saturate)
@@ -361,7 +375,7 @@ def cast(x: Any, dtype: np.dtype, saturate: bool = False) -> Expr:
         return x != 0
     if source.kind == "f" and dtype.kind != "f" and dtype.itemsize < 4:
         return cast(cast(x, I32), dtype)  # wraps, as numpy and ONNX Runtime do
-    if source.kind == "f" and dtype == dtypes.U32:
+    if source.kind == "f" and dtype == U32:
         return cast(cast(x, I64), dtype)
     if storage(source) == storage(dtype):
         return bitcast(x, dtype)
@@ -405,6 +419,11 @@ def bitcast(x: Expr, dtype: np.dtype) -> Expr:
         return x
     if storage(x.dtype).itemsize != storage(dtype).itemsize:
         raise ModelError(f"{NAMES[x.dtype]} and {NAMES[dtype]} differ in size")
+    if isinstance(x, Complex):
+        low, high = (part.bitcast(U32).cast(U64) for part in x.args)
+        return bitcast(low | (high << 32), dtype)
+    if dtypes.is_complex(dtype):
+        return Complex(*((x.bitcast(U64) >> shift).cast(U32).bitcast(F32) for shift in (0, 32)))
     if BOOL in (x.dtype, dtype):
         return x != 0 if dtype == BOOL else bitcast(cast(x, dtypes.U8), dtype)
     if dtypes.bits(x.dtype) != dtypes.bits(dtype):  # the spare bits of a byte are clear
@@ -417,6 +436,8 @@ def bitcast(x: Expr, dtype: np.dtype) -> Expr:
 @cache
 def zero(dtype: np.dtype) -> Expr:
     """All bits clear: what a masked load gives. For strings, the empty one."""
+    if dtypes.is_complex(dtype):
+        return literal(0, dtype)
     return bitcast(const(np.zeros((), storage(dtype)), storage(dtype)), dtype)
 
 

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, UnitAttr, UnrealizedConversionCastOp
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    ModuleOp,
+    TensorType,
+    UnitAttr,
+    UnrealizedConversionCastOp,
+)
 from xdsl.ir import Attribute, Operation, Region
 from xdsl.passes import ModulePass
 
@@ -65,6 +71,10 @@ def is_partly_lowered(function: func.FuncOp) -> bool:
     return not all(isinstance(op, plain) for op in function.body.block.ops)
 
 
+def _is_real(type: Attribute) -> bool:
+    return isinstance(type, TensorType) and isinstance(type.element_type, AnyFloat)
+
+
 def _unrounded_types(op: SourceOp, operands: Sequence[Any]) -> list[str]:
     """ONNX Runtime and OpenVINO compute in float32 what comes in as float16 or bfloat16, and leave
     it so for the next op. TensorFlow and LiteRT round each op's results.
@@ -102,6 +112,9 @@ class Converter(Rebuilder):
         try:
             parts = zip(ports, map(iter, arguments))
             values = [flattening.assemble(self.b, *pair) for pair in parts]
+            for k, argument in enumerate(self.function.args):
+                if ports[k].is_complex and _is_real(argument.type):  # `normalize` has split it
+                    (values[k],) = arguments[k]
             self.b.runs = next(
                 (x for port, (x, *_) in zip(ports, arguments) if port.name == RUNS), None
             )

@@ -15,6 +15,7 @@ from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.builder.builder import Node, NotConstant
+from lowerline.lowering.builder.complex import ComplexTensor
 from lowerline.lowering.builder.subgraphs import Subgraph
 from lowerline.lowering.passes.convert import (
     ROUNDS,
@@ -34,6 +35,10 @@ from lowerline.support.xdsl_fixes import hint
 
 def _source_type(x: Tensor) -> Attribute:
     return tensor_type(element_type(x.dtype), x.shape)
+
+
+def _is_plain(x: Any) -> bool:
+    return isinstance(x, Tensor) and not isinstance(x, ComplexTensor)
 
 
 def _is_static(attribute: Any) -> bool:
@@ -144,6 +149,8 @@ class _OnnxBuilder(Builder):
         """None if the dialect cannot express this use of the op."""
         if not all(isinstance(x, Tensor | None) for x in results):
             return None
+        if any(isinstance(x, ComplexTensor) for x in (*inputs, *results)):
+            return None
         present = [x for x in inputs if x is not None]
         is_scalars = all(x.array is not None or x.elements is not None for x in present)
         if all(x is None or x.array is not None or x.elements is not None for x in results):
@@ -199,10 +206,10 @@ class _Legalizer(Converter):
         function, block = self.function, self.b.scopes[0].block
         inputs, outputs = signature.inputs_of(function), signature.outputs_of(function)
         try:
-            results = self.sweep()
+            results = None if any(port.is_complex for port in inputs) else self.sweep()
         except NotConstant:
             results = None
-        if not isinstance(results, list) or not all(isinstance(x, Tensor) for x in results):
+        if not isinstance(results, list) or not all(map(_is_plain, results)):
             return block.drop_all_references()
         outputs = self.outputs(outputs, results)
         self.finish([Tensor(self.b, x.dtype, x.shape, self.onnx.source_value(x)) for x in results])
@@ -217,7 +224,8 @@ class LegalizeToOnnx(ModulePass):
         %y = tf.Relu6(%x)   ->   %y = onnx.Clip(%x, %zero, %six)
 
     Constants fold, and control flow becomes scf. What ONNX has no op for becomes linalg at once.
-    A function stays as it is if its code depends on a value that only a run can tell.
+    A function stays as it is if its code depends on a value that only a run can tell, or if it
+    takes or gives complex numbers.
     """
 
     name = "legalize-to-onnx"

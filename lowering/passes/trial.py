@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from lowerline.dialects import constants, ll, signature
 from lowerline.dialects.source import SourceOp
-from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder import Builder, Expr, Tensor, flattening
 from lowerline.lowering.builder.builder import Node, NotConstant, ValueNeeded
 from lowerline.lowering.expr.nodes import Var, forget
 from lowerline.lowering.expr.tensor import Load
@@ -83,7 +83,7 @@ class Trial(Converter):
         self.values.update(zip(op.results, results))
         return results
 
-    def _stand_in(self, value: SSAValue) -> Tensor | None:
+    def _stand_in(self, value: SSAValue) -> Any:
         """The types of a subgraph's arguments are only what a file claims."""
         if value.type == ll.NONE:
             return None
@@ -95,7 +95,8 @@ class Trial(Converter):
         array = constants.value_of(value)
         if array is not None and (self.reads_weights or array.size <= _LARGEST_ARGUMENT):
             return self.b.constant(array)
-        return self.input(signature.port_of("", value.type))[0]
+        port = signature.port_of("", value.type)
+        return flattening.assemble(self.b, port, iter(self.input(port)))
 
     def has_built(self, op_class: type) -> bool:
         return any(isinstance(op, op_class) for op in self.b.scopes[0].block.walk())

@@ -35,12 +35,7 @@ def is_untrusted(module: ModuleOp) -> bool:
     classes = set(map(type, module.body.walk()))
     functions = (op for op in module.ops if isinstance(op, func.FuncOp))
     is_source = all(issubclass(x, _TRUSTED) for x in classes)
-    return not is_source or any(_is_lowered(x) or _has_complex_ports(x) for x in functions)
-
-
-def _has_complex_ports(function: func.FuncOp) -> bool:
-    types = (*function.function_type.inputs, *function.function_type.outputs)
-    return any(getattr(type, "element_type", type).name == "complex" for type in types)
+    return not is_source or any(map(_is_lowered, functions))
 
 
 def has_foreign_ops(module: ModuleOp) -> bool:

@@ -5,7 +5,6 @@ In a signature, the parts lie along a further axis, as they do in numpy's memory
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,10 @@ from xdsl.dialects.builtin import ArrayAttr, ComplexType, MemRefType, Unrealized
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from lowerline.dialects import ll
-from lowerline.lowering.builder import Expr
 from lowerline.lowering.builder.emitter import segments
-from lowerline.lowering.expr import scalars
-from lowerline.lowering.expr.scalars import select
+from lowerline.lowering.expr import complex
+from lowerline.lowering.expr.nodes import Complex
+from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.upstream.constants import constant
 from lowerline.lowering.upstream.site import (
     Rule,
@@ -28,120 +27,21 @@ from lowerline.lowering.upstream.site import (
     with_element,
 )
 from lowerline.lowering.upstream.splitting import CONTROL_FLOW, Splitting
-from lowerline.support.dtypes import F32, U32, U64
 from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of, memref_type, shape_of, tensor_type, window_type
 
 _BY_PARTS = ("tensor", "memref", "arith.select")
-
-
-@dataclass(frozen=True)
-class _Complex:
-    re: Expr
-    im: Expr
-
-    def __add__(self, other: "_Complex") -> "_Complex":
-        return _Complex(self.re + other.re, self.im + other.im)
-
-    def __sub__(self, other: "_Complex") -> "_Complex":
-        return _Complex(self.re - other.re, self.im - other.im)
-
-    def __mul__(self, other: "_Complex") -> "_Complex":
-        a, b, c, d = self.re, self.im, other.re, other.im
-        return _Complex(a * c - b * d, a * d + b * c)
-
-    def __truediv__(self, other: "_Complex") -> "_Complex":
-        """The divisor is scaled first, so that its square does not overflow."""
-        scale = scalars.maximum(abs(other.re), abs(other.im))
-        c, d = other.re / scale, other.im / scale
-        top, bottom = self * _Complex(c, -d), other.re * c + other.im * d
-        return _Complex(*(select(scale == 0, x / scale, y / bottom) for x, y in zip(self, top)))
-
-    def __iter__(self) -> Any:
-        return iter((self.re, self.im))
-
-    def real(self, number: Any) -> "_Complex":
-        return _Complex(*(scalars.literal(x, self.re.dtype) for x in (number, 0)))
-
-    def turned(self, sign: int = 1) -> "_Complex":
-        """Times `sign * i`."""
-        return _Complex(-self.im, self.re) if sign > 0 else _Complex(self.im, -self.re)
-
-    def size(self) -> Expr:
-        a, b = abs(self.re), abs(self.im)
-        large = scalars.maximum(a, b)
-        ratio = select(a == b, 1, scalars.minimum(a, b) / large)
-        return large * (1 + ratio * ratio).sqrt()
-
-    def angle(self) -> Expr:
-        return self.im.atan2(self.re)
-
-    def exp(self) -> "_Complex":
-        size = self.re.exp()
-        return _Complex(size * self.im.cos(), select(self.im == 0, self.im, size * self.im.sin()))
-
-    def expm1(self) -> "_Complex":
-        half = (self.im / 2).sin()
-        return _Complex(self.re.expm1() * self.im.cos() - 2 * half * half, self.exp().im)
-
-    def log(self) -> "_Complex":
-        return _Complex(self.size().log(), self.angle())
-
-    def log1p(self) -> "_Complex":
-        (a, b), far = self, (self + self.real(1)).log()
-        return _Complex(
-            select(self.size() < 0.5, (a * (a + 2) + b * b).log1p() / 2, far.re), far.im
-        )
-
-    def sqrt(self) -> "_Complex":
-        large = (abs(self.re) / 2 + self.size() / 2).sqrt()
-        small = select(large == 0, large, abs(self.im) / (2 * large))
-        re, im = (select(self.re < 0, *pair) for pair in ((small, large), (large, small)))
-        return _Complex(re, im.copysign(self.im))
-
-    def pow(self, exponent: "_Complex") -> "_Complex":
-        of_zero = self.real(((exponent.re == 0) & (exponent.im == 0)).cast(self.re.dtype))
-        is_zero = (self.size() == 0) & (exponent.re >= 0)
-        usual = (self.log() * exponent).exp()
-        return _Complex(*(select(is_zero, *pair) for pair in zip(of_zero, usual)))
-
-    def sign(self) -> "_Complex":
-        return _Complex(*(select(self.size() == 0, x, x / self.size()) for x in self))
-
-    def sin(self) -> "_Complex":
-        return _Complex(self.re.sin() * self.im.cosh(), self.re.cos() * self.im.sinh())
-
-    def cos(self) -> "_Complex":
-        return _Complex(self.re.cos() * self.im.cosh(), -self.re.sin() * self.im.sinh())
-
-    def tanh(self) -> "_Complex":
-        """By the sum formula, whose terms stay finite for a large real part."""
-        t, u, c = self.re.tanh(), self.im.tan(), self.re.cosh()
-        bottom = 1 + t * t * u * u
-        return _Complex(t * (1 + u * u) / bottom, u / (c * c) / bottom)
-
-    def atan2(self, x: "_Complex") -> "_Complex":
-        return ((x + self.turned()) / (x * x + self * self).sqrt()).log().turned(-1)
-
-
 _FORMULAS: dict[str, Callable[..., Any]] = {
-    **{x: getattr(_Complex, x) for x in "angle exp expm1 log log1p sqrt pow sign".split()},
-    **{x: getattr(_Complex, x) for x in "sin cos tanh atan2".split()},
-    "create": _Complex,
+    **{op.value: formula for op, formula in Complex.formulas.items()},
+    "angle": complex.angle,
+    "conj": complex.conjugate,
+    "create": Complex,
+    "im": complex.imaginary,
+    "neq": Complex.formulas[Op.NE],
+    "powi": lambda z, n: z ** n.cast(z.dtype),
     "re": lambda z: z.re,
-    "im": lambda z: z.im,
-    "add": _Complex.__add__,
-    "sub": _Complex.__sub__,
-    "mul": _Complex.__mul__,
-    "div": _Complex.__truediv__,
-    "abs": _Complex.size,
-    "neg": lambda z: _Complex(-z.re, -z.im),
-    "conj": lambda z: _Complex(z.re, -z.im),
-    "eq": lambda z, w: (z.re == w.re) & (z.im == w.im),
-    "neq": lambda z, w: (z.re != w.re) | (z.im != w.im),
-    "powi": lambda z, n: z.pow(z.real(n.cast(z.re.dtype))),
-    "rsqrt": lambda z: z.real(1) / z.sqrt(),
-    "tan": lambda z: z.turned().tanh().turned(-1),
+    "rsqrt": lambda z: 1 / z.sqrt(),
+    "sign": complex.sign,
 }
 
 
@@ -185,25 +85,19 @@ def _find(op: Operation) -> Rule | None:
 
 def _arithmetic(b: Site, op: Any) -> Sequence[Any]:
     name, (result,) = op.name.removeprefix("complex."), op.results
-    given = [_Complex(*(b[y] for y in _parts(x))) if _is_complex(x) else b[x] for x in op.operands]
+    given = [Complex(*(b[y] for y in _parts(x))) if _is_complex(x) else b[x] for x in op.operands]
     if name == "constant":
         z = [x.value.data for x in op.value]
     elif name == "bitcast":
-        z = _bitcast(given[0], result)
+        z = given[0].bitcast(dtype_of(result.type))
     elif name in _FORMULAS:
         z = _FORMULAS[name](*given)
     else:
         raise ModelError("it is not supported")
     if not _is_complex(result):
         return [z]
-    return b.add(_joined([b.ssa(x, _part_type(result)) for x in z], result.type)).results
-
-
-def _bitcast(x: Any, result: SSAValue) -> Any:
-    if isinstance(x, _Complex):
-        low, high = (part.bitcast(U32).cast(U64) for part in x)
-        return (low | (high << 32)).bitcast(dtype_of(result.type))
-    return [(x.bitcast(U64) >> shift).cast(U32).bitcast(F32) for shift in (0, 32)]
+    parts = z.args if isinstance(z, Complex) else z
+    return b.add(_joined([b.ssa(x, _part_type(result)) for x in parts], result.type)).results
 
 
 def _by_parts(b: Site, op: Operation) -> Sequence[Any]:

@@ -9,11 +9,12 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, U
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
-from lowerline.dialects import ll, signature
+from lowerline.dialects import ll
 from lowerline.lowering.builder.core import SMALL
 from lowerline.lowering.upstream.site import Rules, Shaped, Site
 from lowerline.support.arrays import ArrayData, to_array
 from lowerline.support.errors import ModelError
+from lowerline.support.types import dtype_of
 
 RULES = rule = Rules()
 GLOBALS = ("memref.global", "ml_program.global")
@@ -22,9 +23,7 @@ GLOBALS = ("memref.global", "ml_program.global")
 def array_of(value: Attribute | None, type: Any) -> np.ndarray:
     """A global that is `uninitialized` holds zeros."""
     if isinstance(value, UnitAttr):
-        return np.broadcast_to(
-            np.zeros((), signature.exact_dtype(type.element_type)), type.get_shape()
-        )
+        return np.broadcast_to(np.zeros((), dtype_of(type.element_type)), type.get_shape())
     if not isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr):
         raise ModelError("its elements must be given, as `dense` or `dense_resource`")
     given: Any = value.type

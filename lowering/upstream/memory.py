@@ -6,13 +6,12 @@ from typing import Any
 from xdsl.dialects import memref
 from xdsl.ir import Attribute, Operation
 
-from lowerline.dialects import signature
 from lowerline.lowering.builder.emitter import segments
 from lowerline.lowering.upstream.control import combine
 from lowerline.lowering.upstream.site import Rules, Site, element_of
 from lowerline.lowering.upstream.views import reinterpreted
 from lowerline.support.errors import ModelError
-from lowerline.support.types import memref_type, with_dynamic
+from lowerline.support.types import dtype_of, memref_type, with_dynamic
 
 RULES = rule = Rules()
 
@@ -82,4 +81,4 @@ def _view(b: Site, op: memref.ViewOp) -> Sequence[Any]:
 
 
 def _width(element: Attribute) -> int:
-    return signature.exact_dtype(element).itemsize
+    return dtype_of(element).itemsize

@@ -79,7 +79,9 @@ def check(backend, function, *feeds, tolerance=1e-5):
             np.testing.assert_array_equal(actual, expected)
             continue
         bound = tolerance if expected.dtype.itemsize > 2 else 1e-2
-        actual, expected = actual.astype(float), expected.astype(float)
+        actual, expected = (
+            x.astype(complex if x.dtype.kind == "c" else float) for x in (actual, expected)
+        )
         scale = min(np.abs(expected[np.isfinite(expected)]).max(initial=0), 10)
         np.testing.assert_allclose(actual, expected, rtol=bound, atol=bound * scale / 10)
     return model

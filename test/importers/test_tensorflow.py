@@ -113,7 +113,7 @@ def test_an_assertion_that_is_waited_for_runs(load):
         (node("a", "Neg", "b") + node("b", "Neg", "a"), "depends on its own result"),
         (const("c", 'tensor_content: "abc"', shape=[1]), "3 bytes are no float tensor"),
         (const("c", "float_val: [1, 2]"), "2 values do not make a tensor"),
-        (const("c", "", "DT_COMPLEX64"), "unsupported op: tf.Const<complex64>"),
+        (const("c", "", "DT_QINT8"), "unsupported op: tf.Const<qint8>"),
         (placeholder("x") + node("y", "Merge", "x", "x"), "unsupported op: tf.Merge"),
         (placeholder("x") + node("y", "Relu", "x", leak="f: 1"), "leak"),
         (

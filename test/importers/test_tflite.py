@@ -136,7 +136,7 @@ def test_sparse_weights():
         (sparse([1, 0, 3]), "do not fit"),
         (sparse([1, 0]), "segments do not match"),
         (sparse([1, 0, 2], size=2**31 - 1), "too large"),
-        (const(X, fields={"type": 8}), "COMPLEX64"),
+        (const(X, fields={"type": 14}), "VARIANT"),
         (const(X, fields={"buffer": 7}), "buffer 7, but has 2"),
         (const(X, fields={"compressionType": 1}), "compressed or external"),
         (result(), 'nothing produces the tensor "t0"'),

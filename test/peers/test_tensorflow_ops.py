@@ -118,6 +118,62 @@ for condition in (MASK, MASK[:, 0, 1], np.array(True)):
 case("SelectV2", MASK[0, 0], X, Y)
 case("ClipByValue", X, -0.5, floats(0.25))
 
+# Complex numbers
+c64, c128 = np.complex64, np.complex128
+Z, W = X + 1j * normal(2, 3, 4, seed=1), Y + 1j * normal(3, 1, seed=1)
+AXES = np.array([0, 1.5, -1.5, 1.5j, -1.5j, 30 + 1j, 1e-4 + 1e-4j], c64)
+ANALYTIC = "Cos Cosh Exp Expm1 Log Log1p Neg Sigmoid Sign Sin Sinh Sqrt Square Tan Tanh"
+case(f"{ANALYTIC} Real Imag Angle ComplexAbs Conj", np.append(Z, AXES))
+case("Acos Acosh Asin Asinh Atan Atanh Reciprocal Rsqrt ZerosLike OnesLike", Z.astype(c128))
+case("Real Imag Angle ComplexAbs", Z.astype(c128) * 1e200, Tout=f64)
+case("Complex", X, Y)
+case("Complex", X.astype(f64), floats(2, f64), Tout=c128)
+case("AddV2 Sub Mul RealDiv Pow SquaredDifference Equal NotEqual", Z, W)
+case("DivNoNan MulNoNan Xlogy", AXES[:, None], AXES)
+case("Xdivy", AXES, np.append(AXES[:1], -AXES[1:]))
+for source, target in [(Z, c128), (Z, f32), (Z, i32), (X, c64), (MASK, c128), (DIVISORS, c64)]:
+    case("Cast", source, DstT=target)
+for source, target in [(Z, f32), (Z, i64), (X[..., :2], c64), (X, c128), (Z.astype(c128), f32)]:
+    case("Bitcast", source, type=target)
+case("Sum Mean Prod EuclideanNorm", Z, [1])
+case("Cumsum Cumprod", Z, 1, exclusive=True)
+case("BatchMatMulV2", Z, Z[0], adj_y=True)
+case("MatMul", Z[0], [[1j], [2], [3 - 1j]], transpose_a=True)
+case("Einsum", (Z, W), equation="abc,bd->adc")
+case("Transpose ConjugateTranspose", Z, [2, 0, 1])
+case("ConcatV2", (Z, Z[:, :1]), 1)
+case("Pack AddN", (Z, -2 * Z))
+case("Split", -1, Z, num_split=2)
+case("Pad", Z, [[0, 1], [2, 1], [3, 0]])
+case("Reshape", Z, ints([4, -1]))
+case("Tile", Z, [1, 2, 1])
+case("Roll", Z, [1], [2])
+case("ReverseV2", Z, [2])
+case("StridedSlice", Z, [0, 2], [2, 0], [1, -1])
+case("GatherV2", Z, ints([2, 0]), 1)
+case("SelectV2", MASK, Z, W)
+case("Fill", ints([2, 3]), np.array(1 - 2j, c64))
+case("Where", AXES)
+case("TensorScatterAdd TensorScatterUpdate", Z, ints([[1, 2], [0, 0]]), Z[0, :2])
+case("UnsortedSegmentSum", Z, ints([1, 1]), 3)
+case("Diag MatrixDiag MatrixDiagPart", Z[0])
+
+# Fourier transforms
+SIGNAL = normal(2, 3, 6, 20)
+SPECTRUM = SIGNAL + 1j * normal(2, 3, 6, 20, seed=1)
+case("FFT IFFT FFT2D IFFT2D IFFT3D", SPECTRUM)
+case("FFT3D", SPECTRUM.astype(c128), tolerance=1e-12)
+case("FFT IFFT2D", SPECTRUM[..., :0])
+for lengths in ([20], [15], ints([16]), [1], [5, 20], [3, 4, 7]):
+    suffix = f"{len(lengths)}D" * (len(lengths) > 1)
+    case(f"RFFT{suffix}", SIGNAL, lengths)
+    case(f"IRFFT{suffix}", SPECTRUM, lengths)
+case("RFFT", normal(3, 1200).astype(f64), [1200], Tcomplex=c128, tolerance=1e-12)
+case("IRFFT", SPECTRUM.astype(c128), [38], Treal=f64, tolerance=1e-12)
+case("RFFT", SIGNAL[:0], [8])
+refused("RFFT", "must have at least 21 elements", SIGNAL, [21])
+refused("IRFFT", "must have at least 21 elements", SPECTRUM, [40])
+
 # Reductions
 for axes, keep in [([0, -1], False), (1, True), (ints([]), False), (ints([2]), True)]:
     case("Sum Mean Max Min Prod EuclideanNorm", X, axes, keep_dims=keep)

@@ -76,14 +76,14 @@ def test_keras_recurrent_layers(backend, tmp_path):
 
 def test_a_signature_that_cannot_run_does_not_give_way_to_another(tmp_path):
     signatures = {
-        name: tf.function(lambda x: {"y": -x}).get_concrete_function(tf.TensorSpec([], type))
-        for name, type in {"serving_default": tf.complex64, "other": tf.float32}.items()
+        name: tf.function(lambda x: {"y": x}).get_concrete_function(tf.TensorSpec([], type))
+        for name, type in {"serving_default": tf.qint8, "other": tf.float32}.items()
     }
     tf.saved_model.save(tf.Module(), str(tmp_path), signatures)
-    with pytest.raises(lowerline.UnsupportedOpError, match='complex64> .node "x"'):
+    with pytest.raises(lowerline.UnsupportedOpError, match='qint8> .node "x"'):
         lowerline.InferenceSession(tmp_path, backend="interp")
     session = lowerline.InferenceSession(tmp_path, backend="interp", signature="other")
-    assert session.run(None, {"x": np.float32(2)}) == [-2]
+    assert session.run(None, {"x": np.float32(2)}) == [2]
 
 
 def test_variables_that_are_spread_over_shards(tmp_path):

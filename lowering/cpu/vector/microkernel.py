@@ -145,7 +145,7 @@ class TileWriter:
                 else [scalars.minimum(k, count - 1) for k in range(own)]
             )
             write = partial(self._multiply, batch, [lowest + k for k in steps], start, block, share)
-            w.when(count > lower, write, lambda: multiply(heights[1:], block))
+            w.when(not lower or count > lower, write, lambda: multiply(heights[1:], block))
 
         def compute() -> None:
             if self.schedule.prefetch:

@@ -68,7 +68,7 @@ def selu(
 
 @rule("Sigmoid")
 def sigmoid(b: Builder, x: Tensor) -> Tensor:
-    return b.map(_sigmoid, x)
+    return 1 / (1 + (-x).exp()) if dtypes.is_complex(x.dtype) else b.map(_sigmoid, x)
 
 
 @rule("HardSigmoid")

@@ -43,6 +43,8 @@ def _divide(b: Builder, x: Tensor, y: Tensor) -> Tensor:
 def _power(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     if dtypes.is_integer(x.dtype) and dtypes.is_integer(y.dtype):
         return b.map(integer_power, x, y)
+    if dtypes.is_complex(x.dtype):
+        return x**y
     dtype = dtypes.widened(x.dtype)
     # An exponent that gets rounded may lose its parity, and the result its sign.
     fits = np.can_cast(dtypes.widened(y.dtype), dtype) or (

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.expr import complex
 from lowerline.lowering.rules.common.arguments import ranked
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
@@ -21,7 +22,7 @@ def _real(name: str) -> None:
 
     @rule(name)
     def real(b: Builder, x: Tensor) -> Tensor:
-        inner = x.dtype if dtypes.is_float(x.dtype) else F64
+        inner = x.dtype if dtypes.is_float(x.dtype) or dtypes.is_complex(x.dtype) else F64
         return b.map(lambda v: getattr(v.cast(inner), name.lower())().cast(x.dtype), x)
 
 
@@ -41,6 +42,8 @@ _exact("Reciprocal", lambda x: 1 / x)
 
 @rule("Sign")
 def sign(b: Builder, x: Tensor) -> Tensor:
+    if dtypes.is_complex(x.dtype):
+        return b.map(complex.sign, x)
     return b.map(lambda v: b.select(v > 0, 1, b.select(v < 0, -1, v)), x)
 
 

@@ -30,6 +30,7 @@ def _reduction(name: str, function: _Reduction) -> None:
 
 
 def _real(x: Tensor) -> Tensor:
+    x = abs(x) if dtypes.is_complex(x.dtype) else x
     return widen(x) if dtypes.is_float(x.dtype) else x.cast(F64)
 
 

@@ -3,39 +3,26 @@
 import math
 from collections.abc import Sequence
 
-from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import one_axis, shaped
+from lowerline.lowering.rules.common.fft import fft, frames
 from lowerline.lowering.rules.common.interpolation import to_index
-from lowerline.lowering.rules.onnx.fft import conjugate, fft
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F64, I64
 from lowerline.support.errors import ModelError
 
 
-def _check_parts(b: Builder, x: Tensor) -> None:
+def _numbers(b: Builder, x: Tensor) -> Tensor:
+    """The real or complex numbers whose parts are along the last axis, in float64."""
     message = "the last size of {} must be 1 for real numbers or 2 for complex ones"
     b.check((x.shape[-1] == 1) | (x.shape[-1] == 2), message, x.shape)
+    z = b.deinterleaved(x.cast(F64))
+    return b.real(z) if b.knows(x.shape[-1] == 1) else z
 
 
-def _transform(
-    b: Builder, x: Tensor, axis: int, length: Dim, inverse: int, onesided: int
-) -> Tensor:
-    """The DFT in float64. The inverse is the conjugate of the transform of the conjugate."""
-    others = [*x.shape[:axis], *x.shape[axis + 1 : -1]]
-
-    def sample(part: Expr, k: Expr, *i: Expr) -> Expr:
-        at = b.minimum(k, length - k) if inverse and onesided else k
-        value = x.get([*i[:axis], at, *i[axis:], part]).cast(F64)
-        return b.select((part == 1) & (at == k), -value, value) if inverse else value
-
-    z = fft(b, b.view(b.compute([2, length, *others], sample), [2, length, b.product(others)]))
-    z = b.view(conjugate(b, z) / b.cast(length, F64) if inverse else z, [2, length, *others])
-    count = length // 2 + 1 if onesided and not inverse else length
-    return b.compute(
-        [*others[:axis], count, *others[axis:], 1 if onesided and inverse else 2],
-        lambda *i: z[i[-1], i[axis], *i[:axis], *i[axis + 1 : -1]],
-    )
+def _parts(b: Builder, z: Tensor) -> Tensor:
+    return b.interleaved(z) if dtypes.is_complex(z.dtype) else b.view(z, [*z.shape, 1])
 
 
 @rule("DFT", specializes="the axis")
@@ -53,11 +40,11 @@ def dft(
         axis = -2 if given is None else one_axis(b, given)
     if (axis := x.axis(axis)) == x.rank - 1:
         raise ModelError("the last axis holds real and imaginary parts, and cannot be transformed")
-    _check_parts(b, x)
     length = 2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis]
     length = length if dft_length is None else dft_length.cast(I64).item()
     b.check(length > 0, "the length must be positive, not {}", length)
-    return _transform(b, x, axis, b.size(length), inverse, onesided).cast(x.dtype)
+    z = fft(b, _numbers(b, x), axis, b.size(length), inverse=inverse != 0, onesided=onesided != 0)
+    return _parts(b, z).cast(x.dtype)
 
 
 @rule("STFT")
@@ -71,21 +58,15 @@ def stft(
     onesided: int = 1,
 ) -> Tensor:
     x = b.view(x, [*x.shape, 1]) if x.rank == 2 else x  # PyTorch exports real signals so
-    batch, size, parts = shaped(b, x, [None] * 3, "the signal")
-    _check_parts(b, x)
+    _, size, _ = shaped(b, x, [None] * 3, "the signal")
     length = None if frame_length is None else b.size(frame_length.item())
     if window is not None:
         (length,) = shaped(b, window, [length], "the window")
     length, step = size if length is None else length, b.size(frame_step.item())
     b.check((length > 0) & (length <= size), "a frame of {} does not fit {} samples", length, size)
     b.check(step > 0, "frame_step must be positive")
-
-    def sample(n: Expr, frame: Expr, k: Expr, part: Expr) -> Expr:
-        value = x[n, frame * step + k, part].cast(F64)
-        return value if window is None else value * window[k].cast(F64)
-
-    frames = b.compute([batch, (size - length) // step + 1, length, parts], sample)
-    return _transform(b, frames, 2, length, False, onesided).cast(x.dtype)
+    z = frames(b, _numbers(b, x), length, step, window)
+    return _parts(b, fft(b, z, -1, onesided=onesided != 0)).cast(x.dtype)
 
 
 def _cosine_sum(

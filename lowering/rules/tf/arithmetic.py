@@ -59,7 +59,7 @@ _binary("RightShift", lambda b, x, y: x >> _shift_amount(b, y))
 @rule("SquaredDifference")
 def squared_difference(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     difference = b.Sub(x, y)
-    return b.Mul(difference, difference)
+    return b.Mul(difference, b.conjugate(difference))
 
 
 @rule("FloorDiv")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.common.arguments import shaped
 from lowerline.lowering.rules.common.composing import Type, as_dtype, cast, like_onnx
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
@@ -69,6 +70,7 @@ def erfc(b: Builder, x: Tensor) -> Tensor:
 @rule("Cast")
 def cast_(b: Builder, x: Tensor, *, DstT: Type, Truncate: bool = False) -> Tensor:
     target = as_dtype(DstT)
+    x = x if dtypes.is_complex(target) else b.real(x)
     truncates = x.dtype == F32 or (x.dtype == F64 and dtypes.NAMES[target] != "bfloat16")
     if Truncate and truncates and dtypes.is_float(target):
         dropped = max(dtypes.info(x.dtype).nmant - dtypes.info(target).nmant, 0)
@@ -88,6 +90,13 @@ def bitcast(b: Builder, x: Tensor, *, type: Type) -> Tensor:
     old, new = x.dtype.itemsize, target.itemsize
     if old == new:
         return x.bitcast(target)
+    if x.dtype == dtypes.C128:
+        parts = bitcast(b, b.interleaved(x), type=target)
+        return b.reshape(parts, [*x.shape, old // new])
+    if target == dtypes.C128:
+        shaped(b, x, [*x.shape[:-1], new // old], "the input")
+        halves = x if old == 8 else b.reshape(x, [*x.shape[:-1], 2, 8 // old])
+        return b.deinterleaved(bitcast(b, halves, type=F64))
     source, result = x.bitcast(np.dtype(f"u{old}")), np.dtype(f"u{new}")
     if old > new:
 

@@ -25,7 +25,7 @@ def batch_matmul(
     def operand(z: Tensor, transposed: bool) -> Tensor:
         ranked(z, 2, "a matrix")
         z = z if Tout is None else cast(b, z, Tout)
-        return move_axis(b, z, -1, -2) if transposed else z
+        return move_axis(b, b.conjugate(z), -1, -2) if transposed else z
 
     return b.MatMul(operand(x, adj_x), operand(y, adj_y))
 
@@ -36,7 +36,8 @@ def matmul(
 ) -> Tensor:
     for z in (x, y):
         shaped(b, z, [None, None], "a matrix")
-    return batch_matmul(b, x, y, adj_x=transpose_a, adj_y=transpose_b)
+    x, y = (move_axis(b, z, -1, -2) if t else z for z, t in ((x, transpose_a), (y, transpose_b)))
+    return b.MatMul(x, y)
 
 
 @rule("Einsum")

@@ -73,9 +73,14 @@ def squeeze(b: Builder, x: Tensor, *, squeeze_dims: Sequence[int] = ()) -> Tenso
     return b.Squeeze(x, sorted(set(b.axes(x, squeeze_dims))) or None)
 
 
-@rule("Transpose", "ConjugateTranspose", specializes=AXES)
+@rule("Transpose", specializes=AXES)
 def transpose_(b: Builder, x: Tensor, order: Tensor) -> Tensor:
     return transpose(b, x, b.axes(x, b.ints(order)))
+
+
+@rule("ConjugateTranspose", specializes=AXES)
+def conjugate_transpose(b: Builder, x: Tensor, order: Tensor) -> Tensor:
+    return b.conjugate(transpose_(b, x, order))
 
 
 @rule("InvertPermutation")

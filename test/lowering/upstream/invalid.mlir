@@ -94,7 +94,7 @@ func.func @main(%x: memref<2xf32, strided<[2]>>) -> memref<2xf32> {
 // -----
 
 func.func @main(%z: tensor<2xcomplex<f32>>) -> tensor<2xcomplex<f32>> {
-  // expected-error @+1 {{complex}}
-  %y = onnx.Transpose(%z) : (tensor<2xcomplex<f32>>) -> tensor<2xcomplex<f32>>
+  // expected-error @+1 {{there is no floor of complex64}}
+  %y = onnx.Floor(%z) : (tensor<2xcomplex<f32>>) -> tensor<2xcomplex<f32>>
   return %y : tensor<2xcomplex<f32>>
 }

@@ -6,7 +6,7 @@
 // IR: %y = onnx.DFT(%x) {onesided = 1 : i64}
 // LINALG-LABEL: func.func @main
 // LINALG-NOT: math.cos
-// LINALG: "reduction"
+// LINALG: linalg.{{.*}}mat
 // LINALG-NOT: scf.while
 // RESULT{LITERAL}: y: tensor<3x2xf32> = [[10.0, 0.0], [-2.0, 2.0], [-2.0, 0.0]]
 func.func @main(%x: tensor<4x1xf32>) -> tensor<3x2xf32> {
