@@ -29,6 +29,7 @@ from lowerline import dialects, importers, interp, lowering, native, support
 from lowerline.digests import combined, digest, file_digest, written_digest
 from lowerline.native.runtime import jit
 from lowerline.support.fingerprints import digest_of_sources, sources_in
+from lowerline.support.strings import string_array
 from lowerline.support.target import find_target
 
 _HEADER = struct.Struct("<64s3Q")
@@ -136,6 +137,21 @@ def _open(folder: int, name: str, mode: str, permissions: int = 0o600) -> IO[byt
     return open(name, mode, opener=opener)
 
 
+def _to_json(value: Any) -> Any:
+    """Host ops have strings among their keywords, such as a table's vocabulary."""
+    if isinstance(value, bytes):
+        return {"ll.bytes": value.hex()}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return {"ll.strings": [value.ravel().tolist(), value.shape]}
+    raise TypeError(type(value))
+
+
+def _from_json(fields: dict[str, Any]) -> Any:
+    if "ll.bytes" in fields:
+        return bytes.fromhex(fields["ll.bytes"])
+    return string_array(*fields["ll.strings"]) if "ll.strings" in fields else fields
+
+
 def load(path: Path, key: str, suffix: str = _SUFFIX) -> Entry | None:
     name, trouble = _name(key, suffix), None
     for place in _places(path):
@@ -169,7 +185,7 @@ def _read(file: IO[bytes], name: str) -> Entry | None:
         return None
     with suppress(OSError):
         os.utime(descriptor)
-    return json.loads(text), code, weights
+    return json.loads(text, object_hook=_from_json), code, weights
 
 
 def store(
@@ -186,7 +202,8 @@ def store(
     is_public &= os.geteuid() == _ROOT
     with _reporting(path), _own_folder(path, is_public) as folder:
         try:
-            _write(folder, _name(key), json.dumps(description).encode(), code, weights, is_public)
+            text = json.dumps(description, default=_to_json).encode()
+            _write(folder, _name(key), text, code, weights, is_public)
         finally:
             _evict(folder, _SUFFIX, _MOST_BYTES, _MOST_ENTRIES)
 

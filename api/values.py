@@ -13,6 +13,7 @@ from lowerline.support.elements import STRING, name_of, named
 from lowerline.support.errors import InputError, RunError, require_allocatable
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port, format_shape, positions_of
+from lowerline.support.strings import as_string, string_array
 
 _MOST_ELEMENTS = 1 << 40
 """The most elements of a feed, ignoring sizes of 0: an empty one's other sizes could overflow."""
@@ -60,7 +61,10 @@ def checked(port: Port, value: Any) -> Any:
 def _checked_array(port: Port, value: Any) -> np.ndarray:
     """The feed as an array of the port's type and shape. Python numbers and lists are converted."""
     try:
-        array = np.asarray(value).view()  # whose shape no other thread can change
+        # numpy's own types of strings drop the zeros that they end with.
+        listed = port.dtype == STRING and isinstance(value, list | tuple | str | bytes)
+        array = np.asarray(value, STRING if listed else None)
+        array = array.view()  # whose shape no other thread can change
         if not isinstance(value, np.ndarray | np.generic) and port.dtype is not None:
             array = _from_python(value, array, port.dtype)
         if array.dtype.kind in "USOT":
@@ -87,10 +91,10 @@ def is_small(array: np.ndarray) -> bool:
 
 
 def _strings(port: Port, array: np.ndarray) -> np.ndarray:
-    texts = [x.decode() if isinstance(x, bytes) else x for x in array.ravel().tolist()]
-    if not all(isinstance(text, str) for text in texts):
+    texts = [as_string(x) if isinstance(x, bytes) else x for x in array.ravel().tolist()]
+    if not all(issubclass(kind, str | bytes) for kind in set(map(type, texts))):
         raise InputError(f'the input "{port.name}" holds objects that are not strings')
-    return np.array(texts, STRING).reshape(array.shape)
+    return string_array(texts, array.shape)
 
 
 def _from_python(value: Any, array: np.ndarray, dtype: np.dtype) -> np.ndarray:

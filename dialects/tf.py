@@ -998,6 +998,46 @@ class LogicalOrOp(Op):
     OUTPUTS: ClassVar = "z"
 
 
+class LookupTableExportOp(Op):
+    name = "tf.LookupTableExport"
+    INPUTS: ClassVar = "table_keys table_values"
+    OUTPUTS: ClassVar = "keys values"
+    attr_Tkeys = source.attribute("Tkeys", source.TYPE)
+    attr_Tvalues = source.attribute("Tvalues", source.TYPE)
+
+
+class LookupTableExportV2Op(Op):
+    name = "tf.LookupTableExportV2"
+    INPUTS: ClassVar = "table_keys table_values"
+    OUTPUTS: ClassVar = "keys values"
+    attr_Tkeys = source.attribute("Tkeys", source.TYPE)
+    attr_Tvalues = source.attribute("Tvalues", source.TYPE)
+
+
+class LookupTableFindOp(Op):
+    name = "tf.LookupTableFind"
+    INPUTS: ClassVar = "table_keys table_values keys default_value"
+    OUTPUTS: ClassVar = "values"
+
+
+class LookupTableFindV2Op(Op):
+    name = "tf.LookupTableFindV2"
+    INPUTS: ClassVar = "table_keys table_values keys default_value"
+    OUTPUTS: ClassVar = "values"
+
+
+class LookupTableSizeOp(Op):
+    name = "tf.LookupTableSize"
+    INPUTS: ClassVar = "table_keys table_values"
+    OUTPUTS: ClassVar = "size"
+
+
+class LookupTableSizeV2Op(Op):
+    name = "tf.LookupTableSizeV2"
+    INPUTS: ClassVar = "table_keys table_values"
+    OUTPUTS: ClassVar = "size"
+
+
 class LowerBoundOp(Op):
     name = "tf.LowerBound"
     INPUTS: ClassVar = "sorted_inputs values"
@@ -2504,6 +2544,12 @@ _CLASSES: list[type[Op]] = [
     LogicalAndOp,
     LogicalNotOp,
     LogicalOrOp,
+    LookupTableExportOp,
+    LookupTableExportV2Op,
+    LookupTableFindOp,
+    LookupTableFindV2Op,
+    LookupTableSizeOp,
+    LookupTableSizeV2Op,
     LowerBoundOp,
     MatMulOp,
     MatrixBandPartOp,

@@ -21,6 +21,7 @@ from lowerline.support import limits
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError, shortened
 from lowerline.support.stack import recursive
+from lowerline.support.strings import as_string
 
 _Body = protos.GraphProto | protos.FunctionProto
 
@@ -237,10 +238,10 @@ class _Importer:
         if attribute.HasField("tp"):
             return signature.port_type(onnx_tensors.port("", attribute.tp))
         if attribute.HasField("s") or attribute.type == attribute.STRING:
-            return stored.text(attribute.s)
+            return as_string(attribute.s)
         if attribute.HasField("f") or attribute.type == attribute.FLOAT:
             return attribute.f
         if attribute.HasField("i") or attribute.type == attribute.INT:
             return attribute.i
         tensors = [self.tensors.array(tensor) for tensor in attribute.tensors]
-        return [*attribute.ints, *attribute.floats, *map(stored.text, attribute.strings), *tensors]
+        return [*attribute.ints, *attribute.floats, *map(as_string, attribute.strings), *tensors]

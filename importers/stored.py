@@ -35,13 +35,6 @@ def numbers(buffer: Any, dtype: np.dtype, packed: bool = True) -> np.ndarray:
     return np.require(whole.view(dtype), requirements="A")
 
 
-def text(data: bytes) -> str | bytes:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data  # custom ops keep blobs in string attributes
-
-
 def binary_message(data: bytes, message: _Message, what: str) -> _Message:
     with decoding(what):
         message.ParseFromString(data)

@@ -13,10 +13,10 @@ from lowerline.importers import SAVED_MODELS
 from lowerline.importers import tensorflow_protos as protos
 from lowerline.importers.graph import Graph
 from lowerline.importers.state import Threader
-from lowerline.importers.tensorflow_checkpoint import Checkpoint
 from lowerline.importers.tensorflow_graph import GraphImporter, Library, is_write
+from lowerline.importers.tensorflow_loading import handles, initialized, loaded
 from lowerline.importers.tensorflow_nodes import GraphNode, producer, with_port
-from lowerline.importers.tensorflow_variables import handles, loaded
+from lowerline.importers.tensorflow_tables import pass_contents
 from lowerline.support.attributes import to_attribute
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import Port
@@ -33,7 +33,7 @@ def read(path: Path) -> ModuleOp:
         raise ModelError(f"a folder must be a SavedModel, but this one has no {SAVED_MODELS[0]}")
     if path.name in SAVED_MODELS and _is_saved_model(path):
         return _saved_model(path)
-    return _graph_def(protos.load("GraphDef", path))
+    return _graph_def(path)
 
 
 def _is_saved_model(path: Path) -> bool:
@@ -66,14 +66,14 @@ def _sinks(nodes: Mapping[str, GraphNode]) -> list[GraphNode]:
     return [node for node in last if node.inputs] or last
 
 
-def _graph_def(proto: Any) -> ModuleOp:
+def _graph_def(path: Path) -> ModuleOp:
     """Import the whole graph, so that any tensor can be chosen as an output."""
-    if not proto.node:
+    if not (proto := protos.load("GraphDef", path)).node:
         raise ModelError("not a TensorFlow GraphDef: it has no nodes")
     library = Library(proto)
     nodes, outputs = library.nodes, [x for node in _sinks(library.nodes) for x in node.outputs]
     graph = Graph(list(_placeholders(nodes, proto.versions.producer)))
-    scope = GraphImporter(library, graph, nodes)
+    scope = GraphImporter(library, graph, initialized(library, path))
     for port in graph.inputs:
         scope.bind(with_port(port.name), port.name)
     for node in (x for x in nodes.values() if x.op == "PlaceholderWithDefault" and not x.context):
@@ -82,6 +82,7 @@ def _graph_def(proto: Any) -> ModuleOp:
             op.attributes[signature.DEFAULT_OF] = to_attribute(node.name)
             scope.bind(node.outputs[0], node.outputs[0])
     scope.add(name for name, node in nodes.items() if node.count and not node.context)
+    pass_contents(nodes, graph)
     function = graph.function("main", [Port(name, None, None) for name in outputs])
     function.attributes[signature.OPEN] = UnitAttr()
     return ModuleOp([function])
@@ -114,6 +115,7 @@ def _signature(library: Library, nodes: Mapping[str, GraphNode], name: str, prot
     results = [with_port(info.name) for _, info in sorted(proto.outputs.items())]
     scope.is_stateful = scope.writes(results)
     tensors = scope.tensors(results)
+    pass_contents(library.nodes, scope.graph)
     variables = handles(library.nodes, scope.graph) if scope.is_stateful else {}
     function = scope.graph.function(name, _ports(proto.outputs), tensors)
     if scope.is_stateful:
@@ -143,7 +145,7 @@ def _saved_model(path: Path) -> ModuleOp:
     """Each signature is a function of its own. The variables that it only reads are constants."""
     meta = _serving_graph(protos.load("SavedModel", path).meta_graphs)
     library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
-    nodes = loaded(library, meta, Checkpoint(path))
+    nodes = loaded(library, meta, path)
     functions = [
         _signature(library, nodes, name, proto)
         for name, proto in sorted(meta.signature_def.items())

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from lowerline.importers import stored
 from lowerline.importers import tensorflow_protos as protos
 from lowerline.importers.tensorflow_table import read_table, slice_key, varints
 from lowerline.support.dtypes import STRING
 from lowerline.support.errors import ModelError
 from lowerline.support.files import WeightFiles
+from lowerline.support.strings import as_string
 
 _Extents = Sequence[tuple[int, int]]
 """The start and the length along each axis."""
@@ -34,7 +34,7 @@ def _requested(specification: bytes, shape: list[int], subject: str) -> _Extents
     """From text such as "4 3 0,2:-": the whole shape, and then the extents."""
     found = _SPECIFICATION.fullmatch(specification)
     if not found or [int(size) for size in found[1].split()] != shape:
-        raise ModelError(f'{subject} of shape {shape} has no slice "{stored.text(specification)}"')
+        raise ModelError(f'{subject} of shape {shape} has no slice "{as_string(specification)}"')
     pairs = (extent.partition(b",") for extent in found[2].split(b":"))
     return [(int(start), int(length)) if length else _ALL for start, _, length in pairs]
 
@@ -67,7 +67,7 @@ class Checkpoint:
 
     def read(self, key: bytes, specification: bytes = b"") -> np.ndarray:
         """A tensor, or the slice of it that one part of a partitioned variable holds."""
-        subject = f'the variable "{stored.text(key)}"'
+        subject = f'the variable "{as_string(key)}"'
         if not specification:
             return self._tensor(key, subject)
         shape = protos.sizes_of(self._entry(key, subject).shape, subject)
@@ -122,5 +122,5 @@ class Checkpoint:
         ends = list(accumulate(lengths, initial=at + 4))  # a checksum follows the lengths
         if ends[-1] > len(data):
             raise ModelError(short)
-        texts = [stored.text(bytes(data[start:end])) for start, end in pairwise(ends)]
+        texts = [as_string(bytes(data[start:end])) for start, end in pairwise(ends)]
         return np.array(texts, object).reshape(shape)

@@ -23,7 +23,10 @@ _LEAST_INPUTS = {
     **dict.fromkeys("IsVariableInitialized VarIsInitializedOp".split(), 1),
     **dict.fromkeys("Assign AssignAdd AssignSub Switch".split(), 2),
     **dict.fromkeys("AssignVariableOp AssignAddVariableOp AssignSubVariableOp".split(), 2),
-    "RestoreV2": 3,
+    **dict.fromkeys("InitializeTableFromTextFile InitializeTableFromTextFileV2".split(), 2),
+    **dict.fromkeys("InitializeTable InitializeTableV2 RestoreV2".split(), 3),
+    **dict.fromkeys("LookupTableImport LookupTableImportV2".split(), 3),
+    "ReadFile": 1,
 }
 """Of the ops whose inputs the importer itself follows."""
 

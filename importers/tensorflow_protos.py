@@ -18,6 +18,7 @@ from lowerline.support import dtypes, limits
 from lowerline.support.errors import ModelError
 from lowerline.support.files import require_regular_file
 from lowerline.support.ports import Port, Shape
+from lowerline.support.strings import as_string
 
 _RENAMED = {"half": "float16", "float8_e4m3fn": "float8e4m3fn", "float8_e5m2": "float8e5m2"}
 _FIELDS = ("float", "double", "int", "int64", "uint32", "uint64", "bool", "string", "half")
@@ -112,13 +113,13 @@ def array(proto: Any) -> np.ndarray:
     if (listed and bool(proto.string_val) != texts) or (proto.half_val and not halves):
         raise ModelError(f"the values of a {dtypes.NAMES[type]} constant have another type")
     if texts:
-        values = np.array([stored.text(item) for item in proto.string_val] or [""], object)
+        values = np.array([as_string(item) for item in proto.string_val] or [""], object)
     elif proto.half_val:
         values = np.array(proto.half_val).astype(np.uint16).view(type)
     else:
         values = np.array(listed or [0], np.uint64 if listed is proto.uint64_val else None)
         values = values.astype(type)
-    if len(listed) > (count := math.prod(sizes)):
+    if len(listed) > max(count := math.prod(sizes), 1):
         raise ModelError(f"{len(listed)} values do not make a tensor of shape {sizes}")
     if len(values) == 1:
         return np.broadcast_to(values[0, ...], sizes)
@@ -127,7 +128,7 @@ def array(proto: Any) -> np.ndarray:
 
 def value(attribute: Any) -> Any:
     """An AttrValue as numbers, strings, dtypes, shapes, arrays and lists of them."""
-    readers = {"s": stored.text, "type": dtype, "shape": shape, "tensor": array}
+    readers = {"s": as_string, "type": dtype, "shape": shape, "tensor": array}
     readers["func"] = lambda function: function.name
 
     def read(field: str, item: Any) -> Any:

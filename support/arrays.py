@@ -22,6 +22,7 @@ from xdsl.printer import Printer
 
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
+from lowerline.support.strings import as_string, encoded
 from lowerline.support.types import dtype_of, element_type, shape_of, tensor_type
 
 _MOST_INLINE = 32  # arrays up to this size print as numbers
@@ -112,7 +113,7 @@ def print_array(printer: Printer, array: np.ndarray) -> None:
         printer.print_string(stand_in(array))
     elif array.dtype == dtypes.STRING:
         with printer.in_square_brackets():
-            printer.print_list(array.flat, printer.print_string_literal)
+            printer.print_list(encoded(array), printer.print_bytes_literal)
     elif array.size > _MOST_INLINE:
         printer.print_string(f'base64 "{base64.b64encode(array.tobytes()).decode()}"')
     else:
@@ -157,7 +158,8 @@ def parse_array(parser: AttrParser, type: Attribute) -> np.ndarray:
 
 def _parse_element(parser: AttrParser, dtype: np.dtype) -> Any:
     if dtype == dtypes.STRING:
-        return parser.parse_str_literal()
+        data = parser.parse_optional_bytes_literal()
+        return parser.parse_str_literal() if data is None else as_string(data)
     if dtype == dtypes.BOOL:
         return parser.parse_boolean()
     if dtypes.is_complex(dtype):

@@ -212,4 +212,4 @@ def _format(value: Any) -> str:
         return repr(float(f"{value:.6g}"))
     if isinstance(value, complex):
         return f"({_format(value.real)}, {_format(value.imag)})"
-    return json.dumps(value, ensure_ascii=False)
+    return repr(value) if isinstance(value, bytes) else json.dumps(value, ensure_ascii=False)

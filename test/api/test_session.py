@@ -78,7 +78,10 @@ def test_bad_options(options, message):
         (FEEDS | {"b": ONES[0]}, '"b" must have the shape nx3, not 3'),
         (FEEDS | {"b": [[1, 2, 3], [4]]}, 'input "b" is not a tensor'),
         (FEEDS | {"b": None}, 'input "b"'),
-        (FEEDS | {"b": np.array([b"\xff"])}, 'input "b" is not a .* can\'t decode'),
+        (
+            FEEDS | {"b": np.array([b"\xff"])},
+            r'"b" must be a tensor\(float\), not a tensor\(string',
+        ),
         (FEEDS | {"b": np.broadcast_to(ONES[0], (2**58, 3))}, 'input "b" is too large'),
         ([ONES, ONES], "must be a dict"),
     ],

@@ -9,6 +9,7 @@ import pytest
 
 import lowerline
 from lowerline.lowering.rewriting import selection
+from lowerline.support.strings import as_string
 
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
@@ -40,8 +41,9 @@ class Model:
         )
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         with tf.compat.v1.Session(graph=self.graph, config=config) as session:
+            session.run(self.graph.get_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS))
             feeds = {f"{name}:0": x for name, x in self.feeds.items()}
-            return [np.asarray(y) for y in session.run(self.outputs, feeds)]
+            return [as_array(y) for y in session.run(self.outputs, feeds)]
 
     def saved(self, folder):
         proto = self.graph.as_graph_def()
@@ -74,17 +76,37 @@ def check(backend, function, *feeds, tolerance=1e-5):
     """Sizes are static on the first backend, and dynamic on the others."""
     model = Model(function, feeds, dynamic=backend != "interp")
     for actual, expected in zip(model.actual(backend), model.expected(), strict=True):
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        if expected.dtype.kind in "biu":
-            np.testing.assert_array_equal(actual, expected)
-            continue
+        assert_same(actual, expected, tolerance)
+    return model
+
+
+def assert_same(actual, expected, tolerance=1e-5):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if expected.dtype == object:
+        assert actual.ravel().tolist() == [as_string(x) for x in expected.flat]
+    elif expected.dtype.kind in "biu":
+        np.testing.assert_array_equal(actual, expected)
+    else:
         bound = tolerance if expected.dtype.itemsize > 2 else 1e-2
         actual, expected = (
             x.astype(complex if x.dtype.kind == "c" else float) for x in (actual, expected)
         )
         scale = min(np.abs(expected[np.isfinite(expected)]).max(initial=0), 10)
         np.testing.assert_allclose(actual, expected, rtol=bound, atol=bound * scale / 10)
-    return model
+
+
+def as_array(x):
+    """TensorFlow gives a single string as bytes."""
+    return np.array(x, object) if isinstance(x, bytes) else np.asarray(x)
+
+
+def check_saved(backend, folder, feeds, signature="serving_default"):
+    """A SavedModel, against what TensorFlow's own loader makes of it."""
+    loaded = tf.saved_model.load(str(folder))
+    expected = loaded.signatures[signature](**{k: tf.constant(x) for k, x in feeds.items()})
+    session = lowerline.InferenceSession(folder, backend=backend, signature=signature)
+    for actual, name in zip(session.run(None, feeds), sorted(expected), strict=True):
+        assert_same(actual, as_array(expected[name].numpy()))
 
 
 def check_refused(backend, message, function, *feeds):

@@ -255,3 +255,33 @@ def test_damaged_variables(saved_model, name, message):
     path.unlink()
     with pytest.raises(lowerline.Error, match=f"variables.{name} is missing"):
         lowerline.import_model(saved_model)
+
+
+def vocabulary_graph(file):
+    types = {"key_dtype": "type: DT_STRING", "value_dtype": "type: DT_INT64"}
+    columns = {"key_index": "i: -2", "value_index": "i: -1"}
+    return (
+        placeholder("words", "DT_STRING", [-1])
+        + node("table", "HashTableV2", **types)
+        + const("file", f'string_val: "{file}"', "DT_STRING")
+        + node("fill", "InitializeTableFromTextFileV2", "table", "file", **columns)
+        + const("unknown", "int64_val: -1", "DT_INT64")
+        + node("ids", "LookupTableFindV2", "table", "words", "unknown")
+    )
+
+
+def test_a_changed_vocabulary_is_not_taken_from_the_cache(load, tmp_path):
+    cat, dog = b"cat\r\n\xff\n", b"dog\r\n\xff\n"
+    for content, first in ((cat, 0), (cat, 0), (dog, -1)):
+        (tmp_path / "words.txt").write_bytes(content)
+        session = load(vocabulary_graph("words.txt"), "native")
+        assert session.run(None, {"words": ["cat", b"\xff"]})[0].tolist() == [first, 1]
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [("../words.txt", "lies outside the model's folder"), ("words.txt", "is missing")],
+)
+def test_a_vocabulary_must_lie_in_the_folder(load, file, message):
+    with pytest.raises(lowerline.Error, match=f'the vocabulary file "{file}" {message}'):
+        load(vocabulary_graph(file))

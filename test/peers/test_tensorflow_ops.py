@@ -575,6 +575,7 @@ def test_every_op_has_a_case():
         "Resource",
         "Random",
         "Assign",
+        "LookupTable",
     )
     missing = {op for _, op in OPS if op not in CASES and not any(x in op for x in elsewhere)}
     missing = {op for op in missing if not op.startswith("Scatter")}  # these write to variables

@@ -21,6 +21,8 @@ _KINDS = {
     "int": "INT",
     "list(float)": "FLOATS",
     "list(int)": "INTS",
+    "list(shape)": "ANY",
+    "list(string)": "STRINGS",
     "shape": "INTS",
     "string": "STRING",
     "tensor": "TENSOR",
@@ -38,7 +40,9 @@ def _signatures() -> dict[str, Any]:
 
 
 def _names(arguments: Any) -> list[str]:
-    return [x.name + "*" * bool(x.number_attr or x.type_list_attr) for x in arguments]
+    """A table's contents stand in for its handle."""
+    names: list[str] = [x.name + "*" * bool(x.number_attr or x.type_list_attr) for x in arguments]
+    return " ".join(names).replace("table_handle", "table_keys table_values").split()
 
 
 def _declare(op: Any) -> Declaration:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import bounded, counted, one_of
-from lowerline.lowering.rules.onnx.lookup import MISSING, positions_in, translated
+from lowerline.lowering.rules.common.tables import MISSING, positions_in, translated
 from lowerline.lowering.rules.onnx.ml.scores import feature_rows
 from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import F32, I64, STRING

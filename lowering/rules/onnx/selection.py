@@ -11,6 +11,7 @@ from lowerline.lowering.rules.common.arguments import check_flags, shaped
 from lowerline.lowering.rules.common.boxes import Sides, overlap, sides
 from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import BOOL, I64, STRING
+from lowerline.support.strings import encoded, string_array
 
 
 def _coordinates(b: Builder, mask: Tensor) -> Tensor:
@@ -48,7 +49,7 @@ def compress(b: Builder, x: Tensor, condition: Tensor, *, axis: int | None = Non
 
 @host_function
 def string_ranks(strings: np.ndarray) -> np.ndarray:
-    return np.unique(strings, return_inverse=True)[1].astype(I64)
+    return np.unique(string_array(encoded(strings)), return_inverse=True)[1].astype(I64)
 
 
 def _runs(b: Builder, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.common.arguments import one_of, shaped
+from lowerline.lowering.rules.common.strings import concatenated, full_matches, of_strings, regex
 from lowerline.lowering.rules.registry import rule
-from lowerline.support.dtypes import BOOL, I64, NAMES, STRING, U8
+from lowerline.support.dtypes import I64, NAMES, STRING, U8
 from lowerline.support.errors import ModelError, RunError
+from lowerline.support.strings import quoted
 
 _CASES = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
 _CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
@@ -27,10 +29,15 @@ def _call(
     outputs: Sequence[tuple[np.dtype, Sequence[Any]]],
     **keywords: Any,
 ) -> list[Tensor]:
-    for x in inputs:
-        if x.dtype != STRING:
-            raise ModelError(f"the input must hold strings, not {NAMES[x.dtype]}")
-    return b.host(function, inputs, outputs, **keywords)
+    return b.host(function, [*map(of_strings, inputs)], outputs, **keywords)
+
+
+def _texts(x: np.ndarray) -> list[str]:
+    """ONNX's strings are text, where TensorFlow's may be any bytes."""
+    texts = x.ravel().tolist()
+    for data in (text for text in texts if isinstance(text, bytes)):
+        raise RunError(f"the string {quoted(data)} is not UTF-8")
+    return texts
 
 
 def _padded(rows: Sequence[Sequence[str]], shape: Sequence[int], filler: str) -> np.ndarray:
@@ -41,20 +48,14 @@ def _padded(rows: Sequence[Sequence[str]], shape: Sequence[int], filler: str) ->
     return table.reshape(*shape, table.shape[1])
 
 
-@host_function
-def concatenate_strings(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return x + y
-
-
 @rule("StringConcat", host=True)
-def string_concat(b: Builder, x: Tensor, y: Tensor) -> list[Tensor]:
-    shape = b.broadcast_shapes(x.shape, y.shape)
-    return _call(b, concatenate_strings, [x, y], [(STRING, shape)])
+def string_concat(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    return concatenated(b, [x, y])
 
 
 @host_function
 def split_strings(x: np.ndarray, *, delimiter: str, most: int) -> tuple[np.ndarray, np.ndarray]:
-    rows = [text.split(delimiter or None, most) for text in x.flat]
+    rows = [text.split(delimiter or None, most) for text in _texts(x)]
     if not delimiter:  # the rest of a string that was split often enough keeps its last blanks
         rows = [[*row[:-1], *map(str.rstrip, row[-1:])] for row in rows]
     return _padded(rows, x.shape, ""), np.array(list(map(len, rows)), I64).reshape(x.shape)
@@ -70,7 +71,7 @@ def string_split(b: Builder, x: Tensor, *, delimiter: str = "", maxsplit: int = 
 def normalize_strings(x: np.ndarray, *, case: str, exact: bool, stop: list[str]) -> np.ndarray:
     key = str if exact else str.lower
     dropped = set(map(key, stop))
-    kept = [_CASES[case](text) for text in x.flat if key(text) not in dropped]
+    kept = [_CASES[case](text) for text in _texts(x) if key(text) not in dropped]
     return np.array(kept or [""], STRING).reshape(*x.shape[:-1], -1)
 
 
@@ -92,30 +93,12 @@ def string_normalizer(
     return _call(b, normalize_strings, [x], [(STRING, [*[1] * (x.rank - 1), None])], **options)
 
 
-@lru_cache(maxsize=256)
-def _regex(pattern: str) -> Any:
-    """On RE2, whose syntax ONNX specifies, and which never backtracks. The longest match wins."""
-    import re2
-
-    options = re2.Options()
-    options.longest_match, options.log_errors = True, False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")
-        raise ModelError(f'cannot use the pattern "{pattern[:80]}": {cause[:80]}') from error
-
-
-@host_function
-def match_strings(x: np.ndarray, *, pattern: str) -> np.ndarray:
-    matches = map(_regex(pattern).fullmatch, x.flat)
-    return np.fromiter(map(bool, matches), BOOL, x.size).reshape(x.shape)
-
-
 @rule("RegexFullMatch", host=True)
-def regex_full_match(b: Builder, x: Tensor, *, pattern: str = "") -> list[Tensor]:
-    _regex(pattern)
-    return _call(b, match_strings, [x], [(BOOL, x.shape)], pattern=pattern)
+def regex_full_match(b: Builder, x: Tensor, *, pattern: str = "") -> Tensor:
+    return full_matches(b, x, pattern)
+
+
+_regex = partial(regex, longest=True)
 
 
 @host_function
@@ -128,7 +111,7 @@ def tokenize_strings(
             pieces = [part for x in pieces for part in separator.split(x)[:: separator.groups + 1]]
         return [piece for piece in pieces if len(piece) >= shortest]
 
-    rows = [tokens(text) for text in x.flat]
+    rows = [tokens(text) for text in _texts(x)]
     if mark and any(rows):
         rows = [["\x02", *row, "\x03"] for row in rows]
     return _padded(rows, x.shape, filler)

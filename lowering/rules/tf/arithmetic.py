@@ -5,13 +5,12 @@ from collections.abc import Callable
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.common.arguments import check_divisor, shaped
 from lowerline.lowering.rules.common.composing import along, channel_axis, like_onnx
+from lowerline.lowering.rules.common.strings import concatenated
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 
 _ONNX = {
-    "Add": "Add",
-    "AddV2": "Add",
     "BitwiseAnd": "BitwiseAnd",
     "BitwiseOr": "BitwiseOr",
     "BitwiseXor": "BitwiseXor",
@@ -54,6 +53,11 @@ _binary("Xlogy", lambda b, x, y: _unless_zero(b, x, b.Mul(x, b.Log(y))))
 _binary("Xlog1py", lambda b, x, y: _unless_zero(b, x, b.Mul(x, y.log1p())))
 _binary("LeftShift", lambda b, x, y: x << _shift_amount(b, y))
 _binary("RightShift", lambda b, x, y: x >> _shift_amount(b, y))
+
+
+@rule("Add", "AddV2")
+def add(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    return concatenated(b, [x, y]) if x.dtype == dtypes.STRING else b.Add(x, y)
 
 
 @rule("SquaredDifference")

@@ -1,11 +1,11 @@
 """Ops that sort, search or tell values apart."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.common.arguments import counted, shaped
 from lowerline.lowering.rules.common.composing import AXES, Type, as_dtype, cast, integer
+from lowerline.lowering.rules.common.tables import bisected
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, F64, I32, I64
@@ -62,32 +62,12 @@ def list_diff(b: Builder, x: Tensor, y: Tensor, *, out_idx: Type = I32) -> tuple
     return b.Gather(x, positions), cast(b, positions, out_idx)
 
 
-def _search(b: Builder, rows: Tensor, values: Tensor, after_equals: bool) -> Tensor:
-    """How many of each sorted row's elements come before each of its values.
-
-    It probes the places that C++'s bisection does, which matters in a row that holds NaN.
-    """
-
-    def halved(widest: Expr, starts: Tensor, ends: Tensor) -> list[Any]:
-        middles = starts + (ends - starts) // 2
-        probes = b.compute(values.shape, lambda n, i: rows.get([n, middles[n, i]]))
-        precedes = (starts < ends) & (~(values < probes) if after_equals else probes < values)
-        return [
-            widest // 2,
-            b.select(precedes, middles + 1, starts),
-            b.select(precedes, ends, middles),
-        ]
-
-    bounds = (b.full(values.shape, end, I64) for end in (0, rows.shape[1]))
-    return b.loop(lambda widest, *_: widest > 0, halved, [rows.shape[1], *bounds])[1]
-
-
 def _bound(name: str) -> None:
     @rule(name)
     def bound(b: Builder, rows: Tensor, values: Tensor, *, out_type: Type = I32) -> Tensor:
         count, _ = shaped(b, rows, [None, None], "the sorted rows")
         shaped(b, values, [count, None], "the values")
-        return _search(b, rows, values, name == "UpperBound").cast(as_dtype(out_type))
+        return bisected(b, rows, values, name == "UpperBound").cast(as_dtype(out_type))
 
 
 _bound("LowerBound")
@@ -100,4 +80,4 @@ def bucketize(b: Builder, x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
         raise ModelError("the boundaries must be sorted")
     common = F64 if x.dtype == F64 else F32
     rows, values = b.constant([list(boundaries)], common), b.reshape(x.cast(common), [1, x.size])
-    return b.reshape(_search(b, rows, values, True), x.shape).cast(I32)
+    return b.reshape(bisected(b, rows, values, True), x.shape).cast(I32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.common.arguments import counted, one_of
-from lowerline.lowering.rules.onnx.lookup import positions_in, translated
+from lowerline.lowering.rules.common.tables import positions_in, translated
 from lowerline.lowering.rules.onnx.ml.scores import ML, class_labels
 from lowerline.lowering.rules.registry import rule
 from lowerline.support import dtypes

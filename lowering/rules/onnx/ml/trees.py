@@ -8,7 +8,7 @@ import numpy as np
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import one_of
-from lowerline.lowering.rules.onnx.lookup import positions_in
+from lowerline.lowering.rules.common.tables import positions_in
 from lowerline.lowering.rules.onnx.ml.forest import LEAF, MEMBER, MODES, Forest, Nodes
 from lowerline.lowering.rules.onnx.ml.scores import (
     ML,

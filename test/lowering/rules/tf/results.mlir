@@ -194,3 +194,19 @@ func.func @main() -> !ll.unknown {
   %steps = tf.Range(%start, %limit, %delta) : (tensor<f32>, tensor<f32>, tensor<f32>) -> !ll.unknown
   func.return %steps : !ll.unknown
 }
+
+// -----
+
+// A table is its keys and their values. Of equal keys, the last counts.
+// CHECK: ids: tensor<3xi64> = [3, -1, 2]
+// CHECK: size: tensor<i64> = 2
+func.func @main() -> (!ll.unknown, !ll.unknown) {
+  %keys = ll.constant tensor<3x!ll.string> = ["cat", "\FF", "cat"]
+  %values = ll.constant tensor<3xi64> = [1, 2, 3]
+  %words = ll.constant tensor<3x!ll.string> = ["cat", "dog", "\FF"]
+  %default = ll.constant tensor<i64> = [-1]
+  %ids = tf.LookupTableFindV2(%keys, %values, %words, %default)
+      : (tensor<3x!ll.string>, tensor<3xi64>, tensor<3x!ll.string>, tensor<i64>) -> !ll.unknown
+  %size = tf.LookupTableSizeV2(%keys, %values) : (tensor<3x!ll.string>, tensor<3xi64>) -> !ll.unknown
+  func.return %ids, %size : !ll.unknown, !ll.unknown
+}

@@ -1,32 +1,41 @@
-"""What a SavedModel's variables hold once TensorFlow has loaded it.
+"""What a model's variables and lookup tables hold once TensorFlow has loaded it.
 
 Loading runs the saver's restore op and then the init op. Here that run is traced: each node that it
 reaches is copied, with the variables that it reads replaced by the values that they have by then.
 A variable then starts from its last value, which folds to a constant when the model is compiled.
+A table is the keys and the values that were last put into it.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from lowerline.importers import tensorflow_protos as protos
+from lowerline.importers import tensorflow_vocabulary as vocabulary
 from lowerline.importers.graph import Graph, topological_order
 from lowerline.importers.state import Variable
 from lowerline.importers.tensorflow_checkpoint import Checkpoint
 from lowerline.importers.tensorflow_graph import WRITES, Library
 from lowerline.importers.tensorflow_nodes import Body, GraphNode, producer, with_port
+from lowerline.importers.tensorflow_tables import READS, TABLES
 from lowerline.support import limits
 from lowerline.support.errors import ModelError
+from lowerline.support.files import WeightFiles
 from lowerline.support.stack import recursive
+from lowerline.support.strings import as_bytes, as_string, quoted, string_array
 
 _INIT_OP = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_ASSETS = "saved_model_assets"
+_FILLS = re.compile(r"(InitializeTable(FromTextFile)?|LookupTableImport)(V2)?$")
 _VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 _ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """As a `shared_name`, it shares nothing."""
@@ -47,7 +56,7 @@ class _Resource:
 
 
 _Value = str | _Resource
-"""A tensor among the copies, or a reference to a variable."""
+"""A tensor among the copies, or a reference to a variable or a table."""
 
 
 @dataclass
@@ -62,9 +71,19 @@ class _Frame:
     done: set[str] = field(default_factory=set)
 
 
+@dataclass
+class _Table:
+    node: GraphNode
+    markers: Sequence[_Value]
+    """Of a dense table: the keys of its empty and its deleted buckets."""
+    contents: Sequence[str] = ()
+    """Its keys and its values."""
+
+
 class _Tracer:
-    def __init__(self, library: Library) -> None:
-        self.library = library
+    def __init__(self, library: Library, files: WeightFiles) -> None:
+        self.library, self.files = library, files
+        self.tables: dict[_Resource, _Table] = {}
         self.copies: dict[str, GraphNode] = {}
         self.state: dict[_Resource, str] = {}
         self.depth = 0
@@ -112,6 +131,15 @@ class _Tracer:
         name, inputs = frame.prefix + node.name, [frame.values[x] for x in node.inputs]
         if node.op in _VARIABLES:
             return [_Resource.of(node)]
+        if TABLES.match(node.op):
+            self.tables.setdefault(_Resource.of(node), _Table(node, inputs))
+            return [_Resource.of(node)]
+        if _FILLS.match(node.op) and (table := self.tables.get(inputs[0])):  # pyright: ignore
+            table.contents = self.filled(name, node, table, inputs[1:])
+            return []
+        if node.op == "ReadFile" and (path := self.known(inputs[0])) is not None:
+            data = as_string(self.file(path, "the file")[0])
+            return [self.constant(name, partial(string_array, [data], ()))]
         if node.op in ("Identity", "IdentityN"):
             return inputs
         if node.op == "ReadVariableOp":
@@ -150,12 +178,61 @@ class _Tracer:
 
         def read(port: int) -> np.ndarray:
             texts = keys.flat[port], slices.flat[port]
-            array = checkpoint.read(*(x.encode() if isinstance(x, str) else x for x in texts))
+            array = checkpoint.read(*map(as_bytes, texts))
             if array.dtype != protos.dtype(node.attribute("dtypes").list.type[port]):
                 raise ModelError(f'the variable "{texts[0]}" is saved with another element type')
             return array
 
         return [self.constant(f"{name}/{k}", partial(read, k)) for k in range(node.count)]
+
+    def file(self, path: np.ndarray, kind: str) -> tuple[bytes, str]:
+        """Its bytes, and what messages call it."""
+        if path.size != 1 or not isinstance(name := path.item(), str | bytes):
+            raise ModelError(f"the name of {kind} must be one string")
+        subject = f"{kind} {quoted(name)}"
+        return self.files.read(os.fsdecode(name), subject).tobytes(), subject
+
+    def types(self, table: _Table) -> list[np.dtype]:
+        return [protos.dtype(table.node.attribute(x).type) for x in ("key_dtype", "value_dtype")]
+
+    def filled(
+        self, name: str, node: GraphNode, table: _Table, inputs: Sequence[_Value]
+    ) -> Sequence[str]:
+        """The contents that an initializer or the saver gives a table."""
+        known: list[Any] = [self.known(x) for x in (*inputs, *table.markers)]
+        kind, is_known = table.node.op, all(x is not None for x in known)
+        if "TextFile" in node.op and is_known:
+            data, subject = self.file(known[0], "the vocabulary file")
+            contents = vocabulary.read_vocabulary(data, node, self.types(table), subject)
+        elif "Dense" in kind and is_known and all(x.ndim == 0 for x in known[2:]):
+            shape = protos.shape(table.node.attribute("value_shape").shape) or []
+            contents = vocabulary.occupied((known[0], known[1]), known[2:], shape)
+        elif "TextFile" in node.op:
+            return [self.unsupported(name, node.op, "of a file whose name is computed")] * 2
+        elif "Dense" in kind:
+            return [self.unsupported(name, kind, "whose keys are vectors")] * 2
+        elif "Mutable" not in kind and is_known:
+            contents = vocabulary.distinct(*known[:2], subject=f'the table "{table.node.name}"')
+        else:
+            return [self.read(x) for x in inputs[:2]]
+        return [self.constant(f"{name}/{k}", x.view) for k, x in enumerate(contents)]
+
+    def table(self, node: GraphNode) -> GraphNode:
+        """What stands for a table: it gives a token for a handle, the keys and the values."""
+        table, name = self.tables.get(_Resource.of(node), _Table(node, ())), f"({node.name})"
+        if not table.contents and "Mutable" in node.op:
+            shapes = [0], [0, *protos.sizes_of(node.attribute("value_shape").shape, name)]
+            arrays = enumerate(map(np.zeros, shapes, self.types(table)))
+            table.contents = [self.constant(f"{name}/{k}", x.view) for k, x in arrays]
+        contents = table.contents or [self.unsupported(name, node.op, "never initialized")] * 2
+        token = self.constant(f"{name}/handle", partial(np.array, False))
+        return GraphNode(node.name, "IdentityN", [token, *contents], count=3)
+
+    def with_tables(self) -> dict[str, GraphNode]:
+        """The file's nodes with their tables as they are now, and the copies."""
+        nodes = self.library.nodes
+        tables = {name: self.table(x) for name, x in nodes.items() if TABLES.match(x.op)}
+        return {**nodes, **self.copies, **tables}
 
     def arm_taken(self, condition: _Value) -> str | None:
         """An initializer that reads another variable first asks whether that one is initialized."""
@@ -192,8 +269,11 @@ class _Tracer:
         inside = (x for x in frame.nodes.values() if x.context > node.context)
         if node.bodies and any(runs(WRITES, x) for x in inside):
             written = list(self.state)  # a body of TensorFlow 1 reaches any variable
-        if written or node.bodies or runs(_DRAWS, node):
+        tables = [self.tables[x] for x in inputs if x in self.tables]
+        if written or tables or node.bodies or runs(_DRAWS, node):
             unknown = self.unsupported(name, node.op, "while loading", count)
+            for table in () if READS.match(node.op) else tables:
+                table.contents = [unknown] * 2
             self.state |= dict.fromkeys(written, unknown)
         else:
             operands = [self.read(x) for x in inputs]
@@ -214,6 +294,13 @@ def _init_op(meta: Any) -> list[str]:
     return [producer(with_port(names[0]))]
 
 
+def _assets(meta: Any) -> dict[str, str]:
+    """The tensors that loading feeds with the paths of the files in the folder `assets`."""
+    packed = meta.collection_def[_ASSETS].any_list.value if _ASSETS in meta.collection_def else ()
+    listed = meta.asset_file_def or [protos.parse("AssetFileDef", x.value) for x in packed]
+    return {with_port(x.tensor_info.name): f"assets/{x.filename}" for x in listed}
+
+
 def handles(nodes: Mapping[str, GraphNode], graph: Graph) -> dict[SSAValue, Variable]:
     """Those that a signature's graph has. Each is the value that loading has given its variable."""
     variables: dict[_Resource, Variable] = {}
@@ -232,17 +319,40 @@ def handles(nodes: Mapping[str, GraphNode], graph: Graph) -> dict[SSAValue, Vari
     return found
 
 
-def loaded(library: Library, meta: Any, checkpoint: Checkpoint) -> Mapping[str, GraphNode]:
-    """The nodes of a meta graph, in which each variable is the value that loading gives it."""
-    tracer, nodes = _Tracer(library), library.nodes
+def initialized(library: Library, path: Path) -> Mapping[str, GraphNode]:
+    """The nodes of a GraphDef, once the initializers of its tables have run."""
+    tracer, nodes = _Tracer(library, WeightFiles(path)), library.nodes
+    frame = _Frame(nodes, "(init)/", None)
+    for node in (x for x in nodes.values() if _FILLS.match(x.op) and not x.context):
+        try:
+            tracer.run(frame, [node.name])
+        except ModelError as error:  # it matters only if an output needs the table
+            unknown = tracer.unsupported(frame.prefix + node.name, node.op, str(error))
+            if table := tracer.tables.get(frame.values.get(node.inputs[0])):  # pyright: ignore
+                table.contents = [unknown] * 2
+            tracer.depth = 0
+    return tracer.with_tables()
+
+
+def loaded(library: Library, meta: Any, path: Path) -> Mapping[str, GraphNode]:
+    """The nodes of a meta graph, in which each variable and table is what loading makes it."""
+    tracer, nodes, checkpoint = _Tracer(library, WeightFiles(path)), library.nodes, Checkpoint(path)
+    assets = {
+        tensor: tracer.constant(f"(asset)/{producer(tensor)}", partial(string_array, [file], ()))
+        for tensor, file in _assets(meta).items()
+    }
+
+    def frame(prefix: str, checkpoint: Checkpoint | None) -> _Frame:
+        return _Frame(nodes, prefix, checkpoint, dict(assets), set(map(producer, assets)))
+
     variables = {name: _Resource.of(x) for name, x in nodes.items() if x.op in _VARIABLES}
     if restore := meta.saver_def.restore_op_name:
-        tracer.run(_Frame(nodes, "(restore)/", checkpoint), [producer(with_port(restore))])
+        tracer.run(frame("(restore)/", checkpoint), [producer(with_port(restore))])
     else:  # TensorFlow makes a saver, whose keys are the names of the nodes
         for name, variable in variables.items():
             read = partial(checkpoint.read, name.encode())
             tracer.state[variable] = tracer.constant(f"(restore)/{name}", read)
-    tracer.run(_Frame(nodes, "(init)/", None), _init_op(meta))
+    tracer.run(frame("(init)/", None), _init_op(meta))
 
     def final(name: str, variable: _Resource) -> GraphNode:
         source = tracer.copies[producer(value := tracer.read(variable))]
@@ -253,4 +363,4 @@ def loaded(library: Library, meta: Any, checkpoint: Checkpoint) -> Mapping[str, 
         )
 
     values = {name: final(name, variable) for name, variable in variables.items()}
-    return {**nodes, **tracer.copies, **values}
+    return tracer.with_tables() | values
