@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 from lowerline.support.errors import Error, InputError, ModelError, RunError, UnsupportedOpError
 
 if TYPE_CHECKING:
+    from lowerline.dialects.schedule import Schedule
     from lowerline.importers import import_model
     from lowerline.interp.host import set_seed
     from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+    from lowerline.lowering.cpu.vector.tile import Tile
     from lowerline.lowering.pipeline import lower
     from lowerline.lowering.rules.registry import is_op_supported, register_op
     from lowerline.ort.binding import IOBinding
@@ -30,12 +32,14 @@ if TYPE_CHECKING:
     from lowerline.session import InferenceSession
     from lowerline.stream import Stream
     from lowerline.support.plugins import load_plugin
+    from lowerline.support.target import DotInstruction, Target
     from lowerline.universe import Plugin
 
 __version__ = "0.1.0"
 __all__ = [
     "Builder",
     "Dim",
+    "DotInstruction",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
@@ -49,9 +53,12 @@ __all__ = [
     "Plugin",
     "RunError",
     "RunOptions",
+    "Schedule",
     "SessionOptions",
     "Stream",
+    "Target",
     "Tensor",
+    "Tile",
     "UnsupportedOpError",
     "disable_telemetry_events",
     "get_available_providers",
@@ -68,9 +75,11 @@ __all__ = [
 
 # Imported on first use, so that a start from the compile cache loads neither xDSL nor onnx.
 _HOMES = {
+    "dialects.schedule": "Schedule",
     "importers": "import_model",
     "interp.host": "set_seed",
     "lowering.builder": "Builder Dim Expr Tensor",
+    "lowering.cpu.vector.tile": "Tile",
     "lowering.pipeline": "lower",
     "lowering.rules.registry": "is_op_supported register_op",
     "ort.binding": "IOBinding",
@@ -82,6 +91,7 @@ _HOMES = {
     "session": "InferenceSession",
     "stream": "Stream",
     "support.plugins": "load_plugin",
+    "support.target": "DotInstruction Target",
     "universe": "Plugin",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

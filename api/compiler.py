@@ -15,6 +15,7 @@ from lowerline.executables import Executable, direct_call
 from lowerline.interp.execute import interpreter
 from lowerline.lowering import pipeline
 from lowerline.lowering.cpu.emit import EmitSchedules
+from lowerline.lowering.cpu.tuned import parse_tuned
 from lowerline.lowering.passes import streams, validation
 from lowerline.lowering.passes.convert import ConvertToLinalg, check_supported
 from lowerline.lowering.passes.probes import format_answer
@@ -68,6 +69,8 @@ class Compiler:
     cpu: str | None = None
     """By default the host, or for code that runs elsewhere, what the IR was scheduled for."""
     precision: str = FULL
+    tuned: str = ""
+    """The text of a file of schedules."""
     prepare: Callable[[ModuleOp, Variant | None], str | None] | None = None
     """Runs passes ahead of those that the backend needs, and gives the key of a probe, if any."""
     run_passes: RunPasses = pipeline.run_passes
@@ -78,6 +81,8 @@ class Compiler:
 
     def __post_init__(self) -> None:
         validation.validate(self.module)
+        if self.tuned:
+            parse_tuned(self.tuned)  # a damaged file is an error on every backend
         self.checks_bounds |= validation.is_untrusted(self.module)
         if self.checks_bounds and not self.prepare:
             self.normalize(self.module)
@@ -123,27 +128,43 @@ class Compiler:
     ) -> Executable:
         """Native code reads from the `lenders` whatever constants they hold already."""
         with pipeline.compiling():
-            module = self.module.clone()
-            function = signature.entry_point(module)
-            if pipeline.stage_of(module) == "onnx":
-                selection.set_inputs(function, variant.inputs)
-                selection.freeze_defaults(function)  # the variant feeds none of those that are left
-                if variant.stream:
-                    streams.prepare_stream(function, variant.stream)
-            elif list(variant.inputs) != signature.inputs_of(function):
-                raise InputError("the inputs of IR that is lowered already cannot change")
-            probe = None
-            if self.prepare:
-                probe = self.prepare(module, variant)
-                self.normalize(module)
-            if pipeline.stage_of(module) == "vector" and self.backend != "native":
-                raise InputError("IR at the vector stage runs on the native backend only")
-            with self._generator(store, lenders) as generator:
-                for steps in self._phases(module, generator):
-                    steps = for_variant(steps, variant)
-                    probe = self.run_passes(module, steps, self.checks_bounds) or probe
-                with validation.reporting_malformed_ir(self.checks_bounds):
-                    return self._executable(module, generator, probe)
+            module, probe = self.specialize(variant)
+            return self.complete(module, variant, probe, store, lenders)
+
+    def specialize(self, variant: Variant) -> tuple[ModuleOp, str | None]:
+        """A copy of the module with the variant's inputs, and the key of a probe, if any."""
+        module = self.module.clone()
+        function = signature.entry_point(module)
+        if pipeline.stage_of(module) == "onnx":
+            selection.set_inputs(function, variant.inputs)
+            selection.freeze_defaults(function)  # the variant feeds none of those that are left
+            if variant.stream:
+                streams.prepare_stream(function, variant.stream)
+        elif list(variant.inputs) != signature.inputs_of(function):
+            raise InputError("the inputs of IR that is lowered already cannot change")
+        probe = None
+        if self.prepare:
+            probe = self.prepare(module, variant)
+            self.normalize(module)
+        return module, probe
+
+    def complete(
+        self,
+        module: ModuleOp,
+        variant: Variant,
+        probe: str | None = None,
+        store: CodeStore | None = None,
+        lenders: Sequence[Weights] = (),
+    ) -> Executable:
+        """Compile a specialized module from whatever stage it has reached. This destroys it."""
+        if pipeline.stage_of(module) == "vector" and self.backend != "native":
+            raise InputError("IR at the vector stage runs on the native backend only")
+        with self._generator(store, lenders) as generator:
+            for steps in self._phases(module, generator):
+                steps = for_variant(steps, variant)
+                probe = self.run_passes(module, steps, self.checks_bounds) or probe
+            with validation.reporting_malformed_ir(self.checks_bounds):
+                return self._executable(module, generator, probe)
 
     def _phases(
         self, module: ModuleOp, generator: CodeGenerator | None
@@ -167,7 +188,13 @@ class Compiler:
 
     def passes(self, start: str, to: str, *, named: bool = False) -> list[ModulePass]:
         return pipeline.passes(
-            start, to, self.optimize, self.cpu or HOST, self.precision, named=named
+            start,
+            to,
+            self.optimize,
+            self.cpu or HOST,
+            self.precision,
+            named=named,
+            tuned=self.tuned,
         )
 
     def native(self) -> NativeBackend:

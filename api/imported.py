@@ -29,7 +29,9 @@ class Imported:
         with pipeline.compiling():
             module = _module(source)
             settings = options.backend, options.threads, options.optimize, options.cpu
-            self._compiler = _compiler_class(options)(module, *settings, options.precision)
+            self._compiler = _compiler_class(options)(
+                module, *settings, options.precision, options.tuned
+            )
             self.interface = self._compiler.interface(options.signature, options.outputs)
         if isinstance(source, Snapshot):
             _require_added(source.added, self.added_ops())

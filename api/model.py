@@ -131,7 +131,8 @@ class Model:
 
     def _code_key(self, variant: Variant, cpu: str) -> str:
         options = self._options
-        return self._key(options.optimize, options.precision, runnable_target(cpu), variant.key)
+        settings = options.optimize, options.precision, options.tuned
+        return self._key(*settings, runnable_target(cpu), variant.key)
 
     def cached_interface(self, folder: Path, source: Bytes | Files) -> Interface | None:
         """A model of a new size is a miss, so its file need not be hashed before it is read."""

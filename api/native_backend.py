@@ -12,9 +12,10 @@ from lowerline.lowering.cpu.bounds.insert import InsertBoundsChecks
 from lowerline.lowering.passes import validation
 from lowerline.native.emit.llvm import Translation, translate
 from lowerline.native.generator import CodeGenerator, CodeStore
+from lowerline.native.runtime.objects import compile_object
 from lowerline.native.weights import Weights
 from lowerline.support.attributes import from_attribute
-from lowerline.support.target import HOST, find_target, runnable_target
+from lowerline.support.target import HOST, Target, find_target, runnable_target
 
 
 @dataclass
@@ -30,10 +31,17 @@ class NativeBackend:
 
     def portable_translation(self, module: ModuleOp) -> Translation:
         """For a named CPU, without whatever else the host can do."""
-        name = self.cpu or from_attribute(module.attributes[signature.TARGET])
         self.instrument(module := module.clone())
         with validation.reporting_malformed_ir(self.checks_bounds):
-            return translate(module, find_target(find_target(name).name))
+            return translate(module, self._named_target(module))
+
+    def assembly(self, module: ModuleOp) -> str:
+        text = self.portable_translation(module).text
+        return compile_object(text, self._named_target(module).triple, is_binary=False).decode()
+
+    def _named_target(self, module: ModuleOp) -> Target:
+        name = self.cpu or from_attribute(module.attributes[signature.TARGET])
+        return find_target(find_target(name).name)
 
     def generator(self, store: CodeStore | None, lenders: Sequence[Weights] = ()) -> CodeGenerator:
         target = runnable_target(self.cpu or HOST)

@@ -20,6 +20,7 @@ from lowerline.ort.profiler import Profiler
 from lowerline.ort.value import OrtValue
 from lowerline.stream import Stream
 from lowerline.support.errors import InputError, in_file, source_name
+from lowerline.support.files import schedules_text
 from lowerline.support.ports import Port, positions_of, with_shape
 from lowerline.support.precision import FULL, check_precision
 from lowerline.support.stopping import call_stoppably
@@ -73,6 +74,7 @@ class InferenceSession:
         optimize: If false, only the passes that are needed to run.
         cpu: What native code is made for: the host, or a family or a CPU whose code it can run.
         precision: "fast" lets native code round the factors of large products to about 16 bits.
+        schedules: A file that `opt-tool --tune` wrote.
         cache: Whether native code and weights go to the compile cache on disk, or the folder for
             them. By default, those of a model from a file do, and those of one in memory do not.
     """
@@ -91,6 +93,7 @@ class InferenceSession:
         optimize: bool | None = None,
         cpu: str = HOST,
         precision: str = FULL,
+        schedules: str | os.PathLike[str] | None = None,
         cache: bool | str | os.PathLike[str] | None = None,
         **others: Any,
     ) -> None:
@@ -113,10 +116,9 @@ class InferenceSession:
         self._profiler = Profiler(given.profile_file_prefix, timed := bool(given.enable_profiling))
         wanted = None if outputs is None else list(outputs)
         caching = _caching(cache, model) if not timed else False
+        settings = backend, threads, optimize, cpu, precision, schedules_text(schedules)
         with in_file(self._model_path), self._profiler.watching("model_loading_uri"):
-            options = Options(
-                backend, threads, optimize, cpu, precision, signature, wanted, caching, timed
-            )
+            options = Options(*settings, signature, wanted, caching, timed)
             self._interface, self._variants = load(model, options)
             if given.optimized_model_filepath:
                 ort.save_model(model, given.optimized_model_filepath)

@@ -17,6 +17,7 @@ from xdsl.utils.frontend import Frontend
 
 from lowerline.dialects.context import DIALECTS
 from lowerline.lowering import cpu, passes
+from lowerline.support.target import DotInstruction
 
 
 def _pass_names() -> list[str]:
@@ -49,6 +50,10 @@ class Plugin(Universe):
             has its shapes and constants.
         functions: Run the ops that neither a rule nor a pass lowers.
         frontends: Importers. One whose name is "abc" reads the files that end in `.abc`.
+        heuristics: Each gets an op of a kernel, its `Schedule` so far and the `Target`, and gives
+            a better schedule or None.
+        microkernels: Each sums a `Tile` of the contractions whose schedules name it.
+        instructions: Dot products that a CPU has, ahead of those that we know.
     """
 
     def __init__(
@@ -58,6 +63,9 @@ class Plugin(Universe):
         passes: Mapping[type[ModulePass], str | None] | None = None,
         functions: Iterable[InterpreterFunctions] = (),
         frontends: Iterable[type[Frontend]] = (),
+        heuristics: Iterable[Callable[..., Any]] = (),
+        microkernels: Iterable[Callable[..., Any]] = (),
+        instructions: Iterable[DotInstruction] = (),
     ) -> None:
         super().__init__(
             all_dialects=_by_name(dialects),
@@ -65,11 +73,17 @@ class Plugin(Universe):
             all_frontends=_by_name(frontends),
         )
         self.places = {known: place for known, place in (passes or {}).items() if place}
-        self.functions = list(functions)
+        self.functions, self.heuristics = list(functions), list(heuristics)
+        self.microkernels, self.instructions = list(microkernels), list(instructions)
         for known, place in self.places.items():
             _require_reached(known.name, place)
         if not all(isinstance(x, InterpreterFunctions) for x in self.functions):
             raise TypeError("functions must be instances of InterpreterFunctions")
+        if not all(isinstance(x, DotInstruction) for x in self.instructions):
+            raise TypeError("instructions must be instances of DotInstruction")
+        for x in (*self.heuristics, *self.microkernels):
+            if not (name := getattr(x, "__name__", "")).isidentifier() or not name.isascii():
+                raise TypeError("heuristics and microkernels must be functions with names")
 
 
 def _require_reached(name: str, place: str) -> None:

@@ -36,6 +36,8 @@ class Options:
     optimize: bool
     cpu: str
     precision: str
+    tuned: str
+    """The text of a file of schedules."""
     signature: str | None
     outputs: list[str] | None
     cache: bool | str
@@ -76,6 +78,10 @@ class Variant:
     answers: Sequence[tuple[str, np.ndarray]] = ()
     """The key and the result of each probe so far."""
     stream: StreamPlan | None = None
+
+    @classmethod
+    def for_feeds(cls, ports: Sequence[Port], feeds: Sequence[Any]) -> "Variant":
+        return cls([values.specialized(*pair) for pair in zip(ports, feeds)])
 
     @cached_property
     def key(self) -> str:
@@ -148,7 +154,7 @@ class Variants:
         self, ports: Sequence[Port], feeds: Sequence[Any]
     ) -> tuple[list[Port], list[Any], FastPath | None]:
         """The outputs and their values, for feeds that `values.checked` has passed."""
-        variant = Variant([values.specialized(*pair) for pair in zip(ports, feeds)])
+        variant = Variant.for_feeds(ports, feeds)
         variant, executable, results = self.execute(variant, [*map(values.contiguous, feeds)])
         again = None if variant.answers else fast_path(executable, ports, feeds, results)
         return executable.outputs, results, again

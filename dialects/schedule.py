@@ -62,6 +62,7 @@ class Schedule:
     prefetch: bool = False
     stream_bytes: int = 0
     read_ahead: int = 0
+    microkernel: str = ""
     outputs: tuple[int, ...] = ()
     round: bool = False
     rows: int = 0
@@ -97,7 +98,7 @@ SETTINGS = {
     Strategy.WALK: "lanes tile settle block",
     Strategy.CONTRACTION: (
         "lanes tile tails unroll interleave pack widen stage dot paired prefetch stream_bytes "
-        "read_ahead"
+        "read_ahead microkernel"
     ),
     Strategy.WINOGRAD: f"lanes outputs round {_BLOCKING} product direct",
     Strategy.ATTENTION: (
@@ -150,6 +151,8 @@ def _parse_setting(parser: AttrParser, name: str) -> object:
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, number))
     if name in ("product", "direct"):
         return _parse(parser, is_nested=True)
+    if name == "microkernel":
+        return parser.parse_identifier()
     return parser.parse_str_enum(Dot) if name == "dot" else number()
 
 

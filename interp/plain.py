@@ -41,7 +41,7 @@ def register_implementations(interpreter: Interpreter, /, override: bool = False
     in_module = {*map(type, interpreter.module.walk())}  # source ops, or those of another context
     ours = _functions(_known_ops() | in_module)()
     interpreter.register_implementations(ours, override=override)
-    for functions in (*plugins.interpreter_functions(), ours):  # plug-ins only add, as in a session
+    for functions in (*plugins.added("functions"), ours):  # plug-ins only add, as in a session
         interpreter.register_implementations(functions, override=True)
 
 

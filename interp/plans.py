@@ -49,7 +49,7 @@ class Plans:
 
     def __init__(self, module: ModuleOp, watch: Watch | None = None, checks: bool = False) -> None:
         interpreter = Interpreter(module)
-        for some in plugins.interpreter_functions():
+        for some in plugins.added("functions"):
             interpreter.register_implementations(some, override=True)
         self.module, self.implementations = module, interpreter._impls
         self.checks = checks

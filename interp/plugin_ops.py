@@ -18,7 +18,7 @@ from lowerline.support.objects import Objects
 
 def is_plugin_op(op: Operation) -> bool:
     """Whether it is an op on tensors that a plug-in can interpret."""
-    known = (op_class for x in plugins.interpreter_functions() for op_class, _ in x._impls())
+    known = (op_class for x in plugins.added("functions") for op_class, _ in x._impls())
     types = (*op.operand_types, *op.result_types)
     return type(op) in known and all(isinstance(x, TensorType) for x in types)
 
@@ -45,5 +45,5 @@ def _parsed(text: str, *functions: object) -> ModuleOp:
 
 @host_function
 def interpreted(*arrays: np.ndarray, module: str) -> tuple[np.ndarray, ...]:
-    function = entry_point(_parsed(module, *map(type, plugins.interpreter_functions())))
+    function = entry_point(_parsed(module, *map(type, plugins.added("functions"))))
     return tuple(interpreter(function)(arrays, Objects()))

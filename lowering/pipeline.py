@@ -1,6 +1,7 @@
 """The stages, and the passes that lead from each to the next."""
 
 import gc
+import os
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -33,6 +34,7 @@ from lowerline.lowering.passes.upstream import ExportUpstream, NameOps
 from lowerline.lowering.rewriting import selection
 from lowerline.support import plugins
 from lowerline.support.errors import TOO_DEEP, InputError, ModelError, brief_diagnostics
+from lowerline.support.files import schedules_text
 from lowerline.support.forks import compile_lock
 from lowerline.support.precision import FAST, FULL, check_precision
 from lowerline.support.progress import Progress
@@ -99,11 +101,12 @@ def passes(
     precision: str = FULL,
     *,
     named: bool = False,
+    tuned: str = "",
 ) -> list[ModulePass]:
     """What takes a module from one stage to another. People read the linalg stage with `named` ops;
     a backend would only have to take those apart again."""
     steps = placed("source") if start == "onnx" else []
-    own = _own_passes(start, to, optimize, precision)
+    own = _own_passes(start, to, optimize, precision, tuned)
     if named and to == "linalg":
         own = [Fuse(views=False) if isinstance(x, Fuse) else x for x in own] + [NameOps()]
     if start == "onnx" != to and any(map(placed, _places(typing := _own_passes(start, start)))):
@@ -124,7 +127,7 @@ def places() -> list[str]:
 
 
 def _own_passes(
-    start: str, to: str, optimize: bool = True, precision: str = FULL
+    start: str, to: str, optimize: bool = True, precision: str = FULL, tuned: str = ""
 ) -> list[ModulePass]:
     if to not in STAGES:
         raise InputError(f'there is no stage "{to}"; the stages are: {", ".join(STAGES)}')
@@ -148,7 +151,7 @@ def _own_passes(
         steps += [LinalgToLoops()]
     if is_native and start != "vector":
         steps += [OutlineKernels()] if start != "kernels" else []
-        steps += [ChooseSchedules(optimize, precision)]
+        steps += [ChooseSchedules(optimize, precision, tuned)]
         steps += [EmitSchedules()] if to == "vector" else []
     return steps
 
@@ -216,6 +219,7 @@ def lower(
     optimize: bool = True,
     cpu: str = HOST,
     precision: str = FULL,
+    schedules: str | os.PathLike[str] | None = None,
 ) -> ModuleOp:
     """A copy of the module at a later stage: onnx, linalg, loops, kernels or vector."""
     if to in ("linalg", "loops"):  # for a caller who goes on with xDSL's passes
@@ -230,7 +234,7 @@ def lower(
     for function in public_functions(lowered) if stage_of(lowered) == "onnx" else ():
         selection.prune(function)
         count_runs(function)
-    run_passes(
-        lowered, passes(stage_of(lowered), to, optimize, cpu, precision, named=True), is_untrusted
-    )
+    tuned = schedules_text(schedules)
+    steps = passes(stage_of(lowered), to, optimize, cpu, precision, named=True, tuned=tuned)
+    run_passes(lowered, steps, is_untrusted)
     return lowered

@@ -20,6 +20,7 @@ from lowerline.native.emit.kernel import Callee, callee_of
 from lowerline.native.runtime import elf, jit, objects
 from lowerline.native.runtime.program import Image
 from lowerline.native.weights import Borrower, Weights, copy_weights
+from lowerline.support import plugins
 from lowerline.support.target import Target
 from lowerline.support.workers import Workers
 
@@ -125,7 +126,7 @@ class CodeGenerator:
         )
 
     def _digest(self, key: str) -> str:
-        return blake3(f"{self._target} {key}".encode()).hexdigest(16)
+        return blake3(f"{self._target} {plugins.fingerprints} {key}".encode()).hexdigest(16)
 
     def _find(self, digest: str) -> bool:
         if digest in self._started or digest in self._found:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lowerline.support.errors import ModelError
+from lowerline.support.errors import InputError, ModelError
 from lowerline.support.mapped_files import mapped
 
 _HEAD = 2048
@@ -41,6 +41,23 @@ def require_regular_file(path: Path, subject: str) -> None:
     if not os.path.isfile(path):
         raise ModelError(f"{subject} is {'no regular file' if os.path.exists(path) else 'missing'}")
     refuse_placeholder(path, subject)
+
+
+def schedules_text(path: str | os.PathLike[str] | None) -> str:
+    """Of a file that `opt-tool --tune` wrote; without a file, it is empty."""
+    if path is None:
+        return ""
+    subject = f'the file of schedules "{os.fspath(path)}"'
+    try:
+        require_regular_file(Path(path), subject)
+        text = Path(path).read_text("utf-8-sig")
+    except (ModelError, OSError) as error:
+        raise InputError(str(error)) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{subject} is not UTF-8 text") from error
+    if not text:
+        raise InputError(f"{subject} is empty")
+    return text
 
 
 _recorded: ContextVar[dict[str, np.ndarray] | None] = ContextVar("weight files", default=None)

@@ -14,14 +14,13 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from lowerline.support.errors import InputError
 from lowerline.support.fingerprints import fingerprint
 from lowerline.support.forks import compile_lock
 
 if TYPE_CHECKING:
-    from xdsl.interpreter import InterpreterFunctions
     from xdsl.passes import ModulePass
     from xdsl.universe import Universe
 
@@ -186,5 +185,6 @@ def placed_passes() -> list[tuple[type[ModulePass], str]]:
     return [pair for _, universe in loaded() for pair in getattr(universe, "places", {}).items()]
 
 
-def interpreter_functions() -> list[InterpreterFunctions]:
-    return [x for _, universe in loaded() for x in getattr(universe, "functions", ())]
+def added(what: Literal["functions", "heuristics", "microkernels", "instructions"]) -> list[Any]:
+    """That argument of `Plugin`, for all plug-ins together."""
+    return [x for _, universe in loaded() for x in getattr(universe, what, ())]

@@ -4,6 +4,7 @@ import ctypes
 from dataclasses import dataclass, replace
 from functools import cache
 
+from lowerline.support import plugins
 from lowerline.support.errors import InputError
 from lowerline.support.linux import require_native
 
@@ -73,10 +74,15 @@ class Target:
     def registers(self) -> int:
         return 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
+    @property
+    def family(self) -> str:
+        """The latest one whose code it can run."""
+        return [x.name for x in FAMILIES if not self.lacks(x)][-1]
+
     def dot(self, signs: str, sum_bits: int = 32, vector_bytes: int = 0) -> DotInstruction | None:
         """Its instruction for such factors, in either order; by default, on its widest vectors."""
         features, size = (*self.features, "sse2" * self.is_x86), vector_bytes or self.vector_bytes
-        for x in _DOTS:
+        for x in (*plugins.added("instructions"), *_DOTS):
             if x.signs in (signs, signs[::-1]) and (x.sum_bits, x.vector_bytes) == (sum_bits, size):
                 if x.feature in features and size <= self.vector_bytes:
                     return x
@@ -140,22 +146,26 @@ def _host() -> Target:
     if triple.startswith("aarch64") and "linux" in triple:
         features += _arm_features()
     host = Target(HOST, triple, tuple(dict.fromkeys(features)), binding.get_host_cpu_name())
-    family = [family for family in FAMILIES if not host.lacks(family)][-1]
-    return replace(
-        host, name=host.tuning if host.tuning in FAMILIES[family].split() else family.name
-    )
+    is_member = host.tuning in FAMILIES[_TARGETS[host.family]].split()
+    return replace(host, name=host.tuning if is_member else host.family)
 
 
 def find_target(name: str = HOST) -> Target:
+    """A name may end in the features that plug-ins' instructions need, each after a `+`."""
+    needed, (base, *more) = {x.feature for x in plugins.added("instructions")}, name.split("+")
     if name == HOST:
-        return _host()
-    if (target := _TARGETS.get(_RENAMED.get(name, name))) is None:
+        host = _host()
+        more = sorted(needed.intersection(host.features) - {*_TARGETS[host.name].features})
+        return replace(host, name="+".join([host.name, *more])) if more else host
+    if (target := _TARGETS.get(_RENAMED.get(base, base))) is None:
         families = ", ".join(family.name for family in FAMILIES)
         raise InputError(
-            f'there is no CPU "{name}"; choose {HOST}, a family ({families}), '
+            f'there is no CPU "{base}"; choose {HOST}, a family ({families}), '
             "or a name that opt-tool --list-cpus shows"
         )
-    return target
+    if unknown := [x for x in more if x not in needed]:
+        raise InputError(f'no plug-in has an instruction that needs the feature "{unknown[0]}"')
+    return replace(target, name=name, features=(*target.features, *more)) if more else target
 
 
 def runnable_target(name: str = HOST) -> Target:

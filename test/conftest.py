@@ -58,6 +58,16 @@ def private_rules(monkeypatch):
 
 
 @pytest.fixture
+def private_plugins(monkeypatch, private_rules):
+    """A process that has not yet looked for plug-ins."""
+    from lowerline.support import plugins
+
+    monkeypatch.setattr(plugins, "_loaded", [])
+    monkeypatch.setattr(plugins, "_files", {})
+    monkeypatch.setattr(plugins, "_has_searched", False)
+
+
+@pytest.fixture
 def compiles(monkeypatch, tmp_path):
     """One entry for each variant that is compiled. The cache starts empty."""
     from lowerline.compiler import Compiler

@@ -1,6 +1,7 @@
 """`--check-stages` and `--reduce`."""
 
 import json
+import os
 import re
 import shlex
 import sys
@@ -77,6 +78,7 @@ def reduce(checker: Checker, case: Case, target: str | None, files: AtomicFiles)
     flags = [*checker.run_passes.flags, *["--no-optimize"] * (not checker.optimize)]
     flags += ["--cpu", checker.cpu] * (checker.cpu != HOST)
     flags += ["--precision", checker.precision] * (checker.precision != FULL)
+    flags += ["--schedules", os.path.abspath(checker.schedules)] if checker.schedules else []
     flags += ["-p", format_pipeline(checker.given)] if checker.given else []
     flags += [] if checker.tolerance is None else ["--tolerance", str(checker.tolerance)]
     inputs = _input_flags(checker, case, shrinker.outcome, Path(target or "reduced.mlir"), files)

@@ -22,10 +22,12 @@ from lowerline.lowering.rewriting import selection
 from lowerline.lowering.upstream.constants import is_mutable_global
 from lowerline.support.atomic import AtomicFiles
 from lowerline.support.errors import InputError
+from lowerline.support.files import schedules_text
 from lowerline.support.locations import fused, node_location, origin, origins
 from lowerline.support.ports import Port, positions, positions_of, with_shape
 from lowerline.support.target import HOST
 from lowerline.tools import feeds
+from lowerline.tools.flags import CODE_STAGES
 from lowerline.tools.replay import PassRunner
 from lowerline.values import checked_feeds
 from lowerline.variables import Variables
@@ -45,8 +47,10 @@ class Driver:
     ) -> None:
         self.module, self.args, self.given = module, args, pipeline.for_cpu(given, args.cpu or HOST)
         self.runner, self.files = runner, files
-        options = args.backend or "interp", args.threads, not args.no_optimize, args.cpu
-        self.compiler = Compiler(module, *options, args.precision, self.transform, runner)
+        backend = args.backend or ("native" if args.tune else "interp")
+        options = args.threads, not args.no_optimize, args.cpu, args.precision
+        tuned = schedules_text(args.schedules)
+        self.compiler = Compiler(module, backend, *options, tuned, self.transform, runner)
         self.compiler.keeps_ir = args.print_between_passes
 
     def select(self) -> None:
@@ -83,7 +87,7 @@ class Driver:
                 if variant is None:
                     count_runs(function)
             normalize()
-            end = "vector" if stage == "llvm" else stage
+            end = "vector" if stage in CODE_STAGES else stage
             probe = run(self.compiler.passes(pipeline.stage_of(module), end, named=True)) or probe
         return probe
 
@@ -152,7 +156,7 @@ class Driver:
         return "".join(f"{line}\n" for line in lines)
 
     def _run_tool(self) -> str:
-        from lowerline.tools import diagnose, export, profile, report, stages
+        from lowerline.tools import diagnose, export, profile, report, stages, tune
 
         args, module, compiler = self.args, self.module, self.compiler
         path = "model" if args.input_file in (None, "-") else args.input_file
@@ -171,6 +175,11 @@ class Driver:
                 file.write(page)
             return f"{args.report}\n"
         ports, values = self._arguments()
+        if args.tune:
+            tuned, summary = tune.tune(compiler, ports, values, args.budget, args.tolerance)
+            with self.files.open(args.tune, "w") as file:
+                file.write(str(tuned))
+            return summary
         if args.profile:
             timed = profile.profile(compiler, ports, values)
             with self.files.open(args.profile, "w") as file:
@@ -181,7 +190,7 @@ class Driver:
         signature.entry_point(module).attributes.pop(signature.VARIABLES, None)  # plain ports now
         runner = dataclasses.replace(self.runner, saves=False)
         options = compiler.optimize, args.cpu or HOST, compiler.threads, args.tolerance
-        checker = stages.Checker(runner, self.given, *options, precision=args.precision)
+        checker = stages.Checker(runner, self.given, *options, args.precision, args.schedules)
         if args.reduce:
             file = None if args.output_file == "-" else args.output_file
             return diagnose.reduce(checker, stages.Case(module, values), file, self.files)

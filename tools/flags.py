@@ -9,12 +9,16 @@ from lowerline.support.errors import InputError
 from lowerline.support.precision import FULL, PRECISIONS
 from lowerline.support.target import find_target, runnable_target
 
-_MODES = ("run", "check_stages", "reduce", "profile", "report", "export", "prepare")
+CODE_STAGES = ("llvm", "asm")
+"""They are made from the stage `vector`, and are no MLIR."""
+_RUNNING_MODES = ("run", "check_stages", "reduce", "profile", "report", "tune")
+_MODES = (*_RUNNING_MODES, "export", "prepare")
 _VALID_MODES = {
-    **dict.fromkeys(("input", "inputs", "random_inputs", "threads"), _MODES[:-2]),
+    **dict.fromkeys(("input", "inputs", "random_inputs", "threads"), _RUNNING_MODES),
     **dict.fromkeys(("save", "steps", "carry"), ("run",)),
     "backend": ("run", "profile", "report"),
-    "tolerance": ("check_stages", "reduce"),
+    "tolerance": ("check_stages", "reduce", "tune"),
+    "budget": ("tune",),
 }
 """The modes in which a flag means something."""
 
@@ -31,13 +35,19 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
     add = group("lowering")
     add("--lower", dest="stage", action="store_const", const="loops", help="lower to loops")
-    add("--lower-to", dest="stage", choices=[*pipeline.STAGES, "llvm"], help="lower to a stage")
+    add(
+        "--lower-to",
+        dest="stage",
+        choices=[*pipeline.STAGES, *CODE_STAGES],
+        help="lower to a stage",
+    )
     add("--shape", action="append", default=[], metavar="NAME=1x3", help="set an input's shape")
     add("--signature", metavar="NAME", help="pick a signature or function")
     add("--fetch", action="append", metavar="NAME", help="return this tensor; inner ones too")
     add("--no-optimize", action="store_true", help="only the passes that are needed to run")
     add("--cpu", metavar="NAME", help="compile for this CPU or family; see --list-cpus")
     add("--precision", choices=PRECISIONS, default=FULL, help="fast rounds products to 16 bits")
+    add("--schedules", metavar="FILE", help="use the schedules that --tune has saved")
     add = group("running")
     add("--run", action="store_true", help="run the IR as the passes left it")
     add("--backend", choices=BACKENDS, help="interp by default")
@@ -54,6 +64,8 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add("--tolerance", type=float, metavar="X", help="of a result's largest magnitude")
     add("--profile", metavar="FILE.json", help="time each node, and save a trace")
     add("--report", metavar="FILE.html", help="write a page with the graph and each stage")
+    add("--tune", metavar="FILE", help="search for faster schedules, and save them")
+    add("--budget", type=float, metavar="SECONDS", help="for --tune; 60 by default")
     add("--export", metavar="FOLDER", help="write an object file, a C header and the weights")
     add("--prepare", action="store_true", help="compile all that a run may need into the cache")
     add = group("extending")
@@ -84,13 +96,15 @@ def check(args: argparse.Namespace) -> None:
         raise InputError("--prepare takes a model's file, as a session does, and no passes")
     if chosen and args.target != "mlir":
         raise InputError(f"{_flag(chosen)} prints no IR; leave out -t")
-    for flag in ("save", "profile", "report", "export"):
+    for flag in ("save", "profile", "report", "tune", "export"):
         if getattr(args, flag) == "-":
             raise InputError(f"{_flag(flag)} needs a path; only -o takes - for standard output")
     if args.cpu is not None:
         (find_target if chosen in (None, "export", "report") else runnable_target)(args.cpu)
     if args.steps is not None and args.steps < 1:
         raise InputError(f"--steps cannot be {args.steps}")
+    if args.budget is not None and not args.budget > 0:
+        raise InputError(f"--budget cannot be {args.budget}")
     for flag in ("threads", "tolerance"):
         if not (getattr(args, flag) or 0) >= 0:
             raise InputError(f"{_flag(flag)} cannot be {getattr(args, flag)}")

@@ -173,6 +173,8 @@ class OptTool(xDSLOptMain):
             driver.transform(module)
             if args.stage == "llvm":
                 return driver.compiler.native().portable_translation(module).text
+            if args.stage == "asm":
+                return driver.compiler.native().assembly(module)
         else:  # printing, and xDSL's own passes, take any IR, so it is not validated
             steps = pipeline.for_cpu(given, args.cpu or HOST)
             runner(module, steps, verifies=not args.disable_verify)

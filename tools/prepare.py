@@ -49,6 +49,7 @@ def _session(args: argparse.Namespace) -> InferenceSession:
         optimize=not args.no_optimize,
         cpu=args.cpu or HOST,
         precision=args.precision,
+        schedules=args.schedules,
     )
     for name, shape in (feeds.assignment(text, "--shape") for text in args.shape):
         session.set_input_shape(name, feeds.parse_shape(shape))

@@ -22,6 +22,7 @@ from lowerline.lowering.passes.convert import ConvertToLinalg
 from lowerline.lowering.passes.validation import is_untrusted
 from lowerline.lowering.rewriting import selection
 from lowerline.support.errors import Error
+from lowerline.support.files import schedules_text
 from lowerline.support.objects import Objects
 from lowerline.support.ports import Port
 from lowerline.support.precision import FULL
@@ -76,6 +77,7 @@ class Checker:
     threads: int
     tolerance: float | None = None
     precision: str = FULL
+    schedules: str | None = None
     max_steps: int = 500_000
     """How many ops the reference may run one by one. This many take a few seconds."""
 
@@ -144,18 +146,14 @@ class Checker:
                 compiler.normalize(module)
                 start = pipeline.stage_of(module)
                 if pipeline.STAGES.index(start) <= pipeline.STAGES.index(stage):
-                    probe = (
-                        apply(
-                            pipeline.passes(start, stage, self.optimize, self.cpu, self.precision)
-                        )
-                        or probe
-                    )
+                    probe = apply(compiler.passes(start, stage)) or probe
             if pipeline.stage_of(module) == "onnx":
                 probe = self._apply_rules(module, variant)
             compiler.backend = "native" if pipeline.stage_of(module) == "vector" else "interp"
             return probe
 
-        compiler = Compiler(case.module, "interp", self.threads, cpu=self.cpu, prepare=prepare)
+        options = self.optimize, self.cpu, self.precision, schedules_text(self.schedules)
+        compiler = Compiler(case.module, "interp", self.threads, *options, prepare)
         return _completed(outcome, case, compiler)
 
     def _op_by_op(self, case: Case, normalizes: bool = False) -> Outcome:

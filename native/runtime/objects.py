@@ -112,7 +112,7 @@ def target_machine(triple: str, level: int) -> Generator[binding.TargetMachine]:
     idle.append(machine)
 
 
-def compile_object(text: str, triple: str, level: int = 2) -> bytes:
+def compile_object(text: str, triple: str, level: int = 2, is_binary: bool = True) -> bytes:
     """Code generation only: the schedules have done what LLVM's optimizer would."""
     with _scheduler.off(), target_machine(triple, level) as machine, ExitStack() as stack:
         stack.callback(_free_context, context := _new_context())  # and with it, the module
@@ -121,7 +121,7 @@ def compile_object(text: str, triple: str, level: int = 2) -> bytes:
         if module and not _is_broken(module, byref(message)):
             _free_string(message)
             message.value = None
-            if buffer := _emit(machine, module, True, byref(message)):
+            if buffer := _emit(machine, module, is_binary, byref(message)):
                 stack.callback(_free_buffer, buffer)
                 return ctypes.string_at(_start_of(buffer), _size_of(buffer))
         raise RuntimeError(f"LLVM: {(message.value or b'').decode(errors='replace')}")

@@ -12,7 +12,6 @@ from models import normal, parse
 
 import lowerline
 from lowerline.lowering import pipeline
-from lowerline.support import plugins
 from lowerline.tools import opt
 from lowerline.universe import UNIVERSE
 
@@ -105,11 +104,8 @@ PLUGIN = lowerline.Plugin(
 
 
 @pytest.fixture(autouse=True)
-def site(tmp_path, monkeypatch, private_rules):
-    """A folder to install into, and a process that has not yet looked for plug-ins."""
-    monkeypatch.setattr(plugins, "_loaded", [])
-    monkeypatch.setattr(plugins, "_files", {})
-    monkeypatch.setattr(plugins, "_has_searched", False)
+def site(tmp_path, monkeypatch, private_plugins):
+    """A folder to install into."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
     onnx.save(parse("g (float[2] x) => (y) { y = Relu(x) }"), "relu.onnx")

@@ -129,25 +129,25 @@ def tile_schedule(
         if vectors == 1 or -known_count(extents) % 4 <= -known_count(extents) % height:
             vectors, height = 3, 4  # it takes every register, and has the fewest loads
     if isinstance(rows, int):
-        height = _even_height(rows, height)
+        height = even_height(rows, height)
     cached, width = target.cached_bytes, vectors * target.lanes
     panels = as_index(column_bytes * ((columns + width - 1) // width) * width).high
     streams = panels > (cached // 4 if as_index(rows).high <= height else cached)
-    tails = _tails(height, extents, is_convolution)
+    tails = tails_for(height, extents, is_convolution)
     schedule = Schedule(Strategy.CONTRACTION, target.lanes, (height, width), tails)
     return replace(schedule, stream_bytes=cached * streams)
 
 
-def _even_height(rows: int, most: int) -> int:
+def even_height(rows: int, most: int) -> int:
     """That shares the rows out evenly among the fewest tiles."""
     return -(-rows // -(-rows // most)) if rows else most
 
 
-def _tails(height: int, extents: Sequence[Dim], is_convolution: bool) -> tuple[int, ...]:
+def tails_for(height: int, extents: Sequence[Dim], is_convolution: bool) -> tuple[int, ...]:
     """Lower tiles for the last rows, where a whole one would waste much. Each is more code."""
     known = known_count(extents)
     if known > 1 or all(isinstance(n, int) for n in extents):  # the rest is often a batch of 1
-        even = _even_height(known, height)
+        even = even_height(known, height)
         lower = even if even < height else known % height
         return (lower,) if lower and known < _MANY_TILES * height else ()
     third = (height + 2) // 3
@@ -169,7 +169,7 @@ def _packing_pays(product: Product) -> bool:
     rows, load = as_index(product.row_count).high, main_load(product.panel)
     if product.is_contiguous():
         far = any(load_stride(load, k) >= _LONG_ROW for k in product.total.loops)
-        return rows > _FEW_ROWS and far
+        return rows > _FEW_ROWS and (far or product.integer_sum() is not None)
     return rows > 2
 
 

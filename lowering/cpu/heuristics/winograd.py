@@ -32,28 +32,35 @@ _MOST_BYTES = 6 << 20  # of a quantized layer's transformed weights; its model i
 _LEAST_ROUNDED = 64  # channels and filters, that pay for rounding the transformed data
 
 
-def best_tiling(product: Product, target: Target) -> Sequence[TiledAxis]:
-    """The cheapest tile sizes, if they beat the direct convolution."""
+def tilings_of(product: Product, target: Target) -> list[Sequence[TiledAxis]]:
+    """All tile sizes that are possible."""
     if not (windows := product.windows()):
-        return ()
+        return []
     if min(_filters(product), max(k.high for k in product.total.loops) + 1) < target.lanes:
-        return ()
+        return []
     options = [
         [TiledAxis.of(x, n + 1 - int(x.tap.extent)) for n in points if n > x.tap.extent]
         for x, points in ((x, sizes(len(windows), x.is_exact)) for x in windows)
     ]
-    tilings, dot, direct = [*combinations(*options)], None, cycles(product, target)
-    if total := product.integer_sum():
-        if not (packing := choose_dot(product, target)) or not target.dot(dot := Dot.HALVES):
-            return ()
-        tilings = [
-            x for x in tilings if fit_halves(x, total) and 2 * _weights(product, x) <= _MOST_BYTES
-        ]
-        direct = cycles(product, target, (), packing.dot, total.w.bits // 8)
+    if not (total := product.integer_sum()):
+        return [*combinations(*options)]
+    if not choose_dot(product, target) or not target.dot(Dot.HALVES):
+        return []
+    exact = (x for x in combinations(*options) if fit_halves(x, total))
+    return [x for x in exact if 2 * _weights(product, x) <= _MOST_BYTES]
+
+
+def best_tiling(product: Product, target: Target) -> Sequence[TiledAxis]:
+    """The cheapest tile sizes, if they beat the direct convolution."""
+    if not (tilings := tilings_of(product, target)):
+        return ()
+    dot, direct = None, cycles(product, target)
+    if (total := product.integer_sum()) and (packing := choose_dot(product, target)):
+        dot, direct = Dot.HALVES, cycles(product, target, (), packing.dot, total.w.bits // 8)
         direct *= 1 if packing.dot is Dot.HALVES else _BESIDE_BYTES
     cost = partial(cycles, product, target, dot=dot, itemsize=2 if dot else 4)
-    best = min(tilings, key=cost, default=())
-    return best if best and cost(best) < _LEAST_GAIN * direct else ()
+    best = min(tilings, key=cost)
+    return best if cost(best) < _LEAST_GAIN * direct else ()
 
 
 def cycles(
@@ -96,9 +103,9 @@ def _filters(product: Product) -> int:
     return math.prod(int(axis.extent) for axis in (*product.batch, product.column))
 
 
-def winograd_schedule(product: Product, target: Target, may_round: bool) -> Schedule | None:
-    if not (axes := best_tiling(product, target)):
-        return None
+def winograd_schedule(
+    product: Product, axes: Sequence[TiledAxis], target: Target, may_round: bool
+) -> Schedule:
     sliding = {a.position for a in axes}
     rows = [loop.extent for loop in product.rows if loop not in sliding]
     rows += [n for a in axes for n in (a.tiles(a.position.extent), a.dilation)]

@@ -17,6 +17,7 @@ from lowerline.lowering.cpu.vector.excess import with_excess
 from lowerline.lowering.cpu.vector.partial_sums import sum_in_parts
 from lowerline.lowering.cpu.vector.reductions import KernelWriter
 from lowerline.lowering.cpu.vector.staging import Stage
+from lowerline.lowering.cpu.vector.tile import by_microkernel
 from lowerline.lowering.cpu.vector.writer import CACHE_LINE
 from lowerline.lowering.expr import integers, reductions, scalars, traversal
 from lowerline.lowering.expr.access import load_stride
@@ -256,8 +257,11 @@ class TileWriter:
         each_step = prefetch if share and self.panel.tensor.is_constant and len(rows) > 1 else None
         if self.schedule.read_ahead and len(rows) <= max(1, self.height // 2):
             each_step = read_ahead
-        with w.unrolling(self.schedule.unroll):
-            totals = sum_in_parts(w, block.loops, terms, self.height // len(rows), each_step)
+        if name := self.schedule.microkernel:
+            totals = by_microkernel(w, name, block.loops, terms, self.vectors)
+        else:
+            with w.unrolling(self.schedule.unroll):
+                totals = sum_in_parts(w, block.loops, terms, self.height // len(rows), each_step)
         totals, each = list(totals), self.vectors
         for excess, k in itertools.product(self.excess, range(each)):
             own = substitute(excess, batch | {self.column: start + k * w.lanes})

@@ -126,7 +126,8 @@ def edited(random, text):
     strategy, settings = found[2], {k: x or "true" for k, x in SETTING.findall(found[3])}
     if random.random() < 0.3:
         strategy, settings = random.choice([*Strategy]), {"tile": [2, 16], **settings}
-    name = random.choice(known := SETTINGS[strategy].split())
+    known = SETTINGS[strategy].removesuffix("microkernel").split()  # which needs a plug-in
+    name = random.choice(known)
     settings[name] = random.choice(VALUES.get(name, COUNTS))
     words = "".join(f", {name} = {x}" for name, x in settings.items() if name in known)
     return f"{text[: found.start(1)]}<{strategy}{words}>{text[found.end(1) :]}"
