@@ -7,10 +7,10 @@ from typing import Any
 
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Dim
+from lowerline.lowering.cpu.heuristics.blocks import even_height
 from lowerline.lowering.cpu.heuristics.nests import nest_schedule
 from lowerline.lowering.cpu.heuristics.tiles import (
     READ_AHEAD,
-    even_height,
     paired_schedule,
     tails_for,
 )
@@ -103,6 +103,8 @@ def _contraction(s: Schedule, rows: Sequence[Dim] | None, target: Target) -> Ite
 
     microkernels = [x.__name__ for x in plugins.added("microkernels")]
     yield from _with(s, microkernel=["", *microkernels])
+    if s.stage or s.widen:
+        yield replace(s, stage=False, widen=not s.widen)
     yield from _with(s, stream_bytes=[0 if s.stream_bytes else target.cached_bytes])
     yield from (tiled(*tile) for tile in _register_tiles(s, target))
     yield from _with(s, prefetch=[not s.prefetch], read_ahead=[0 if s.read_ahead else READ_AHEAD])
@@ -110,8 +112,6 @@ def _contraction(s: Schedule, rows: Sequence[Dim] | None, target: Target) -> Ite
     yield from _with(s, interleave=[0, 1, 4], unroll=[3 * s.unroll] * (s.unroll == 1))
     if rows is None:
         yield from _with(s, tails=[(), *((n,) for n in (s.tile[0] // 2, s.tile[0] - 1, 1))])
-    if s.stage or s.widen:
-        yield replace(s, stage=False, widen=False)
 
 
 def _register_tiles(s: Schedule, target: Target) -> list[tuple[int, int]]:

@@ -71,3 +71,8 @@ def _large(target: Target) -> int:
 def known_count(extents: Sequence[Dim]) -> int:
     """Dynamic extents count as 1."""
     return int(integers.product(n for n in extents if isinstance(n, int)))
+
+
+def even_height(rows: int, most: int) -> int:
+    """That shares the rows out evenly among the fewest tiles."""
+    return -(-rows // -(-rows // most)) if rows else most

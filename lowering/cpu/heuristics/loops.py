@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 from lowerline.dialects.schedule import Schedule, Strategy
+from lowerline.lowering.cpu.heuristics.blocks import even_height
 from lowerline.lowering.cpu.kernels.flat import Flattener, coalesced, contiguity, cost
 from lowerline.lowering.cpu.kernels.transposes import Transpose
 from lowerline.lowering.cpu.vector.approximations import POLYNOMIALS
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.nodes import Expr, Var
-from lowerline.lowering.expr.reductions import Iteration, Reduce
+from lowerline.lowering.expr.opcodes import Op
+from lowerline.lowering.expr.quantized import quantized
+from lowerline.lowering.expr.reductions import Contraction, Iteration, Reduce
 from lowerline.lowering.expr.tensor import Load
 from lowerline.lowering.expr.traversal import find, walk
 from lowerline.lowering.rewriting.nest import Nest
@@ -43,10 +46,22 @@ def loop_schedule(nest: Nest, lanes: int) -> Schedule:
     if is_window and loops[-1].extent == lanes:  # one vector of sums along a row
         is_window = any(len(x.loops) > 1 for x in totals)
     size = len(parts) + expanded
-    has_chains = (totals or (expanded and size < _LONG_BODY)) and not is_window
+    rounds = value.dtype.itemsize == 1 and any(part.op is Op.ROUND for part in parts)
+    has_chains = (totals or ((expanded or rounds) and size < _LONG_BODY)) and not is_window
     vectors = _SIDE_BY_SIDE if has_chains else 1 + (size < _SHORT_BODY)
-    tile = _SIDE_BY_SIDE if is_window else 1, vectors * lanes
+    tile = _windows_in_a_tile(loops[-2], totals) if is_window else 1, vectors * lanes
     return Schedule(Strategy.PARALLEL, lanes, tile, task=max(1, elements) * lanes)
+
+
+def _windows_in_a_tile(loop: Var, totals: Sequence[Reduce]) -> int:
+    """Neighbours share what they load. That saves more where a product has to decode it first."""
+    if not any(isinstance(x, Contraction) and all(map(quantized, x.args)) for x in totals):
+        return _SIDE_BY_SIDE
+    return (
+        even_height(loop.extent, 2 * _SIDE_BY_SIDE)
+        if isinstance(loop.extent, int)
+        else 2 * _SIDE_BY_SIDE
+    )
 
 
 def _walk_schedule(loops: Sequence[Var], count: Expr, lanes: int) -> Schedule:

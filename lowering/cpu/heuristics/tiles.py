@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Dim
-from lowerline.lowering.cpu.heuristics.blocks import known_count
+from lowerline.lowering.cpu.heuristics.blocks import even_height, known_count
 from lowerline.lowering.cpu.heuristics.dots import choose_dot, paired_dot, spare_registers
 from lowerline.lowering.cpu.kernels.flat import coalesced
 from lowerline.lowering.cpu.kernels.products import Product, main_load
@@ -136,11 +136,6 @@ def tile_schedule(
     tails = tails_for(height, extents, is_convolution)
     schedule = Schedule(Strategy.CONTRACTION, target.lanes, (height, width), tails)
     return replace(schedule, stream_bytes=cached * streams)
-
-
-def even_height(rows: int, most: int) -> int:
-    """That shares the rows out evenly among the fewest tiles."""
-    return -(-rows // -(-rows // most)) if rows else most
 
 
 def tails_for(height: int, extents: Sequence[Dim], is_convolution: bool) -> tuple[int, ...]:

@@ -28,7 +28,7 @@ _TRANSFORM_CYCLES = 3  # for one vector at one point
 _ASSUMED_POSITIONS, _ASSUMED_BATCH = 128, 1  # where sizes are dynamic
 _LEAST_GAIN = 0.85
 _BESIDE_BYTES = 0.85  # a further margin, since bytes leave more of a model's weights in the cache
-_MOST_BYTES = 6 << 20  # of a quantized layer's transformed weights; its model is meant to be small
+_MOST_BYTES = 9 << 20  # of a quantized layer's transformed weights; its model is meant to be small
 _LEAST_ROUNDED = 64  # channels and filters, that pay for rounding the transformed data
 
 
@@ -46,8 +46,7 @@ def tilings_of(product: Product, target: Target) -> list[Sequence[TiledAxis]]:
         return [*combinations(*options)]
     if not choose_dot(product, target) or not target.dot(Dot.HALVES):
         return []
-    exact = (x for x in combinations(*options) if fit_halves(x, total))
-    return [x for x in exact if 2 * _weights(product, x) <= _MOST_BYTES]
+    return [x for x in combinations(*options) if fit_halves(x, total)]
 
 
 def best_tiling(product: Product, target: Target) -> Sequence[TiledAxis]:
@@ -58,9 +57,10 @@ def best_tiling(product: Product, target: Target) -> Sequence[TiledAxis]:
     if (total := product.integer_sum()) and (packing := choose_dot(product, target)):
         dot, direct = Dot.HALVES, cycles(product, target, (), packing.dot, total.w.bits // 8)
         direct *= 1 if packing.dot is Dot.HALVES else _BESIDE_BYTES
+        tilings = [x for x in tilings if 2 * _weights(product, x) <= _MOST_BYTES]
     cost = partial(cycles, product, target, dot=dot, itemsize=2 if dot else 4)
-    best = min(tilings, key=cost)
-    return best if cost(best) < _LEAST_GAIN * direct else ()
+    best = min(tilings, key=cost, default=())
+    return best if best and cost(best) < _LEAST_GAIN * direct else ()
 
 
 def cycles(

@@ -99,7 +99,9 @@ def by_dot_products(panels: Panels, total: IntegerSum, schedule: Schedule) -> Ex
             load = stored_element(element)  # so that a narrow scale stays narrow
             part = element if load is None else load
             return replace(element, {part: panels.packed(part, total.blocks)})
-        return _stored(panels.define, [*panels.product.nest.loops, *total.blocks], element, suffix)
+        return stored_once(
+            panels.define, [*panels.product.nest.loops, *total.blocks], element, suffix
+        )
 
     return BlockSum.of(total.blocks, _scaled(total, sums, offsets, stored))
 
@@ -110,17 +112,17 @@ def in_floats(define: Define, loops: Sequence[Var], total: IntegerSum) -> Expr |
     code, steps = total.x.padded_code, total.w.steps
     if code is None or total.blocks or total.largest(code, steps) >= 1 << 24:
         return None
-    weights = _stored(define, loops, steps.cast(F32), "widen")
+    weights = stored_once(define, loops, steps.cast(F32), "widen")
     sums = reductions.contraction(total.depth, code.cast(I32).cast(F32), weights)
     if total.x.scale.dtype == I32 or total.largest(total.x.zero, steps) >= 1 << 24:
         sums = sums.cast(I32)
     offsets = scalars.zero(I32), -total.w.zero
-    return _scaled(total, sums, offsets, partial(_stored, define, loops))
+    return _scaled(total, sums, offsets, partial(stored_once, define, loops))
 
 
 def scaled(define: Define, loops: Sequence[Var], total: IntegerSum, sums: Expr) -> Expr:
     """From the sums of products of steps."""
-    return _scaled(total, sums, (-total.x.zero, -total.w.zero), partial(_stored, define, loops))
+    return _scaled(total, sums, (-total.x.zero, -total.w.zero), partial(stored_once, define, loops))
 
 
 def _scaled(
@@ -151,7 +153,7 @@ def _scaled(
     return sums.cast(scale.dtype) * stored(scale, "scales")
 
 
-def _stored(define: Define, loops: Sequence[Var], element: Expr, suffix: str) -> Expr:
+def stored_once(define: Define, loops: Sequence[Var], element: Expr, suffix: str) -> Expr:
     """A sum, or a formula of constants, is computed once."""
     axes = [k for k in loops if k in element.leaves]
     is_constant = element.has_loads and is_constant_formula(axes, element)

@@ -14,6 +14,7 @@ from lowerline.lowering.cpu.steps.copies import Define, can_copy, copied
 from lowerline.lowering.cpu.steps.integer_sums import by_dot_products, in_floats
 from lowerline.lowering.cpu.steps.panels import Panels, joined
 from lowerline.lowering.cpu.steps.plan import LaunchPlan
+from lowerline.lowering.cpu.steps.requantizing import requantized
 from lowerline.lowering.expr import integers, traversal
 from lowerline.lowering.expr.access import load_stride
 from lowerline.lowering.expr.nodes import TRUE, Var, as_index, index_for, node
@@ -33,15 +34,17 @@ def packed(plan: LaunchPlan, nest: Nest, schedule: Schedule, define: Define | No
     """
     if not schedule.pack:
         return nest
-    define = define or (lambda axes, x, suffix: plan.define(axes, x, schedule.lanes, suffix))
+    define = define or plan.definer(schedule.lanes)
     value, loop = nest.value, _vector_loop(nest, schedule)
     given = set(find(value, Load))  # what is made here is in its best order already
+    old = new = None
     if schedule.strategy is Strategy.CONTRACTION and (product := Product.of(nest)):
         panels = Panels(define, product, schedule.tile[1])
-        value = traversal.replace(value, {product.total: _tiled(plan, panels, schedule)})
-    elif schedule.widen and (total := contraction_in(value)) is not None:
-        loops = sorted([*nest.loops, *total.loops], key=lambda x: x is loop)
-        value = traversal.replace(value, {total: _widened(define, total, loops)})
+        old, new = product.total, _tiled(plan, panels, schedule)
+    elif schedule.widen and (old := contraction_in(value)) is not None:
+        new = _widened(define, old, sorted([*nest.loops, *old.loops], key=lambda x: x is loop))
+    if old is not None and new is not None:
+        value = requantized(define, nest.loops, traversal.replace(value, {old: new}), new)
     if loop is not None:
         value = map_loads(value, lambda x: _transposed(x, loop) if x in given else x)
     return replace(nest, value=value)

@@ -18,6 +18,7 @@ from lowerline.lowering.cpu.kernels.reader import Builtin, Kernel
 from lowerline.lowering.cpu.kernels.signature import Parameter, Signature
 from lowerline.lowering.cpu.kernels.writer import scalar_type
 from lowerline.lowering.cpu.steps.constants import derived_constant
+from lowerline.lowering.cpu.steps.copies import Define
 from lowerline.lowering.cpu.vector import builtins
 from lowerline.lowering.cpu.vector.groups import PROGRESS_WORDS, GroupWriter, block_size
 from lowerline.lowering.cpu.vector.nests import nest_writer
@@ -90,6 +91,9 @@ class LaunchPlan:
         nest = self.temporary(axes, element)
         self.launch(nest, loop_schedule(nest, lanes), suffix)
         return nest.target
+
+    def definer(self, lanes: int) -> Define:
+        return lambda axes, element, suffix: self.define(axes, element, lanes, suffix)
 
     def launch(self, nest: Nest, schedule: Schedule, suffix: str = "", when: Expr = TRUE) -> None:
         flattener, signature = Flattener(), Signature(self.kernel.b, is_flat=True)

@@ -13,7 +13,7 @@ their transforms are exact, in arithmetic that wraps around.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import chain
 
 import numpy as np
@@ -34,6 +34,7 @@ from lowerline.lowering.cpu.steps.integer_sums import scaled
 from lowerline.lowering.cpu.steps.legality import MOST_LANES, require, require_possible
 from lowerline.lowering.cpu.steps.packing import packed
 from lowerline.lowering.cpu.steps.plan import LaunchPlan
+from lowerline.lowering.cpu.steps.requantizing import requantized
 from lowerline.lowering.expr import reductions, scalars, traversal
 from lowerline.lowering.expr.nodes import TRUE, Var, index_for
 from lowerline.lowering.expr.opcodes import Op
@@ -87,11 +88,8 @@ def _convolve_exactly(plan: LaunchPlan, tiling: "_Tiling", total: IntegerSum) ->
         return weights
 
     def finished(sums: Expr) -> Expr:
-        define = partial(plan.define, lanes=schedule.lanes)
         sums = sums * pow(multiple >> shift, -1, 1 << 32) >> shift
-        return scaled(
-            lambda axes, x, suffix: define(axes, x, suffix=suffix), product.nest.loops, total, sums
-        )
+        return scaled(plan.definer(schedule.lanes), product.nest.loops, total, sums)
 
     weights = Derived(steps.builder, I16, [*map(int, steps.shape)], [steps], checked)
     x = total.x
@@ -143,9 +141,10 @@ class _Tiling:
         require_possible(products, schedule.product)
         back = [(a.from_points, a.points, a.position // a.dilation % a.outputs) for a in axes]
         total = finished(separable(back, lambda *at: products.target[[*self.row, *at, *filters]]))
-        output = split_loops(
-            replace(nest, value=traversal.replace(nest.value, {product.total: total}))
-        )
+        value = traversal.replace(nest.value, {product.total: total})
+        if x.dtype == I16:
+            value = requantized(plan.definer(lanes), nest.loops, value, total)
+        output = split_loops(replace(nest, value=value))
         filled = min(lanes * F32.itemsize // x.dtype.itemsize, MOST_LANES)
         schedules = [loop_schedule(each, filled) for each in nests]
         schedules += [schedule.product, loop_schedule(output, lanes)]

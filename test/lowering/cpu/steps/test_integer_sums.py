@@ -287,3 +287,24 @@ def test_only_level_4_rounds_the_rows_and_it_passes_on_what_is_not_finite(backen
         assert np.isnan(y[1]).all() and not np.isfinite(y[2]).any() and not y[3].any()
         error = abs(y[::4] - x[::4] @ w).max() / abs(y[::4]).max()
         assert 1e-4 < error < 2e-2 if level == 4 else error < 1e-6
+
+
+@pytest.mark.parametrize(("stride", "group"), [(2, 1), (1, 1), (1, 64)])
+def test_a_sum_that_is_quantized_again_takes_no_division(stride, group):
+    graph = f"""g (uint8[1, 64, 14, 14] x) => (y) <float step = {{0.37}}, uint8 zero = {{99}}> {{
+        data = DequantizeLinear(x, step, zero)
+        weights = DequantizeLinear<axis = 0>(w, scales)
+        sums = Conv<strides = [{stride}, {stride}], pads = [1, 1, 1, 1], group = {group}>(
+            data, weights, bias)
+        y = QuantizeLinear(sums, step, zero)
+    }}"""
+    random = Random(group)
+    x, w = codes(random, np.uint8, 1, 64, 14, 14), codes(random, np.int8, 64, 64 // group, 3, 3)
+    scales, bias = np.float32(abs(normal(64)) * group**0.5 / 3000), 9 * normal(64)
+    model = parse(graph, w=w, scales=scales, bias=bias)
+    assert "divf" not in text_of(
+        lowerline.lower(lowerline.import_model(model), "vector", cpu="avx2")
+    )
+    sums = convolved(x - 99.0, w.astype(float), stride, 1, group)
+    exact = sums * scales[:, None, None] + bias[:, None, None] / np.float32(0.37) + 99
+    assert abs(run(model, "avx2", {"x": x}) - exact.clip(0, 255)).max() < 0.5001
