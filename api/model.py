@@ -23,6 +23,7 @@ from lowerline.support import plugins
 from lowerline.support.elements import name_of, named
 from lowerline.support.errors import source_name
 from lowerline.support.forks import compile_lock
+from lowerline.support.linux import require_native
 from lowerline.support.ports import Port
 from lowerline.support.target import FAMILIES, HOST, find_target, runnable_target
 from lowerline.variants import Interface, Options, Variant, Variants
@@ -209,7 +210,11 @@ def _files_key(source: Files) -> str:
 
 
 def _cache_folder(options: Options) -> Path | None:
-    return cache.location(options.cache) if options.backend == "native" else None
+    """Only native code is cached. Every way to it leads here first, an unpickled model's too."""
+    if options.backend != "native":
+        return None
+    require_native()
+    return cache.location(options.cache)
 
 
 def _library_code(folder: Path) -> bytes:

@@ -40,7 +40,7 @@ class AtomicFiles:
             target = Path(os.path.realpath(path))
             self._targets[temporary := target.with_name(f".{token_hex(8)}.tmp")] = target
             with opened(temporary, opener=partial(os.open, mode=0o600 if old else 0o666)) as file:
-                if old:
+                if old and hasattr(os, "chown"):  # Windows has neither owners nor modes
                     for owner in (-1, old.st_gid), (old.st_uid, -1):
                         with suppress(OSError):
                             os.chown(file.fileno(), *owner)

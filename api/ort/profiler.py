@@ -67,12 +67,12 @@ def _write_if_used(stem: str, folder: str, process: int, zero: int, records: lis
 
 
 def _write(stem: str, folder: str, process: int, zero: int, records: list[_Record]) -> str:
-    lines = [json.dumps(x) for record in list(records) for x in _spans(record, zero)]
+    lines = [json.dumps(x).encode() for record in list(records) for x in _spans(record, zero)]
     records.clear()
     for number in count():
         name = f"{stem}{f'_{number}' if number else ''}.json"
-        with suppress(FileExistsError), open(path := os.path.join(folder, name), "x") as file:
-            file.write("[\n" + ",\n".join(lines) + "\n]\n")
+        with suppress(FileExistsError), open(path := os.path.join(folder, name), "xb") as file:
+            file.write(b"[\n" + b",\n".join(lines) + b"\n]\n")
             return name if os.path.abspath(name) == os.path.abspath(path) else path
     raise AssertionError
 
