@@ -169,6 +169,17 @@ class ClampOp(Op):
     attr_min = source.attribute("min", source.FLOAT)
 
 
+class Col2ImOp(Op):
+    name = "ov.Col2Im"
+    INPUTS: ClassVar = "x output_size kernel_size"
+    OUTPUTS: ClassVar = "y"
+    attr_auto_pad = source.attribute("auto_pad", source.STRING)
+    attr_dilations = source.attribute("dilations", source.INTS)
+    attr_pads_begin = source.attribute("pads_begin", source.INTS)
+    attr_pads_end = source.attribute("pads_end", source.INTS)
+    attr_strides = source.attribute("strides", source.INTS)
+
+
 class ConcatOp(Op):
     name = "ov.Concat"
     INPUTS: ClassVar = "pieces*"
@@ -232,6 +243,26 @@ class CumSumOp(Op):
     attr_reverse = source.attribute("reverse", source.INT)
 
 
+class DFTOp(Op):
+    name = "ov.DFT"
+    INPUTS: ClassVar = "x axes signal_size?"
+    OUTPUTS: ClassVar = "y"
+
+
+class DeformableConvolutionOp(Op):
+    name = "ov.DeformableConvolution"
+    INPUTS: ClassVar = "x offsets w mask?"
+    OUTPUTS: ClassVar = "y"
+    attr_auto_pad = source.attribute("auto_pad", source.STRING)
+    attr_bilinear_interpolation_pad = source.attribute("bilinear_interpolation_pad", source.INT)
+    attr_deformable_group = source.attribute("deformable_group", source.INT)
+    attr_dilations = source.attribute("dilations", source.INTS)
+    attr_group = source.attribute("group", source.INT)
+    attr_pads_begin = source.attribute("pads_begin", source.INTS)
+    attr_pads_end = source.attribute("pads_end", source.INTS)
+    attr_strides = source.attribute("strides", source.INTS)
+
+
 class DepthToSpaceOp(Op):
     name = "ov.DepthToSpace"
     INPUTS: ClassVar = "x"
@@ -288,6 +319,13 @@ class EyeOp(Op):
     INPUTS: ClassVar = "rows columns diagonal batch?"
     OUTPUTS: ClassVar = "y"
     attr_output_type = source.attribute("output_type", source.TYPE)
+
+
+class FakeConvertOp(Op):
+    name = "ov.FakeConvert"
+    INPUTS: ClassVar = "x scale shift?"
+    OUTPUTS: ClassVar = "y"
+    attr_destination_type = source.attribute("destination_type", source.TYPE)
 
 
 class FakeQuantizeOp(Op):
@@ -438,6 +476,26 @@ class HardSigmoidOp(Op):
     name = "ov.HardSigmoid"
     INPUTS: ClassVar = "x alpha beta"
     OUTPUTS: ClassVar = "y"
+
+
+class IDFTOp(Op):
+    name = "ov.IDFT"
+    INPUTS: ClassVar = "x axes signal_size?"
+    OUTPUTS: ClassVar = "y"
+
+
+class IRDFTOp(Op):
+    name = "ov.IRDFT"
+    INPUTS: ClassVar = "x axes signal_size?"
+    OUTPUTS: ClassVar = "y"
+
+
+class ISTFTOp(Op):
+    name = "ov.ISTFT"
+    INPUTS: ClassVar = "x window frame_size frame_step signal_length?"
+    OUTPUTS: ClassVar = "y"
+    attr_center = source.attribute("center", source.INT)
+    attr_normalized = source.attribute("normalized", source.INT)
 
 
 class IdentityOp(Op):
@@ -748,6 +806,12 @@ class PowerOp(Op):
     attr_auto_broadcast_axis = source.attribute("auto_broadcast_axis", source.INT)
 
 
+class RDFTOp(Op):
+    name = "ov.RDFT"
+    INPUTS: ClassVar = "x axes signal_size?"
+    OUTPUTS: ClassVar = "y"
+
+
 class RNNCellOp(Op):
     name = "ov.RNNCell"
     INPUTS: ClassVar = "x h w r bias"
@@ -769,6 +833,18 @@ class RNNSequenceOp(Op):
     attr_clip = source.attribute("clip", source.FLOAT)
     attr_direction = source.attribute("direction", source.STRING)
     attr_hidden_size = source.attribute("hidden_size", source.INT)
+
+
+class ROIAlignOp(Op):
+    name = "ov.ROIAlign"
+    INPUTS: ClassVar = "x rois images"
+    OUTPUTS: ClassVar = "y"
+    attr_aligned_mode = source.attribute("aligned_mode", source.STRING)
+    attr_mode = source.attribute("mode", source.STRING)
+    attr_pooled_h = source.attribute("pooled_h", source.INT)
+    attr_pooled_w = source.attribute("pooled_w", source.INT)
+    attr_sampling_ratio = source.attribute("sampling_ratio", source.INT)
+    attr_spatial_scale = source.attribute("spatial_scale", source.FLOAT)
 
 
 class RandomUniformOp(Op):
@@ -890,6 +966,13 @@ class RoundOp(Op):
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
     attr_mode = source.attribute("mode", source.STRING)
+
+
+class STFTOp(Op):
+    name = "ov.STFT"
+    INPUTS: ClassVar = "signal window frame_size frame_step"
+    OUTPUTS: ClassVar = "y"
+    attr_transpose_frames = source.attribute("transpose_frames", source.INT)
 
 
 class ScaledDotProductAttentionOp(Op):
@@ -1147,6 +1230,7 @@ _CLASSES: list[type[Op]] = [
     BroadcastOp,
     CeilingOp,
     ClampOp,
+    Col2ImOp,
     ConcatOp,
     ConvertOp,
     ConvertLikeOp,
@@ -1155,6 +1239,8 @@ _CLASSES: list[type[Op]] = [
     CosOp,
     CoshOp,
     CumSumOp,
+    DFTOp,
+    DeformableConvolutionOp,
     DepthToSpaceOp,
     DivideOp,
     EinsumOp,
@@ -1163,6 +1249,7 @@ _CLASSES: list[type[Op]] = [
     ErfOp,
     ExpOp,
     EyeOp,
+    FakeConvertOp,
     FakeQuantizeOp,
     FloorOp,
     FloorModOp,
@@ -1181,6 +1268,9 @@ _CLASSES: list[type[Op]] = [
     HSigmoidOp,
     HSwishOp,
     HardSigmoidOp,
+    IDFTOp,
+    IRDFTOp,
+    ISTFTOp,
     IdentityOp,
     IfOp,
     InterpolateOp,
@@ -1217,8 +1307,10 @@ _CLASSES: list[type[Op]] = [
     PReLUOp,
     PadOp,
     PowerOp,
+    RDFTOp,
     RNNCellOp,
     RNNSequenceOp,
+    ROIAlignOp,
     RandomUniformOp,
     RangeOp,
     ReLUOp,
@@ -1236,6 +1328,7 @@ _CLASSES: list[type[Op]] = [
     ReverseSequenceOp,
     RollOp,
     RoundOp,
+    STFTOp,
     ScaledDotProductAttentionOp,
     ScatterElementsUpdateOp,
     ScatterNDUpdateOp,

@@ -7,6 +7,7 @@ import numpy as np
 
 from lowerline.importers import stored
 from lowerline.support import dtypes, limits
+from lowerline.support.elements import NF4
 from lowerline.support.errors import ModelError
 from lowerline.support.files import WeightFiles
 from lowerline.support.ports import Shape, format_shape
@@ -57,6 +58,10 @@ class WeightsFile:
         )
 
     def array(self, type: str, dims: str, offset: int, size: int) -> np.ndarray:
+        if type.lower() == "nf4":
+            return np.array(NF4, np.float32)[
+                self.array("u4", dims, offset, size).view(np.uint8), ...
+            ]
         dtype = element_type(type)
         sizes = [_size(size.strip()) for size in dims.split(",") if dims.strip()]
         limits.check_shape(sizes, "the constant")

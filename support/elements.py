@@ -42,6 +42,11 @@ TYPES = {
     28: ("float6e3m2", "float6_e3m2fn"),
 }
 """For each of ONNX's codes, its name of the type and numpy's."""
+NF4 = [
+    *(-1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0),
+    *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
+]
+"""What the 16 codes of a "normal float" stand for: quantiles of the normal distribution."""
 _NUMPY_NAMES = dict(TYPES.values())
 _ONNX_NAMES = {theirs: ours for ours, theirs in _NUMPY_NAMES.items()}
 

@@ -458,6 +458,49 @@ for count in (2, 9, -1):
     add_case("Loop", loop, Fed(count), True, fed(1, 3), fed(3))
 
 
+# Fourier transforms
+
+PAIRS, HANN = fed(2, 5, 6, 2), f32(np.hanning(9)[1:-1])
+for op in ("DFT", "IDFT", "IRDFT"):
+    case(op, PAIRS, [-1])
+    case(op, PAIRS, [1, 2], [5, 7])
+case("DFT", PAIRS, [1, 2], [8, -1])
+case("IDFT", PAIRS, [2, 0, 1], [4, 3, 7])
+case("RDFT", X, [1])
+case("RDFT", X, [-1, 1], [3, 2])
+case("STFT", fed(2, 40), HANN, 10, 3, transpose_frames=True)
+case("STFT", fed(40), HANN, Fed(7), Fed(4), transpose_frames=False)
+case("ISTFT", fed(2, 5, 6, 2), HANN, 8, 3, center=True, normalized=False)
+case("ISTFT", fed(5, 6, 2), HANN, 9, 4, center=True, normalized=True)
+case("ISTFT", fed(5, 6, 2), HANN, 9, 2, Fed([30]), center=False, normalized=True)
+
+# Regions and patches
+
+REGIONS = Fed([[0, 0, 11, 13], [2.3, 1.1, 3.1, 9], [-5, 6, 20, 7.5], [4, 4, 4.5, 4.2]], np.float32)
+for mode, ratio, aligned in [
+    ("avg", 0, "asymmetric"),
+    ("avg", 2, "half_pixel_for_nn"),
+    ("max", 0, "half_pixel"),
+    ("max", 3, "asymmetric"),
+]:
+    given = dict(pooled_h=2, pooled_w=3, spatial_scale=0.5, sampling_ratio=ratio, mode=mode)
+    case("ROIAlign", IMAGE, REGIONS, Fed([1, 0, 0, 1], np.int32), aligned_mode=aligned, **given)
+case("ROIAlign", IMAGE, REGIONS, [1, 0, 0, 1], opset=3, **given)
+PATCHES = dict(strides=[2, 1], dilations=[1, 2], pads_begin=[1, 0], pads_end=[1, 1])
+OFFSETS, MASK = Fed(2 * normal(2, 24, 4, 5, seed=1)), fed(2, 12, 4, 5, seed=2)
+for pad in (False, True):
+    given = dict(PATCHES, group=2, deformable_group=2, bilinear_interpolation_pad=pad)
+    case("DeformableConvolution", IMAGE, OFFSETS, normal(6, 2, 3, 2), MASK, **given)
+given = dict(PATCHES, auto_pad="same_lower", group=1, deformable_group=1)
+case("DeformableConvolution", IMAGE, fed(2, 12, 4, 6), normal(3, 4, 3, 2), opset=1, **given)
+case("Col2Im", fed(2, 12, 20), [7, 6], [3, 2], **PATCHES)
+case("Col2Im", fed(12, 20), [7, 6], [3, 2], **PATCHES)
+EDGES = Fed([0.0009, 0.0012, 0.0031, 1.0626, 1.1251, -1.1874, 3.3, 470, -9e4], np.float32)
+for type in ("f8e4m3", "f8e5m2"):
+    case("FakeConvert", EDGES, f32(1), destination_type=type)
+    case("FakeConvert", X, f32([[2], [30], [0.1]]), normal(3, 1), destination_type=type)
+
+
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ir")
@@ -533,3 +576,12 @@ def test_compressed_weights(tmp_path, backend, type):
     ov.serialize(model, path := tmp_path / "weights.xml")
     results = lowerline.InferenceSession(path, backend=backend).run(None, {"x": normal(7)})
     assert_close(results, [normal(7) + f32(values)])
+
+
+def test_nf4_weights(tmp_path, backend):
+    x = v1.parameter([17], np.float32, name="x")
+    weights = ov.op.Constant(ov.Type.nf4, ov.Shape([17]), [*np.linspace(-1, 1, 17) ** 3])
+    model = ov.Model([v1.add(x, v1.convert(weights, np.float32))], [x])
+    ov.serialize(model, path := tmp_path / "weights.xml")
+    results = lowerline.InferenceSession(path, backend=backend).run(None, {"x": normal(17)})
+    assert_close(results, list(ov.Core().compile_model(path, "CPU")([normal(17)]).values()))

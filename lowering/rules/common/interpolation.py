@@ -1,6 +1,6 @@
 """Reading between pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,6 +34,13 @@ def tap(b: Builder, mode: str, at: Expr, step: Dim) -> tuple[Expr, Expr]:
         return to_index(b, at.round()), b.literal(1, at.dtype)
     at, offset = b.clamp(at, -2.0 * MAX_SIZE, 2.0 * MAX_SIZE), step + 1 - REACH[mode]
     return to_index(b, at) + offset, weight(b, mode, at - at.floor() - b.cast(offset, at.dtype))
+
+
+def tap_tables(
+    b: Builder, shape: Sequence[Dim], entry: Callable[..., tuple[Expr, Expr]]
+) -> tuple[Tensor, Tensor]:
+    """One tensor of indices and one of weights, from a formula that gives both."""
+    return b.compute(shape, lambda *i: entry(*i)[0]), b.compute(shape, lambda *i: entry(*i)[1])
 
 
 def interpolate(b: Builder, x: Tensor, outer: Sequence[Expr], point: Sequence[Expr]) -> Expr:

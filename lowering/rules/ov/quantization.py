@@ -1,11 +1,25 @@
-"""FakeQuantize. Where its levels include zero, it quantizes and dequantizes."""
+"""FakeConvert and FakeQuantize. Where the latter's levels include zero, it goes through codes."""
 
 import numpy as np
+from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.quantization import Decoding, encoded
 from lowerline.lowering.rules.ov.common import one_of, rule
-from lowerline.support.dtypes import F32, F64, I8, I16, I32, U8, U16, integer_range
+from lowerline.support.dtypes import (
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    NAMES,
+    U8,
+    U16,
+    info,
+    integer_range,
+)
+from lowerline.support.types import dtype_of
 
 _ROUNDING = 2.0**-22  # of two float32 bounds, over the range between them
 
@@ -84,3 +98,25 @@ def fake_quantize(
     if x.dtype == F32 and (grid := _grid(bounds, levels)):
         return _through_codes(b, x, input_low, input_high, levels, *grid)
     return b.map(element, x, *bounds)
+
+
+@rule("FakeConvert")
+def fake_convert(
+    b: Builder,
+    x: Tensor,
+    scale: Tensor,
+    shift: Tensor | None = None,
+    *,
+    destination_type: Attribute,
+) -> Tensor:
+    """Rounds to an 8-bit float and back, by way of float16. Large values saturate."""
+    narrow = dtype_of(destination_type)
+    one_of("destination_type", NAMES[narrow], "float8e4m3fn", "float8e5m2")
+    largest = float(info(narrow).max)
+
+    def element(v: Expr, scale: Expr, shift: Expr) -> Expr:
+        rounded = b.clamp(v * scale - shift, -largest, largest).cast(F16).cast(narrow)
+        return (rounded.cast(F32) + shift) / scale
+
+    given = x, scale, b.constant(0, F32) if shift is None else shift
+    return b.map(element, *(b.broadcast_to(z, x.shape).cast(F32) for z in given)).cast(x.dtype)

@@ -4,8 +4,11 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
 from lowerline.lowering.builder import Builder, Tensor
+from lowerline.lowering.rules.common.arguments import bounded
+from lowerline.lowering.rules.common.composing import as_indices
 from lowerline.lowering.rules.common.interpolation import from_real, real
-from lowerline.lowering.rules.ov.common import NEWEST, choice, rule
+from lowerline.lowering.rules.common.regions import aligned_regions
+from lowerline.lowering.rules.ov.common import NEWEST, choice, one_of, rule
 from lowerline.support import dtypes
 from lowerline.support.dtypes import F32, I32, I64
 from lowerline.support.types import dtype_of
@@ -27,6 +30,30 @@ def grid_sample(
         return b.GridSample(x, grid, **options)
     y = b.GridSample(x.cast(real(x.dtype)), grid, **options)
     return from_real(b, y.trunc(), x.dtype)
+
+
+@rule("ROIAlign")
+def roi_align(
+    b: Builder,
+    x: Tensor,
+    rois: Tensor,
+    images: Tensor,
+    *,
+    pooled_h: int,
+    pooled_w: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+    mode: str = "avg",
+    aligned_mode: str = "asymmetric",
+) -> Tensor:
+    """Unlike in ONNX, a maximum is that of whole samples, and at least 0."""
+    shifts = {"asymmetric": (0, 0), "half_pixel_for_nn": (0, 0.5), "half_pixel": (0.5, 0.5)}
+    before, after = choice("aligned_mode", aligned_mode, shifts)
+    corners = (rois.cast(real(x.dtype)) + before) * spatial_scale - after
+    grid = bounded("pooled_h", pooled_h), bounded("pooled_w", pooled_w)
+    ratio, mode = bounded("sampling_ratio", sampling_ratio, 0), one_of("mode", mode, "avg", "max")
+    y = aligned_regions(b, x, corners, as_indices(b, images), grid, ratio, mode, not after)
+    return y if mode == "avg" else b.maximum(y, 0)
 
 
 @rule("NonMaxSuppression")

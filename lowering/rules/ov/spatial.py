@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypedDict, Unpack
 
-from lowerline.lowering.builder import Builder, Tensor
-from lowerline.lowering.rules.common.arguments import ranked, shaped
+from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.rules.common.arguments import of_length, ranked, shaped, widen
 from lowerline.lowering.rules.common.padding import padded
-from lowerline.lowering.rules.common.windows import per_axis
+from lowerline.lowering.rules.common.windows import Window, per_axis, windows
 from lowerline.lowering.rules.ov.common import choice, rule, saturating
 from lowerline.support.errors import ModelError
 
@@ -56,6 +56,55 @@ def convolution(b: Builder, x: Tensor, w: Tensor, **geometry: Unpack[Geometry]) 
 def group_convolution(b: Builder, x: Tensor, w: Tensor, **geometry: Unpack[Geometry]) -> Tensor:
     w, group = _merged(b, w)
     return saturating(b, partial(b.Conv, group=group, **as_onnx(geometry)), x, w)
+
+
+@rule("DeformableConvolution")
+def deformable_convolution(
+    b: Builder,
+    x: Tensor,
+    offsets: Tensor,
+    w: Tensor,
+    mask: Tensor | None = None,
+    *,
+    group: int = 1,
+    deformable_group: int = 1,
+    bilinear_interpolation_pad: bool = False,
+    **geometry: Unpack[Geometry],
+) -> Tensor:
+    options, kernel = as_onnx(geometry), shaped(b, w, [None] * 4, "the weights")[2:]
+    if not bilinear_interpolation_pad:
+        offsets = _without_padding(b, offsets, windows(b, x, kernel, **options))
+    options |= {"group": group, "offset_group": deformable_group}
+    return b.DeformConv(x, w, offsets, None, mask, **options)
+
+
+def _without_padding(b: Builder, offsets: Tensor, axes: Sequence[Window]) -> Tensor:
+    """Offsets with which no sample mixes pixels and padding.
+
+    One before the first pixel moves away from the image, and one just after the last moves onto it.
+    """
+    shape, offsets = shaped(b, offsets, [None] * 4, "the offsets"), widen(offsets)
+
+    def element(n: Expr, c: Expr, *position: Expr) -> Expr:
+        offset, moved = offsets[n, c, *position], []
+        taps = c // 2 // axes[1].kernel % axes[0].kernel, c // 2 % axes[1].kernel
+        for axis, i, tap in zip(axes, position, taps):
+            start, size = (b.cast(k, offset.dtype) for k in (axis.index(i, tap), axis.size))
+            is_inside = (start + offset >= 0) & (start + offset < size)
+            moved.append(b.select(is_inside, b.minimum(offset, size - 1 - start), -2 - start))
+        return b.select(c % 2 == 0, *moved)
+
+    return b.compute(shape, element)
+
+
+@rule("Col2Im")
+def col2im(
+    b: Builder, x: Tensor, output_size: Tensor, kernel_size: Tensor, **geometry: Unpack[Geometry]
+) -> Tensor:
+    """The batch axis is optional."""
+    image, kernel = (of_length(b, size, 2, "a size") for size in (output_size, kernel_size))
+    y = b.Col2Im(b.Unsqueeze(x, [0]) if x.rank == 2 else x, image, kernel, **as_onnx(geometry))
+    return b.Squeeze(y, [0]) if x.rank == 2 else y
 
 
 def _backprop(name: str, grouped: bool) -> None:

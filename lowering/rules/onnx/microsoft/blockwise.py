@@ -10,14 +10,11 @@ from lowerline.lowering.rules.onnx.microsoft.fused import MICROSOFT, biased
 from lowerline.lowering.rules.onnx.quantization import to_codes
 from lowerline.lowering.rules.registry import rule
 from lowerline.support.dtypes import F32, I8, I32, NAMES, U8, is_float, is_integer
+from lowerline.support.elements import NF4
 
 INT8_LEVEL = 4  # the `accuracy_level` that allows it
 _TINY = 1e-36  # 127 over less might overflow
 _FP4 = [sign * n / 12 for sign in (1, -1) for n in (0, 1 / 16, 8, 12, 4, 6, 2, 3)]
-_NF4 = [
-    *(-1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0),
-    *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
-]
 
 
 def packed_code(b: Builder, packed: Tensor, bits: int, *at: Dim) -> Expr:
@@ -186,7 +183,7 @@ def matmul_bnb4(
     training_mode: int = 0,
 ) -> Tensor:
     """The weights of bitsandbytes: indices into a table, the first of a byte in its high half."""
-    levels = b.constant(_NF4 if one_of("quant_type", quant_type, 0, 1) else _FP4, F32)
+    levels = b.constant(NF4 if one_of("quant_type", quant_type, 0, 1) else _FP4, F32)
     count = bounded("K", K, 0) * bounded("N", N, 0)
     one_of("the type of the weights", NAMES[packed.dtype], "uint8")
     packed = b.reshape(packed, [-(-count // 2)])

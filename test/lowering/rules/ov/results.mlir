@@ -229,3 +229,67 @@ func.func @main() -> (tensor<1x1x1xf32>, tensor<1x2xf32>, tensor<1x2xf32>) {
   %mod = ov.Mod(%x, %tenth) : (tensor<1x2xf32>, tensor<1xf32>) -> tensor<1x2xf32>
   func.return %max, %lrn, %mod : tensor<1x1x1xf32>, tensor<1x2xf32>, tensor<1x2xf32>
 }
+
+// -----
+
+// CHECK{LITERAL}: half: tensor<3x2xf32> = [[10.0, 0.0], [-2.0, 2.0], [-2.0, 0.0]]
+// CHECK: signal: tensor<4xf32> = [1.0, 2.0, 3.0, 4.0]
+// CHECK{LITERAL}: cropped: tensor<2x2xf32> = [[8.0, 2.0], [12.0, -2.0]]
+// CHECK{LITERAL}: back: tensor<2x2xf32> = [[10.0, 0.0], [-2.0, 2.0]]
+// CHECK{LITERAL}: frames: tensor<2x2x2xf32> = [[[3.0, 0.0], [7.0, 0.0]], [[-1.0, 0.0], [-1.0, 0.0]]]
+// CHECK: joined: tensor<4xf32> = [1.0, 2.0, 3.0, 4.0]
+func.func @main() -> (!ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown) {
+  %x = ll.constant tensor<4xf32> = [1.0, 2.0, 3.0, 4.0]
+  %axes = ll.constant tensor<1xi64> = [-1]
+  %two = ll.constant tensor<1xi64> = [2]
+  %window = ll.constant tensor<2xf32> = [1.0, 1.0]
+  %half = ov.RDFT(%x, %axes) : (tensor<4xf32>, tensor<1xi64>) -> !ll.unknown
+  %signal = ov.IRDFT(%half, %axes) : (!ll.unknown, tensor<1xi64>) -> !ll.unknown
+  %cropped = ov.DFT(%half, %axes, %two) : (!ll.unknown, tensor<1xi64>, tensor<1xi64>) -> !ll.unknown
+  %back = ov.IDFT(%cropped, %axes) : (!ll.unknown, tensor<1xi64>) -> !ll.unknown
+  %frames = ov.STFT(%x, %window, %two, %two) {transpose_frames = 1} : (tensor<4xf32>, tensor<2xf32>, tensor<1xi64>, tensor<1xi64>) -> !ll.unknown
+  %joined = ov.ISTFT(%frames, %window, %two, %two) : (!ll.unknown, tensor<2xf32>, tensor<1xi64>, tensor<1xi64>) -> !ll.unknown
+  func.return %half, %signal, %cropped, %back, %frames, %joined : !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown
+}
+
+// -----
+
+// The region's one sample lies between the pixels. Both offsets lead half a pixel out of the image.
+// CHECK{LITERAL}: region: tensor<1x1x1x1xf32> = [[[[3.0]]]]
+// CHECK{LITERAL}: deformed: tensor<1x1x1x2xf32> = [[[[0.0, 4.0]]]]
+func.func @main() -> (!ll.unknown, !ll.unknown) {
+  %x = ll.constant tensor<1x1x1x2xf32> = [2.0, 4.0]
+  %rois = ll.constant tensor<1x4xf32> = [0.0, 0.0, 1.0, 1.0]
+  %image = ll.constant tensor<1xi32> = [0]
+  %offsets = ll.constant tensor<1x2x1x2xf32> = [0.0, 0.0, -0.5, 0.5]
+  %w = ll.constant tensor<1x1x1x1xf32> = [1.0]
+  %region = ov.ROIAlign(%x, %rois, %image) {pooled_h = 1, pooled_w = 1, sampling_ratio = 1, spatial_scale = 1.0, mode = "max"} : (tensor<1x1x1x2xf32>, tensor<1x4xf32>, tensor<1xi32>) -> !ll.unknown
+  %deformed = ov.DeformableConvolution(%x, %offsets, %w) : (tensor<1x1x1x2xf32>, tensor<1x2x1x2xf32>, tensor<1x1x1x1xf32>) -> !ll.unknown
+  func.return %region, %deformed : !ll.unknown, !ll.unknown
+}
+
+// -----
+
+// CHECK{LITERAL}: image: tensor<1x1x3xf32> = [[[1.1, 5.0, 400.0]]]
+// CHECK{LITERAL}: rounded: tensor<2x2xf32> = [[1.125, 2.0], [3.0, 224.0]]
+func.func @main() -> (!ll.unknown, !ll.unknown) {
+  %x = ll.constant tensor<2x2xf32> = [1.1, 2.0, 3.0, 400.0]
+  %size = ll.constant tensor<2xi64> = [1, 3]
+  %kernel = ll.constant tensor<2xi64> = [1, 2]
+  %scale = ll.constant tensor<f32> = [2.0]
+  %image = ov.Col2Im(%x, %size, %kernel) : (tensor<2x2xf32>, tensor<2xi64>, tensor<2xi64>) -> !ll.unknown
+  %rounded = ov.FakeConvert(%x, %scale) {destination_type = f8E4M3FN} : (tensor<2x2xf32>, tensor<f32>) -> !ll.unknown
+  func.return %image, %rounded : !ll.unknown, !ll.unknown
+}
+
+// -----
+
+// A real transform pads with zeros too.
+// CHECK{LITERAL}: y: tensor<2x3x2xf32> = [[[7.0, 0.0], [3.0, -4.0], [-1.0, 0.0]], [[7.0, 0.0], [3.0, -4.0], [-1.0, 0.0]]]
+func.func @main() -> !ll.unknown {
+  %x = ll.constant tensor<1x2xf32> = [3.0, 4.0]
+  %axes = ll.constant tensor<2xi64> = [0, 1]
+  %sizes = ll.constant tensor<2xi64> = [2, 4]
+  %y = ov.RDFT(%x, %axes, %sizes) : (tensor<1x2xf32>, tensor<2xi64>, tensor<2xi64>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
