@@ -34,6 +34,8 @@ WHEELS = {
         "face_detection_full_range_sparse",
         "face_landmark",
         "pose_landmark_full",
+        "selfie_segmentation",
+        "selfie_segmentation_landscape",
     ],
 }
 BUILT = "mobilenetv2_int8"
@@ -107,8 +109,9 @@ def litert_runner(interpreter: Any) -> Callable[[np.ndarray], Arrays]:
 
 
 def reference(path: Path) -> tuple[Arrays, Arrays]:
-    """Two inputs, and the outputs of both."""
-    interpreter, random = litert(path, 1, reference=True), np.random.default_rng(1)
+    """Two inputs, and the outputs of both. Only XNNPACK has the segmenters' custom op."""
+    interpreter = litert(path, 1, reference=not path.stem.startswith("selfie"))
+    random = np.random.default_rng(1)
     (source,) = interpreter.get_input_details()
     extent = 127 if source["dtype"] == np.int8 else 1
     inputs = random.uniform(-extent, extent, (2, *source["shape"])).astype(source["dtype"])

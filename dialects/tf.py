@@ -159,6 +159,15 @@ class AtanhOp(Op):
     OUTPUTS: ClassVar = "y"
 
 
+class AudioSpectrogramOp(Op):
+    name = "tf.AudioSpectrogram"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "spectrogram"
+    attr_magnitude_squared = source.attribute("magnitude_squared", source.INT)
+    attr_stride = source.attribute("stride", source.INT)
+    attr_window_size = source.attribute("window_size", source.INT)
+
+
 class AvgPoolOp(Op):
     name = "tf.AvgPool"
     INPUTS: ClassVar = "value"
@@ -1156,6 +1165,16 @@ class MeanOp(Op):
     INPUTS: ClassVar = "input reduction_indices"
     OUTPUTS: ClassVar = "output"
     attr_keep_dims = source.attribute("keep_dims", source.INT)
+
+
+class MfccOp(Op):
+    name = "tf.Mfcc"
+    INPUTS: ClassVar = "spectrogram sample_rate"
+    OUTPUTS: ClassVar = "output"
+    attr_dct_coefficient_count = source.attribute("dct_coefficient_count", source.INT)
+    attr_filterbank_channel_count = source.attribute("filterbank_channel_count", source.INT)
+    attr_lower_frequency_limit = source.attribute("lower_frequency_limit", source.FLOAT)
+    attr_upper_frequency_limit = source.attribute("upper_frequency_limit", source.FLOAT)
 
 
 class MinOp(Op):
@@ -2426,6 +2445,7 @@ _CLASSES: list[type[Op]] = [
     AtanOp,
     Atan2Op,
     AtanhOp,
+    AudioSpectrogramOp,
     AvgPoolOp,
     AvgPool3DOp,
     BatchMatMulOp,
@@ -2566,6 +2586,7 @@ _CLASSES: list[type[Op]] = [
     MaxPoolWithArgmaxOp,
     MaximumOp,
     MeanOp,
+    MfccOp,
     MinOp,
     MinimumOp,
     MirrorPadOp,

@@ -189,6 +189,14 @@ class CEILOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
+class COMPLEX_ABSOp(Op):
+    name = "tfl.COMPLEX_ABS"
+    INPUTS: ClassVar = "x"
+    OUTPUTS: ClassVar = "y"
+    attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_output_quantization = source.attribute("output_quantization", source.ANY)
+
+
 class CONCATENATIONOp(Op):
     name = "tfl.CONCATENATION"
     INPUTS: ClassVar = "xs*"
@@ -477,10 +485,26 @@ class HARD_SWISHOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
+class HASHTABLE_FINDOp(Op):
+    name = "tfl.HASHTABLE_FIND"
+    INPUTS: ClassVar = "keys values x default"
+    OUTPUTS: ClassVar = "y"
+    attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_output_quantization = source.attribute("output_quantization", source.ANY)
+
+
 class HASHTABLE_LOOKUPOp(Op):
     name = "tfl.HASHTABLE_LOOKUP"
     INPUTS: ClassVar = "lookups keys values"
     OUTPUTS: ClassVar = "y hits"
+    attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_output_quantization = source.attribute("output_quantization", source.ANY)
+
+
+class HASHTABLE_SIZEOp(Op):
+    name = "tfl.HASHTABLE_SIZE"
+    INPUTS: ClassVar = "keys values"
+    OUTPUTS: ClassVar = "y"
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
@@ -490,6 +514,14 @@ class IFOp(Op):
     INPUTS: ClassVar = "condition xs*"
     OUTPUTS: ClassVar = "ys*"
     GRAPHS: ClassVar = "then_branch else_branch"
+    attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_output_quantization = source.attribute("output_quantization", source.ANY)
+
+
+class IMAGOp(Op):
+    name = "tfl.IMAG"
+    INPUTS: ClassVar = "x"
+    OUTPUTS: ClassVar = "y"
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
@@ -841,6 +873,14 @@ class RANKOp(Op):
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
 
 
+class REALOp(Op):
+    name = "tfl.REAL"
+    INPUTS: ClassVar = "x"
+    OUTPUTS: ClassVar = "y"
+    attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_output_quantization = source.attribute("output_quantization", source.ANY)
+
+
 class REDUCE_ALLOp(Op):
     name = "tfl.REDUCE_ALL"
     INPUTS: ClassVar = "x axes"
@@ -960,6 +1000,14 @@ class REVERSE_SEQUENCEOp(Op):
 class REVERSE_V2Op(Op):
     name = "tfl.REVERSE_V2"
     INPUTS: ClassVar = "x axes"
+    OUTPUTS: ClassVar = "y"
+    attr_input_quantization = source.attribute("input_quantization", source.ANY)
+    attr_output_quantization = source.attribute("output_quantization", source.ANY)
+
+
+class RFFT2DOp(Op):
+    name = "tfl.RFFT2D"
+    INPUTS: ClassVar = "x fft_length"
     OUTPUTS: ClassVar = "y"
     attr_input_quantization = source.attribute("input_quantization", source.ANY)
     attr_output_quantization = source.attribute("output_quantization", source.ANY)
@@ -1383,6 +1431,7 @@ _CLASSES: list[type[Op]] = [
     BUCKETIZEOp,
     CASTOp,
     CEILOp,
+    COMPLEX_ABSOp,
     CONCATENATIONOp,
     CONV_2DOp,
     CONV_3DOp,
@@ -1413,8 +1462,11 @@ _CLASSES: list[type[Op]] = [
     GREATEROp,
     GREATER_EQUALOp,
     HARD_SWISHOp,
+    HASHTABLE_FINDOp,
     HASHTABLE_LOOKUPOp,
+    HASHTABLE_SIZEOp,
     IFOp,
+    IMAGOp,
     INSTANCE_NORMOp,
     L2_NORMALIZATIONOp,
     L2_POOL_2DOp,
@@ -1453,6 +1505,7 @@ _CLASSES: list[type[Op]] = [
     RANDOM_UNIFORMOp,
     RANGEOp,
     RANKOp,
+    REALOp,
     REDUCE_ALLOp,
     REDUCE_ANYOp,
     REDUCE_MAXOp,
@@ -1467,6 +1520,7 @@ _CLASSES: list[type[Op]] = [
     RESIZE_NEAREST_NEIGHBOROp,
     REVERSE_SEQUENCEOp,
     REVERSE_V2Op,
+    RFFT2DOp,
     RIGHT_SHIFTOp,
     RMS_NORMOp,
     RNNOp,

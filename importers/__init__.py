@@ -110,8 +110,10 @@ def _read_file(path: Path) -> ModuleOp:
         head = file.read(8)
     if _is_onnx(head):
         return _importer("onnx").read_binary(path)
-    if head[4:] == _ORT or (suffix not in READERS and _is_flatbuffer(head)):
-        return _read_bytes(path.read_bytes())
+    if head[4:] == _ORT:
+        return _read_bytes(head)
+    if suffix not in READERS and _is_flatbuffer(head):
+        return _importer("tflite").read(path)
     if suffix not in READERS:
         known = [*READERS, *(f".{name}" for name in frontends)]
         raise ModelError(f"unknown kind of file; expected one of {', '.join(known)}")

@@ -22,6 +22,7 @@ from lowerline.importers.tensorflow_nodes import (
     Body,
     Context,
     GraphNode,
+    given_attributes,
     own_attributes,
     producer,
     read_body,
@@ -261,16 +262,10 @@ class GraphImporter:
         if is_write(node.op) and not self.is_stateful:
             node = replace(node, op=f"{node.op}<outside a SavedModel>", attributes={})
         op_class = OPS.get(("tf", node.op), Custom)
-        given = {key: x for key, x in sorted(node.attributes.items()) if not key.startswith("_")}
-        if signature := self.library.signatures.get(node.op):
-            own = own_attributes(signature)
-            for dropped in {a.name for a in signature.attr} - {a.name for a in own}:
-                given.pop(dropped, None)
-            if op_class is Custom:  # SavedModels leave defaults out; built-in rules know theirs
-                given = {
-                    a.name: a.default_value for a in own if a.HasField("default_value")
-                } | given
-            order = [a.name for a in own if "func" in a.type]
+        signature = self.library.signatures.get(node.op)
+        given = given_attributes(node.attributes, signature, op_class is Custom)
+        if signature:
+            order = [a.name for a in own_attributes(signature) if "func" in a.type]
         else:
             order = [key for key, x in given.items() if x.HasField("func") or x.list.func]
         graphs = [(key, self._region(body)) for key, body in node.bodies.items()]

@@ -114,6 +114,21 @@ def own_attributes(signature: Any) -> list[Any]:
     return [a for a in signature.attr if a.name not in implied and a.type != "list(type)"]
 
 
+def given_attributes(
+    attributes: Mapping[str, Any], signature: Any, with_defaults: bool
+) -> dict[str, Any]:
+    """A node's AttrValues that matter. Files leave defaults out, and built-in rules know theirs."""
+    given = {key: x for key, x in sorted(attributes.items()) if not key.startswith("_")}
+    if not signature:
+        return given
+    own = own_attributes(signature)
+    dropped = {a.name for a in signature.attr} - {a.name for a in own}
+    defaults = {
+        a.name: a.default_value for a in own if with_defaults and a.HasField("default_value")
+    }
+    return defaults | {key: x for key, x in given.items() if key not in dropped}
+
+
 def _ports(proto: Any, signature: Any) -> tuple[dict[str, int], int]:
     """The first port of each named output, and the number of ports."""
     starts, count = {}, 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,11 +22,12 @@ from lowerline.importers.calls import CallLimits
 from lowerline.importers.graph import Graph
 from lowerline.importers.state import Threader, Variable
 from lowerline.importers.tflite_options import builtin_options, custom_options, enum_names
-from lowerline.importers.tflite_tables import unpack_model
+from lowerline.importers.tflite_tables import BLOCKWISE, unpack_model
 from lowerline.importers.tflite_tensors import integers
 from lowerline.support.attributes import to_attribute
 from lowerline.support.dtypes import I16
 from lowerline.support.errors import ModelError
+from lowerline.support.mapped_files import mapped
 from lowerline.support.ports import Port
 from lowerline.support.stack import recursive
 
@@ -40,12 +42,21 @@ _VARIABLE_OPS = {
     "VAR_HANDLE": (0, 1),
 }
 """With their numbers of inputs and outputs. None of them stays in the IR."""
+_TABLE_OPS = {
+    "HASHTABLE": (0, 1),
+    "HASHTABLE_FIND": (3, 1),
+    "HASHTABLE_IMPORT": (3, 0),
+    "HASHTABLE_SIZE": (1, 1),
+}
+"""Those that read a table stay, with its keys and values in place of its handle."""
 _ASSIGNED = "(assigned)"
+_MOST_READ = 2 * 10**9  # bytes; a larger file is mapped
 _Item = TypeVar("_Item")
 
 
 def read(path: Path) -> ModuleOp:
-    return read_bytes(path.read_bytes())
+    is_large = path.stat().st_size > _MOST_READ
+    return read_bytes(mapped(path).data if is_large else path.read_bytes())
 
 
 def read_bytes(data: bytes | memoryview) -> ModuleOp:
@@ -77,6 +88,8 @@ class _ModelImporter:
     def __init__(self, model: Any, data: bytes | memoryview) -> None:
         self.model, self.data = model, np.frombuffer(data, np.uint8)
         self.calls = CallLimits(self.contents)
+        self.tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        """The keys and values of each hash table that has been filled."""
         # These three belong to the function that is being built.
         self.variables: dict[object, Variable] = {}
         self.handles: dict[SSAValue, Variable] = {}
@@ -162,6 +175,8 @@ class _SubgraphImporter:
         self.file, self.index, self.table = file, index, file.subgraph(index)
         self.inputs, self.outputs = integers(self.table.inputs), integers(self.table.outputs)
         self.tensors: list[tuple[str, Any]] = []
+        self.table_ids: dict[int, int] = {}
+        """Of the tensors that are handles of hash tables."""
         taken = set(aliases.values())
         for position, tensor in enumerate(self.table.tensors or ()):
             name = _text(tensor.name) or f"tensor{position}"
@@ -204,8 +219,6 @@ class _SubgraphImporter:
 
     def variable_node(self, graph: Graph, op_type: str, operator: Any) -> None:
         inputs, outputs = integers(operator.inputs), integers(operator.outputs)
-        if (len(inputs), len(outputs)) != _VARIABLE_OPS[op_type] or -1 in inputs:
-            raise ModelError(f"a {op_type} has the wrong number of inputs or outputs")
         self.file.has_variables = True
         options, operands = builtin_options(operator), [self.operand(graph, i) for i in inputs]
         results = [self.tensor(index)[0] for index in outputs]
@@ -222,6 +235,31 @@ class _SubgraphImporter:
             type = signature.port_type(replace(port, shape=port.shape or []))
             Rewriter.replace_value_with_new_type(graph[_ASSIGNED], type)
 
+    def table_node(self, graph: Graph, op_type: str, operator: Any) -> None:
+        """As in LiteRT, only a table's first import counts, and only the first of equal keys."""
+        inputs, outputs = integers(operator.inputs), integers(operator.outputs)
+        if op_type == "HASHTABLE":
+            self.table_ids[outputs[0]] = builtin_options(operator).get("table_id", 0)
+            return
+        name, tables = self.tensor(inputs[0])[0], self.file.tables
+        if (table := self.table_ids.get(inputs[0])) is None:
+            raise ModelError(f'the table "{name}" must come from a HASHTABLE in the same subgraph')
+        if op_type == "HASHTABLE_IMPORT":
+            keys, values = (self.contents(*self.tensor(index)) for index in inputs[1:])
+            if keys is None or values is None or keys.shape != values.shape:
+                raise ModelError(f'the table "{name}" must be filled from constants of one shape')
+            firsts = np.unique(keys, return_index=True)[1]
+            tables.setdefault(table, (keys.ravel()[firsts], values.ravel()[firsts]))
+            return
+        if table not in tables:
+            raise ModelError(f'the table "{name}" is read before it is filled')
+        parts = [f"{name}/keys", f"{name}/values"]
+        for part, array in zip(parts, tables[table]):
+            if part not in graph.values:
+                graph.constant(part, array)
+        operands = [*parts, *(self.operand(graph, index) for index in inputs[1:])]
+        graph.node(OPS["tfl", op_type], "", operands, [self.tensor(outputs[0])[0]], {})
+
     def contents(self, name: str, tensor: Any) -> np.ndarray | None:
         if tensor.compressionType:  # in TFLite, this slot names an external buffer
             raise ModelError(f'the tensor "{name}" is compressed or external: not supported')
@@ -236,8 +274,11 @@ class _SubgraphImporter:
         op_type, op_class, code = self.file.kind(operator)
         inputs, outputs = integers(operator.inputs), integers(operator.outputs)
         self.file.calls.count_node(op_type, len(outputs))
-        if op_type in _VARIABLE_OPS:
-            return self.variable_node(graph, op_type, operator)
+        if counts := _VARIABLE_OPS.get(op_type) or _TABLE_OPS.get(op_type):
+            if (len(inputs), len(outputs)) != counts or -1 in inputs:
+                raise ModelError(f"a {op_type} has the wrong number of inputs or outputs")
+            add = self.table_node if op_type in _TABLE_OPS else self.variable_node
+            return add(graph, op_type, operator)
         attributes = builtin_options(operator)
         regions = [self.file.region(index) for index in self.file.called(operator)]
         if op_class is not Custom:
@@ -249,11 +290,16 @@ class _SubgraphImporter:
                 attributes["out_type"] = tensors.known_dtype(*self.tensor(outputs[-1]))
         elif op_type == "CUSTOM":
             large = operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize
-            attributes = custom_options(self.file.stored(operator.customOptions, *large).tobytes())
-            attributes["op_type"] = _text(code.customCode)
+            options = self.file.stored(operator.customOptions, *large).tobytes()
+            if (name := _text(code.customCode)).startswith("Flex"):
+                flex = import_module("lowerline.importers.tflite_flex")  # few files need protobuf
+                op_class, attributes = flex.flex_op(name.removeprefix("Flex"), options)
+            else:
+                attributes = custom_options(options) | {"op_type": name}
         else:
             attributes["op_type"] = op_type
-        attributes |= self.quantization(inputs, outputs, op_type in _RESCALING)
+        if op_class.dialect_name() == "tfl":
+            attributes |= self.quantization(inputs, outputs, op_type in _RESCALING)
         operands = [self.operand(graph, index) for index in inputs]
         states = [inputs[k] for k in TFLITE_STATES.get(op_type, ()) if k < len(inputs)]
         states = states if any(map(self.is_state, states)) else []
@@ -265,12 +311,23 @@ class _SubgraphImporter:
         for index, value in after.items():
             self.assign(graph, self.tensor(index)[0], value)
 
+    def encoding(self, index: int, wide: bool) -> dict[str, Any]:
+        """The scales and zero points of blocks are tensors of their own."""
+        name, tensor = self.tensor(index)
+        if not isinstance(given := getattr(tensor.quantization, "details", None), BLOCKWISE):
+            return tensors.quantization(name, tensor, wide)
+        scales, zero_points = (
+            np.zeros(1, np.int8) if k == -1 else self.contents(*self.tensor(k))
+            for k in (given.scales, given.zeroPoints)
+        )
+        return tensors.blocks(name, given.blockSize, scales, zero_points)
+
     def quantization(
         self, inputs: Sequence[int], outputs: Sequence[int], rescales: bool
     ) -> dict[str, Any]:
         """The attributes that say what the integers of an op's inputs and outputs stand for."""
         wide = rescales or any(self.tensor(i)[1].isVariable for i in inputs if i != -1)
-        taken = [tensors.quantization(*self.tensor(i), wide) if i != -1 else {} for i in inputs]
+        taken = [self.encoding(i, wide) if i != -1 else {} for i in inputs]
         given = [
             entry | {"type": tensors.dtype(tensor)} if entry else {}
             for name, tensor in map(self.tensor, outputs)

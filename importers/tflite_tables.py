@@ -18,6 +18,8 @@ from lowerline.support.errors import ModelError
 _SHARING = 4
 """The factor by which a file may expand when it is unpacked."""
 _OFFSET = 4
+BLOCKWISE = circle.BlockwiseQuantization.BlockwiseQuantizationT
+_TFLITE_BLOCKWISE, _BLOCK_SHAPE = 2, 10  # its number there, and the slot of a field that it adds
 _PORTS = {"Inputs": None, "Outputs": None}
 _NAMED = {"Name": None}
 _MODEL = {
@@ -50,12 +52,29 @@ def _fits(sizes: Iterator[int], data: bytes | memoryview) -> bool:
     return all(total <= _SHARING * len(data) for total in accumulate(sizes))
 
 
+def _renumber_details(model: Any, packed: Any) -> None:
+    """TFLite and Circle have each added kinds of quantization, and numbered them differently."""
+    for i, subgraph in enumerate(model.subgraphs or []):
+        for j, tensor in enumerate(subgraph.tensors or []):
+            if (given := tensor.quantization) is None or not given.detailsType:
+                continue
+            table = packed.Subgraphs(i).Tensors(j).Quantization().Details()
+            is_known = given.detailsType == _TFLITE_BLOCKWISE and table
+            if is_known and not table.Offset(_BLOCK_SHAPE):
+                given.details = BLOCKWISE.InitFromBuf(table.Bytes, table.Pos)
+            else:
+                given.details = None
+
+
 def unpack_model(data: bytes | memoryview) -> Any:
     problem = "not a TFLite or Circle model, or a damaged one"
     try:
         if not _fits(_sizes(circle.Model.Model.GetRootAs(data), _MODEL), data):
             raise ModelError(f"{problem}: its tables stand for over {_SHARING} times its size")
-        return circle.Model.ModelT.InitFromPackedBuf(data)
+        model: Any = circle.Model.ModelT.InitFromPackedBuf(data)
+        if data[4:8] != b"CIR0":
+            _renumber_details(model, circle.Model.Model.GetRootAs(data))
+        return model
     except (struct.error, TypeError, ValueError, IndexError):
         raise ModelError(problem) from None
 
@@ -77,3 +96,11 @@ def unpack_map(data: bytes | memoryview) -> dict[str, Any] | None:
         if (root := flexbuffers.GetRoot(data)).IsMap and _fits(_flexible_sizes(root), data):
             return root.AsMap.Value
     return None
+
+
+def unpack_strings(data: bytes) -> list[bytes]:
+    """The first two items of a FlexBuffers vector of strings, if the bytes are one."""
+    with suppress(Exception):
+        items = flexbuffers.GetRoot(data).AsVector
+        return [bytes(items[k].AsStringBytes) for k in range(2)]
+    return []

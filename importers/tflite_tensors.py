@@ -54,7 +54,7 @@ def quantization(name: str, tensor: Any, wide: bool = False) -> dict[str, Any]:
     if element.itemsize > 2 and not wide:
         return {}
     if given.detailsType:
-        raise ModelError(f'the tensor "{name}" has blockwise or custom quantization: not supported')
+        raise ModelError(f'the tensor "{name}" has a kind of quantization that is not supported')
     if given.scale is None or not np.any(given.scale):
         return {}
     zero_points = np.array(integers(given.zeroPoint) or [0])
@@ -62,6 +62,13 @@ def quantization(name: str, tensor: Any, wide: bool = False) -> dict[str, Any]:
     if len(given.scale) == 1:
         return {"scale": float(given.scale[0]), "zero_point": zero_point}
     return {"scale": given.scale, "zero_point": zero_point, "axis": given.quantizedDimension}
+
+
+def blocks(name: str, size: int, scales: Any, zero_points: Any) -> dict[str, Any]:
+    """As `quantization`, for a scale that each `size` elements along the last axis share."""
+    if scales is None or zero_points is None or size < 1:
+        raise ModelError(f'the blocks of the tensor "{name}" need a size and constant scales')
+    return {"scale": scales.ravel(), "zero_point": zero_points.ravel(), "block_size": size}
 
 
 def array(name: str, tensor: Any, data: np.ndarray) -> np.ndarray:

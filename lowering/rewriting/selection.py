@@ -14,6 +14,7 @@ from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import InputError
 from lowerline.support.ports import Port, format_shape, matching_name, positions
 from lowerline.support.stack import recursive
+from lowerline.support.types import dtype_of
 
 
 def select_function(module: ModuleOp, name: str | None) -> func.FuncOp:
@@ -144,8 +145,9 @@ def freeze_defaults(function: func.FuncOp) -> None:
 
 
 def _is_fixed(argument: SSAValue, port: Port) -> bool:
-    """Whether ops of upstream MLIR rely on its shape."""
-    return port.shape is not None and (port.is_complex or not may_retype(argument))
+    """Whether ops of upstream MLIR rely on its shape, as they do once it is split into parts."""
+    is_split = port.is_complex and dtype_of(argument.type) != port.dtype
+    return port.shape is not None and (is_split or not may_retype(argument))
 
 
 def _require_instance(port: Port, declared: Port) -> None:

@@ -67,7 +67,7 @@ def onnxruntime_results(model, feeds):
 def assert_close(actual, expected, tolerance=1e-5):
     """Equal types and shapes; floats within `tolerance` of the largest expected magnitude."""
     for a, e in zip(actual, expected, strict=True):
-        if e.dtype.kind == "f":
+        if e.dtype.kind in "fc":
             scale = np.abs(e[np.isfinite(e)]).max(initial=0)
             np.testing.assert_allclose(a, e, rtol=0, atol=tolerance * float(scale), strict=True)
         else:

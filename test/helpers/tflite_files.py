@@ -18,6 +18,8 @@ class Tensor:
     axis: int = 0
     data: bytes | None = None
     """The buffer, if it is not just the array."""
+    blocks: tuple | None = None
+    """The tensors of the scales and of the zero points, and the size of a block."""
     fields: dict = field(default_factory=dict)
     """What else to set in the tensor's table."""
 
@@ -59,6 +61,12 @@ def const(x, dtype=None, **fields):
     return Tensor(np.asarray(x, dtype), constant=True, **fields)
 
 
+def strings(*texts):
+    ends = np.cumsum([4 * len(texts) + 8, *(len(text.encode()) for text in texts)])
+    data = np.array([len(texts), *ends], "<i4").tobytes() + "".join(texts).encode()
+    return const(np.array(texts, object), data=data)
+
+
 def result(dtype=np.float32, shape=(), **fields):
     return Tensor(np.zeros(shape, dtype), **fields)
 
@@ -73,7 +81,7 @@ def one_op(name, inputs, outputs, options=None):
     return Subgraph(fed, outputs, [Op(name, inputs, outputs, options)])
 
 
-def _tensor(x, name, buffers):
+def _tensor(x, name, buffers, indices):
     kind = {"object": "STRING"}.get(x.array.dtype.name, x.array.dtype.name.upper())
     made = table("Tensor", name=name, shape=list(x.array.shape), hasRank=True)
     made.type = getattr(circle.TensorType.TensorType, kind)
@@ -87,6 +95,10 @@ def _tensor(x, name, buffers):
         made.quantization = table(
             "QuantizationParameters", scale=scale, zeroPoint=zero_point, quantizedDimension=x.axis
         )
+    if x.blocks:
+        (scales, zeros), size = indices(x.blocks[:2]), x.blocks[2]
+        details = table("BlockwiseQuantization", scales=scales, zeroPoints=zeros, blockSize=size)
+        made.quantization = table("QuantizationParameters", detailsType=2, details=details)
     vars(made).update(x.fields)
     return made
 
@@ -117,6 +129,7 @@ def _subgraph(graph, model):
         *graph.inputs,
         *(x for op in graph.ops for x in op.inputs + op.outputs + op.intermediates),
     ]
+    used += [part for x in used if x and x.blocks for part in x.blocks[:2]]
     listed = dict.fromkeys(x for x in (*used, *graph.outputs) if x)
     tensors = {x: position for position, x in enumerate(listed)}
 
@@ -125,7 +138,7 @@ def _subgraph(graph, model):
 
     return table(
         "SubGraph",
-        tensors=[_tensor(x, f"t{i}", model.buffers) for i, x in enumerate(tensors)],
+        tensors=[_tensor(x, f"t{i}", model.buffers, indices) for i, x in enumerate(tensors)],
         inputs=indices(graph.inputs),
         outputs=indices(graph.outputs),
         operators=[_operator(op, indices, model.operatorCodes) for op in graph.ops],
@@ -154,6 +167,25 @@ def side_by_side(*ops):
     made = [y for op in ops for y in op.outputs]
     read = dict.fromkeys(x for op in ops for x in op.inputs)
     return Subgraph([x for x in read if not x.constant and x not in made], made, list(ops))
+
+
+def table_lookups(keys, values, x, default):
+    """Subgraphs that fill a hash table once, and give the values of `x` and the table's size."""
+    types = [5 if z.array.dtype == object else 4 for z in (keys, values)]
+    given = options("Hashtable", tableId=7, keyDtype=types[0], valueDtype=types[1])
+    read, written = (result(np.int32, [1], fields={"type": 13}) for _ in range(2))
+    found, size = result(values.array.dtype), result(np.int64)
+    ops = [
+        Op("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=1)),
+        Op("HASHTABLE", [], [read], given),
+        Op("HASHTABLE_FIND", [read, x, default], [found]),
+        Op("HASHTABLE_SIZE", [read], [size]),
+    ]
+    filling = [
+        Op("HASHTABLE", [], [written], given),
+        Op("HASHTABLE_IMPORT", [written, keys, values], []),
+    ]
+    return [Subgraph([x], [found, size], ops), Subgraph([], [], filling)]
 
 
 def summing():

@@ -5,10 +5,27 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 from models import assert_close, normal
-from tflite_files import Op, Subgraph, Tensor, const, model, one_op, options, packed, result, table
+from tflite_files import (
+    Op,
+    Subgraph,
+    Tensor,
+    const,
+    model,
+    one_op,
+    options,
+    packed,
+    result,
+    side_by_side,
+    strings,
+    table,
+    table_lookups,
+)
 
 import lowerline
+from lowerline.dialects import constants
+from lowerline.importers import tensorflow_protos as protos
 from lowerline.lowering.rules import registry
+from lowerline.support.mapped_files import mapped_file_of
 
 X = normal(2, 3)
 
@@ -105,8 +122,7 @@ def test_packed_integers():
 
 
 def test_strings():
-    data = np.array([2, 16, 18, 20], "<i4").tobytes() + "abé".encode()
-    assert contents(const(np.zeros(2, object), data=data)).tolist() == ["ab", "é"]
+    assert contents(strings("ab", "é")).tolist() == ["ab", "é"]
 
 
 def test_weights_after_the_flatbuffer():
@@ -114,6 +130,19 @@ def test_weights_after_the_flatbuffer():
     made.buffers[1] = table("Buffer", offset=1001, size=X.nbytes)
     session = lowerline.InferenceSession(packed(made).ljust(1001) + X.tobytes(), backend="interp")
     assert_close(session.run(None, {}), [X])
+
+
+@pytest.mark.parametrize("name", ["model.tflite", "blob"])
+def test_a_large_file_is_mapped(tmp_path, name):
+    made = model(Subgraph([], [const(X)], []))
+    made.buffers[1] = table("Buffer", offset=1 << 31, size=X.nbytes)
+    with (path := tmp_path / name).open("wb") as file:
+        file.write(packed(made))
+        file.seek(1 << 31)  # a hole takes no room
+        file.write(X.tobytes())
+    (weights,) = (x for op in lowerline.import_model(path).walk() for x in op.results)
+    assert mapped_file_of(array := constants.value_of(weights)).path == path
+    assert_close([array], [X])
 
 
 def sparse(indices, size=2):
@@ -147,12 +176,83 @@ def test_bad_constants(constant, message):
         contents(constant)
 
 
-def test_blockwise_quantization_is_refused():
-    details = {"detailsType": 3, "details": table("BlockwiseQuantization", blockSize=2)}
-    fields = {"quantization": table("QuantizationParameters", **details)}
-    made = model(one_op("DEQUANTIZE", [const([1, 2], np.int8, fields=fields)], [result()]))
-    with pytest.raises(lowerline.ModelError, match="blockwise"):
-        load(made)
+def dequantized_blocks(kind, identifier, scales=None, size=2):
+    scales = scales or const([[2.0, -0.5]])
+    codes = const([[1, 2, 3]], np.int8, blocks=(scales, const([1, -1], np.int32), size))
+    made = model(one_op("DEQUANTIZE", [codes], [result()]))
+    made.subgraphs[0].tensors[0].quantization.detailsType = kind
+    return lowerline.InferenceSession(packed(made, identifier), backend="interp").run(None, {})
+
+
+@pytest.mark.parametrize("identifier, blockwise, other", [(b"TFL3", 2, 3), (b"CIR0", 3, 2)])
+def test_each_format_has_its_own_number_for_blocks(identifier, blockwise, other):
+    assert dequantized_blocks(blockwise, identifier)[0].tolist() == [[0, 2, -2]]
+    with pytest.raises(lowerline.ModelError, match="a kind of quantization that is not supported"):
+        dequantized_blocks(other, identifier)
+
+
+@pytest.mark.parametrize(
+    "changes, message",
+    [
+        ({"size": 0}, "need a size"),
+        ({"size": 1}, "2 scales do not fit blocks of 1 in 1x3"),
+        ({"scales": result()}, "constant scales"),
+    ],
+)
+def test_bad_blocks(changes, message):
+    with pytest.raises(lowerline.ModelError, match=message):
+        dequantized_blocks(2, b"TFL3", **changes)
+
+
+def test_circles_weights_have_a_zero_point_for_each_channel(backend):
+    """ONE's interpreter sums (x - x_zero) * (w - w_zero[channel]). Nothing is rounded here."""
+    random, zeros, scales = np.random.default_rng(0), np.array([3, 120, 250]), np.array([1, 2, 4])
+    x = Tensor(random.integers(5, 10, (1, 2, 2, 3), np.uint8), scale=1, zero_point=7)
+    steps, pixels = random.integers(-2, 3, (3, 3)), x.array.astype(int) - 7
+    matrix, row = (steps + zeros[:, None]).astype(np.uint8), (steps[0] + zeros).astype(np.uint8)
+
+    def op(name, w, axis, kind=None, first=None, **settings):
+        w = const(w, scale=scales, zero_point=zeros, axis=axis)
+        y, given = result(np.uint8, scale=1, zero_point=128), kind and options(kind, **settings)
+        return Op(name, [first, w, x] if first else [x, w], [y], given)
+
+    unit = {"strideH": 1, "strideW": 1}
+    graph = side_by_side(
+        op("CONV_2D", matrix[:, None, None], 0, "Conv2D", **unit),
+        op(
+            "TRANSPOSE_CONV", matrix[:, None, None], 0, "TransposeConv", const([1, 2, 2, 3]), **unit
+        ),
+        op("FULLY_CONNECTED", matrix, 0, "FullyConnected", keepNumDims=True),
+        op("DEPTHWISE_CONV_2D", row[None, None, None], 3, "DepthwiseConv2D", **unit),
+        op("PRELU", row[None, None], 2),
+    )
+    scaled = pixels * steps[0] * scales
+    expected = [*[pixels @ steps.T * scales] * 3, scaled, np.where(pixels < 0, scaled, pixels)]
+    actual = load(model(graph), backend).run(None, {"t0": x.array})
+    np.testing.assert_array_equal(actual, np.array(expected) + 128)
+
+
+def test_bad_hash_tables():
+    keys, x = const([1, 2], np.int64), Tensor(np.int64([1]))
+    with pytest.raises(lowerline.ModelError, match="filled from constants of one shape"):
+        load(model(*table_lookups(keys, strings("a"), x, strings(""))))
+    main, filling = table_lookups(keys, strings("a", "b"), x, strings(""))
+    del main.ops[0]
+    with pytest.raises(lowerline.ModelError, match="read before it is filled"):
+        load(model(main, filling))
+
+
+def test_flex_ops_become_tensorflows():
+    def flex(name, data):
+        return load(model(one_op(f"Flex{name}", [Tensor(X)], [result()], data)))
+
+    node = protos.message("NodeDef")(op="LeakyRelu", attr={"alpha": {"f": 2}, "T": {"type": 1}})
+    data = bytes(flexbuffers.Dumps(["LeakyRelu", node.SerializeToString().decode()]))
+    assert_close(flex("LeakyRelu", data).run(None, {"t0": X}), [np.minimum(X, 2 * X)])
+    with pytest.raises(lowerline.UnsupportedOpError, match="tf.Mystery"):
+        flex("Mystery", data)
+    with pytest.raises(lowerline.ModelError, match="hold no TensorFlow node"):
+        flex("LeakyRelu", data[:-2])
 
 
 def test_a_subgraph_that_calls_itself():
@@ -170,8 +270,8 @@ def test_truncated_files():
 
 def test_unsupported_ops_are_listed_together():
     x, y, z = Tensor(X), result(), result()
-    made = model(Subgraph([x], [z], [Op("RFFT2D", [x], [y]), Op("Mystery", [y], [z])]))
-    with pytest.raises(lowerline.UnsupportedOpError, match='tfl.RFFT2D .*tfl.Mystery .node "t2"'):
+    made = model(Subgraph([x], [z], [Op("LSH_PROJECTION", [x], [y]), Op("Mystery", [y], [z])]))
+    with pytest.raises(lowerline.UnsupportedOpError, match='tfl.LSH_PRO.*tfl.Mystery .node "t2"'):
         load(made)
 
 

@@ -1,5 +1,7 @@
 """Every op of the tfl dialect against LiteRT's reference kernels, with static and dynamic sizes."""
 
+from dataclasses import replace
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -17,7 +19,9 @@ from tflite_files import (
     options,
     result,
     state,
+    strings,
     table,
+    table_lookups,
 )
 
 import lowerline
@@ -448,6 +452,53 @@ def sparse():
         case("DENSIFY", [const(f(4, 6).array, data=f(count).array.tobytes(), fields=sparsity)])
 
 
+def spectra():
+    z = Tensor(f(2, 3).array + 1j * f(2, 3).array)
+    for lengths in ([4, 8], [1, 16], [8, 2]):
+        case("RFFT2D", [f(2, 3, 10), lengths], like(z))
+    for name in ("REAL", "IMAG", "COMPLEX_ABS", "CAST"):
+        case(name, [z], result())
+    case("CAST", [f(3)], like(z))
+    case("MUL", [z, const(z.array[0])], given=options("Mul"))
+    given = flexible(window_size=10, stride=3, magnitude_squared=False)
+    case("AudioSpectrogram", [f(25, 2)], given=given)
+    limits = {"lower_frequency_limit": 20, "upper_frequency_limit": 4000}
+    given = flexible(**limits, filterbank_channel_count=10, dct_coefficient_count=6)
+    case("Mfcc", [f(1, 3, 65, low=0), [16000]], given=given)
+
+
+def flexible(**entries):
+    return bytes(flexbuffers.Dumps(entries))
+
+
+def detection():
+    """Each case fills all places, since LiteRT may leave the others as they were."""
+    anchors = np.hstack([RANDOM.uniform(0.3, 0.7, (40, 2)), RANDOM.uniform(0.2, 0.4, (40, 2))])
+    floats = f(1, 40, 6), f(1, 40, 4, low=0, high=1), const(anchors, np.float32)
+    codes = q(1, 40, 4, dtype=U8), q(1, 40, 4, dtype=U8), const(anchors * 255, U8, scale=1 / 255)
+    fixed = {"y_scale": 10.0, "x_scale": 8.0, "h_scale": 5.0, "w_scale": 4.0}
+    fixed |= {"nms_iou_threshold": 0.3, "nms_score_threshold": 0.5, "max_detections": 5}
+    regular = {"use_regular_nms": True, "detections_per_class": 3}
+    for inputs, classes, each, more in [
+        (floats, 3, 2, {"_output_quantized": True}),
+        (floats, 4, 1, regular | {"max_detections": 30}),
+        (codes, 4, 1, {}),
+        (codes, 3, 1, regular),
+    ]:
+        given = flexible(**fixed | more, num_classes=classes, max_classes_per_detection=each)
+        case("TFLite_Detection_PostProcess", inputs, [result() for _ in range(4)], given)
+
+
+def blockwise():
+    w = int4_weights(6, 64, axis=None)
+    w = replace(w, scale=None, blocks=(const(f(6, 2).array, np.float16), None, 32))
+    for given in (options("FullyConnected", fusedActivationFunction=k) for k in (0, RELU)):
+        case("FULLY_CONNECTED", [f(3, 64), w, f(6).array], given=given, kernels=OPTIMIZED)
+    case("EMBEDDING_LOOKUP", [fed([5, 0, 2]), w], result())
+
+
+for family in (spectra, detection, blockwise):
+    family()
 for family in (elementwise, quantized_elementwise, products, images, reductions, shapes):
     family()
 for family in (indexing, recurrent, quantized_recurrent, control_flow, sparse):
@@ -492,9 +543,33 @@ def test_random_ops_have_litert_s_distribution_and_go_on(backend, name):
     np.testing.assert_allclose(np.quantile(second, shares), np.quantile(expected, shares), atol=0.1)
 
 
+def test_hash_tables(backend):
+    words, numbers = strings("a", "été", "", "a"), const([5, -1, 5, 9], I64)
+    for keys, values, x, default in [
+        (words, numbers, Tensor(np.array([["a", "b"], ["", "été"]], object)), const([7], I64)),
+        (numbers, words, fed([9, 5, 0], I64), strings("none")),
+    ]:
+        file, feeds = file_and_feeds(table_lookups(keys, values, x, default))
+        actual = lowerline.InferenceSession(file, backend=backend).run(None, feeds)
+        for ours, theirs in zip(actual, litert_results(file, feeds), strict=True):
+            np.testing.assert_array_equal(ours.astype(str), np.char.decode(theirs.astype(bytes)))
+
+
+@pytest.mark.parametrize(
+    "padding, strides, kernel, image",
+    [(1, (2, 2), (2, 2), (8, 12)), (1, (2, 3), (4, 3), (8, 18)), (2, (1, 2), (3, 3), (6, 13))],
+)
+def test_mediapipes_transposed_convolution(backend, padding, strides, kernel, image):
+    """LiteRT has it only in XNNPACK, which takes the output's shape from the file."""
+    inputs = [f(2, 4, 6, 3), const(f(5, *kernel, 3)), const(f(5))]
+    given, y = np.int32([padding, *strides[::-1]]).tobytes(), result(shape=[2, *image, 5])
+    file, feeds = file_and_feeds([one_op("Convolution2DTransposeBias", inputs, [y], given)])
+    session = lowerline.InferenceSession(file, backend=backend)
+    session.set_input_shape("t0", [None, None, None, 3])
+    assert_close(session.run(None, feeds), litert_results(file, feeds, litert.OpResolverType.AUTO))
+
+
 def test_every_op_has_a_case():
     tested = {subgraphs[0].ops[0].name for subgraphs, *_ in (case.values for case in CASES)}
-    assert {name for _, name in OPS} - tested - {*RANDOM_OPS} == {
-        "INSTANCE_NORM",
-        "RMS_NORM",
-    }  # Circle's own
+    tested |= {*RANDOM_OPS, "HASHTABLE_FIND", "HASHTABLE_SIZE"}
+    assert {name for _, name in OPS} - tested == {"INSTANCE_NORM", "RMS_NORM"}  # Circle's own

@@ -173,6 +173,11 @@ case("IRFFT", SPECTRUM.astype(c128), [38], Treal=f64, tolerance=1e-12)
 case("RFFT", SIGNAL[:0], [8])
 refused("RFFT", "must have at least 21 elements", SIGNAL, [21])
 refused("IRFFT", "must have at least 21 elements", SPECTRUM, [40])
+case("AudioSpectrogram", normal(700, 2), window_size=300, stride=130)
+case("AudioSpectrogram", normal(3, 1), window_size=8, stride=1, magnitude_squared=True)
+case("Mfcc", normal(2, 3, 129) ** 2, ints(16000))
+MELS = {"filterbank_channel_count": 30, "dct_coefficient_count": 30}
+case("Mfcc", normal(1, 2, 33) ** 2, 8000, lower_frequency_limit=300, **MELS)
 
 # Reductions
 for axes, keep in [([0, -1], False), (1, True), (ints([]), False), (ints([2]), True)]:

@@ -1,8 +1,9 @@
-"""What TensorFlow's converter writes for one network, in each of its number formats."""
+"""What TensorFlow's converter writes: a network in each number format, an SSD, and Flex ops."""
 
 import numpy as np
 import pytest
 from models import assert_close, normal
+from tflite_files import litert_results
 
 import lowerline
 
@@ -57,3 +58,67 @@ def test_converted_network(backend, converted):
     feeds = {"image": (IMAGES / (scale or 1) + zero_point).astype(np.float32).astype(port.dtype)}
     expected = interpreter.get_signature_runner()(**feeds)
     assert_close(session.run(list(expected), feeds), expected.values())
+
+
+def ssd(image):
+    """As the object detection API exports it: the converter puts its op in place of a function."""
+    numbers = {"max_detections": 10, "max_classes_per_detection": 1, "num_classes": 5}
+    numbers |= {"nms_score_threshold": 0.3, "nms_iou_threshold": 0.4}
+    numbers |= {"y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0}
+    values = {key: f"{'i' if isinstance(x, int) else 'f'}: {x}" for key, x in numbers.items()}
+    values["use_regular_nms"] = "b: false"
+    listed = " ".join(f'attr {{ key: "{key}" value {{ {x} }} }}' for key, x in values.items())
+
+    @tf.function(experimental_implements=f'name: "TFLite_Detection_PostProcess" {listed}')
+    def post_process(encodings, scores, anchors):
+        return tuple(tf.constant(0.0) for _ in range(4))
+
+    x = tf.nn.relu6(tf.nn.conv2d(image, pruned(3, 3, 8, 32), 2, "SAME"))
+    encodings, logits = (
+        tf.reshape(tf.nn.conv2d(x, pruned(3, 3, 32, 2 * n) / 4, 1, "SAME"), [1, 72, n])
+        for n in (4, 6)
+    )
+    places = (np.arange(6) + 0.5) / 6
+    anchors = [[y, x, size, 0.6 - size] for y in places for x in places for size in (0.2, 0.4)]
+    return post_process(encodings, tf.sigmoid(logits), tf.constant(anchors, tf.float32))
+
+
+def test_an_ssd(backend):
+    owner, feeds = tf.Module(), {"image": IMAGES[:1]}
+    function = tf.function(ssd).get_concrete_function(tf.TensorSpec([1, 12, 12, 8]))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], owner)
+    converter.allow_custom_ops = True
+    expected = litert_results(file := converter.convert(), feeds)
+    assert [10] in [y.tolist() for y in expected]
+    assert_close(lowerline.InferenceSession(file, backend=backend).run(None, feeds), expected)
+
+
+def flexible(x):
+    """TFLite has no ops of its own for these, nor for a list that grows."""
+    rows = tf.TensorArray(tf.float32, 0, dynamic_size=True, element_shape=[8])
+    for k in tf.range(tf.shape(x)[0]):
+        rows = rows.write(k, tf.math.erf(x[k]))
+    bins = tf.signal.rfft(tf.roll(x, 1, 1))
+    return {
+        "rows": tf.math.cumprod(rows.stack(), 1, exclusive=True),
+        "signal": tf.signal.irfft(bins * tf.math.conj(bins)),
+        "sizes": tf.abs(tf.signal.stft(x, 4, 2)),
+    }
+
+
+def test_flex_ops(backend):
+    """LiteRT's wheel lacks the Flex delegate, which runs TensorFlow's own kernels."""
+    owner = tf.Module()
+    function = tf.function(flexible).get_concrete_function(tf.TensorSpec([None, 8]))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], owner)
+    converter.target_spec.supported_ops = [
+        tf.lite.OpsSet.TFLITE_BUILTINS,
+        tf.lite.OpsSet.SELECT_TF_OPS,
+    ]
+    converter._experimental_lower_tensor_list_ops = False
+    module, expected = lowerline.import_model(converter.convert()), function(normal(3, 8))
+    assert all(f"{op}(" in str(module) for op in ("tf.Roll", "tf.TensorListSetItem", "tfl.RFFT2D"))
+    actual = lowerline.InferenceSession(module, backend=backend).run(
+        [*expected], {"x": normal(3, 8)}
+    )
+    assert_close(actual, [y.numpy() for y in expected.values()])

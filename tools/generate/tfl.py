@@ -24,11 +24,11 @@ _NMS = "boxes scores max_output_size iou_threshold score_threshold"
 # Each op's options table, if it has one, follows a colon. The outputs are `y` unless given.
 _SIGNATURES = {
     "x": """
-        ABS AVERAGE_POOL_2D:Pool2D BITCAST BUCKETIZE:Bucketize CAST CEIL COS DENSIFY
-        DEPTH_TO_SPACE:DepthToSpace DEQUANTIZE ELU EXP FAKE_QUANT:FakeQuant FLOOR GELU:Gelu
-        HARD_SWISH L2_NORMALIZATION:L2Norm L2_POOL_2D:Pool2D LEAKY_RELU:LeakyRelu
+        ABS AVERAGE_POOL_2D:Pool2D BITCAST BUCKETIZE:Bucketize CAST CEIL COMPLEX_ABS COS
+        DENSIFY DEPTH_TO_SPACE:DepthToSpace DEQUANTIZE ELU EXP FAKE_QUANT:FakeQuant FLOOR
+        GELU:Gelu HARD_SWISH IMAG L2_NORMALIZATION:L2Norm L2_POOL_2D:Pool2D LEAKY_RELU:LeakyRelu
         LOCAL_RESPONSE_NORMALIZATION:LocalResponseNormalization LOG LOGICAL_NOT LOGISTIC
-        LOG_SOFTMAX MATRIX_DIAG MAX_POOL_2D:Pool2D NEG QUANTIZE RANK RELU RELU6 RELU_0_TO_1
+        LOG_SOFTMAX MATRIX_DIAG MAX_POOL_2D:Pool2D NEG QUANTIZE RANK REAL RELU RELU6 RELU_0_TO_1
         RELU_N1_TO_1 ROUND RSQRT SHAPE SIGN SIN SOFTMAX:Softmax SPACE_TO_DEPTH:SpaceToDepth SQRT
         SQUARE SQUEEZE:Squeeze TANH WHERE ZEROS_LIKE
     """,
@@ -71,6 +71,9 @@ _SIGNATURES = {
     "x indices": "GATHER:Gather GATHER_ND",
     "indices table": "EMBEDDING_LOOKUP",
     "lookups keys values -> y hits": "HASHTABLE_LOOKUP",
+    "keys values x default": "HASHTABLE_FIND",
+    "keys values": "HASHTABLE_SIZE",
+    "x fft_length": "RFFT2D",
     "indices updates shape": "SCATTER_ND",
     "indices shape values default": "SPARSE_TO_DENSE",
     "indices depth on off": "ONE_HOT:OneHot",

@@ -52,7 +52,8 @@ def _leak(b: Builder, x: Quantized, slopes: Any, scale: Any, out: Output) -> Ten
 
 
 def _integer_prelu(b: Builder, x: Quantized, alpha: Quantized, *, out: Output) -> Tensor:
-    quantized(alpha)
+    if quantized(alpha).encoding.scale.size > 1:  # as in Circle
+        return out.from_real(prelu(b, real(b, x), real(b, alpha)))
     return _leak(b, x, b.map(alpha.centered, alpha.codes), alpha.scale, out)
 
 

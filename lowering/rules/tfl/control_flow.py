@@ -1,21 +1,29 @@
-"""Ops with subgraphs."""
+"""Ops with subgraphs. Branches and loops also pass the tensor lists of Flex ops."""
 
 from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.builder.subgraphs import Subgraph, branch, while_loop
+from lowerline.lowering.rules.registry import rule
 from lowerline.lowering.rules.tfl.builtin import on_codes
 
 
-@on_codes("IF", specializes="the condition, if the branches differ in rank")
+@rule("IF", domain="tfl", specializes="the condition, if the branches differ in rank")
 def if_(
-    b: Builder, condition: Tensor, *inputs: Tensor, then_branch: Subgraph, else_branch: Subgraph
+    b: Builder,
+    condition: Tensor,
+    *inputs: Any,
+    then_branch: Subgraph,
+    else_branch: Subgraph,
+    **quantization: Any,
 ) -> list[Any]:
     return branch(b, condition, lambda: then_branch(*inputs), lambda: else_branch(*inputs))
 
 
-@on_codes("WHILE")
-def while_(b: Builder, *state: Tensor, cond: Subgraph, body: Subgraph) -> list[Any]:
+@rule("WHILE", domain="tfl")
+def while_(
+    b: Builder, *state: Any, cond: Subgraph, body: Subgraph, **quantization: Any
+) -> list[Any]:
     return while_loop(b, cond, body, state)
 
 

@@ -8,8 +8,16 @@ import numpy as np
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.common.arguments import counted, ranked, shaped
 from lowerline.lowering.rules.common.composing import as_indices, sizes, tf
+from lowerline.lowering.rules.common.tables import looked_up
 from lowerline.lowering.rules.tfl.builtin import builtin, like_tf, on_codes
-from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, real
+from lowerline.lowering.rules.tfl.quantization import (
+    Operand,
+    Output,
+    Quantized,
+    codes,
+    decoded,
+    real,
+)
 from lowerline.support.dtypes import F32, I8, I32, I64, U8, is_float
 from lowerline.support.types import dtype_of
 
@@ -62,6 +70,11 @@ def embedding_lookup(
 def _decoded_rows(b: Builder, indices: Tensor, table: Quantized) -> Tensor:
     """Only the rows that are looked up are decoded."""
     rows = gather(b, table.codes, indices)
+    if (encoding := table.encoding).block_size:
+        ranked(table.codes, 2, "the table")
+        blocks = encoding.of_blocks(b, table.codes)
+        blocks = [gather(b, x, indices) if isinstance(x, Tensor) else x for x in blocks]
+        return decoded(b, rows, *(encoding.spread(b, x, rows.shape) for x in blocks))
     if table.encoding.scale.size == 1:
         return real(b, Quantized(rows, table.encoding))
     if table.encoding.axis or np.any(table.encoding.zero_point):
@@ -83,6 +96,18 @@ def hashtable_lookup(
     hits = b.map(lambda row, key: (row < count) & (keys.get(row) == key), rows, lookups)
     found = b.compute(shape, lambda n, *i: values.get([b.select(hits[n], rows[n], -1), *i]))
     return found, hits.cast(U8)
+
+
+@on_codes("HASHTABLE_FIND")
+def hashtable_find(b: Builder, keys: Tensor, values: Tensor, x: Tensor, default: Tensor) -> Tensor:
+    """Only the first default counts."""
+    b.check(default.size > 0, "there is no default value")
+    return looked_up(b, keys, values, x, b.compute([], lambda: default[[0] * default.rank]))
+
+
+@on_codes("HASHTABLE_SIZE")
+def hashtable_size(b: Builder, keys: Tensor, values: Tensor) -> Tensor:
+    return b.constant([keys.size], I64)
 
 
 @on_codes("DYNAMIC_UPDATE_SLICE")

@@ -6,8 +6,16 @@ from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.common.arguments import one_of, ranked, shaped
 from lowerline.lowering.rules.common.composing import move_axis, reshape
 from lowerline.lowering.rules.tfl.builtin import builtin
-from lowerline.lowering.rules.tfl.quantization import Operand, Output, Quantized, codes, with_codes
-from lowerline.lowering.rules.tfl.weighted import WeightedSum, weighted
+from lowerline.lowering.rules.tfl.quantization import (
+    Operand,
+    Output,
+    Quantized,
+    codes,
+    decoded,
+    real,
+    with_codes,
+)
+from lowerline.lowering.rules.tfl.weighted import WeightedSum, asymmetric_codes, weighted
 from lowerline.support.dtypes import I8, I32
 from lowerline.support.types import dtype_of
 
@@ -27,9 +35,18 @@ def project(
 ) -> Tensor:
     """`x @ w.T + bias`. Of fully connected layers, those with a dynamic range do not clip."""
     clips = out is not None and not isinstance(w, Quantized)
-    product = WeightedSum(b.MatMul, b.MatMulInteger, by_row=True, rounds_once=True, clips=clips)
+    product = WeightedSum(
+        b.MatMul, b.MatMulInteger, filters=-1, by_row=True, rounds_once=True, clips=clips
+    )
     out = out or Output(b, "NONE", None)
     return weighted(b, product, x, _transposed(b, w), bias, out, asymmetric)
+
+
+def _by_blocks(b: Builder, x: Tensor, w: Quantized, bias: Tensor | None) -> Tensor:
+    """Each row is quantized with a zero point, whatever the options say."""
+    product = WeightedSum(b.MatMul)
+    rows = decoded(b, *asymmetric_codes(b, x, [-1]))
+    return product.biased(b, b.MatMul(rows, b.transpose(real(b, w), [1, 0])), bias)
 
 
 @builtin("FULLY_CONNECTED")
@@ -49,6 +66,8 @@ def fully_connected(
     _, depth = shaped(b, codes(w), [None, None], "the weights")
     if not keep_num_dims:
         x = with_codes(x, reshape(b, codes(x), [-1, depth]))
+    if isinstance(w, Quantized) and w.encoding.block_size and isinstance(x, Tensor):
+        return out.from_real(_by_blocks(b, x, w, codes(bias)))
     return project(b, x, w, bias, out, asymmetric_quantize_inputs)
 
 
@@ -68,5 +87,5 @@ def batch_matmul(
     x, y = (_transposed(b, z) if flip else z for z, flip in ((x, adjoint_lhs), (y, adjoint_rhs)))
     if out_type is not None and dtype_of(out_type) == I32 and codes(x).dtype == I8:
         return b.MatMulInteger(codes(x), codes(y))
-    product = WeightedSum(b.MatMul, b.MatMulInteger, by_row=True, clips=False)
+    product = WeightedSum(b.MatMul, b.MatMulInteger, filters=-1, by_row=True, clips=False)
     return weighted(b, product, x, y, None, out, asymmetric_quantize_inputs)

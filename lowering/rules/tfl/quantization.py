@@ -1,13 +1,14 @@
 """Quantized operands and results: a code `q` stands for `scale * (q - zero_point)`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.common.arguments import bounded, ranked
 from lowerline.lowering.rules.common.composing import finite_range
 from lowerline.lowering.rules.common.fixed_point import (
     Multiplier,
@@ -33,12 +34,14 @@ RANGES = {
 
 @dataclass(frozen=True)
 class Encoding:
-    """The arrays have rank 0, or one element for each channel along `axis`."""
+    """The arrays have one element, or one for each channel along `axis`, or for each block."""
 
     dtype: np.dtype
     scale: np.ndarray
     zero_point: np.ndarray
     axis: int = 0
+    block_size: int = 0
+    """If any: how many neighbours along the last axis share a scale, which may be negative."""
 
     @staticmethod
     def of(entry: Mapping[str, Any], dtype: np.dtype | None = None) -> "Encoding":
@@ -49,14 +52,17 @@ class Encoding:
         scale, zero_point = np.asarray(entry["scale"], F32), np.asarray(entry.get("zero_point", 0))
         if not dtypes.is_integer(dtype):
             raise ModelError(f"a quantized tensor cannot be of {dtypes.NAMES[dtype]}")
-        if not (np.isfinite(scale).all() and (scale >= 0).all() and scale.any()):
+        block_size = bounded("block_size", entry.get("block_size", 0), 0)
+        if not (np.isfinite(scale).all() and (block_size or ((scale >= 0).all() and scale.any()))):
             raise ModelError("a quantization scale must be positive")
         if zero_point.size not in (1, scale.size):
             raise ModelError(f"{zero_point.size} zero points do not fit {scale.size} scales")
         low, high = dtypes.integer_range(dtype)
-        if zero_point.min() < low - high or zero_point.max() > high - low:
+        if not dtypes.is_integer(zero_point.dtype):
+            raise ModelError("a zero point must be an integer")
+        if int(zero_point.min()) < low - high or int(zero_point.max()) > high - low:
             raise ModelError(f"a zero point is far outside the range of {dtypes.NAMES[dtype]}")
-        return Encoding(dtype, scale, zero_point, entry.get("axis", 0))
+        return Encoding(dtype, scale, zero_point, entry.get("axis", 0), block_size)
 
     @property
     def zero(self) -> int:
@@ -68,8 +74,9 @@ class Encoding:
     @property
     def step(self) -> np.ndarray:
         """The scale, where the op allows only one."""
-        if self.scale.size != 1:
-            raise ModelError("the op cannot take a scale for each channel")
+        if self.scale.size != 1 or self.block_size:
+            unit = "block" if self.block_size else "channel"
+            raise ModelError(f"the op cannot take a scale for each {unit}")
         return self.scale.reshape(())
 
     def check_channels(self, b: Builder, x: Tensor) -> int:
@@ -79,8 +86,28 @@ class Encoding:
         b.same(x.shape[axis], count, "{} scales do not fit axis {} of {}", count, axis, x.shape)
         return axis
 
+    def of_blocks(self, b: Builder, x: Tensor) -> list[Any]:
+        """The scales and the zero points, with the axes of `x`. The latter may be one number."""
+        *rows, depth = ranked(x, 1, "a tensor with blocks")
+        shape = [*rows, (depth + self.block_size - 1) // self.block_size]
+        count, message = self.scale.size, "{} scales do not fit blocks of {} in {}"
+        b.same(b.product(shape), count, message, count, self.block_size, x.shape)
+        zeros = per_channel(b, self.zero_point, I32)
+        return [
+            b.view(values, shape) if isinstance(values, Tensor) else values
+            for values in (b.constant(self.scale), zeros)
+        ]
+
+    def spread(self, b: Builder, values: Any, shape: Sequence[Dim]) -> Any:
+        """From one value for each block to one for each element."""
+        if not isinstance(values, Tensor):
+            return values
+        return b.compute(shape, lambda *i: values[*i[:-1], i[-1] // self.block_size])
+
     def operands(self, b: Builder, x: Tensor) -> list[Any]:
         """The scale and the zero point, to broadcast with `x` in `b.map`."""
+        if self.block_size:
+            return [self.spread(b, values, x.shape) for values in self.of_blocks(b, x)]
         if self.scale.size == 1:
             return [self.scale.item(), self.zero]
         shape = [-1] + [1] * (x.rank - 1 - self.check_channels(b, x))
@@ -129,8 +156,14 @@ def real(b: Builder, x: Any) -> Any:
     """The numbers that a tensor stands for."""
     if not isinstance(x, Quantized):
         return x
-    encoding = x.encoding.operands(b, x.codes)
-    return b.map(lambda v, scale, zero: (v.cast(I32) - zero).cast(F32) * scale, x.codes, *encoding)
+    return decoded(b, x.codes, *x.encoding.operands(b, x.codes))
+
+
+def decoded(b: Builder, codes: Tensor, scale: Any, zero: Any) -> Tensor:
+    def element(v: Expr, scale: Any, zero: Any) -> Expr:
+        return (v.cast(I32) - b.cast(zero, I32)).cast(F32) * scale
+
+    return b.map(element, codes, scale, zero)
 
 
 def _range(activation: str) -> tuple[float, float]:
@@ -149,9 +182,10 @@ def activate(b: Builder, x: Tensor, activation: str) -> Tensor:
 
 
 def _clip(b: Builder, x: Tensor, activation: str) -> Tensor:
-    (least, most), (low, high) = finite_range(x.dtype), _range(activation)
+    low, high = _range(activation)
     if not dtypes.is_float(x.dtype) and high == -low == math.inf:
         return x
+    least, most = finite_range(x.dtype)
     bounds = max(least, low), min(most, high)
     return b.Clip(x, *(b.constant(bound, x.dtype) for bound in bounds))
 

@@ -1,11 +1,12 @@
 """Convolutions and pooling. Channels come last."""
 
+import struct
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
-from lowerline.lowering.rules.common.arguments import one_of, shaped
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
+from lowerline.lowering.rules.common.arguments import bounded, one_of, shaped
 from lowerline.lowering.rules.common.composing import (
     from_onnx_layout,
     sizes,
@@ -14,7 +15,7 @@ from lowerline.lowering.rules.common.composing import (
     transpose,
 )
 from lowerline.lowering.rules.common.windows import pool, windows
-from lowerline.lowering.rules.tfl.builtin import builtin
+from lowerline.lowering.rules.tfl.builtin import builtin, on_reals
 from lowerline.lowering.rules.tfl.quantization import (
     Operand,
     Output,
@@ -25,7 +26,8 @@ from lowerline.lowering.rules.tfl.quantization import (
 )
 from lowerline.lowering.rules.tfl.reduction import contenders
 from lowerline.lowering.rules.tfl.weighted import WeightedSum, weighted
-from lowerline.support.dtypes import I32, is_float
+from lowerline.support.dtypes import I32, I64, is_float
+from lowerline.support.errors import ModelError
 
 _PADDINGS = {"SAME": "SAME_UPPER", "VALID": "VALID"}
 _DEPTHWISE = [3, 0, 1, 2]
@@ -109,6 +111,30 @@ def _transposed_convolution(
 
 builtin("TRANSPOSE_CONV")(partial(_transposed_convolution, "Conv2DBackpropInput", [1, 2, 0, 3]))
 builtin("CONV_3D_TRANSPOSE")(partial(_transposed_convolution, "Conv3DBackpropInputV2", range(5)))
+
+
+@on_reals("Convolution2DTransposeBias")
+def convolution_2d_transpose_bias(
+    b: Builder, x: Tensor, w: Tensor, bias: Tensor, *, custom_options: bytes | str = b""
+) -> Tensor:
+    """MediaPipe's. It has no output shape, and its options are a C struct."""
+    if isinstance(custom_options, str):  # as printed IR gives back bytes that are valid text
+        custom_options = custom_options.encode()
+    if len(custom_options) < 12:
+        raise ModelError("the options must hold the padding and two strides")
+    code, *strides = struct.unpack_from("<3i", custom_options)
+    is_same, strides = one_of("the padding", code, 1, 2) == 1, strides[::-1]
+    batch, *image, _ = shaped(b, x, [None] * 4, "the input")
+    channels, *kernel, _ = shaped(b, w, [None] * 4, "the weights")
+
+    def length(size: Dim, taps: Dim, stride: int) -> Dim:
+        last = (size - 1) % bounded("a stride", stride)
+        return b.size(stride * (size - 1) + (b.minimum(taps, last + 1) if is_same else taps))
+
+    shape = b.constant([batch, *map(length, image, kernel, strides), channels], I64)
+    options: dict[str, Any] = dict(zip(("stride_h", "stride_w"), strides))
+    options |= {"padding": "SAME" if is_same else "VALID"}
+    return b.op("TRANSPOSE_CONV", shape, w, x, bias, domain="tfl", **options)
 
 
 def _kernel(options: dict[str, Any]) -> list[int]:

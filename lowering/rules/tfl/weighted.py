@@ -32,6 +32,8 @@ class WeightedSum:
     """ONNX's op for two 8-bit tensors and their zero points, if it has one."""
     channels: int = -1
     """The result's axis that biases and scales run along."""
+    filters: int = 0
+    """The same axis of the weights."""
     by_row: bool = False
     """Whether each row of the input has its own dynamic range, and not each item of the batch."""
     rounds_once: bool = False
@@ -53,7 +55,7 @@ class WeightedSum:
 
     def scales(self, b: Builder, y: Tensor, w: Quantized) -> np.ndarray:
         """Those of the weights, to broadcast with a result."""
-        if (scale := w.encoding.scale).size == 1:
+        if (scale := w.encoding.scale).size == 1 or w.encoding.block_size:
             return w.scale
         return scale.reshape(self.shape_for(b, y, scale.size, "{} scales do not fit {} channels"))
 
@@ -93,14 +95,18 @@ def _integer(
     # Of signed weights, only a matrix with one scale has a zero point.
     if stored != U8 and not (product.by_row and w.encoding.scale.size == 1):
         w = replace(w, encoding=replace(w.encoding, zero_point=np.array(0)))
-    of_bytes = stored.itemsize == 1
+    of_bytes, zeros = stored.itemsize == 1, _zero_points(b, product, w)
+    steps = b.map(lambda v, zero: v.cast(I32) - zero, w.codes, zeros)
     if product.of_bytes and of_bytes and x.codes.dtype.itemsize == 1:
-        zeros = b.constant(x.encoding.zero, x.codes.dtype), b.constant(w.encoding.zero, stored)
-        sums = product.of_bytes(x.codes, w.codes.cast(stored), *zeros)
+        both = (
+            b.constant(x.encoding.zero, x.codes.dtype),
+            b.constant(w.encoding.zero_point.tolist(), stored),
+        )
+        sums = product.of_bytes(x.codes, w.codes.cast(stored), *both)
     elif x.codes.dtype.itemsize == 1 or (of_bytes and bias is not None and bias.dtype == I32):
-        sums = product.of(*(b.map(z.centered, z.codes) for z in (x, w)))
+        sums = product.of(b.map(x.centered, x.codes), steps)
     else:
-        sums = _long_sums(b, product, x, w)
+        sums = _long_sums(b, product, x, steps, of_bytes)
     sums, scales = product.biased(b, sums, bias), product.scales(b, sums, w)
     if out.given is None and out.activation == "NONE":
         return sums
@@ -114,12 +120,20 @@ def _integer(
     return b.map(code, sums, per_channel(b, factor, F64))
 
 
-def _long_sums(b: Builder, product: WeightedSum, x: Quantized, w: Quantized) -> Tensor:
+def _zero_points(b: Builder, product: WeightedSum, w: Quantized) -> Any:
+    """To broadcast with the weights. Circle's uint8 weights have one for each channel."""
+    if w.encoding.zero_point.size == 1:
+        return w.encoding.zero
+    return replace(w.encoding, axis=product.filters).operands(b, w.codes)[1]
+
+
+def _long_sums(
+    b: Builder, product: WeightedSum, x: Quantized, weights: Tensor, of_bytes: bool
+) -> Tensor:
     """In int64. The sums for each byte of an int16 fit an int32, and so take dot products."""
-    weights = b.map(w.centered, w.codes)
     sums = product.of(b.map(x.centered, x.codes).cast(I64), weights.cast(I64))
     is_short = b.knows(weights.size <= _MOST_TERMS * sums.shape[product.channels])
-    if x.codes.dtype != I16 or x.encoding.zero or w.codes.dtype.itemsize > 1 or not is_short:
+    if x.codes.dtype != I16 or x.encoding.zero or not of_bytes or not is_short:
         return sums
     parts = (x.codes >> 8).cast(I8), x.codes.cast(U8)
     high, low = (product.of(part.cast(I32), weights).cast(I64) for part in parts)
@@ -130,7 +144,7 @@ def _dynamic_range(
     b: Builder, product: WeightedSum, x: Tensor, w: Quantized, asymmetric: bool
 ) -> Tensor:
     axes = [-1] if product.by_row else range(1, x.rank)
-    data, scale, zero = (_asymmetric if asymmetric else _symmetric)(b, x, axes)
+    data, scale, zero = (asymmetric_codes if asymmetric else _symmetric)(b, x, axes)
     # Old files keep symmetric int8 weights in tensors of uint8.
     weights = w.codes.bitcast(I8) if w.codes.dtype == U8 else w.codes
     steps = b.map(lambda v, z: v.cast(I32) - z.cast(I32), data, zero)
@@ -153,7 +167,7 @@ def _symmetric(b: Builder, x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tensor
     return data, largest / 127, b.constant(0, I8)
 
 
-def _asymmetric(b: Builder, x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tensor]:
+def asymmetric_codes(b: Builder, x: Tensor, axes: Any) -> tuple[Tensor, Tensor, Tensor]:
     def step(low: Expr, high: Expr) -> Expr:
         return b.select(low < high, (high - low) / 255, 1)
 

@@ -40,3 +40,17 @@ func.func @main() -> (!ll.unknown, !ll.unknown) {
   %rows = tf.IFFT(%bins) : (!ll.unknown) -> !ll.unknown
   func.return %bins, %rows : !ll.unknown, !ll.unknown
 }
+
+// -----
+
+// A Hann window of 4 is [0, 0.5, 1, 0.5]. Silence gives the logarithm of 1e-12 in each channel.
+// CHECK{LITERAL}: power: tensor<1x1x3xf32> = [[[2.25, 1.25, 0.25]]]
+// CHECK{LITERAL}: cepstrum: tensor<1x1x1xf32> = [[[-55.262]]]
+func.func @main() -> (!ll.unknown, !ll.unknown) {
+  %x = ll.constant tensor<4x1xf32> = [1.0, 1.0, 1.0, 0.0]
+  %silence = ll.constant tensor<1x1x3xf32> = [0.0, 0.0, 0.0]
+  %rate = ll.constant tensor<i32> = [8000]
+  %power = tf.AudioSpectrogram(%x) {window_size = 4, stride = 1, magnitude_squared = 1} : (tensor<4x1xf32>) -> !ll.unknown
+  %cepstrum = tf.Mfcc(%silence, %rate) {filterbank_channel_count = 2, dct_coefficient_count = 1} : (tensor<1x1x3xf32>, tensor<i32>) -> !ll.unknown
+  func.return %power, %cepstrum : !ll.unknown, !ll.unknown
+}

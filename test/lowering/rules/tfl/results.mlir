@@ -134,3 +134,66 @@ func.func @main() -> tensor<?xf32> {
   } : (tensor<i32>, tensor<1xf32>) -> (tensor<i32>, tensor<?xf32>)
   func.return %y : tensor<?xf32>
 }
+
+// -----
+
+// The second box overlaps the first, which is better. A score at the threshold counts.
+// CHECK{LITERAL}: boxes: tensor<1x3x4xf32> = [[[0.0, 0.0, 2.0, 2.0], [5.0, 4.0, 7.0, 6.0], [0.0, 0.0, 0.0, 0.0]]]
+// CHECK{LITERAL}: classes: tensor<1x3xf32> = [[1.0, 0.0, 0.0]]
+// CHECK{LITERAL}: scores: tensor<1x3xf32> = [[0.9, 0.5, 0.0]]
+// CHECK: count: tensor<1xf32> = [2.0]
+func.func @main() -> (!ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown) {
+  %offsets = ll.constant tensor<1x3x4xf32> = [0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 5.0, 0.0, 0.0, 0.0]
+  %chances = ll.constant tensor<1x3x2xf32> = [0.1, 0.9, 0.8, 0.1, 0.5, 0.2]
+  %anchors = ll.constant tensor<3x4xf32> = [1.0, 1.0, 2.0, 2.0, 1.0, 1.0, 2.0, 2.0, 5.0, 5.0, 2.0, 2.0]
+  %boxes, %classes, %scores, %count = tfl.Custom(%offsets, %chances, %anchors) {
+    op_type = "TFLite_Detection_PostProcess", num_classes = 2, max_detections = 3,
+    max_classes_per_detection = 1, nms_score_threshold = 0.5, nms_iou_threshold = 0.5,
+    y_scale = 10.0, x_scale = 10.0, h_scale = 5.0, w_scale = 5.0
+  } : (tensor<1x3x4xf32>, tensor<1x3x2xf32>, tensor<3x4xf32>) -> (!ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown)
+  func.return %boxes, %classes, %scores, %count : !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown
+}
+
+// -----
+
+// The row is padded to [3, 4, 0, 0].
+// CHECK{LITERAL}: re: tensor<1x3xf32> = [[7.0, 3.0, -1.0]]
+// CHECK{LITERAL}: im: tensor<1x3xf32> = [[0.0, -4.0, 0.0]]
+// CHECK{LITERAL}: size: tensor<1x3xf32> = [[7.0, 5.0, 1.0]]
+func.func @main() -> (!ll.unknown, !ll.unknown, !ll.unknown) {
+  %x = ll.constant tensor<1x2xf32> = [3.0, 4.0]
+  %lengths = ll.constant tensor<2xi32> = [1, 4]
+  %z = tfl.RFFT2D(%x, %lengths) : (tensor<1x2xf32>, tensor<2xi32>) -> !ll.unknown
+  %re = tfl.REAL(%z) : (!ll.unknown) -> !ll.unknown
+  %im = tfl.IMAG(%z) : (!ll.unknown) -> !ll.unknown
+  %size = tfl.COMPLEX_ABS(%z) : (!ll.unknown) -> !ll.unknown
+  func.return %re, %im, %size : !ll.unknown, !ll.unknown, !ll.unknown
+}
+
+// -----
+
+// CHECK: found: tensor<2xi64> = [-1, 20]
+// CHECK: size: tensor<1xi64> = [2]
+func.func @main() -> (!ll.unknown, !ll.unknown) {
+  %keys = ll.constant tensor<2xi64> = [1, 2]
+  %values = ll.constant tensor<2xi64> = [10, 20]
+  %x = ll.constant tensor<2xi64> = [3, 2]
+  %default = ll.constant tensor<1xi64> = [-1]
+  %found = tfl.HASHTABLE_FIND(%keys, %values, %x, %default) : (tensor<2xi64>, tensor<2xi64>, tensor<2xi64>, tensor<1xi64>) -> !ll.unknown
+  %size = tfl.HASHTABLE_SIZE(%keys, %values) : (tensor<2xi64>, tensor<2xi64>) -> !ll.unknown
+  func.return %found, %size : !ll.unknown, !ll.unknown
+}
+
+// -----
+
+// MediaPipe's options are three int32: the padding, and the strides across and down.
+// CHECK{LITERAL}: y: tensor<1x1x4x1xf32> = [[[[1.5], [10.5], [2.5], [20.5]]]]
+func.func @main() -> !ll.unknown {
+  %x = ll.constant tensor<1x1x2x1xf32> = [1.0, 2.0]
+  %w = ll.constant tensor<1x1x2x1xf32> = [1.0, 10.0]
+  %bias = ll.constant tensor<1xf32> = [0.5]
+  %y = tfl.Custom(%x, %w, %bias) {
+    op_type = "Convolution2DTransposeBias", custom_options = "\01\00\00\00\02\00\00\00\01\00\00\00"
+  } : (tensor<1x1x2x1xf32>, tensor<1x1x2x1xf32>, tensor<1xf32>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
