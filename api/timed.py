@@ -6,13 +6,14 @@ from functools import partial
 from itertools import takewhile
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
+from lowerline.dialects.schedule import Schedule, ScheduleAttr, schedule_of
 from lowerline.executables import Executable
 from lowerline.interp.execute import interpreter
 from lowerline.lowering import pipeline
@@ -27,28 +28,46 @@ from lowerline.support.objects import Objects
 from lowerline.timings import RECORDED, Event, TimedRun, clock
 
 
+def kernel_calls(module: ModuleOp) -> dict[CallOp, Event]:
+    """At the stage `kernels`: what a run would report of each call, but for the times."""
+    schedules = {
+        name: [*filter(None, map(schedule_of, kernel.walk()))]
+        for name, kernel in kernels_in(module).items()
+    }
+    calls = ((op, op.callee.string_value()) for op in module.walk() if isinstance(op, CallOp))
+    return {
+        op: Event(origins(op) or [(name, ll.LaunchOp.name)], 0, 0, name, schedules[name])
+        for op, name in calls
+        if name in schedules
+    }
+
+
 def _note_kernels(module: ModuleOp) -> None:
     """In the location of each call, which its launches inherit. What they launch does not tell:
     a kernel may become several functions, and several kernels may share one."""
-    kernels = kernels_in(module)
-    for op in module.walk():
-        if isinstance(op, CallOp) and (name := op.callee.string_value()) in kernels:
-            op.location = with_metadata(op.location, StringAttr(name))
+    for op, event in kernel_calls(module).items():
+        notes = SymbolRefAttr(event.kernel), *map(ScheduleAttr, event.schedules)
+        op.location = with_metadata(op.location, ArrayAttr(notes))
 
 
-def _noted_kernel(op: Operation) -> str:
-    return noted.data if isinstance(noted := metadata_of(op.location), StringAttr) else ""
+def _noted_kernel(op: Operation) -> tuple[str, list[Schedule]]:
+    match metadata_of(op.location):
+        case ArrayAttr(data=(SymbolRefAttr() as kernel, *rest)):
+            return kernel.string_value(), [x.data for x in rest if isinstance(x, ScheduleAttr)]
+        case _:
+            return "", []
 
 
 def _events(timed: Iterable[tuple[Operation, int, int]], zero: int) -> list[Event]:
     """The interpreter runs a kernel as several ops, which follow each other without a gap."""
     events: list[Event] = []
     for op, start, end in timed:
+        kernel, schedules = _noted_kernel(op)
         function = op.kernel_name if isinstance(op, ll.LaunchOp) else ""
-        nodes = origins(op) or [(function, op.name)]
+        nodes = origins(op) or [(kernel or function, op.name)]
         if events and events[-1].nodes == nodes and events[-1].end == start - zero:
             start = events.pop().start + zero
-        events.append(Event(nodes, start - zero, end - zero, _noted_kernel(op)))
+        events.append(Event(nodes, start - zero, end - zero, kernel, schedules))
     return events
 
 

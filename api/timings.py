@@ -5,7 +5,10 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lowerline.dialects.schedule import Schedule
 
 clock = time.perf_counter_ns
 """On Linux, it is the monotonic clock that native code reads."""
@@ -21,6 +24,8 @@ class Event:
     end: int
     kernel: str = ""
     """Its name at the stage `kernels`, if native code was made from that stage."""
+    schedules: Sequence["Schedule"] = ()
+    """That of the kernel's function, if it is a group, and those of its ops."""
 
 
 @dataclass(frozen=True)

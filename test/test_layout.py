@@ -22,7 +22,8 @@ MAY_IMPORT = {
 }
 LOWERING = ["expr", "builder", "rules", "rewriting", "upstream", "passes", "cpu"]
 LIBRARIES = {"PIL", "circle_schema", "flatbuffers", "google", "llvmlite", "ml_dtypes", "numpy"}
-LIBRARIES |= {"blake3", "cramjam", "onnx", "re2", "xdsl", "lowerline", *sys.stdlib_module_names}
+LIBRARIES |= {"blake3", "cramjam", "onnx", "pygraphviz", "re2", "xdsl", "lowerline"}
+LIBRARIES |= sys.stdlib_module_names
 
 
 def imports(path, at_run_time=False):

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -21,17 +22,27 @@ from lowerline.lowering.passes.validation import Normalize
 from lowerline.lowering.rewriting import selection
 from lowerline.lowering.upstream.constants import is_mutable_global
 from lowerline.support.atomic import AtomicFiles
-from lowerline.support.errors import InputError
+from lowerline.support.errors import Error, InputError
 from lowerline.support.files import schedules_text
 from lowerline.support.locations import fused, node_location, origin, origins
 from lowerline.support.ports import Port, positions, positions_of, with_shape
-from lowerline.support.target import HOST
+from lowerline.support.target import HOST, runnable_target
 from lowerline.tools import feeds
 from lowerline.tools.flags import CODE_STAGES
+from lowerline.tools.nodes import name_nodes
 from lowerline.tools.replay import PassRunner
 from lowerline.values import checked_feeds
 from lowerline.variables import Variables
 from lowerline.variants import Interface, Variant, Variants
+
+
+def _backend(args: argparse.Namespace) -> str:
+    """A report shows kernels, so it times them wherever they can run."""
+    if args.report and not args.backend:
+        with suppress(Error):
+            runnable_target(args.cpu or HOST)
+            return "native"
+    return args.backend or ("native" if args.tune else "interp")
 
 
 class Driver:
@@ -47,10 +58,9 @@ class Driver:
     ) -> None:
         self.module, self.args, self.given = module, args, pipeline.for_cpu(given, args.cpu or HOST)
         self.runner, self.files = runner, files
-        backend = args.backend or ("native" if args.tune else "interp")
         options = args.threads, not args.no_optimize, args.cpu, args.precision
         tuned = schedules_text(args.schedules)
-        self.compiler = Compiler(module, backend, *options, tuned, self.transform, runner)
+        self.compiler = Compiler(module, _backend(args), *options, tuned, self.transform, runner)
         self.compiler.keeps_ir = args.print_between_passes
 
     def select(self) -> None:
@@ -156,7 +166,8 @@ class Driver:
         return "".join(f"{line}\n" for line in lines)
 
     def _run_tool(self) -> str:
-        from lowerline.tools import diagnose, export, profile, report, stages, tune
+        from lowerline.tools import diagnose, export, profile, stages, tune
+        from lowerline.tools.report.page import report
 
         args, module, compiler = self.args, self.module, self.compiler
         path = "model" if args.input_file in (None, "-") else args.input_file
@@ -167,10 +178,12 @@ class Driver:
         if args.export:
             self.transform(module)
             return export.export(compiler, Path(args.export), name, self.files)
+        if args.report or args.profile:
+            name_nodes(module)
         if args.report:
             runs = args.input or args.inputs or args.random_inputs or args.backend
             timed = profile.profile(compiler, *self._arguments()) if runs else None
-            page = report.report(compiler, name, timed)
+            page = report(compiler, name, timed)
             with self.files.open(args.report, "w") as file:
                 file.write(page)
             return f"{args.report}\n"

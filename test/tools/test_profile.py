@@ -1,7 +1,8 @@
-"""--profile, and the data of --report. The page itself is tested in test/peers."""
+"""--profile."""
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,11 @@ from lowerline import import_model, lower
 from lowerline.compiler import Compiler
 from lowerline.dialects import signature
 from lowerline.lowering.cpu.kernels.modules import kernels_in
+from lowerline.timings import Event, TimedRun
 from lowerline.tools import opt
 from lowerline.tools.flops import count_flops
-from lowerline.tools.profile import profile
+from lowerline.tools.nodes import short_names
+from lowerline.tools.profile import best_of, profile, rows_of
 
 GRAPH = "g (float[16, 64] x) => (y) { product = MatMul(x, w) y = Relu(product) }"
 LOOP = """g (float[300] x, int64 n) => (y) { y = Loop(n, "", x) <body = b (i, go, v) => (on, next) {
@@ -39,7 +42,9 @@ def test_table_and_trace(backend, capsys):
     times = [0, *(t for x in kernels for t in (x["ts"], x["ts"] + x["dur"])), run["dur"]]
     assert np.all(np.diff(times) > -1e-6)
     table = capsys.readouterr().out
-    assert re.search(r"% +[\d.]+  onnx.MatMul +product", table) and f"total on {backend}" in table
+    strategy = "contraction  " * (backend == "native")
+    assert re.search(rf"% +[\d.]+  {strategy}onnx.MatMul +product", table)
+    assert f"total on {backend}" in table
     assert ("product (with Relu)" in table) == (backend == "native")
 
 
@@ -68,20 +73,31 @@ def test_flops():
     assert counts == {("product", "onnx.MatMul"): 2 * 16 * 64 * 32, ("y", "onnx.Relu"): 16 * 32}
 
 
-def report_data(*arguments):
-    opt.main([*arguments, "--report", "r.html"])
-    return json.loads(re.search('application/json">(.*)</script>', Path("r.html").read_text())[1])
+def test_each_kernel_has_its_best_time():
+    def run(total, *times, name="a"):
+        events = [Event([(name, "op")], *pair) for pair in zip(times[::2], times[1::2])]
+        return TimedRun(0, total, events)
+
+    other_way = run(99, 0, 1, 1, 2, name="b")
+    best = best_of([run(50, 1, 11, 12, 42), run(60, 5, 45, 47, 57), other_way])
+    assert best == run(25, 1, 11, 12, 22)
 
 
-def test_report_follows_a_node_through_the_stages():
-    data = report_data("m.onnx")
-    assert [(x["name"], x["reads"]) for x in data["nodes"][1:3]] == [("product", [0]), ("y", [1])]
-    marks = ["onnx.Relu", *["arith.maximumf"] * 2, "ll.contraction", "vector.fma", "llvm.fm"]
-    for stage, mark in zip(data["stages"], marks, strict=True):
-        lit = [x for x, k in zip(stage["lines"], stage["owners"]) if 2 in data["sets"][k]]
-        assert mark in "".join(lit) and len(lit) < len(stage["lines"])
+@pytest.mark.parametrize("times", [(1, 100), (100, 1)])
+def test_rows_do_not_follow_the_times(times):
+    a, b, c, shared = ((name, "op") for name in ("a", "b", "c", "shared"))
+    events = [Event([a, shared], 0, times[0]), Event([b, c, shared], 0, times[1])]
+    rows = rows_of(events, Counter({shared: 5}))
+    assert {x.node: (x.fused, x.flops) for x in rows} == {a: ([], 0), b: ([shared, c], 5)}
 
 
-def test_report_shows_why_a_stage_is_missing():
-    onnx.save(parse("g (float[2, 3] x, int64[n] s) => (y) { y = Reshape(x, s) }"), "open.onnx")
-    assert "only a run can tell" in report_data("open.onnx")["stages"][1]["lines"][0]
+def test_short_names_differ():
+    def shorts(*names):
+        return [*short_names([(name, "onnx.MatMul") for name in names], 20).values()]
+
+    parts = [(k, part) for k in (1, 11) for part in ("query", "key")]
+    layers = [f"/model/encoder/layer.{k}/attention/self/{part}/MatMul" for k, part in parts]
+    for short, (k, part) in zip(shorts(*layers), parts):
+        assert len(short) <= 20 and short.startswith(f"layer.{k}/") and short.endswith(part)
+    assert shorts("a_" + "x" * 80, "b_" + "x" * 80, "", "y") == ["a_", "b_", "", "y"]
+    assert len({*shorts("long/name/of/a/then/b/MatMul", "long/name/of/b/then/a/MatMul")}) == 2

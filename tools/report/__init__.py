@@ -1,0 +1,1 @@
+"""`--report`: one page with a model's graph, its costs, and the IR of each stage."""
