@@ -2,7 +2,7 @@
 
     python benchmarks/tensorflow_models.py [--zoo FOLDER] [--check interp] [MODEL_PREFIX ...]
 
-The models are made on first use: four from Keras with random weights, each frozen and as a
+The models are made on first use: five from Keras with random weights, each frozen and as a
 SavedModel, and the SavedModel in the basic-pitch wheel, which pip downloads. Each engine runs in a
 process of its own. Calls alternate between two inputs, and the median counts.
 """
@@ -30,6 +30,7 @@ TOLERANCE = 1e-4  # of the largest output
 IMAGE = (1, 224, 224, 3)
 KERAS = {"resnet50": IMAGE, "mobilenet_v3": IMAGE, "efficientnet_b0": IMAGE}
 KERAS["attention_gru"] = (1, 64, 128)
+KERAS |= {"keywords_b1": (1, 16000), "keywords_b256": (256, 16000)}
 SHAPES = {f"{name}{suffix}": KERAS[name] for name in KERAS for suffix in (".pb", "")}
 SHAPES["basic_pitch"] = (1, 43844, 1)
 
@@ -38,11 +39,31 @@ def sample(shape, seed):
     return np.random.default_rng(seed).uniform(-1, 1, shape).astype(np.float32)
 
 
+def cepstra(audio):
+    import tensorflow as tf
+
+    magnitudes = tf.abs(tf.signal.stft(audio, 480, 320, 512))
+    mels = magnitudes @ tf.signal.linear_to_mel_weight_matrix(40, 257, 16000, 20, 7600)
+    return tf.signal.mfccs_from_log_mel_spectrograms(tf.math.log(mels + 1e-6))[..., :13, None]
+
+
+def keyword_spotter(audio):
+    """A second of sound, its MFCCs, and a small network of separable convolutions."""
+    from keras import Model, layers
+
+    x = layers.Conv2D(64, (10, 4), 2, "same", activation="relu")(layers.Lambda(cepstra)(audio))
+    for _ in range(4):
+        x = layers.SeparableConv2D(64, 3, padding="same", activation="relu")(x)
+    return Model(audio, layers.Dense(12)(layers.Flatten()(x)))
+
+
 def keras_model(name):
     import keras
 
     keras.utils.set_random_seed(0)
     x = keras.Input(KERAS[name][1:], name="x")
+    if name.startswith("keywords"):
+        return keyword_spotter(x)
     if name == "attention_gru":
         attended = keras.layers.MultiHeadAttention(4, 32)(x, x)
         states = keras.layers.GRU(128, return_sequences=True)(
