@@ -2,7 +2,7 @@
 
     python benchmarks/generate.py [FOLDER]
 
-FOLDER comes from make_language_model.py. It needs the packages onnxruntime-genai and tokenizers,
+FOLDER comes from make_language_model.py. It needs the packages onnxruntime-genai and tokenizers 1,
 and llama.cpp from `build_llama_bench`. That reads its own 4-bit form of the same weights, keeps
 a float16 cache, and runs with flash attention on and off.
 """
@@ -107,7 +107,8 @@ def perplexity(engine, folder):
     from tokenizers import Tokenizer
 
     text = " ".join(topics["compound"].split())
-    tokens = np.array(Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids[:TEXT])
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    tokens = np.array(tokenizer.encode(text).ids[:TEXT])
     take, losses = engine(folder)(tokens), []
     for at, token in enumerate(tokens[1:]):
         logits = take(at, at + 1).astype(float)

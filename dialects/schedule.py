@@ -102,7 +102,7 @@ SETTINGS = {
     ),
     Strategy.WINOGRAD: f"lanes outputs round {_BLOCKING} product direct",
     Strategy.ATTENTION: (
-        "lanes tile interleave pack block min_tasks keys skip decode decode_tile read_ahead"
+        "lanes tile interleave pack block min_tasks keys skip decode decode_tile prefetch"
     ),
     Strategy.GROUP: _BLOCKING,
     Strategy.BUILTIN: "lanes",

@@ -1,6 +1,6 @@
 """Chat with a language model that ONNX Runtime GenAI's builder has written, such as SmolLM2's.
 
-    pip install tokenizers
+    pip install 'tokenizers>=1'
     python examples/chat.py FOLDER [TEMPERATURE]
 
 The turns are in ChatML, as SmolLM2 and Qwen expect them.
@@ -12,12 +12,11 @@ from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 import lowerline
 
 folder, temperature = Path(sys.argv[1]), float(sys.argv[2]) if sys.argv[2:] else 0.5
-tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
 config = json.loads((folder / "genai_config.json").read_text())["model"]
 decoder, generator = config["decoder"], np.random.default_rng()
 session = lowerline.InferenceSession(folder / decoder["filename"])
@@ -47,10 +46,10 @@ for line in sys.stdin:
     turn = f"<|im_start|>user\n{line.strip()}<|im_end|>\n<|im_start|>assistant\n"
     *prompt, token = tokenizer.encode(("<|im_end|>\n" if length else "") + turn).ids
     stream.feed(feeds(prompt))  # which computes no logits
-    text = DecodeStream(skip_special_tokens=True)
+    text = tokenizer.decode_stream(skip_special_tokens=True)
     while length < config["context_length"]:
         token = sample(stream.run(["logits"], feeds([token]))[0][0, -1])
         if token in np.ravel(config["eos_token_id"]):
             break
-        print(text.step(tokenizer, token) or "", end="", flush=True)
+        print(text.step(token) or "", end="", flush=True)
     print("\n> ", end="", flush=True)

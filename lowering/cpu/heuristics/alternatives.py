@@ -79,8 +79,8 @@ def _moves(nest: Nest, s: Schedule, target: Target) -> Iterator[Schedule]:
             yield replace(s, rows=0, block=0, block_bytes=0, min_tasks=0)
         case Strategy.ATTENTION:
             yield from _with(s, tile=_register_tiles(s, target))
-            yield from _scaled(s, "keys", "block", "min_tasks", "interleave", "read_ahead")
-            yield replace(s, pack=not s.pack)
+            yield from _scaled(s, "keys", "block", "min_tasks", "interleave")
+            yield from _with(s, pack=[not s.pack], prefetch=[not s.prefetch] * bool(s.decode))
             yield from _with(s, decode_tile=_resized(s.decode_tile, s.lanes))
         case Strategy.PARALLEL:
             yield from _with(s, tile=_resized(s.tile, s.lanes), task=[s.task * 4, s.task // 4 + 1])

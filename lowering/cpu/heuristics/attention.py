@@ -2,7 +2,6 @@
 
 from lowerline.dialects.schedule import Schedule, Strategy
 from lowerline.lowering.builder import Expr
-from lowerline.lowering.cpu.heuristics.tiles import READ_AHEAD
 from lowerline.lowering.cpu.kernels.attention import Heads
 from lowerline.lowering.expr import integers
 from lowerline.lowering.expr.access import load_stride
@@ -41,7 +40,7 @@ def attention_schedule(heads: Heads, target: Target, optimize: bool) -> Schedule
         skip=_LEAST_SKIPPED * (heads.keys.high >= _LEAST_SKIPPED and heads.can_skip()),
         decode=lanes // 2 * decodes,
         decode_tile=_decoding_tile(heads, max(rest.low, 1), registers, lanes) if decodes else (),
-        read_ahead=2 * READ_AHEAD * decodes,
+        prefetch=decodes,
     )
 
 

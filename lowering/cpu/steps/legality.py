@@ -40,8 +40,7 @@ def require_sane(schedule: Schedule) -> None:
     require(s.interleave <= _MOST_UNROLL, s, f"interleave must be at most {_MOST_UNROLL}")
     require(s.pack or not (s.widen or s.stage or s.dot), s, "widen, stage and dot need pack")
     require(not s.stage or not (s.widen or s.dot), s, "stage excludes widen and dot")
-    is_packed = s.pack or s.strategy is Strategy.ATTENTION
-    require(is_packed or not s.read_ahead, s, "read_ahead needs pack")
+    require(s.pack or not s.read_ahead, s, "read_ahead needs pack")
     require(s.dot or not s.paired, s, "paired needs dot")
     if s.strategy in (Strategy.PARALLEL, Strategy.CONTRACTION, Strategy.ATTENTION):
         _require_tile(s.tile, s)

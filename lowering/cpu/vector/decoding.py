@@ -25,7 +25,7 @@ from lowerline.lowering.cpu.vector.softmax import (
 )
 from lowerline.lowering.cpu.vector.transposing import sums_of_lanes
 from lowerline.lowering.expr import integers, scalars
-from lowerline.lowering.expr.nodes import Var, as_dim
+from lowerline.lowering.expr.nodes import Var, as_dim, as_index
 from lowerline.lowering.expr.opcodes import Op
 from lowerline.lowering.expr.reductions import reduce
 from lowerline.lowering.expr.tensor import Load
@@ -33,7 +33,7 @@ from lowerline.lowering.expr.traversal import find, substitute, substitute_all
 from lowerline.support.dtypes import widened
 
 _LEAST_KEYS = 32  # that are worth a task
-_UNROLLED = 4  # vectors of a key
+_UNROLLED = 8  # vectors of a key
 
 
 class DecodingWriter(SoftmaxWriter):
@@ -113,20 +113,20 @@ class DecodingWriter(SoftmaxWriter):
             for row, dots in enumerate(sums_of_lanes(w, partials, key.dtype)):
                 self.dots[row, first + w.lane] = dots
 
-    def _read_ahead(self, x: Expr, loop: Var, key: Expr) -> None:
-        """A later key or value, which lies along `loop`."""
+    def _prefetch(self, x: Expr, loop: Var, key: Expr, skipped: Dim, length: Dim) -> None:
+        """So many elements of keys or values, which lie along `loop`, counted from a key."""
         keys = self.heads.keys
-        for load in find(x, Load) if self.schedule.read_ahead else ():
+        for load in find(x, Load) if self.schedule.prefetch else ():
             is_plain = load.leaves >= {keys, loop} and not load.position.has_loads
             if is_plain and integers.stride(load.position, loop) == 1:
-                steps = self.schedule.read_ahead // scalars.maximum(loop.extent, 1)
-                at = {keys: key + steps // load.dtype.itemsize, loop: 0}
-                self.w.read_ahead(load.tensor, substitute(load.position, at), loop.extent)
+                later, rest = integers.divide(as_index(skipped), scalars.maximum(loop.extent, 1))
+                first = substitute(load.position, {keys: key + later, loop: rest})
+                self.w.read_ahead(load.tensor, first, length)
 
     def _partial_dots(self, terms: Sequence[Expr], key: Expr) -> Vectors:
-        """A key is read from its start to its end, as the CPU's prefetcher expects."""
+        """A key is read from its start to its end, and its value arrives meanwhile."""
         w, features, adds = self.w, self.heads.features, [Op.ADD] * len(terms)
-        self._read_ahead(self.key, features, key)
+        self._prefetch(self.value, self.heads.column, key, 0, self.heads.column.extent)
         terms = substitute_all(terms, {self.heads.keys: key})
 
         def step(first: Dim, starts: Sequence[Expr], mask: Expr, *totals: SSAValue) -> Vectors:
@@ -173,15 +173,17 @@ class DecodingWriter(SoftmaxWriter):
             w.vectors(count, weight)
 
     def _write_totals(self, partials: Sequence[Expr], start: Expr, count: Expr) -> None:
+        """The keys of the next block arrive meanwhile, in order, so that memory is never idle."""
         w, column, key = self.w, self.heads.column, Var(count)
         value = substitute(self.value, {self.heads.keys: start + key})
         value = value.cast(widened(value.dtype))
 
-        def block(terms: Sequence[Expr], first: Dim, length: Dim) -> Vectors:
-            adds = [Op.ADD] * len(terms)
+        def block(terms: Sequence[Expr], left: Expr, first: Dim, length: Dim) -> Vectors:
+            adds, width = [Op.ADD] * len(terms), len(terms) // self.height * w.lanes
 
             def step(k: Expr, *sums: SSAValue) -> Vectors:
-                self._read_ahead(self.value, column, start + first + k)
+                fetched = left * count + (first + k) * width
+                self._prefetch(self.key, self.heads.features, start + count, fetched, width)
                 return w.combine(adds, sums, substitute_all(terms, {key: first + k}))
 
             return w.count(length, step, w.identities(adds, terms))
@@ -189,7 +191,9 @@ class DecodingWriter(SoftmaxWriter):
         def tile(starts: Sequence[Expr], mask: Expr) -> None:
             values = [w.at(value, column, k, mask) for k in starts]
             terms = [self.weights[row, key] * x for x in values for row in range(self.height)]
-            sums = w.in_blocks([Op.ADD] * len(terms), terms, count, BLOCK, partial(block, terms))
+            sums = w.in_blocks(
+                [Op.ADD] * len(terms), terms, count, BLOCK, partial(block, terms, starts[0])
+            )
             for (k, place), total in zip(product(starts, partials), sums):
                 w.put(self.totals, place * self.columns + k + w.lane, total)
 

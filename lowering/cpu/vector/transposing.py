@@ -86,13 +86,19 @@ def sums_of_lanes(w: KernelWriter, sets: Iterable[Vectors], dtype: np.dtype) -> 
     Sets are merged in pairs as soon as they come, so that few registers are in use.
     """
 
-    def merged(a: SSAValue, b: SSAValue) -> SSAValue:
-        halves = [w.shuffle(a, b, range(k, 2 * w.lanes, 2)) for k in (0, 1)]
+    def merged(level: int, a: SSAValue, b: SSAValue) -> SSAValue:
+        """Within groups of 128 bits, where shuffles are cheap; and then of whole groups."""
+        places, group = np.arange(2 * w.lanes), min(w.lanes, 4)
+        if 1 << level < group:
+            pairs = places.reshape(2, -1, group // 2, 2).transpose(3, 1, 0, 2)
+        else:
+            pairs = places.reshape(-1, 2, group).swapaxes(0, 1)
+        halves = [w.shuffle(a, b, x.ravel().tolist()) for x in pairs]
         return w.scalar_op(OPCODES[Op.ADD, kind(dtype)], halves, a.type)
 
     pending: list[Vectors] = []
     for count, vectors in enumerate(sets, 1):
-        while count % 2 == 0:
-            vectors, count = [*map(merged, pending.pop(), vectors)], count // 2
+        for level in range((count & -count).bit_length() - 1):
+            vectors = [merged(level, *pair) for pair in zip(pending.pop(), vectors)]
         pending.append(vectors)
     return pending[0]
