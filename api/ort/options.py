@@ -63,7 +63,7 @@ def _entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-def _refuse(what: str, instead: str) -> NoReturn:
+def refuse(what: str, instead: str) -> NoReturn:
     raise InputError(f"lowerline has no {what}\n  note: {instead}")
 
 
@@ -90,7 +90,7 @@ class RunOptions(_LogOptions):
         return _entry(self._entries, key)
 
     def add_active_adapter(self, adapter: object) -> NoReturn:
-        _refuse("LoRA adapters", "feed the adapter's weights as inputs")
+        refuse("LoRA adapters", "feed the adapter's weights as inputs")
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -117,7 +117,7 @@ class SessionOptions(_LogOptions):
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         if value not in ("", _FIXED_ENTRIES.get(key, value)):
-            _refuse(f'"{key}" = "{value}"', "leave this configuration entry out")
+            refuse(f'"{key}" = "{value}"', "leave this configuration entry out")
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
@@ -137,12 +137,12 @@ class SessionOptions(_LogOptions):
         return self._has_providers
 
     def add_initializer(self, *arguments: object) -> NoReturn:
-        _refuse("weights from SessionOptions", "save them with the model, or feed them as inputs")
+        refuse("weights from SessionOptions", "save them with the model, or feed them as inputs")
 
     add_external_initializers = add_external_initializers_from_files_in_memory = add_initializer
 
     def register_custom_ops_library(self, path: object) -> NoReturn:
-        _refuse("libraries of ONNX Runtime's custom ops", "add the ops with lowerline.register_op")
+        refuse("libraries of ONNX Runtime's custom ops", "add the ops with lowerline.register_op")
 
 
 def _count(value: Any, what: str, least: int | None = None) -> int:
@@ -208,7 +208,7 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     from lowerline.support.atomic import atomic_open
 
     if os.fspath(path).lower().endswith(".ort"):
-        _refuse(".ort format", "let optimized_model_filepath end in .onnx")
+        refuse(".ort format", "let optimized_model_filepath end in .onnx")
     try:
         if isinstance(model, str | os.PathLike):
             model = onnx.load(model, "protobuf")

@@ -72,6 +72,11 @@ _MODULES: dict[str, Callable[[], dict[str, Any]]] = {
     f"{PACKAGE}.capi._pybind_state": _internals,
     f"{PACKAGE}.capi.onnxruntime_inference_collection": _internals,
     f"{PACKAGE}.capi.onnxruntime_pybind11_state": _internals,
+    f"{PACKAGE}.quantization": _taken_from(
+        "ort.quantization",
+        "CalibrationDataReader CalibrationMethod QuantFormat QuantizationMode QuantType "
+        "quant_pre_process quantize quantize_dynamic quantize_static",
+    ),
     f"{PACKAGE}.transformers": dict,
     f"{PACKAGE}.transformers.io_binding_helper": _taken_from("ort.type_helper", "TypeHelper"),
 }

@@ -284,6 +284,7 @@ def test_replace_onnxruntime(is_installed, tmp_path):
     assert importlib.util.find_spec("onnxruntime")
     import onnxruntime as ort
     from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, NoSuchFile
+    from onnxruntime.quantization import QuantType, quantize_dynamic
     assert ort.InferenceSession is lowerline.InferenceSession
     assert ort.__version__ == importlib.metadata.version("onnxruntime")
     with warnings.catch_warnings(record=True) as caught:
@@ -292,6 +293,7 @@ def test_replace_onnxruntime(is_installed, tmp_path):
     for attempt, error in [
         (lambda: session.run(None, dict(x=np.int8([1]))), InvalidArgument),
         (lambda: ort.InferenceSession("absent.onnx"), NoSuchFile),
+        (lambda: quantize_dynamic(sys.argv[1], "q.onnx", QuantType.QInt8), InvalidArgument),
         (lambda: __import__("onnxruntime.training"), ImportError),
     ]:
         try:
@@ -302,7 +304,7 @@ def test_replace_onnxruntime(is_installed, tmp_path):
     print(session.run(["z"], dict(x=[[1, 2]]))[0])
     """
     lines = run_script(script, path).splitlines()
-    assert "session_options" in lines[0] and lines[1:] == [*["caught"] * 3, "[[-1. -2.]]"]
+    assert "session_options" in lines[0] and lines[1:] == [*["caught"] * 4, "[[-1. -2.]]"]
 
 
 def test_set_seed(monkeypatch):
