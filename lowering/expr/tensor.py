@@ -24,7 +24,7 @@ from lowerline.lowering.expr.nodes import (
     memoized,
 )
 from lowerline.lowering.expr.operators import Arithmetic
-from lowerline.lowering.expr.traversal import HAS_LOADS, substitute, transform
+from lowerline.lowering.expr.traversal import HAS_LOADS, find, substitute, transform
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
 from lowerline.support.ports import format_shape
@@ -276,5 +276,10 @@ def map_loads(
 
 
 def masked(x: Expr, mask: Expr) -> Expr:
-    """`x` with every load turned off where `mask` is false."""
-    return x if mask is TRUE else map_loads(x, lambda part: part.guarded(mask))
+    """`x` with every load turned off where `mask` is false.
+
+    Those that the mask itself makes stay as they are, or a chain of them would double in each pass.
+    """
+    if mask is TRUE:
+        return x
+    return map_loads(x, lambda part: part.guarded(mask), {own: own for own in find(mask, Load)})
