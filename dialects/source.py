@@ -283,8 +283,8 @@ def _verify_values(what: str, signature: str, types: Sequence[Attribute]) -> Non
     names = signature.split()
     if len(types) > len(names) and "*" not in signature:
         raise VerifyException(f"expected at most {len(names)} {what}s, got {len(types)}")
-    for position, name in enumerate(names):
-        if name[-1] not in "?*" and (position >= len(types) or isinstance(types[position], _NONE)):
+    for position, name in enumerate(x for x in names if x[-1] != "*"):  # a list may be empty
+        if name[-1] != "?" and (position >= len(types) or isinstance(types[position], _NONE)):
             raise VerifyException(f"the {what} {name} is missing")
     for type in types:
         if not isinstance(type, _VALUE_TYPES):

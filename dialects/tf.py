@@ -54,6 +54,24 @@ class AddV2Op(Op):
     OUTPUTS: ClassVar = "z"
 
 
+class AdjustContrastv2Op(Op):
+    name = "tf.AdjustContrastv2"
+    INPUTS: ClassVar = "images contrast_factor"
+    OUTPUTS: ClassVar = "output"
+
+
+class AdjustHueOp(Op):
+    name = "tf.AdjustHue"
+    INPUTS: ClassVar = "images delta"
+    OUTPUTS: ClassVar = "output"
+
+
+class AdjustSaturationOp(Op):
+    name = "tf.AdjustSaturation"
+    INPUTS: ClassVar = "images scale"
+    OUTPUTS: ClassVar = "output"
+
+
 class AllOp(Op):
     name = "tf.All"
     INPUTS: ClassVar = "input reduction_indices"
@@ -94,6 +112,17 @@ class ArgMinOp(Op):
     INPUTS: ClassVar = "input dimension"
     OUTPUTS: ClassVar = "output"
     attr_output_type = source.attribute("output_type", source.TYPE)
+
+
+class AsStringOp(Op):
+    name = "tf.AsString"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_fill = source.attribute("fill", source.STRING)
+    attr_precision = source.attribute("precision", source.INT)
+    attr_scientific = source.attribute("scientific", source.INT)
+    attr_shortest = source.attribute("shortest", source.INT)
+    attr_width = source.attribute("width", source.INT)
 
 
 class AsinOp(Op):
@@ -324,6 +353,12 @@ class CheckNumericsV2Op(Op):
     attr_message = source.attribute("message", source.STRING)
 
 
+class CholeskyOp(Op):
+    name = "tf.Cholesky"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
 class ClipByValueOp(Op):
     name = "tf.ClipByValue"
     INPUTS: ClassVar = "t clip_value_min clip_value_max"
@@ -485,6 +520,28 @@ class CumulativeLogsumexpOp(Op):
     attr_reverse = source.attribute("reverse", source.INT)
 
 
+class DecodeBase64Op(Op):
+    name = "tf.DecodeBase64"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
+class DecodePaddedRawOp(Op):
+    name = "tf.DecodePaddedRaw"
+    INPUTS: ClassVar = "input_bytes fixed_length"
+    OUTPUTS: ClassVar = "output"
+    attr_little_endian = source.attribute("little_endian", source.INT)
+    attr_out_type = source.attribute("out_type", source.TYPE)
+
+
+class DecodeRawOp(Op):
+    name = "tf.DecodeRaw"
+    INPUTS: ClassVar = "bytes"
+    OUTPUTS: ClassVar = "output"
+    attr_little_endian = source.attribute("little_endian", source.INT)
+    attr_out_type = source.attribute("out_type", source.TYPE)
+
+
 class DeepCopyOp(Op):
     name = "tf.DeepCopy"
     INPUTS: ClassVar = "x"
@@ -600,6 +657,13 @@ class EmptyTensorListOp(Op):
     INPUTS: ClassVar = "element_shape max_num_elements"
     OUTPUTS: ClassVar = "handle"
     attr_element_dtype = source.attribute("element_dtype", source.TYPE)
+
+
+class EncodeBase64Op(Op):
+    name = "tf.EncodeBase64"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_pad = source.attribute("pad", source.INT)
 
 
 class EnsureShapeOp(Op):
@@ -722,6 +786,12 @@ class FillOp(Op):
     OUTPUTS: ClassVar = "output"
 
 
+class FingerprintOp(Op):
+    name = "tf.Fingerprint"
+    INPUTS: ClassVar = "data method"
+    OUTPUTS: ClassVar = "fingerprint"
+
+
 class FloorOp(Op):
     name = "tf.Floor"
     INPUTS: ClassVar = "x"
@@ -810,6 +880,12 @@ class GuaranteeConstOp(Op):
     OUTPUTS: ClassVar = "output"
 
 
+class HSVToRGBOp(Op):
+    name = "tf.HSVToRGB"
+    INPUTS: ClassVar = "images"
+    OUTPUTS: ClassVar = "output"
+
+
 class IFFTOp(Op):
     name = "tf.IFFT"
     INPUTS: ClassVar = "input"
@@ -873,6 +949,22 @@ class ImagOp(Op):
     INPUTS: ClassVar = "input"
     OUTPUTS: ClassVar = "output"
     attr_Tout = source.attribute("Tout", source.TYPE)
+
+
+class ImageProjectiveTransformV2Op(Op):
+    name = "tf.ImageProjectiveTransformV2"
+    INPUTS: ClassVar = "images transforms output_shape"
+    OUTPUTS: ClassVar = "transformed_images"
+    attr_fill_mode = source.attribute("fill_mode", source.STRING)
+    attr_interpolation = source.attribute("interpolation", source.STRING)
+
+
+class ImageProjectiveTransformV3Op(Op):
+    name = "tf.ImageProjectiveTransformV3"
+    INPUTS: ClassVar = "images transforms output_shape fill_value"
+    OUTPUTS: ClassVar = "transformed_images"
+    attr_fill_mode = source.attribute("fill_mode", source.STRING)
+    attr_interpolation = source.attribute("interpolation", source.STRING)
 
 
 class InTopKV2Op(Op):
@@ -983,6 +1075,12 @@ class Log1pOp(Op):
     OUTPUTS: ClassVar = "y"
 
 
+class LogMatrixDeterminantOp(Op):
+    name = "tf.LogMatrixDeterminant"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "sign log_abs_determinant"
+
+
 class LogSoftmaxOp(Op):
     name = "tf.LogSoftmax"
     INPUTS: ClassVar = "logits"
@@ -1068,6 +1166,12 @@ class MatrixBandPartOp(Op):
     OUTPUTS: ClassVar = "band"
 
 
+class MatrixDeterminantOp(Op):
+    name = "tf.MatrixDeterminant"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
 class MatrixDiagOp(Op):
     name = "tf.MatrixDiag"
     INPUTS: ClassVar = "diagonal"
@@ -1094,6 +1198,13 @@ class MatrixDiagV3Op(Op):
     attr_align = source.attribute("align", source.STRING)
 
 
+class MatrixInverseOp(Op):
+    name = "tf.MatrixInverse"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_adjoint = source.attribute("adjoint", source.INT)
+
+
 class MatrixSetDiagOp(Op):
     name = "tf.MatrixSetDiag"
     INPUTS: ClassVar = "input diagonal"
@@ -1105,6 +1216,28 @@ class MatrixSetDiagV3Op(Op):
     INPUTS: ClassVar = "input diagonal k"
     OUTPUTS: ClassVar = "output"
     attr_align = source.attribute("align", source.STRING)
+
+
+class MatrixSolveOp(Op):
+    name = "tf.MatrixSolve"
+    INPUTS: ClassVar = "matrix rhs"
+    OUTPUTS: ClassVar = "output"
+    attr_adjoint = source.attribute("adjoint", source.INT)
+
+
+class MatrixSolveLsOp(Op):
+    name = "tf.MatrixSolveLs"
+    INPUTS: ClassVar = "matrix rhs l2_regularizer"
+    OUTPUTS: ClassVar = "output"
+    attr_fast = source.attribute("fast", source.INT)
+
+
+class MatrixTriangularSolveOp(Op):
+    name = "tf.MatrixTriangularSolve"
+    INPUTS: ClassVar = "matrix rhs"
+    OUTPUTS: ClassVar = "output"
+    attr_adjoint = source.attribute("adjoint", source.INT)
+    attr_lower = source.attribute("lower", source.INT)
 
 
 class MaxOp(Op):
@@ -1215,6 +1348,15 @@ class MulNoNanOp(Op):
     OUTPUTS: ClassVar = "z"
 
 
+class MultinomialOp(Op):
+    name = "tf.Multinomial"
+    INPUTS: ClassVar = "logits num_samples"
+    OUTPUTS: ClassVar = "output"
+    attr_output_dtype = source.attribute("output_dtype", source.TYPE)
+    attr_seed = source.attribute("seed", source.INT)
+    attr_seed2 = source.attribute("seed2", source.INT)
+
+
 class NegOp(Op):
     name = "tf.Neg"
     INPUTS: ClassVar = "x"
@@ -1303,6 +1445,39 @@ class ParallelDynamicStitchOp(Op):
     name = "tf.ParallelDynamicStitch"
     INPUTS: ClassVar = "indices* data*"
     OUTPUTS: ClassVar = "merged"
+
+
+class ParseExampleOp(Op):
+    name = "tf.ParseExample"
+    INPUTS: ClassVar = "serialized names sparse_keys* dense_keys* dense_defaults*"
+    OUTPUTS: ClassVar = "sparse_indices* sparse_values* sparse_shapes* dense_values*"
+    attr_dense_shapes = source.attribute("dense_shapes", source.ANY)
+    attr_sparse_types = source.attribute("sparse_types", source.ANY)
+
+
+class ParseExampleV2Op(Op):
+    name = "tf.ParseExampleV2"
+    INPUTS: ClassVar = "serialized names sparse_keys dense_keys ragged_keys dense_defaults*"
+    OUTPUTS: ClassVar = (
+        "sparse_indices* sparse_values* sparse_shapes* dense_values* ragged_values* "
+        "ragged_row_splits* "
+    )
+    attr_dense_shapes = source.attribute("dense_shapes", source.ANY)
+    attr_num_sparse = source.attribute("num_sparse", source.INT)
+    attr_ragged_split_types = source.attribute("ragged_split_types", source.ANY)
+    attr_ragged_value_types = source.attribute("ragged_value_types", source.ANY)
+    attr_sparse_types = source.attribute("sparse_types", source.ANY)
+
+
+class ParseSingleExampleOp(Op):
+    name = "tf.ParseSingleExample"
+    INPUTS: ClassVar = "serialized dense_defaults*"
+    OUTPUTS: ClassVar = "sparse_indices* sparse_values* sparse_shapes* dense_values*"
+    attr_dense_keys = source.attribute("dense_keys", source.STRINGS)
+    attr_dense_shapes = source.attribute("dense_shapes", source.ANY)
+    attr_num_sparse = source.attribute("num_sparse", source.INT)
+    attr_sparse_keys = source.attribute("sparse_keys", source.STRINGS)
+    attr_sparse_types = source.attribute("sparse_types", source.ANY)
 
 
 class PlaceholderWithDefaultOp(Op):
@@ -1396,6 +1571,92 @@ class RFFT3DOp(Op):
     attr_Tcomplex = source.attribute("Tcomplex", source.TYPE)
 
 
+class RGBToHSVOp(Op):
+    name = "tf.RGBToHSV"
+    INPUTS: ClassVar = "images"
+    OUTPUTS: ClassVar = "output"
+
+
+class RaggedBincountOp(Op):
+    name = "tf.RaggedBincount"
+    INPUTS: ClassVar = "splits values size weights"
+    OUTPUTS: ClassVar = "output"
+    attr_binary_output = source.attribute("binary_output", source.INT)
+
+
+class RaggedCrossOp(Op):
+    name = "tf.RaggedCross"
+    INPUTS: ClassVar = (
+        "ragged_values* ragged_row_splits* sparse_indices* sparse_values* sparse_shape* "
+        "dense_inputs* "
+    )
+    OUTPUTS: ClassVar = "output_values output_row_splits"
+    attr_hash_key = source.attribute("hash_key", source.INT)
+    attr_hashed_output = source.attribute("hashed_output", source.INT)
+    attr_input_order = source.attribute("input_order", source.STRING)
+    attr_num_buckets = source.attribute("num_buckets", source.INT)
+    attr_out_row_splits_type = source.attribute("out_row_splits_type", source.TYPE)
+    attr_out_values_type = source.attribute("out_values_type", source.TYPE)
+
+
+class RaggedFillEmptyRowsOp(Op):
+    name = "tf.RaggedFillEmptyRows"
+    INPUTS: ClassVar = "value_rowids values nrows default_value"
+    OUTPUTS: ClassVar = "output_value_rowids output_values empty_row_indicator reverse_index_map"
+
+
+class RaggedGatherOp(Op):
+    name = "tf.RaggedGather"
+    INPUTS: ClassVar = "params_nested_splits* params_dense_values indices"
+    OUTPUTS: ClassVar = "output_nested_splits* output_dense_values"
+    attr_OUTPUT_RAGGED_RANK = source.attribute("OUTPUT_RAGGED_RANK", source.INT)
+
+
+class RaggedRangeOp(Op):
+    name = "tf.RaggedRange"
+    INPUTS: ClassVar = "starts limits deltas"
+    OUTPUTS: ClassVar = "rt_nested_splits rt_dense_values"
+    attr_Tsplits = source.attribute("Tsplits", source.TYPE)
+
+
+class RaggedTensorToSparseOp(Op):
+    name = "tf.RaggedTensorToSparse"
+    INPUTS: ClassVar = "rt_nested_splits* rt_dense_values"
+    OUTPUTS: ClassVar = "sparse_indices sparse_values sparse_dense_shape"
+
+
+class RaggedTensorToTensorOp(Op):
+    name = "tf.RaggedTensorToTensor"
+    INPUTS: ClassVar = "shape values default_value row_partition_tensors*"
+    OUTPUTS: ClassVar = "result"
+    attr_row_partition_types = source.attribute("row_partition_types", source.STRINGS)
+
+
+class RandomGammaOp(Op):
+    name = "tf.RandomGamma"
+    INPUTS: ClassVar = "shape alpha"
+    OUTPUTS: ClassVar = "output"
+    attr_seed = source.attribute("seed", source.INT)
+    attr_seed2 = source.attribute("seed2", source.INT)
+
+
+class RandomPoissonV2Op(Op):
+    name = "tf.RandomPoissonV2"
+    INPUTS: ClassVar = "shape rate"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+    attr_seed = source.attribute("seed", source.INT)
+    attr_seed2 = source.attribute("seed2", source.INT)
+
+
+class RandomShuffleOp(Op):
+    name = "tf.RandomShuffle"
+    INPUTS: ClassVar = "value"
+    OUTPUTS: ClassVar = "output"
+    attr_seed = source.attribute("seed", source.INT)
+    attr_seed2 = source.attribute("seed2", source.INT)
+
+
 class RandomStandardNormalOp(Op):
     name = "tf.RandomStandardNormal"
     INPUTS: ClassVar = "shape"
@@ -1410,6 +1671,14 @@ class RandomUniformOp(Op):
     INPUTS: ClassVar = "shape"
     OUTPUTS: ClassVar = "output"
     attr_dtype = source.attribute("dtype", source.TYPE)
+    attr_seed = source.attribute("seed", source.INT)
+    attr_seed2 = source.attribute("seed2", source.INT)
+
+
+class RandomUniformIntOp(Op):
+    name = "tf.RandomUniformInt"
+    INPUTS: ClassVar = "shape minval maxval"
+    OUTPUTS: ClassVar = "output"
     attr_seed = source.attribute("seed", source.INT)
     attr_seed2 = source.attribute("seed2", source.INT)
 
@@ -1450,6 +1719,27 @@ class ReciprocalOp(Op):
     name = "tf.Reciprocal"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
+
+
+class ReduceJoinOp(Op):
+    name = "tf.ReduceJoin"
+    INPUTS: ClassVar = "inputs reduction_indices"
+    OUTPUTS: ClassVar = "output"
+    attr_keep_dims = source.attribute("keep_dims", source.INT)
+    attr_separator = source.attribute("separator", source.STRING)
+
+
+class RegexFullMatchOp(Op):
+    name = "tf.RegexFullMatch"
+    INPUTS: ClassVar = "input pattern"
+    OUTPUTS: ClassVar = "output"
+
+
+class RegexReplaceOp(Op):
+    name = "tf.RegexReplace"
+    INPUTS: ClassVar = "input pattern rewrite"
+    OUTPUTS: ClassVar = "output"
+    attr_replace_global = source.attribute("replace_global", source.INT)
 
 
 class ReluOp(Op):
@@ -1657,6 +1947,14 @@ class RsqrtOp(Op):
     name = "tf.Rsqrt"
     INPUTS: ClassVar = "x"
     OUTPUTS: ClassVar = "y"
+
+
+class ScaleAndTranslateOp(Op):
+    name = "tf.ScaleAndTranslate"
+    INPUTS: ClassVar = "images size scale translation"
+    OUTPUTS: ClassVar = "resized_images"
+    attr_antialias = source.attribute("antialias", source.INT)
+    attr_kernel_type = source.attribute("kernel_type", source.STRING)
 
 
 class ScatterAddOp(Op):
@@ -1905,6 +2203,87 @@ class SpaceToDepthOp(Op):
     attr_data_format = source.attribute("data_format", source.STRING)
 
 
+class SparseBincountOp(Op):
+    name = "tf.SparseBincount"
+    INPUTS: ClassVar = "indices values dense_shape size weights"
+    OUTPUTS: ClassVar = "output"
+    attr_binary_output = source.attribute("binary_output", source.INT)
+
+
+class SparseConcatOp(Op):
+    name = "tf.SparseConcat"
+    INPUTS: ClassVar = "indices* values* shapes*"
+    OUTPUTS: ClassVar = "output_indices output_values output_shape"
+    attr_concat_dim = source.attribute("concat_dim", source.INT)
+
+
+class SparseCrossOp(Op):
+    name = "tf.SparseCross"
+    INPUTS: ClassVar = "indices* values* shapes* dense_inputs*"
+    OUTPUTS: ClassVar = "output_indices output_values output_shape"
+    attr_hash_key = source.attribute("hash_key", source.INT)
+    attr_hashed_output = source.attribute("hashed_output", source.INT)
+    attr_internal_type = source.attribute("internal_type", source.TYPE)
+    attr_num_buckets = source.attribute("num_buckets", source.INT)
+    attr_out_type = source.attribute("out_type", source.TYPE)
+
+
+class SparseCrossV2Op(Op):
+    name = "tf.SparseCrossV2"
+    INPUTS: ClassVar = "indices* values* shapes* dense_inputs* sep"
+    OUTPUTS: ClassVar = "output_indices output_values output_shape"
+
+
+class SparseDenseCwiseAddOp(Op):
+    name = "tf.SparseDenseCwiseAdd"
+    INPUTS: ClassVar = "sp_indices sp_values sp_shape dense"
+    OUTPUTS: ClassVar = "output"
+
+
+class SparseDenseCwiseDivOp(Op):
+    name = "tf.SparseDenseCwiseDiv"
+    INPUTS: ClassVar = "sp_indices sp_values sp_shape dense"
+    OUTPUTS: ClassVar = "output"
+
+
+class SparseDenseCwiseMulOp(Op):
+    name = "tf.SparseDenseCwiseMul"
+    INPUTS: ClassVar = "sp_indices sp_values sp_shape dense"
+    OUTPUTS: ClassVar = "output"
+
+
+class SparseFillEmptyRowsOp(Op):
+    name = "tf.SparseFillEmptyRows"
+    INPUTS: ClassVar = "indices values dense_shape default_value"
+    OUTPUTS: ClassVar = "output_indices output_values empty_row_indicator reverse_index_map"
+
+
+class SparseReduceMaxOp(Op):
+    name = "tf.SparseReduceMax"
+    INPUTS: ClassVar = "input_indices input_values input_shape reduction_axes"
+    OUTPUTS: ClassVar = "output"
+    attr_keep_dims = source.attribute("keep_dims", source.INT)
+
+
+class SparseReduceSumOp(Op):
+    name = "tf.SparseReduceSum"
+    INPUTS: ClassVar = "input_indices input_values input_shape reduction_axes"
+    OUTPUTS: ClassVar = "output"
+    attr_keep_dims = source.attribute("keep_dims", source.INT)
+
+
+class SparseReorderOp(Op):
+    name = "tf.SparseReorder"
+    INPUTS: ClassVar = "input_indices input_values input_shape"
+    OUTPUTS: ClassVar = "output_indices output_values"
+
+
+class SparseReshapeOp(Op):
+    name = "tf.SparseReshape"
+    INPUTS: ClassVar = "input_indices input_shape new_shape"
+    OUTPUTS: ClassVar = "output_indices output_shape"
+
+
 class SparseSegmentMeanOp(Op):
     name = "tf.SparseSegmentMean"
     INPUTS: ClassVar = "data indices segment_ids"
@@ -1941,10 +2320,30 @@ class SparseSegmentSumWithNumSegmentsOp(Op):
     OUTPUTS: ClassVar = "output"
 
 
+class SparseSliceOp(Op):
+    name = "tf.SparseSlice"
+    INPUTS: ClassVar = "indices values shape start size"
+    OUTPUTS: ClassVar = "output_indices output_values output_shape"
+
+
 class SparseSoftmaxCrossEntropyWithLogitsOp(Op):
     name = "tf.SparseSoftmaxCrossEntropyWithLogits"
     INPUTS: ClassVar = "features labels"
     OUTPUTS: ClassVar = "loss backprop"
+
+
+class SparseTensorDenseAddOp(Op):
+    name = "tf.SparseTensorDenseAdd"
+    INPUTS: ClassVar = "a_indices a_values a_shape b"
+    OUTPUTS: ClassVar = "output"
+
+
+class SparseTensorDenseMatMulOp(Op):
+    name = "tf.SparseTensorDenseMatMul"
+    INPUTS: ClassVar = "a_indices a_values a_shape b"
+    OUTPUTS: ClassVar = "product"
+    attr_adjoint_a = source.attribute("adjoint_a", source.INT)
+    attr_adjoint_b = source.attribute("adjoint_b", source.INT)
 
 
 class SparseToDenseOp(Op):
@@ -2006,11 +2405,152 @@ class StatelessIfOp(Op):
     GRAPHS: ClassVar = "then_branch else_branch"
 
 
+class StatelessMultinomialOp(Op):
+    name = "tf.StatelessMultinomial"
+    INPUTS: ClassVar = "logits num_samples seed"
+    OUTPUTS: ClassVar = "output"
+    attr_output_dtype = source.attribute("output_dtype", source.TYPE)
+
+
+class StatelessRandomBinomialOp(Op):
+    name = "tf.StatelessRandomBinomial"
+    INPUTS: ClassVar = "shape seed counts probs"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class StatelessRandomGammaV2Op(Op):
+    name = "tf.StatelessRandomGammaV2"
+    INPUTS: ClassVar = "shape seed alpha"
+    OUTPUTS: ClassVar = "output"
+
+
+class StatelessRandomGammaV3Op(Op):
+    name = "tf.StatelessRandomGammaV3"
+    INPUTS: ClassVar = "shape key counter alg alpha"
+    OUTPUTS: ClassVar = "output"
+
+
+class StatelessRandomGetAlgOp(Op):
+    name = "tf.StatelessRandomGetAlg"
+    INPUTS: ClassVar = ""
+    OUTPUTS: ClassVar = "alg"
+
+
+class StatelessRandomGetKeyCounterOp(Op):
+    name = "tf.StatelessRandomGetKeyCounter"
+    INPUTS: ClassVar = "seed"
+    OUTPUTS: ClassVar = "key counter"
+
+
+class StatelessRandomGetKeyCounterAlgOp(Op):
+    name = "tf.StatelessRandomGetKeyCounterAlg"
+    INPUTS: ClassVar = "seed"
+    OUTPUTS: ClassVar = "key counter alg"
+
+
+class StatelessRandomNormalOp(Op):
+    name = "tf.StatelessRandomNormal"
+    INPUTS: ClassVar = "shape seed"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class StatelessRandomNormalV2Op(Op):
+    name = "tf.StatelessRandomNormalV2"
+    INPUTS: ClassVar = "shape key counter alg"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class StatelessRandomPoissonOp(Op):
+    name = "tf.StatelessRandomPoisson"
+    INPUTS: ClassVar = "shape seed lam"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class StatelessRandomUniformOp(Op):
+    name = "tf.StatelessRandomUniform"
+    INPUTS: ClassVar = "shape seed"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class StatelessRandomUniformFullIntOp(Op):
+    name = "tf.StatelessRandomUniformFullInt"
+    INPUTS: ClassVar = "shape seed"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class StatelessRandomUniformFullIntV2Op(Op):
+    name = "tf.StatelessRandomUniformFullIntV2"
+    INPUTS: ClassVar = "shape key counter alg"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class StatelessRandomUniformIntOp(Op):
+    name = "tf.StatelessRandomUniformInt"
+    INPUTS: ClassVar = "shape seed minval maxval"
+    OUTPUTS: ClassVar = "output"
+
+
+class StatelessRandomUniformIntV2Op(Op):
+    name = "tf.StatelessRandomUniformIntV2"
+    INPUTS: ClassVar = "shape key counter alg minval maxval"
+    OUTPUTS: ClassVar = "output"
+
+
+class StatelessRandomUniformV2Op(Op):
+    name = "tf.StatelessRandomUniformV2"
+    INPUTS: ClassVar = "shape key counter alg"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class StatelessShuffleOp(Op):
+    name = "tf.StatelessShuffle"
+    INPUTS: ClassVar = "value key counter alg"
+    OUTPUTS: ClassVar = "output"
+
+
+class StatelessTruncatedNormalOp(Op):
+    name = "tf.StatelessTruncatedNormal"
+    INPUTS: ClassVar = "shape seed"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
+class StatelessTruncatedNormalV2Op(Op):
+    name = "tf.StatelessTruncatedNormalV2"
+    INPUTS: ClassVar = "shape key counter alg"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+
+
 class StatelessWhileOp(Op):
     name = "tf.StatelessWhile"
     INPUTS: ClassVar = "input*"
     OUTPUTS: ClassVar = "output*"
     GRAPHS: ClassVar = "cond body"
+
+
+class StaticRegexFullMatchOp(Op):
+    name = "tf.StaticRegexFullMatch"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_pattern = source.attribute("pattern", source.STRING)
+
+
+class StaticRegexReplaceOp(Op):
+    name = "tf.StaticRegexReplace"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_pattern = source.attribute("pattern", source.STRING)
+    attr_replace_global = source.attribute("replace_global", source.INT)
+    attr_rewrite = source.attribute("rewrite", source.STRING)
 
 
 class StopGradientOp(Op):
@@ -2041,10 +2581,115 @@ class StridedSliceAssignOp(Op):
     attr_shrink_axis_mask = source.attribute("shrink_axis_mask", source.INT)
 
 
+class StringFormatOp(Op):
+    name = "tf.StringFormat"
+    INPUTS: ClassVar = "inputs*"
+    OUTPUTS: ClassVar = "output"
+    attr_placeholder = source.attribute("placeholder", source.STRING)
+    attr_summarize = source.attribute("summarize", source.INT)
+    attr_template = source.attribute("template", source.STRING)
+
+
+class StringJoinOp(Op):
+    name = "tf.StringJoin"
+    INPUTS: ClassVar = "inputs*"
+    OUTPUTS: ClassVar = "output"
+    attr_separator = source.attribute("separator", source.STRING)
+
+
+class StringLengthOp(Op):
+    name = "tf.StringLength"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_unit = source.attribute("unit", source.STRING)
+
+
+class StringLowerOp(Op):
+    name = "tf.StringLower"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_encoding = source.attribute("encoding", source.STRING)
+
+
+class StringNGramsOp(Op):
+    name = "tf.StringNGrams"
+    INPUTS: ClassVar = "data data_splits"
+    OUTPUTS: ClassVar = "ngrams ngrams_splits"
+    attr_left_pad = source.attribute("left_pad", source.STRING)
+    attr_ngram_widths = source.attribute("ngram_widths", source.INTS)
+    attr_pad_width = source.attribute("pad_width", source.INT)
+    attr_preserve_short_sequences = source.attribute("preserve_short_sequences", source.INT)
+    attr_right_pad = source.attribute("right_pad", source.STRING)
+    attr_separator = source.attribute("separator", source.STRING)
+
+
+class StringSplitOp(Op):
+    name = "tf.StringSplit"
+    INPUTS: ClassVar = "input delimiter"
+    OUTPUTS: ClassVar = "indices values shape"
+    attr_skip_empty = source.attribute("skip_empty", source.INT)
+
+
+class StringSplitV2Op(Op):
+    name = "tf.StringSplitV2"
+    INPUTS: ClassVar = "input sep"
+    OUTPUTS: ClassVar = "indices values shape"
+    attr_maxsplit = source.attribute("maxsplit", source.INT)
+
+
+class StringStripOp(Op):
+    name = "tf.StringStrip"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+
+
+class StringToHashBucketOp(Op):
+    name = "tf.StringToHashBucket"
+    INPUTS: ClassVar = "string_tensor"
+    OUTPUTS: ClassVar = "output"
+    attr_num_buckets = source.attribute("num_buckets", source.INT)
+
+
+class StringToHashBucketFastOp(Op):
+    name = "tf.StringToHashBucketFast"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_num_buckets = source.attribute("num_buckets", source.INT)
+
+
+class StringToHashBucketStrongOp(Op):
+    name = "tf.StringToHashBucketStrong"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_key = source.attribute("key", source.INTS)
+    attr_num_buckets = source.attribute("num_buckets", source.INT)
+
+
+class StringToNumberOp(Op):
+    name = "tf.StringToNumber"
+    INPUTS: ClassVar = "string_tensor"
+    OUTPUTS: ClassVar = "output"
+    attr_out_type = source.attribute("out_type", source.TYPE)
+
+
+class StringUpperOp(Op):
+    name = "tf.StringUpper"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_encoding = source.attribute("encoding", source.STRING)
+
+
 class SubOp(Op):
     name = "tf.Sub"
     INPUTS: ClassVar = "x y"
     OUTPUTS: ClassVar = "z"
+
+
+class SubstrOp(Op):
+    name = "tf.Substr"
+    INPUTS: ClassVar = "input pos len"
+    OUTPUTS: ClassVar = "output"
+    attr_unit = source.attribute("unit", source.STRING)
 
 
 class SumOp(Op):
@@ -2305,6 +2950,57 @@ class TruncateModOp(Op):
     OUTPUTS: ClassVar = "z"
 
 
+class TruncatedNormalOp(Op):
+    name = "tf.TruncatedNormal"
+    INPUTS: ClassVar = "shape"
+    OUTPUTS: ClassVar = "output"
+    attr_dtype = source.attribute("dtype", source.TYPE)
+    attr_seed = source.attribute("seed", source.INT)
+    attr_seed2 = source.attribute("seed2", source.INT)
+
+
+class UnicodeDecodeOp(Op):
+    name = "tf.UnicodeDecode"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "row_splits char_values"
+    attr_Tsplits = source.attribute("Tsplits", source.TYPE)
+    attr_errors = source.attribute("errors", source.STRING)
+    attr_input_encoding = source.attribute("input_encoding", source.STRING)
+    attr_replace_control_characters = source.attribute("replace_control_characters", source.INT)
+    attr_replacement_char = source.attribute("replacement_char", source.INT)
+
+
+class UnicodeDecodeWithOffsetsOp(Op):
+    name = "tf.UnicodeDecodeWithOffsets"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "row_splits char_values char_to_byte_starts"
+    attr_Tsplits = source.attribute("Tsplits", source.TYPE)
+    attr_errors = source.attribute("errors", source.STRING)
+    attr_input_encoding = source.attribute("input_encoding", source.STRING)
+    attr_replace_control_characters = source.attribute("replace_control_characters", source.INT)
+    attr_replacement_char = source.attribute("replacement_char", source.INT)
+
+
+class UnicodeEncodeOp(Op):
+    name = "tf.UnicodeEncode"
+    INPUTS: ClassVar = "input_values input_splits"
+    OUTPUTS: ClassVar = "output"
+    attr_errors = source.attribute("errors", source.STRING)
+    attr_output_encoding = source.attribute("output_encoding", source.STRING)
+    attr_replacement_char = source.attribute("replacement_char", source.INT)
+
+
+class UnicodeTranscodeOp(Op):
+    name = "tf.UnicodeTranscode"
+    INPUTS: ClassVar = "input"
+    OUTPUTS: ClassVar = "output"
+    attr_errors = source.attribute("errors", source.STRING)
+    attr_input_encoding = source.attribute("input_encoding", source.STRING)
+    attr_output_encoding = source.attribute("output_encoding", source.STRING)
+    attr_replace_control_characters = source.attribute("replace_control_characters", source.INT)
+    attr_replacement_char = source.attribute("replacement_char", source.INT)
+
+
 class UniqueOp(Op):
     name = "tf.Unique"
     INPUTS: ClassVar = "x"
@@ -2429,12 +3125,16 @@ _CLASSES: list[type[Op]] = [
     AddOp,
     AddNOp,
     AddV2Op,
+    AdjustContrastv2Op,
+    AdjustHueOp,
+    AdjustSaturationOp,
     AllOp,
     AngleOp,
     AnyOp,
     ApproximateEqualOp,
     ArgMaxOp,
     ArgMinOp,
+    AsStringOp,
     AsinOp,
     AsinhOp,
     AssertOp,
@@ -2468,6 +3168,7 @@ _CLASSES: list[type[Op]] = [
     CeilOp,
     CheckNumericsOp,
     CheckNumericsV2Op,
+    CholeskyOp,
     ClipByValueOp,
     CombinedNonMaxSuppressionOp,
     ComplexOp,
@@ -2488,6 +3189,9 @@ _CLASSES: list[type[Op]] = [
     CumprodOp,
     CumsumOp,
     CumulativeLogsumexpOp,
+    DecodeBase64Op,
+    DecodePaddedRawOp,
+    DecodeRawOp,
     DeepCopyOp,
     DenseBincountOp,
     DepthToSpaceOp,
@@ -2504,6 +3208,7 @@ _CLASSES: list[type[Op]] = [
     EluOp,
     EmptyOp,
     EmptyTensorListOp,
+    EncodeBase64Op,
     EnsureShapeOp,
     EqualOp,
     ErfOp,
@@ -2521,6 +3226,7 @@ _CLASSES: list[type[Op]] = [
     FakeQuantWithMinMaxVarsOp,
     FakeQuantWithMinMaxVarsPerChannelOp,
     FillOp,
+    FingerprintOp,
     FloorOp,
     FloorDivOp,
     FloorModOp,
@@ -2533,6 +3239,7 @@ _CLASSES: list[type[Op]] = [
     GreaterOp,
     GreaterEqualOp,
     GuaranteeConstOp,
+    HSVToRGBOp,
     IFFTOp,
     IFFT2DOp,
     IFFT3DOp,
@@ -2543,6 +3250,8 @@ _CLASSES: list[type[Op]] = [
     IdentityNOp,
     IfOp,
     ImagOp,
+    ImageProjectiveTransformV2Op,
+    ImageProjectiveTransformV3Op,
     InTopKV2Op,
     InvOp,
     InvertOp,
@@ -2560,6 +3269,7 @@ _CLASSES: list[type[Op]] = [
     ListDiffOp,
     LogOp,
     Log1pOp,
+    LogMatrixDeterminantOp,
     LogSoftmaxOp,
     LogicalAndOp,
     LogicalNotOp,
@@ -2573,12 +3283,17 @@ _CLASSES: list[type[Op]] = [
     LowerBoundOp,
     MatMulOp,
     MatrixBandPartOp,
+    MatrixDeterminantOp,
     MatrixDiagOp,
     MatrixDiagPartOp,
     MatrixDiagPartV3Op,
     MatrixDiagV3Op,
+    MatrixInverseOp,
     MatrixSetDiagOp,
     MatrixSetDiagV3Op,
+    MatrixSolveOp,
+    MatrixSolveLsOp,
+    MatrixTriangularSolveOp,
     MaxOp,
     MaxPoolOp,
     MaxPool3DOp,
@@ -2593,6 +3308,7 @@ _CLASSES: list[type[Op]] = [
     ModOp,
     MulOp,
     MulNoNanOp,
+    MultinomialOp,
     NegOp,
     NonMaxSuppressionOp,
     NonMaxSuppressionV2Op,
@@ -2607,6 +3323,9 @@ _CLASSES: list[type[Op]] = [
     PadOp,
     PadV2Op,
     ParallelDynamicStitchOp,
+    ParseExampleOp,
+    ParseExampleV2Op,
+    ParseSingleExampleOp,
     PlaceholderWithDefaultOp,
     PowOp,
     PreventGradientOp,
@@ -2618,14 +3337,29 @@ _CLASSES: list[type[Op]] = [
     RFFTOp,
     RFFT2DOp,
     RFFT3DOp,
+    RGBToHSVOp,
+    RaggedBincountOp,
+    RaggedCrossOp,
+    RaggedFillEmptyRowsOp,
+    RaggedGatherOp,
+    RaggedRangeOp,
+    RaggedTensorToSparseOp,
+    RaggedTensorToTensorOp,
+    RandomGammaOp,
+    RandomPoissonV2Op,
+    RandomShuffleOp,
     RandomStandardNormalOp,
     RandomUniformOp,
+    RandomUniformIntOp,
     RangeOp,
     RankOp,
     ReadVariableOpOp,
     RealOp,
     RealDivOp,
     ReciprocalOp,
+    ReduceJoinOp,
+    RegexFullMatchOp,
+    RegexReplaceOp,
     ReluOp,
     Relu6Op,
     ReshapeOp,
@@ -2656,6 +3390,7 @@ _CLASSES: list[type[Op]] = [
     RollOp,
     RoundOp,
     RsqrtOp,
+    ScaleAndTranslateOp,
     ScatterAddOp,
     ScatterDivOp,
     ScatterMaxOp,
@@ -2693,13 +3428,28 @@ _CLASSES: list[type[Op]] = [
     SpaceToBatchOp,
     SpaceToBatchNDOp,
     SpaceToDepthOp,
+    SparseBincountOp,
+    SparseConcatOp,
+    SparseCrossOp,
+    SparseCrossV2Op,
+    SparseDenseCwiseAddOp,
+    SparseDenseCwiseDivOp,
+    SparseDenseCwiseMulOp,
+    SparseFillEmptyRowsOp,
+    SparseReduceMaxOp,
+    SparseReduceSumOp,
+    SparseReorderOp,
+    SparseReshapeOp,
     SparseSegmentMeanOp,
     SparseSegmentMeanWithNumSegmentsOp,
     SparseSegmentSqrtNOp,
     SparseSegmentSqrtNWithNumSegmentsOp,
     SparseSegmentSumOp,
     SparseSegmentSumWithNumSegmentsOp,
+    SparseSliceOp,
     SparseSoftmaxCrossEntropyWithLogitsOp,
+    SparseTensorDenseAddOp,
+    SparseTensorDenseMatMulOp,
     SparseToDenseOp,
     SplitOp,
     SplitVOp,
@@ -2709,11 +3459,46 @@ _CLASSES: list[type[Op]] = [
     SqueezeOp,
     StatelessCaseOp,
     StatelessIfOp,
+    StatelessMultinomialOp,
+    StatelessRandomBinomialOp,
+    StatelessRandomGammaV2Op,
+    StatelessRandomGammaV3Op,
+    StatelessRandomGetAlgOp,
+    StatelessRandomGetKeyCounterOp,
+    StatelessRandomGetKeyCounterAlgOp,
+    StatelessRandomNormalOp,
+    StatelessRandomNormalV2Op,
+    StatelessRandomPoissonOp,
+    StatelessRandomUniformOp,
+    StatelessRandomUniformFullIntOp,
+    StatelessRandomUniformFullIntV2Op,
+    StatelessRandomUniformIntOp,
+    StatelessRandomUniformIntV2Op,
+    StatelessRandomUniformV2Op,
+    StatelessShuffleOp,
+    StatelessTruncatedNormalOp,
+    StatelessTruncatedNormalV2Op,
     StatelessWhileOp,
+    StaticRegexFullMatchOp,
+    StaticRegexReplaceOp,
     StopGradientOp,
     StridedSliceOp,
     StridedSliceAssignOp,
+    StringFormatOp,
+    StringJoinOp,
+    StringLengthOp,
+    StringLowerOp,
+    StringNGramsOp,
+    StringSplitOp,
+    StringSplitV2Op,
+    StringStripOp,
+    StringToHashBucketOp,
+    StringToHashBucketFastOp,
+    StringToHashBucketStrongOp,
+    StringToNumberOp,
+    StringUpperOp,
     SubOp,
+    SubstrOp,
     SumOp,
     TanOp,
     TanhOp,
@@ -2751,6 +3536,11 @@ _CLASSES: list[type[Op]] = [
     TransposeOp,
     TruncateDivOp,
     TruncateModOp,
+    TruncatedNormalOp,
+    UnicodeDecodeOp,
+    UnicodeDecodeWithOffsetsOp,
+    UnicodeEncodeOp,
+    UnicodeTranscodeOp,
     UniqueOp,
     UniqueV2Op,
     UniqueWithCountsOp,

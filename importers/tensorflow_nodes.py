@@ -17,6 +17,8 @@ HINTS = frozenset(
 )
 """Attributes that change no result."""
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_PARSERS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
+"""Other ops that list the types of their results have them from their inputs or functions."""
 _LEAST_INPUTS = {
     **dict.fromkeys("Enter Exit Identity LoopCond NextIteration PlaceholderWithDefault".split(), 1),
     **dict.fromkeys("If StatelessIf ReadVariableOp Squeeze".split(), 1),
@@ -110,8 +112,10 @@ def origin(nodes: Mapping[str, GraphNode], tensor: str) -> str:
 
 def own_attributes(signature: Any) -> list[Any]:
     """The AttrDefs of an OpDef that matter, and that the inputs do not imply."""
-    implied = {name for x in signature.input_arg for name in (x.type_attr, x.number_attr)} | HINTS
-    return [a for a in signature.attr if a.name not in implied and a.type != "list(type)"]
+    inputs = ((x.type_attr, x.number_attr, x.type_list_attr) for x in signature.input_arg)
+    implied = {name for names in inputs for name in names} | HINTS
+    own = [a for a in signature.attr if a.name not in implied]
+    return [a for a in own if a.type != "list(type)" or signature.name in _PARSERS]
 
 
 def given_attributes(

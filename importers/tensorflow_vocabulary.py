@@ -5,7 +5,7 @@ import numpy as np
 from lowerline.importers.tensorflow_nodes import GraphNode
 from lowerline.support.dtypes import I32, I64, NAMES, STRING
 from lowerline.support.errors import ModelError
-from lowerline.support.strings import decoded, parsed_numbers, quoted, string_array
+from lowerline.support.strings import from_bytes, parsed_numbers, quoted
 
 Contents = tuple[np.ndarray, np.ndarray]
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
@@ -40,7 +40,7 @@ def _column(lines: list[bytes], node: GraphNode, index: int, dtype: np.dtype) ->
     elif index != _WHOLE_LINE:
         raise ValueError(f"it has no column {index} of {NAMES[dtype]}")
     if dtype == STRING:
-        return string_array(decoded(fields))
+        return from_bytes(fields)
     numbers = parsed_numbers(fields, dtype, "line")
     return numbers + offset if dtype == I32 else numbers  # so TensorFlow has it
 

@@ -26,11 +26,12 @@ def as_bytes(string: String) -> bytes:
     return string.encode() if isinstance(string, str) else string
 
 
-def decoded(items: Sequence[bytes]) -> Sequence[String]:
+def from_bytes(items: Iterable[bytes], shape: Sequence[int] = (-1,)) -> np.ndarray:
+    items = list(items)
     try:
-        return list(map(bytes.decode, items))
+        return np.fromiter(map(bytes.decode, items), STRING, len(items)).reshape(shape)
     except UnicodeDecodeError:
-        return list(map(as_string, items))
+        return string_array(map(as_string, items), shape)
 
 
 def encoded(array: np.ndarray) -> list[bytes]:

@@ -23,7 +23,7 @@ MAY_IMPORT = {
 LOWERING = ["expr", "builder", "rules", "rewriting", "upstream", "passes", "cpu"]
 LIBRARIES = {"PIL", "circle_schema", "flatbuffers", "google", "llvmlite", "ml_dtypes", "numpy"}
 LIBRARIES |= {"blake3", "cramjam", "onnx", "pygraphviz", "re2", "xdsl", "lowerline"}
-LIBRARIES |= sys.stdlib_module_names
+LIBRARIES |= {"farmhash", "siphashc", *sys.stdlib_module_names}
 
 
 def imports(path, at_run_time=False):

@@ -1,5 +1,6 @@
 """Runs a graph in TensorFlow and in lowerline, for the tests that compare the two."""
 
+import inspect
 import os
 import tempfile
 from pathlib import Path
@@ -70,6 +71,25 @@ class Model:
                 path, backend=backend, threads=1, outputs=self.outputs
             )
         return session.run(None, {x.name: self.feeds[x.name] for x in session.get_inputs()})
+
+
+def node(op, inputs, attributes, outputs=None):
+    """A function of the fed inputs, and their values. Arrays are fed; a tuple is a list input."""
+    feeds = [x for x in tf.nest.flatten(inputs) if isinstance(x, np.ndarray)]
+
+    def function(*placeholders):
+        fed = iter(placeholders)
+
+        def operand(x):
+            if isinstance(x, tuple):
+                return list(map(operand, x))
+            return next(fed) if isinstance(x, np.ndarray) else x
+
+        build = getattr(tf.raw_ops, op)
+        named = dict(zip(inspect.signature(build).parameters, map(operand, inputs)))
+        return tf.nest.flatten(build(**named, **attributes))[:outputs]
+
+    return function, *feeds
 
 
 def check(backend, function, *feeds, tolerance=1e-5):

@@ -9,7 +9,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 from models import normal
-from tensorflow_graphs import Model, check, check_refused, tf
+from tensorflow_cases import DRAWS, FAMILIES
+from tensorflow_graphs import Model, check, check_refused, node, tf
 
 from lowerline.dialects.tf import OPS
 from lowerline.importers import tensorflow_protos as protos
@@ -20,25 +21,6 @@ from lowerline.tools.generate import tf as generate_tf
 CASES, REFUSALS = defaultdict(list), {}
 f16, f32, f64, bf16 = np.float16, np.float32, np.float64, ml_dtypes.bfloat16
 i8, i32, i64, u8 = np.int8, np.int32, np.int64, np.uint8
-
-
-def node(op, inputs, attributes, outputs=None):
-    """A function of the fed inputs, and their values. Arrays are fed; a tuple is a list input."""
-    feeds = [x for x in tf.nest.flatten(inputs) if isinstance(x, np.ndarray)]
-
-    def function(*placeholders):
-        fed = iter(placeholders)
-
-        def operand(x):
-            if isinstance(x, tuple):
-                return list(map(operand, x))
-            return next(fed) if isinstance(x, np.ndarray) else x
-
-        build = getattr(tf.raw_ops, op)
-        named = dict(zip(inspect.signature(build).parameters, map(operand, inputs)))
-        return tf.nest.flatten(build(**named, **attributes))[:outputs]
-
-    return function, *feeds
 
 
 def case(ops, *inputs, outputs=None, tolerance=1e-5, **attributes):
@@ -559,16 +541,6 @@ def test_erfc_keeps_its_precision_in_the_tail(backend):
         np.testing.assert_allclose(model.actual(backend), model.expected(), rtol=tolerance)
 
 
-@pytest.mark.parametrize("op", ["RandomUniform", "RandomStandardNormal"])
-def test_random_values_have_tensorflows_distribution(backend, op):
-    function, shape = node(op, [ints([100, 100])], {"dtype": f32, "seed": 1})
-    model = Model(function, [shape], dynamic=False)
-    (actual,), (expected,) = model.actual(backend), model.expected()
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    shares = [0.05, 0.25, 0.5, 0.75, 0.95]
-    np.testing.assert_allclose(np.quantile(actual, shares), np.quantile(expected, shares), atol=0.1)
-
-
 def test_every_op_has_a_case():
     elsewhere = (
         "TensorList",
@@ -578,11 +550,11 @@ def test_every_op_has_a_case():
         "Case",
         "Variable",
         "Resource",
-        "Random",
         "Assign",
         "LookupTable",
     )
-    missing = {op for _, op in OPS if op not in CASES and not any(x in op for x in elsewhere)}
+    covered = {*CASES, *(op for cases in (DRAWS, *FAMILIES.values()) for op, _ in cases)}
+    missing = {op for _, op in OPS if op not in covered and not any(x in op for x in elsewhere)}
     missing = {op for op in missing if not op.startswith("Scatter")}  # these write to variables
     assert missing == {"Assert", "Const", "Print", "TopK"}  # TensorFlow 2 refuses to build TopK
 

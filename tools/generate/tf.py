@@ -23,6 +23,7 @@ _KINDS = {
     "list(int)": "INTS",
     "list(shape)": "ANY",
     "list(string)": "STRINGS",
+    "list(type)": "ANY",
     "shape": "INTS",
     "string": "STRING",
     "tensor": "TENSOR",

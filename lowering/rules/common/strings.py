@@ -11,7 +11,7 @@ from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Dim, Tensor
 from lowerline.support.dtypes import BOOL, NAMES, STRING
 from lowerline.support.errors import Error, ModelError
-from lowerline.support.strings import String, as_bytes, decoded, encoded, quoted, string_array
+from lowerline.support.strings import String, as_bytes, encoded, from_bytes, quoted
 
 
 def of_strings(x: Tensor) -> Tensor:
@@ -27,7 +27,15 @@ def on_host(
     outputs: Sequence[tuple[np.dtype, Sequence[Dim | None]]],
     **keywords: Any,
 ) -> list[Tensor]:
-    """`Builder.host`, for a function without effects: on constants, it is called at once."""
+    """`Builder.host`, for a function without effects: on constants, it is called at once.
+
+    Keywords may be tensors of strings. Unless all are constants, they follow `inputs` instead.
+    """
+    texts = {key: x for key, x in keywords.items() if isinstance(x, Tensor)}
+    if all(x.array is not None for x in texts.values()):
+        keywords |= {key: x.array for key, x in texts.items()}
+    else:
+        inputs = [*inputs, *map(keywords.pop, texts)]
     if all(x.array is not None for x in inputs):
         with suppress(Error):  # the run reports it, if it gets here
             results = function(*(x.array for x in inputs), **keywords)
@@ -58,21 +66,22 @@ def regex(pattern: String, longest: bool = False) -> Any:
 
 
 @host_function
-def match_strings(x: np.ndarray, *, pattern: String) -> np.ndarray:
-    matches = map(regex(as_bytes(pattern)).fullmatch, encoded(x))
+def match_strings(x: np.ndarray, pattern: String | np.ndarray) -> np.ndarray:
+    text: Any = pattern.item() if isinstance(pattern, np.ndarray) else pattern
+    matches = map(regex(as_bytes(text)).fullmatch, encoded(x))
     return np.fromiter(map(bool, matches), BOOL, x.size).reshape(x.shape)
 
 
-def full_matches(b: Builder, x: Tensor, pattern: String) -> Tensor:
-    regex(pattern)
+def full_matches(b: Builder, x: Tensor, pattern: String | Tensor) -> Tensor:
+    if not isinstance(pattern, Tensor):
+        regex(pattern)
     return each_string(b, match_strings, x, BOOL, pattern=pattern)
 
 
 @host_function
 def concatenate_strings(*parts: np.ndarray, separator: String = "") -> np.ndarray:
     parts = np.broadcast_arrays(*parts)
-    joined = list(map(as_bytes(separator).join, zip(*map(encoded, parts))))
-    return string_array(decoded(joined), parts[0].shape)
+    return from_bytes(map(as_bytes(separator).join, zip(*map(encoded, parts))), parts[0].shape)
 
 
 def concatenated(b: Builder, parts: Sequence[Tensor], separator: String = "") -> Tensor:

@@ -12,12 +12,11 @@ from lowerline.lowering.rules.common.composing import (
     as_indices,
     cast,
     integer,
-    mixed_seed,
     sizes,
 )
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
-from lowerline.support.dtypes import F32, F64, I32, I64
+from lowerline.support.dtypes import F64, I32, I64
 
 
 @rule("Const")
@@ -105,14 +104,3 @@ def one_hot(
     """A negative index marks nothing, as in ONNX before opset 11."""
     values = b.concat([b.reshape(x, [1]) for x in (off, on)], 0)
     return b.OneHot(as_indices(b, indices), integer(b, depth), values, axis=axis, opset=9)
-
-
-def _random(name: str, onnx: str) -> None:
-    @rule(name, specializes=RANK, random=True)
-    def random(b: Builder, shape: Tensor, *, dtype: Type, seed: int = 0, seed2: int = 0) -> Tensor:
-        like = b.full(sizes(b, shape), 0, F32)
-        return b.op(onnx, like, dtype=dtypes.to_onnx(as_dtype(dtype)), seed=mixed_seed(seed, seed2))
-
-
-_random("RandomUniform", "RandomUniformLike")
-_random("RandomStandardNormal", "RandomNormalLike")

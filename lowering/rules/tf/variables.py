@@ -49,7 +49,7 @@ def _scatter(name: str, combiner: str) -> None:
         return (x.cast(wide) / divisors).cast(x.dtype)
 
     def scatter_nd(
-        b: Builder, *inputs: Tensor, bad_indices_policy: str = "", use_locking: bool = False
+        b: Builder, *inputs: Tensor, bad_indices_policy: str = "", **hints: bool
     ) -> Tensor:
         return tf(b, f"TensorScatter{name}", *inputs, bad_indices_policy=bad_indices_policy)
 
