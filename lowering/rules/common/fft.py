@@ -15,7 +15,7 @@ from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.support.dtypes import F64, complex_of, is_complex
 
 _WIDEST_RADIX = 200  # beyond it, Bluestein's longer transforms cost less than one wide stage
-_STAGE_COST = 16  # of its pass over the data, in units of the radix
+_STAGE_COST = 32  # of its pass over the data, in units of the radix
 
 
 def fft(
@@ -85,19 +85,24 @@ def _transform(b: Builder, x: Tensor, length: Dim, count: Dim, sign: int) -> Ten
             lambda: [_bluestein(b, x, length, count, sign)],
         )
         return b.view(y, [*x.shape[:-1], count])
-    if (radices := _radices(length)) is None:
+    if (radices := _radices(length, int(count) < length)) is None:
         return _bluestein(b, x, length, count, sign)
     return _staged(b, x, radices, int(count), sign)
 
 
 @cache
-def _radices(length: int) -> tuple[int, ...] | None:
-    """The cheapest factors. The results of a stage fill whole vectors."""
+def _radices(length: int, is_halved: bool) -> tuple[int, ...] | None:
+    """The cheapest factors. Twiddles take whole vectors; the last stage may skip half the bins."""
+
+    def cost(radices: tuple[int, ...]) -> float:
+        *others, last = radices
+        return _STAGE_COST * len(others) + sum(r + -r % 16 for r in others) + last / (1 + is_halved)
+
     options: list[tuple[int, ...]] = [(length,)] if length <= _WIDEST_RADIX else []
     for radix in range(min(length // 2, _WIDEST_RADIX), 1, -1):
-        if length % radix == 0 and (rest := _radices(length // radix)):
+        if length % radix == 0 and (rest := _radices(length // radix, is_halved)):
             options.append((radix, *rest))
-    return min(options, key=lambda x: sum(_STAGE_COST + r + -r % 8 for r in x), default=None)
+    return min(options, key=cost, default=None)
 
 
 def _cosine(b: Builder, turns: Expr, whole: Dim, lag: Any) -> Expr:
