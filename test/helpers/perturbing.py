@@ -58,7 +58,7 @@ def _other_array(rng, x):
         return _resized(x, axis, _other_size(rng, x.shape[axis]))
     if change == "type":
         dtype = pick(rng, _TYPES)
-        x = np.ones(x.shape) if x.dtype == object else x.astype(np.float64)
+        x = np.ones(x.shape) if x.dtype == object else x.real.astype(np.float64)
         return (x.astype(str) if dtype == "object" else x).astype(dtype)
     if change == "value" and x.size and x.dtype.kind in "iuf":
         x, at = x.copy(), pick(rng, [rng.integers(x.size), slice(None)])

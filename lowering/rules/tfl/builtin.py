@@ -6,7 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.common.composing import tf
-from lowerline.lowering.rules.registry import rule
+from lowerline.lowering.rules.registry import Rule, rule
 from lowerline.lowering.rules.tfl.quantization import Encoding, Output, Quantized, codes, real
 from lowerline.support.errors import ModelError
 from lowerline.support.types import dtype_of
@@ -16,10 +16,18 @@ Decorator = Callable[[Function], Function]
 _Entries = Sequence[Mapping[str, Any]]
 
 
+def _checked(function: Function) -> Function:
+    """Inputs and attributes that its signature does not take are the model's error."""
+    inner = Rule(function, since=1, built_in=True)
+    return lambda b, *inputs, **attributes: inner(b, inputs, attributes)
+
+
 def builtin(*names: str, specializes: str = "") -> Decorator:
     """A rule that gets each quantized input as a `Quantized`, and an `Output` as `out`."""
 
     def register(function: Function) -> Function:
+        checked = _checked(function)
+
         @rule(*names, domain="tfl", specializes=specializes)
         def _(
             b: Builder,
@@ -35,7 +43,7 @@ def builtin(*names: str, specializes: str = "") -> Decorator:
             ]
             encoding = next((Encoding.of(x) for x in output_quantization[:1] if x), None)
             out = Output(b, fused_activation_function, encoding)
-            return function(b, *operands, out=out, **attributes)
+            return checked(b, *operands, out=out, **attributes)
 
         return function
 
@@ -46,9 +54,11 @@ def on_codes(*names: str, specializes: str = "") -> Decorator:
     """A rule that moves or orders elements, and so need not know what they stand for."""
 
     def register(function: Function) -> Function:
+        checked = _checked(function)
+
         @builtin(*names, specializes=specializes)
         def _(b: Builder, *inputs: Any, out: Output, **attributes: Any) -> Any:
-            return function(b, *map(codes, inputs), **attributes)
+            return checked(b, *map(codes, inputs), **attributes)
 
         return function
 
@@ -65,11 +75,13 @@ def on_reals(
     """
 
     def register(function: Function) -> Function:
+        checked = _checked(function)
+
         @builtin(*names, specializes=specializes)
         def _(b: Builder, *inputs: Any, out: Output, **attributes: Any) -> Tensor:
             if integer and out.given and isinstance(inputs[0], Quantized):
                 return integer(b, *inputs, out=out, **attributes)
-            y = function(b, *(real(b, x) for x in inputs), **attributes)
+            y = checked(b, *(real(b, x) for x in inputs), **attributes)
             return out.clipped(y) if clips else out.from_real(y)
 
         return function

@@ -179,3 +179,11 @@ func.func @main(%x: tensor<16777217x0xf32>, %value: tensor<f32>) -> (!ll.unknown
   %y = tfl.DILATE(%x, %gaps, %value) : (tensor<16777217x0xf32>, tensor<2xi64>, tensor<f32>) -> !ll.unknown
   func.return %y : !ll.unknown
 }
+
+// -----
+
+// CHECK: the inputs and attributes do not fit the op: missing a required{{.*}}num_classes
+func.func @main(%x: tensor<1x1x4xf32>, %anchors: tensor<1x4xf32>) -> !ll.unknown {
+  %y = tfl.Custom(%x, %x, %anchors) {op_type = "TFLite_Detection_PostProcess"} : (tensor<1x1x4xf32>, tensor<1x1x4xf32>, tensor<1x4xf32>) -> !ll.unknown
+  func.return %y : !ll.unknown
+}
