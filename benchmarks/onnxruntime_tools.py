@@ -51,10 +51,18 @@ def static(form, source, path, feeds):
     from onnxruntime import quantization
 
     class Calibration(quantization.CalibrationDataReader):
-        get_next = staticmethod(partial(next, iter([feeds]), None))
+        def __init__(self):
+            self.batches = iter([feeds])
+
+        def get_next(self):
+            return next(self.batches, None)
 
     unsigned, form = quantization.QuantType.QUInt8, quantization.QuantFormat[form]
-    quantization.quantize_static(source, path, Calibration(), form, activation_type=unsigned)
+    quantize = partial(quantization.quantize_static, quant_format=form, activation_type=unsigned)
+    try:
+        quantize(source, path, Calibration())
+    except RuntimeError:  # for Piper, it loses tensors of other ops and then refuses its own result
+        quantize(source, path, Calibration(), op_types_to_quantize=["Conv", "MatMul"])
 
 
 TOOLS = {
