@@ -55,7 +55,7 @@ clean:
 
 # A strict editable install links each file into build/, so new files call for another.
 build/.installed: .venv/.pip pyproject.toml $(shell find api $(FOLDERS) -type d ! -name __pycache__)
-	$(PIP) --editable . --config-settings editable_mode=strict
+	PYTHONWARNINGS='ignore:Editable installation' $(PIP) --editable . --config-settings editable_mode=strict
 	$(BIN)/python -m compileall -q build/__editable__*
 	@touch $@
 

@@ -30,7 +30,7 @@ _KERNELS_IN_A_ROUND = 12
 _LEAST_GAIN = 0.015  # of a kernel's time
 _LEAST_SHARE = 0.002  # of a run, for a kernel to be worth tuning
 _FIRST_BURSTS, _SECOND_BURSTS, _LAST_BURSTS = 3, 6, 12
-_LAST_ROUNDS = 3  # as long as the last measurement and the round before it may take
+_LAST_ROUNDS = 5  # as long as the last measurements and the round before them may take
 
 
 class _Search:
@@ -144,20 +144,25 @@ def tune(
 
 
 def _verdict(bench: Bench, search: _Search, start: Schedules) -> tuple[list[TunedKernel], str]:
-    """The new schedules, unless the whole model is no faster with them."""
+    """The new schedules that gain once more when all are in use, if the whole model does."""
     tried = f"{search.candidates} candidates"
     tried += f", of which {search.departed} changed a result" if search.departed else ""
-    if search.best != start:
-        old, new = bench.measure([bench.compile(start), bench.compile(search.best)], _LAST_BURSTS)
-        if new.total < old.total:
-            changed = [x for x, _ in old.own.most_common() if search.best.get(x) != start.get(x)]
-            found = [
-                TunedKernel(bench.kernels[x].sym_name.data, x, search.best[x]) for x in changed
-            ]
-            rows = [(old.own[x.digest], new.own[x.digest], x.name) for x in found]
-            rows = [*rows, (old.total, new.total, f"the whole model, after {tried}")]
-            lines = [f"{a / 1e6:10.3f} {b / 1e6:10.3f} {a / b:6.2f}x  {x}\n" for a, b, x in rows]
-            return found, f"{'before, ms':>10} {'after, ms':>10} {'gain':>7}  kernel\n" + "".join(
-                lines
-            )
+    found = {digest: x for digest, x in search.best.items() if x != start.get(digest)}
+    while found:
+        builds = search.first, bench.compile({**start, **found})
+        old, new = bench.measure(builds, _LAST_BURSTS)
+        gaining = [x for x, time in old.own.most_common() if x in found and new.own[x] < time]
+        if len(gaining) < len(found):
+            found = {digest: found[digest] for digest in gaining}
+        elif new.total >= old.total:
+            break
+        else:
+            kernels = [TunedKernel(bench.kernels[x].sym_name.data, x, found[x]) for x in gaining]
+            rows = [(old.own[x.digest], new.own[x.digest], x.name) for x in kernels]
+            return kernels, _table([*rows, (old.total, new.total, f"the model, after {tried}")])
     return [], f"no faster schedule among {tried}\n"
+
+
+def _table(rows: Sequence[tuple[float, float, str]]) -> str:
+    lines = [f"{old / 1e6:10.3f} {new / 1e6:10.3f} {old / new:6.2f}x  {x}" for old, new, x in rows]
+    return "\n".join([f"{'before, ms':>10} {'after, ms':>10} {'gain':>7}  kernel", *lines, ""])
