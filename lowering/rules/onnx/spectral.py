@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from lowerline.lowering.builder import Builder, Expr, Tensor
+from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import one_axis, shaped
 from lowerline.lowering.rules.common.fft import fft, frames
 from lowerline.lowering.rules.common.interpolation import to_index
@@ -66,7 +66,24 @@ def stft(
     b.check((length > 0) & (length <= size), "a frame of {} does not fit {} samples", length, size)
     b.check(step > 0, "frame_step must be positive")
     z = frames(b, _numbers(b, x), length, step, window)
-    return _parts(b, fft(b, z, -1, onesided=onesided != 0)).cast(x.dtype)
+    y = _parts(b, fft(b, z, -1, onesided=onesided != 0))
+    return (y if dtypes.is_complex(z.dtype) else _above_the_cut(b, y, length)).cast(x.dtype)
+
+
+def _above_the_cut(b: Builder, y: Tensor, length: Dim) -> Tensor:
+    """Gives a negative first bin a positive imaginary part, far below the real part's last digit.
+
+    PyTorch exports a phase so that an exact zero gives -pi, where it computed pi itself. Unless the
+    length is a power of 2, ONNX Runtime's rounding hides that, and Kokoro's voice depends on it.
+    """
+    is_rounded = (length & (length - 1)) != 0
+
+    def element(*i: Expr) -> Expr:
+        *frame, bin, part = i
+        real = y[*frame, 0, 0]
+        return b.select((bin == 0) & (part == 1) & (real < 0) & is_rounded, real * -(2**-60), y[i])
+
+    return b.compute(y.shape, element)
 
 
 def _cosine_sum(

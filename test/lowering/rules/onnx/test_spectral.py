@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from models import assert_close, node_model, normal, run_node
+from models import assert_close, node_model, normal, onnxruntime_results, run_node
 
 import lowerline
 
@@ -37,3 +37,13 @@ def test_a_real_signal_from_half_of_its_spectrum(backend, length):
 def test_a_frame_must_fit_the_signal(backend):
     with pytest.raises(lowerline.Error, match='"node".*a frame of 8 does not fit 4 samples'):
         run_node(backend, "STFT", normal(1, 4, 1), 1, None, 8, constant=[3])
+
+
+@pytest.mark.parametrize("length", [16, 20])
+def test_a_negative_mean_has_the_phase_that_onnx_runtime_gives_it(backend, length):
+    inputs = [normal(1, 60, 1) / 100 - 1, 5, None, length]
+    model, feeds = node_model("STFT", inputs, constant=[1, 3])
+    (y,) = lowerline.InferenceSession(model, backend=backend).run(None, feeds)
+    (right,) = onnxruntime_results(model, feeds)
+    assert_close([y], [right])
+    np.testing.assert_array_equal(y[:, :, 0, 1] > 0, right[:, :, 0, 1] > 0)
