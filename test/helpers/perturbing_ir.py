@@ -24,7 +24,7 @@ class Case(NamedTuple):
     position: int
     """Of the op in the function."""
     operands: list
-    """An array, None for an absent input, or ... for one that another op computes."""
+    """An array, None for an absent input, or ... for a variable or what another op computes."""
     attributes: dict
     forms: list
     """For each operand: a constant, or an input of static or of dynamic sizes."""
@@ -57,11 +57,11 @@ def _nested(flat):
 
 def changed(rng, module, feeds):
     """A case in which one or two things differ from what works."""
-    ports = signature.inputs_of(signature.entry_point(module))
+    ports = signature.fed_inputs(signature.entry_point(module))
 
     def contents(value):
         if isinstance(value, BlockArgument):
-            return np.asarray(feeds[ports[value.index].name])
+            return np.asarray(feeds[ports[value.index].name]) if value.index < len(ports) else ...
         if isinstance(value.owner, ll.ConstantOp):
             return from_attribute(value.owner.properties["value"])
         return None if isinstance(value.owner, ll.NoneOp) else ...
@@ -91,8 +91,8 @@ def _built(case):
             shape = [None] * x.ndim if form == "dynamic" else list(x.shape)
             type = signature.port_type(port := Port(f"changed{k}", x.dtype, shape))
             if form != "constant":
-                op.operands[k], feeds[port.name] = block.insert_arg(type, len(ports)), x
-                ports.append(port)
+                op.operands[k], feeds[port.name] = block.insert_arg(type, 0), x
+                ports.insert(0, port)  # the variables stay last
                 continue
             made = ll.ConstantOp.create(result_types=[type], properties={"value": ArrayData(x)})
         block.insert_op_before(made, op)
