@@ -6,24 +6,29 @@ from collections.abc import Iterable
 from functools import reduce
 from operator import and_
 
-from xdsl.dialects import arith
+from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Operation
 
 from lowerline.dialects import ll, signature
 from lowerline.dialects.source import SourceOp
-from lowerline.support.locations import Origin, fused, node_location, origin
+from lowerline.lowering.cpu.kernels.modules import kernels_in
+from lowerline.support.locations import Origin, fused, node_location, origin, origins
 
 _WORD = re.compile(r".{1,20}?(?:[/;:]+|[._-](?!\d)|$)|.{1,20}", re.DOTALL)
 """With the separator after it. A number stays with its word, as in `layer.3/`."""
 
 
 def nodes_in(module: ModuleOp) -> list[Operation]:
-    """Without constants and subgraphs. In upstream MLIR, they are the ops that make tensors."""
+    """Without constants and subgraphs. In upstream MLIR, they are the ops that make tensors, and at
+    the stage `kernels`, the calls."""
+    kernels = kernels_in(module)
 
     def is_node(op: Operation) -> bool:
         if isinstance(op, SourceOp):
             return op.op_type != "Constant"
+        if isinstance(op, func.CallOp) and op.callee.string_value() in kernels:
+            return True
         is_constant = isinstance(op, ll.ConstantOp | arith.ConstantOp)
         return not is_constant and any(isinstance(x, TensorType) for x in op.result_types)
 
@@ -38,9 +43,9 @@ def name_nodes(module: ModuleOp) -> None:
         for op in node.walk()
         if op is node or isinstance(op, SourceOp)
     ]
-    taken, counts = set(map(origin, ops)), Counter[Origin]()
+    taken, counts = set(map(_origin, ops)), Counter[Origin]()
     for op in ops:
-        name, kind = first = own = origin(op)
+        name, kind = first = own = _origin(op)
         counts[first] += 1
         if counts[first] == 1:
             op.location = fused(node_location(*own), op.location)
@@ -49,6 +54,12 @@ def name_nodes(module: ModuleOp) -> None:
             counts[first] += 1
         taken.add(own)
         op.location = node_location(*own)
+
+
+def _origin(op: Operation) -> Origin:
+    if isinstance(op, func.CallOp) and not origins(op):
+        return op.callee.string_value(), op.name
+    return origin(op)
 
 
 def short_names(nodes: Iterable[Origin], length: int) -> dict[Origin, str]:

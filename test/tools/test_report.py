@@ -106,6 +106,18 @@ def test_upstream_ops_are_nodes():
     assert [sorted(x["nodes"]) for x in data["groups"]] == [[1, 2]]
 
 
+@pytest.mark.parametrize("stage", ["linalg", "kernels"])
+def test_saved_ir(stage):
+    graph = "g (float[n, 64] x) => (y) { p = MatMul(x, w) y = Softmax<axis = 0>(p) }"
+    onnx.save(parse(graph, w=normal(64, 32)), "m.onnx")
+    opt.main(["m.onnx", "--lower-to", stage, "-o", "m.mlir"])
+    data = report("m.mlir", "--random-inputs")
+    product = next(x for x in data["groups"] if x["strategy"] == "contraction")
+    assert product["ms"] > 0 and data["nodes"][-1]["inputs"][0]["source"] >= product["nodes"][0]
+    outputs = types(data["nodes"][product["nodes"][0]]["outputs"])
+    assert outputs == ["2x32xf32" if stage == "linalg" else "memref<?x32xf32>"]
+
+
 def test_the_page_does_without_graphviz(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     assert "cannot load Graphviz" in report(parse(GRAPH, w=normal(64, 32)))["layout"]["error"]

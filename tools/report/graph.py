@@ -1,17 +1,18 @@
 """A model's inputs, nodes and outputs, each with what its details show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 
 import numpy as np
-from xdsl.dialects.builtin import NoneType
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import MemRefType, NoneType
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from lowerline.compiler import Compiler
 from lowerline.dialects import ll, signature
+from lowerline.dialects.aliases import base
 from lowerline.dialects.source import NAMES, SourceOp
-from lowerline.support.arrays import abbreviated_weights
 from lowerline.support.attributes import from_attribute
 from lowerline.support.errors import shortened
 from lowerline.support.locations import Origin, origin, origins
@@ -69,7 +70,7 @@ def read_graph(compiler: Compiler, timed: Profile | None) -> ModelGraph:
                 names.get(x) or _name(x),
                 _spelled(known[x].type),
                 _contents(known[x].constant),
-                sources.get(x),
+                sources.get(_buffer(x)),
             )
             for x, role in zip(values, _roles(declared))
             if not isinstance(x.type, NoneType)
@@ -80,10 +81,12 @@ def read_graph(compiler: Compiler, timed: Profile | None) -> ModelGraph:
         graph.nodes.append(ReportNode(names[x], INPUT, outputs=described([x])))
     for op in ops:
         position = len(graph.nodes)
-        sources.update(dict.fromkeys(op.results, position))
+        results = [*op.results, *(x for x in op.operands if _is_blank(x, sources))]
+        reads = [x for x in _reads(op) if x not in results]
+        sources.update(dict.fromkeys(map(_buffer, results), position))
         graph.positions.update((node, position) for inner in op.walk() for node in origins(inner))
         roles = (op.INPUTS, op.OUTPUTS) if isinstance(op, SourceOp) else ("", "")
-        inputs, outputs = map(described, (_reads(op), op.results), roles)
+        inputs, outputs = map(described, (reads, results), roles)
         graph.nodes.append(ReportNode(*origin(op), inputs, outputs, _attributes(op)))
     for x, port in zip(returned, signature.outputs_of(function)):
         graph.nodes.append(ReportNode(port.name, OUTPUT, described([x])))
@@ -94,6 +97,15 @@ def _reads(op: Operation) -> list[SSAValue]:
     """Its operands, and the values that its regions capture."""
     inner = (x for region in op.regions for each in region.walk() for x in each.operands)
     return [*op.operands, *dict.fromkeys(x for x in inner if not op.is_ancestor(x.owner))]
+
+
+def _buffer(x: SSAValue) -> SSAValue:
+    return base(x) if isinstance(x.type, MemRefType) else x
+
+
+def _is_blank(x: SSAValue, sources: Container[SSAValue]) -> bool:
+    """The first kernel to get a buffer fills it."""
+    return isinstance(_buffer(x).owner, memref.AllocOp) and _buffer(x) not in sources
 
 
 def _roles(declared: str) -> Iterator[str]:
@@ -122,9 +134,10 @@ def _contents(array: np.ndarray | None) -> str:
 
 def _attributes(op: Operation) -> dict[str, str]:
     own = {key: x for key, x in op.attributes.items() if not key.startswith("ll.")}
-    with abbreviated_weights():
-        texts = {key: _plain(from_attribute(x)) for key, x in (op.properties | own).items()}
-    return {key: shortened(text, _LONGEST_ATTRIBUTE) for key, text in texts.items()}
+    return {
+        key: shortened(_plain(from_attribute(x)), _LONGEST_ATTRIBUTE)
+        for key, x in (op.properties | own).items()
+    }
 
 
 def _plain(value: object) -> str:

@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, NoneType, TensorType
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    ModuleOp,
+    NoneType,
+    TensorType,
+    UnrankedTensorType,
+)
 from xdsl.ir import Attribute, SSAValue
 
 from lowerline.compiler import Compiler
@@ -34,17 +40,19 @@ def known_values(
     """Sizes that depend on data take a further run, which fetches those values."""
     known = {x: _known(x) for x in values}
     values = [x for x in values if known[x].constant is None and not isinstance(x.type, NoneType)]
-    if pipeline.stage_of(compiler.module) != "onnx":
+    if (stage := pipeline.stage_of(compiler.module)) not in ("onnx", "linalg"):
         return known
     inputs = timed.inputs if timed else signature.inputs_of(signature.entry_point(compiler.module))
     with suppress(Error):  # the stages show it
-        module = _returning(compiler.module, values, inputs)
-        pipeline.run_passes(module, [InferTypes()], compiler.checks_bounds)
-        known.update(zip(values, map(_known, signature.returned(signature.entry_point(module)))))
+        if stage == "onnx":
+            module = _returning(compiler.module, values, inputs)
+            pipeline.run_passes(module, [InferTypes()], compiler.checks_bounds)
+            typed = signature.returned(signature.entry_point(module))
+            known.update(zip(values, map(_known, typed)))
         if timed and (unsized := [x for x in values if _is_unsized(known[x].type)]):
-            module = _returning(compiler.module, unsized, inputs)
+            module = _returning(compiler.module, unsized, timed.variant.inputs)
             fetcher = replace(compiler, module=module, backend="interp", prepare=None)
-            outputs, results, _ = Variants(fetcher).run(inputs, timed.values)
+            outputs, results, _ = Variants(fetcher).run(timed.variant.inputs, timed.values)
             known.update(zip(unsized, map(_fetched, outputs, results)))
     return known
 
@@ -60,7 +68,7 @@ def _known(x: SSAValue) -> Known:
 def _is_unsized(type: Attribute) -> bool:
     if isinstance(type, TensorType):
         return not type.has_static_shape()
-    return not isinstance(type, ll.SequenceType | ll.OptionalType | ll.MapType)
+    return isinstance(type, ll.UnknownType | UnrankedTensorType)
 
 
 def _fetched(port: Port, value: Any) -> Known:
@@ -76,7 +84,7 @@ def _returning(module: ModuleOp, values: Sequence[SSAValue], inputs: Sequence[Po
     selection.retype(function)
     selection.set_inputs(function, inputs)
     selection.freeze_defaults(function)
-    ports = [Port(f"value{k}", None, None) for k in range(len(values))]
+    ports = [signature.port_of(str(k), x.type) for k, x in enumerate(signature.returned(function))]
     signature.set_ports(function, signature.OUTPUTS, ports)
     function.attributes.pop(signature.VARIABLES, None)
     return module
