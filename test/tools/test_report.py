@@ -130,7 +130,7 @@ def test_a_tall_graph_is_cut_into_columns():
     assert 1 / 3 < layout.width / layout.height < 3 and len(layout.outlines) == 100
     for (x, y, w, h), (u, v, s, t) in combinations(layout.boxes.values(), 2):
         assert x + w <= u or u + s <= x or y + h <= v or v + t <= y
-    drawn = {(source, x) for source, readers, _ in layout.edges for x in readers}
+    drawn = {(min(end, x), max(end, x)) for end, others, _ in layout.edges for x in others}
     assert drawn == {(source, k) for k, sources in reads.items() for source in sources}
 
 

@@ -28,7 +28,8 @@ class Listing {
     }, { root: this.pane, rootMargin: "600px" });
     this.blocks = [];
     for (let k = 0; k < lines.length; k += BLOCK) {
-      this.blocks.push(add(this.pane, "div", { class: "block" }, lines.slice(k, k + BLOCK).join("\n")));
+      const text = lines.slice(k, k + BLOCK).join("\n");
+      this.blocks.push(add(this.pane, "div", { class: "block" }, text));
       observer.observe(this.blocks.at(-1));
     }
     this.pane.onclick = ({ target }) => {
@@ -48,7 +49,8 @@ class Listing {
     block.replaceChildren();
     this.lines.slice(number * BLOCK, (number + 1) * BLOCK).forEach((text, k) => {
       const style = `--hang: ${Math.min(text.search(/\S|$/) + 4, 24)}ch`;
-      this.paint(add(block, "div", { class: "line", style, "data-number": number * BLOCK + k + 1 }));
+      const attributes = { class: "line", style, "data-number": number * BLOCK + k + 1 };
+      this.paint(add(block, "div", attributes));
     });
   }
 
@@ -79,7 +81,8 @@ class Listing {
   choose(k) {
     const owners = sets[this.owners[k]];
     this.goTo(k, false);
-    if (owners.length) select(nodes[owners[wrap(owners.indexOf(selected.id) + 1, owners.length)]], this.view);
+    const next = owners[wrap(owners.indexOf(selected.id) + 1, owners.length)];
+    if (owners.length) select(nodes[next], this.view);
   }
 
   goTo(k, toTop = true) {
@@ -100,8 +103,8 @@ class Listing {
     const places = (this.places = []);
     this.owners.forEach((set, k) => {
       if (!isLit[set]) return;
-      const isFunction = FUNCTION.test(this.lines[k]);
-      if (isFunction || !isLit[this.owners[k - 1]]) places.push({ start: k, length: 0, isFunction });
+      const isFunction = FUNCTION.test(this.lines[k]), follows = isLit[this.owners[k - 1]];
+      if (isFunction || !follows) places.push({ start: k, length: 0, isFunction });
       places.at(-1).length++;
     });
     const name = `${selected.group?.kernels[0]?.name}(`;

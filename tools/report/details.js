@@ -1,5 +1,7 @@
 // All that is known of the selected node.
 
+const NO_KERNEL = "None of its own: it gives a view, a size or a constant, or runs on the host.";
+
 class DetailsView {
   constructor(code) {
     Object.assign(this, { code, pane: $("#details") });
@@ -91,8 +93,7 @@ class DetailsView {
       }
     }
     const problem = stages.find((stage) => stage.name === "kernels")?.error;
-    const reason = problem ?? "None of its own: it only gives a view, a size or a constant, or runs on the host.";
-    if (!kernels.length) add(parent, "p", { class: "faint" }, reason);
+    if (!kernels.length) add(parent, "p", { class: "faint" }, problem ?? NO_KERNEL);
   }
 
   addNodes(parent, heading, listed) {

@@ -5,6 +5,7 @@ const MARGIN = 16, TOOLS = 44;
 
 const rectangle = ([x, y, width, height]) => ({ x, y, width, height });
 const middle = ([x, y, width, height]) => ({ x: x + width / 2, y: y + height / 2 });
+const caption = (node) => (isPort(node) ? node.short : kindOf(node));
 const heat = (node) => `--heat: ${Math.round(62 * relativeCost(leaderOf(node)) ** 0.7)}%`;
 
 class GraphView {
@@ -32,9 +33,9 @@ class GraphView {
       add(outline, "title", {}, group.kernels[0].name);
       this.outlines.set(group, outline);
     }
-    for (const [source, readers, [x, y, ...curve]] of layout.edges) {
+    for (const [end, others, [x, y, ...curve]] of layout.edges) {
       const edge = add(scene, "path", { class: "edge", d: `M${x} ${y}C${curve.join(" ")}` });
-      for (const id of [source, ...readers]) this.parts.get(nodes[id]).push(edge);
+      for (const id of [end, ...others]) this.parts.get(nodes[id]).push(edge);
     }
     for (const [id, [x, y, width]] of Object.entries(layout.outlines)) {
       const name = clipped(nodes[id].group.kernels[0].name, Math.floor((width - 10) / 5.5));
@@ -44,7 +45,7 @@ class GraphView {
       const others = ids.map((k) => nodes[k]), [other] = others;
       const label = add(scene, "g", { class: "label", onclick: () => this.step(others) });
       const more = others.length > 1 ? ` +${others.length - 1}` : "";
-      const name = clipped(isPort(other) ? other.short : kindOf(other), 14 - more.length);
+      const name = clipped(caption(other), 14 - more.length);
       add(label, "rect", rectangle(place));
       add(label, "text", middle(place), `${other.id < id ? "from" : "to"} ${name}${more}`);
       add(label, "title", {}, others.map((node) => node.name).join("\n"));
@@ -54,8 +55,8 @@ class GraphView {
       if (isPort(node)) box.classList.add("port");
       if (!this.outlines.has(node.group)) box.setAttribute("style", heat(node));
       add(box, "rect", { ...rectangle(place), rx: isPort(node) ? 12 : 4 });
-      const text = add(box, "text", middle(place), clipped(isPort(node) ? node.short : kindOf(node), 24));
-      if (text.textContent.length > 14) text.style.fontSize = `${175 / text.textContent.length}px`;
+      const words = clipped(caption(node), 24), text = add(box, "text", middle(place), words);
+      if (words.length > 14) text.style.fontSize = `${175 / words.length}px`;
       add(box, "title", {}, node.name);
       this.boxes.set(node, box);
       this.parts.get(node).push(box);
@@ -162,7 +163,8 @@ class GraphView {
     Object.assign(this, { scale, isFitted: false });
     const width = this.svg.clientWidth / scale, height = this.svg.clientHeight / scale;
     this.view = { x: this.centre.x - width / 2, y: this.centre.y - height / 2, width, height };
-    $("#scene").setAttribute("transform", `scale(${scale}) translate(${-this.view.x} ${-this.view.y})`);
+    const { x, y } = this.view;
+    $("#scene").setAttribute("transform", `scale(${scale}) translate(${-x} ${-y})`);
     $("#overview").classList.toggle("needless", this.fitting >= READABLE && scale <= 1);
     for (const [name, value] of Object.entries(this.view)) this.frame.setAttribute(name, value);
   }

@@ -2,7 +2,7 @@
 
 A model is far taller than wide, so it is cut into columns, which read like a newspaper's. An edge
 to another column, or to a box far below, ends in a label that stands for its other end. That also
-bounds dot's time, which grows with the length of the edges.
+bounds dot's time, which grows quickly with the number of groups and the length of the edges.
 """
 
 import math
@@ -15,7 +15,7 @@ from typing import Any
 from lowerline.support.errors import InputError
 
 _BOX, _LABEL, _MARGIN, _GUTTER = (128, 24), (104, 16), 15, 48
-_LEAST_RANKS, _LONGEST_EDGE = 24, 32
+_LEAST_RANKS, _LONGEST_EDGE, _MOST_GROUPS = 24, 32, 256
 _COLUMN_RANKS = 8  # a column is about as wide as so many ranks are tall
 _POINTS = 72  # of an inch
 
@@ -33,7 +33,7 @@ class Drawing:
     labels: list[tuple[int, list[int], Rectangle]] = field(default_factory=list)
     """The node that a label is tied to, and those that it stands for."""
     edges: list[tuple[int, list[int], list[float]]] = field(default_factory=list)
-    """A source, its readers, and x and y of each point of a cubic Bézier curve."""
+    """The node at one end, those at the other, and each x and y of a cubic Bézier curve."""
 
 
 def lay_out(reads: Mapping[int, Sequence[int]], leaders: Mapping[int, int]) -> Drawing:
@@ -52,16 +52,19 @@ def lay_out(reads: Mapping[int, Sequence[int]], leaders: Mapping[int, int]) -> D
         for source in sources:
             readers[source].append(node)
     layout = Drawing()
-    for column in filter(None, columns):
-        _add_column(layout, column, reads, readers, ranks)
+    for column in columns:
+        for start in range(0, len(column), _MOST_GROUPS):
+            part = dict([*column.items()][start : start + _MOST_GROUPS])
+            _add_column(layout, part, reads, readers, ranks)
     return layout
 
 
 def _ranks(reads: Mapping[int, Sequence[int]]) -> dict[int, int]:
     """Each box is just above its first reader, and one that has none just below its sources."""
     ranks: dict[int, int] = {}
+    rank = 0  # a box with no sources starts beside the one before it
     for node, sources in reads.items():
-        ranks[node] = 1 + max((ranks[x] for x in sources), default=-1)
+        rank = ranks[node] = max((ranks[x] + 1 for x in sources), default=rank)
     latest: dict[int, int] = {}
     for node in reversed([*reads]):
         ranks[node] = latest.get(node, ranks[node])
@@ -125,12 +128,13 @@ def _add_column(
 
     for node in sorted(leaders):
         add_box(str(node), _BOX)
-        for x in reads[node]:
-            edges[str(x) if is_near(x, node) else add_label(node, [x]), str(node)] = x, [node]
+        edges |= {(str(x), str(node)): (x, [node]) for x in reads[node] if is_near(x, node)}
+        if far := [x for x in reads[node] if not is_near(x, node)]:
+            edges[add_label(node, far), str(node)] = node, far
         if far := [x for x in readers[node] if not is_near(node, x)]:
             edges[str(node), add_label(node, far)] = node, far
-    for (tail, head), (source, (reader, *_)) in edges.items():
-        graph.add_edge(tail, head, weight=4 if ranks[reader] - ranks[source] == 1 else 1)
+    for (tail, head), (node, (other, *_)) in edges.items():
+        graph.add_edge(tail, head, weight=4 if abs(ranks[other] - ranks[node]) == 1 else 1)
     clusters = {
         leader: graph.add_subgraph([*map(str, members)], f"cluster{leader}", margin=_MARGIN)
         for leader, members in groups.items()

@@ -32,13 +32,13 @@ class ListView {
   filter(text) {
     const words = text.toLowerCase().split(/\s+/);
     this.shown = byCost.filter((node) => {
-      const kernels = node.group?.kernels.map((kernel) => kernel.name) ?? [];
-      // A kernel's name lists the ops of its group, so only a word with a "_" is looked for in it.
       const own = `${node.name} ${node.op}`.toLowerCase();
-      const has = (word) => own.includes(word) || (word.includes("_") && kernels.some((x) => x.includes(word)));
-      return words.every(has);
+      const kernels = node.group?.kernels.map((kernel) => kernel.name).join(" ") ?? "";
+      // A kernel's name lists the ops of its group, so only a word with a "_" is looked for in it.
+      return words.every((x) => own.includes(x) || (x.includes("_") && kernels.includes(x)));
     });
-    const shown = new Set(this.shown), cost = this.shown.reduce((sum, x) => sum + costOf(x), 0);
+    const shown = new Set(this.shown), leaders = new Set(this.shown.map(leaderOf));
+    const cost = [...leaders].reduce((sum, leader) => sum + costOf(leader), 0);
     for (const [node, row] of this.rows) row.hidden = !shown.has(node);
     const total = run ? duration(cost) : arithmetic(cost);
     $("#listed").textContent = text ? `${shown.size} found${cost ? `, ${total}` : ""}` : "";

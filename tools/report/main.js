@@ -68,7 +68,7 @@ function start() {
   if (layout.error) add($("#graph"), "p", {}, layout.error);
   else watchers.push(new GraphView());
   followKeys(code);
-  if (nodes.length) select(byCost[0]);
+  if (nodes.length) select(byCost.find((node) => node.group) ?? byCost[0]);
 }
 
 start();
