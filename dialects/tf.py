@@ -542,6 +542,14 @@ class DecodeRawOp(Op):
     attr_out_type = source.attribute("out_type", source.TYPE)
 
 
+class DecodeWavOp(Op):
+    name = "tf.DecodeWav"
+    INPUTS: ClassVar = "contents"
+    OUTPUTS: ClassVar = "audio sample_rate"
+    attr_desired_channels = source.attribute("desired_channels", source.INT)
+    attr_desired_samples = source.attribute("desired_samples", source.INT)
+
+
 class DeepCopyOp(Op):
     name = "tf.DeepCopy"
     INPUTS: ClassVar = "x"
@@ -3192,6 +3200,7 @@ _CLASSES: list[type[Op]] = [
     DecodeBase64Op,
     DecodePaddedRawOp,
     DecodeRawOp,
+    DecodeWavOp,
     DeepCopyOp,
     DenseBincountOp,
     DepthToSpaceOp,

@@ -72,6 +72,11 @@ case("StringToNumber", texts([["-7", "+9007199254740993"]]), out_type=i64)
 case("EncodeBase64", TEXTS)
 case("EncodeBase64", TEXTS, pad=True)
 case("DecodeBase64", texts(["", "YQ", "YQ==", "-_8", "YWJj"]))
+WAV = tf.audio.encode_wav(normal(5, 2) / 3, 8000).numpy()
+for channels, samples in [(-1, -1), (3, 7), (1, 2)]:
+    case("DecodeWav", texts(WAV), desired_channels=channels, desired_samples=samples)
+refused("DecodeWav", "is no WAV file", texts(WAV[:20]))
+refused("DecodeWav", "must be complete", texts(WAV[:-3]))
 for dtype, order in ((np.uint8, True), (np.int16, False), (f32, True), (np.complex64, False)):
     case(
         "DecodeRaw",

@@ -1,17 +1,54 @@
-"""Spectrograms and cepstra, as the speech commands models compute them."""
+"""WAV files, spectrograms and cepstra, as the speech commands models compute them."""
 
+import io
 import math
+import wave
 from typing import Any
 
+import numpy as np
+
+from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import bounded, shaped
 from lowerline.lowering.rules.common.composing import integer
 from lowerline.lowering.rules.common.fft import fft, frames
+from lowerline.lowering.rules.common.strings import of_strings, on_host
 from lowerline.lowering.rules.tf.common import rule
-from lowerline.support.dtypes import F32, F64, I64
-from lowerline.support.errors import ModelError
+from lowerline.support.dtypes import F32, F64, I16, I32, I64
+from lowerline.support.errors import ModelError, RunError
+from lowerline.support.strings import as_bytes
 
 _LEAST_ENERGY = 1e-12
+
+
+@host_function
+def wav_samples(contents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Samples x channels, and the sample rate."""
+    try:
+        with wave.open(io.BytesIO(as_bytes(contents.item())), "rb") as file:
+            count, channels, rate = file.getnframes(), file.getnchannels(), file.getframerate()
+            width, data = file.getsampwidth(), file.readframes(count)
+    except (wave.Error, EOFError, RuntimeError) as error:
+        raise RunError(f"the string is no WAV file: {str(error) or 'it is cut short'}") from error
+    if width != 2 or len(data) != 2 * count * channels:
+        raise RunError("the WAV file must be complete, and hold samples of 16 bits")
+    return np.frombuffer(data, I16).reshape(count, channels), np.array(rate).astype(I32)
+
+
+@rule("DecodeWav", host=True)
+def decode_wav(
+    b: Builder, contents: Tensor, *, desired_channels: int = -1, desired_samples: int = -1
+) -> tuple[Tensor, Tensor]:
+    """Further channels repeat the last one, and further samples are silent."""
+    shaped(b, of_strings(contents), [], "the contents")
+    codes, rate = on_host(b, wav_samples, [contents], [(I16, [None, None]), (I32, [])])
+    desired = (
+        bounded("desired_samples", desired_samples, -1),
+        bounded("desired_channels", desired_channels, -1),
+    )
+    shape = [own if size == -1 else size for size, own in zip(desired, codes.shape)]
+    kept = b.compute(shape, lambda k, c: codes.get([k, b.minimum(c, codes.shape[1] - 1)]))
+    return kept.cast(F32) / 32768, rate
 
 
 @rule("AudioSpectrogram")

@@ -54,3 +54,14 @@ func.func @main() -> (!ll.unknown, !ll.unknown) {
   %cepstrum = tf.Mfcc(%silence, %rate) {filterbank_channel_count = 2, dct_coefficient_count = 1} : (tensor<1x1x3xf32>, tensor<i32>) -> !ll.unknown
   func.return %power, %cepstrum : !ll.unknown, !ll.unknown
 }
+
+// -----
+
+// The file has one sample, 0x4000, at 100 Hz.
+// CHECK{LITERAL}: audio: tensor<2x2xf32> = [[0.5, 0.5], [0.0, 0.0]]
+// CHECK: rate: tensor<i32> = 100
+func.func @main() -> (!ll.unknown, !ll.unknown) {
+  %file = ll.constant tensor<!ll.string> = ["RIFF&\00\00\00WAVEfmt \10\00\00\00\01\00\01\00d\00\00\00\00\00\00\00\02\00\10\00data\02\00\00\00\00@"]
+  %audio, %rate = tf.DecodeWav(%file) {desired_channels = 2, desired_samples = 2} : (tensor<!ll.string>) -> (!ll.unknown, !ll.unknown)
+  func.return %audio, %rate : !ll.unknown, !ll.unknown
+}
