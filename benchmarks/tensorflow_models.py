@@ -3,8 +3,9 @@
     python benchmarks/tensorflow_models.py [--zoo FOLDER] [--check interp] [MODEL_PREFIX ...]
 
 The models are made on first use: five from Keras with random weights, each frozen and as a
-SavedModel, and the SavedModel in the basic-pitch wheel, which pip downloads. Each engine runs in a
-process of its own. Calls alternate between two inputs, and the median counts.
+SavedModel, those of feature_models.py, and the SavedModel in the basic-pitch wheel, which pip
+downloads. Each engine runs in a process of its own. Calls alternate between two inputs, and the
+median counts.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import feature_models
 import numpy as np
 from common import (
     CORES,
@@ -33,6 +35,7 @@ KERAS["attention_gru"] = (1, 64, 128)
 KERAS |= {"keywords_b1": (1, 16000), "keywords_b256": (256, 16000)}
 SHAPES = {f"{name}{suffix}": KERAS[name] for name in KERAS for suffix in (".pb", "")}
 SHAPES["basic_pitch"] = (1, 43844, 1)
+NAMES = [*SHAPES, *feature_models.MODELS]
 
 
 def sample(shape, seed):
@@ -61,6 +64,8 @@ def keras_model(name):
     import keras
 
     keras.utils.set_random_seed(0)
+    if name in feature_models.MODELS:
+        return feature_models.MODELS[name][0]()
     x = keras.Input(KERAS[name][1:], name="x")
     if name.startswith("keywords"):
         return keyword_spotter(x)
@@ -88,6 +93,14 @@ def inputs_for(name, seed):
     return 128 + 96 * coarse + 31 * sample(IMAGE, seed)
 
 
+def feeds_for(name, seed):
+    """In the order of their names."""
+    if name not in feature_models.MODELS:
+        return [inputs_for(name, seed)]
+    _, draw, batch = feature_models.MODELS[name]
+    return [x for _, x in sorted(draw(np.random.default_rng(seed), batch).items())]
+
+
 def build(zoo, names):
     import tensorflow as tf
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
@@ -102,6 +115,8 @@ def build(zoo, names):
             if not (zoo / name).exists():
                 model.export(f"{draft}/model", verbose=False)
                 Path(draft, "model").rename(zoo / name)
+            if name not in KERAS:
+                continue
             function = tf.function(lambda x: model(x, training=False))
             concrete = function.get_concrete_function(
                 tf.TensorSpec(model.inputs[0].shape, name="x")
@@ -112,33 +127,34 @@ def build(zoo, names):
 
 
 def load(engine, path, threads):
-    """A function from the input to the outputs, in the order of their names."""
+    """A function from the inputs to the outputs, both in the order of their names."""
     if engine != "tensorflow":
         import lowerline
 
         session = lowerline.InferenceSession(path, backend=engine, threads=threads)
-        (port,) = session.get_inputs()
-        return lambda x: session.run(None, {port.name: x})
+        names = [port.name for port in session.get_inputs()]
+        return lambda inputs: session.run(None, dict(zip(names, inputs)))
     import tensorflow as tf
 
-    v1, feed, fetches = tf.compat.v1, "x:0", ["Identity:0"]
+    v1, feeds, fetches = tf.compat.v1, ["x:0"], ["Identity:0"]
     with tf.Graph().as_default():  # a session, as TensorFlow Serving has: it costs least per call
         session = v1.Session(config=v1.ConfigProto(intra_op_parallelism_threads=threads))
         if path.is_dir():
             graph = v1.saved_model.load(session, ["serve"], str(path))
             signature = graph.signature_def["serving_default"]
-            (feed,) = (info.name for info in signature.inputs.values())
+            feeds = [info.name for _, info in sorted(signature.inputs.items())]
             fetches = [info.name for _, info in sorted(signature.outputs.items())]
         else:
             tf.import_graph_def(v1.GraphDef.FromString(path.read_bytes()), name="")
-        return session.make_callable(fetches, [feed])
+        run = session.make_callable(fetches, feeds)
+        return lambda inputs: run(*inputs)
 
 
 def measure(engine, paths, threads, seconds):
     """For each model: the outputs for both inputs, and the median time of a call."""
     results = []
     for path in paths:
-        run, inputs = load(engine, path, threads), [inputs_for(path.name, seed) for seed in (0, 1)]
+        run, inputs = load(engine, path, threads), [feeds_for(path.name, seed) for seed in (0, 1)]
         outputs = [[np.asarray(y) for y in run(x)] for x in inputs]
         results.append((outputs, seconds and median_seconds(run, inputs, seconds)))
     return results
@@ -153,13 +169,13 @@ def error_of(actual, expected):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("models", nargs="*", default=[""], help=", ".join(SHAPES))
+    parser.add_argument("models", nargs="*", default=[""], help=", ".join(NAMES))
     parser.add_argument("--zoo", type=Path, default=f"{ZOO}-tf")
     parser.add_argument("--threads", type=int, default=CORES)
     parser.add_argument("--seconds", type=float, default=1.5, help="to time each model for")
     parser.add_argument("--check", metavar="BACKEND", help="only check this backend's results")
     args = parser.parse_args()
-    names = [name for name in SHAPES if name.startswith(tuple(args.models))]
+    names = [name for name in NAMES if name.startswith(tuple(args.models))]
     args.zoo.mkdir(parents=True, exist_ok=True)
     if missing := [name for name in names if not (args.zoo / name).exists()]:
         isolated(build, args.zoo, missing)
