@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from models import normal
+from tensorflow_cases import example, texts
 from tensorflow_graphs import check, check_saved, tf
 
 import lowerline
@@ -37,6 +38,24 @@ def test_tables_of_a_graph_def(backend):
         return [(t.lookup(x), t.size()) for t, x in tables.items()], tf.zeros([0], tf.string)
 
     check(backend, results, WORDS, IDS)
+
+
+@pytest.mark.parametrize(
+    "lines", [["ca cat\tcats\x0bémeu\x1c", "", b" \xff\0 \xff a\0 \0a " + b"x" * 99], [" "], []]
+)
+def test_words_are_looked_up_as_bytes(backend, lines):
+    def results(lines):
+        words = tf.strings.split(lines).values
+        keys = ["", "a", "cat", "ca t", b"\xff\0", "émeu\x1c", "x" * 70, "\0a"]
+        ids = table(texts(keys), tf.range(8, dtype=tf.int64), -1).lookup(words)
+        return (
+            ids,
+            tf.equal(words, "cat"),
+            tf.not_equal(words, ""),
+            tf.cond(tf.size(ids) > 1, lambda: words, lambda: lines),
+        )
+
+    check(backend, results, texts(lines))
 
 
 def test_tables_in_loops_and_branches(backend, tmp_path):
@@ -170,3 +189,38 @@ def test_assets_of_tensorflow_1(tmp_path):
         v1.saved_model.simple_save(session, str(tmp_path / "a"), *ports, v1.tables_initializer())
     file.unlink()
     check_saved("interp", (tmp_path / "a").rename(tmp_path / "moved"), {"words": WORDS})
+
+
+def test_classify_and_regress_signatures(tmp_path):
+    """A served model: records, a vocabulary with buckets, a cross, and sparse embeddings."""
+    with tf.Graph().as_default(), v1.Session() as session:
+        records = v1.placeholder(tf.string, [None])
+        spec = {
+            "words": tf.io.VarLenFeature(tf.string),
+            "n": tf.io.FixedLenFeature([1], tf.int64, 3),
+        }
+        words, n = map(tf.io.parse_example(records, spec).get, spec)
+        known = lookup.KeyValueTensorInitializer(["cat", "dog"], np.int64([0, 1]))
+        ids = v1.lookup.StaticVocabularyTable(known, 6).lookup(words)
+        weights = v1.Variable(normal(8, 2))
+        crosses = tf.sparse.cross_hashed([words, n], 8)
+        scores = sum(tf.nn.safe_embedding_lookup_sparse(weights, x) for x in (ids, crosses))
+        classes = tf.tile([["no", "yes"]], [tf.size(records), 1])
+        builder = v1.saved_model.Builder(str(folder := tmp_path / "model"))
+        signatures = {
+            "classify": v1.saved_model.classification_signature_def(records, classes, scores),
+            "regress": v1.saved_model.regression_signature_def(records, scores[:, 0]),
+        }
+        session.run(weights.initializer)
+        builder.add_meta_graph_and_variables(
+            session, ["serve"], signatures, main_op=v1.tables_initializer()
+        )
+        builder.save()
+    feeds = {
+        "inputs": texts(
+            [example(words=[b"dog", b"\xff", b"dog"], n=[7]), b"", example(words=[b"cat"])]
+        )
+    }
+    check_saved("interp", folder, feeds, "regress")
+    for _ in range(2):  # the second comes from the cache
+        check_saved("native", folder, feeds, "classify")

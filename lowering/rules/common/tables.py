@@ -14,6 +14,7 @@ from lowerline.interp.host import host_function
 from lowerline.lowering.builder import Builder, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import ranked, shaped
 from lowerline.lowering.rules.common.strings import each_string, on_host
+from lowerline.lowering.rules.common.words import Vocabulary, Words
 from lowerline.support.dtypes import I64, NAMES, STRING
 from lowerline.support.errors import ModelError
 
@@ -81,6 +82,8 @@ def positions_in(b: Builder, keys: np.ndarray, x: Tensor) -> Tensor:
     """The last position of each element in `keys`, or `MISSING`."""
     if (x.dtype == STRING) != (keys.dtype == STRING):
         raise ModelError(f"cannot look up {NAMES[x.dtype]} values among {NAMES[keys.dtype]} keys")
+    if isinstance(x, Words) and not (vocabulary := Vocabulary(keys)).has_collision:
+        return vocabulary.find(b, x, searcher(b, vocabulary.hashes), MISSING)
     if x.dtype == STRING:
         return each_string(b, string_positions, x, I64, keys=keys)
     common = np.promote_types(keys.dtype, x.dtype)

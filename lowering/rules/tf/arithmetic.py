@@ -6,6 +6,8 @@ from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.common.arguments import check_divisor, shaped
 from lowerline.lowering.rules.common.composing import along, channel_axis, like_onnx
 from lowerline.lowering.rules.common.strings import concatenated
+from lowerline.lowering.rules.common.tables import MISSING, positions_in
+from lowerline.lowering.rules.common.words import Words
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.support import dtypes
 from lowerline.support.errors import ModelError
@@ -102,6 +104,8 @@ def equal(b: Builder, x: Tensor, y: Tensor, *, incompatible_shape_error: bool = 
     for m, n in zip(x.shape[::-1], y.shape[::-1]):
         if not incompatible_shape_error and b.knows((m != n) & (m != 1) & (n != 1)):
             return b.constant(False)
+    if isinstance(x, Words) and y.array is not None and y.rank == 0:  # as with a mask token
+        return positions_in(b, y.array.reshape(1), x) != MISSING
     return b.Equal(x, y)
 
 

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, pairwise, repeat
 from typing import Any
 
@@ -13,6 +14,7 @@ from lowerline.lowering.builder import Builder, Tensor
 from lowerline.lowering.rules.common.arguments import bounded, one_of, shaped
 from lowerline.lowering.rules.common.composing import Type, as_dtype, as_indices
 from lowerline.lowering.rules.common.strings import of_strings, on_host
+from lowerline.lowering.rules.common.words import Words
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.lowering.rules.tf.partitions import from_lengths, from_splits
 from lowerline.lowering.rules.tf.strings import one_string
@@ -50,22 +52,34 @@ def split_at_bytes(x: np.ndarray, separator: Any, *, skip_empty: bool) -> tuple[
 
 
 def _split(b: Builder, function: Any, x: Tensor, separator: Tensor, **options: Any) -> list[Tensor]:
-    outputs = [(STRING, [None]), (I64, shaped(b, of_strings(x), [None], "the input"))]
-    separator = one_string(b, separator, "the separator")
-    tokens, lengths = on_host(b, function, [x], outputs, separator=separator, **options)
-    return from_lengths(b, lengths, tokens.size).sparse(tokens)
+    outputs = [(STRING, [None]), (I64, x.shape)]
+    return on_host(b, function, [x], outputs, separator=separator, **options)
+
+
+def _check_split(b: Builder, x: Tensor, separator: Tensor) -> None:
+    shaped(b, of_strings(x), [None], "the input")
+    one_string(b, separator, "the separator")
 
 
 @rule("StringSplitV2", host=True)
 def string_split_v2(b: Builder, x: Tensor, sep: Tensor, *, maxsplit: int = -1) -> list[Tensor]:
     """Without a separator, at each run of ASCII blanks."""
-    return _split(b, split_at_separator, x, sep, most=maxsplit)
+    _check_split(b, x, sep)
+    split = partial(_split, b, split_at_separator, x, sep, most=maxsplit)
+    if x.array is None and maxsplit < 0 and sep.array is not None and not sep.array.item():
+        tokens = Words(b, x, lambda: split()[0])
+        lengths = b.view(tokens.counts, x.shape)
+    else:
+        tokens, lengths = split()
+    return from_lengths(b, lengths, tokens.size).sparse(tokens)
 
 
 @rule("StringSplit", host=True)
 def string_split(b: Builder, x: Tensor, at: Tensor, *, skip_empty: bool = True) -> list[Tensor]:
     """At each of these bytes, or into bytes if there are none."""
-    return _split(b, split_at_bytes, x, at, skip_empty=bool(skip_empty))
+    _check_split(b, x, at)
+    tokens, lengths = _split(b, split_at_bytes, x, at, skip_empty=bool(skip_empty))
+    return from_lengths(b, lengths, tokens.size).sparse(tokens)
 
 
 @host_function
