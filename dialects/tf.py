@@ -563,6 +563,15 @@ class DenseBincountOp(Op):
     attr_binary_output = source.attribute("binary_output", source.INT)
 
 
+class DenseCountSparseOutputOp(Op):
+    name = "tf.DenseCountSparseOutput"
+    INPUTS: ClassVar = "values weights"
+    OUTPUTS: ClassVar = "output_indices output_values output_dense_shape"
+    attr_binary_output = source.attribute("binary_output", source.INT)
+    attr_maxlength = source.attribute("maxlength", source.INT)
+    attr_minlength = source.attribute("minlength", source.INT)
+
+
 class DepthToSpaceOp(Op):
     name = "tf.DepthToSpace"
     INPUTS: ClassVar = "input"
@@ -892,6 +901,13 @@ class HSVToRGBOp(Op):
     name = "tf.HSVToRGB"
     INPUTS: ClassVar = "images"
     OUTPUTS: ClassVar = "output"
+
+
+class HistogramFixedWidthOp(Op):
+    name = "tf.HistogramFixedWidth"
+    INPUTS: ClassVar = "values value_range nbins"
+    OUTPUTS: ClassVar = "out"
+    attr_dtype = source.attribute("dtype", source.TYPE)
 
 
 class IFFTOp(Op):
@@ -1592,6 +1608,15 @@ class RaggedBincountOp(Op):
     attr_binary_output = source.attribute("binary_output", source.INT)
 
 
+class RaggedCountSparseOutputOp(Op):
+    name = "tf.RaggedCountSparseOutput"
+    INPUTS: ClassVar = "splits values weights"
+    OUTPUTS: ClassVar = "output_indices output_values output_dense_shape"
+    attr_binary_output = source.attribute("binary_output", source.INT)
+    attr_maxlength = source.attribute("maxlength", source.INT)
+    attr_minlength = source.attribute("minlength", source.INT)
+
+
 class RaggedCrossOp(Op):
     name = "tf.RaggedCross"
     INPUTS: ClassVar = (
@@ -2211,6 +2236,12 @@ class SpaceToDepthOp(Op):
     attr_data_format = source.attribute("data_format", source.STRING)
 
 
+class SparseAddOp(Op):
+    name = "tf.SparseAdd"
+    INPUTS: ClassVar = "a_indices a_values a_shape b_indices b_values b_shape thresh"
+    OUTPUTS: ClassVar = "sum_indices sum_values sum_shape"
+
+
 class SparseBincountOp(Op):
     name = "tf.SparseBincount"
     INPUTS: ClassVar = "indices values dense_shape size weights"
@@ -2223,6 +2254,15 @@ class SparseConcatOp(Op):
     INPUTS: ClassVar = "indices* values* shapes*"
     OUTPUTS: ClassVar = "output_indices output_values output_shape"
     attr_concat_dim = source.attribute("concat_dim", source.INT)
+
+
+class SparseCountSparseOutputOp(Op):
+    name = "tf.SparseCountSparseOutput"
+    INPUTS: ClassVar = "indices values dense_shape weights"
+    OUTPUTS: ClassVar = "output_indices output_values output_dense_shape"
+    attr_binary_output = source.attribute("binary_output", source.INT)
+    attr_maxlength = source.attribute("maxlength", source.INT)
+    attr_minlength = source.attribute("minlength", source.INT)
 
 
 class SparseCrossOp(Op):
@@ -2273,10 +2313,24 @@ class SparseReduceMaxOp(Op):
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
+class SparseReduceMaxSparseOp(Op):
+    name = "tf.SparseReduceMaxSparse"
+    INPUTS: ClassVar = "input_indices input_values input_shape reduction_axes"
+    OUTPUTS: ClassVar = "output_indices output_values output_shape"
+    attr_keep_dims = source.attribute("keep_dims", source.INT)
+
+
 class SparseReduceSumOp(Op):
     name = "tf.SparseReduceSum"
     INPUTS: ClassVar = "input_indices input_values input_shape reduction_axes"
     OUTPUTS: ClassVar = "output"
+    attr_keep_dims = source.attribute("keep_dims", source.INT)
+
+
+class SparseReduceSumSparseOp(Op):
+    name = "tf.SparseReduceSumSparse"
+    INPUTS: ClassVar = "input_indices input_values input_shape reduction_axes"
+    OUTPUTS: ClassVar = "output_indices output_values output_shape"
     attr_keep_dims = source.attribute("keep_dims", source.INT)
 
 
@@ -2332,6 +2386,12 @@ class SparseSliceOp(Op):
     name = "tf.SparseSlice"
     INPUTS: ClassVar = "indices values shape start size"
     OUTPUTS: ClassVar = "output_indices output_values output_shape"
+
+
+class SparseSoftmaxOp(Op):
+    name = "tf.SparseSoftmax"
+    INPUTS: ClassVar = "sp_indices sp_values sp_shape"
+    OUTPUTS: ClassVar = "output"
 
 
 class SparseSoftmaxCrossEntropyWithLogitsOp(Op):
@@ -3051,6 +3111,13 @@ class UnravelIndexOp(Op):
     OUTPUTS: ClassVar = "output"
 
 
+class UnsortedSegmentJoinOp(Op):
+    name = "tf.UnsortedSegmentJoin"
+    INPUTS: ClassVar = "inputs segment_ids num_segments"
+    OUTPUTS: ClassVar = "output"
+    attr_separator = source.attribute("separator", source.STRING)
+
+
 class UnsortedSegmentMaxOp(Op):
     name = "tf.UnsortedSegmentMax"
     INPUTS: ClassVar = "data segment_ids num_segments"
@@ -3203,6 +3270,7 @@ _CLASSES: list[type[Op]] = [
     DecodeWavOp,
     DeepCopyOp,
     DenseBincountOp,
+    DenseCountSparseOutputOp,
     DepthToSpaceOp,
     DepthwiseConv2dNativeOp,
     DepthwiseConv2dNativeBackpropInputOp,
@@ -3249,6 +3317,7 @@ _CLASSES: list[type[Op]] = [
     GreaterEqualOp,
     GuaranteeConstOp,
     HSVToRGBOp,
+    HistogramFixedWidthOp,
     IFFTOp,
     IFFT2DOp,
     IFFT3DOp,
@@ -3348,6 +3417,7 @@ _CLASSES: list[type[Op]] = [
     RFFT3DOp,
     RGBToHSVOp,
     RaggedBincountOp,
+    RaggedCountSparseOutputOp,
     RaggedCrossOp,
     RaggedFillEmptyRowsOp,
     RaggedGatherOp,
@@ -3437,8 +3507,10 @@ _CLASSES: list[type[Op]] = [
     SpaceToBatchOp,
     SpaceToBatchNDOp,
     SpaceToDepthOp,
+    SparseAddOp,
     SparseBincountOp,
     SparseConcatOp,
+    SparseCountSparseOutputOp,
     SparseCrossOp,
     SparseCrossV2Op,
     SparseDenseCwiseAddOp,
@@ -3446,7 +3518,9 @@ _CLASSES: list[type[Op]] = [
     SparseDenseCwiseMulOp,
     SparseFillEmptyRowsOp,
     SparseReduceMaxOp,
+    SparseReduceMaxSparseOp,
     SparseReduceSumOp,
+    SparseReduceSumSparseOp,
     SparseReorderOp,
     SparseReshapeOp,
     SparseSegmentMeanOp,
@@ -3456,6 +3530,7 @@ _CLASSES: list[type[Op]] = [
     SparseSegmentSumOp,
     SparseSegmentSumWithNumSegmentsOp,
     SparseSliceOp,
+    SparseSoftmaxOp,
     SparseSoftmaxCrossEntropyWithLogitsOp,
     SparseTensorDenseAddOp,
     SparseTensorDenseMatMulOp,
@@ -3556,6 +3631,7 @@ _CLASSES: list[type[Op]] = [
     UniqueWithCountsV2Op,
     UnpackOp,
     UnravelIndexOp,
+    UnsortedSegmentJoinOp,
     UnsortedSegmentMaxOp,
     UnsortedSegmentMinOp,
     UnsortedSegmentProdOp,

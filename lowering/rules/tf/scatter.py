@@ -8,6 +8,8 @@ from lowerline.lowering.expr.reductions import identity
 from lowerline.lowering.rules.common.arguments import shaped
 from lowerline.lowering.rules.common.composing import (
     RANK,
+    Type,
+    as_dtype,
     as_indices,
     finite_range,
     integer,
@@ -17,7 +19,7 @@ from lowerline.lowering.rules.common.composing import (
 )
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.lowering.rules.tf.indexing import flat_rows, gather, strided_slice
-from lowerline.support.dtypes import I64
+from lowerline.support.dtypes import F64, I32, I64
 
 _INDEX = "the length of an index"
 _COMBINERS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
@@ -170,6 +172,19 @@ def dense_bincount(
     zeros = b.full([b.product(batch) * bins], 0, weights.dtype)
     counts = _scatter(b, zeros, rows, amounts, "replace" if binary_output else "add")
     return b.reshape(counts, [*batch, bins])
+
+
+@rule("HistogramFixedWidth")
+def histogram(b: Builder, x: Tensor, ends: Tensor, count: Tensor, *, dtype: Type = I32) -> Tensor:
+    """The first and the last bin take what lies outside."""
+    shaped(b, ends, [2], "value_range")
+    (low, high), bins = b.view(ends.cast(F64), [2]).items(), integer(b, count)
+    b.check((low < high) & (bins > 0), "the range and the number of bins must be positive")
+    b.check(~b.max(x.isnan()).item(), "cannot count NaN")
+    last = b.cast(bins - 1, F64)
+    steps = (b.maximum(x.cast(F64), low) - low) / (high / (last + 1) - low / (last + 1))
+    rows, zeros = b.minimum(steps, last).cast(I64), b.full([bins], 0, as_dtype(dtype))
+    return _scatter(b, zeros, rows, b.full(x.shape, 1, zeros.dtype), "add")
 
 
 @rule("DynamicPartition")

@@ -6,7 +6,7 @@ from typing import Any
 
 from lowerline.lowering.builder import Builder, Dim, Expr, Tensor
 from lowerline.lowering.rules.common.arguments import shaped
-from lowerline.lowering.rules.common.composing import AXES, RANK, as_indices, integer, sizes, tf
+from lowerline.lowering.rules.common.composing import RANK, as_indices, integer, sizes, tf
 from lowerline.lowering.rules.tf.common import rule
 from lowerline.lowering.rules.tf.indexing import flat_rows
 from lowerline.lowering.rules.tf.partitions import from_lengths, from_row_ids, from_splits
@@ -32,23 +32,23 @@ def unpacked(inputs: Sequence[Tensor]) -> list[tuple[Tensor, Tensor, Tensor]]:
     return list(zip(inputs[:count], inputs[count : 2 * count], inputs[2 * count :]))
 
 
-def _positions(b: Builder, indices: Tensor, shape: Sequence[Dim]) -> Tensor:
+def positions(b: Builder, indices: Tensor, shape: Sequence[Dim]) -> Tensor:
     """In the dense tensor, in row-major order."""
     b.check_shape(shape)
     return flat_rows(b, shape, b.view(indices, [indices.shape[0], len(shape)]), "")[0]
 
 
-def _indices(b: Builder, count: Dim, coordinates: Callable[[Expr], Sequence[Any]]) -> Tensor:
+def indices_from(b: Builder, count: Dim, each: Callable[[Expr], Sequence[Any]]) -> Tensor:
     def index(i: Expr, k: Expr) -> Expr:
         found = b.literal(0)
-        for axis, coordinate in enumerate(coordinates(i)):
+        for axis, coordinate in enumerate(each(i)):
             found = b.select(k == axis, coordinate, found)
         return found
 
-    return b.compute([count, len(coordinates(b.literal(0)))], index)
+    return b.compute([count, len(each(b.literal(0)))], index)
 
 
-def _column(b: Builder, indices: Tensor, axis: int) -> Tensor:
+def coordinates(b: Builder, indices: Tensor, axis: int) -> Tensor:
     return b.compute(indices.shape[:1], lambda i: indices.get([i, axis]))
 
 
@@ -61,7 +61,7 @@ def sparse_reshape(b: Builder, indices: Tensor, shape: Tensor, new: Tensor) -> l
     old = check_sparse(b, indices, None, shape)
     shaped(b, new, [None], "the new shape")
     wanted, total = sizes(b, new), b.product(old)
-    positions = _positions(b, indices, old)
+    places = positions(b, indices, old)
     known = [b.size(b.select(n == -1, 1, n)) for n in wanted]
     b.check_shape(known)
     unknown = sum(b.cast(b.literal(n == -1), I64) for n in wanted)
@@ -69,7 +69,7 @@ def sparse_reshape(b: Builder, indices: Tensor, shape: Tensor, new: Tensor) -> l
     result = [b.size(b.select(n == -1, rest, n)) for n in wanted]
     fits = (unknown <= 1) & (b.product(result) == total)
     b.check(fits, "cannot reshape {} to {}", old, wanted)
-    moved = _indices(b, positions.size, lambda i: b.delinearize(positions.get([i]), result))
+    moved = indices_from(b, places.size, lambda i: b.delinearize(places.get([i]), result))
     return [moved, b.constant(result, I64)]
 
 
@@ -77,7 +77,7 @@ def sparse_reshape(b: Builder, indices: Tensor, shape: Tensor, new: Tensor) -> l
 def sparse_reorder(b: Builder, indices: Tensor, values: Tensor, shape: Tensor) -> list[Tensor]:
     """One stable sort for each axis, since the dense tensor may have over 2^63 elements."""
     for axis in reversed(range(len(check_sparse(b, indices, values, shape)))):
-        indices, values = _taken(b, b.argsort(_column(b, indices, axis)), indices, values)
+        indices, values = _taken(b, b.argsort(coordinates(b, indices, axis)), indices, values)
     return [indices, values]
 
 
@@ -119,7 +119,7 @@ def _filled(
     """Each empty row gets one entry. Then which rows were empty, and where each value went."""
     shaped(b, default, [], "the default")
     b.check(default.dtype == values.dtype, "the default must have the type of the values")
-    ids = _column(b, indices, 0)
+    ids = coordinates(b, indices, 0)
     old, order = from_row_ids(b, ids, rows, any_order=True), b.argsort(ids)
     is_empty = b.compute([rows], lambda r: old.length(r) == 0, BOOL)
     new = from_lengths(b, b.compute([rows], lambda r: b.maximum(old.length(r), 1)))
@@ -175,7 +175,7 @@ def sparse_matmul(
     y = tf(b, "ConjugateTranspose", y, [1, 0]) if adjoint_b else y
     values = tf(b, "Conj", values) if adjoint_a else values
     _, width = shaped(b, y, [dense[1 - outer], None], "the dense factor")
-    rows, inner = _column(b, indices, outer), _column(b, indices, 1 - outer)
+    rows, inner = coordinates(b, indices, outer), coordinates(b, indices, 1 - outer)
     b.check_range(rows, 0, dense[outer])
     terms = b.Mul(b.view(values, [values.size, 1]), tf(b, "GatherV2", y, inner, 0))
     return b.scatter(b.full([dense[outer], width], 0, y.dtype), rows, terms, "add")
@@ -196,7 +196,7 @@ def _with_dense(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None
         b.check(y.rank <= len(dense), "cannot broadcast {} to {}", y.shape, dense)
         for size, whole in zip(y.shape[::-1], dense[::-1]):
             b.check((size == 1) | (size == whole), "cannot broadcast {} to {}", y.shape, dense)
-        _positions(b, indices, dense)
+        positions(b, indices, dense)
         axes = list(enumerate(y.shape, len(dense) - y.rank))
         picked = b.compute(
             values.shape, lambda i: y.get([b.minimum(indices[i, k], n - 1) for k, n in axes])
@@ -207,35 +207,6 @@ def _with_dense(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None
 _with_dense("Add", operator.add)
 _with_dense("Mul", operator.mul)
 _with_dense("Div", operator.truediv)
-
-
-def _reduction(name: str) -> None:
-    @rule(f"SparseReduce{name}", specializes=f"{AXES}, and {RANK}")
-    def reduction(
-        b: Builder,
-        indices: Tensor,
-        values: Tensor,
-        shape: Tensor,
-        axes: Tensor,
-        *,
-        keep_dims: bool = False,
-    ) -> Tensor:
-        """Only the values that are present count. Where there are none, the result is 0."""
-        rank = len(dense := check_sparse(b, indices, values, shape))
-        if not all(-rank <= k < rank for k in b.ints(axes)):
-            raise ModelError(f"the axes {b.ints(axes)} are out of range for rank {rank}")
-        kept = [k for k in range(rank) if k not in {k % rank for k in b.ints(axes)}]
-        result = [dense[k] for k in kept]
-        own = _indices(b, values.size, lambda i: [indices.get([i, k]) for k in kept])
-        places, totals = _positions(b, own, result), b.full([b.product(result)], 0, values.dtype)
-        totals = b.scatter(totals, places, values, "add" if name == "Sum" else "replace")
-        totals = totals if name == "Sum" else b.scatter(totals, places, values, "max")
-        ones = [n if k in kept else 1 for k, n in enumerate(dense)]
-        return b.view(totals, ones if keep_dims else result)
-
-
-_reduction("Sum")
-_reduction("Max")
 
 
 def _counts(
@@ -262,7 +233,7 @@ def sparse_bincount(
 ) -> Tensor:
     if len(dense := check_sparse(b, indices, values, shape)) < 2:
         return tf(b, "DenseBincount", values, size, weights, binary_output=binary_output)
-    counts = _counts(b, _column(b, indices, 0), dense[0], values, size, weights, binary_output)
+    counts = _counts(b, coordinates(b, indices, 0), dense[0], values, size, weights, binary_output)
     return b.reshape(counts, [dense[0], integer(b, size)])
 
 

@@ -138,6 +138,29 @@ def reduce_join(
     )
 
 
+@host_function
+def join_segments(x: np.ndarray, ids: np.ndarray, count: np.ndarray, *, separator: String) -> Any:
+    """For each column of `x`. A segment has no separator before its first byte."""
+    require_allocatable([int(count), x.shape[1]])
+    joined, between = np.full([int(count), x.shape[1]], b"", STRING), as_bytes(separator)
+    for segment, row in zip(ids.tolist(), x):
+        for k, (old, new) in enumerate(zip(joined[segment], encoded(row))):
+            joined[segment, k] = old + between + new if old else new
+    return from_bytes(joined.ravel().tolist(), joined.shape)
+
+
+@rule("UnsortedSegmentJoin", host=True)
+def segment_join(
+    b: Builder, x: Tensor, ids: Tensor, count: Tensor, *, separator: String = ""
+) -> Tensor:
+    shaped(b, ids, of_strings(x).shape[: ids.rank], "the segment ids")
+    b.check_range(ids, 0, segments := b.size(integer(b, count)))
+    width = b.product(inner := x.shape[ids.rank :])
+    inputs = b.view(x, [ids.size, width]), b.view(ids, [ids.size]), b.constant(segments, I64)
+    (y,) = on_host(b, join_segments, inputs, [(STRING, [segments, width])], separator=separator)
+    return b.view(y, [segments, *inner])
+
+
 @rule("StaticRegexFullMatch", host=True)
 def static_full_match(b: Builder, x: Tensor, *, pattern: String) -> Tensor:
     return full_matches(b, x, pattern)

@@ -109,3 +109,38 @@ func.func @main() -> (!ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.un
       : (tensor<2x2xi64>, tensor<2xi32>, tensor<2xi64>, tensor<i32>, tensor<2xf32>) -> !ll.unknown
   func.return %product, %total, %scaled, %sums, %largest, %counts : !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown
 }
+
+// -----
+
+// Entries with equal indices merge.
+// CHECK: doubled: tensor<2xf32> = [2.0, 2.0]
+// CHECK: shares: tensor<2xf32> = [0.5, 0.5]
+// CHECK: sums: tensor<1xf32> = [2.0]
+// CHECK: counts: tensor<1xf32> = [2.0]
+// CHECK: width: tensor<1xi64> = [8]
+// CHECK{LITERAL}: places: tensor<1x2xi64> = [[1, 7]]
+// CHECK: bins: tensor<2xi32> = [2, 0]
+func.func @main() -> (!ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown) {
+  %at = ll.constant tensor<2x2xi64> = [0, 0, 0, 1]
+  %values = ll.constant tensor<2xf32> = [1.0, 1.0]
+  %shape = ll.constant tensor<2xi64> = [2, 2]
+  %least = ll.constant tensor<f32> = [0.0]
+  %axis = ll.constant tensor<1xi32> = [1]
+  %ids = ll.constant tensor<2xi64> = [7, 7]
+  %splits = ll.constant tensor<3xi64> = [0, 0, 2]
+  %ends = ll.constant tensor<2xf32> = [0.0, 3.0]
+  %two = ll.constant tensor<i32> = [2]
+  %0, %doubled, %1 = tf.SparseAdd(%at, %values, %shape, %at, %values, %shape, %least)
+      : (tensor<2x2xi64>, tensor<2xf32>, tensor<2xi64>, tensor<2x2xi64>, tensor<2xf32>, tensor<2xi64>, tensor<f32>) -> (!ll.unknown, !ll.unknown, !ll.unknown)
+  %shares = tf.SparseSoftmax(%at, %values, %shape)
+      : (tensor<2x2xi64>, tensor<2xf32>, tensor<2xi64>) -> !ll.unknown
+  %2, %sums, %3 = tf.SparseReduceSumSparse(%at, %values, %shape, %axis)
+      : (tensor<2x2xi64>, tensor<2xf32>, tensor<2xi64>, tensor<1xi32>) -> (!ll.unknown, !ll.unknown, !ll.unknown)
+  %4, %counts, %width = tf.DenseCountSparseOutput(%ids, %values) {binary_output = false}
+      : (tensor<2xi64>, tensor<2xf32>) -> (!ll.unknown, !ll.unknown, !ll.unknown)
+  %places, %5, %6 = tf.RaggedCountSparseOutput(%splits, %ids, %values) {binary_output = true}
+      : (tensor<3xi64>, tensor<2xi64>, tensor<2xf32>) -> (!ll.unknown, !ll.unknown, !ll.unknown)
+  %bins = tf.HistogramFixedWidth(%values, %ends, %two)
+      : (tensor<2xf32>, tensor<2xf32>, tensor<i32>) -> !ll.unknown
+  func.return %doubled, %shares, %sums, %counts, %width, %places, %bins : !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown
+}

@@ -21,16 +21,21 @@ func.func @main() -> (!ll.unknown, !ll.unknown, !ll.unknown, !ll.unknown, !ll.un
 // -----
 
 // The axis that is listed first is joined first.
+// CHECK{LITERAL}: columns: tensor<1x2x!ll.string> = [["ac", "bd"]]
 // CHECK: all: tensor<!ll.string> = "acbd"
 // CHECK{LITERAL}: each: tensor<2x2x!ll.string> = [["a-!", "b-!"], ["c-!", "d-!"]]
-func.func @main() -> (!ll.unknown, !ll.unknown) {
+func.func @main() -> (!ll.unknown, !ll.unknown, !ll.unknown) {
   %x = ll.constant tensor<2x2x!ll.string> = ["a", "b", "c", "d"]
   %axes = ll.constant tensor<2xi32> = [0, 1]
   %mark = ll.constant tensor<!ll.string> = ["!"]
+  %ids = ll.constant tensor<2xi32> = [0, 0]
+  %one = ll.constant tensor<i32> = [1]
+  %columns = tf.UnsortedSegmentJoin(%x, %ids, %one)
+      : (tensor<2x2x!ll.string>, tensor<2xi32>, tensor<i32>) -> !ll.unknown
   %all = tf.ReduceJoin(%x, %axes) : (tensor<2x2x!ll.string>, tensor<2xi32>) -> !ll.unknown
   %each = tf.StringJoin(%x, %mark) {separator = "-"}
       : (tensor<2x2x!ll.string>, tensor<!ll.string>) -> !ll.unknown
-  func.return %all, %each : !ll.unknown, !ll.unknown
+  func.return %columns, %all, %each : !ll.unknown, !ll.unknown, !ll.unknown
 }
 
 // -----
