@@ -29,6 +29,7 @@ _ASSUMED_POSITIONS, _ASSUMED_BATCH = 128, 1  # where sizes are dynamic
 _LEAST_GAIN = 0.85
 _BESIDE_BYTES = 0.85  # a further margin, since bytes leave more of a model's weights in the cache
 _MOST_BYTES = 9 << 20  # of a quantized layer's transformed weights; its model is meant to be small
+_MOST_1D_BYTES = 6 << 20  # of floats along one axis, where more memory buys little time
 _LEAST_ROUNDED = 64  # channels and filters, that pay for rounding the transformed data
 
 
@@ -60,6 +61,8 @@ def best_tiling(product: Product, target: Target) -> Sequence[TiledAxis]:
         tilings = [x for x in tilings if 2 * _weights(product, x) <= _MOST_BYTES]
     cost = partial(cycles, product, target, dot=dot, itemsize=2 if dot else 4)
     best = min(tilings, key=cost, default=())
+    if not dot and len(best) == 1 and 4 * _weights(product, best) > _MOST_1D_BYTES:
+        return ()
     return best if best and cost(best) < _LEAST_GAIN * direct else ()
 
 
