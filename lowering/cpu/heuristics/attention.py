@@ -14,6 +14,7 @@ _BLOCK, _LEAST_TASKS = 512, 16  # queries that use a block of keys while it is i
 _KEYS = 256  # whose scores stay in the first-level cache; each block costs a pass over the results
 _LEAST_SKIPPED = 48  # keys; fewer are not worth the tests
 _LEAST_PACKED = 64  # queries that pay for a copy
+_FEW_SETS = 1024  # bytes; rows that are a multiple of this apart reach few of the cache's sets
 _CHAINS = 6  # exponentials that hide each other's latency
 _MOST_HEIGHT, _MOST_ROWS, _MOST_VECTORS = 8, 4, 8  # each row needs a register for its address
 
@@ -48,8 +49,9 @@ def _packing_pays(x: Expr, keys: Var, loop: Var, queries: int) -> bool:
     """If each broadcast would decode it, or its rows lie apart and compete for the cache's sets."""
     if not isinstance(x, Load):
         return True
-    are_apart = load_stride(x, loop) == 1 and load_stride(x, keys) > loop.high + 1
-    return are_apart and queries >= _LEAST_PACKED
+    stride = load_stride(x, keys)
+    are_apart = load_stride(x, loop) == 1 and stride > loop.high + 1
+    return are_apart and stride * x.dtype.itemsize % _FEW_SETS == 0 and queries >= _LEAST_PACKED
 
 
 def _decoding_tile(heads: Heads, queries: int, registers: int, lanes: int) -> tuple[int, int]:

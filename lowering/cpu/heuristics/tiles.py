@@ -125,7 +125,9 @@ def tile_schedule(
     vectors = _panel_vectors(widest, target.lanes, columns)
     most = _MOST_SCATTERED_ROWS if is_scattered else _MOST_ROWS
     height = max(1, min((registers - reserved - vectors - 2) // vectors, most))
-    if is_plain and widest == 2 and "fma" in target.features and columns % (3 * target.lanes) == 0:
+    unused = -columns % (3 * target.lanes)
+    fills = unused == 0 or (isinstance(columns, int) and unused <= columns // 100)
+    if is_plain and widest == 2 and "fma" in target.features and fills:
         if vectors == 1 or -known_count(extents) % 4 <= -known_count(extents) % height:
             vectors, height = 3, 4  # it takes every register, and has the fewest loads
     if isinstance(rows, int):

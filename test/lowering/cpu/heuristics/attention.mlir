@@ -10,14 +10,14 @@ func.func @plain(%x: tensor<1x2x1024x16xf32>) -> tensor<1x2x1024x16xf32> {
 
 // -----
 
-// Keys that lie between those of other heads are packed. Queries that are as many as the keys need
+// Keys that lie 1,024 bytes apart are packed. Queries that are as many as the keys need
 // no code for decoding.
 // CHECK-LABEL: @causal
 // CHECK:       #ll.schedule<attention, {{.*}}, pack, {{.*}}, skip = 48>
-func.func @causal(%x: tensor<1x?x64xf32>) -> tensor<1x?x64xf32> {
+func.func @causal(%x: tensor<1x?x256xf32>) -> tensor<1x?x256xf32> {
   %y = onnx.Attention(%x, %x, %x) {is_causal = 1 : i64, kv_num_heads = 4 : i64, q_num_heads = 4 : i64}
-    : (tensor<1x?x64xf32>, tensor<1x?x64xf32>, tensor<1x?x64xf32>) -> tensor<1x?x64xf32>
-  func.return %y : tensor<1x?x64xf32>
+    : (tensor<1x?x256xf32>, tensor<1x?x256xf32>, tensor<1x?x256xf32>) -> tensor<1x?x256xf32>
+  func.return %y : tensor<1x?x256xf32>
 }
 
 // -----
