@@ -45,13 +45,15 @@ def with_narrow_weights(b: Builder, axes: Sequence[Var], body: Expr) -> Expr:
 
 def _narrowest(b: Builder, x: Tensor) -> Tensor:
     assert (array := x.array) is not None
-    for dtype in map(named, reversed(HALVES)):  # bfloat16 is the quicker to widen
+    for name in reversed(HALVES):  # bfloat16 is the quicker to widen
         chunks = np.nditer(array, ["external_loop", "buffered"], buffersize=_CHUNK)
-        if all(_is_exact(chunk, dtype) for chunk in chunks):
-            return b.constant(array.astype(dtype))
+        if all(_is_exact(chunk, name) for chunk in chunks):
+            return b.constant(array.astype(named(name)))
     return x
 
 
 @np.errstate(all="ignore")
-def _is_exact(x: Any, dtype: np.dtype) -> bool:
-    return np.array_equal(x.astype(dtype).astype(F32).view(U32), x.view(U32))
+def _is_exact(x: Any, name: str) -> bool:
+    if name == "bfloat16":  # without its type, which takes most of a second to import
+        return not np.any(x.view(U32) & 0xFFFF)
+    return np.array_equal(x.astype(named(name)).astype(F32).view(U32), x.view(U32))

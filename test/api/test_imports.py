@@ -5,7 +5,7 @@ import pytest
 from models import integers, normal, parse
 from processes import run_script
 
-GRAPH = """g (float[1, 64] x) => (float[1, 64] y) {
+GRAPH = """g (float[1, 64] x) => (float[1, 2048] y) {
     q, scale, zero = DynamicQuantizeLinear(x)
     product = MatMulInteger(q, bytes, zero)
     wide = Cast <to = 1> (product)
@@ -23,7 +23,7 @@ UNNEEDED += [
 
 @pytest.fixture
 def path(tmp_path):
-    model = parse(GRAPH, bytes=integers("int8", 64, 64), floats=normal(64, 64))
+    model = parse(GRAPH, bytes=integers("int8", 64, 64), floats=normal(64, 2048))
     onnx.save(model, tmp_path / "m.onnx")
     return tmp_path / "m.onnx"
 
