@@ -3,7 +3,7 @@
     optimum-cli export onnx --model openai/whisper-tiny FOLDER
     python benchmarks/whisper.py FOLDER [--at-least 1.5]
 
-It needs the `tokenizers` package, and makes its speech with espeak-ng and sox. A decode is every
+It needs `tokenizers` 1, and makes its speech with espeak-ng and sox. A decode is every
 step from the start of the transcript to its end. Both engines get the same encoded sound.
 """
 
@@ -131,7 +131,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--at-least", type=float, default=0)
     args = parser.parse_args()
-    tokenizer = Tokenizer.from_file(str(args.folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(args.folder / "tokenizer.json")).compile()
     encoded, results = isolated(encode, args.folder), []
     for engine in (native, onnxruntime):
         results.append(isolated(measure, engine, args.folder, encoded))
