@@ -51,11 +51,23 @@ class Tuned:
         return f'{{cpu = "{self.family}", kernels = [{kernels}\n]}}\n'
 
 
+class _PlainParser(Parser):
+    def parse_optional_attribute(self) -> Attribute | None:
+        """Other attributes, such as a dense one, may take any amount of memory."""
+        text = self._current_token.text
+        is_plain = text in ("{", "[", "#ll.schedule") or text.startswith('"')
+        return super().parse_optional_attribute() if is_plain else None
+
+    def parse_file(self) -> Attribute:
+        whole = self.parse_attribute()
+        self._parse_token(MLIRTokenKind.EOF, "expected the end of the file")
+        return whole
+
+
 @lru_cache(8)
 def parse_tuned(text: str) -> Tuned:
     try:
-        whole = (parser := Parser(new_context(), text)).parse_attribute()
-        parser._parse_token(MLIRTokenKind.EOF, "expected the end of the file")  # pyright: ignore
+        whole = _PlainParser(new_context(), text).parse_file()
     except ParseError as error:
         line = text.count("\n", 0, error.span.start) + 1
         raise InputError(f"{_FILE}, line {line}: {shortened(error.msg, 200)}") from error

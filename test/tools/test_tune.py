@@ -154,7 +154,8 @@ def test_a_file_for_another_family_is_not_used(caplog):
         ("{}".encode("utf-16"), "is not UTF-8 text"),
         (b'{cpu = "avx2",\nkernels = [', "line 2"),
         (b'{cpu = "avx2"}', "expected a dictionary of cpu, kernels"),
-        (b'{cpu = "a", kernels = [{name = "k", digest = "0", ops = [1]}]}', "is an #ll.schedule"),
+        (b'{cpu = "a", kernels = [{name = "k", digest = "0", ops = [[]]}]}', "is an #ll.schedule"),
+        (b"{cpu = dense<0> : tensor<100000000000xi8>}", "line 1"),
     ],
 )
 def test_damaged_files(text, message):
