@@ -146,7 +146,7 @@ def freeze_defaults(function: func.FuncOp) -> None:
 
 def _is_fixed(argument: SSAValue, port: Port) -> bool:
     """Whether ops of upstream MLIR rely on its shape, as they do once it is split into parts."""
-    is_split = port.is_complex and dtype_of(argument.type) != port.dtype
+    is_split = port.is_complex and not port.containers and dtype_of(argument.type) != port.dtype
     return port.shape is not None and (is_split or not may_retype(argument))
 
 

@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
     UnitAttr,
+    UnrealizedConversionCastOp,
     i32,
     i64,
 )
@@ -139,7 +140,9 @@ def _reinterpreted(
 def _view(b: Site, op: ll.ViewOp) -> Sequence[Any]:
     """One with an offset has it in its type, and so has the choice between it and zeros."""
     type, offset = op.result.type, b.resolve(b[op.offset])
-    if element_of(op.source) != element_of(op.result):  # words of bytes
+    if element_of(op.source) != element_of(op.result):  # words of bytes or of halves
+        if dtype_of(op.source.type).itemsize > 1:  # upstream has a view only of bytes
+            return [b.result(UnrealizedConversionCastOp, [op.source], type)]
         words = b.index(b[op.source].size // dtype_of(type).itemsize)
         return [b.result(memref.ViewOp, [op.source, op.offset, words], type)]
     shape = with_dynamic(type, (b[x] for x in op.sizes))

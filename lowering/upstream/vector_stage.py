@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import arith, func, memref
-from xdsl.dialects.builtin import MemRefType, ModuleOp, NoneAttr
+from xdsl.dialects.builtin import MemRefType, ModuleOp, NoneAttr, i16, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.traits import SymbolTable
 
@@ -67,6 +67,14 @@ def _view(b: Site, op: memref.ViewOp) -> Sequence[Any]:
     require(not _is_in_main(op), "only a kernel takes it")
     sizes = [b.index(0)] * len(op.sizes)
     return [b.result(ll.ViewOp, [op.source, op.byte_shift, *sizes], op.result.type)]
+
+
+@rule("builtin.unrealized_conversion_cast")
+def _words_of_halves(b: Site, op: Any) -> Sequence[Any]:
+    types = [memref_type(dtype, [None]) for dtype in (i16, i32)]
+    is_known = [*op.operand_types, *op.result_types] == types and not _is_in_main(op)
+    require(is_known, "vector code takes it only in a kernel, from a flat memref of i16 to i32")
+    return [b.result(ll.ViewOp, [*op.operands, b.index(0), b.index(0)], types[1])]
 
 
 @rule("memref.cast")

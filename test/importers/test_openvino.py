@@ -135,7 +135,7 @@ def test_large_weights_are_mapped(tmp_path):
         (constant("w", "3", 12, offset=-12), WEIGHTS, "at offset -12 lie outside"),
         (constant("w", "3", 8), WEIGHTS, "8 bytes are too few for 3 of f32"),
         (constant("w", "-3", 12), WEIGHTS, '"-3" is not a size'),
-        (constant("w", "3", 12, type="nf4"), WEIGHTS, '"nf4" is not supported'),
+        (constant("w", "3", 12, type="u3"), WEIGHTS, '"u3" is not supported'),
         (layer("Const", "w"), WEIGHTS, 'lacks the attribute "element_type"'),
         (layer("ReLU", "w", "y"), None, "depends on its own result"),
         (layer("ReLU", "w", "x", slope=1), None, 'layer "w" .*unknown attribute "slope"'),

@@ -15,6 +15,8 @@ def reparsed(value):
 
 
 def extremes(dtype):
+    if dtypes.is_complex(dtype):
+        return extremes(dtypes.part_of(dtype)).view(dtype)
     if dtypes.is_float(dtype):
         with np.errstate(all="ignore"):
             return np.array([0.0, -0.0, 0.1, 1e-40, -1e20, np.inf, -np.inf, np.nan]).astype(dtype)

@@ -10,6 +10,7 @@ from exports import GRAPHS, WEIGHTS, exported
 from models import assert_close, normal, parse
 
 import lowerline
+from lowerline.tools import opt
 
 FEEDS = {
     "convolution": {"x": normal(2, 3, 6, 5)},
@@ -31,6 +32,16 @@ def test_it_reads_back(graph, stage, engine, tmp_path):
     assert_close(
         lowerline.InferenceSession(path, backend=engine).run(["y"], FEEDS[graph]), expected
     )
+
+
+@pytest.mark.parametrize("cpu", ["avx2", "avx512-vnni", "neon-dotprod"])
+def test_words_of_halves_and_of_bytes_read_back(cpu, tmp_path):
+    onnx.save(parse(GRAPHS["bytes"], opset=23, **WEIGHTS), model := tmp_path / "model.onnx")
+    opt.main([str(model), "--cpu", cpu, "--lower-to", "vector", "-o", str(tmp_path / "own.mlir")])
+    opt.main([str(tmp_path / "own.mlir"), "-p", "export-upstream", "-o", str(tmp_path / "up.mlir")])
+    expected = lowerline.InferenceSession(model, backend="interp").run(None, FEEDS["bytes"])
+    results = lowerline.InferenceSession(tmp_path / "up.mlir").run(["y"], FEEDS["bytes"])
+    assert_close(results, expected)
 
 
 @pytest.mark.parametrize(
