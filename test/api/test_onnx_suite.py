@@ -157,6 +157,7 @@ def ops_that_asked(monkeypatch):
 
 def test_node(name, engine, form, ops_that_asked, request):
     case = cases("node")[name]
+    lowerline.set_seed(0)  # or a Bernoulli would draw the expected values now and then
     for inputs, outputs in case.data_sets:
         model, feeds = in_form(case.model, plain(inputs), form)
         backend = engine.replace("op-by-op", "interp")

@@ -51,6 +51,10 @@ class DecodingWriter(SoftmaxWriter):
             self.private(dtype, self.height, keys)
             for dtype in (self.key.dtype, self.dtype, self.weight.dtype)
         )
+        self.powers = (
+            self.weights if self.is_online else self.private(self.dtype, self.height, keys)
+        )
+        """Not in place of the scores: loads of those from before would be used again."""
         self.columns = in_steps(heads.column.extent, lanes) * lanes
         self.rows = integers.product(loop.extent for loop in (*heads.batch, *heads.rows))
         """Of all heads."""
@@ -155,12 +159,12 @@ class DecodingWriter(SoftmaxWriter):
 
         def weight(starts: Sequence[Expr], mask: Expr) -> None:
             (weight,) = w.all_at([self.weight], keys, start + starts[0], mask, at)
-            power = w.pin(self.scores[row, (k := starts[0] + w.lane)])
+            power = w.pin(self.powers[row, (k := starts[0] + w.lane)])
             self.weights[row, k] = self.weighted(weight, total, power)
 
         w.vectors(count, score)
         top = scalars.maximum(reduce(Op.MAX, [each], self.scores[row, each]), self.lowest)
-        top, powers = w.pinned(w.emit(top)), self.weights if self.is_online else self.scores
+        top, powers = w.pinned(w.emit(top)), self.powers
         with w.tasks(each.extent // w.lanes) as number:
             k = number * w.lanes + w.lane
             powers[row, k] = self.kept(self.power(w.pin(self.scores[row, k]), top))

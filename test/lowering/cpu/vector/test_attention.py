@@ -166,3 +166,13 @@ def test_only_a_term_of_a_maximum_is_taken_to_be_below_it():
         m = ReduceMax(x, last) d = Sub(z, m) y = Exp(d) }"""
     model, feeds = parse(graph, last=np.array([1])), {"x": normal(9, 40), "z": normal(9, 40) + 80}
     assert_matches_onnxruntime("native", model, feeds)
+
+
+@pytest.mark.parametrize("queries", [1, 3, 20])
+@pytest.mark.parametrize("keys", [2, 3, 8, 9, 16])
+def test_normalized_weights_of_keys_that_fit_one_vector(queries, keys):
+    graph = f"""g (float[2, {queries}, 4] q, float[2, 4, {keys}] k, float[2, {keys}, 4] v) => (y) {{
+        scores = MatMul(q, k)  p = Softmax(scores)  weights = Mul(p, half)  y = MatMul(weights, v)
+    }}"""
+    feeds = {"q": normal(2, queries, 4), "k": normal(2, 4, keys), "v": normal(2, keys, 4)}
+    assert_matches_onnxruntime("native", parse(graph, half=np.array(0.5, np.float32)), feeds)
